@@ -1,0 +1,58 @@
+package rabbitnode
+
+import (
+	"bytes"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// supervisor runs epmd and the server ($1) in one process group. Its input is a
+// pipe that only the parent holds, so the read returns when the parent dies,
+// however it dies; the folder ($2) and the whole group then go too.
+const supervisor = `
+exec 3<&0
+(read -r _ <&3; rm -rf "$2"; kill -s KILL 0) &
+epmd &
+"$1" </dev/null
+kill -s KILL 0
+`
+
+// group is the processes of one boot.
+type group struct {
+	pid    int
+	done   chan struct{}
+	output bytes.Buffer // to be read only after done is closed
+}
+
+func startGroup(server, dir string, environment []string) (*group, error) {
+	g := &group{done: make(chan struct{})}
+	cmd := exec.Command("/bin/sh", "-c", supervisor, "rabbitnode", server, dir) //nolint:noctx // kill ends it, not a context.
+	cmd.Dir, cmd.Env = dir, environment
+	// Every descendant inherits this pipe, so Wait returns only when all are gone.
+	cmd.Stdout, cmd.Stderr = &g.output, &g.output
+	cmd.WaitDelay = 10 * time.Second
+	// A session of its own keeps Ctrl-C from reaching the broker before its clients have drained.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if _, err := cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	g.pid = cmd.Process.Pid
+	go func() {
+		defer close(g.done)
+		_ = cmd.Wait() // Always "killed": that is how the supervisor ends.
+	}()
+	return g, nil
+}
+
+func (g *group) kill() {
+	select {
+	case <-g.done: // The id may belong to someone else by now.
+	default:
+		_ = syscall.Kill(-g.pid, syscall.SIGKILL) // Fails only if the group has just ended.
+		<-g.done
+	}
+}

@@ -1,0 +1,165 @@
+// Package rabbitnode runs a private RabbitMQ node for tests and the demo. The
+// node listens on loopback only, keeps its state in one temporary folder,
+// shares nothing with any other broker on the machine, and never outlives the
+// process that started it.
+package rabbitnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const bootTimeout = 3 * time.Minute
+
+// Options says what a node offers beyond plain AMQP.
+type Options struct {
+	// Management turns on the management plugin and its HTTP API.
+	Management bool
+	// Plugins names further plugins to enable.
+	Plugins []string
+	// Config holds extra lines for rabbitmq.conf.
+	Config []string
+	// TLS adds an amqps listener.
+	TLS *TLS
+}
+
+// TLS holds the absolute paths of an amqps listener's PEM files.
+type TLS struct {
+	CAFile, CertFile, KeyFile string
+}
+
+// Node is one RabbitMQ node, with the user guest and the password guest.
+// Kill, Restart and Stop must not be called at the same time as each other.
+type Node struct {
+	install install
+	options Options
+	dir     string
+	ports   ports
+	group   *group
+}
+
+// Start boots a node and returns once it takes connections. The context bounds
+// the boot only; the node runs until Stop.
+func Start(ctx context.Context, options Options) (*Node, error) {
+	found, err := findInstall()
+	if err != nil {
+		return nil, err
+	}
+	free, err := freePorts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "tracker-rabbitmq-")
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{install: found, options: options, dir: dir, ports: free}
+	if err := n.writeConfig(); err != nil {
+		return nil, errors.Join(err, n.Stop())
+	}
+	if err := n.Restart(ctx); err != nil {
+		return nil, errors.Join(err, n.Stop())
+	}
+	return n, nil
+}
+
+// Addr is the host and port of the AMQP listener.
+func (n *Node) Addr() string { return loopback(n.ports.amqp) }
+
+// URL is the AMQP URL of the default vhost.
+func (n *Node) URL() string { return "amqp://guest:guest@" + n.Addr() + "/" }
+
+// TLSURL is the amqps URL of the default vhost, or "" without Options.TLS.
+func (n *Node) TLSURL() string {
+	if n.options.TLS == nil {
+		return ""
+	}
+	return "amqps://guest:guest@" + loopback(n.ports.tls) + "/"
+}
+
+// ManagementURL is the management API's root, with credentials and no trailing
+// slash, or "" without Options.Management.
+func (n *Node) ManagementURL() string {
+	if !n.options.Management {
+		return ""
+	}
+	return "http://guest:guest@" + loopback(n.ports.management)
+}
+
+// Kill ends the node with SIGKILL, as a crash would, and keeps its data.
+func (n *Node) Kill() {
+	if n.group != nil {
+		n.group.kill()
+		n.group = nil
+	}
+}
+
+// Restart kills the node if it is running, and boots it on the same data and ports.
+func (n *Node) Restart(ctx context.Context) error {
+	n.Kill()
+	started, err := startGroup(n.install.script("rabbitmq-server"), n.dir, n.environment())
+	if err != nil {
+		return fmt.Errorf("start RabbitMQ: %w", err)
+	}
+	n.group = started
+	if err := n.awaitListeners(ctx); err != nil {
+		n.Kill()
+		return fmt.Errorf("start RabbitMQ: %w\n%s", err, started.output.String())
+	}
+	return nil
+}
+
+// Stop ends the node and removes its data. It is safe to call twice.
+func (n *Node) Stop() error {
+	n.Kill()
+	return os.RemoveAll(n.dir)
+}
+
+// Ctl runs rabbitmqctl against the node and returns what it printed.
+func (n *Node) Ctl(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, n.install.script("rabbitmqctl"), args...)
+	cmd.Dir, cmd.Env = n.dir, n.environment()
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("rabbitmqctl %s: %w\n%s", strings.Join(args, " "), err, output)
+	}
+	return string(output), nil
+}
+
+func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
+
+// awaitListeners relies on RabbitMQ opening its AMQP ports last in a boot.
+func (n *Node) awaitListeners(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+	defer cancel()
+	waiting := []int{n.ports.amqp}
+	if n.options.Management {
+		waiting = append(waiting, n.ports.management)
+	}
+	if n.options.TLS != nil {
+		waiting = append(waiting, n.ports.tls)
+	}
+	var dialer net.Dialer
+	for len(waiting) > 0 {
+		if conn, err := dialer.DialContext(ctx, "tcp", loopback(waiting[0])); err == nil {
+			_ = conn.Close()
+			waiting = waiting[1:]
+			continue
+		}
+		select {
+		case <-n.group.done:
+			return errors.New("it exited while booting")
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return nil
+}
