@@ -1,0 +1,32 @@
+# docs/development.md describes these targets.
+
+PACKAGES ?= ./...
+TESTFLAGS ?=
+RABBITMQ ?=
+
+.PHONY: build demo test lint generate
+.NOTPARALLEL:
+
+build:
+	CGO_ENABLED=0 go build -o bin/tracker ./cmd/tracker
+
+demo: build
+	@exec scripts/demo bin/tracker demo
+
+# -count=1, because Go's test cache cannot see the broker or the built binary.
+test:
+	@scripts/need chromium $(if $(RABBITMQ),,rabbitmq)
+	go build -race -o bin/with-broker ./scripts/with-broker
+	$(if $(RABBITMQ),TRACKER_RABBITMQ_PREFIX=$$(scripts/tool rabbitmq-$(RABBITMQ)) && export TRACKER_RABBITMQ_PREFIX &&) \
+	exec bin/with-broker -- go test -race -vet=off -count=1 $(TESTFLAGS) $(PACKAGES)
+
+# -race here too, so that lint and test share one compilation of every dependency.
+lint:
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
+	scripts/tool templ generate -check
+	go vet -race $(PACKAGES)
+	GOFLAGS="$$(go env GOFLAGS) -race" scripts/tool golangci-lint run $(PACKAGES)
+	scripts/tool tsc --project tsconfig.json
+
+generate:
+	scripts/tool templ generate
