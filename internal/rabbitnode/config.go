@@ -28,7 +28,7 @@ func freePorts(ctx context.Context) (ports, error) {
 		if err != nil {
 			continue
 		}
-		defer listener.Close() //nolint:gocritic // Held to the end, so that no port is picked twice.
+		defer listener.Close() // Held to the end, so that no port is picked twice.
 		if free = append(free, port); len(free) == needed {
 			return ports{free[0], free[1], free[2], free[3], free[4]}, nil
 		}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -109,7 +110,7 @@ func (n *Node) Restart(ctx context.Context) error {
 		return fmt.Errorf("start RabbitMQ: %w", err)
 	}
 	n.group = started
-	if err := n.awaitListeners(ctx); err != nil {
+	if err := n.awaitReady(ctx); err != nil {
 		n.Kill()
 		return fmt.Errorf("start RabbitMQ: %w\n%s", err, started.output.String())
 	}
@@ -135,24 +136,10 @@ func (n *Node) Ctl(ctx context.Context, args ...string) (string, error) {
 
 func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
 
-// awaitListeners relies on RabbitMQ opening its AMQP ports last in a boot.
-func (n *Node) awaitListeners(ctx context.Context) error {
+func (n *Node) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
 	defer cancel()
-	waiting := []int{n.ports.amqp}
-	if n.options.Management {
-		waiting = append(waiting, n.ports.management)
-	}
-	if n.options.TLS != nil {
-		waiting = append(waiting, n.ports.tls)
-	}
-	var dialer net.Dialer
-	for len(waiting) > 0 {
-		if conn, err := dialer.DialContext(ctx, "tcp", loopback(waiting[0])); err == nil {
-			_ = conn.Close()
-			waiting = waiting[1:]
-			continue
-		}
+	for !n.ready(ctx) {
 		select {
 		case <-n.group.done:
 			return errors.New("it exited while booting")
@@ -162,4 +149,36 @@ func (n *Node) awaitListeners(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// ready relies on RabbitMQ opening its AMQP ports last in a boot.
+func (n *Node) ready(ctx context.Context) bool {
+	return listening(ctx, n.ports.amqp) &&
+		(n.options.TLS == nil || listening(ctx, n.ports.tls)) &&
+		(!n.options.Management || n.managementAnswers(ctx))
+}
+
+// managementAnswers asks for the overview, which RabbitMQ 4.2 answers with a 500
+// for a moment after its ports open.
+func (n *Node) managementAnswers(ctx context.Context) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.ManagementURL()+"/api/overview", nil)
+	if err != nil {
+		return false
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+func listening(ctx context.Context, port int) bool {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", loopback(port))
+	if err != nil {
+		return false
+	}
+	_ = conn.Close()
+	return true
 }

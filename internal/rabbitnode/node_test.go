@@ -3,7 +3,6 @@ package rabbitnode
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -37,11 +36,7 @@ func TestStopClosesEveryPort(t *testing.T) {
 	}
 	expectListening := func(want bool) {
 		for name, port := range map[string]int{"AMQP": n.ports.amqp, "epmd": n.ports.epmd, "distribution": n.ports.distribution} {
-			conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", loopback(port))
-			if err == nil {
-				_ = conn.Close()
-			}
-			if got := err == nil; got != want {
+			if got := listening(t.Context(), port); got != want {
 				t.Errorf("%s is listening: %t, want %t", name, got, want)
 			}
 		}
