@@ -151,6 +151,8 @@ func explain(err error) error {
 		return errors.New("it did not answer in time")
 	case errors.As(err, new(tls.RecordHeaderError)):
 		return errors.New("it does not speak TLS; check the port, or use amqp://")
+	case errors.Is(err, errHungUp):
+		return errors.New("it hung up during the handshake; check that RabbitMQ is running and that this is its AMQP port")
 	case errors.Is(err, wire.ErrMalformed), errors.Is(err, wire.ErrFrameTooLarge):
 		return errors.New("it does not speak AMQP 0-9-1; check the port, and use amqps:// for TLS")
 	}

@@ -41,7 +41,7 @@ func (t *transport) Read(p []byte) (int, error) {
 	for t.forwarded.Len() == 0 {
 		frame, err := t.frames.Next()
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errors.New("the other side hung up")
+			err = errHungUp
 		}
 		if err == nil {
 			err = t.receive(frame)

@@ -20,7 +20,10 @@ const (
 	keptQueue = 4 << 20
 )
 
-var errTransportClosed = errors.New("the connection is closed")
+var (
+	errTransportClosed = errors.New("the connection is closed")
+	errHungUp          = errors.New("the other side hung up")
+)
 
 // transport is the connection as the library sees it. Read keeps the frames of
 // our data path from the library, and Write merges the library's frames with ours.
