@@ -1,0 +1,94 @@
+package message
+
+// This file is the half of the state function that follows a delivery to the consumer's answer.
+
+func (s *Summary) delivered(leg *Leg, e *Event) {
+	s.reachedQueue(e.At)
+	leg.Deliveries += 1 + e.Repeats
+	if leg.awaitsReplay() {
+		return
+	}
+	if !leg.died && !leg.seen {
+		s.score(leg, OutcomeConfirmed, e.At)
+	}
+	leg.enter(StateDelivered, e.At, "")
+	leg.adopt(e.Copy)
+	leg.Holder, leg.DeliveredAt, leg.seen = e.Actor, e.At, true
+	leg.unanswered++
+}
+
+// awaitsReplay reports whether a replay has yet to leave, so that anything seen now is an older copy.
+func (l *Leg) awaitsReplay() bool { return l.State == StateRetrying && l.Attempt < l.firstAttempt }
+
+func (s *Summary) settled(leg *Leg, e *Event) {
+	if e.Flags.Has(Reported) {
+		leg.Reason, leg.reported = e.Reason, true
+		return
+	}
+	// An answer whose delivery fell in a gap still counts, unless it is a late one from before a replay.
+	expected := leg.unanswered > 0 || leg.Deliveries == 0 && leg.Deaths == 0 ||
+		leg.State == StateRejected && e.Flags.Has(Final)
+	leg.unanswered = max(leg.unanswered-1, 0)
+	if !expected && !e.Flags.Has(Custody) {
+		return
+	}
+	s.reachedQueue(e.At)
+	switch {
+	case e.Kind == Requeued:
+		if leg.State == StateDelivered {
+			leg.enter(StateConfirmed, e.At, e.Reason)
+		}
+	case e.Kind == Rejected && e.Flags.Has(Final):
+		leg.awaitedDeadLetters++
+		leg.adopt(e.Copy)
+		s.die(leg, e.At, e.Reason)
+		leg.Held = leg.Held || e.Flags.Has(Custody)
+	case e.Kind == Rejected:
+		leg.enter(StateRejected, e.At, e.Reason)
+		leg.RetryAt, leg.Step = e.RetryAt, GraceStep
+	case e.Kind == Skipped && leg.State == StateDead:
+		// A skipped duplicate says nothing of the copy that died.
+	default:
+		leg.enter(StateConsumed, e.At, "")
+		leg.Reason, leg.Held, leg.WasConsumed = "", false, true
+		s.score(leg, OutcomeConsumed, e.At)
+	}
+}
+
+func (s *Summary) deadLettered(leg *Leg, e *Event) {
+	s.reachedQueue(e.At)
+	reason := e.Reason
+	if e.Flags.Has(AfterRejection) {
+		if leg.awaitedDeadLetters > 0 {
+			leg.awaitedDeadLetters--
+			// Capture can lag: this death was dealt with before its dead letter arrived.
+			if leg.State == StateConsumed || leg.State == StateKilled || leg.State == StateDelivered || leg.awaitsReplay() {
+				return
+			}
+		}
+		if leg.Reason != "" && (leg.reported || leg.State == StateDead || leg.State == StateRejected) {
+			reason = leg.Reason // The handler's error says more than "rejected".
+		}
+	}
+	if leg.State == StateConsumed {
+		// Frameworks publish to their error queue and then ack: that ack was no success.
+		leg.WasConsumed = false
+	}
+	leg.adopt(e.Copy)
+	s.die(leg, e.At, reason)
+	// For the same reason, the ack that is still to come must not heal the leg.
+	leg.unanswered = 0
+	if e.Source != "" {
+		leg.Source, leg.Capture = e.Source, e.Flags
+		leg.Held = leg.Held || !e.Flags.Has(Copied)
+	}
+}
+
+func (s *Summary) die(leg *Leg, at Instant, reason string) {
+	if leg.State != StateDead {
+		leg.Deaths++
+	}
+	leg.enter(StateDead, at, reason)
+	leg.died = true
+	s.score(leg, OutcomeDeadAgain, at)
+}

@@ -1,0 +1,109 @@
+package message
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Event is one step in a message's life.
+type Event struct {
+	Kind  Kind
+	Flags Flags
+	// Via is where a replay is sent.
+	Via Via
+	At  Instant
+	// Queue names the leg. It is empty for the publish itself; a replay and
+	// the broker's answers to it name the leg that is replayed.
+	Queue string
+	// Attempt numbers a leg's sends from 1, and ties the broker's answer to its send.
+	Attempt int
+	// Actor is the operator or the client involved.
+	Actor string
+	// Reason is an error, the broker's words or the operator's.
+	Reason string
+	// RetryAt, on a failed publish, is when schedule step Step (from 1) re-sends it.
+	// On a rejection it is the end of the grace period, and Step is GraceStep.
+	RetryAt Instant
+	Step    int
+	// Action is the operator's act that this event is part of.
+	Action ActionID
+	// Target is the queue that a replay is sent to when Via is ViaQueue.
+	Target string
+	// Source is the queue that a dead letter was captured from.
+	Source string
+	// Repeats counts the identical later events that were folded into this one.
+	Repeats int
+	// Copy is set when the event saw, or made, its own route or content.
+	Copy *Copy
+}
+
+// GraceStep is the Step of a rejected leg that waits to be called dead.
+const GraceStep = 0
+
+// ActionID identifies an operator's act, and the job that carries it out.
+type ActionID int64
+
+// Flags qualify an event. Their values are stored in ledgers: append only.
+type Flags uint16
+
+const (
+	// NoConfirm marks a send whose publisher asks for no answer.
+	NoConfirm Flags = 1 << iota
+	// Interrupted marks a publish lost with its channel or process. It is sent
+	// again as soon as possible and uses up no retry.
+	Interrupted
+	// Unrouted marks a return that need not be a failure: the publisher had not
+	// set mandatory, or the exchange delays its messages.
+	Unrouted
+	// Final marks a rejection after which the message will not come back.
+	Final
+	// Custody marks a final rejection after which the ledger may have the only copy.
+	Custody
+	// AfterRejection marks a dead letter that the broker made from a rejection.
+	AfterRejection
+	// QueueUnknown marks a dead letter that does not say where it failed. Its Queue is its Source.
+	QueueUnknown
+	// Copied marks a dead letter whose original is still in its Source.
+	Copied
+	// PossibleDuplicate marks a dead letter that may be one already captured.
+	PossibleDuplicate
+	// Reported marks a rejection that an application reported. It supplies a reason and changes no state.
+	Reported
+)
+
+// Has reports whether flag is set.
+func (f Flags) Has(flag Flags) bool { return f&flag != 0 }
+
+// Via is a replay's route. Its numbers are stored in ledgers: append only.
+type Via uint8
+
+const (
+	// ViaLeg reaches only the queue that failed. A failed publish has no queue,
+	// and goes to its original exchange.
+	ViaLeg Via = iota
+	// ViaExchange goes to the original exchange, and so to every queue bound to it.
+	ViaExchange
+	// ViaQueue reaches only the queue named by Target.
+	ViaQueue
+	// ViaSource hands a dead letter back, unchanged, to the queue that it was captured from.
+	ViaSource
+)
+
+// SortEvents puts events in the order they happened.
+func SortEvents(events []Event) {
+	for i := 1; i < len(events); i++ {
+		if events[i].At <= events[i-1].At {
+			slices.SortFunc(events, compareEvents)
+			return
+		}
+	}
+}
+
+// compareEvents breaks ties, which arise when one observation yields several events.
+func compareEvents(a, b Event) int {
+	if a.At != b.At {
+		return cmp.Compare(a.At, b.At)
+	}
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Attempt, b.Attempt),
+		cmp.Compare(a.Flags, b.Flags), cmp.Compare(a.Reason, b.Reason))
+}

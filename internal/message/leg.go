@@ -1,0 +1,155 @@
+package message
+
+// Leg is a message's standing in one queue or, with no queue, as a publish.
+type Leg struct {
+	Queue string
+	State State
+	// Since is when the leg entered its state.
+	Since Instant
+	// Reason says why the leg last failed. Success clears it.
+	Reason string
+	// Held reports whether the ledger may have the only copy.
+	Held bool
+	// Duty is what the tap publisher has still to do for the leg.
+	Duty Duty
+	// Copy is the route and content that a replay starts from.
+	Copy Copy
+	// Attempt is the number of the leg's latest send.
+	Attempt int
+	// Step counts the schedule steps used; RetryAt is when the latest is due.
+	Step    int
+	RetryAt Instant
+	// Action, Via and Target describe the latest replay.
+	Action ActionID
+	Via    Via
+	Target string
+	// Holder is the consumer that had the latest delivery, at DeliveredAt.
+	Holder      string
+	DeliveredAt Instant
+	Deliveries  int
+	Deaths      int
+	// WasConsumed reports whether a consumer has ever finished with it here.
+	WasConsumed bool
+	// MaybeDuplicate reports whether a send may have reached a queue although it did not succeed.
+	MaybeDuplicate bool
+	// Source is the queue that the latest dead letter was captured from, and Capture holds that event's flags.
+	Source  string
+	Capture Flags
+
+	round
+	// ours marks a leg that the tap publisher sends.
+	ours bool
+	// unanswered counts deliveries that no consumer has answered.
+	unanswered int
+	// awaitedDeadLetters counts final rejections whose dead letter has not been captured.
+	awaitedDeadLetters int
+	// remedy is the current entry of Summary.Remedies, counted from 1.
+	remedy     int
+	beforeKill standing
+}
+
+// round is what is known since the leg was first published or last replayed.
+type round struct {
+	// firstAttempt keeps late answers to an earlier round's sends from counting.
+	firstAttempt int
+	acked        bool
+	// nacked means that some queue refused it, so a delivery from another proves nothing.
+	nacked bool
+	// seen means that it has reached a queue.
+	seen bool
+	// died means that it failed at a consumer, after which the broker's answers change nothing.
+	died bool
+	// reported means that Reason came from the application itself.
+	reported bool
+}
+
+// standing is the part of a leg that a kill sets aside and a restore brings back.
+type standing struct {
+	state   State
+	held    bool
+	duty    Duty
+	retryAt Instant
+}
+
+// Duty is the tap publisher's unfinished work on a leg. Its numbers are stored in ledgers.
+type Duty uint8
+
+// The duties.
+const (
+	DutyNone Duty = iota
+	// DutyOwed is to be sent as soon as the broker can take it.
+	DutyOwed
+	// DutyInFlight has been sent and awaits the broker's answer.
+	DutyInFlight
+)
+
+// Failed reports whether the leg is in a state that a person may replay without a duplicate warning.
+func (l *Leg) Failed() bool {
+	switch l.State {
+	case StateDead, StateRejected, StateUnrouted, StateLost:
+		return l.Duty == DutyNone
+	default:
+		return false
+	}
+}
+
+// Killable reports whether a kill would stop anything or settle a failure.
+func (l *Leg) Killable() bool { return l.Failed() || l.Duty == DutyOwed }
+
+// enter moves the leg to a state, which ends any duty and schedule.
+func (l *Leg) enter(state State, at Instant, reason string) {
+	if l.State != state {
+		l.State, l.Since = state, at
+	}
+	if reason != "" {
+		l.Reason = reason
+	}
+	l.Duty, l.RetryAt = DutyNone, 0
+}
+
+// adopt takes the route, and the content if it has any, that an event saw.
+func (l *Leg) adopt(seen *Copy) {
+	if seen == nil {
+		return
+	}
+	l.Copy.Exchange, l.Copy.RoutingKey = seen.Exchange, seen.RoutingKey
+	if seen.Content.Stored() {
+		l.Copy.Content = seen.Content
+	}
+}
+
+func (s *Summary) replayed(leg *Leg, e *Event) {
+	if leg.State == StateKilled {
+		leg.Held = leg.beforeKill.held
+	}
+	leg.enter(StateRetrying, e.At, "")
+	leg.adopt(e.Copy)
+	leg.round = round{firstAttempt: leg.Attempt + 1}
+	leg.ours, leg.Duty, leg.unanswered = true, DutyOwed, 0
+	leg.Action, leg.Via, leg.Target = e.Action, e.Via, e.Target
+	s.startRemedy(leg, e.Action)
+}
+
+func (s *Summary) killed(leg *Leg, e *Event) {
+	if !leg.Killable() {
+		return
+	}
+	if leg.Duty == DutyOwed {
+		s.score(leg, OutcomeFailed, e.At)
+	}
+	leg.beforeKill = standing{leg.State, leg.Held, leg.Duty, leg.RetryAt}
+	leg.enter(StateKilled, e.At, "")
+	leg.Held = false
+}
+
+func (s *Summary) restored(leg *Leg, e *Event) {
+	if leg.State != StateKilled {
+		return
+	}
+	was := leg.beforeKill
+	leg.enter(was.state, e.At, "")
+	leg.Held, leg.Duty, leg.RetryAt = was.held, was.duty, was.retryAt
+	if leg.Duty == DutyOwed && (leg.State == StateRetrying || leg.Action != 0) {
+		s.score(leg, OutcomeQueued, e.At)
+	}
+}

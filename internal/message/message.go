@@ -1,0 +1,101 @@
+// Package message is Tracker's vocabulary and the one function that turns a
+// message's events into its state. It does no I/O.
+//
+// Events carry instants from one strictly increasing clock, and Summary reads
+// them in that order, so the order in which they reached the ledger is
+// irrelevant.
+package message
+
+import "time"
+
+// DefaultExchange names the exchange "" wherever an empty name would mean "any".
+const DefaultExchange = "amq.default"
+
+// Message is everything known about one tracked message.
+type Message struct {
+	ID ID
+	Envelope
+	Events []Event
+}
+
+// Envelope is what identifies and routes a message, as it was first seen.
+type Envelope struct {
+	// At is when the message was first seen.
+	At    Instant
+	VHost string
+	Copy
+	MessageID     string
+	CorrelationID string
+	Type          string
+	// Parent is the tracker id that the message already carried when it was published.
+	Parent ID
+	// Continues marks a message with its parent's body: the same message, moved on by a framework.
+	Continues bool
+	// Accepted marks a message that the tap publisher promised to deliver.
+	Accepted bool
+}
+
+// Copy is a message's route and content at one point of its life.
+type Copy struct {
+	Exchange   string
+	RoutingKey string
+	Content    ContentRef
+}
+
+// ExchangeName is the exchange as people name it.
+func (c Copy) ExchangeName() string {
+	if c.Exchange == "" {
+		return DefaultExchange
+	}
+	return c.Exchange
+}
+
+// Content is a message's exact bytes.
+type Content struct {
+	// Properties are in AMQP wire form, headers included.
+	Properties []byte
+	Body       []byte
+}
+
+// Size is the number of bytes in the content.
+func (c Content) Size() int { return len(c.Properties) + len(c.Body) }
+
+// ContentRef locates content in the ledger. Only the ledger sets Offset.
+type ContentRef struct {
+	Offset         int64
+	PropertiesSize int
+	BodySize       int
+}
+
+// Stored reports whether the ledger has the bytes.
+func (r ContentRef) Stored() bool { return r.Offset != 0 }
+
+// Size is the number of bytes referred to.
+func (r ContentRef) Size() int { return r.PropertiesSize + r.BodySize }
+
+// Instant is a time in microseconds since the Unix epoch. Zero means unset.
+type Instant int64
+
+// InstantOf converts a time; the zero time gives the zero Instant.
+func InstantOf(t time.Time) Instant {
+	if t.IsZero() {
+		return 0
+	}
+	return Instant(t.UnixMicro())
+}
+
+// Time is the instant in UTC; the zero Instant gives the zero time.
+func (i Instant) Time() time.Time {
+	if i == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(i)).UTC()
+}
+
+// Add is the instant d later.
+func (i Instant) Add(d time.Duration) Instant { return i + Instant(d.Microseconds()) }
+
+// Sub is the time from earlier to i.
+func (i Instant) Sub(earlier Instant) time.Duration {
+	return time.Duration(i-earlier) * time.Microsecond
+}

@@ -1,0 +1,142 @@
+package message
+
+import "slices"
+
+// Summary is what a message's events add up to.
+type Summary struct {
+	// Legs has one entry for each queue the message was seen in. The publish
+	// itself is a leg with no queue, listed until it is known to have reached one.
+	Legs []Leg
+	// Publishes lists every time the message was handed to the broker.
+	Publishes []Publish
+	// Remedies lists its re-sends and replays.
+	Remedies []Remedy
+}
+
+// Publish is one send and the broker's answer to it.
+type Publish struct {
+	Queue   string
+	Attempt int
+	SentAt  Instant
+	// Answer is Acked, Nacked, Returned or Lost; zero while there is none.
+	Answer     Kind
+	AnsweredAt Instant
+	// Rated reports whether the publish belongs in the confirm rate once it is answered.
+	Rated bool
+}
+
+// Remedy is one re-send or replay.
+type Remedy struct {
+	Queue string
+	// Action is zero for a re-send.
+	Action  ActionID
+	Outcome Outcome
+	// SettledAt is when the broker took it, refused it or was given up on.
+	SettledAt Instant
+	// SentTwice marks a replay that was cut off and sent again, so it may be a duplicate.
+	SentTwice bool
+}
+
+// Summary works out the message's state. It sorts the events in place.
+func (m *Message) Summary() Summary {
+	var s Summary
+	s.Derive(m)
+	return s
+}
+
+// Derive sets s to the summary of m, reusing its memory. It sorts m's events in place.
+func (s *Summary) Derive(m *Message) {
+	SortEvents(m.Events)
+	s.Legs, s.Publishes, s.Remedies = s.Legs[:0], s.Publishes[:0], s.Remedies[:0]
+	if m.Accepted || len(m.Events) == 0 {
+		publish := s.leg(m, "")
+		publish.enter(StatePending, m.At, "")
+		if m.Accepted {
+			publish.Held, publish.ours, publish.Duty = true, true, DutyOwed
+		}
+	}
+	for i := range m.Events {
+		s.apply(s.leg(m, m.Events[i].Queue), &m.Events[i])
+	}
+	if len(s.Legs) > 1 {
+		s.Legs = slices.DeleteFunc(s.Legs, func(l Leg) bool { return l.Queue == "" && l.State == StateConfirmed })
+	}
+}
+
+// Lead is the leg whose state the message shows: its worst.
+func (s *Summary) Lead() *Leg {
+	lead := &s.Legs[0]
+	for i := range s.Legs {
+		if s.Legs[i].State > lead.State {
+			lead = &s.Legs[i]
+		}
+	}
+	return lead
+}
+
+// State is the state of the message's worst leg.
+func (s *Summary) State() State { return s.Lead().State }
+
+// Held reports whether the ledger may have the only copy for any leg.
+func (s *Summary) Held() bool {
+	return slices.ContainsFunc(s.Legs, func(l Leg) bool { return l.Held })
+}
+
+// Leg finds the leg for a queue, or returns nil.
+func (s *Summary) Leg(queue string) *Leg {
+	for i := range s.Legs {
+		if s.Legs[i].Queue == queue {
+			return &s.Legs[i]
+		}
+	}
+	return nil
+}
+
+func (s *Summary) leg(m *Message, queue string) *Leg {
+	if leg := s.Leg(queue); leg != nil {
+		return leg
+	}
+	s.Legs = append(s.Legs, Leg{Queue: queue, Copy: m.Copy, State: StateConfirmed, Since: m.At})
+	return &s.Legs[len(s.Legs)-1]
+}
+
+func (s *Summary) apply(leg *Leg, e *Event) {
+	switch e.Kind {
+	case Sent:
+		s.sent(leg, e)
+	case Acked, Nacked, Returned, Lost:
+		s.answered(leg, e)
+	case Resent:
+		s.resent(leg, e)
+	case Replayed:
+		s.replayed(leg, e)
+	case Delivered, Redelivered:
+		s.delivered(leg, e)
+	case Consumed, Skipped, Requeued, Rejected:
+		s.settled(leg, e)
+	case DeadLettered:
+		s.deadLettered(leg, e)
+	case Killed:
+		s.killed(leg, e)
+	case Restored:
+		s.restored(leg, e)
+	default:
+	}
+}
+
+// score sets the outcome of the leg's current remedy, if it has one.
+func (s *Summary) score(leg *Leg, outcome Outcome, at Instant) {
+	if leg.remedy == 0 {
+		return
+	}
+	remedy := &s.Remedies[leg.remedy-1]
+	if !remedy.Outcome.Succeeded() && outcome.Settled() {
+		remedy.SettledAt = at
+	}
+	remedy.Outcome = outcome
+}
+
+func (s *Summary) startRemedy(leg *Leg, action ActionID) {
+	s.Remedies = append(s.Remedies, Remedy{Queue: leg.Queue, Action: action, Outcome: OutcomeQueued})
+	leg.remedy = len(s.Remedies)
+}
