@@ -1,0 +1,126 @@
+// Package format knows how RabbitMQ and each messaging framework mark a failed
+// message: how to read where and why it failed, and what to take off it before
+// it is sent again. It does no I/O, and trusts no header to have the right type.
+package format
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// Format names whoever marked a message as failed. It is empty if nobody did.
+type Format string
+
+// The formats.
+const (
+	XDeath            Format = "x-death"
+	SpringAMQP        Format = "Spring AMQP"
+	SpringCloudStream Format = "Spring Cloud Stream"
+	MassTransit       Format = "MassTransit"
+	NServiceBus       Format = "NServiceBus"
+	EasyNetQ          Format = "EasyNetQ"
+	Rebus             Format = "Rebus"
+	Wolverine         Format = "Wolverine"
+	Celery            Format = "Celery"
+	Rascal            Format = "Rascal"
+	Watermill         Format = "Watermill"
+)
+
+// framework is one row of the table of formats that live in headers.
+type framework struct {
+	format Format
+	// marks are headers of which any one identifies the framework.
+	marks names
+	// also is a further condition, for marks that other software might use too.
+	also func(wire.Table) bool
+	read func(*Letter, *Death)
+	// stale are the headers that a replay leaves off, apart from those in kept.
+	stale, kept names
+	// mend makes the changes that are more than leaving a header off.
+	mend func(*Replay)
+}
+
+// frameworks is the table. EasyNetQ is not in it, because it wraps the whole message.
+//
+//nolint:gochecknoglobals // A lookup table that is never written.
+var frameworks = [...]framework{
+	{
+		format: MassTransit, marks: names{"MT-Reason"}, read: readMassTransit,
+		stale: names{"MT-Reason", "MT-Fault-*", "MT-Host-*", "MT-Redelivery-Count"},
+		kept:  names{"MT-Fault-Address", "MT-Host-Info"},
+	},
+	{
+		format: NServiceBus, marks: names{"NServiceBus.FailedQ"}, read: readNServiceBus,
+		stale: names{"NServiceBus.Retries*", "NServiceBus.FailedQ", "NServiceBus.TimeOfFailure",
+			"NServiceBus.ExceptionInfo.*", "NServiceBus.Timeout.Expire", "ServiceControl.EditOf"},
+	},
+	{
+		format: Rebus, marks: names{"rbs2-error-details", "rbs2-source-queue"}, read: readRebus,
+		stale: names{"rbs2-error-details", "rbs2-source-queue", "rbs2-delivery-count"},
+	},
+	{
+		format: SpringAMQP, marks: names{"x-exception-message", "x-exception-stacktrace"}, read: readSpring,
+		stale: names{"x-exception-*", "x-original-*", "retry-count", "retry_count"},
+	},
+	{
+		format: Watermill, marks: names{"reason_poisoned"}, read: readWatermill,
+		stale: names{"reason_poisoned", "topic_poisoned", "handler_poisoned", "subscriber_poisoned"},
+	},
+	{
+		format: Wolverine, marks: names{"wolverine-protocol-version", "accepted-content-types", "exception-stack"},
+		read: readWolverine,
+		stale: names{"exception-type", "exception-message", "exception-stack", "failed-at", "original-destination",
+			"attempts"},
+	},
+	{format: Rascal, marks: names{"rascal"}, read: readRascal, mend: mendRascal},
+	{format: Celery, marks: names{"task"}, also: isCelery, read: readCelery, mend: mendCelery},
+}
+
+func (f *framework) matches(headers wire.Table) bool {
+	return slices.ContainsFunc(f.marks, headers.Has) && (f.also == nil || f.also(headers))
+}
+
+// names lists header names. One that ends in * stands for every name with that start.
+type names []string
+
+func (n names) match(key string) bool {
+	for _, name := range n {
+		if start, wild := strings.CutSuffix(name, "*"); key == name || wild && strings.HasPrefix(key, start) {
+			return true
+		}
+	}
+	return false
+}
+
+// text is a header's text, or "" if it is absent or of another type.
+func text(headers wire.Table, key string) string {
+	s, _ := headers.Get(key).Text()
+	return s
+}
+
+// clip makes valid UTF-8 of at most limit bytes, and an ellipsis.
+func clip(s string, limit int) string {
+	if len(s) > limit {
+		for limit > 0 && !utf8.RuneStart(s[limit]) {
+			limit--
+		}
+		s = s[:limit] + "…"
+	}
+	return strings.ToValidUTF8(s, "?")
+}
+
+func firstLine(s string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(s), "\n")
+	return strings.TrimSpace(line)
+}
+
+// labelled joins an error's type and its text, either of which may be missing.
+func labelled(label, detail string) string {
+	if label == "" || detail == "" {
+		return label + detail
+	}
+	return label + ": " + detail
+}

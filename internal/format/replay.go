@@ -1,0 +1,152 @@
+package format
+
+import (
+	"strconv"
+
+	"github.com/tracker/tracker/internal/wire"
+)
+
+const (
+	whyBroker    = "The broker's record of an earlier delivery. Left on, it can get the replay dropped."
+	whyFramework = "The framework's record of the failure. Without it the message gets a fresh start."
+
+	maxShown = 120
+	// maxExpiration is ten years in milliseconds. The broker closes the channel over more.
+	maxExpiration = 315_360_000_000
+)
+
+// Change is a deliberate difference between a stored message and its replay, to be shown before the click.
+// Field is a header or property, From and To are short forms of its values, and To is empty if it is left off.
+// Where From equals To, the field is unchanged but will act differently. Why does not vary with the values.
+type Change struct{ Field, From, To, Why string }
+
+// Replay is what is sent again.
+type Replay struct {
+	RoutingKey string
+	Properties wire.Properties
+	Body       []byte
+	Changes    []Change
+}
+
+// ForReplay turns a stored message, either a dead letter as captured or a message as first published, into
+// what user sends again. It does not change its arguments, and the result has no UnreadableHeaders.
+func ForReplay(routingKey string, properties wire.Properties, body []byte, user string) Replay {
+	r := Replay{RoutingKey: routingKey, Properties: properties, Body: body}
+	if inner, ok := unwrapEasyNetQ(&properties, body); ok {
+		r = inner.replay()
+	} else if properties.UnreadableHeaders != nil {
+		r.Properties.Headers, r.Properties.UnreadableHeaders = readableHeaders(&properties), nil
+		r.note("headers", "partly unreadable", "the readable ones", "Headers that cannot be read cannot be checked, so they are left off.")
+	}
+	r.checkExpiration()
+	r.dropHeaders(brokerReason)
+	for i := range frameworks {
+		if f := &frameworks[i]; f.matches(r.Properties.Headers) {
+			r.dropHeaders(f.staleReason)
+			if f.mend != nil {
+				f.mend(&r)
+			}
+		}
+	}
+	p := &r.Properties
+	if p.UserID != user && p.Present()&wire.FlagUserID != 0 {
+		r.note("user_id", clip(p.UserID, maxShown), "", "The broker accepts a user_id only from that user.")
+		p.UserID, p.Zero = "", p.Zero&^wire.FlagUserID
+	}
+	if p.ReplyTo == "amq.rabbitmq.reply-to" {
+		r.note("reply_to", p.ReplyTo, "", "A direct reply can reach only the channel that first published the request.")
+		p.ReplyTo = ""
+	}
+	return r
+}
+
+// brokerReason says why a header that the broker writes or obeys is left off, or "" if it stays.
+func brokerReason(field wire.Field) string {
+	switch field.Key {
+	case "CC", "BCC":
+		return "It would send copies to other queues."
+	case "x-delay":
+		// The broker negates a delay that has been served.
+		if delay, _ := field.Value.Int(); delay < 0 {
+			return whyBroker
+		}
+	case deathHeader, "x-delivery-count", "x-acquired-count", "x-stream-offset":
+		return whyBroker
+	}
+	if (names{"x-first-death-*", "x-last-death-*"}).match(field.Key) {
+		return whyBroker
+	}
+	return ""
+}
+
+func (f *framework) staleReason(field wire.Field) string {
+	if f.stale.match(field.Key) && !f.kept.match(field.Key) {
+		return whyFramework
+	}
+	return ""
+}
+
+// dropHeaders leaves off each header for which there is a reason. It copies the table only if there is one.
+func (r *Replay) dropHeaders(reason func(wire.Field) string) {
+	headers := r.Properties.Headers
+	var kept wire.Table
+	for i, field := range headers {
+		why := reason(field)
+		if why == "" {
+			if kept != nil {
+				kept = append(kept, field)
+			}
+			continue
+		}
+		if kept == nil {
+			kept = append(make(wire.Table, 0, len(headers)), headers[:i]...)
+		}
+		r.note(field.Key, brief(field.Value), "", why)
+	}
+	if kept != nil {
+		r.Properties.Headers = kept
+	}
+}
+
+func (r *Replay) checkExpiration() {
+	p := &r.Properties
+	if p.Present()&wire.FlagExpiration == 0 {
+		if original := originalExpiration(p.Headers); original != "" {
+			r.note("expiration", clip(original, maxShown), "", "The broker took it off the dead letter, so the replay does not expire.")
+		}
+		return
+	}
+	if ms, err := strconv.ParseInt(p.Expiration, 10, 64); err != nil || ms < 0 || ms > maxExpiration {
+		r.note("expiration", clip(p.Expiration, maxShown), "", "The broker would refuse it: it is not a number of milliseconds.")
+		p.Expiration, p.Zero = "", p.Zero&^wire.FlagExpiration
+		return
+	}
+	r.note("expiration", p.Expiration, p.Expiration, "Its clock starts again: the replay expires unless it is delivered within this many milliseconds.")
+}
+
+func (r *Replay) setHeader(key string, value wire.Value, why string) {
+	r.note(key, brief(r.Properties.Headers.Get(key)), brief(value), why)
+	r.Properties.Headers = r.Properties.Headers.With(key, value)
+}
+
+func (r *Replay) note(field, from, to, why string) {
+	if r.Changes == nil {
+		r.Changes = make([]Change, 0, 8) // A plain dead letter has seven.
+	}
+	r.Changes = append(r.Changes, Change{clip(field, wire.MaxName), from, to, why})
+}
+
+// brief is a short form of a value. It does not print containers, which would cost more than all the rest.
+func brief(value wire.Value) string {
+	if s, ok := value.Text(); ok {
+		return clip(s, maxShown)
+	}
+	switch value.Type() {
+	case wire.TypeArray:
+		return "[…]"
+	case wire.TypeTable:
+		return "{…}"
+	default:
+		return value.String()
+	}
+}
