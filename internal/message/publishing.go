@@ -44,7 +44,8 @@ func (s *Summary) answered(leg *Leg, e *Event) {
 	case earlier == Lost || e.Attempt != leg.Attempt:
 		// That attempt's failure has been acted on already.
 	case e.Kind == Nacked && leg.Queue == "":
-		leg.nacked = true
+		// A delivery that overtook this nack ended custody too soon.
+		leg.nacked, leg.Held = true, leg.Held || leg.ours && leg.seen
 		s.failed(leg, e)
 	case !leg.arrived():
 		s.failed(leg, e)

@@ -48,6 +48,7 @@ func TestHeldPublish(t *testing.T) {
 		{"a delivery overtakes the confirm", "accepted, sent, delivered @q, consumed @q, acked", "consumed @q", ""},
 		{"a delivery makes silence harmless", "accepted, sent, delivered @q, lost retry", "delivered @q", ""},
 		{"a delivery does not heal a nack", "accepted, sent, nacked retry =full, delivered @a, consumed @a", "lost held retry =full, consumed @a", ""},
+		{"nor does one that overtook the nack", "accepted, sent, delivered @a, consumed @a, nacked retry =full", "lost held retry =full, consumed @a", ""},
 		{"a re-send heals a partial nack", "accepted, sent, nacked retry, delivered @a, consumed @a, resent, sent #2, acked #2", "consumed @a", "re-send confirmed"},
 	})
 }
