@@ -170,7 +170,8 @@ func (m *Tune) Decode(f Frame) error {
 	return c.err("connection.tune-ok")
 }
 
-// FirstText returns the consumer tag of a BasicCancel frame, or the reason of a ConnectionBlocked one.
+// FirstText returns the name that a method starts with, such as the consumer tag
+// of BasicCancel, the vhost of ConnectionOpen or the reason of ConnectionBlocked.
 func FirstText(f Frame) (string, error) {
 	c := f.arguments()
 	text := string(c.short())
@@ -231,12 +232,10 @@ func CheckContent(properties []byte, frameMax int) error {
 // AppendContent appends a message's header frame and body frames to dst. The
 // properties should have passed CheckContent.
 func AppendContent(dst []byte, channel uint16, properties, body []byte, frameMax int) []byte {
-	out := append(beginFrame(dst, FrameHeader, channel), 0, classBasic, 0, 0)
-	out = binary.BigEndian.AppendUint64(out, uint64(len(body)))
 	if len(properties) == 0 {
-		out = append(out, 0, 0)
+		properties = []byte{0, 0}
 	}
-	out = endFrame(append(out, properties...), len(dst))
+	out := ContentHeader{BodySize: uint64(len(body)), Properties: properties}.Append(dst, channel)
 	for len(body) > 0 {
 		size := len(body)
 		if frameMax > FrameOverhead {

@@ -9,22 +9,24 @@ import (
 // HeaderText returns the first header with this key from raw properties, if it
 // is a string or byte array. It steps over the other values without decoding them.
 func HeaderText(raw []byte, key string) (string, bool) {
-	_, _, table, _, err := cutHeaders(raw)
-	if err != nil {
+	kind, value := RawHeader(raw, key)
+	if kind != TypeString && kind != TypeBytes {
 		return "", false
 	}
-	for c := (cursor[[]byte]{rest: table}); len(c.rest) > 0; {
+	return string(value), true
+}
+
+// RawHeader returns the type of the first header with this key, or 0 if there
+// is none, and its value as part of raw.
+func RawHeader(raw []byte, key string) (Type, []byte) {
+	_, _, table, _, err := cutHeaders(raw)
+	for c := (cursor[[]byte]{rest: table}); err == nil && len(c.rest) > 0; {
 		name := c.short()
-		kind, value := c.value()
-		if string(name) != key {
-			continue
+		if kind, value := c.value(); string(name) == key && !c.failed {
+			return kind, value
 		}
-		if c.failed || kind != TypeString && kind != TypeBytes {
-			break
-		}
-		return string(value), true
 	}
-	return "", false
+	return 0, nil
 }
 
 // AppendWithHeader appends to dst, which must not overlap raw, a copy of the raw
@@ -34,28 +36,49 @@ func AppendWithHeader(dst, raw []byte, key, value string) ([]byte, error) {
 	if err := checkKey(key); err != nil {
 		return dst, err
 	}
+	const framing = 12 // flags, table length, key length, type and value length
+	out, table, after, err := appendOtherHeaders(slices.Grow(dst, len(raw)+len(key)+len(value)+framing), raw, key)
+	if err != nil {
+		return dst, fmt.Errorf("cannot add %s: %w", key, err)
+	}
+	return endHeaders(appendLong(append(appendShort(out, key), byte(TypeString)), value), table, after), nil
+}
+
+// AppendWithoutHeader is like AppendWithHeader, but leaves the key out.
+func AppendWithoutHeader(dst, raw []byte, key string) ([]byte, error) {
+	out, table, after, err := appendOtherHeaders(dst, raw, key)
+	if err != nil {
+		return dst, fmt.Errorf("cannot remove %s: %w", key, err)
+	}
+	return endHeaders(out, table, after), nil
+}
+
+// appendOtherHeaders appends raw properties up to the end of their headers, less
+// the key. The table starts at out[start], and after is what must follow it.
+func appendOtherHeaders(dst, raw []byte, key string) (out []byte, start int, after []byte, err error) {
 	flags, before, table, after, err := cutHeaders(raw)
 	if err != nil {
-		return dst, err
+		return nil, 0, nil, err
 	}
-	const framing = 12 // flags, table length, key length, type and value length
-	out := slices.Grow(dst, len(raw)+len(key)+len(value)+framing)
-	out = append(binary.BigEndian.AppendUint16(out, uint16(flags|FlagHeaders)), before...)
-	start := len(out)
+	out = append(binary.BigEndian.AppendUint16(dst, uint16(flags|FlagHeaders)), before...)
+	start = len(out)
 	out = append(out, 0, 0, 0, 0)
 	for c := (cursor[[]byte]{rest: table}); len(c.rest) > 0; {
 		field := c.rest
 		name := c.short()
 		if c.value(); c.failed {
-			return dst, fmt.Errorf("cannot add %s: %w", key, checkTable(table, 1))
+			return nil, 0, nil, checkTable(table, 1)
 		}
 		if string(name) != key {
 			out = append(out, field[:len(field)-len(c.rest)]...)
 		}
 	}
-	out = String(value).append(appendShort(out, key))
+	return out, start, after, nil
+}
+
+func endHeaders(out []byte, start int, after []byte) []byte {
 	binary.BigEndian.PutUint32(out[start:], uint32(len(out)-start-4))
-	return append(out, after...), nil
+	return append(out, after...)
 }
 
 // cutHeaders cuts raw properties around the header table's fields.

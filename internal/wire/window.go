@@ -36,6 +36,12 @@ func (w *Window[T]) Add(tag uint64, value T) bool {
 // Len returns the number of outstanding tags.
 func (w *Window[T]) Len() int { return w.live }
 
+// Has reports whether a tag is outstanding.
+func (w *Window[T]) Has(tag uint64) bool {
+	i, found := w.find(tag)
+	return found && !w.entries[i].settled
+}
+
 // All yields the outstanding tags, oldest first. The window must not change meanwhile.
 func (w *Window[T]) All(yield func(tag uint64, value T) bool) {
 	for _, e := range w.entries[w.head:] {

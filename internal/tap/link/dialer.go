@@ -68,17 +68,29 @@ func (d *Dialer) Dial(ctx context.Context, vhost, name string, onBlocked func(bl
 	if err := wire.CheckName("its name", vhost); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrVHost, err)
 	}
+	var link *Link
+	err := d.each(ctx, func(ctx context.Context, a address) (err error) {
+		link, err = d.connect(ctx, a, vhost, name, onBlocked)
+		return err
+	})
+	return link, err
+}
+
+// each tries the addresses in turn, from the last that worked, each within its own time limit.
+func (d *Dialer) each(ctx context.Context, try func(context.Context, address) error) error {
 	var failures error
 	first := int(d.lastGood.Load())
 	for n := range d.addresses {
 		i := (first + n) % len(d.addresses)
-		link, err := d.connect(ctx, d.addresses[i], vhost, name, onBlocked)
+		limited, cancel := context.WithTimeout(ctx, d.addresses[i].timeout())
+		err := try(limited, d.addresses[i])
+		cancel()
 		if err == nil {
 			d.lastGood.Store(int64(i))
-			return link, nil
+			return nil
 		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 		err = fmt.Errorf("cannot connect to %s: %w", d.addresses[i].hostPort(), explain(err))
 		if failures != nil {
@@ -86,30 +98,15 @@ func (d *Dialer) Dial(ctx context.Context, vhost, name string, onBlocked func(bl
 		}
 		failures = err
 	}
-	return nil, failures
+	return failures
 }
 
 func (d *Dialer) connect(ctx context.Context, a address, vhost, name string, onBlocked func(bool, string)) (*Link, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout())
-	defer cancel()
-	tlsConfig, err := a.tlsConfig(d.options.TLS)
+	stream, err := d.open(ctx, a, true)
 	if err != nil {
 		return nil, err
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", a.hostPort())
-	if err != nil {
-		return nil, err
-	}
-	stream := socket
-	if tlsConfig != nil {
-		secured := tls.Client(socket, tlsConfig)
-		if err := secured.HandshakeContext(ctx); err != nil {
-			_ = socket.Close()
-			return nil, fmt.Errorf("TLS handshake: %w", err)
-		}
-		stream = secured
-	}
-	t := newTransport(socket, stream, onBlocked)
+	t := newTransport(stream.Socket, stream.Conn, onBlocked)
 	keep := context.AfterFunc(ctx, func() { t.abort(networkFailure(ctx.Err())) })
 	conn, err := amqp.DialConfig(a.plainURL, amqp.Config{
 		Vhost:      vhost,
