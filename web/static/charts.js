@@ -1,0 +1,162 @@
+// Draws the overview's charts from the figures in their live region.
+
+import { all, first } from "./dom.js";
+import { clock, usesUTC } from "./times.js";
+import uPlot from "./vendor/uplot.js";
+
+/**
+ * @typedef {"percent" | "seconds" | "rate"} Unit
+ * @typedef {{label: string, tone: string, values: (number | null)[]}} Line
+ * @typedef {{unit: Unit, step: number, times: number[], lines: Line[], link: string}} Figures
+ */
+
+const height = 168;
+const dashes = [[], [], [5, 3], [2, 3]];
+
+/** @param {number} value */
+const short = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3, notation: "compact" });
+
+/** @type {Record<Unit, (value: number) => string>} */
+const formats = {
+  // Rounding down keeps a rate with one failure in it from reading as 100%.
+  percent: (value) => `${Math.floor(value * 10_000 + 1e-6) / 100}%`,
+  rate: (value) => `${short(value)}/s`,
+  seconds: (value) =>
+    value === 0 ? "0" : value < 1 ? `${short(value * 1000)} ms` : value < 120 ? `${short(value)} s` : value < 7200 ? `${short(value / 60)} min` : `${short(value / 3600)} h`,
+};
+
+/**
+ * A canvas cannot read light-dark(), so an element resolves the colour.
+ * @param {string} name
+ */
+function colour(name) {
+  const probe = document.body.appendChild(document.createElement("i"));
+  probe.style.color = `var(--${name === "info" ? "accent" : name === "quiet" ? "soft" : name})`;
+  const resolved = getComputedStyle(probe).color;
+  probe.remove();
+  return resolved;
+}
+
+/**
+ * Marks the values that no line reaches.
+ * @param {uPlot} plot
+ * @param {number} series
+ */
+function lonePoints(plot, series) {
+  const values = plot.data[series];
+  return [...values.keys()].filter((i) => values[i] != null && values[i - 1] == null && values[i + 1] == null);
+}
+
+/**
+ * @param {uPlot} plot
+ * @param {Figures} figures
+ * @param {HTMLElement} tip
+ */
+function showTip(plot, figures, tip) {
+  const index = plot.cursor.idx;
+  tip.hidden = index == null;
+  if (index == null) return;
+  const lines = figures.lines.map(({ label, values }) => {
+    const value = values[index];
+    return `${label}: ${value == null ? "no data" : formats[figures.unit](value)}`;
+  });
+  tip.textContent = [clock(new Date(figures.times[index] * 1000)).slice(0, 19), ...lines].join("\n");
+  tip.classList.toggle("left", (plot.cursor.left ?? 0) > plot.over.clientWidth / 2);
+}
+
+/**
+ * Lists the messages behind a dragged-over stretch.
+ * @param {uPlot} plot
+ * @param {Figures} figures
+ */
+function openSelection(plot, figures) {
+  const { left, width } = plot.select;
+  if (width < 4) return;
+  const url = new URL(figures.link, location.href);
+  url.searchParams.set("since", new Date(figures.times[plot.posToIdx(left)] * 1000).toISOString());
+  url.searchParams.set("until", new Date((figures.times[plot.posToIdx(left + width)] + figures.step) * 1000).toISOString());
+  location.assign(url);
+}
+
+/**
+ * @param {HTMLElement} holder
+ * @param {() => Figures} figures
+ */
+function create(holder, figures) {
+  const { unit, lines } = figures();
+  const tip = document.createElement("pre");
+  tip.className = "chart-tip";
+  tip.hidden = true;
+  const [soft, line] = [colour("soft"), colour("line")];
+  const axis = { stroke: soft, font: "11px Inter, system-ui", ticks: { show: false } };
+  /** @type {uPlot.Options} */
+  const options = {
+    width: holder.clientWidth,
+    height,
+    padding: [10, 14, 0, 0],
+    legend: { show: false },
+    tzDate: (seconds) => (usesUTC() ? uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC") : new Date(seconds * 1000)),
+    cursor: { y: false, drag: { setScale: false } },
+    scales: {
+      y: { range: (_, least, most) => (unit === "percent" ? [Math.max(0, Math.floor((least ?? 0) * 20 - 0.5) / 20), 1] : [0, (most || 1) * 1.1]) },
+    },
+    axes: [
+      {
+        ...axis,
+        size: 26,
+        space: 80,
+        grid: { show: false },
+        values: (_, ticks, _axis, _space, step) =>
+          ticks.map((tick) => clock(new Date(tick * 1000)).slice(...(step >= 86_400 ? [5, 10] : step >= 60 ? [11, 16] : [11, 19]))),
+      },
+      { ...axis, size: 58, space: 34, grid: { stroke: line, width: 1 }, values: (_, ticks) => ticks.map(formats[unit]) },
+    ],
+    series: [
+      {},
+      ...lines.map(({ tone }, i) => {
+        const stroke = colour(tone);
+        const fill = i === 0 && unit !== "seconds" ? stroke.replace("rgb(", "rgba(").replace(")", ", 0.08)") : undefined;
+        return { stroke, fill, width: 1.5, dash: dashes[i], points: { show: false, filter: lonePoints, size: 5, fill: stroke } };
+      }),
+    ],
+    hooks: { setCursor: [(plot) => showTip(plot, figures(), tip)], setSelect: [(plot) => openSelection(plot, figures())] },
+  };
+  const plot = new uPlot(options, [[], ...lines.map(() => [])], holder);
+  plot.over.append(tip);
+  return plot;
+}
+
+export function startCharts() {
+  /** @type {Map<string, {plot: uPlot, figures: Figures, holder: HTMLElement}>} */
+  const charts = new Map();
+
+  function draw() {
+    for (const source of all("[data-figures]", HTMLElement)) {
+      const holder = first(".plot", HTMLElement, source);
+      if (!holder) continue;
+      /** @type {Figures} */
+      const figures = JSON.parse(source.dataset.figures ?? "");
+      let chart = charts.get(source.id);
+      if (chart?.holder !== holder) {
+        chart?.plot.destroy();
+        chart = { figures, holder, plot: create(holder, () => charts.get(source.id)?.figures ?? figures) };
+        charts.set(source.id, chart);
+      }
+      chart.figures = figures;
+      if (chart.plot.width !== holder.clientWidth) chart.plot.setSize({ width: holder.clientWidth, height });
+      chart.plot.setData([figures.times, ...figures.lines.map((line) => line.values)]);
+    }
+  }
+
+  function redraw() {
+    for (const { plot } of charts.values()) plot.destroy();
+    charts.clear();
+    draw();
+  }
+
+  document.getElementById("charts")?.addEventListener("rendered", draw);
+  addEventListener("resize", draw);
+  document.addEventListener("preferences", redraw);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+  void document.fonts.ready.then(draw);
+}

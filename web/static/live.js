@@ -1,0 +1,164 @@
+// Puts new renders on the page without moving anything that the reader is about to use.
+//
+// A region is an element with data-live, which names its view. A list within
+// one (data-list) holds still under the pointer, the keyboard, a selection or a
+// scroll, and after an action on a row: its rows still change, but none comes or goes.
+
+import { all, first } from "./dom.js";
+import { connect } from "./socket.js";
+import { showTimes } from "./times.js";
+import { Idiomorph } from "./vendor/idiomorph.js";
+
+// A click this soon after its button moved was aimed at something else.
+const settling = 500;
+const scrolledAway = 160;
+
+/** @type {Map<string, string>} */
+const latest = new Map();
+/** @type {WeakMap<Element, number>} */
+const settleTimers = new WeakMap();
+let actedOn = false;
+let wasHeld = false;
+let resubscribe = () => {};
+
+const theList = () => first("[data-list]", HTMLElement);
+
+function isHeld() {
+  const list = theList();
+  if (!list) return false;
+  const pointedAt = matchMedia("(any-hover: none)").matches ? false : list.matches(":hover");
+  return actedOn || pointedAt || scrollY > scrolledAway || list.querySelector(":checked, :focus-visible") !== null;
+}
+
+function views() {
+  const list = theList();
+  return all("[data-live]", HTMLElement).map((region) => {
+    const view = region.dataset.live ?? "";
+    if (!list || !region.contains(list) || !wasHeld) return view;
+    // Naming the rows keeps their news coming after they have left the filter.
+    const held = all("[data-hold]", HTMLElement, list).map((row) => row.dataset.hold);
+    return held.length ? `${view}&hold=${held.join(",")}` : view;
+  });
+}
+
+/**
+ * @param {Element} target
+ * @param {Element} source
+ */
+function morph(target, source) {
+  Idiomorph.morph(target, [...source.childNodes], {
+    morphStyle: "innerHTML",
+    callbacks: {
+      // What the reader typed, ticked or opened is theirs, and a chart draws itself.
+      beforeNodeMorphed: (old) => !(old instanceof Element && old.matches("input:not([type=hidden]), select, textarea, .plot")),
+      beforeAttributeUpdated: (name) => !["open", "data-moved", "aria-busy"].includes(name),
+    },
+  });
+}
+
+/**
+ * Updates the rows that are showing, and counts those that are waiting.
+ * @param {HTMLElement} list
+ * @param {Element} fresh
+ */
+function updateInPlace(list, fresh) {
+  const rows = all("[data-list] > *", HTMLElement, fresh);
+  const current = rows.filter((row) => !("extra" in row.dataset));
+  const showing = new Set([...list.children].map((row) => row.id));
+  // Rows that only slid up from the next page are not news.
+  const last = current.findLastIndex((row) => showing.has(row.id));
+  const waiting = (last < 0 ? current : current.slice(0, last)).filter((row) => !showing.has(row.id)).length;
+  for (const row of list.children) {
+    const next = rows.find((candidate) => candidate.id === row.id);
+    if (next) morph(row, next);
+    row.toggleAttribute("data-gone", !next);
+  }
+  const more = last < 0 && fresh.querySelector("[rel=next]") ? "+" : "";
+  offer(waiting ? `${waiting}${more} new` : current.length < showing.size ? "Refresh the list" : "");
+}
+
+/** @param {string} text */
+function offer(text) {
+  const button = first(".fresh", HTMLButtonElement);
+  if (!button) return;
+  button.hidden = !text;
+  button.textContent = text;
+}
+
+/** @param {() => void} change */
+function guardingButtons(change) {
+  const buttons = () => all("form[data-act] button", HTMLButtonElement);
+  /** @param {HTMLButtonElement} button */
+  const standing = (button) => {
+    const { x, y } = button.getBoundingClientRect();
+    return `${Math.round(x)} ${Math.round(y)} ${button.form?.getAttribute("action")}`;
+  };
+  const before = new Map(buttons().map((button) => [button, standing(button)]));
+  change();
+  for (const button of buttons()) {
+    if (before.get(button) === standing(button)) continue;
+    button.toggleAttribute("data-moved", true);
+    clearTimeout(settleTimers.get(button));
+    settleTimers.set(button, setTimeout(() => button.removeAttribute("data-moved"), settling));
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {boolean} [force] moves a list that would otherwise hold still
+ */
+function show(name, force = false) {
+  const region = document.getElementById(name);
+  const html = latest.get(name);
+  if (!region || html === undefined) return;
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  const fresh = document.createElement("div");
+  fresh.append(template.content);
+  showTimes(fresh);
+
+  const list = first("[data-list]", HTMLElement, region);
+  guardingButtons(() => {
+    if (list && !force && isHeld()) return updateInPlace(list, fresh);
+    for (const row of fresh.querySelectorAll("[data-extra]")) row.remove();
+    morph(region, fresh);
+    if (list) offer("");
+  });
+  region.dispatchEvent(new Event("rendered", { bubbles: true }));
+}
+
+function reconsider() {
+  if (isHeld() === wasHeld) return;
+  wasHeld = !wasHeld;
+  if (!wasHeld) show(theList()?.closest("[data-live]")?.id ?? "");
+  resubscribe();
+}
+
+/** Keeps the list as it is until the reader asks for news, so that a row shows what became of it. */
+export function holdList() {
+  actedOn = true;
+  reconsider();
+}
+
+function release() {
+  actedOn = false;
+  for (const box of all("[data-list] :checked", HTMLInputElement)) box.checked = false;
+  scrollTo(0, 0);
+  show(theList()?.closest("[data-live]")?.id ?? "", true);
+  wasHeld = isHeld();
+  resubscribe();
+}
+
+export function startLive() {
+  if (!first("[data-live]", HTMLElement)) return;
+  resubscribe = connect(views, (name, html) => {
+    latest.set(name, html);
+    show(name);
+    reconsider();
+  });
+  for (const type of ["pointerover", "pointerout", "focusin", "focusout", "change", "scroll"]) {
+    // :hover and :focus-visible are settled only after the event.
+    document.addEventListener(type, () => requestAnimationFrame(reconsider), { passive: true });
+  }
+  first(".fresh", HTMLButtonElement)?.addEventListener("click", release);
+}

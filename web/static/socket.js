@@ -1,0 +1,99 @@
+// The connection that brings new renders of the page's live regions.
+
+import { first, prefix } from "./dom.js";
+
+/** @typedef {{region?: string, html?: string}} Frame A frame with no region is a heartbeat. */
+
+// The server speaks at least every five seconds.
+const longestSilence = 12_000;
+const longestBackoff = 5000;
+
+/**
+ * @param {"live" | "offline"} state
+ * @param {string} text
+ */
+function showState(state, text) {
+  const badge = first(".connection", HTMLElement);
+  if (!badge || badge.textContent === text) return;
+  badge.dataset.state = state;
+  badge.textContent = text;
+  badge.title = state === "live" ? "This page updates by itself" : "This page may be out of date";
+}
+
+/**
+ * Keeps a socket open. Each connection starts with the current render of every
+ * view, so nothing that was missed needs replaying.
+ * @param {() => string[]} views
+ * @param {(region: string, html: string) => void} receive
+ * @returns {() => void} tells the server that the views have changed
+ */
+export function connect(views, receive) {
+  /** @type {WebSocket | undefined} */
+  let socket;
+  let sent = "";
+  let failures = 0;
+  let timer = 0;
+
+  /**
+   * @param {() => void} action
+   * @param {number} delay
+   */
+  function schedule(action, delay) {
+    clearTimeout(timer);
+    timer = setTimeout(action, delay);
+  }
+
+  function drop() {
+    clearTimeout(timer);
+    if (!socket) return;
+    socket.onclose = socket.onmessage = socket.onopen = null;
+    socket.close();
+    socket = undefined;
+  }
+
+  function retry() {
+    drop();
+    if (failures === 0) showState("offline", "Offline");
+    schedule(() => void reopen(), Math.min(250 * 2 ** failures++, longestBackoff));
+  }
+
+  // A refused socket does not say why, so an ordinary request asks first.
+  async function reopen() {
+    const answer = await fetch(`${prefix}/session`, {
+      headers: { Accept: "application/json" },
+      signal: AbortSignal.timeout(longestSilence),
+    }).catch(() => undefined);
+    if (answer?.ok) return open();
+    showState("offline", answer?.status === 401 ? "Signed out" : "Offline");
+    retry();
+  }
+
+  function subscribe() {
+    const wanted = JSON.stringify({ views: views() });
+    if (socket?.readyState !== WebSocket.OPEN || wanted === sent) return;
+    sent = wanted;
+    socket.send(wanted);
+  }
+
+  function open() {
+    drop();
+    sent = "";
+    socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}${prefix}/ws`);
+    schedule(retry, longestSilence);
+    socket.onopen = subscribe;
+    socket.onmessage = (event) => {
+      failures = 0;
+      schedule(retry, longestSilence);
+      showState("live", "Live");
+      /** @type {Frame} */
+      const frame = JSON.parse(event.data);
+      if (frame.region) receive(frame.region, frame.html ?? "");
+    };
+    socket.onclose = retry;
+  }
+
+  // A hidden tab costs the server nothing.
+  document.addEventListener("visibilitychange", () => (document.hidden ? drop() : open()));
+  if (!document.hidden) open();
+  return subscribe;
+}

@@ -1,0 +1,63 @@
+// Package templates draws the dashboard's pages. It reads nothing itself: each
+// component is given what it shows, and finds the viewer in its context.
+package templates
+
+import (
+	"context"
+	"net/url"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/web/request"
+)
+
+// Viewer is what a render may depend on besides its data. It has no name,
+// because one render of a live region serves everyone with the same role.
+type Viewer struct {
+	Environment string
+	Prefix      request.Prefix
+	Role        auth.Role
+}
+
+type viewerKey struct{}
+
+// For returns the context in which to render for a viewer.
+func For(ctx context.Context, viewer Viewer) context.Context {
+	return context.WithValue(ctx, viewerKey{}, viewer)
+}
+
+// ViewerOf returns the viewer that For put in a context.
+func ViewerOf(ctx context.Context) Viewer {
+	viewer, _ := ctx.Value(viewerKey{}).(Viewer)
+	return viewer
+}
+
+func mayOperate(ctx context.Context) bool { return ViewerOf(ctx).Role.Allows(auth.Operator) }
+
+// at is the address of one of the dashboard's paths.
+func at(ctx context.Context, path string) string { return ViewerOf(ctx).Prefix.Path(path) }
+
+// Path is a path with a query, if there is one.
+func Path(path string, query url.Values) string {
+	if len(query) == 0 {
+		return path
+	}
+	return path + "?" + query.Encode()
+}
+
+// With returns a copy of query with each key set to the value after it. An empty value removes the key.
+func With(query url.Values, pairs ...string) url.Values {
+	changed := url.Values{}
+	for key, values := range query {
+		changed[key] = append([]string(nil), values...)
+	}
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if changed.Del(pairs[i]); pairs[i+1] != "" {
+			changed.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return changed
+}
+
+func linkTo(ctx context.Context, path string, query url.Values, pairs ...string) string {
+	return at(ctx, Path(path, With(query, pairs...)))
+}
