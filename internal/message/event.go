@@ -69,6 +69,10 @@ const (
 	PossibleDuplicate
 	// Reported marks a rejection that an application reported. It supplies a reason and changes no state.
 	Reported
+	// RolledBack marks a lost publish that its publisher withdrew by not committing.
+	RolledBack
+	// Twin marks the ack of a later, identical publish, which heals this one.
+	Twin
 )
 
 // Has reports whether flag is set.

@@ -61,6 +61,8 @@ type round struct {
 	died bool
 	// reported means that Reason came from the application itself.
 	reported bool
+	// movedOn means that a replay sent it to another queue, whose leg now stands for this one.
+	movedOn bool
 }
 
 // standing is the part of a leg that a kill sets aside and a restore brings back.

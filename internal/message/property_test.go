@@ -92,6 +92,29 @@ func TestHeldPublishIsNeverForgotten(t *testing.T) {
 	})
 }
 
+func TestFoldRepeatsKeepsTheSummary(t *testing.T) {
+	loop := rapid.Custom(func(t *rapid.T) (events []message.Event) {
+		refusal := anyEvent(t)
+		refusal.Kind = rapid.SampledFrom([]message.Kind{message.Requeued, message.Rejected}).Draw(t, "refusal")
+		for range rapid.IntRange(1, 150).Draw(t, "rounds") {
+			events = append(events, message.Event{Kind: message.Redelivered, Queue: refusal.Queue}, refusal)
+		}
+		return append(events, rapid.SliceOfN(rapid.Custom(anyEvent), 0, 3).Draw(t, "after")...)
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		m := stamped(false, slices.Concat(rapid.SliceOfN(loop, 3, 8).Draw(t, "loops")...))
+		want, total := m.Summary(), len(m.Events)
+		m.FoldRepeats()
+		requireSame(t, want, m.Summary())
+		for _, e := range m.Events {
+			total -= 1 + e.Repeats
+		}
+		if total != 0 {
+			t.Fatalf("%d events are not accounted for", total)
+		}
+	})
+}
+
 func TestFoldRepeatsBoundsALoop(t *testing.T) {
 	const rounds = 5000
 	whole := timeline(t, "sent, acked"+strings.Repeat(", redelivered @q, requeued @q =boom", rounds))

@@ -19,27 +19,35 @@ func (m *Message) FoldRepeats() {
 	SortEvents(m.Events)
 	kept := map[string][]int{} // by queue, the positions of the events that stay
 	for i := keptAtEachEnd; i < len(m.Events)-keptAtEachEnd; i++ {
+		if !isRefusal(&m.Events[i]) && !isDelivery(&m.Events[i]) {
+			clear(kept) // Anything else can change what the next delivery means.
+			continue
+		}
 		queue := m.Events[i].Queue
 		run := append(kept[queue], i) //nolint:gocritic // Stored back below.
-		if n := len(run); n >= 4 {
-			refusal, delivery := &m.Events[run[n-4]], &m.Events[run[n-3]]
-			nextRefusal, nextDelivery := &m.Events[run[n-2]], &m.Events[run[n-1]]
-			if isLoop(refusal, delivery) && isLoop(nextRefusal, nextDelivery) &&
-				refusal.Kind == nextRefusal.Kind && delivery.Kind == nextDelivery.Kind {
-				refusal.absorb(nextRefusal)
-				delivery.absorb(nextDelivery)
-				run = run[:n-2]
-			}
+		// Of three like pairs the middle one goes, because the summary shows the last.
+		if n := len(run); n >= 6 && m.alike(run[n-6:n-4], run[n-4:n-2]) && m.alike(run[n-4:n-2], run[n-2:]) {
+			m.Events[run[n-6]].absorb(&m.Events[run[n-4]])
+			m.Events[run[n-5]].absorb(&m.Events[run[n-3]])
+			run = slices.Delete(run, n-4, n-2)
 		}
 		kept[queue] = run
 	}
 	m.Events = slices.DeleteFunc(m.Events, func(e Event) bool { return e.Kind == 0 })
 }
 
-func isLoop(refusal, delivery *Event) bool {
-	return (refusal.Kind == Requeued || refusal.Kind == Rejected && !refusal.Flags.Has(Final)) &&
-		(delivery.Kind == Delivered || delivery.Kind == Redelivered)
+// alike reports whether two pairs of positions hold the same kind of refusal, each followed by the same kind of delivery.
+func (m *Message) alike(a, b []int) bool {
+	refusal, delivery, nextRefusal, nextDelivery := &m.Events[a[0]], &m.Events[a[1]], &m.Events[b[0]], &m.Events[b[1]]
+	return isRefusal(refusal) && refusal.Kind == nextRefusal.Kind && (refusal.Reason == "") == (nextRefusal.Reason == "") &&
+		isDelivery(delivery) && delivery.Kind == nextDelivery.Kind
 }
+
+func isRefusal(e *Event) bool {
+	return (e.Kind == Requeued || e.Kind == Rejected) && !e.Flags.Has(Final|Custody|Reported)
+}
+
+func isDelivery(e *Event) bool { return e.Kind == Delivered || e.Kind == Redelivered }
 
 func (e *Event) absorb(repeat *Event) {
 	e.Repeats += 1 + repeat.Repeats

@@ -11,6 +11,15 @@ type Summary struct {
 	Publishes []Publish
 	// Remedies lists its re-sends and replays.
 	Remedies []Remedy
+	// Deaths lists every time that a leg became dead.
+	Deaths []Death
+}
+
+// Death is a leg becoming dead.
+type Death struct {
+	Queue  string
+	At     Instant
+	Reason string
 }
 
 // Publish is one send and the broker's answer to it.
@@ -47,7 +56,7 @@ func (m *Message) Summary() Summary {
 // Derive sets s to the summary of m, reusing its memory. It sorts m's events in place.
 func (s *Summary) Derive(m *Message) {
 	SortEvents(m.Events)
-	s.Legs, s.Publishes, s.Remedies = s.Legs[:0], s.Publishes[:0], s.Remedies[:0]
+	s.Legs, s.Publishes, s.Remedies, s.Deaths = s.Legs[:0], s.Publishes[:0], s.Remedies[:0], s.Deaths[:0]
 	if m.Accepted || len(m.Events) == 0 {
 		publish := s.leg(m, "")
 		publish.enter(StatePending, m.At, "")
@@ -56,10 +65,14 @@ func (s *Summary) Derive(m *Message) {
 		}
 	}
 	for i := range m.Events {
-		s.apply(s.leg(m, m.Events[i].Queue), &m.Events[i])
+		leg := s.leg(m, m.Events[i].Queue)
+		deaths := leg.Deaths
+		if s.apply(leg, &m.Events[i]); leg.Deaths > deaths {
+			s.Deaths = append(s.Deaths, Death{leg.Queue, leg.Since, leg.Reason})
+		}
 	}
 	if len(s.Legs) > 1 {
-		s.Legs = slices.DeleteFunc(s.Legs, func(l Leg) bool { return l.Queue == "" && l.State == StateConfirmed })
+		s.Legs = slices.DeleteFunc(s.Legs, func(l Leg) bool { return (l.Queue == "" || l.movedOn) && l.State == StateConfirmed })
 	}
 }
 
@@ -111,10 +124,12 @@ func (s *Summary) apply(leg *Leg, e *Event) {
 	case Replayed:
 		s.replayed(leg, e)
 	case Delivered, Redelivered:
+		s.inherit(leg)
 		s.delivered(leg, e)
 	case Consumed, Skipped, Requeued, Rejected:
 		s.settled(leg, e)
 	case DeadLettered:
+		s.inherit(leg)
 		s.deadLettered(leg, e)
 	case Killed:
 		s.killed(leg, e)
@@ -130,10 +145,29 @@ func (s *Summary) score(leg *Leg, outcome Outcome, at Instant) {
 		return
 	}
 	remedy := &s.Remedies[leg.remedy-1]
+	// A replay that reached several queues is scored by the worst.
+	if leg.Queue != remedy.Queue && remedy.Outcome == OutcomeDeadAgain || outcome == OutcomeConfirmed && remedy.Outcome == OutcomeConsumed {
+		return
+	}
 	if !remedy.Outcome.Succeeded() && outcome.Settled() {
 		remedy.SettledAt = at
 	}
 	remedy.Outcome = outcome
+}
+
+// inherit lets what happens on a leg score the replay of another leg that sent the message there.
+func (s *Summary) inherit(leg *Leg) {
+	for i := 0; i < len(s.Legs) && len(s.Remedies) > 0; i++ {
+		from := &s.Legs[i]
+		if from == leg || from.Action == 0 || from.remedy <= leg.remedy || from.awaitsReplay() {
+			continue
+		}
+		if from.Via == ViaQueue && from.Target == leg.Queue {
+			leg.remedy, from.movedOn = from.remedy, true
+		} else if from.Via == ViaExchange || from.Via == ViaLeg && from.Queue == "" {
+			leg.remedy, from.movedOn = from.remedy, from.Capture.Has(QueueUnknown)
+		}
+	}
 }
 
 func (s *Summary) startRemedy(leg *Leg, action ActionID) {

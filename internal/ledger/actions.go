@@ -1,0 +1,127 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// Verb says what an operator did. Verbs are stored in ledgers.
+type Verb string
+
+// The verbs of jobs, and of acts on a job.
+const (
+	VerbReplay  Verb = "replay"
+	VerbKill    Verb = "kill"
+	VerbRestore Verb = "restore"
+	VerbPause   Verb = "pause"
+	VerbResume  Verb = "resume"
+	VerbCancel  Verb = "cancel"
+)
+
+// Action is the audit record of an operator's act. It is never changed or removed.
+type Action struct {
+	// ID and At are set by the ledger.
+	ID   message.ActionID
+	At   message.Instant
+	Verb Verb
+	// Actor is who did it, Source from where, and Reason why, in their words.
+	Actor, Source, Reason string
+	// Detail says what it was done to.
+	Detail string
+}
+
+const actionColumns = "action, at, verb, actor, source, reason, detail"
+
+func (a *Action) columns() []any {
+	return []any{&a.ID, &a.At, &a.Verb, &a.Actor, &a.Source, &a.Reason, &a.Detail}
+}
+
+// Audit records an act that changes nothing else in the ledger.
+func (l *Ledger) Audit(ctx context.Context, action Action) error {
+	return l.write(ctx, func(tx *txn) error { return tx.audit(action) })
+}
+
+func (tx *txn) audit(action Action) error { return tx.addAction(&action) }
+
+func (tx *txn) addAction(a *Action) (err error) {
+	a.At = tx.ledger.Now()
+	a.ID, err = selectValue[message.ActionID](context.Background(), tx,
+		"INSERT INTO actions (at, verb, actor, source, reason, detail) VALUES (?, ?, ?, ?, ?, ?) RETURNING action",
+		a.At, a.Verb, a.Actor, a.Source, a.Reason, a.Detail)
+	return err
+}
+
+// ActionFilter selects the actions that meet every field that is set.
+type ActionFilter struct {
+	ID           message.ActionID
+	Verb         Verb
+	Actor        string
+	Since, Until message.Instant
+	// Before continues a listing from the action after which it stopped.
+	Before message.ActionID
+}
+
+func (f ActionFilter) where() (string, []any) {
+	first, last := f.ID, f.ID
+	if f.ID == 0 {
+		last = math.MaxInt64
+	}
+	if f.Before != 0 {
+		last = min(last, f.Before-1)
+	}
+	return " WHERE action BETWEEN ?1 AND ?2 AND ?3 IN ('', verb) AND ?4 IN ('', actor) AND at >= ?5 AND (?6 = 0 OR at <= ?6)",
+		[]any{first, last, f.Verb, f.Actor, f.Since, f.Until}
+}
+
+// Actions returns up to limit actions, newest first.
+func (l *Ledger) Actions(ctx context.Context, f ActionFilter, limit int) ([]Action, error) {
+	where, args := f.where()
+	actions, err := selectAll(ctx, l.reads, (*Action).columns,
+		"SELECT "+actionColumns+" FROM actions"+where+" ORDER BY action DESC LIMIT ?7", append(args, limit)...)
+	if err != nil {
+		return nil, fmt.Errorf("read the audit records: %w", err)
+	}
+	return actions, nil
+}
+
+// Touch is the audit record of one leg that a job acted on. It outlives the message.
+type Touch struct {
+	At                      message.Instant
+	ID                      message.ID
+	MessageID, VHost, Queue string
+}
+
+func (t *Touch) append(dst []byte) []byte {
+	return appendText(appendText(appendText(append(appendNumber(dst, t.At), t.ID[:]...), t.MessageID), t.VHost), t.Queue)
+}
+
+// Touches yields the legs that a job acted on, in order.
+func (l *Ledger) Touches(ctx context.Context, action message.ActionID) iter.Seq2[Touch, error] {
+	return fallible(func(yield func(Touch) bool) error {
+		rows, err := selectColumn[int64](ctx, l.reads, "SELECT touch FROM touches WHERE action = ? ORDER BY touch", action)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			packed, err := selectValue[[]byte](ctx, l.reads, "SELECT data FROM touches WHERE touch = ?", row)
+			if err != nil {
+				return err
+			}
+			encoded, err := l.zstd.DecodeAll(packed, nil)
+			if err != nil {
+				return fmt.Errorf("%w: %w", errDamaged, err)
+			}
+			for d := (decoder{rest: string(encoded)}); d.more(); {
+				touch := Touch{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}
+				if d.err != nil || !yield(touch) {
+					return d.err
+				}
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,138 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"math"
+	"slices"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// window is how many pages one query for candidates covers.
+const window = 256
+
+// Order is a direction through the ledger.
+type Order bool
+
+// The orders.
+const (
+	OldestFirst Order = false
+	NewestFirst Order = true
+)
+
+// candidates yields, in order and starting at from, the pages that may hold a match. It uses the narrowest index.
+func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pageNumber, yield func(pageNumber) bool) error {
+	pages, listed, err := l.listedPages(ctx, f)
+	if err != nil {
+		return err
+	}
+	if listed {
+		slices.Sort(pages)
+		if order == NewestFirst {
+			slices.Reverse(pages)
+		}
+		for _, page := range slices.Compact(pages) {
+			if passed := order == NewestFirst && page > from || order == OldestFirst && page < from; !passed && !yield(page) {
+				break
+			}
+		}
+		return nil
+	}
+	for {
+		pages, next, err := l.pagesFrom(ctx, f, order, from)
+		if err != nil || next == from {
+			return err
+		}
+		for _, page := range pages {
+			if !yield(page) {
+				return nil
+			}
+		}
+		from = next
+	}
+}
+
+// listedPages serves the filters whose pages can be looked up all at once.
+func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber, listed bool, err error) {
+	switch {
+	case f.IDs != nil:
+		for _, id := range f.IDs {
+			if id.Origin() == l.origin {
+				pages = append(pages, pageOf(id.Seq()))
+			}
+			seq, err := aliasOf(ctx, l.reads, id)
+			if err != nil {
+				return nil, true, err
+			} else if seq != 0 {
+				pages = append(pages, pageOf(seq))
+			}
+		}
+	case f.MessageID != "":
+		pages, err = l.pagesWithKey(ctx, []byte(f.MessageID))
+	case f.CorrelationID != "":
+		pages, err = l.pagesWithKey(ctx, []byte(f.CorrelationID))
+	case !f.Parent.IsZero():
+		pages, err = l.pagesWithKey(ctx, f.Parent[:])
+	case f.Action != 0:
+		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT page FROM touches WHERE action = ?", f.Action)
+	case f.Kind == message.Replayed || f.Kind == message.Killed || f.Kind == message.Restored:
+		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT DISTINCT page FROM touches")
+	default:
+		return nil, false, nil
+	}
+	return pages, true, err
+}
+
+// pagesFrom returns the next stretch of candidates, and where the one after starts: from itself, at the end.
+func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from pageNumber) ([]pageNumber, pageNumber, error) {
+	nearest, onward, direction, step := "min", ">=", "ASC", pageNumber(1)
+	if order == NewestFirst {
+		nearest, onward, direction, step = "max", "<=", "DESC", -1
+	}
+	until := f.Until
+	if until == 0 {
+		until = math.MaxInt64
+	}
+	const spans = "SELECT page FROM pages INDEXED BY page_spans WHERE last_at >= ? AND first_at <= ? AND page "
+
+	facets, args := f.facetQuery()
+	if facets == "" {
+		pages, err := selectColumn[pageNumber](ctx, l.reads, spans+onward+" ? ORDER BY page "+direction+" LIMIT ?", f.Since, until, from, window)
+		if len(pages) == 0 {
+			return nil, from, err
+		}
+		return pages, pages[len(pages)-1] + step, nil
+	}
+	// One seek for each facet finds where its postings resume, however many it has.
+	start, err := selectValue[sql.Null[pageNumber]](ctx, l.reads,
+		"SELECT "+nearest+"((SELECT "+nearest+"(page) FROM postings p WHERE p.facet = f.facet AND page "+onward+" ?)) FROM ("+facets+") f",
+		append([]any{from}, args...)...)
+	if err != nil || !start.Valid {
+		return nil, from, err
+	}
+	end := start.V + step*(window-1)
+	pages, err := selectColumn[pageNumber](ctx, l.reads,
+		spans+"IN (SELECT page FROM postings WHERE page BETWEEN ? AND ? AND facet IN ("+facets+")) ORDER BY page "+direction,
+		append([]any{f.Since, until, min(start.V, end), max(start.V, end)}, args...)...)
+	return pages, end + step, err
+}
+
+// facetQuery selects the facets that the filter allows. It is empty if the filter allows all.
+func (f *Filter) facetQuery() (query string, args []any) {
+	require := func(set bool, condition string, values ...any) {
+		if set {
+			query, args = query+" AND "+condition, append(args, values...)
+		}
+	}
+	require(f.State != 0, "state = ?", f.State)
+	require(f.State != 0 && f.byLead(), "lead")
+	require(f.VHost != "", "vhost = ?", f.VHost)
+	require(f.Exchange != "", "exchange = ?", f.Exchange)
+	require(f.Queue != "", "queue IN (?, ?)", f.Queue, pooledQueue(f.Queue))
+	require(f.Cause != "", "cause = ?", f.Cause)
+	if query == "" {
+		return "", nil
+	}
+	return "SELECT facet FROM facets WHERE true" + query, args
+}

@@ -1,0 +1,180 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// maxClaimedPages bounds the time that one claim keeps the writer.
+const maxClaimedPages = 64
+
+// Parcel is a leg that has been recorded as sent, for the tap publisher to send.
+type Parcel struct {
+	ID message.ID
+	// Origin is where the message was first published to.
+	Origin message.Copy
+	// Leg is as it stood before, but for Attempt, which numbers this send.
+	Leg message.Leg
+}
+
+// Take says which owed legs to claim.
+type Take struct {
+	VHost string
+	// Below leaves out the messages from this position on.
+	Below message.Seq
+	// Legs and Bytes bound the claim; the leg that passes Bytes is still taken.
+	Legs, Bytes int
+	// Actor names the sender.
+	Actor string
+}
+
+// Owing signals that legs may be owed. It is meant for one receiver.
+func (l *Ledger) Owing() <-chan struct{} { return l.owed }
+
+// Debt is the tap publisher's work in one vhost.
+type Debt struct {
+	VHost string
+	// Owed legs are to be sent now, and Scheduled ones later.
+	Owed, Scheduled int
+}
+
+// Debts lists the vhosts in which there is something to send.
+func (l *Ledger) Debts(ctx context.Context) ([]Debt, error) {
+	debts, err := selectAll(ctx, l.reads, func(d *Debt) []any { return []any{&d.VHost, &d.Owed, &d.Scheduled} }, `
+		SELECT vhost, sum(owed), sum(scheduled) FROM (
+			SELECT vhost, n AS owed, 0 AS scheduled FROM facets WHERE duty > 0 AND duty = ?1
+			UNION ALL SELECT vhost, 0, n FROM facets WHERE state = ?2 AND step > 0
+		) GROUP BY vhost`, message.DutyOwed, message.StateLost)
+	if err != nil {
+		return nil, fmt.Errorf("look for messages to send: %w", err)
+	}
+	return debts, nil
+}
+
+// Take claims owed legs, oldest first, and records them as sent. It returns none only if none is owed.
+func (l *Ledger) Take(ctx context.Context, take Take) ([]Parcel, error) {
+	var parcels []Parcel
+	err := l.amend(ctx, func(tx *txn) error {
+		// The inner limit keeps a long backlog from being read for each claim.
+		pages, err := selectColumn[pageNumber](ctx, tx, `
+			SELECT DISTINCT p.page FROM facets f JOIN postings p ON p.facet = f.facet
+				AND p.page IN (SELECT page FROM postings WHERE facet = f.facet ORDER BY page LIMIT ?3)
+			WHERE duty > 0 AND duty = ?1 AND vhost = ?2 ORDER BY p.page LIMIT ?3`, message.DutyOwed, take.VHost, maxClaimedPages)
+		if err != nil {
+			return err
+		}
+		size := 0
+		return tx.claim(pages, func(item *Item, leg *message.Leg, add func(message.Event)) bool {
+			if item.Seq >= take.Below || len(parcels) >= take.Legs || size >= take.Bytes {
+				return false
+			}
+			if leg.Duty != message.DutyOwed || item.VHost != take.VHost {
+				return true
+			}
+			if leg.State == message.StateLost {
+				add(message.Event{Kind: message.Resent, Actor: take.Actor})
+			}
+			parcel := Parcel{ID: item.ID, Origin: item.Copy, Leg: *leg}
+			parcel.Leg.Attempt++
+			add(message.Event{Kind: message.Sent, Attempt: parcel.Leg.Attempt, Actor: take.Actor, Action: leg.Action})
+			parcels, size = append(parcels, parcel), size+leg.Copy.Content.Size()
+			return true
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("take messages to send: %w", err)
+	}
+	return parcels, nil
+}
+
+// Resend makes up to limit legs owed whose schedule step is due, and returns how many.
+func (l *Ledger) Resend(ctx context.Context, vhost string, step, limit int, actor string) (int, error) {
+	return l.claimDue(ctx, message.StateLost, vhost, step, limit, func(*message.Leg) message.Event {
+		return message.Event{Kind: message.Resent, Step: step, Actor: actor}
+	})
+}
+
+// EndGrace calls up to limit rejected legs dead whose grace period is over, and returns how many.
+func (l *Ledger) EndGrace(ctx context.Context, limit int) (int, error) {
+	return l.claimDue(ctx, message.StateRejected, "", message.GraceStep, limit, func(leg *message.Leg) message.Event {
+		return message.Event{Kind: message.Rejected, Flags: message.Final, Reason: leg.Reason}
+	})
+}
+
+// DueSteps lists the schedule steps in which a vhost has legs due.
+func (l *Ledger) DueSteps(ctx context.Context, vhost string) ([]int, error) {
+	return selectColumn[int](ctx, l.reads, `
+		SELECT DISTINCT step FROM postings INDEXED BY postings_due JOIN facets USING (facet)
+		WHERE due_at > 0 AND due_at <= ? AND state = ? AND vhost = ? ORDER BY step`, l.Now(), message.StateLost, vhost)
+}
+
+func (l *Ledger) claimDue(ctx context.Context, state message.State, vhost string, step, limit int, event func(*message.Leg) message.Event) (int, error) {
+	// Looking needs no writer, and mostly finds nothing.
+	now := l.Now()
+	pages, err := selectColumn[pageNumber](ctx, l.reads, `
+		SELECT DISTINCT page FROM postings INDEXED BY postings_due JOIN facets USING (facet)
+		WHERE due_at > 0 AND due_at <= ? AND state = ? AND step = ? AND ?4 IN ('', vhost) ORDER BY page LIMIT ?5`,
+		now, state, step, vhost, min(limit, 8*maxClaimedPages))
+	if err != nil || len(pages) == 0 {
+		return 0, err
+	}
+	claimed := 0
+	err = l.amend(ctx, func(tx *txn) error {
+		return tx.claim(pages, func(item *Item, leg *message.Leg, add func(message.Event)) bool {
+			if leg.State == state && leg.Step == step && leg.RetryAt != 0 && leg.RetryAt <= now && admits(vhost, item.VHost) {
+				add(event(leg))
+				claimed++
+			}
+			return claimed < limit
+		})
+	})
+	if err != nil {
+		return 0, fmt.Errorf("claim the messages that are due: %w", err)
+	}
+	return claimed, nil
+}
+
+// interruptSends gives up on the answers that the last run was waiting for.
+func (tx *txn) interruptSends() error {
+	pages, err := selectColumn[pageNumber](context.Background(), tx,
+		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 AND duty = ? ORDER BY page", message.DutyInFlight)
+	if err != nil {
+		return err
+	}
+	return tx.claim(pages, func(_ *Item, leg *message.Leg, add func(message.Event)) bool {
+		if leg.Duty == message.DutyInFlight {
+			add(message.Event{Kind: message.Lost, Flags: message.Interrupted, Attempt: leg.Attempt, Action: leg.Action,
+				Reason: "Tracker stopped before the broker answered"})
+		}
+		return true
+	})
+}
+
+// claim visits the legs on some pages until visit returns false. An event passed to add happens now, on that leg.
+func (tx *txn) claim(pages []pageNumber, visit func(item *Item, leg *message.Leg, add func(message.Event)) bool) error {
+	var (
+		p    *page
+		item *Item
+		leg  *message.Leg
+		err  error
+	)
+	add := func(e message.Event) {
+		e.At, e.Queue = tx.ledger.Now(), leg.Queue
+		tx.addEvent(p, item, &e)
+	}
+	for _, number := range pages {
+		if p, err = tx.page(number); err != nil {
+			return err
+		}
+		for item = range p.all {
+			for i := range item.Summary.Legs {
+				if leg = &item.Summary.Legs[i]; !visit(item, leg, add) {
+					return nil
+				}
+			}
+		}
+	}
+	return nil
+}

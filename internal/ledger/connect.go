@@ -1,0 +1,98 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/pressly/goose/v3"
+	_ "modernc.org/sqlite" // The database/sql driver.
+)
+
+// FileName is the ledger's file in a data folder.
+const FileName = "ledger.db"
+
+// ErrNewer marks a ledger that a later release has written.
+var ErrNewer = errors.New("the ledger was written by a newer Tracker")
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// connect opens the ledger's file, creating and migrating it as needed. It takes no lasting lock.
+func connect(ctx context.Context, dir string) (*sql.DB, error) {
+	path, err := createPrivate(dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the data folder %s: %w", dir, err)
+	}
+	// The busy timeout comes first, because switching to WAL can itself meet a lock.
+	pragmas := url.Values{"_txlock": {"immediate"}, "_pragma": {
+		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
+		"wal_autocheckpoint(4000)", "journal_size_limit(67108864)", "cache_size(-8000)", "temp_store(MEMORY)",
+	}}
+	source := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: pragmas.Encode()}
+	db, err := sql.Open("sqlite", source.String())
+	if err != nil {
+		return nil, err
+	}
+	if err := migrate(ctx, db, dir); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+	}
+	return db, nil
+}
+
+// createPrivate makes the file before SQLite does, because SQLite gives its side files the same mode.
+func createPrivate(dir string) (string, error) {
+	if dir == "" {
+		return "", errors.New("no folder was named")
+	}
+	path, err := filepath.Abs(filepath.Join(dir, FileName))
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	// Closing any handle on an existing file would drop this process's SQLite locks on it.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return path, nil
+	} else if err != nil {
+		return "", err
+	}
+	return path, file.Close()
+}
+
+func migrate(ctx context.Context, db *sql.DB, dir string) error {
+	// A server and a command may both start on a new folder.
+	turn := flock.New(filepath.Join(dir, "migrate.lock"))
+	if _, err := turn.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return err
+	}
+	defer turn.Close()
+
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if current > known {
+		return fmt.Errorf("%w (format %d; this one knows up to %d): upgrade Tracker", ErrNewer, current, known)
+	}
+	_, err = provider.Up(ctx)
+	return err
+}

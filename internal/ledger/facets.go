@@ -1,0 +1,192 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	// NoCause is the cause of a failure that came with no reason. An empty one would mean "any" in a Filter.
+	NoCause = "no reason given"
+	// AnyServerNamed stands for all server-named queues in the facets of healthy legs, which would otherwise have no bound.
+	AnyServerNamed = "amq.gen-*"
+)
+
+// Facet counts the legs that are alike.
+type Facet struct {
+	facetKey
+	Count int
+	// First is when the earliest recorded of them entered the state, and Last when any last did.
+	First, Last message.Instant
+}
+
+type facetKey struct {
+	VHost string
+	// Exchange is the name of the one that the message was first published to.
+	Exchange string
+	// Queue is empty for a publish that has reached none.
+	Queue string
+	// Cause is set, and never empty, in the states that follow a failure.
+	Cause string
+	State message.State
+	Duty  message.Duty
+	// Step is the schedule step that a lost leg waits for.
+	Step int
+	// Capture holds the QueueUnknown, Copied and PossibleDuplicate flags.
+	Capture message.Flags
+	Held    bool
+	// Lead marks the leg whose state its message shows.
+	Lead bool
+}
+
+// CauseOf is the cause that a leg is grouped under. It is empty unless the leg's state follows a failure.
+func CauseOf(leg *message.Leg) string { return causes(nil).ofLeg(leg) }
+
+// causes remembers the cause of each reason. A nil one remembers nothing.
+type causes map[string]string
+
+func (c causes) ofLeg(leg *message.Leg) string {
+	switch leg.State {
+	case message.StateDead, message.StateKilled, message.StateRejected, message.StateLost, message.StateUnrouted:
+		return c.of(leg.Reason)
+	default:
+		return ""
+	}
+}
+
+func (c causes) of(reason string) string {
+	cause, known := c[reason]
+	if !known {
+		if cause = message.Cause(reason); cause == "" {
+			cause = NoCause
+		}
+		if c != nil {
+			c[reason] = cause
+		}
+	}
+	return cause
+}
+
+func pooledQueue(queue string) string {
+	if strings.HasPrefix(queue, "amq.gen-") {
+		return AnyServerNamed
+	}
+	return queue
+}
+
+func (c causes) facet(item *Item, leg, lead *message.Leg) facetKey {
+	key := facetKey{
+		VHost: item.VHost, Exchange: item.ExchangeName(), Queue: leg.Queue, Cause: c.ofLeg(leg), State: leg.State, Duty: leg.Duty,
+		Capture: leg.Capture & (message.QueueUnknown | message.Copied | message.PossibleDuplicate), Held: leg.Held, Lead: leg == lead,
+	}
+	if key.Cause == "" {
+		key.Queue = pooledQueue(key.Queue)
+	}
+	if leg.RetryAt != 0 {
+		key.Step = leg.Step
+	}
+	return key
+}
+
+type posting struct {
+	legs             int
+	first, last, due message.Instant
+}
+
+// writePostings replaces a page's postings; triggers carry the difference to the facets. ids caches their keys.
+func (tx *txn) writePostings(p *page, ids map[facetKey]int64) error {
+	postings := map[facetKey]*posting{}
+	var key facetKey
+	var post *posting
+	for item := range p.all {
+		lead := item.Summary.Lead()
+		for i := range item.Summary.Legs {
+			leg := &item.Summary.Legs[i]
+			if next := tx.projection.causes.facet(item, leg, lead); post == nil || next != key {
+				if key, post = next, postings[next]; post == nil {
+					post = &posting{first: leg.Since}
+					postings[key] = post
+				}
+			}
+			post.legs++
+			post.first, post.last = min(post.first, leg.Since), max(post.last, leg.Since)
+			if leg.RetryAt != 0 && (post.due == 0 || leg.RetryAt < post.due) {
+				post.due = leg.RetryAt
+			}
+		}
+	}
+	if err := tx.exec("DELETE FROM postings WHERE page = ?", p.number); err != nil {
+		return err
+	}
+	for key, post := range postings {
+		id, known := ids[key]
+		if !known {
+			var err error
+			id, err = selectValue[int64](context.Background(), tx, `
+				INSERT INTO facets (state, vhost, queue, exchange, cause, duty, step, capture, held, lead)
+				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n RETURNING facet`,
+				key.State, key.VHost, key.Queue, key.Exchange, key.Cause, key.Duty, key.Step, key.Capture, key.Held, key.Lead)
+			if err != nil {
+				return err
+			}
+			ids[key] = id
+		}
+		err := tx.exec("INSERT INTO postings VALUES (?, ?, ?, ?, ?, ?)", id, p.number, post.legs, post.first, post.last, post.due)
+		if err != nil {
+			return err
+		}
+		tx.projection.owes = tx.projection.owes || key.Duty == message.DutyOwed
+	}
+	return nil
+}
+
+func (tx *txn) dropEmptyFacets() error { return tx.exec("DELETE FROM facets WHERE n = 0") }
+
+// Facets returns the facets in the given states, or in all. It reads counters, never messages.
+func (l *Ledger) Facets(ctx context.Context, states ...message.State) ([]Facet, error) {
+	if len(states) == 0 {
+		states = message.States()
+	}
+	facets, err := selectAll(ctx, l.reads, func(f *Facet) []any {
+		return []any{&f.VHost, &f.Exchange, &f.Queue, &f.Cause, &f.State, &f.Duty, &f.Step, &f.Capture, &f.Held, &f.Lead,
+			&f.Count, &f.Last, &f.First}
+	}, `SELECT vhost, exchange, queue, cause, state, duty, step, capture, held, lead, n, last_at,
+			(SELECT first_at FROM postings p WHERE p.facet = f.facet ORDER BY page LIMIT 1)
+		FROM facets f WHERE state IN (SELECT value FROM json_each(?))`, numberList(states))
+	if err != nil {
+		return nil, fmt.Errorf("count legs: %w", err)
+	}
+	return facets, nil
+}
+
+// States counts messages by the state they show. A state with none is left out.
+func (l *Ledger) States(ctx context.Context) (map[message.State]int, error) {
+	type row struct {
+		state message.State
+		count int
+	}
+	rows, err := selectAll(ctx, l.reads, func(r *row) []any { return []any{&r.state, &r.count} },
+		"SELECT state, sum(n) FROM facets WHERE lead GROUP BY state")
+	if err != nil {
+		return nil, fmt.Errorf("count messages: %w", err)
+	}
+	counts := map[message.State]int{}
+	for _, row := range rows {
+		counts[row.state] = row.count
+	}
+	return counts, nil
+}
+
+// numberList is a list for json_each.
+func numberList[T ~uint8 | ~int64](values []T) string {
+	numbers := make([]int64, len(values))
+	for i, value := range values {
+		numbers[i] = int64(value)
+	}
+	list, _ := json.Marshal(numbers) // Numbers always encode.
+	return string(list)
+}

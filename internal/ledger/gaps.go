@@ -1,0 +1,163 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	// gapMargin joins gaps that nearly touch, and covers ids issued just before one.
+	gapMargin = time.Second
+	// maxKnownGaps is how many of the latest gaps Owns takes into account.
+	maxKnownGaps = 64
+	maxNotices   = 1000
+)
+
+// Gap is a time in which observed traffic may be missing from the ledger.
+type Gap struct {
+	From, To message.Instant
+	Reason   string
+	// Dropped counts the entries known to be missing.
+	Dropped int
+
+	number int64
+}
+
+func (g *Gap) columns() []any { return []any{&g.number, &g.From, &g.To, &g.Reason, &g.Dropped} }
+
+// Notice is something that happened to a connection or channel, such as the broker closing it.
+type Notice struct {
+	At                 message.Instant
+	VHost, Actor, Text string
+}
+
+// gapLog keeps gaps and notices in memory until they can be written: a gap arises when nothing can.
+type gapLog struct {
+	notesMu sync.RWMutex
+	gaps    []Gap
+	notices []Notice
+	// version counts changes to gaps, and savedVersion is the one on disk.
+	version, savedVersion int
+}
+
+// savedNotes says what a transaction holds.
+type savedNotes struct{ version, notices int }
+
+// NoteGap records that traffic between two instants may be missing.
+func (l *Ledger) NoteGap(from, to message.Instant, reason string) {
+	l.noteGap(Gap{From: from, To: to, Reason: reason})
+}
+
+func (l *Ledger) noteGap(gap Gap) {
+	l.notesMu.Lock()
+	defer l.notesMu.Unlock()
+	defer nudge(l.arrived)
+	l.version++
+	for i := range slices.Backward(l.gaps) {
+		if known := &l.gaps[i]; known.Reason == gap.Reason && gap.From <= known.To.Add(gapMargin) && gap.To >= known.From {
+			known.From, known.To, known.Dropped = min(known.From, gap.From), max(known.To, gap.To), known.Dropped+gap.Dropped
+			return
+		}
+	}
+	gap.number = 1
+	if len(l.gaps) > 0 {
+		gap.number += l.gaps[len(l.gaps)-1].number
+	}
+	l.gaps = append(l.gaps, gap)
+	l.log.Warn("there is a gap in the record", "from", gap.From.Time(), "reason", gap.Reason)
+}
+
+// Note records a notice. The latest thousand are kept.
+func (l *Ledger) Note(notice Notice) {
+	l.notesMu.Lock()
+	defer l.notesMu.Unlock()
+	if len(l.notices) < maxNotices {
+		l.notices = append(l.notices, notice)
+	}
+	nudge(l.arrived)
+}
+
+func (g *gapLog) near(at message.Instant) bool {
+	g.notesMu.RLock()
+	defer g.notesMu.RUnlock()
+	return slices.ContainsFunc(g.gaps, func(gap Gap) bool { return at >= gap.From.Add(-gapMargin) && at <= gap.To })
+}
+
+func (g *gapLog) unsaved() bool {
+	g.notesMu.RLock()
+	defer g.notesMu.RUnlock()
+	return g.version != g.savedVersion || len(g.notices) > 0
+}
+
+func (g *gapLog) loadGaps(tx *txn) (err error) {
+	g.gaps, err = selectAll(context.Background(), tx, (*Gap).columns,
+		"SELECT * FROM (SELECT * FROM gaps ORDER BY gap DESC LIMIT ?) ORDER BY gap", maxKnownGaps)
+	return err
+}
+
+func (g *gapLog) saveNotes(tx *txn) (savedNotes, error) {
+	g.notesMu.RLock()
+	saved, notices := savedNotes{g.version, len(g.notices)}, slices.Clone(g.notices)
+	var gaps []Gap
+	if g.version != g.savedVersion {
+		gaps = slices.Clone(g.gaps)
+	}
+	g.notesMu.RUnlock()
+
+	for _, gap := range gaps {
+		if err := tx.exec("INSERT OR REPLACE INTO gaps VALUES (?, ?, ?, ?, ?)", gap.number, gap.From, gap.To, gap.Reason, gap.Dropped); err != nil {
+			return saved, err
+		}
+	}
+	for _, n := range notices {
+		if err := tx.exec("INSERT INTO notices (at, vhost, actor, text) VALUES (?, ?, ?, ?)", n.At, n.VHost, n.Actor, n.Text); err != nil {
+			return saved, err
+		}
+	}
+	if len(notices) == 0 {
+		return saved, nil
+	}
+	return saved, tx.exec("DELETE FROM notices WHERE notice <= (SELECT max(notice) FROM notices) - ?", maxNotices)
+}
+
+// forget lets go of what a committed transaction saved.
+func (g *gapLog) forget(saved savedNotes) {
+	g.notesMu.Lock()
+	defer g.notesMu.Unlock()
+	g.savedVersion, g.notices = saved.version, g.notices[saved.notices:]
+	if g.version == saved.version {
+		g.gaps = g.gaps[max(len(g.gaps)-maxKnownGaps, 0):]
+	}
+}
+
+// Gaps returns the gaps that end at or after an instant, newest first, those not yet written included.
+func (l *Ledger) Gaps(ctx context.Context, since message.Instant) ([]Gap, error) {
+	l.notesMu.RLock()
+	gaps := slices.Clone(l.gaps)
+	l.notesMu.RUnlock()
+	if len(gaps) == 0 {
+		return nil, nil
+	}
+	older, err := selectAll(ctx, l.reads, (*Gap).columns, "SELECT * FROM gaps WHERE gap < ? AND to_at >= ? ORDER BY gap", gaps[0].number, since)
+	if err != nil {
+		return nil, fmt.Errorf("read gaps: %w", err)
+	}
+	gaps = slices.DeleteFunc(append(older, gaps...), func(gap Gap) bool { return gap.To < since })
+	slices.Reverse(gaps)
+	return gaps, nil
+}
+
+// Notices returns the latest notices, newest first.
+func (l *Ledger) Notices(ctx context.Context, limit int) ([]Notice, error) {
+	notices, err := selectAll(ctx, l.reads, func(n *Notice) []any { return []any{&n.At, &n.VHost, &n.Actor, &n.Text} },
+		"SELECT at, vhost, actor, text FROM notices ORDER BY notice DESC LIMIT ?", limit)
+	if err != nil {
+		return nil, fmt.Errorf("read notices: %w", err)
+	}
+	return notices, nil
+}

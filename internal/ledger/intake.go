@@ -1,0 +1,259 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	// maxBuffered bounds the bytes that await a commit. One call may take it past that.
+	maxBuffered = 32 << 20
+	// fullBatch is the size at which a batch is committed although nobody waits for it.
+	fullBatch = 2 << 20
+	// maxStall is how long observed traffic is held up for a ledger that has no room.
+	maxStall = 500 * time.Millisecond
+)
+
+var errDropped = errors.New("the ledger is not keeping up, and recorded a gap in place of this")
+
+// Entry is one thing to record about a message.
+type Entry struct {
+	ID message.ID
+	// Envelope creates the message if it is new, and is otherwise ignored.
+	// Without one, an event of an unknown message is dropped.
+	Envelope *message.Envelope
+	// Content is stored for both the Envelope and the event's Copy, whichever are set.
+	Content *message.Content
+	// Event is none if its Kind is zero.
+	Event message.Event
+}
+
+// batch is the entries that share a commit, already encoded.
+type batch struct {
+	entries, content []byte
+	hooks            []func(*txn) error
+
+	hurried atomic.Bool
+	intake  *intake
+	done    chan struct{}
+	err     error
+}
+
+func (b *batch) size() int { return len(b.entries) + len(b.content) }
+
+// Receipt stands for the commit of some entries. The zero Receipt has succeeded.
+type Receipt struct{ batch *batch }
+
+// Done reports whether Wait would return at once.
+func (r Receipt) Done() bool {
+	if r.batch == nil {
+		return true
+	}
+	select {
+	case <-r.batch.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Hurry starts the commit now. Otherwise observed entries wait some milliseconds for company.
+func (r Receipt) Hurry() {
+	if !r.Done() && !r.batch.hurried.Swap(true) {
+		nudge(r.batch.intake.hurry)
+	}
+}
+
+// Wait hurries the commit, and returns nil once it is durable. If ctx ends first, the commit still goes ahead.
+func (r Receipt) Wait(ctx context.Context) error {
+	if r.batch == nil {
+		return nil
+	}
+	if !r.Done() {
+		r.Hurry()
+		select {
+		case <-r.batch.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return r.batch.err
+}
+
+// intake holds what awaits the writer, in two lanes. If a commit fails, a
+// promised batch is dropped and its callers are told; an observed one is tried again.
+type intake struct {
+	mu                 sync.Mutex
+	promised, observed *batch
+	buffered           int
+	spare              [][]byte
+	// overflowing means that a stall has run out, so entries are dropped at once until there is room.
+	overflowing bool
+	closed      bool
+	room        beacon
+
+	// arrived tells the writer that there is something to commit soon, and hurry that it should now.
+	arrived, hurry chan struct{}
+	// unfolded counts the batches that readers cannot see yet.
+	unfolded atomic.Int64
+}
+
+func (in *intake) init() {
+	in.arrived, in.hurry = make(chan struct{}, 1), make(chan struct{}, 1)
+}
+
+// Commit makes entries durable together. If it fails with ErrWrite, none was kept.
+// If ctx ends, they may be: a caller that must know uses Submit.
+func (l *Ledger) Commit(ctx context.Context, entries ...Entry) error {
+	return l.commitWith(ctx, entries, nil)
+}
+
+// commitWith is Commit with a statement of the caller's in the same transaction.
+func (l *Ledger) commitWith(ctx context.Context, entries []Entry, hook func(*txn) error) error {
+	receipt, err := l.submit(ctx, entries, hook)
+	if err != nil {
+		return err
+	}
+	return receipt.Wait(ctx)
+}
+
+// Submit is Commit without the wait. It blocks only for room, and after an error nothing is kept.
+func (l *Ledger) Submit(ctx context.Context, entries ...Entry) (Receipt, error) {
+	return l.submit(ctx, entries, nil)
+}
+
+func (l *Ledger) submit(ctx context.Context, entries []Entry, hook func(*txn) error) (Receipt, error) {
+	in := &l.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.buffered >= maxBuffered && !in.closed {
+		if err := l.Failure(); err != nil {
+			return Receipt{}, err
+		}
+		if err := in.awaitRoom(ctx); err != nil {
+			return Receipt{}, err
+		}
+	}
+	if in.closed {
+		return Receipt{}, ErrClosed
+	}
+	b := in.add(&in.promised, entries)
+	if hook != nil {
+		b.hooks = append(b.hooks, hook)
+	}
+	Receipt{b}.Hurry()
+	return Receipt{b}, nil
+}
+
+// Record appends entries that describe traffic which flows on regardless. If
+// the ledger has no room for half a second, it records a gap in their place.
+func (l *Ledger) Record(entries ...Entry) Receipt {
+	in := &l.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.buffered >= maxBuffered && !in.overflowing {
+		ctx, cancel := context.WithTimeout(context.Background(), maxStall)
+		for in.buffered >= maxBuffered && !in.closed && !in.overflowing {
+			if in.awaitRoom(ctx) != nil {
+				in.overflowing = true
+			}
+		}
+		cancel()
+	}
+	switch {
+	case in.closed:
+		return failedReceipt(ErrClosed)
+	case in.buffered >= maxBuffered:
+		now := l.Now()
+		l.noteGap(Gap{From: now.Add(-maxStall), To: now, Reason: "the ledger could not write in time", Dropped: len(entries)})
+		return failedReceipt(errDropped)
+	}
+	b := in.add(&in.observed, entries)
+	if b.size() >= fullBatch {
+		Receipt{b}.Hurry()
+	}
+	return Receipt{b}
+}
+
+func failedReceipt(err error) Receipt {
+	b := &batch{done: make(chan struct{}), err: err}
+	close(b.done)
+	return Receipt{b}
+}
+
+// awaitRoom releases the lock until the writer has tried a commit.
+func (in *intake) awaitRoom(ctx context.Context) error {
+	room := in.room.next()
+	in.mu.Unlock()
+	defer in.mu.Lock()
+	select {
+	case <-room:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (in *intake) add(lane **batch, entries []Entry) *batch {
+	if *lane == nil {
+		*lane = &batch{intake: in, done: make(chan struct{}), entries: in.buffer(), content: in.buffer()}
+		in.unfolded.Add(1)
+		nudge(in.arrived)
+	}
+	b := *lane
+	before := b.size()
+	for i := range entries {
+		b.append(&entries[i])
+	}
+	in.buffered += b.size() - before
+	return b
+}
+
+func (in *intake) buffer() []byte {
+	if len(in.spare) == 0 {
+		return nil
+	}
+	last := len(in.spare) - 1
+	buffer := in.spare[last]
+	in.spare = in.spare[:last]
+	return buffer
+}
+
+// take hands both lanes to the writer; either may be nil.
+func (in *intake) take() (observed, promised *batch) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	observed, promised = in.observed, in.promised
+	in.observed, in.promised = nil, nil
+	return observed, promised
+}
+
+// release takes back the memory of batches that the writer has finished with.
+func (in *intake) release(batches []*batch) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, b := range batches {
+		in.buffered -= b.size()
+		// Last in, first out: each buffer comes back to the use that it was grown for.
+		for _, buffer := range [][]byte{b.content, b.entries} {
+			if len(in.spare) < 8 && cap(buffer) <= 2*fullBatch {
+				in.spare = append(in.spare, buffer[:0])
+			}
+		}
+		b.entries, b.content, b.hooks = nil, nil, nil
+	}
+	in.overflowing = in.overflowing && in.buffered >= maxBuffered
+	in.room.fire()
+}
+
+func (in *intake) shut() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.closed = true
+	in.room.fire()
+}

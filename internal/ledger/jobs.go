@@ -1,0 +1,211 @@
+package ledger
+
+import (
+	"context"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// JobState is where a job stands.
+type JobState string
+
+// The states of a job.
+const (
+	JobRunning JobState = "running"
+	JobPaused  JobState = "paused"
+	// JobDone has reached every leg and, for a replay, has the broker's answer to each.
+	JobDone      JobState = "done"
+	JobCancelled JobState = "cancelled"
+)
+
+// Over reports whether the job will touch no more legs.
+func (s JobState) Over() bool { return s == JobDone || s == JobCancelled }
+
+// Job is an action that works through a frozen set of legs.
+type Job struct {
+	Action
+	State JobState
+	// Why says what paused or cancelled it.
+	Why string
+	// Total legs were selected. It has acted on Started of them, and passed over Skipped, which had changed since.
+	Total, Started, Skipped int
+	// MovedAt is when it last acted on a leg.
+	MovedAt message.Instant
+	Terms   Terms
+	Stage   Stage
+	// Outcomes counts what has become of a replay's started legs. It goes on changing after the job is over.
+	Outcomes map[message.Outcome]int
+	// SentTwice counts the replays that were cut off and sent again, each a possible duplicate.
+	SentTwice int
+}
+
+// Remaining counts the legs that the job has not reached.
+func (j *Job) Remaining() int { return j.Total - j.Started - j.Skipped }
+
+// Unsettled counts the started replays that the broker has yet to answer.
+func (j *Job) Unsettled() int {
+	return j.Outcomes[message.OutcomeQueued] + j.Outcomes[message.OutcomeSent]
+}
+
+// Terms are what the operator asked of a job.
+type Terms struct {
+	// AsOf is when the operator last saw the legs. One that has changed state since is skipped.
+	AsOf message.Instant `json:"as_of"`
+	Via  message.Via     `json:"via,omitempty"`
+	// Target is the queue for message.ViaQueue.
+	Target string `json:"target,omitempty"`
+	// Rate is in messages a second; zero has no limit.
+	Rate   float64 `json:"rate,omitempty"`
+	Canary bool    `json:"canary,omitempty"`
+	// Watch is how long a canary waits for deaths where it cannot see consumers.
+	Watch time.Duration `json:"watch,omitempty"`
+	// Duplicates allows legs that have not failed.
+	Duplicates bool `json:"duplicates,omitempty"`
+	// Edit, if stored, replaces the content of the job's one leg.
+	Edit message.ContentRef `json:"edit,omitzero"`
+}
+
+// Stage is how far a canary has let a job go.
+type Stage struct {
+	// Allowed is how many legs may be started before the next look at their outcomes.
+	Allowed int `json:"allowed,omitempty"`
+	// From and Failures are the job's started and failed legs when the stage began.
+	From     int `json:"from,omitempty"`
+	Failures int `json:"failures,omitempty"`
+	// Unobserved means that no consumer was seen to answer, so the job goes only by deaths and queue depth.
+	Unobserved bool `json:"unobserved,omitempty"`
+}
+
+// asJSON stores a value in a text column.
+type asJSON[T Terms | Stage] struct{ value *T }
+
+func (j asJSON[T]) Value() (driver.Value, error) {
+	text, err := json.Marshal(j.value)
+	return string(text), err
+}
+
+func (j asJSON[T]) Scan(column any) error {
+	text, _ := column.(string) // Anything else fails to parse.
+	return json.Unmarshal([]byte(text), j.value)
+}
+
+type jobOutcome struct {
+	action  message.ActionID
+	outcome message.Outcome
+}
+
+const sentTwice message.Outcome = 0
+
+func (tx *txn) writeOutcomes() error {
+	for key, n := range tx.projection.outcomes {
+		if n != 0 {
+			err := tx.exec("INSERT INTO job_outcomes VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n", key.action, key.outcome, n)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	tx.projection.outcomes = nil
+	return nil
+}
+
+// readJobs reads each job with its outcomes in one statement, so that they agree.
+func readJobs(ctx context.Context, q querier, clauses string, args ...any) ([]Job, error) {
+	type row struct {
+		Job
+		outcomes []byte
+	}
+	rows, err := selectAll(ctx, q, func(r *row) []any {
+		return append(r.columns(), &r.State, &r.Why, &r.Total, &r.Started, &r.Skipped, &r.MovedAt,
+			asJSON[Terms]{&r.Terms}, asJSON[Stage]{&r.Stage}, &r.outcomes)
+	}, "SELECT "+actionColumns+`, state, why, total, started, skipped, moved_at, terms, stage,
+			(SELECT json_group_object(CAST(outcome AS TEXT), n) FROM job_outcomes o WHERE o.action = jobs.action AND n != 0)
+		FROM jobs JOIN actions USING (action)`+clauses, args...)
+	if err != nil {
+		return nil, fmt.Errorf("read jobs: %w", err)
+	}
+	jobs := make([]Job, len(rows))
+	for i, row := range rows {
+		var counts map[uint8]int
+		if err := json.Unmarshal(row.outcomes, &counts); err != nil {
+			return nil, fmt.Errorf("read jobs: %w", err)
+		}
+		jobs[i] = row.Job
+		jobs[i].SentTwice, jobs[i].Outcomes = counts[uint8(sentTwice)], map[message.Outcome]int{}
+		for _, outcome := range message.Outcomes() {
+			jobs[i].Outcomes[outcome] = counts[uint8(outcome)]
+		}
+	}
+	return jobs, nil
+}
+
+func readJob(ctx context.Context, q querier, id message.ActionID) (Job, error) {
+	jobs, err := readJobs(ctx, q, " WHERE action = ?", id)
+	if err != nil {
+		return Job{}, err
+	}
+	if len(jobs) == 0 {
+		return Job{}, fmt.Errorf("job %d is %w", id, ErrNotFound)
+	}
+	return jobs[0], nil
+}
+
+// Job returns a job. It fails with ErrNotFound.
+func (l *Ledger) Job(ctx context.Context, id message.ActionID) (Job, error) {
+	return readJob(ctx, l.reads, id)
+}
+
+// Jobs returns up to limit jobs, newest first.
+func (l *Ledger) Jobs(ctx context.Context, f ActionFilter, limit int) ([]Job, error) {
+	where, args := f.where()
+	return readJobs(ctx, l.reads, where+" ORDER BY action DESC LIMIT ?7", append(args, limit)...)
+}
+
+// OpenJobs returns the jobs that are running or paused, oldest first.
+func (l *Ledger) OpenJobs(ctx context.Context) ([]Job, error) {
+	return readJobs(ctx, l.reads, " WHERE state IN (?, ?) ORDER BY action", JobRunning, JobPaused)
+}
+
+// LastReplay returns the latest replay that drew from a group, or nil.
+func (l *Ledger) LastReplay(ctx context.Context, vhost, queue, cause string) (*Job, error) {
+	jobs, err := readJobs(ctx, l.reads, " WHERE action = (SELECT max(action) FROM job_groups WHERE vhost = ? AND queue = ? AND cause = ?)",
+		vhost, queue, cause)
+	if len(jobs) == 0 {
+		return nil, err
+	}
+	return &jobs[0], nil
+}
+
+// SteerJob lets steer change a job's State, Why and Stage, given its latest figures. If an operator is
+// behind the change, act is committed with it. A job that ends releases the legs that it has not reached.
+func (l *Ledger) SteerJob(ctx context.Context, id message.ActionID, act *Action, steer func(*Job) error) error {
+	return l.amend(ctx, func(tx *txn) error {
+		job, err := readJob(ctx, tx, id)
+		if err != nil {
+			return err
+		}
+		if err := steer(&job); err != nil {
+			return err
+		}
+		if act != nil {
+			if err := tx.audit(*act); err != nil {
+				return err
+			}
+		}
+		return tx.saveJob(&job)
+	})
+}
+
+func (tx *txn) saveJob(j *Job) error {
+	if j.State.Over() {
+		if err := tx.exec("DELETE FROM selections WHERE action = ?", j.ID); err != nil {
+			return err
+		}
+	}
+	return tx.exec("UPDATE jobs SET state = ?, why = ?, total = ?, started = ?, skipped = ?, moved_at = ?, stage = ? WHERE action = ?",
+		j.State, j.Why, j.Total, j.Started, j.Skipped, j.MovedAt, asJSON[Stage]{&j.Stage}, j.ID)
+}

@@ -1,0 +1,193 @@
+// Package ledger keeps every message, event and operator action in one SQLite file.
+//
+// Entries are appended in memory, and one writer makes them durable in group
+// commits to a journal. Some milliseconds later it folds the journal into pages
+// of messages, with their counters and indexes, and deletes what it folded, all
+// in one transaction. A crash therefore leaves only journal rows to fold, which
+// the next Open does in the usual way. Claims, such as a replay, run in the
+// writer against folded state. Readers use their own connections and short
+// statements, so they never hold up the writer.
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const maxReaders = 8
+
+var (
+	// ErrClosed is returned by writes after Close.
+	ErrClosed = errors.New("the ledger is closed")
+	// ErrLocked marks a data folder that another server is using.
+	ErrLocked = errors.New("another Tracker is using this data folder")
+	// ErrNotFound marks a message, job or content that the ledger does not have.
+	ErrNotFound = errors.New("not found in the ledger")
+	// ErrWrite marks a write that the disk or SQLite refused. Nothing of it was kept.
+	ErrWrite = errors.New("the ledger cannot write")
+)
+
+// Options are a ledger's settings.
+type Options struct {
+	// Logger hears when writing fails and recovers. Nil discards.
+	Logger *slog.Logger
+}
+
+// Ledger is an open ledger. It is safe for concurrent use.
+type Ledger struct {
+	log   *slog.Logger
+	lock  *flock.Flock
+	reads *sql.DB
+	zstd  *compressor
+
+	origin  message.Origin
+	clock   atomic.Int64
+	nextSeq atomic.Int64
+	// startedAt is when the run began whose entries are being folded.
+	startedAt message.Instant
+
+	intake
+	gapLog
+
+	requests chan request
+	stop     chan struct{}
+	stopped  chan struct{}
+	close    func() error
+
+	failure atomic.Pointer[error]
+	changed beacon
+	owed    chan struct{}
+}
+
+// Open opens the ledger in a data folder, creating both if need be, and finishes whatever a crash left.
+func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err error) {
+	l := &Ledger{
+		log:      options.Logger,
+		lock:     flock.New(filepath.Join(dir, "server.lock")),
+		requests: make(chan request),
+		stop:     make(chan struct{}),
+		stopped:  make(chan struct{}),
+		owed:     make(chan struct{}, 1),
+	}
+	if l.log == nil {
+		l.log = slog.New(slog.DiscardHandler)
+	}
+	l.intake.init()
+	if l.zstd, err = newCompressor(); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot use the data folder %q: %w", dir, err)
+	}
+	if locked, err := l.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("cannot use the data folder %q: %w", dir, err)
+	} else if !locked {
+		return nil, fmt.Errorf("%w (%s): stop it, or choose another folder", ErrLocked, dir)
+	}
+	if l.reads, err = connect(ctx, dir); err != nil {
+		return nil, errors.Join(err, l.lock.Close())
+	}
+	l.reads.SetMaxOpenConns(maxReaders + 1)
+	l.reads.SetMaxIdleConns(maxReaders)
+
+	w, err := newWriter(ctx, l)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the ledger in %s: %w", dir, err), l.reads.Close(), l.lock.Close())
+	}
+	var lastWrite error
+	go func() {
+		defer close(l.stopped)
+		lastWrite = w.run()
+	}()
+	l.close = sync.OnceValue(func() error {
+		l.intake.shut()
+		close(l.stop)
+		<-l.stopped
+		return errors.Join(lastWrite, l.reads.Close(), l.lock.Close())
+	})
+	return l, nil
+}
+
+// Close writes what has been appended and releases the folder. It may be called again.
+func (l *Ledger) Close() error { return l.close() }
+
+// Now is the time, and later than any instant it has given before, even across restarts.
+func (l *Ledger) Now() message.Instant {
+	wall := time.Now().UnixMicro()
+	for {
+		last := l.clock.Load()
+		if now := max(wall, last+1); l.clock.CompareAndSwap(last, now) {
+			return message.Instant(now)
+		}
+	}
+}
+
+// NewID issues the id of a message first seen at an instant that Now gave.
+func (l *Ledger) NewID(at message.Instant) message.ID {
+	return message.NewID(at, l.origin, l.issueSeq())
+}
+
+func (l *Ledger) issueSeq() message.Seq { return message.Seq(l.nextSeq.Add(1) - 1) }
+
+// NextSeq is above the position of every message so far.
+func (l *Ledger) NextSeq() message.Seq { return message.Seq(l.nextSeq.Load()) }
+
+// Owns reports, without reading the disk, whether the ledger issued the id and so has the message's content.
+func (l *Ledger) Owns(id message.ID) bool {
+	return id.Origin() == l.origin && !l.gapLog.near(id.Issued())
+}
+
+// Failure is nil while the ledger can write, and otherwise wraps ErrWrite and says why.
+func (l *Ledger) Failure() error {
+	if err := l.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Changed returns a channel that is closed when anything that can be read next changes.
+func (l *Ledger) Changed() <-chan struct{} { return l.changed.next() }
+
+// beacon wakes any number of waiters at once.
+type beacon struct {
+	mu      sync.Mutex
+	waiters chan struct{}
+}
+
+func (b *beacon) next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiters == nil {
+		b.waiters = make(chan struct{})
+	}
+	return b.waiters
+}
+
+func (b *beacon) fire() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiters != nil {
+		close(b.waiters)
+		b.waiters = nil
+	}
+}
+
+// nudge leaves a signal in a channel with room for one.
+func nudge(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

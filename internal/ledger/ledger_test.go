@@ -1,0 +1,255 @@
+package ledger
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+func TestWriterIsDurable(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.ok(f.write(t.Context(), func(tx *txn) error {
+		for query, want := range map[string]string{"PRAGMA journal_mode": "wal", "PRAGMA synchronous": "2"} {
+			if got, err := selectValue[string](t.Context(), tx, query); err != nil || got != want {
+				t.Errorf("%s = %q, %v; want %q", query, got, err, want)
+			}
+		}
+		return nil
+	}))
+}
+
+func TestOddFolderNameAndPrivateFiles(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "my data?#%20 ü")
+	f := openFixture(t, dir)
+	f.ok(f.Commit(t.Context(), f.published("a")))
+	for _, name := range []string{"", FileName, FileName + "-wal"} {
+		info, err := os.Stat(filepath.Join(dir, name))
+		f.ok(err)
+		if info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%q has mode %v", name, info.Mode())
+		}
+	}
+}
+
+func TestSecondServerAndNewerFormatAreRefused(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	if _, err := Open(t.Context(), f.dir, Options{}); !errors.Is(err, ErrLocked) {
+		t.Errorf("second Open: %v", err)
+	}
+	f.ok(f.write(t.Context(), func(tx *txn) error {
+		return tx.exec("INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)")
+	}))
+	f.ok(f.Close())
+	if _, err := Open(t.Context(), f.dir, Options{}); !errors.Is(err, ErrNewer) {
+		t.Errorf("Open of a newer ledger: %v", err)
+	}
+	if err := f.Commit(t.Context(), f.published("late")); !errors.Is(err, ErrClosed) {
+		t.Errorf("Commit after Close: %v", err)
+	}
+}
+
+func TestContentIsExactAcrossBlocksAndRestarts(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	random := rand.NewChaCha8([32]byte{1})
+	want := map[message.ID][]byte{}
+	// The stream starts with one byte and each entry has two of properties, so the first fills a block exactly.
+	for round, size := range []int{blockSize - 3, 0, 1, 700, blockSize, 3*blockSize + 17, 5, blockSize - 1} {
+		entry := f.published("")
+		entry.Content.Body = make([]byte, size)
+		_, _ = random.Read(entry.Content.Body)
+		want[entry.ID] = bytes.Clone(entry.Content.Body)
+		receipt := f.Record(entry)
+		clear(entry.Content.Body) // The caller's buffer is its own again.
+		f.ok(receipt.Wait(t.Context()))
+		if round%3 == 0 {
+			f.ok(f.Close())
+			f = openFixture(t, f.dir)
+		}
+		for id, body := range want {
+			content, err := f.Content(t.Context(), f.get(id).Content)
+			if f.ok(err); !bytes.Equal(content.Body, body) || len(content.Properties) != 2 {
+				t.Fatalf("round %d: a body of %d bytes came back changed", round, len(body))
+			}
+		}
+	}
+	if gaps, err := f.Gaps(t.Context(), 0); err != nil || len(gaps) > 0 {
+		t.Errorf("clean restarts left gaps %v, %v", gaps, err)
+	}
+}
+
+func TestCrashLeavesAGapAndOwesWhatWasInFlight(t *testing.T) {
+	t.Parallel()
+	before := newFixture(t)
+	accepted := before.published("accepted")
+	accepted.Envelope.Accepted = true
+	dir := before.crashCopy(accepted)
+	uncommitted := before.published("uncommitted")
+
+	f := openFixture(t, dir)
+	if leg := f.get(accepted.ID).Summary.Lead(); leg.State != message.StateLost || leg.Duty != message.DutyOwed || leg.Step != 0 || !leg.Held {
+		t.Errorf("after the crash the leg is %+v", leg)
+	}
+	if gaps, err := f.Gaps(t.Context(), 0); err != nil || len(gaps) != 1 || gaps[0].From > uncommitted.Event.At {
+		t.Errorf("gaps = %v, %v", gaps, err)
+	}
+	if f.Owns(uncommitted.ID) {
+		t.Error("the ledger claims the content of a message from the gap")
+	}
+
+	// The lost id's position is issued again, and both messages must be kept apart whichever comes first.
+	reissued := f.published("reissued")
+	if reissued.ID.Seq() != uncommitted.ID.Seq() {
+		t.Fatalf("positions %d and %d", reissued.ID.Seq(), uncommitted.ID.Seq())
+	}
+	f.Record(uncommitted, reissued)
+	if a, b := f.get(uncommitted.ID), f.get(reissued.ID); a.MessageID != "uncommitted" || b.MessageID != "reissued" || b.Seq != b.ID.Seq() {
+		t.Errorf("got %+v and %+v", a, b)
+	}
+}
+
+func TestFullDiskRefusesPromisesAndKeepsObservations(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	big := func(id string, size int) Entry {
+		entry := f.published(id)
+		entry.Content.Body = make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(entry.Content.Body)
+		return entry
+	}
+	limitPages := func(n int) {
+		f.ok(f.write(t.Context(), func(tx *txn) error { return tx.exec(fmt.Sprint("PRAGMA max_page_count = ", n)) }))
+	}
+	kept := f.dead("kept", "billing", "no")
+	f.ok(f.Sync(t.Context()))
+	limitPages(1)
+
+	refused, observed := big("refused", 1<<20), big("observed", 1<<20)
+	if err := f.Commit(t.Context(), refused); !errors.Is(err, ErrWrite) {
+		t.Fatalf("Commit on a full disk: %v", err)
+	}
+	if err := f.Record(observed).Wait(t.Context()); !errors.Is(err, ErrWrite) || f.Failure() == nil {
+		t.Fatalf("Record on a full disk: %v, with Failure %v", err, f.Failure())
+	}
+	f.get(kept)
+	filler := f.published("filler")
+	filler.Content.Body = make([]byte, maxBuffered)
+	f.Record(filler)
+	dropped := f.published("dropped")
+	if err := f.Record(dropped).Wait(t.Context()); !errors.Is(err, errDropped) {
+		t.Errorf("Record with no room: %v", err)
+	}
+	if gaps, err := f.Gaps(t.Context(), 0); err != nil || len(gaps) != 1 || gaps[0].Dropped != 1 {
+		t.Errorf("gaps = %+v, %v", gaps, err)
+	}
+
+	limitPages(1 << 30)
+	f.ok(f.Sync(t.Context()))
+	f.ok(f.Failure())
+	content, err := f.Content(t.Context(), f.get(observed.ID).Content)
+	if f.ok(err); !bytes.Equal(content.Body, observed.Content.Body) {
+		t.Error("the observed body changed")
+	}
+	for _, id := range []message.ID{refused.ID, dropped.ID} {
+		if _, err := f.Get(t.Context(), id); !errors.Is(err, ErrNotFound) {
+			t.Errorf("Get of a message that was not kept: %v", err)
+		}
+	}
+	f.ok(f.Close())
+	if gaps, err := openFixture(t, f.dir).Gaps(t.Context(), 0); err != nil || len(gaps) != 1 {
+		t.Errorf("after a restart gaps = %+v, %v", gaps, err)
+	}
+}
+
+func TestEveryFieldSurvivesStorage(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	entry := f.published("id \x00\xff")
+	entry.ID = message.NewID(5000, message.Origin{9}, 77) // Another ledger's.
+	entry.Envelope.CorrelationID, entry.Envelope.Type, entry.Envelope.Parent, entry.Envelope.Continues = "c", "t", f.NewID(1), true
+	entry.Event = message.Event{
+		Kind: message.Replayed, Flags: message.Copied, Via: message.ViaQueue, At: f.Now(), Queue: "q", Attempt: 3, Actor: "a", Reason: "r",
+		RetryAt: 99, Step: 2, Action: 7, Target: "elsewhere", Source: "dlq", Repeats: 4, Copy: &message.Copy{Exchange: "e", RoutingKey: "k"},
+	}
+	f.ok(f.Commit(t.Context(), entry))
+	f.ok(f.Close())
+
+	got := openFixture(t, f.dir).get(entry.ID)
+	entry.Envelope.Content = message.ContentRef{Offset: 1, PropertiesSize: 2, BodySize: len(entry.Content.Body)}
+	entry.Event.Copy.Content = entry.Envelope.Content
+	if diff := cmp.Diff(message.Message{ID: entry.ID, Envelope: *entry.Envelope, Events: []message.Event{entry.Event}}, got.Message); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestKeysAreFoundBeforeAndAfterTheyAreDealtOut(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	const n = maxLoggedKeys/2 + 100
+	for i := range n {
+		entry := f.published(fmt.Sprint("order-", i))
+		entry.Envelope.CorrelationID, entry.Content = fmt.Sprint("basket-", i/2), nil
+		if f.Record(entry); i == maxLoggedKeys/2 {
+			f.ok(f.Sync(t.Context()))
+		}
+	}
+	for _, i := range []int{0, 9000, n - 1} {
+		if found := f.scan(Filter{MessageID: fmt.Sprint("order-", i)}, NewestFirst); len(found) != 1 {
+			t.Errorf("order-%d: %d found", i, len(found))
+		}
+		if found := f.scan(Filter{CorrelationID: fmt.Sprint("basket-", i/2)}, NewestFirst); len(found) != 2 {
+			t.Errorf("basket-%d: %d found", i/2, len(found))
+		}
+	}
+	if dealt, err := selectValue[int](t.Context(), f.reads, "SELECT count(*) FROM keys"); err != nil || dealt < keyBuckets {
+		t.Errorf("the log was not dealt out: %d rows, %v", dealt, err)
+	}
+}
+
+func TestAuditRecordsCannotChange(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.ok(f.Audit(t.Context(), Action{Verb: VerbPause, Actor: "night-shift"}))
+	for _, statement := range []string{"UPDATE actions SET actor = 'x'", "DELETE FROM actions"} {
+		if _, err := f.reads.ExecContext(context.Background(), statement); err == nil {
+			t.Errorf("%s succeeded", statement)
+		}
+	}
+	if actions, err := f.Actions(t.Context(), ActionFilter{Actor: "night-shift"}, 10); err != nil || len(actions) != 1 {
+		t.Errorf("actions = %v, %v", actions, err)
+	}
+}
+
+func FuzzStoredRecords(f *testing.F) {
+	var p page
+	p.items[3].Message = message.Message{ID: message.ID{1}, Events: []message.Event{{Kind: message.Killed, Queue: "q", Copy: &message.Copy{}}}}
+	encoded, _, _ := p.append(nil)
+	f.Add(encoded)
+	f.Add(rollup{{Queue: "q"}: {countRated: 3}}.encode())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var first, second page
+		if first.decode(string(data)) == nil {
+			once, _, _ := first.append(nil)
+			if err := second.decode(string(once)); err != nil {
+				t.Fatalf("what was read cannot be read again: %v", err)
+			}
+		}
+		_, _ = decodePicks(string(data))
+		_ = decodeRollup(string(data), Route{}, func(_ Route, c counter, n int64) { new(Tally).addCounter(c, n) })
+		for d := (decoder{rest: string(data)}); d.more(); {
+			d.entry(new(journalEntry), 0)
+		}
+	})
+}

@@ -1,0 +1,194 @@
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	// maxCachedPages bounds the writer's memory, however scattered the events of one fold are.
+	maxCachedPages = 128
+	// cacheLife is short because cached texts keep whole journal rows in memory.
+	cacheLife = 2 * time.Second
+)
+
+// projection is the writer's working copy of the folded state. The zero value is empty and valid.
+type projection struct {
+	since   time.Time
+	pages   map[pageNumber]*page
+	aliases map[message.ID]message.Seq
+	causes  causes
+	dirty   []*page
+
+	keys     keyLog
+	rollups  rollups
+	outcomes map[jobOutcome]int
+	// owes means that the tap publisher has been given something to send.
+	owes bool
+
+	encoded, packed []byte
+}
+
+func (tx *txn) page(number pageNumber) (*page, error) {
+	pr := &tx.projection
+	if p := pr.pages[number]; p != nil {
+		return p, nil
+	}
+	if len(pr.pages) >= maxCachedPages {
+		if err := tx.flush(); err != nil {
+			return nil, err
+		}
+	}
+	if pr.pages == nil {
+		pr.since, pr.pages, pr.aliases, pr.causes = time.Now(), map[pageNumber]*page{}, map[message.ID]message.Seq{}, causes{}
+	}
+	p, err := tx.ledger.readPage(context.Background(), tx, number)
+	if err == nil {
+		pr.pages[number] = p
+	}
+	return p, err
+}
+
+// project applies a journal entry.
+func (tx *txn) project(e *journalEntry) error {
+	p, seq, err := tx.locate(e.id, e.hasEnvelope)
+	if err != nil || p == nil {
+		return err
+	}
+	item := &p.items[seq%pageSize]
+	if item.ID.IsZero() {
+		if !e.hasEnvelope {
+			return nil
+		}
+		tx.unsettle(p, seq)
+		item.Seq = seq
+		item.Message = message.Message{ID: e.id, Envelope: e.envelope, Events: make([]message.Event, 0, 4)}
+		tx.projection.keys.add(item)
+	}
+	if e.event.Kind != 0 {
+		tx.addEvent(p, item, &e.event)
+	}
+	return nil
+}
+
+// locate finds the position of an id, and its page. The page is nil if the id has none and create is false.
+func (tx *txn) locate(id message.ID, create bool) (*page, message.Seq, error) {
+	l := tx.ledger
+	if seq := id.Seq(); id.Origin() == l.origin && seq < l.NextSeq() {
+		p, err := tx.page(pageOf(seq))
+		if err != nil {
+			return nil, 0, err
+		}
+		// An earlier run may have issued positions that it never committed, and they have been issued again.
+		if there := p.items[seq%pageSize].ID; there == id || there.IsZero() && id.Issued() >= l.startedAt {
+			return p, seq, nil
+		}
+	}
+	seq, known := tx.projection.aliases[id]
+	if !known {
+		var err error
+		if seq, err = aliasOf(context.Background(), tx, id); err != nil {
+			return nil, 0, err
+		}
+	}
+	if seq == 0 {
+		if !create || id.IsZero() {
+			return nil, 0, nil
+		}
+		seq = l.issueSeq()
+		if err := tx.exec("INSERT INTO aliases VALUES (?, ?)", id[:], seq); err != nil {
+			return nil, 0, err
+		}
+	}
+	p, err := tx.page(pageOf(seq))
+	if err == nil {
+		tx.projection.aliases[id] = seq
+	}
+	return p, seq, err
+}
+
+func aliasOf(ctx context.Context, q querier, id message.ID) (message.Seq, error) {
+	return selectValue[message.Seq](ctx, q, "SELECT seq FROM aliases WHERE id = ?", id[:])
+}
+
+// addEvent leaves the item's summary as it was until the next flush.
+func (tx *txn) addEvent(p *page, item *Item, e *message.Event) {
+	tx.unsettle(p, item.Seq)
+	item.Events = append(item.Events, *e)
+	tx.projection.rollups.countEvent(item, e)
+}
+
+// unsettle takes an item that is about to change out of the counters.
+func (tx *txn) unsettle(p *page, seq message.Seq) {
+	slot := seq % pageSize
+	if !p.stale[slot] {
+		p.stale[slot] = true
+		tx.projection.count(&p.items[slot], -1)
+	}
+	if !p.dirty {
+		p.dirty = true
+		tx.projection.dirty = append(tx.projection.dirty, p)
+	}
+}
+
+// count adds what an item's summary contributes to the counters or, with sign -1, takes it away.
+func (pr *projection) count(item *Item, sign int) {
+	pr.rollups.countSummary(item, pr.causes, int64(sign))
+	for _, remedy := range item.Summary.Remedies {
+		if remedy.Action == 0 {
+			continue
+		}
+		if pr.outcomes == nil {
+			pr.outcomes = map[jobOutcome]int{}
+		}
+		pr.outcomes[jobOutcome{remedy.Action, remedy.Outcome}] += sign
+		if remedy.SentTwice {
+			pr.outcomes[jobOutcome{remedy.Action, sentTwice}] += sign
+		}
+	}
+}
+
+// flush writes every change. Pages obtained before it must not be changed after it.
+func (tx *txn) flush() error {
+	pr := &tx.projection
+	if len(pr.dirty) > 0 {
+		facets := map[facetKey]int64{}
+		for _, p := range pr.dirty {
+			if err := tx.writePage(p, facets); err != nil {
+				return err
+			}
+		}
+		pr.dirty = nil
+		for _, write := range []func() error{tx.dropEmptyFacets, tx.writeKeys, tx.writeRollups, tx.writeOutcomes} {
+			if err := write(); err != nil {
+				return err
+			}
+		}
+	}
+	if len(pr.pages) >= maxCachedPages || pr.pages != nil && time.Since(pr.since) > cacheLife {
+		pr.pages, pr.aliases, pr.causes, pr.rollups.stored = nil, nil, nil, nil
+	}
+	return nil
+}
+
+func (tx *txn) writePage(p *page, facets map[facetKey]int64) error {
+	pr := &tx.projection
+	for slot, stale := range p.stale {
+		if item := &p.items[slot]; stale {
+			item.FoldRepeats()
+			item.Summary.Derive(&item.Message)
+			pr.count(item, 1)
+		}
+	}
+	p.stale, p.dirty = [pageSize]bool{}, false
+
+	var first, last message.Instant
+	pr.encoded, first, last = p.append(pr.encoded[:0])
+	pr.packed = tx.ledger.zstd.EncodeAll(pr.encoded, pr.packed[:0])
+	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?, ?, ?)", p.number, first, last, pr.packed); err != nil {
+		return err
+	}
+	return tx.writePostings(p, facets)
+}

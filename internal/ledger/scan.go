@@ -1,0 +1,106 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// listBudget is how long List looks before it returns what it has.
+const listBudget = time.Second
+
+// Cursor is a place in a listing. The zero Cursor is its start and, as a Next, its end.
+type Cursor int64
+
+// Listing is a part of the messages that match a filter, newest first.
+type Listing struct {
+	Items []*Item
+	// Next continues the listing. A search that ran out of time has one even if it is short of its limit.
+	Next Cursor
+}
+
+// Get returns a message with everything recorded before the call. It fails with ErrNotFound.
+func (l *Ledger) Get(ctx context.Context, id message.ID) (*Item, error) {
+	for item, err := range l.Scan(ctx, Filter{IDs: []message.ID{id}}, NewestFirst) {
+		return item, err
+	}
+	return nil, fmt.Errorf("message %s is %w", id, ErrNotFound)
+}
+
+// List returns up to limit messages from a cursor on.
+func (l *Ledger) List(ctx context.Context, f Filter, cursor Cursor, limit int) (Listing, error) {
+	var listing Listing
+	deadline := time.Now().Add(listBudget)
+	err := l.walk(ctx, &f, NewestFirst, message.Seq(cursor), func(item *Item) bool {
+		if len(listing.Items) >= max(limit, 1) {
+			listing.Next = Cursor(item.Seq + 1)
+			return false
+		}
+		// A copy, so that a listing does not keep whole pages in memory.
+		kept := *item
+		listing.Items = append(listing.Items, &kept)
+		return true
+	}, func(done pageNumber) bool {
+		if done == 0 || time.Now().Before(deadline) {
+			return true
+		}
+		listing.Next = Cursor(done.seq(0))
+		return false
+	})
+	return listing, err
+}
+
+// Scan yields every match among the messages recorded before it began, in constant memory.
+// It holds no transaction, so each message is as it stood when its turn came.
+func (l *Ledger) Scan(ctx context.Context, f Filter, order Order) iter.Seq2[*Item, error] {
+	return fallible(func(yield func(*Item) bool) error {
+		return l.walk(ctx, &f, order, 0, yield, func(pageNumber) bool { return true })
+	})
+}
+
+// walk visits the matches below a position (0 for all), and asks after each page whether to go on.
+func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message.Seq, visit func(*Item) bool, goOn func(pageNumber) bool) error {
+	if below <= 0 {
+		l.catchUp(ctx)
+		below = l.NextSeq()
+	}
+	last, from := pageOf(below-1), pageNumber(0)
+	if order == NewestFirst {
+		from = last
+	}
+	m := l.newMatcher(f)
+	var failure error
+	err := l.candidates(ctx, f, order, from, func(number pageNumber) bool {
+		var p *page
+		if number > last {
+			return false
+		}
+		if p, failure = l.readPage(ctx, l.reads, number); failure != nil {
+			return false
+		}
+		for i := range pageSize {
+			if order == NewestFirst {
+				i = pageSize - 1 - i
+			}
+			item := &p.items[i]
+			if item.ID.IsZero() || item.Seq >= below {
+				continue
+			}
+			var matches bool
+			if matches, failure = m.matches(ctx, item); failure != nil || matches && !visit(item) {
+				return false
+			}
+		}
+		return goOn(number)
+	})
+	if err == nil {
+		err = failure
+	}
+	if err != nil {
+		return fmt.Errorf("read messages: %w", err)
+	}
+	return nil
+}

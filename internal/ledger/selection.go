@@ -1,0 +1,280 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// pick is a leg on a page.
+type pick struct {
+	slot  int64
+	queue string
+}
+
+func (p pick) append(dst []byte) []byte { return appendText(appendNumber(dst, p.slot), p.queue) }
+
+func decodePicks(encoded string) ([]pick, error) {
+	var picks []pick
+	d := decoder{rest: encoded}
+	for d.more() {
+		p := pick{d.number(), d.text()}
+		if p.slot < 0 || p.slot >= pageSize {
+			return nil, errDamaged
+		}
+		picks = append(picks, p)
+	}
+	return picks, d.err
+}
+
+func encodePicks(picks []pick) (encoded []byte) {
+	for _, p := range picks {
+		encoded = p.append(encoded)
+	}
+	return encoded
+}
+
+type pagePicks struct {
+	page  pageNumber
+	picks []byte
+}
+
+// Selection is a set of legs. The zero Selection is empty.
+type Selection struct {
+	pages  []pagePicks
+	groups map[Route]bool
+	legs   int
+}
+
+// Add adds a leg. Messages must be added oldest first.
+func (s *Selection) Add(item *Item, leg *message.Leg) {
+	if len(s.pages) == 0 || s.pages[len(s.pages)-1].page != pageOf(item.Seq) {
+		s.pages = append(s.pages, pagePicks{page: pageOf(item.Seq)})
+	}
+	last := &s.pages[len(s.pages)-1]
+	last.picks = pick{int64(item.Seq % pageSize), leg.Queue}.append(last.picks)
+	s.legs++
+	if group := (Route{VHost: item.VHost, Queue: leg.Queue, Cause: CauseOf(leg)}); !s.groups[group] && len(s.groups) < maxRoutes {
+		if s.groups == nil {
+			s.groups = map[Route]bool{}
+		}
+		s.groups[Route{VHost: strings.Clone(group.VHost), Queue: strings.Clone(group.Queue), Cause: strings.Clone(group.Cause)}] = true
+	}
+}
+
+// Len counts the legs.
+func (s *Selection) Len() int { return s.legs }
+
+// Reserved tells which legs are waiting in a replay job. It is not safe for concurrent use.
+type Reserved struct {
+	q     querier
+	page  pageNumber
+	picks map[pick]bool
+}
+
+// Reserved returns a new Reserved, which is quickest when asked about messages in order.
+func (l *Ledger) Reserved() *Reserved { return &Reserved{q: l.reads} }
+
+// Has reports whether a replay job that is not over has yet to reach the leg.
+func (r *Reserved) Has(ctx context.Context, item *Item, leg *message.Leg) (bool, error) {
+	err := r.load(ctx, pageOf(item.Seq))
+	return r.picks[pick{int64(item.Seq % pageSize), leg.Queue}], err
+}
+
+func (r *Reserved) load(ctx context.Context, page pageNumber) error {
+	if r.picks != nil && r.page == page {
+		return nil
+	}
+	rows, err := selectColumn[string](ctx, r.q, "SELECT data FROM selections JOIN actions USING (action) WHERE page = ? AND verb = ?", page, VerbReplay)
+	if err != nil {
+		return err
+	}
+	picks, err := decodePicks(strings.Join(rows, ""))
+	r.page, r.picks = page, map[pick]bool{}
+	for _, p := range picks {
+		r.picks[p] = true
+	}
+	return err
+}
+
+// ErrKeyReused marks an idempotency key that came with a different request before.
+var ErrKeyReused = errors.New("this idempotency key was used for a different request")
+
+// NewJob describes a job to start.
+type NewJob struct {
+	Action    Action
+	Terms     Terms
+	Stage     Stage
+	Selection *Selection
+	// Edit, if set, is stored as the job's Terms.Edit.
+	Edit *message.Content
+	// Key, if set, makes a repeat of the request with the same Digest return the first job.
+	Key, Digest string
+	// First is how many legs to reach in the transaction that starts the job.
+	First int
+	// Approve sees the job after that, and undoes everything by returning an error.
+	Approve func(*Job) error
+}
+
+// Act gives the event that a job adds to a leg, or false to skip the leg.
+// The ledger fills in its time, queue, action, actor and reason.
+type Act func(job *Job, item *Item, leg *message.Leg) (message.Event, bool)
+
+// JobByKey returns the job that was started with an idempotency key, or nil.
+func (l *Ledger) JobByKey(ctx context.Context, key, digest string) (*Job, error) {
+	return jobByKey(ctx, l.reads, key, digest)
+}
+
+func jobByKey(ctx context.Context, q querier, key, digest string) (*Job, error) {
+	jobs, err := readJobs(ctx, q, " WHERE key = ?", key)
+	if len(jobs) == 0 {
+		return nil, err
+	}
+	first, err := selectValue[string](ctx, q, "SELECT digest FROM jobs WHERE key = ?", key)
+	if err == nil && first != digest {
+		err = ErrKeyReused
+	}
+	return &jobs[0], err
+}
+
+// StartJob commits a job with its audit record. A replay leaves out the legs that another has reserved.
+func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err error) {
+	err = l.amend(ctx, func(tx *txn) error {
+		if earlier, err := jobByKey(ctx, tx, n.Key, n.Digest); err != nil {
+			return err
+		} else if earlier != nil {
+			job = *earlier
+			return nil
+		}
+		job = Job{Action: n.Action, State: JobRunning, Terms: n.Terms, Stage: n.Stage}
+		if n.Edit != nil {
+			offset, err := tx.store(slices.Concat(n.Edit.Properties, n.Edit.Body))
+			if err != nil {
+				return err
+			}
+			job.Terms.Edit = message.ContentRef{Offset: offset, PropertiesSize: len(n.Edit.Properties), BodySize: len(n.Edit.Body)}
+		}
+		if err := tx.addAction(&job.Action); err != nil {
+			return err
+		}
+		err := tx.exec("INSERT INTO jobs VALUES (?, '', '', 0, 0, 0, 0, ?, '{}', nullif(?, ''), ?)", job.ID, asJSON[Terms]{&job.Terms}, n.Key, n.Digest)
+		if err != nil {
+			return err
+		}
+		if err := tx.freeze(&job, n.Selection); err != nil {
+			return err
+		}
+		if err := tx.advance(&job, n.First, act); err != nil {
+			return err
+		}
+		return n.Approve(&job)
+	})
+	return job, err
+}
+
+func (tx *txn) freeze(job *Job, s *Selection) error {
+	reserved := Reserved{q: tx}
+	for _, on := range s.pages {
+		picks, err := decodePicks(string(on.picks))
+		if err != nil {
+			return err
+		}
+		if job.Verb == VerbReplay {
+			if err := reserved.load(context.Background(), on.page); err != nil {
+				return err
+			}
+			picks = slices.DeleteFunc(picks, func(p pick) bool { return reserved.picks[p] })
+		}
+		if job.Total += len(picks); len(picks) > 0 {
+			if err := tx.exec("INSERT INTO selections VALUES (?, ?, ?)", job.ID, on.page, encodePicks(picks)); err != nil {
+				return err
+			}
+		}
+	}
+	if job.Verb != VerbReplay {
+		return nil
+	}
+	for group := range s.groups {
+		if err := tx.exec("INSERT INTO job_groups VALUES (?, ?, ?, ?)", group.VHost, group.Queue, group.Cause, job.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AdvanceJob lets a running job act on up to limit more legs, in order.
+func (l *Ledger) AdvanceJob(ctx context.Context, id message.ActionID, limit int, act Act) (job Job, err error) {
+	err = l.amend(ctx, func(tx *txn) (err error) {
+		if job, err = readJob(ctx, tx, id); err != nil || job.State != JobRunning {
+			return err
+		}
+		return tx.advance(&job, limit, act)
+	})
+	if err != nil {
+		return Job{}, fmt.Errorf("advance job %d: %w", id, err)
+	}
+	return job, nil
+}
+
+func (tx *txn) advance(job *Job, limit int, act Act) (err error) {
+	rows, err := selectAll(context.Background(), tx, func(r *pagePicks) []any { return []any{&r.page, &r.picks} },
+		"SELECT page, data FROM selections WHERE action = ? ORDER BY page LIMIT ?", job.ID, min(limit, maxClaimedPages))
+	if err != nil {
+		return err
+	}
+	goal := job.Started + limit
+	for i := 0; i < len(rows) && job.Started < goal; i++ {
+		if err := tx.advanceOnPage(job, rows[i], goal, act); err != nil {
+			return err
+		}
+	}
+	if job.Remaining() == 0 && (job.Verb != VerbReplay || job.Started == 0) {
+		job.State = JobDone
+	}
+	if err := errors.Join(tx.saveJob(job), tx.flush()); err != nil {
+		return err
+	}
+	*job, err = readJob(context.Background(), tx, job.ID)
+	return err
+}
+
+func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
+	picks, err := decodePicks(string(on.picks))
+	if err != nil {
+		return err
+	}
+	p, err := tx.page(on.page)
+	if err != nil {
+		return err
+	}
+	var touches []byte
+	for ; len(picks) > 0 && job.Started < goal; picks = picks[1:] {
+		item := &p.items[picks[0].slot]
+		e, acts := message.Event{}, false
+		if leg := item.Summary.Leg(picks[0].queue); leg != nil {
+			e, acts = act(job, item, leg)
+		}
+		if !acts {
+			job.Skipped++
+			continue
+		}
+		e.At, e.Queue, e.Action, e.Actor, e.Reason = tx.ledger.Now(), picks[0].queue, job.ID, job.Actor, job.Reason
+		tx.addEvent(p, item, &e)
+		touches = (&Touch{e.At, item.ID, item.MessageID, item.VHost, e.Queue}).append(touches)
+		job.Started, job.MovedAt = job.Started+1, e.At
+	}
+	if len(touches) > 0 {
+		err := tx.exec("INSERT INTO touches (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.EncodeAll(touches, nil))
+		if err != nil {
+			return err
+		}
+	}
+	if len(picks) == 0 {
+		return tx.exec("DELETE FROM selections WHERE action = ? AND page = ?", job.ID, on.page)
+	}
+	return tx.exec("UPDATE selections SET data = ? WHERE action = ? AND page = ?", encodePicks(picks), job.ID, on.page)
+}

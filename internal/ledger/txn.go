@@ -1,0 +1,131 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"iter"
+)
+
+// txn is the writer's connection while a transaction is open on it. Only the writer's goroutine uses it.
+// Its statements take no context, because a write that has begun is never abandoned.
+type txn struct {
+	ledger     *Ledger
+	conn       *sql.Conn
+	statements map[string]*sql.Stmt
+
+	stream     stream
+	projection projection
+}
+
+func (tx *txn) prepared(query string) (*sql.Stmt, error) {
+	statement, ok := tx.statements[query]
+	if ok {
+		return statement, nil
+	}
+	statement, err := tx.conn.PrepareContext(context.Background(), query)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrWrite, err)
+	}
+	tx.statements[query] = statement
+	return statement, nil
+}
+
+func (tx *txn) exec(query string, args ...any) error {
+	statement, err := tx.prepared(query)
+	if err != nil {
+		return err
+	}
+	if _, err := statement.ExecContext(context.Background(), args...); err != nil {
+		return fmt.Errorf("%w: %w", ErrWrite, err)
+	}
+	return nil
+}
+
+// QueryContext lets a txn stand wherever the read pool can.
+func (tx *txn) QueryContext(_ context.Context, query string, args ...any) (*sql.Rows, error) {
+	statement, err := tx.prepared(query)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := statement.QueryContext(context.Background(), args...)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrWrite, err)
+	}
+	return rows, nil
+}
+
+// transact runs work in a transaction. After a failure it forgets all that it had cached.
+func (tx *txn) transact(work func(*txn) error) error {
+	if err := tx.exec("BEGIN IMMEDIATE"); err != nil {
+		return err
+	}
+	err := work(tx)
+	if err == nil {
+		err = tx.flush()
+	}
+	if err == nil {
+		err = tx.exec("COMMIT")
+	}
+	if err != nil {
+		_ = tx.exec("ROLLBACK") // It fails only if SQLite has rolled back by itself.
+		tx.stream, tx.projection = stream{}, projection{}
+	}
+	return err
+}
+
+func (tx *txn) close() error {
+	var err error
+	for _, statement := range tx.statements {
+		err = errors.Join(err, statement.Close())
+	}
+	return errors.Join(err, tx.conn.Close())
+}
+
+// querier is the read pool or a txn.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// selectAll runs a query and returns its rows. columns says where in a T each column goes.
+func selectAll[T any](ctx context.Context, q querier, columns func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		var row T
+		if err := rows.Scan(columns(&row)...); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
+}
+
+// selectColumn is selectAll for a query with one column.
+func selectColumn[T any](ctx context.Context, q querier, query string, args ...any) ([]T, error) {
+	return selectAll(ctx, q, func(value *T) []any { return []any{value} }, query, args...)
+}
+
+// selectValue is selectColumn for at most one row. With none it returns the zero T.
+func selectValue[T any](ctx context.Context, q querier, query string, args ...any) (value T, err error) {
+	values, err := selectColumn[T](ctx, q, query, args...)
+	if len(values) > 0 {
+		value = values[0]
+	}
+	return value, err
+}
+
+// fallible makes an iterator from a walk that can fail. The error is the last thing yielded.
+func fallible[T any](walk func(yield func(T) bool) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		if err := walk(func(value T) bool { return yield(value, nil) }); err != nil {
+			var none T
+			yield(none, err)
+		}
+	}
+}

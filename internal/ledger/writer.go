@@ -1,0 +1,242 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	// foldDelay lets most of a message's events gather, so that its page is written once.
+	foldDelay = 25 * time.Millisecond
+	// retryDelay spaces out attempts on a disk that has refused a write.
+	retryDelay = 250 * time.Millisecond
+)
+
+// request is work for the writer's goroutine.
+type request struct {
+	work func(*txn) error
+	// folded means that the work needs to see everything appended before it.
+	folded bool
+	result chan error
+}
+
+// write runs work in a transaction of the writer's. If ctx ends, the work was not started.
+func (l *Ledger) write(ctx context.Context, work func(*txn) error) error {
+	return l.ask(ctx, request{work: work})
+}
+
+// amend is write, with everything that was appended before it folded.
+func (l *Ledger) amend(ctx context.Context, work func(*txn) error) error {
+	return l.ask(ctx, request{work: work, folded: true})
+}
+
+func (l *Ledger) ask(ctx context.Context, r request) error {
+	r.result = make(chan error, 1)
+	select {
+	case l.requests <- r:
+		return <-r.result
+	case <-l.stopped:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Sync returns once readers can see everything that was appended before it.
+func (l *Ledger) Sync(ctx context.Context) error {
+	if l.unfolded.Load() == 0 {
+		return nil
+	}
+	return l.amend(ctx, func(*txn) error { return nil })
+}
+
+// catchUp is Sync for readers, who would rather have slightly old news than none.
+func (l *Ledger) catchUp(ctx context.Context) {
+	if l.Failure() == nil {
+		_ = l.Sync(ctx) // The read that follows meets a cancelled ctx too, and Failure reports the rest.
+	}
+}
+
+// writer is the one goroutine that changes the ledger.
+type writer struct {
+	*Ledger
+	tx *txn
+	// unwritten holds observed batches whose commit failed.
+	unwritten []*batch
+	// journaled counts the batches committed since the last fold.
+	journaled int64
+}
+
+func newWriter(ctx context.Context, l *Ledger) (*writer, error) {
+	conn, err := l.reads.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{Ledger: l, tx: &txn{ledger: l, conn: conn, statements: map[string]*sql.Stmt{}}}
+	if err := w.tx.transact(w.start); err != nil {
+		return nil, errors.Join(err, w.tx.close())
+	}
+	return w, nil
+}
+
+// start takes up where the last run left off.
+func (w *writer) start(tx *txn) error {
+	var origin []byte
+	var nextSeq, clock int64
+	var running bool
+	err := tx.conn.QueryRowContext(context.Background(), `
+		SELECT origin, started_at, running,
+			max(next_seq, coalesce((SELECT max(next_seq) FROM journal), 0)),
+			max(clock, coalesce((SELECT max(at) FROM journal), 0))
+		FROM ledger`).Scan(&origin, &w.startedAt, &running, &nextSeq, &clock)
+	if err != nil {
+		return err
+	}
+	copy(w.origin[:], origin)
+	w.nextSeq.Store(nextSeq)
+	w.clock.Store(clock)
+	if err := w.loadGaps(tx); err != nil {
+		return err
+	}
+	if running {
+		w.noteGap(Gap{From: message.Instant(clock), To: w.Now(), Reason: "Tracker stopped without shutting down"})
+	}
+	if err := tx.fold(); err != nil {
+		return err
+	}
+	if err := tx.interruptSends(); err != nil {
+		return err
+	}
+	// An id holds milliseconds, so those of this run start on a new one.
+	w.startedAt = (w.Now()/1000 + 1) * 1000
+	w.clock.Store(int64(w.startedAt))
+	return tx.exec("UPDATE ledger SET running = 1, started_at = ?1, clock = ?1", w.startedAt)
+}
+
+func (w *writer) run() error {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	armed := true
+	for {
+		select {
+		case <-w.arrived:
+		case <-w.hurry:
+			_ = w.commit() // Receipts and Failure carry the error.
+		case r := <-w.requests:
+			r.result <- w.serve(r)
+		case <-timer.C:
+			armed = false
+			_ = w.serve(request{folded: true}) // Failure carries the error.
+		case <-w.stop:
+			err := w.serve(request{folded: true, work: func(tx *txn) error { return tx.exec("UPDATE ledger SET running = 0") }})
+			return errors.Join(err, w.tx.close())
+		}
+		switch {
+		case armed:
+		case w.Failure() != nil:
+			timer.Reset(retryDelay)
+			armed = true
+		case w.unfolded.Load() > 0 || w.gapLog.unsaved():
+			timer.Reset(foldDelay)
+			armed = true
+		}
+	}
+}
+
+// commit makes both lanes durable. Observed entries go first, since a promised one may follow from them.
+func (w *writer) commit() error {
+	observed, promised := w.take()
+	if observed != nil {
+		w.unwritten = append(w.unwritten, observed)
+	}
+	batches := w.unwritten
+	if promised != nil {
+		batches = append(batches, promised)
+	}
+	if len(batches) == 0 {
+		return nil
+	}
+	err := w.tx.transact(func(tx *txn) error { return tx.journal(batches) })
+	w.report(err)
+	switch {
+	case err == nil:
+		w.journaled += int64(len(batches))
+		w.unwritten = nil
+		w.release(batches)
+	case promised != nil:
+		w.unfolded.Add(-1)
+		w.release([]*batch{promised})
+	default:
+		w.release(nil)
+	}
+	for _, b := range []*batch{observed, promised} {
+		if b != nil {
+			b.err = err
+			close(b.done)
+		}
+	}
+	return err
+}
+
+func (w *writer) serve(r request) error {
+	if r.folded {
+		if err := w.commit(); err != nil {
+			return err
+		}
+	}
+	var saved savedNotes
+	err := w.tx.transact(func(tx *txn) (err error) {
+		if r.folded {
+			if saved, err = w.saveNotes(tx); err != nil {
+				return err
+			}
+			if err := tx.fold(); err != nil {
+				return err
+			}
+		}
+		if r.work == nil {
+			return nil
+		}
+		return r.work(tx)
+	})
+	// Work may refuse for reasons of its own, which say nothing of the disk.
+	if err == nil && r.folded || r.work == nil || errors.Is(err, ErrWrite) {
+		w.report(err)
+	}
+	if err != nil {
+		return err
+	}
+	if r.folded {
+		w.unfolded.Add(-w.journaled)
+		w.journaled = 0
+		w.gapLog.forget(saved)
+	}
+	if w.tx.projection.owes {
+		w.tx.projection.owes = false
+		nudge(w.owed)
+	}
+	w.changed.fire()
+	return nil
+}
+
+// report keeps Failure current.
+func (w *writer) report(err error) {
+	switch failing := w.Failure() != nil; {
+	case err != nil:
+		if !errors.Is(err, ErrWrite) {
+			err = errors.Join(ErrWrite, err)
+		}
+		w.failure.Store(&err)
+		if !failing {
+			w.log.Error("the ledger cannot write", "error", err)
+			w.changed.fire()
+		}
+	case failing:
+		w.failure.Store(nil)
+		w.log.Info("the ledger can write again")
+	}
+}
