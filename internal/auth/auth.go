@@ -1,4 +1,103 @@
 // Package auth says who is calling and what they may do. It has three kinds of
 // credential: API tokens, browser sessions and one-time sign-in links. Each is
 // a random secret that is shown once and stored only as a hash.
+//
+// Nothing is cached, so a change made beside a running server holds at once.
 package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+const maxNameLength = 100
+
+// ErrUnknown marks a secret that was never issued, has expired, or was revoked or spent.
+var ErrUnknown = errors.New("no such credential")
+
+// Service issues and checks credentials.
+type Service struct {
+	store *ledger.Access
+	now   func() message.Instant
+}
+
+// Open opens the credentials in a data folder. A server may be running on it.
+func Open(ctx context.Context, dir string) (*Service, error) {
+	store, err := ledger.OpenAccess(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Service{store: store, now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
+}
+
+// Close releases the ledger's file.
+func (s *Service) Close() error { return s.store.Close() }
+
+// Issuer is who makes or revokes a credential, for the audit record.
+type Issuer = ledger.Issuer
+
+// issue stores a new credential that lasts for life, or for ever if that is zero, and returns its secret.
+func (s *Service) issue(ctx context.Context, by Issuer, kind ledger.CredentialKind, who Identity, life time.Duration) (string, error) {
+	name, err := cleanName(who.Name)
+	if err != nil {
+		return "", err
+	}
+	role, err := ParseRole(string(who.Role))
+	if err != nil {
+		return "", err
+	}
+	credential := ledger.Credential{Kind: kind, Name: name, Role: string(role), Created: s.now()}
+	if life != 0 {
+		credential.Expires = credential.Created.Add(life)
+	}
+	secret := newSecret(kind)
+	if err := s.store.Add(ctx, by, credential, hash(secret)); err != nil {
+		return "", err
+	}
+	return secret, nil
+}
+
+func (s *Service) identify(ctx context.Context, kind ledger.CredentialKind, secret string) (Identity, error) {
+	credential, err := s.store.Find(ctx, kind, hash(secret), s.now())
+	if errors.Is(err, ledger.ErrNotFound) {
+		return Identity{}, ErrUnknown
+	}
+	return Identity{Name: credential.Name, Role: Role(credential.Role)}, err
+}
+
+// newSecret has 128 random bits. A token's prefix lets secret scanners and people recognise it.
+func newSecret(kind ledger.CredentialKind) string {
+	if kind == ledger.CredentialToken {
+		return "trk_" + rand.Text()
+	}
+	return rand.Text()
+}
+
+// hash needs no salt or stretching, because secrets are random. It forgives the space that comes with a paste.
+func hash(secret string) []byte {
+	sum := sha256.Sum256([]byte(strings.TrimSpace(secret)))
+	return sum[:]
+}
+
+func cleanName(name string) (string, error) {
+	name = strings.TrimSpace(name)
+	switch {
+	case name == "":
+		return "", errors.New("the name is empty; audit records need one")
+	case utf8.RuneCountInString(name) > maxNameLength:
+		return "", fmt.Errorf("the name is longer than the limit of %d characters", maxNameLength)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }):
+		return "", fmt.Errorf("the name %q has characters that cannot be shown", name)
+	}
+	return name, nil
+}

@@ -29,6 +29,10 @@ type Figures struct {
 	// all that was seen, to the re-send or replay that succeeded.
 	CompensationLatency *Latency `json:"compensation_latency"`
 
+	// ConsumeLatency runs from the first send to a consumer's ack.
+	ConsumeLatency *Latency `json:"consume_latency"`
+	// Deaths counts the times that a leg became dead.
+	Deaths int64 `json:"deaths"`
 	// Events counts events by kind, and Throughput is the same for each second.
 	// A kind that did not occur is absent.
 	Events     map[message.Kind]int64   `json:"events"`

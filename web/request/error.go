@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/ledger"
 )
 
 // Error is a failure whose text is meant for the caller. A handler returns it,
@@ -37,5 +39,23 @@ func Explain(err error) *Error {
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return &Error{routing.Code, http.StatusText(routing.Code)}
 	}
+	switch {
+	case errors.Is(err, ledger.ErrNotFound):
+		return &Error{http.StatusNotFound, err.Error()}
+	case errors.Is(err, ledger.ErrKeyReused):
+		return &Error{http.StatusConflict, err.Error()}
+	case errors.Is(err, ledger.ErrWrite):
+		return &Error{http.StatusServiceUnavailable, "nothing was done, because " + err.Error()}
+	case errors.Is(err, ledger.ErrClosed):
+		return &Error{http.StatusServiceUnavailable, "nothing was done, because Tracker is stopping"}
+	}
 	return &Error{http.StatusInternalServerError, "Tracker could not do that; its log has the cause"}
+}
+
+// Unreadable makes an Error for input that could not be read or parsed, unless the cause is its size.
+func Unreadable(what string, err error) error {
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return err
+	}
+	return Invalid("%s cannot be read: %.300s", what, err)
 }

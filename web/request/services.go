@@ -2,6 +2,8 @@ package request
 
 import (
 	"log/slog"
+
+	"github.com/tracker/tracker/internal/ledger"
 )
 
 // Services is what handlers work with.
@@ -10,4 +12,5 @@ type Services struct {
 	Name   string
 	Prefix Prefix
 	Logger *slog.Logger
+	Ledger *ledger.Ledger
 }
