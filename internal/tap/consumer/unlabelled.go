@@ -1,0 +1,80 @@
+package consumer
+
+import (
+	"sync"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+// maxRequeued bounds how many messages are remembered, because other consumers may take them instead.
+const maxRequeued = 1 << 16
+
+// unlabelled gives ids to messages that carry none, and gives a message the same
+// id when it comes back after a reconnect, so that it keeps one timeline.
+type unlabelled struct {
+	mu sync.Mutex
+	// open holds the unanswered ones.
+	open map[*task]struct{}
+	// requeued holds the ids of those that a session left unanswered. Identical messages are interchangeable.
+	requeued map[ledger.Mark][]message.ID
+}
+
+func (u *unlabelled) identify(t *task, l *ledger.Ledger) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.open == nil {
+		u.open = map[*task]struct{}{}
+	}
+	t.ID = u.recall(t)
+	if t.ID.IsZero() {
+		t.ID = l.NewID(t.envelope.At)
+	}
+	u.open[t] = struct{}{}
+}
+
+func (u *unlabelled) recall(t *task) (id message.ID) {
+	if !t.Redelivered || len(u.requeued) == 0 {
+		return id
+	}
+	likeness := fingerprint(t)
+	if ids := u.requeued[likeness]; len(ids) > 1 {
+		id, u.requeued[likeness] = ids[0], ids[1:]
+	} else if len(ids) == 1 {
+		id = ids[0]
+		delete(u.requeued, likeness)
+	}
+	return id
+}
+
+func (u *unlabelled) forget(t *task) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	delete(u.open, t)
+}
+
+// release is called when a session has ended, and the broker has taken its messages back.
+func (u *unlabelled) release() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.requeued == nil || len(u.requeued) > maxRequeued {
+		u.requeued = map[ledger.Mark][]message.ID{}
+	}
+	for t := range u.open {
+		likeness := fingerprint(t)
+		u.requeued[likeness] = append(u.requeued[likeness], t.ID)
+	}
+	clear(u.open)
+}
+
+// fingerprint covers all of a message but the counts that a broker adds on redelivery.
+func fingerprint(t *task) ledger.Mark {
+	properties := t.Properties
+	properties.Headers = properties.Headers.Without("x-delivery-count", "x-acquired-count")
+	properties.Zero = 0
+	raw, err := properties.Append(nil)
+	if err != nil {
+		raw = t.rawProperties
+	}
+	return ledger.NewMark([]byte(t.Exchange), []byte(t.RoutingKey), raw, t.Body)
+}
