@@ -41,11 +41,11 @@ func TestDiscardsOnlyWhenCertain(t *testing.T) {
 		arguments amqp.Table
 		discards  bool
 	}{
-		{"plain a/b?c#d%", nil, true},
+		{"plain a/b?c#d%é+", nil, true},
 		{"plain-quorum", quorum, true},
 		{"bounded", nil, true},
 		{"argument", amqp.Table{"x-dead-letter-exchange": ""}, false},
-		{"policy", nil, false},
+		{"policy é(", nil, false},
 		{"policy-quorum", quorum, false},
 		{"stream", amqp.Table{"x-queue-type": "stream"}, false},
 	} {

@@ -3,6 +3,8 @@ package management
 import (
 	"context"
 	"errors"
+	"net/url"
+	"regexp"
 	"slices"
 
 	"github.com/tracker/tracker/internal/wire"
@@ -62,11 +64,18 @@ func (c *Client) Queue(ctx context.Context, vhost, name string) (Queue, error) {
 	if err != nil {
 		return Queue{}, err
 	}
-	// That policy is a statistic, and is seconds old or absent. This asks the queue itself.
-	live, err := get[Queue](ctx, c, "disable_stats=true&enable_queue_totals=true", "queues", vhost, name)
+	// That policy is a statistic, and is seconds old or absent. On 3.10 only a listing asks the queue itself.
+	only := url.QueryEscape("^" + regexp.QuoteMeta(name) + "$")
+	page, err := get[struct{ Items []Queue }](ctx, c, "disable_stats=true&enable_queue_totals=true&page=1&use_regex=true&name="+only, "queues", vhost)
 	if err != nil {
 		return Queue{}, err
 	}
+	i := slices.IndexFunc(page.Items, func(q Queue) bool { return q.Name == name })
+	if i < 0 {
+		queue.PolicyUnknown = true
+		return queue, nil
+	}
+	live := page.Items[i]
 	if live.Policy != queue.Policy {
 		queue.Policy, queue.Definition, queue.PolicyUnknown = live.Policy, nil, live.Policy != ""
 	}
