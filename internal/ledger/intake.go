@@ -180,6 +180,16 @@ func (l *Ledger) Record(entries ...Entry) Receipt {
 	return Receipt{b}
 }
 
+// Keep is Record for answers to sends that the ledger has committed. It neither
+// waits nor drops: their number is bounded, and a dropped one would strand its message.
+func (l *Ledger) Keep(entries ...Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.closed && len(entries) > 0 {
+		l.add(&l.observed, entries)
+	}
+}
+
 func failedReceipt(err error) Receipt {
 	b := &batch{done: make(chan struct{}), err: err}
 	close(b.done)

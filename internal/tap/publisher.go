@@ -1,0 +1,227 @@
+// Package tap holds the tap publisher, the one sender of everything that Tracker sends.
+//
+// A message is committed to the ledger before it is handed to the broker, and
+// every answer is recorded. While the broker keeps up, a message goes straight
+// from memory to the socket. Otherwise it waits in the ledger as an owed leg, as
+// re-sends and replays do, and is taken from there in order. A crash leaves sends
+// without answers; the ledger makes those owed again when it opens.
+package tap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/link"
+)
+
+const (
+	// DefaultConfirmTimeout is how long a send waits for its answer unless another time is given.
+	DefaultConfirmTimeout = 30 * time.Second
+	// Actor is who the timeline names for Tracker's own sends.
+	Actor = "tracker"
+
+	drainTimeout = 5 * time.Second
+	maxVHosts    = 1024
+)
+
+// PublisherOptions are a publisher's settings.
+type PublisherOptions struct {
+	Schedule Schedule
+	// ConfirmTimeout does not run while the broker is blocked.
+	ConfirmTimeout time.Duration
+	Logger         *slog.Logger
+}
+
+// Publisher sends what the ledger has promised to deliver. It is safe for concurrent use.
+type Publisher struct {
+	ledger *ledger.Ledger
+	dialer *link.Dialer
+	PublisherOptions
+
+	mu      sync.Mutex
+	senders map[string]*sender
+	// unstarted holds the senders that Run has yet to give a goroutine.
+	unstarted chan *sender
+	stopped   bool
+}
+
+// NewPublisher returns a publisher that accepts messages at once, and sends them while Run runs.
+func NewPublisher(l *ledger.Ledger, dialer *link.Dialer, options PublisherOptions) *Publisher {
+	options.ConfirmTimeout = cmp.Or(options.ConfirmTimeout, DefaultConfirmTimeout)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	p := &Publisher{ledger: l, dialer: dialer, PublisherOptions: options, senders: map[string]*sender{}, unstarted: make(chan *sender, maxVHosts)}
+	_, _ = p.sender("") // The first cannot be refused.
+	return p
+}
+
+// VHost is the vhost of the broker's URL.
+func (p *Publisher) VHost() string { return p.dialer.VHost() }
+
+// User is the name that the publisher logs in under.
+func (p *Publisher) User() string { return p.dialer.User() }
+
+func (p *Publisher) sender(vhost string) (*sender, error) {
+	vhost = cmp.Or(vhost, p.VHost())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.senders[vhost]
+	switch {
+	case p.stopped:
+		return nil, ErrClosed
+	case s == nil && len(p.senders) >= maxVHosts:
+		return nil, fmt.Errorf("one Tracker publishes to at most %d vhosts", maxVHosts)
+	case s == nil:
+		s = newSender(p, vhost)
+		p.senders[vhost] = s
+		p.unstarted <- s
+	}
+	return s, nil
+}
+
+// Run sends until ctx ends, and then gives a connected broker a few seconds to take the rest.
+func (p *Publisher) Run(ctx context.Context) error {
+	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSending()
+	var running sync.WaitGroup
+	// The ledger's signal is enough unless a look for debts fails.
+	again := time.NewTimer(0)
+	defer again.Stop()
+	for ctx.Err() == nil {
+		select {
+		case s := <-p.unstarted:
+			running.Go(func() { s.run(sending) })
+			continue
+		case <-p.ledger.Owing():
+		case <-again.C:
+		case <-ctx.Done():
+		}
+		if err := p.callDebts(ctx); err != nil && ctx.Err() == nil {
+			p.Logger.Error("cannot look for messages to send", "error", err)
+			again.Reset(time.Second)
+		}
+	}
+
+	p.mu.Lock()
+	p.stopped = true
+	p.mu.Unlock()
+	draining, cancel := context.WithTimeout(sending, drainTimeout)
+	defer cancel()
+	for _, s := range p.senders {
+		s.drain(draining)
+	}
+	stopSending()
+	running.Wait()
+	for _, s := range p.senders {
+		s.abandonFutures()
+	}
+	return nil
+}
+
+func (p *Publisher) callDebts(ctx context.Context) error {
+	debts, err := p.ledger.Debts(ctx)
+	for _, debt := range debts {
+		s, refused := p.sender(debt.VHost)
+		if err = errors.Join(err, refused); refused == nil && debt.Owed > 0 {
+			s.owe()
+		}
+	}
+	return err
+}
+
+// Send hands messages over in order, and returns a future for each without waiting for the ledger or the broker.
+// They must share one vhost. The ledger accepts all of them or none, and after an error none.
+func (p *Publisher) Send(ctx context.Context, actor string, messages []Outgoing) ([]Future, error) {
+	futures := make([]Future, len(messages))
+	if err := p.hand(ctx, actor, messages, futures, true); err != nil {
+		return nil, err
+	}
+	return futures, nil
+}
+
+// Accept is Send that waits for the ledger, and never for the broker.
+func (p *Publisher) Accept(ctx context.Context, actor string, messages []Outgoing) ([]message.ID, error) {
+	futures := make([]Future, len(messages))
+	if err := p.hand(ctx, actor, messages, futures, false); err != nil || len(messages) == 0 {
+		return nil, err
+	}
+	if err := futures[0].Accepted(ctx); err != nil {
+		return nil, err
+	}
+	ids := make([]message.ID, len(futures))
+	for i := range futures {
+		ids[i] = futures[i].ID
+	}
+	return ids, nil
+}
+
+func (p *Publisher) hand(ctx context.Context, actor string, messages []Outgoing, futures []Future, awaited bool) error {
+	if err := ctx.Err(); err != nil || len(messages) == 0 {
+		return err
+	}
+	vhost, scratch := cmp.Or(messages[0].VHost, p.VHost()), make([]byte, 0, 256)
+	for i := range messages {
+		var err error
+		if scratch, err = messages[i].check(scratch); err == nil && cmp.Or(messages[i].VHost, p.VHost()) != vhost {
+			err = errors.New("its vhost differs from the first message's; make one call for each vhost")
+		}
+		if err != nil {
+			return &InvalidError{i, err}
+		}
+	}
+	s, err := p.sender(vhost)
+	if err != nil {
+		return err
+	}
+	return s.accept(ctx, actor, messages, futures, awaited)
+}
+
+// Status is the publisher's connection to one vhost.
+type Status struct {
+	VHost     string
+	Connected bool
+	// Address is the node's host and port while connected.
+	Address string
+	Blocked bool
+	// Reason says why it is not connected, or is blocked. It is empty before the first attempt has ended.
+	Reason string
+	// Since is when Connected or Blocked last changed.
+	Since time.Time
+}
+
+// Status lists the connections by vhost. That of the broker's URL is always there.
+func (p *Publisher) Status() []Status {
+	p.mu.Lock()
+	senders := slices.Collect(maps.Values(p.senders))
+	p.mu.Unlock()
+	var statuses []Status
+	for _, s := range senders {
+		s.mu.Lock()
+		if !s.dormant {
+			statuses = append(statuses, s.status)
+		}
+		s.mu.Unlock()
+	}
+	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Compare(a.VHost, b.VHost) })
+	return statuses
+}
+
+// Ready reports whether more work for a vhost would be dealt with promptly: its broker is
+// connected, not blocked and has no backlog, or else the work would be refused at once.
+func (p *Publisher) Ready(vhost string) bool {
+	s, err := p.sender(vhost)
+	if err != nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dormant || s.flowing() && !s.backlog
+}

@@ -1,0 +1,112 @@
+package tap
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	takeLegs  = maxFlights / 4
+	takeBytes = maxFlightBytes / 4
+	// ledgerPause spaces out attempts on a ledger that cannot write.
+	ledgerPause = 250 * time.Millisecond
+)
+
+// step works on the head of the queue, and returns the flights that are next to be sent, if it found any.
+func (s *sender) step(ctx context.Context) ([]*flight, error) {
+	var head stint
+	ready := s.await(ctx, 0, func() bool {
+		if len(s.queue) == 0 || s.status.Blocked {
+			return false
+		}
+		if head = s.queue[0]; head.flights != nil {
+			s.queue[0], s.queue = stint{}, s.queue[1:]
+			return true
+		}
+		// Flights queued behind count as load too, and must not keep the head from moving.
+		return s.hasRoom() || len(s.queue) > 1 && s.load-s.queuedFlights() < maxFlights/2
+	})
+	if !ready {
+		return nil, context.Cause(ctx)
+	}
+	if head.flights == nil {
+		return s.take(ctx, head.below)
+	}
+	if head.receipt.Wait(context.WithoutCancel(ctx)) != nil {
+		s.change(func() { s.unload(head.flights) }) // Their callers have the error.
+		return nil, nil
+	}
+	return head.flights, nil
+}
+
+func (s *sender) queuedFlights() (n int) {
+	for _, waiting := range s.queue {
+		n += len(waiting.flights)
+	}
+	return n
+}
+
+// take claims owed legs for the stint at the head of the queue, and removes that once there are none.
+func (s *sender) take(ctx context.Context, below message.Seq) ([]*flight, error) {
+	parcels, err := s.ledger.Take(ctx, ledger.Take{VHost: s.vhost, Below: below, Legs: takeLegs, Bytes: takeBytes, Actor: Actor})
+	if err != nil {
+		s.await(ctx, ledgerPause, func() bool { return false })
+		return nil, context.Cause(ctx)
+	}
+	flights, contents, now := make([]*flight, len(parcels)), s.ledger.ContentReader(), s.ledger.Now()
+	faults := map[*flight]error{}
+	for i := range parcels {
+		leg := &parcels[i].Leg
+		f := &flight{id: parcels[i].ID, queue: leg.Queue, attempt: leg.Attempt, step: leg.Step, action: leg.Action, recordedAt: now}
+		// They are recorded as sent now, so they must be seen through even if ctx ends.
+		content, err := contents.Read(context.WithoutCancel(ctx), leg.Copy.Content)
+		if err == nil {
+			err = f.fill(&parcels[i], content, s.User())
+		}
+		if flights[i] = f; err != nil {
+			faults[f] = err
+		}
+	}
+	s.change(func() {
+		s.carry(flights)
+		if len(parcels) == 0 && s.queue[0].below == below {
+			s.queue = s.queue[1:]
+		}
+		// Having nearly caught up, let new messages queue in memory behind what is left.
+		if len(parcels) < takeLegs/2 && s.loadBytes < takeBytes && len(s.queue) <= 1 {
+			s.backlog = false
+		}
+	})
+	sound := flights[:0]
+	for _, f := range flights {
+		switch fault := faults[f]; {
+		case fault == nil:
+			sound = append(sound, f)
+		case errors.Is(fault, ledger.ErrNotFound):
+			s.settle([]*flight{f}, message.Lost, message.Final, "its content is not in the ledger")
+		default:
+			s.settle([]*flight{f}, message.Lost, message.Final, fault.Error())
+		}
+	}
+	return sound, nil
+}
+
+func (f *flight) fill(parcel *ledger.Parcel, content message.Content, user string) error {
+	f.exchange, f.key, f.content = parcel.Origin.Exchange, parcel.Origin.RoutingKey, content
+	if f.action != 0 {
+		shipment, err := Prepare(parcel.ID, parcel.Origin, &parcel.Leg, content, user)
+		if err != nil {
+			return err
+		}
+		f.exchange, f.key, f.content, f.untagged = shipment.Exchange, shipment.RoutingKey, shipment.Content, shipment.untagged
+		if shipment.Exchange != "" {
+			f.fanoutTo = shipment.Queue
+		}
+	}
+	f.size = f.content.Size()
+	return nil
+}
