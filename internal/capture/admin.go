@@ -1,0 +1,103 @@
+package capture
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/tracker/tracker/internal/ledger"
+)
+
+// Operator is who acts, from where and, if they say, why.
+type Operator struct{ Actor, Source, Reason string }
+
+func (o Operator) act(verb ledger.Verb, spec Spec) ledger.Action {
+	return ledger.Action{Verb: verb, Actor: o.Actor, Source: o.Source, Reason: o.Reason, Detail: spec.String()}
+}
+
+// Start captures the one queue that spec names, from now on and after restarts. It also resumes a
+// capture that is stopped, halted or done. What the operator can put right is a *Refusal.
+func (s *Service) Start(ctx context.Context, operator Operator, spec Spec) error {
+	spec.Target = s.resolve(spec.Target)
+	if err := spec.check(); err != nil {
+		return refuse("Cannot capture that: %v.", err)
+	}
+	if need := spec.needsManagement(); need != "" && s.management == nil {
+		return refuse("Cannot capture %s: %s.", spec.Target, need)
+	}
+	// A consumer of our own would count as another's.
+	if w := s.worker(spec.Target); w == nil || w.currentStatus().State != Capturing {
+		if err := s.try(ctx, spec); err != nil {
+			return err
+		}
+	}
+	return s.change(ctx, func(running context.Context) error {
+		if w := s.workers[spec.Target]; w != nil && w.currentStatus().State == Capturing {
+			if w.spec == spec {
+				return nil // A second click.
+			}
+			return refuse("The %s is being captured with other options. Stop that first.", spec.Target)
+		}
+		return s.amend(running, spec.Target, func(record *ledger.Capture) ledger.Action {
+			*record = withSpec(*record, spec)
+			record.Requested = s.configured[spec.Target] != spec
+			record.StoppedBy, record.Strikes, record.Fault = "", 0, ""
+			return operator.act(ledger.VerbStartCapture, spec)
+		})
+	})
+}
+
+// try makes a worker's checks, and takes nothing.
+func (s *Service) try(ctx context.Context, spec Spec) error {
+	connection, err := s.dialer.Dial(ctx, spec.VHost, "tracker capture check", nil)
+	if err == nil {
+		defer connection.Close()
+		_, err = s.inspect(ctx, connection, spec, false)
+	}
+	if err != nil && !isRefusal(err) {
+		return refuse("Cannot capture %s: %v.", spec.Target, err)
+	}
+	return err
+}
+
+// Stop ends the capture of a queue until an admin starts it again, even across restarts. When it returns
+// nothing more is taken, so messages can be handed back. Stopping what is not captured does nothing.
+func (s *Service) Stop(ctx context.Context, operator Operator, target Target) error {
+	target = s.resolve(target)
+	var copying bool
+	err := s.change(ctx, func(running context.Context) error {
+		w := s.workers[target]
+		if w == nil || w.currentRecord().StoppedBy != "" {
+			return nil
+		}
+		copying = w.spec.Copy
+		return s.amend(running, target, func(record *ledger.Capture) ledger.Action {
+			record.StoppedBy = cmp.Or(operator.Actor, "an admin")
+			return operator.act(ledger.VerbStopCapture, w.spec)
+		})
+	})
+	if err == nil && copying {
+		s.retireCopy(ctx, target)
+	}
+	return err
+}
+
+// amend stops a queue's worker, and starts another with the changed record or, if that cannot be saved, the old one.
+func (s *Service) amend(running context.Context, target Target, edit func(*ledger.Capture) ledger.Action) error {
+	w, record := s.workers[target], s.records[target]
+	if w != nil {
+		record = w.stop()
+	}
+	changed := record
+	act := edit(&changed)
+	err := s.ledger.SaveCapture(running, changed, act)
+	if err == nil {
+		s.launch(running, changed)
+	} else if w != nil {
+		s.launch(running, record)
+	}
+	if errors.Is(err, ledger.ErrWrite) {
+		return refuse("Nothing was changed, because the audit record could not be saved: %v.", err)
+	}
+	return err
+}

@@ -1,0 +1,54 @@
+package capture
+
+import (
+	"context"
+
+	"github.com/tracker/tracker/internal/tap/link"
+)
+
+// commitAll commits whatever has arrived, batch after batch, so batches grow when the disk is slow.
+func (d *drain) commitAll(ctx context.Context) error {
+	var batch []link.Delivery
+	for {
+		select {
+		case delivery := <-d.inbox:
+			batch = append(batch[:0], delivery)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		for len(batch) < maxBatch && len(d.inbox) > 0 {
+			batch = append(batch, <-d.inbox)
+		}
+		if err := d.commit(ctx, batch); err != nil {
+			return err
+		}
+		var bytes int64
+		for i := range batch {
+			bytes += weight(&batch[i])
+		}
+		d.room.Release(bytes)
+		clear(batch)
+	}
+}
+
+func (d *drain) commit(ctx context.Context, batch []link.Delivery) error {
+	record := d.currentRecord()
+	entries, marks, err := d.recorder.prepare(ctx, batch, &record)
+	if err != nil {
+		return err
+	}
+	record.Strikes, record.Fault = 0, ""
+	l := d.service.ledger
+	at := l.Now()
+	// Once begun it is waited for: to go on without knowing its outcome would miscount.
+	if err := l.CommitCaptured(context.WithoutCancel(ctx), record, entries, at, marks); err != nil {
+		return err
+	}
+	d.update(func() { d.record, d.status.Depth = record, max(d.status.Depth-len(batch), 0) })
+	d.committed.Store(&position{batch[len(batch)-1].Tag, at})
+	select {
+	case d.advanced <- struct{}{}:
+	default:
+	}
+	return nil
+}

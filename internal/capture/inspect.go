@@ -1,0 +1,100 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tracker/tracker/internal/management"
+	"github.com/tracker/tracker/internal/tap/link"
+)
+
+// plan is what inspect found out about a queue that may be captured.
+type plan struct {
+	// depth counts the queue's ready messages.
+	depth int
+	// bindings are set in copy mode.
+	bindings []management.Binding
+}
+
+// inspect checks that a capture would do no harm, and changes nothing.
+// A queue that is trusted, having passed before, does not have to wait for the management API.
+func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec, trusted bool) (plan, error) {
+	if isOurs(spec.Queue) {
+		return plan{}, refuse("It is the copy that a Tracker keeps of another queue.")
+	}
+	state, err := look(ctx, connection, spec.Queue)
+	if err != nil {
+		return plan{}, err
+	}
+	queue := management.Queue{Name: spec.Queue}
+	if s.management != nil {
+		described, err := s.management.Queue(ctx, spec.VHost, spec.Queue)
+		if err == nil {
+			queue = described
+		} else if !trusted || spec.needsManagement() != "" {
+			return plan{}, fmt.Errorf("cannot check the queue: %w", err)
+		}
+	}
+	queue.Consumers = state.Consumers
+	if refusal := judge(&queue, spec); refusal != nil {
+		return plan{}, refusal
+	}
+	p := plan{depth: state.Messages}
+	if spec.Copy {
+		p.bindings, err = s.copyableBindings(ctx, spec.Target)
+	}
+	return p, err
+}
+
+// judge says why a queue must not be captured, or returns nil.
+func judge(queue *management.Queue, spec Spec) *Refusal {
+	forceable := func(text string) *Refusal { return &Refusal{Text: text, Forceable: true} }
+	switch {
+	case queue.Type == management.Stream && !spec.Copy:
+		return refuse("It is a stream, which cannot be emptied. Copy mode can capture what arrives in it.")
+	case queue.AutoDelete && !spec.Copy:
+		return refuse("It is an auto-delete queue, so the broker would delete it, and its messages, when Tracker disconnects. Use copy mode.")
+	case spec.Force:
+		return nil
+	case isRetryQueue(queue):
+		return forceable("It looks like a retry queue: its messages expire into another exchange, and capture would keep them from their retry.")
+	case queue.PolicyUnknown:
+		return forceable("Its policy cannot be read yet, so it may be a retry queue.")
+	case queue.Consumers > 0 && !spec.Copy:
+		return forceable("It has another consumer, such as an application or a second Tracker, and capture would take messages from it.")
+	}
+	return nil
+}
+
+// isRetryQueue goes by the name too, because the delay may be set on each message.
+func isRetryQueue(queue *management.Queue) bool {
+	_, deadLetters := queue.DeadLetterExchange()
+	return deadLetters && (queue.HasTTL() || hasWord(queue.Name, "retry", "retries", "delay", "delayed", "wait", "backoff"))
+}
+
+func hasWord(name string, words ...string) bool {
+	for part := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r < 'a' || r > 'z' }) {
+		for _, word := range words {
+			if part == word {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// look counts a queue's ready messages and consumers.
+func look(ctx context.Context, connection *link.Link, queue string) (state amqp.Queue, err error) {
+	err = connection.Control(ctx, func(channel *amqp.Channel) (err error) {
+		state, err = channel.QueueDeclarePassive(queue, false, false, false, false, nil)
+		return err
+	})
+	if closed := (*link.CloseError)(nil); errors.As(err, &closed) && closed.Code == amqp.NotFound {
+		err = fmt.Errorf("the queue does not exist, or is down (%s)", closed.Text)
+	}
+	return state, err
+}

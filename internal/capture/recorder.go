@@ -1,0 +1,140 @@
+package capture
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tracker/tracker/internal/format"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// recorder turns one connection's deliveries into ledger entries.
+type recorder struct {
+	ledger *ledger.Ledger
+	spec   Spec
+	// marked holds the messages that earlier connections committed and may not have acked.
+	marked     map[fingerprint][]message.ID
+	rejections rejections
+	hasher     fingerprinter
+	letters    []letter
+}
+
+// letter is a delivery on its way into the ledger.
+type letter struct {
+	format.Death
+	content     message.Content
+	fingerprint fingerprint
+	// carried is the tracker id in the letter's own headers. It differs from TrackerID only for a wrapped message.
+	carried message.ID
+	// earlier is the message that it may have been committed as before.
+	earlier message.ID
+	// rejected is the message, if it carries no id, whose rejection it follows from.
+	rejected message.ID
+
+	// The entry points at these.
+	envelope message.Envelope
+	route    message.Copy
+}
+
+func newRecorder(ctx context.Context, l *ledger.Ledger, spec Spec) (*recorder, error) {
+	marks, err := l.CaptureMarks(ctx, spec.VHost, spec.Queue)
+	r := &recorder{ledger: l, spec: spec, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l, vhost: spec.VHost}}
+	for _, mark := range marks {
+		if ids := r.marked[mark.Fingerprint]; len(ids) == 0 || ids[len(ids)-1] != mark.ID {
+			r.marked[mark.Fingerprint] = append(ids, mark.ID)
+		}
+	}
+	return r, err
+}
+
+// prepare returns a batch's entries and marks, which are valid until the next call, and counts them in record.
+func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *ledger.Capture) ([]ledger.Entry, []ledger.CaptureMark, error) {
+	r.letters = slices.Grow(r.letters[:0], len(batch))[:len(batch)]
+	letters := r.letters
+	for i := range batch {
+		letters[i] = r.read(&batch[i])
+	}
+	if err := r.rejections.match(ctx, letters); err != nil {
+		return nil, nil, err
+	}
+	known, err := loadTimelines(ctx, r.ledger, r.spec.Target, letters)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, marks := make([]ledger.Entry, 0, len(batch)), make([]ledger.CaptureMark, len(batch))
+	for i := range letters {
+		l := &letters[i]
+		marks[i] = ledger.CaptureMark{Fingerprint: l.fingerprint, ID: l.earlier}
+		var flags message.Flags
+		if item, death := known.stillCaptured(l.earlier); item != nil {
+			if l.MessageID != "" || !l.TrackerID.IsZero() || !l.carried.IsZero() {
+				continue
+			}
+			// Without an id it may as well be another message with the same bytes.
+			flags = message.PossibleDuplicate
+			if item.Summary.Leg(death.Queue).State == message.StateDead && !death.Flags.Has(flags) {
+				death.At, death.Flags, death.Copy = r.ledger.Now(), death.Flags|flags, nil
+				entries = append(entries, ledger.Entry{ID: item.ID, Event: death})
+			}
+		}
+		if record.Taken++; record.Suspects > 0 {
+			record.Suspects--
+			flags = message.PossibleDuplicate
+		}
+		entry := r.entry(l, flags)
+		if err := known.place(ctx, l, &entry); err != nil {
+			return nil, nil, err
+		}
+		if entry.ID.IsZero() {
+			entry.ID = r.ledger.NewID(entry.Event.At)
+		}
+		marks[i].ID, entries = entry.ID, append(entries, entry)
+	}
+	return entries, marks, nil
+}
+
+func (r *recorder) read(delivery *link.Delivery) letter {
+	// Whatever cannot be parsed is still stored, byte for byte.
+	properties, _ := wire.ParseProperties(delivery.Properties)
+	l := letter{
+		content:     message.Content(delivery.Content),
+		fingerprint: r.hasher.of(properties, delivery.Body),
+		Death: format.Read(format.Letter{
+			Source: r.spec.Queue, Exchange: delivery.Exchange, RoutingKey: delivery.RoutingKey, Properties: properties, Body: delivery.Body,
+		}),
+	}
+	if l.carried = l.TrackerID; l.Wrapped {
+		text, _ := properties.Headers.Get(message.IDHeader).Text()
+		l.carried, _ = message.ParseID(text)
+	}
+	if ids := r.marked[l.fingerprint]; delivery.Redelivered && len(ids) > 0 {
+		l.earlier, r.marked[l.fingerprint] = ids[0], ids[1:]
+	}
+	return l
+}
+
+// entry records a letter as a new message, which has no id yet.
+func (r *recorder) entry(l *letter, flags message.Flags) ledger.Entry {
+	at := r.ledger.Now()
+	l.route = message.Copy{Exchange: l.Exchange, RoutingKey: l.RoutingKey}
+	l.envelope = message.Envelope{
+		At: at, VHost: r.spec.VHost, Copy: l.route, MessageID: l.MessageID, CorrelationID: l.CorrelationID, Type: l.Type,
+	}
+	if l.AfterRejection {
+		flags |= message.AfterRejection
+	}
+	if l.Queue == "" {
+		flags |= message.QueueUnknown
+	}
+	if r.spec.Copy {
+		flags |= message.Copied
+	}
+	return ledger.Entry{Envelope: &l.envelope, Content: &l.content, Event: message.Event{
+		Kind: message.DeadLettered, Flags: flags, At: at, Queue: cmp.Or(l.Queue, r.spec.Queue),
+		Source: r.spec.Queue, Reason: l.Reason, Copy: &l.route,
+	}}
+}

@@ -1,0 +1,238 @@
+// Package capture drains dead-letter and error queues into the ledger.
+//
+// A message is acked only after its commit. The commit also holds a mark of the
+// message, by which it is recognised if a crash comes before the ack. Each
+// redelivery uses up a quorum queue's delivery limit, so capture consumes only
+// while the ledger can write, holds about as many messages as the connection
+// has already committed, and halts after three connections that commit none.
+package capture
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/management"
+	"github.com/tracker/tracker/internal/tap/link"
+)
+
+// Options are a Service's settings.
+type Options struct {
+	// Queues are what to capture, each in the form that ParseSpec reads.
+	Queues []string
+	// Management may be nil. Patterns, copy mode, first N, Discover and most safety checks need it.
+	Management *management.Client
+	// Interval is how often queues are inspected and patterns are matched. Zero means five seconds.
+	Interval time.Duration
+	// Logger hears each change of state. Nil discards.
+	Logger *slog.Logger
+}
+
+// Service runs every capture. It is safe for concurrent use.
+type Service struct {
+	ledger     *ledger.Ledger
+	dialer     *link.Dialer
+	management *management.Client
+	interval   time.Duration
+	log        *slog.Logger
+
+	named, patterns []Spec
+	// changes carries work to Run's goroutine, which alone starts and stops workers. It is handed Run's context.
+	changes chan func(context.Context)
+	ended   chan struct{}
+	// records holds what the ledger remembers of queues that have no worker. Only Run's goroutine uses it.
+	records map[Target]ledger.Capture
+
+	mu           sync.Mutex
+	workers      map[Target]*worker
+	configured   map[Target]Spec
+	idlePatterns []Status
+}
+
+// New checks the options. Nothing is captured until Run.
+func New(l *ledger.Ledger, dialer *link.Dialer, options Options) (*Service, error) {
+	s := &Service{
+		ledger: l, dialer: dialer, management: options.Management,
+		interval: cmp.Or(options.Interval, 5*time.Second), log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		changes: make(chan func(context.Context)), ended: make(chan struct{}),
+		records: map[Target]ledger.Capture{}, workers: map[Target]*worker{}, configured: map[Target]Spec{},
+	}
+	for _, text := range options.Queues {
+		spec, err := ParseSpec(text)
+		if err != nil {
+			return nil, err
+		}
+		spec.Target = s.resolve(spec.Target)
+		need := spec.needsManagement()
+		if spec.isPattern() {
+			need = "a pattern needs the management API (--management), to list the queues"
+			s.patterns = append(s.patterns, spec)
+		} else {
+			if slices.ContainsFunc(s.named, func(other Spec) bool { return other.Target == spec.Target && other != spec }) {
+				return nil, fmt.Errorf("cannot capture %s: it is named twice, with different options", spec.Target)
+			}
+			s.named = append(s.named, spec)
+		}
+		if need != "" && s.management == nil {
+			return nil, fmt.Errorf("cannot capture %q: %s", text, need)
+		}
+	}
+	return s, nil
+}
+
+// CanDiscover reports whether the service has the management API.
+func (s *Service) CanDiscover() bool { return s.management != nil }
+
+// Run captures until ctx ends, and then commits and acks what it holds. Call it once, and close the ledger only after it.
+func (s *Service) Run(ctx context.Context) error {
+	defer close(s.ended)
+	records, err := s.ledger.Captures(context.WithoutCancel(ctx))
+	if err != nil {
+		return err
+	}
+	for _, record := range records {
+		s.records[Target{record.VHost, record.Queue}] = record
+	}
+	s.configure(ctx, nil)
+	var matching sync.WaitGroup
+	if len(s.patterns) > 0 {
+		matching.Go(func() { s.matchPatterns(ctx) })
+	}
+	for {
+		select {
+		case change := <-s.changes:
+			change(ctx)
+		case <-ctx.Done():
+			matching.Wait()
+			for _, w := range s.workers {
+				w.stop()
+			}
+			return nil
+		}
+	}
+}
+
+// change runs f on Run's goroutine, and waits for it.
+func (s *Service) change(ctx context.Context, f func(running context.Context) error) error {
+	result := make(chan error, 1)
+	select {
+	case s.changes <- func(running context.Context) { result <- f(running) }:
+		return <-result
+	case <-s.ended:
+		return refuse("Tracker is shutting down.")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *Service) matchPatterns(ctx context.Context) {
+	for ok := true; ok; ok = pause(ctx, s.interval) {
+		queues, err := s.management.Queues(ctx)
+		var matched []Spec
+		var idle []Status
+		for _, pattern := range s.patterns {
+			matches, before := pattern.matcher(), len(matched)
+			for _, queue := range queues {
+				spec := pattern
+				if spec.Target = (Target{queue.VHost, queue.Name}); matches(spec.Target) && !queue.Exclusive && !isOurs(queue.Name) {
+					matched = append(matched, spec)
+				}
+			}
+			if len(matched) == before {
+				idle = append(idle, Status{Spec: pattern, State: Waiting, Why: "No queue matches.", Configured: true, Pattern: true})
+				if err != nil {
+					idle[len(idle)-1].Why = err.Error()
+				}
+			}
+		}
+		s.mu.Lock()
+		s.idlePatterns = idle
+		s.mu.Unlock()
+		if err == nil { // Otherwise the queues that were matched before carry on.
+			_ = s.change(ctx, func(running context.Context) error { s.configure(running, matched); return nil })
+		}
+	}
+}
+
+// configure makes the workers fit the flags, the queues that their patterns match, and what admins have asked for.
+func (s *Service) configure(ctx context.Context, matched []Spec) {
+	configured := map[Target]Spec{}
+	for _, spec := range slices.Backward(slices.Concat(s.named, matched)) { // A name wins, and then the first pattern.
+		configured[spec.Target] = spec
+	}
+	s.mu.Lock()
+	s.configured = configured
+	s.mu.Unlock()
+	for target, w := range s.workers {
+		if _, ok := configured[target]; !ok && !w.currentRecord().Requested {
+			s.records[target] = w.stop()
+			s.setWorker(target, nil)
+		}
+	}
+	for target, spec := range configured {
+		if record := s.records[target]; s.workers[target] == nil && !record.Requested {
+			if specOf(record) != spec {
+				record = withSpec(record, spec)
+			}
+			s.launch(ctx, record)
+		}
+	}
+	for _, record := range s.records {
+		if record.Requested {
+			s.launch(ctx, record)
+		}
+	}
+}
+
+func (s *Service) launch(ctx context.Context, record ledger.Capture) {
+	target := specOf(record).Target
+	delete(s.records, target)
+	s.setWorker(target, s.startWorker(ctx, record))
+}
+
+func (s *Service) setWorker(target Target, w *worker) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.workers[target] = w; w == nil {
+		delete(s.workers, target)
+	}
+}
+
+func (s *Service) worker(target Target) *worker {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.workers[target]
+}
+
+func (s *Service) resolve(target Target) Target {
+	target.VHost = cmp.Or(target.VHost, s.dialer.VHost())
+	return target
+}
+
+func specOf(r ledger.Capture) Spec {
+	return Spec{Target: Target{r.VHost, r.Queue}, First: r.First, Copy: r.Copy, Force: r.Force}
+}
+
+// withSpec begins a new count of messages taken.
+func withSpec(r ledger.Capture, spec Spec) ledger.Capture {
+	r.VHost, r.Queue, r.First, r.Copy, r.Force, r.Taken = spec.VHost, spec.Queue, spec.First, spec.Copy, spec.Force, 0
+	return r
+}
+
+func isOurs(queue string) bool { return strings.HasPrefix(queue, copyPrefix) }
+
+// pause reports false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

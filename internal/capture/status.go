@@ -1,0 +1,89 @@
+package capture
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// State is where the capture of a queue stands.
+type State string
+
+// The states.
+const (
+	// Capturing is consuming from the queue.
+	Capturing State = "capturing"
+	// Waiting lacks the broker, the queue or a ledger that can write, and keeps trying.
+	Waiting State = "waiting"
+	// Refused would do harm, and keeps checking whether it still would.
+	Refused State = "refused"
+	// Halted was given messages three times and kept none. It needs an admin to start it again.
+	Halted State = "halted"
+	// Done has taken its first N.
+	Done State = "done"
+	// Stopped was stopped by an admin, and stays so until one starts it.
+	Stopped State = "stopped"
+)
+
+// Troubled reports whether dead letters may be piling up against the operator's wish.
+func (s State) Troubled() bool { return s == Waiting || s == Refused || s == Halted }
+
+// Active reports whether the capture takes messages, or will as soon as it can.
+func (s State) Active() bool { return s == Capturing || s == Waiting || s == Refused }
+
+// Status describes the capture of one queue, or a pattern that matches none.
+type Status struct {
+	Spec
+	State State
+	// Why explains any state but Capturing, for which it is a warning or empty.
+	Why   string
+	Since time.Time
+	// Taken counts the messages captured with these options. Depth is about how many wait in the queue.
+	Taken, Depth int
+	// Configured reports that a --capture flag asks for it.
+	Configured bool
+	// Pattern marks a pattern, which cannot be started or stopped.
+	Pattern bool
+}
+
+// Status lists every capture, by vhost and queue. It does not wait for the broker.
+func (s *Service) Status() []Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := slices.Clone(s.idlePatterns)
+	for target, w := range s.workers {
+		status := w.currentStatus()
+		_, status.Configured = s.configured[target]
+		all = append(all, status)
+	}
+	slices.SortFunc(all, func(a, b Status) int { return a.compare(b.Target) })
+	return all
+}
+
+// Active reports whether a message put in the queue would be captured.
+func (s *Service) Active(vhost, queue string) bool {
+	w := s.worker(s.resolve(Target{vhost, queue}))
+	return w != nil && w.currentStatus().State.Active()
+}
+
+func (t Target) compare(other Target) int {
+	return cmp.Or(cmp.Compare(t.VHost, other.VHost), cmp.Compare(t.Queue, other.Queue))
+}
+
+// Refusal is a reason not to do what was asked. Its Text is for the operator.
+type Refusal struct {
+	Text string
+	// Forceable reports that Spec.Force would override it.
+	Forceable bool
+}
+
+func (r *Refusal) Error() string { return r.Text }
+
+func refuse(format string, args ...any) *Refusal { return &Refusal{Text: fmt.Sprintf(format, args...)} }
+
+func isRefusal(err error) bool {
+	var refusal *Refusal
+	return errors.As(err, &refusal)
+}

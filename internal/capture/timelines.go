@@ -1,0 +1,229 @@
+package capture
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tracker/tracker/internal/format"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// maxAncestors bounds the climb through a framework's retries.
+const maxAncestors = 1000
+
+// timelines holds the messages that a batch's letters may belong to.
+type timelines struct {
+	source   Target
+	items    map[message.ID]*ledger.Item
+	contents *ledger.ContentReader
+	// taken holds the legs that this batch has already given a letter.
+	taken map[legKey]bool
+	// created holds the ids of other ledgers that this batch has already given a message.
+	created map[message.ID]bool
+}
+
+type legKey struct {
+	id    message.ID
+	queue string
+}
+
+// loadTimelines reads each message that a letter names, and its ancestors, a generation at a time.
+func loadTimelines(ctx context.Context, l *ledger.Ledger, source Target, letters []letter) (*timelines, error) {
+	t := &timelines{source: source, items: map[message.ID]*ledger.Item{}, contents: l.ContentReader(),
+		taken: map[legKey]bool{}, created: map[message.ID]bool{}}
+	var wanted []message.ID
+	want := func(ids ...message.ID) {
+		for _, id := range ids {
+			if _, asked := t.items[id]; !id.IsZero() && !asked {
+				t.items[id], wanted = nil, append(wanted, id)
+			}
+		}
+	}
+	for i := range letters {
+		want(letters[i].carried, letters[i].TrackerID, letters[i].earlier, letters[i].rejected)
+	}
+	if len(wanted) > 0 {
+		// A reader would make do with old news, and a letter would then miss its message.
+		if err := l.Sync(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for generation := 0; len(wanted) > 0 && generation < maxAncestors; generation++ {
+		ids := wanted
+		wanted = nil
+		for item, err := range l.Scan(ctx, ledger.Filter{IDs: ids}, ledger.OldestFirst) {
+			if err != nil {
+				return nil, err
+			}
+			kept := *item
+			if t.items[item.ID] = &kept; item.Continues || generation == 0 {
+				want(item.Parent)
+			}
+		}
+	}
+	return t, nil
+}
+
+// stillCaptured returns a message and the event of its capture from this source, unless it has been sent since.
+// After that, a letter with the same bytes is a new death.
+func (t *timelines) stillCaptured(id message.ID) (*ledger.Item, message.Event) {
+	item := t.items[id]
+	if item == nil {
+		return nil, message.Event{}
+	}
+	var sent []string
+	for _, e := range slices.Backward(item.Events) {
+		if e.Kind == message.Sent {
+			sent = append(sent, e.Queue)
+		}
+		if e.Kind == message.DeadLettered && e.Source == t.source.Queue {
+			if slices.Contains(sent, e.Queue) {
+				break
+			}
+			return item, e
+		}
+	}
+	return nil, message.Event{}
+}
+
+// place puts a letter's entry on the timeline that it belongs to. If it has none, or joining would set
+// aside another message's bytes, the entry stays that of a new message.
+func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) error {
+	item, leg := t.choose(l)
+	if item == nil {
+		// Another ledger's id is kept, so that consumers still know the message.
+		if id := l.TrackerID; !id.IsZero() && t.items[id] == nil && !t.created[id] {
+			entry.ID, t.created[id] = id, true
+		} else {
+			l.envelope.Parent = id
+		}
+		return nil
+	}
+	key, stored := legKey{item.ID, entry.Event.Queue}, item.Content
+	if leg != nil {
+		key.queue, stored = leg.Queue, leg.Copy.Content
+	}
+	same, err := t.hasBody(ctx, stored, l)
+	if err != nil {
+		return err
+	}
+	if !same || t.taken[key] || holdsLetter(item, key.queue) {
+		// Two subscribers that share an error queue may both fail, so only a known queue suggests a duplicate.
+		if l.envelope.Parent = item.ID; same && l.Queue != "" {
+			entry.Event.Flags |= message.PossibleDuplicate
+		}
+		return nil
+	}
+	t.taken[key] = true
+	entry.ID, entry.Event.Queue = item.ID, key.queue
+	if leg == nil {
+		return nil
+	}
+	if leg.Action != 0 || !l.AfterRejection && l.Queue == "" {
+		// The letter knows only the route of the replay, or of its own way to the error queue.
+		l.route.Exchange, l.route.RoutingKey = leg.Copy.Exchange, leg.Copy.RoutingKey
+	}
+	entry.Event.Flags = entry.Event.Flags&^message.QueueUnknown | leg.Capture&message.QueueUnknown
+	if leg.State == message.StateDead {
+		entry.Event.Flags &^= message.PossibleDuplicate // The original of a copy that nobody has replayed.
+	}
+	if l.Queue != "" && l.Queue != leg.Queue {
+		entry.Event.Reason = "in " + l.Queue + ": " + l.Reason
+	}
+	return nil
+}
+
+// choose finds a letter's message and, if it has one for the failing queue, the leg. Of a message
+// that a framework moved on under new ids, it is the nearest that was seen to fail, or else the first.
+func (t *timelines) choose(l *letter) (chosen *ledger.Item, leg *message.Leg) {
+	item := t.items[cmp.Or(l.rejected, l.carried)]
+	if l.Wrapped {
+		// The wrapper has an id of its own if the wire tap saw it published.
+		if item != nil && t.items[item.Parent] != nil {
+			item = t.items[item.Parent]
+		} else {
+			item = t.items[l.TrackerID]
+		}
+	}
+	for range maxAncestors {
+		if item == nil || item.VHost != t.source.VHost {
+			break
+		}
+		chosen, leg = item, t.failingLeg(item, l.Queue)
+		if !item.Continues || leg != nil && (leg.Failed() || leg.Action != 0) {
+			break
+		}
+		item = t.items[item.Parent]
+	}
+	return chosen, leg
+}
+
+// failingLeg is the leg that a letter from a queue belongs to, or nil. If the letter names no queue, the ledger may know.
+func (t *timelines) failingLeg(item *ledger.Item, queue string) *message.Leg {
+	var found []*message.Leg
+	for i := range item.Summary.Legs {
+		leg := &item.Summary.Legs[i]
+		replayed := leg.Action != 0 && !holdsLetter(item, leg.Queue) && leg.State != message.StateConsumed
+		switch {
+		case queue != "" && replayed && leg.Via == message.ViaQueue && leg.Target == queue:
+			return leg
+		case queue == "" && leg.Queue != "" && (replayed && leg.Source == t.source.Queue || awaitsErrorLetter(item, leg)):
+			found = append(found, leg)
+		}
+	}
+	if queue != "" {
+		return item.Summary.Leg(queue)
+	}
+	// If the wire tap saw several subscribers give up, their letters are alike, and each gets one.
+	for _, leg := range found {
+		if !t.taken[legKey{item.ID, leg.Queue}] && (len(found) == 1 || awaitsErrorLetter(item, leg)) {
+			return leg
+		}
+	}
+	return nil
+}
+
+// awaitsErrorLetter reports whether the wire tap saw the leg's consumer publish it to an error queue, and no more.
+func awaitsErrorLetter(item *ledger.Item, leg *message.Leg) bool {
+	for _, e := range slices.Backward(item.Events) {
+		if e.Queue == leg.Queue && e.Kind == message.DeadLettered {
+			return e.Source == "" && leg.State == message.StateDead
+		}
+	}
+	return false
+}
+
+// holdsLetter reports whether a leg's last news is a letter taken off a queue, which no second letter may replace.
+func holdsLetter(item *ledger.Item, queue string) bool {
+	for _, e := range slices.Backward(item.Events) {
+		if e.Queue != queue || e.Flags.Has(message.Reported) {
+			continue
+		}
+		switch e.Kind {
+		case message.DeadLettered:
+			return e.Source != "" && !e.Flags.Has(message.Copied)
+		case message.Sent, message.Delivered, message.Redelivered, message.Rejected:
+			return false
+		default:
+		}
+	}
+	return false
+}
+
+// hasBody reports whether stored content is the letter's message. Where the bytes are gone, there are none to lose.
+func (t *timelines) hasBody(ctx context.Context, stored message.ContentRef, l *letter) (bool, error) {
+	content, err := t.contents.Read(ctx, stored)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return true, nil
+	}
+	if err != nil || bytes.Equal(content.Body, l.Body) {
+		return err == nil, err
+	}
+	properties, _ := wire.ParseProperties(content.Properties)
+	return bytes.Equal(format.Read(format.Letter{Properties: properties, Body: content.Body}).Body, l.Body), nil
+}

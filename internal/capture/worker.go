@@ -1,0 +1,200 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/tap/link"
+)
+
+const maxStrikes = 3
+
+// worker captures one queue, one connection after another. It owns the queue's record until it is stopped.
+type worker struct {
+	service *Service
+	spec    Spec
+	cancel  context.CancelFunc
+	done    chan struct{}
+
+	mu     sync.Mutex
+	record ledger.Capture
+	status Status
+}
+
+func (s *Service) startWorker(ctx context.Context, record ledger.Capture) *worker {
+	w := &worker{service: s, spec: specOf(record), record: record, done: make(chan struct{})}
+	w.status = Status{Spec: w.spec, State: Waiting, Why: "Connecting.", Since: time.Now()}
+	ctx, w.cancel = context.WithCancel(ctx)
+	if w.finished() {
+		close(w.done)
+		return w
+	}
+	go func() {
+		defer close(w.done)
+		w.run(ctx)
+	}()
+	return w
+}
+
+func (w *worker) stop() ledger.Capture {
+	w.cancel()
+	<-w.done
+	return w.currentRecord()
+}
+
+func (w *worker) run(ctx context.Context) {
+	var backoff link.Backoff
+	for {
+		before := w.currentRecord()
+		err := w.connect(ctx)
+		after := w.currentRecord()
+		if ctx.Err() != nil {
+			return
+		}
+		if w.spec.Copy && w.remaining() == 0 {
+			w.service.retireCopy(ctx, w.spec.Target)
+		}
+		if w.finished() {
+			return
+		}
+		if isRefusal(err) {
+			w.report(Refused, err.Error())
+		} else {
+			w.report(Waiting, fmt.Sprint(err))
+		}
+		if after.Taken > before.Taken {
+			backoff.Reset()
+		}
+		// Three strikes should take longer than a hiccup does.
+		if after.Strikes > before.Strikes && !pause(ctx, time.Duration(after.Strikes)*w.service.interval) || backoff.Wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+// finished reports whether only an admin can make the capture go on, and says so in the status.
+func (w *worker) finished() bool {
+	switch record := w.currentRecord(); {
+	case record.StoppedBy != "":
+		w.report(Stopped, fmt.Sprintf("Stopped by %s.", record.StoppedBy))
+	case w.remaining() == 0:
+		w.report(Done, fmt.Sprintf("It has taken the first %d.", record.First))
+	case record.Strikes >= maxStrikes:
+		w.report(Halted, fmt.Sprintf("%d connections in a row were given messages and committed none, and each uses up a delivery limit. "+
+			"The last ended because: %s. Put that right, then start the capture again.", record.Strikes, record.Fault))
+	default:
+		return false
+	}
+	return true
+}
+
+// remaining is how many more messages may be taken, or -1 if there is no limit.
+func (w *worker) remaining() int {
+	if w.spec.First == 0 {
+		return -1
+	}
+	return max(w.spec.First-w.currentRecord().Taken, 0)
+}
+
+// connect drains the queue over one connection, for as long as it can.
+func (w *worker) connect(ctx context.Context) error {
+	s := w.service
+	if err := s.ledger.Failure(); err != nil {
+		return err
+	}
+	connection, err := s.dialer.Dial(ctx, w.spec.VHost, "tracker capture", nil)
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	record := w.currentRecord()
+	found, err := s.inspect(ctx, connection, w.spec, record.Taken > 0)
+	if err != nil {
+		return err
+	}
+	queue, depth := w.spec.Queue, found.depth
+	if w.spec.Copy {
+		queue, record.Copied = copyName(queue), true
+		if depth, err = declareCopy(ctx, connection, w.spec, found.bindings); err != nil {
+			return err
+		}
+	} else if record.Copied {
+		record.Copied, record.Suspects = false, depth
+		s.retireCopy(ctx, w.spec.Target)
+	}
+	d, err := newDrain(ctx, w, connection, queue)
+	if err != nil {
+		return err
+	}
+
+	// The strike is saved first, since a message may kill the process. The write also shows that the ledger works.
+	struck := record
+	struck.Strikes, struck.Fault = record.Strikes+1, "Tracker stopped without shutting down"
+	if depth == 0 {
+		struck = record
+	}
+	if err := s.ledger.SaveCapture(ctx, struck); err != nil {
+		return err
+	}
+	w.update(func() { w.record, w.status.Depth = struck, depth })
+	err = d.run(ctx)
+	if d.committedAny() {
+		return err
+	}
+	// A message that breaks the connection is never seen to arrive.
+	if d.received.Load() > 0 || depth > 0 && connection.Err() != nil {
+		record.Strikes, record.Fault = record.Strikes+1, fmt.Sprint(err)
+	}
+	w.update(func() { w.record = record })
+	if record != struck {
+		saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+		defer cancel()
+		_ = s.ledger.SaveCapture(saving, record) // If it fails, the next connection saves it before it consumes.
+	}
+	return err
+}
+
+func (w *worker) update(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+}
+
+func (w *worker) currentRecord() ledger.Capture {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.record
+}
+
+func (w *worker) currentStatus() Status {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	status := w.status
+	status.Taken = w.record.Taken
+	return status
+}
+
+func (w *worker) report(state State, why string) {
+	w.mu.Lock()
+	was := w.status
+	w.status.State, w.status.Why = state, why
+	if state != was.State {
+		w.status.Since = time.Now()
+	}
+	w.mu.Unlock()
+	if state == was.State && why == was.Why {
+		return
+	}
+	level, details := slog.LevelInfo, []slog.Attr{slog.String("vhost", w.spec.VHost), slog.String("queue", w.spec.Queue)}
+	if why != "" {
+		details = append(details, slog.String("why", why))
+	}
+	if state.Troubled() || state == Capturing && why != "" {
+		level = slog.LevelWarn
+	}
+	w.service.log.LogAttrs(context.Background(), level, "capture: "+string(state), details...)
+}
