@@ -129,7 +129,8 @@ func (f *Filter) facetQuery() (query string, args []any) {
 	require(f.State != 0 && f.byLead(), "lead")
 	require(f.VHost != "", "vhost = ?", f.VHost)
 	require(f.Exchange != "", "exchange = ?", f.Exchange)
-	require(f.Queue != "", "queue IN (?, ?)", f.Queue, pooledQueue(f.Queue))
+	require(f.Queue == NoQueue, "queue = ''")
+	require(f.Queue != "" && f.Queue != NoQueue, "queue IN (?, ?)", f.Queue, pooledQueue(f.Queue))
 	require(f.Cause != "", "cause = ?", f.Cause)
 	if query == "" {
 		return "", nil

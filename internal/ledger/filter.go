@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +10,9 @@ import (
 
 	"github.com/tracker/tracker/internal/message"
 )
+
+// NoQueue, as a Filter's Queue, selects the publishes that reached none. Brokers reserve such names.
+const NoQueue = "amq.none"
 
 // Filter selects the messages that meet every field that is set.
 type Filter struct {
@@ -41,7 +45,7 @@ func admits[T comparable](want, have T) bool {
 
 // HasLeg reports whether a leg fits the filter's State, Queue and Cause.
 func (f *Filter) HasLeg(leg *message.Leg) bool {
-	return admits(f.State, leg.State) && admits(f.Queue, leg.Queue) && (f.Cause == "" || f.Cause == CauseOf(leg))
+	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && (f.Cause == "" || f.Cause == CauseOf(leg))
 }
 
 // HasEvent reports whether an event fits the filter's Since, Until, Kind, Actor and Action.

@@ -67,17 +67,28 @@ type Terms struct {
 	Duplicates bool `json:"duplicates,omitempty"`
 	// Edit, if stored, replaces the content of the job's one leg.
 	Edit message.ContentRef `json:"edit,omitzero"`
+	// Places lists the first few of the job's destinations.
+	Places []Place `json:"places,omitempty"`
+}
+
+// Place is where replays go. Its Queue is empty if an exchange decides.
+type Place struct {
+	VHost string `json:"vhost"`
+	Queue string `json:"queue,omitempty"`
 }
 
 // Stage is how far a canary has let a job go.
 type Stage struct {
 	// Allowed is how many legs may be started before the next look at their outcomes.
 	Allowed int `json:"allowed,omitempty"`
-	// From and Failures are the job's started and failed legs when the stage began.
+	// From, Consumed and Failures are the job's started, consumed and failed legs when the stage began.
 	From     int `json:"from,omitempty"`
+	Consumed int `json:"consumed,omitempty"`
 	Failures int `json:"failures,omitempty"`
 	// Unobserved means that no consumer was seen to answer, so the job goes only by deaths and queue depth.
 	Unobserved bool `json:"unobserved,omitempty"`
+	// Stalled means that the canary paused the job because a queue was backing up.
+	Stalled bool `json:"stalled,omitempty"`
 }
 
 // asJSON stores a value in a text column.

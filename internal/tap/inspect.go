@@ -12,7 +12,11 @@ import (
 )
 
 // RouteError is the broker's refusal of a replay's route.
-type RouteError struct{ Text string }
+type RouteError struct {
+	Text string
+	// Forbidden means that Tracker's broker login lacks a permission.
+	Forbidden bool
+}
 
 func (e *RouteError) Error() string { return e.Text }
 
@@ -31,7 +35,7 @@ type Inspector struct{ conn *link.Link }
 func (p *Publisher) Inspect(ctx context.Context, vhost string) (*Inspector, error) {
 	conn, err := p.dialer.Dial(ctx, vhost, "tracker replay check", nil)
 	if errors.Is(err, link.ErrVHost) {
-		return nil, &RouteError{fmt.Sprintf("Tracker's broker login cannot use the vhost %s: %v", vhost, err)}
+		return nil, &RouteError{Forbidden: true, Text: fmt.Sprintf("Tracker's broker login cannot use the vhost %s: %v", vhost, err)}
 	} else if err != nil {
 		return nil, err
 	}
@@ -64,7 +68,7 @@ func (i *Inspector) Bind(ctx context.Context, queue string) error {
 
 func bindFanout(ctx context.Context, conn *link.Link, queue string) error {
 	if err := wire.CheckName("the queue", queue); err != nil {
-		return &RouteError{err.Error()}
+		return &RouteError{Text: err.Error()}
 	}
 	fanout := fanoutFor(queue)
 	err := conn.Control(ctx, func(ch *amqp.Channel) error {
@@ -82,12 +86,12 @@ func bindFanout(ctx context.Context, conn *link.Link, queue string) error {
 	case closed == nil || closed.Cause != link.ChannelClosed:
 		return err
 	case closed.Code == amqp.NotFound:
-		return &RouteError{fmt.Sprintf("the queue %s is not there to replay to (%s)", queue, closed.Text)}
+		return &RouteError{Text: fmt.Sprintf("the queue %s is not there to replay to (%s)", queue, closed.Text)}
 	case closed.Code == amqp.AccessRefused:
-		return &RouteError{fmt.Sprintf("to reach %s alone, Tracker's broker login needs configure, read and write permission on the exchange %s, "+
+		return &RouteError{Forbidden: true, Text: fmt.Sprintf("to reach %s alone, Tracker's broker login needs configure, read and write permission on the exchange %s, "+
 			"and write permission on the queue (%s). Grant those, or choose the original exchange, which reaches every queue bound to it",
 			queue, fanout, closed.Text)}
 	default:
-		return &RouteError{fmt.Sprintf("the broker refused the route to %s: %s", queue, closed.Text)}
+		return &RouteError{Text: fmt.Sprintf("the broker refused the route to %s: %s", queue, closed.Text)}
 	}
 }

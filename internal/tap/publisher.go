@@ -214,14 +214,33 @@ func (p *Publisher) Status() []Status {
 	return statuses
 }
 
-// Ready reports whether more work for a vhost would be dealt with promptly: its broker is
-// connected, not blocked and has no backlog, or else the work would be refused at once.
-func (p *Publisher) Ready(vhost string) bool {
+// Pace says how more work for a vhost would fare.
+type Pace uint8
+
+// The paces, from worst to best.
+const (
+	// Stopped means that the broker is unreachable or blocked.
+	Stopped Pace = iota
+	// Behind means that it would wait behind a backlog.
+	Behind
+	// Prompt means that it would be sent, or refused, at once.
+	Prompt
+)
+
+// Pace is the pace in a vhost, which it starts to connect to if need be.
+func (p *Publisher) Pace(vhost string) Pace {
 	s, err := p.sender(vhost)
 	if err != nil {
-		return false
+		return Stopped
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.dormant || s.flowing() && !s.backlog
+	switch {
+	case s.dormant || s.flowing() && !s.backlog:
+		return Prompt
+	case s.flowing():
+		return Behind
+	default:
+		return Stopped
+	}
 }

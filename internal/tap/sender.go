@@ -46,6 +46,8 @@ type stint struct {
 	flights []*flight
 	receipt ledger.Receipt
 	below   message.Seq
+	// calls changes when more is owed, so that a look already under way is repeated.
+	calls int
 }
 
 // sender keeps one vhost's sends in order.
@@ -226,9 +228,8 @@ func (s *sender) oweLocked() {
 	if len(s.queue) == 0 || s.queue[len(s.queue)-1].flights != nil {
 		s.queue = append(s.queue, stint{})
 	}
-	// Always higher than before, which tells a look under way that it must be repeated.
 	last := &s.queue[len(s.queue)-1]
-	last.below = max(s.ledger.NextSeq(), last.below+1)
+	last.below, last.calls = s.ledger.NextSeq(), last.calls+1
 }
 
 // putBack returns flights that were not sent to the head of the queue, behind whatever was interrupted before them.

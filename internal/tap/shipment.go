@@ -15,6 +15,9 @@ import (
 // FanoutPrefix starts the name of each exchange that carries replays to one queue.
 const FanoutPrefix = "tracker.replay."
 
+// ErrQueueUnknown is why a dead letter that names no failing queue has no ordinary replay.
+var ErrQueueUnknown = errors.New("the queue that it failed in is unknown; choose where to send it")
+
 // Shipment is exactly what a replay sends.
 type Shipment struct {
 	Exchange, RoutingKey string
@@ -41,7 +44,7 @@ func Destination(leg *message.Leg, via message.Via, target string) (string, erro
 	case via == message.ViaSource:
 		return leg.Source, nil
 	case leg.Capture.Has(message.QueueUnknown):
-		return "", errors.New("the queue that it failed in is unknown; choose where to send it")
+		return "", ErrQueueUnknown
 	default:
 		return leg.Queue, nil
 	}

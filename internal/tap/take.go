@@ -27,14 +27,20 @@ func (s *sender) step(ctx context.Context) ([]*flight, error) {
 			s.queue[0], s.queue = stint{}, s.queue[1:]
 			return true
 		}
-		// Flights queued behind count as load too, and must not keep the head from moving.
-		return s.hasRoom() || len(s.queue) > 1 && s.load-s.queuedFlights() < maxFlights/2
+		// Flights queued behind are load too, but must not keep the head from moving.
+		load, loadBytes := s.load, s.loadBytes
+		for _, behind := range s.queue {
+			for _, f := range behind.flights {
+				load, loadBytes = load-1, loadBytes-f.size
+			}
+		}
+		return load <= maxFlights-takeLegs && loadBytes < maxFlightBytes
 	})
 	if !ready {
 		return nil, context.Cause(ctx)
 	}
 	if head.flights == nil {
-		return s.take(ctx, head.below)
+		return s.take(ctx, head)
 	}
 	if head.receipt.Wait(context.WithoutCancel(ctx)) != nil {
 		s.change(func() { s.unload(head.flights) }) // Their callers have the error.
@@ -43,16 +49,9 @@ func (s *sender) step(ctx context.Context) ([]*flight, error) {
 	return head.flights, nil
 }
 
-func (s *sender) queuedFlights() (n int) {
-	for _, waiting := range s.queue {
-		n += len(waiting.flights)
-	}
-	return n
-}
-
 // take claims owed legs for the stint at the head of the queue, and removes that once there are none.
-func (s *sender) take(ctx context.Context, below message.Seq) ([]*flight, error) {
-	parcels, err := s.ledger.Take(ctx, ledger.Take{VHost: s.vhost, Below: below, Legs: takeLegs, Bytes: takeBytes, Actor: Actor})
+func (s *sender) take(ctx context.Context, head stint) ([]*flight, error) {
+	parcels, err := s.ledger.Take(ctx, ledger.Take{VHost: s.vhost, Below: head.below, Legs: takeLegs, Bytes: takeBytes, Actor: Actor})
 	if err != nil {
 		s.await(ctx, ledgerPause, func() bool { return false })
 		return nil, context.Cause(ctx)
@@ -72,12 +71,12 @@ func (s *sender) take(ctx context.Context, below message.Seq) ([]*flight, error)
 		}
 	}
 	s.change(func() {
-		s.carry(flights)
-		if len(parcels) == 0 && s.queue[0].below == below {
+		if len(parcels) == 0 && s.queue[0].calls == head.calls {
 			s.queue = s.queue[1:]
 		}
 		// Having nearly caught up, let new messages queue in memory behind what is left.
-		if len(parcels) < takeLegs/2 && s.loadBytes < takeBytes && len(s.queue) <= 1 {
+		before := s.loadBytes
+		if s.carry(flights); len(parcels) < takeLegs/2 && s.loadBytes-before < takeBytes/2 && len(s.queue) <= 1 {
 			s.backlog = false
 		}
 	})

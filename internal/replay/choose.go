@@ -1,0 +1,160 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
+)
+
+// Obstacle says why a leg is left out of a job. The empty Obstacle is none.
+type Obstacle string
+
+// The obstacles, apart from those of a route.
+const (
+	Changed    Obstacle = "it has changed since you looked"
+	InOtherJob Obstacle = "it is waiting in another replay"
+	UnderWay   Obstacle = "it is being sent already"
+	NotFailed  Obstacle = "it has not failed, so a replay would be a duplicate"
+	IsKilled   Obstacle = "it has been killed; restore it first"
+	NoContent  Obstacle = "its content was not stored"
+	NotDead    Obstacle = "it is not dead or waiting to be sent"
+	NotKilled  Obstacle = "it is not killed"
+)
+
+// obstacle is checked when a leg is selected, and again when its turn comes.
+func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle {
+	switch {
+	case leg.Since > terms.AsOf:
+		return Changed
+	case verb == ledger.VerbKill && !leg.Killable():
+		return NotDead
+	case verb == ledger.VerbRestore && leg.State != message.StateKilled:
+		return NotKilled
+	case verb != ledger.VerbReplay:
+		return ""
+	case leg.Duty != message.DutyNone:
+		return UnderWay
+	case leg.State == message.StateKilled:
+		return IsKilled
+	case !leg.Failed() && !terms.Duplicates:
+		return NotFailed
+	case !leg.Copy.Content.Stored():
+		return NoContent
+	}
+	if _, err := tap.Destination(leg, terms.Via, terms.Target); err != nil {
+		return Obstacle(err.Error())
+	}
+	return ""
+}
+
+// act is the ledger.Act of every job.
+func act(job *ledger.Job, _ *ledger.Item, leg *message.Leg) (message.Event, bool) {
+	e := message.Event{Kind: message.Replayed, Via: job.Terms.Via, Target: job.Terms.Target}
+	switch {
+	case job.Verb == ledger.VerbKill:
+		e = message.Event{Kind: message.Killed}
+	case job.Verb == ledger.VerbRestore:
+		e = message.Event{Kind: message.Restored}
+	case job.Terms.Edit.Stored():
+		e.Copy = &message.Copy{Exchange: leg.Copy.Exchange, RoutingKey: leg.Copy.RoutingKey, Content: job.Terms.Edit}
+	}
+	return e, obstacle(job.Verb, &job.Terms, leg) == ""
+}
+
+// choice is what a request selects.
+type choice struct {
+	terms   ledger.Terms
+	total   int
+	leftOut map[Obstacle]int
+	// why explains the first leg left out for a reason that a person may not expect.
+	why string
+}
+
+// choose passes each leg that a request selects to take, oldest first.
+func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, take func(*ledger.Item, *message.Leg) error) (choice, error) {
+	if err := r.check(); err != nil {
+		return choice{}, err
+	}
+	c := choice{leftOut: map[Obstacle]int{}, terms: ledger.Terms{
+		AsOf: s.ledger.Now(), Via: r.Via, Target: r.Target, Rate: r.Rate, Watch: r.Watch, Duplicates: r.Duplicates,
+	}}
+	if r.AsOf != 0 {
+		c.terms.AsOf = min(r.AsOf, c.terms.AsOf)
+	}
+	reserved := s.ledger.Reserved()
+	for item, err := range s.ledger.Scan(ctx, r.Filter, ledger.OldestFirst) {
+		if err != nil {
+			return c, err
+		}
+		for i := range item.Summary.Legs {
+			leg := &item.Summary.Legs[i]
+			if !r.Filter.HasLeg(leg) || verb == ledger.VerbRestore && !killedBy(item, leg, r.Filter.Action) {
+				continue
+			}
+			hindrance := obstacle(verb, &c.terms, leg)
+			if hindrance == "" && verb == ledger.VerbReplay {
+				if waiting, err := reserved.Has(ctx, item, leg); err != nil {
+					return c, err
+				} else if waiting {
+					hindrance = InOtherJob
+				}
+			}
+			if hindrance != "" {
+				c.leaveOut(item, leg, hindrance)
+				continue
+			}
+			if err := take(item, leg); err != nil {
+				return c, err
+			}
+			if c.total++; c.total == r.First {
+				return c, nil
+			}
+			if verb == ledger.VerbReplay && (r.Via == message.ViaExchange || r.Via == message.ViaQueue) {
+				break // Each further leg would put another copy in the same place.
+			}
+		}
+	}
+	return c, nil
+}
+
+func (c *choice) leaveOut(item *ledger.Item, leg *message.Leg, hindrance Obstacle) {
+	expected := hindrance == NotFailed || hindrance == NotDead || hindrance == NotKilled
+	if expected && len(item.Summary.Legs) > 1 && c.why != "" {
+		return // A subscriber that succeeded is no news.
+	}
+	c.leftOut[hindrance]++
+	if c.why != "" && expected {
+		return
+	}
+	c.why = string(hindrance)
+	if last := lastAct(item, leg); last != nil && (hindrance == Changed || hindrance == UnderWay || expected) {
+		c.why = fmt.Sprintf("%s %s it at %s, and it is now %s", last.Actor, last.Kind, last.At.Time().Format(time.TimeOnly+" MST"), leg.State)
+	}
+}
+
+func lastAct(item *ledger.Item, leg *message.Leg) *message.Event {
+	for i := range slices.Backward(item.Events) {
+		if e := &item.Events[i]; e.Queue == leg.Queue && (e.Kind == message.Replayed || e.Kind == message.Killed || e.Kind == message.Restored) {
+			return e
+		}
+	}
+	return nil
+}
+
+// killedBy keeps the undoing of one kill from undoing another. Zero stands for any.
+func killedBy(item *ledger.Item, leg *message.Leg, kill message.ActionID) bool {
+	last := lastAct(item, leg)
+	return kill == 0 || last != nil && last.Action == kill
+}
+
+func (c *choice) nothingTo(verb ledger.Verb) error {
+	if c.why == "" {
+		return refuse(Conflict, "nothing to %s: no message matches", verb)
+	}
+	return refuse(Conflict, "nothing to %s: %s", verb, c.why)
+}

@@ -1,0 +1,62 @@
+package replay
+
+import (
+	"context"
+	"time"
+
+	"github.com/tracker/tracker/internal/tap"
+)
+
+// graceBatch is how many rejections are called dead in one pass.
+const graceBatch = 8192
+
+// compensate makes a pass each second, or as often as the schedule's shortest delay.
+func (s *Service) compensate(ctx context.Context) {
+	interval := time.Second
+	for _, step := range s.publisher.Schedule {
+		interval = min(interval, max(step.Delay, 10*time.Millisecond))
+	}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		s.report(ctx, "cannot re-send", s.resendDue(ctx))
+		_, err := s.ledger.EndGrace(ctx, graceBatch)
+		s.report(ctx, "cannot settle rejected messages", err)
+	}
+}
+
+// resendDue releases one batch for each step that is due, and none to a broker that is down, blocked or behind.
+func (s *Service) resendDue(ctx context.Context) error {
+	debts, err := s.ledger.Debts(ctx)
+	if err != nil {
+		return err
+	}
+	for _, debt := range debts {
+		if debt.Scheduled == 0 || s.publisher.Pace(debt.VHost) != tap.Prompt {
+			continue
+		}
+		steps, err := s.ledger.DueSteps(ctx, debt.VHost)
+		if err != nil {
+			return err
+		}
+		for _, step := range steps {
+			if _, err := s.ledger.Resend(ctx, debt.VHost, step, batchFor(s.publisher.Schedule, step), tap.Actor); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// batchFor also serves a step that was promised under an earlier, longer schedule.
+func batchFor(schedule tap.Schedule, step int) int {
+	if len(schedule) == 0 {
+		return 100
+	}
+	return schedule[min(max(step, 1), len(schedule))-1].Batch
+}

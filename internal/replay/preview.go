@@ -1,0 +1,171 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tracker/tracker/internal/format"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
+)
+
+// maxListed bounds a preview's lists of destinations and of changes.
+const maxListed = 200
+
+// Plan is what one click on a leg would do.
+type Plan struct {
+	// Exchange is empty for the default exchange.
+	Exchange, RoutingKey string
+	// Queue is the only one that the replay can reach, or empty if the exchange decides.
+	Queue   string
+	Changes []format.Change
+	// Duplicate warns that the message has reached, or may have reached, its queue and not failed there.
+	Duplicate bool
+	// Obstacle, if set, says why the leg cannot be replayed this way, even as a duplicate.
+	Obstacle Obstacle
+}
+
+// Plan works out a leg's ordinary replay. It does not ask the broker.
+func (s *Service) Plan(ctx context.Context, item *ledger.Item, leg *message.Leg) (Plan, error) {
+	terms := ledger.Terms{AsOf: leg.Since, Duplicates: true}
+	if hindrance := obstacle(ledger.VerbReplay, &terms, leg); hindrance != "" {
+		return Plan{Obstacle: hindrance}, nil
+	}
+	return s.plan(ctx, s.ledger.ContentReader(), item, leg, &Request{})
+}
+
+func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item *ledger.Item, leg *message.Leg, r *Request) (Plan, error) {
+	content, err := contents.Read(ctx, leg.Copy.Content)
+	if err != nil {
+		return Plan{}, err
+	}
+	if r.Edit != nil {
+		content = *r.Edit
+	}
+	routed := *leg
+	routed.Via, routed.Target = r.Via, r.Target
+	shipment, unsendable := tap.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
+	plan := Plan{
+		Exchange: shipment.Exchange, RoutingKey: shipment.RoutingKey, Queue: shipment.Queue, Changes: shipment.Changes,
+		Duplicate: !leg.Failed() || leg.WasConsumed || leg.MaybeDuplicate || leg.Capture.Has(message.Copied|message.PossibleDuplicate),
+	}
+	if unsendable != nil {
+		plan.Obstacle = Obstacle(unsendable.Error())
+	}
+	return plan, nil
+}
+
+// Count is what a request selects.
+type Count struct {
+	// AsOf freezes the set: pass it, with Total as Expect, in the request that acts on it.
+	AsOf  message.Instant
+	Total int
+	// LeftOut counts the matching legs that are not in it, by why.
+	LeftOut map[Obstacle]int
+}
+
+// Count counts the legs that a replay, kill or restore would act on.
+func (s *Service) Count(ctx context.Context, verb ledger.Verb, r Request) (Count, error) {
+	c, err := s.choose(ctx, verb, &r, func(*ledger.Item, *message.Leg) error { return nil })
+	return Count{c.terms.AsOf, c.total, c.leftOut}, err
+}
+
+// Preview is what a replay would do.
+type Preview struct {
+	Count
+	// Canary reports whether the job would have one.
+	Canary bool
+	// Destinations are largest first.
+	Destinations []Destination
+	Changes      []CommonChange
+	// Oldest and Newest are when messages in the set were first seen.
+	Oldest, Newest message.Instant
+	// Expired counts those that died of old age, and so may be stale on purpose.
+	Expired int
+	// Of the possible duplicates, Consumed have been consumed there before, and StillQueued may be in their queue
+	// or dead-letter queue yet. Unsure may have arrived once although their send failed, or have been captured twice.
+	Consumed, StillQueued, Unsure int
+	// QueueUnknown counts the legs left out because they need a queue to be chosen.
+	QueueUnknown int
+}
+
+// Destination is where some of a replay's messages go: to one queue or, if Queue is empty, wherever Exchange routes them.
+type Destination struct {
+	VHost, Queue, Exchange string
+	Count                  int
+	// Broker is what the broker says of the queue, or nil if it could not be asked.
+	Broker *tap.Queue
+}
+
+// CommonChange is a difference that Count messages share. From and To are those of the first.
+type CommonChange struct {
+	format.Change
+	Count int
+}
+
+// Preview describes a replay without changing anything.
+func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
+	var p Preview
+	contents := s.ledger.ContentReader()
+	c, err := s.choose(ctx, ledger.VerbReplay, &r, func(item *ledger.Item, leg *message.Leg) error {
+		plan, err := s.plan(ctx, contents, item, leg, &r)
+		p.add(item, leg, &plan)
+		return err
+	})
+	if err != nil {
+		return Preview{}, err
+	}
+	p.Count, p.Canary = Count{c.terms.AsOf, c.total, c.leftOut}, r.canary(c.total)
+	p.QueueUnknown = c.leftOut[Obstacle(tap.ErrQueueUnknown.Error())]
+	slices.SortStableFunc(p.Destinations, func(a, b Destination) int { return cmp.Compare(b.Count, a.Count) })
+
+	places := make([]ledger.Place, min(len(p.Destinations), maxPlaces))
+	for i := range places {
+		places[i] = ledger.Place{VHost: p.Destinations[i].VHost, Queue: p.Destinations[i].Queue}
+	}
+	s.inspect(ctx, places, func(ctx context.Context, i int, inspector *tap.Inspector, err error) {
+		if err != nil {
+			return
+		}
+		if queue, err := inspector.Queue(ctx, places[i].Queue); err == nil {
+			p.Destinations[i].Broker = &queue
+		}
+	})
+	return p, nil
+}
+
+func (p *Preview) add(item *ledger.Item, leg *message.Leg, plan *Plan) {
+	p.Oldest, p.Newest = min(cmp.Or(p.Oldest, item.At), item.At), max(p.Newest, item.At)
+	if leg.Reason == format.ReasonExpired {
+		p.Expired++
+	}
+	switch {
+	case leg.WasConsumed:
+		p.Consumed++
+	case !leg.Failed() || leg.Capture.Has(message.Copied):
+		p.StillQueued++
+	case plan.Duplicate:
+		p.Unsure++
+	}
+
+	to := Destination{VHost: item.VHost, Queue: plan.Queue, Count: 1}
+	if to.Queue == "" {
+		to.Exchange = item.ExchangeName()
+	}
+	if i := slices.IndexFunc(p.Destinations, func(d Destination) bool {
+		return d.Queue == to.Queue && d.Exchange == to.Exchange && d.VHost == to.VHost
+	}); i >= 0 {
+		p.Destinations[i].Count++
+	} else if len(p.Destinations) < maxListed {
+		p.Destinations = append(p.Destinations, to)
+	}
+	for _, change := range plan.Changes {
+		if i := slices.IndexFunc(p.Changes, func(c CommonChange) bool { return c.Field == change.Field && c.Why == change.Why }); i >= 0 {
+			p.Changes[i].Count++
+		} else if len(p.Changes) < maxListed {
+			p.Changes = append(p.Changes, CommonChange{change, 1})
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package replay
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+const (
+	// MaxReason bounds an operator's reason, in bytes. It is copied to every message that the job touches.
+	MaxReason = 1000
+	// MaxKey bounds an idempotency key, in bytes.
+	MaxKey = 255
+
+	maxWatch  = 24 * time.Hour
+	maxDetail = 2000
+)
+
+// Operator is who asks, and from where.
+type Operator struct{ Actor, Source string }
+
+// Request selects legs, and says how to replay them. A kill or restore uses the fields down to Key.
+type Request struct {
+	Filter ledger.Filter
+	// Selection is the filter as the operator gave it, for the audit record and to recognise a repeat.
+	Selection string
+	// First, if set, takes only that many of the oldest legs.
+	First int
+	// AsOf is when the operator looked, or zero for now. Legs that entered their state
+	// later are left out, which freezes a previewed set and makes a second click harmless.
+	AsOf message.Instant
+	// Expect, if set, refuses the request unless it selects exactly that many legs.
+	Expect *int
+	Reason string
+	// Key makes a repeat of the request return the first one's job.
+	Key string
+
+	Via message.Via
+	// Target is the queue for message.ViaQueue.
+	Target string
+	// Rate is in messages a second; zero has no limit.
+	Rate float64
+	// Canary is by default on for more than CanaryAbove legs.
+	Canary *bool
+	// Watch is how long a canary waits where it sees no consumers; DefaultWatch if zero.
+	Watch time.Duration
+	// Duplicates also takes legs that have not failed.
+	Duplicates bool
+	// Edit replaces the content of the one leg selected. The original is kept.
+	Edit *message.Content
+}
+
+func (r *Request) check() error {
+	switch {
+	case r.First < 0:
+		return refuse(Invalid, "the number of messages to take cannot be negative")
+	case len(r.Reason) > MaxReason:
+		return refuse(Invalid, "the reason has %d bytes, and may have %d", len(r.Reason), MaxReason)
+	case len(r.Key) > MaxKey:
+		return refuse(Invalid, "the idempotency key has %d bytes, and may have %d", len(r.Key), MaxKey)
+	case r.Rate < 0 || math.IsNaN(r.Rate) || math.IsInf(r.Rate, 0):
+		return refuse(Invalid, "the rate must be a number of messages a second, or 0 for no limit")
+	case r.Watch < 0 || r.Watch > maxWatch:
+		return refuse(Invalid, "the time to watch must be from 0 to %v", maxWatch)
+	case r.Via > message.ViaSource:
+		return refuse(Invalid, "there is no such route")
+	case (r.Via == message.ViaQueue) != (r.Target != ""):
+		return refuse(Invalid, "a target queue must be named when, and only when, replaying to another queue")
+	case len(r.Target) > wire.MaxName:
+		return refuse(Invalid, "a queue's name has at most %d bytes", wire.MaxName)
+	case r.Edit != nil && r.Via == message.ViaSource:
+		return refuse(Invalid, "a message that is handed back cannot be edited")
+	case r.Edit != nil && len(r.Edit.Body) > tap.MaxBody:
+		return refuse(Invalid, "the edited body has %d bytes, and may have %d", len(r.Edit.Body), tap.MaxBody)
+	case r.Edit != nil:
+		if _, err := wire.ParseProperties(r.Edit.Properties); err != nil && !errors.Is(err, wire.ErrHeaders) {
+			return refuse(Invalid, "the edited properties cannot be read: %v", err)
+		}
+	}
+	return nil
+}
+
+func (r *Request) canary(total int) bool {
+	if r.Canary != nil {
+		return *r.Canary
+	}
+	return total > CanaryAbove
+}
+
+// detail describes the request for the audit record.
+func (r *Request) detail() string {
+	selection := r.Selection
+	if selection == "" && len(r.Filter.IDs) > 0 {
+		selection = fmt.Sprint(r.Filter.IDs)
+	}
+	if len(selection) > maxDetail {
+		selection = strings.ToValidUTF8(selection[:maxDetail], "") + "…"
+	}
+	parts := []string{selection}
+	note := func(applies bool, text string) {
+		if applies {
+			parts = append(parts, text)
+		}
+	}
+	note(r.First > 0, fmt.Sprint("first ", r.First))
+	note(r.Via == message.ViaExchange, "to the original exchange")
+	note(r.Via == message.ViaQueue, "to the queue "+r.Target)
+	note(r.Via == message.ViaSource, "handed back")
+	note(r.Rate > 0, fmt.Sprint(r.Rate, " a second"))
+	note(r.Canary != nil && !*r.Canary, "no canary")
+	note(r.Duplicates, "duplicates allowed")
+	note(r.Edit != nil, "edited")
+	return strings.TrimPrefix(strings.Join(parts, "; "), "; ")
+}
+
+// digest tells a repeat of a request from another one with the same Key.
+func (r *Request) digest(verb ledger.Verb) string {
+	if r.Key == "" {
+		return ""
+	}
+	hash := sha256.New()
+	_, _ = fmt.Fprintf(hash, "%q %q %q %q %v %x", verb, r.Selection, r.detail(), r.Reason, r.Filter.IDs, r.Edit) // A hash takes everything.
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}

@@ -1,0 +1,118 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	// stride is the most legs that a job starts in one transaction.
+	stride = 2048
+	// maxUnsettled bounds a job's replays that the broker has not answered, and so what a pause cannot stop.
+	maxUnsettled = 2 * stride
+	// jobTick is how often a running job is looked at while nothing changes.
+	jobTick = 50 * time.Millisecond
+)
+
+// progress is what is known of a running job beyond the ledger. A restart makes it anew.
+type progress struct {
+	limiter *rate.Limiter
+	watch   watch
+}
+
+func (s *Service) runJobs(ctx context.Context) {
+	known := map[message.ActionID]*progress{}
+	for ctx.Err() == nil {
+		changed := s.ledger.Changed()
+		err := s.advanceJobs(ctx, known)
+		s.report(ctx, "cannot carry a job forward", err)
+		var tick <-chan time.Time
+		switch {
+		case err != nil:
+			changed, tick = nil, time.After(time.Second)
+		case len(known) > 0:
+			tick = time.After(jobTick)
+		default:
+			changed = nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-s.jobsChanged:
+		case <-changed:
+		case <-tick:
+		}
+	}
+}
+
+// advanceJobs gives each running job one turn, and leaves exactly those jobs in known.
+func (s *Service) advanceJobs(ctx context.Context, known map[message.ActionID]*progress) error {
+	jobs, err := s.ledger.OpenJobs(ctx)
+	jobs = slices.DeleteFunc(jobs, func(job ledger.Job) bool { return job.State != ledger.JobRunning })
+	maps.DeleteFunc(known, func(id message.ActionID, _ *progress) bool {
+		return !slices.ContainsFunc(jobs, func(job ledger.Job) bool { return job.ID == id })
+	})
+	for i := range jobs {
+		job := &jobs[i]
+		if known[job.ID] == nil {
+			known[job.ID] = newProgress(job)
+		}
+		err = errors.Join(err, s.advance(ctx, job, known[job.ID]))
+	}
+	return err
+}
+
+func newProgress(job *ledger.Job) *progress {
+	p := &progress{}
+	if perSecond := job.Terms.Rate; perSecond > 0 {
+		// It starts empty, and holds two ticks' worth, so that a pause saves up no burst.
+		burst := int(min(perSecond*2*jobTick.Seconds(), stride)) + 1
+		p.limiter = rate.NewLimiter(rate.Limit(perSecond), burst)
+		p.limiter.AllowN(time.Now(), burst)
+	}
+	return p
+}
+
+func (s *Service) advance(ctx context.Context, job *ledger.Job, p *progress) error {
+	room := min(job.Remaining(), stride)
+	if job.Verb == ledger.VerbReplay {
+		switch {
+		case job.Remaining() == 0 && job.Unsettled() == 0:
+			return s.decide(ctx, job, func(job *ledger.Job) { job.State = ledger.JobDone })
+		case job.Remaining() == 0:
+			return nil
+		case job.Terms.Canary && (failing(job) || job.Started >= job.Stage.Allowed):
+			return s.judge(ctx, job, &p.watch)
+		case job.Terms.Canary:
+			room = min(room, job.Stage.Allowed-job.Started)
+		}
+		if p.limiter != nil {
+			room = min(room, int(p.limiter.Tokens()))
+		}
+		if room <= 0 || job.Unsettled()+room > maxUnsettled || !s.flowing(job.Terms.Places) {
+			return nil
+		}
+		if p.limiter != nil {
+			p.limiter.AllowN(time.Now(), room)
+		}
+	}
+	_, err := s.ledger.AdvanceJob(ctx, job.ID, room, act)
+	return err
+}
+
+// decide changes a job on Tracker's own account, unless an operator has stopped it meanwhile.
+func (s *Service) decide(ctx context.Context, job *ledger.Job, change func(*ledger.Job)) error {
+	return s.ledger.SteerJob(ctx, job.ID, nil, func(latest *ledger.Job) error {
+		if latest.State == ledger.JobRunning {
+			change(latest)
+		}
+		return nil
+	})
+}

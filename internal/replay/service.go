@@ -1,0 +1,79 @@
+// Package replay decides what is sent again, and when: re-sends on the retry
+// schedule, and operators' replays, kills and restores.
+//
+// It sends nothing itself. It makes legs owed in the ledger, and the tap publisher
+// takes them from there. Every operator's act is a job over a frozen set of legs,
+// committed with its audit record, so a crash leaves a job that simply goes on.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/tap"
+)
+
+// Service runs the compensator and the jobs. It is safe for concurrent use.
+type Service struct {
+	ledger    *ledger.Ledger
+	publisher *tap.Publisher
+	log       *slog.Logger
+	// jobsChanged tells Run that a job has been started or resumed.
+	jobsChanged chan struct{}
+}
+
+// New returns a service. A nil logger discards.
+func New(l *ledger.Ledger, publisher *tap.Publisher, logger *slog.Logger) *Service {
+	return &Service{ledger: l, publisher: publisher, log: cmp.Or(logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1)}
+}
+
+// Run compensates and carries jobs forward until ctx ends.
+func (s *Service) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	running.Go(func() { s.compensate(ctx) })
+	running.Go(func() { s.runJobs(ctx) })
+	running.Wait()
+	return nil
+}
+
+func (s *Service) wake() {
+	select {
+	case s.jobsChanged <- struct{}{}:
+	default:
+	}
+}
+
+// report logs the failure of a pass that will be made again. The ledger reports its own.
+func (s *Service) report(ctx context.Context, what string, err error) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ledger.ErrWrite) {
+		s.log.Error(what, "error", err)
+	}
+}
+
+// RefusalKind says whose move it is after a Refusal.
+type RefusalKind uint8
+
+// The kinds of refusal.
+const (
+	// Invalid means that the request is at fault.
+	Invalid RefusalKind = iota + 1
+	// Conflict means that things are not as the request supposes.
+	Conflict
+)
+
+// Refusal is a request that was turned down, with nothing changed. Its Text is for the operator.
+type Refusal struct {
+	Kind RefusalKind
+	Text string
+}
+
+func (r *Refusal) Error() string { return r.Text }
+
+func refuse(kind RefusalKind, format string, args ...any) error {
+	return &Refusal{kind, fmt.Sprintf(format, args...)}
+}

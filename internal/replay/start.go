@@ -1,0 +1,180 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
+)
+
+const (
+	// maxPlaces is how many of a job's destinations are checked beforehand and watched by its canary.
+	maxPlaces = 16
+	// brokerPatience bounds a question to the broker. Without an answer, things go on without it.
+	brokerPatience = 3 * time.Second
+)
+
+// Replay starts a replay job. A small one has been handed to the publisher when it returns.
+func (s *Service) Replay(ctx context.Context, who Operator, r Request) (ledger.Job, error) {
+	return s.start(ctx, ledger.VerbReplay, who, &r)
+}
+
+// Kill gives up on legs, and returns when it has. If ctx ends first, the job goes on.
+func (s *Service) Kill(ctx context.Context, who Operator, r Request) (ledger.Job, error) {
+	return s.complete(ctx, ledger.VerbKill, who, r)
+}
+
+// Restore brings killed legs back to where they stood, as Kill takes them away.
+func (s *Service) Restore(ctx context.Context, who Operator, r Request) (ledger.Job, error) {
+	return s.complete(ctx, ledger.VerbRestore, who, r)
+}
+
+// Undo restores the legs that one kill killed.
+func (s *Service) Undo(ctx context.Context, who Operator, kill message.ActionID) (ledger.Job, error) {
+	job, err := s.ledger.Job(ctx, kill)
+	if err != nil {
+		return ledger.Job{}, err
+	}
+	if job.Verb != ledger.VerbKill {
+		return ledger.Job{}, refuse(Invalid, "job %d is a %s, and only a kill can be undone", kill, job.Verb)
+	}
+	if !job.State.Over() {
+		if err := s.Cancel(ctx, who, kill); err != nil && !errors.As(err, new(*Refusal)) {
+			return ledger.Job{}, err
+		}
+	}
+	return s.Restore(ctx, who, Request{Filter: ledger.Filter{Action: kill}, Selection: fmt.Sprint("job=", kill), Reason: fmt.Sprint("undo of job ", kill)})
+}
+
+func (s *Service) complete(ctx context.Context, verb ledger.Verb, who Operator, r Request) (ledger.Job, error) {
+	job, err := s.start(ctx, verb, who, &Request{
+		Filter: r.Filter, Selection: r.Selection, First: r.First, AsOf: r.AsOf, Expect: r.Expect, Reason: r.Reason, Key: r.Key,
+	})
+	for err == nil && job.State == ledger.JobRunning {
+		job, err = s.ledger.AdvanceJob(ctx, job.ID, stride, act)
+	}
+	return job, err
+}
+
+func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *Request) (job ledger.Job, err error) {
+	defer func() {
+		if errors.Is(err, ledger.ErrKeyReused) {
+			job, err = ledger.Job{}, refuse(Conflict, "%v", err)
+		}
+	}()
+	n := ledger.NewJob{
+		Action:    ledger.Action{Verb: verb, Actor: who.Actor, Source: who.Source, Reason: strings.TrimSpace(r.Reason), Detail: r.detail()},
+		Selection: &ledger.Selection{}, Edit: r.Edit, Key: r.Key, Digest: r.digest(verb), First: stride,
+	}
+	if earlier, err := s.ledger.JobByKey(ctx, n.Key, n.Digest); err != nil {
+		return ledger.Job{}, err
+	} else if earlier != nil {
+		return *earlier, nil
+	}
+
+	var places, fanouts []ledger.Place
+	c, err := s.choose(ctx, verb, r, func(item *ledger.Item, leg *message.Leg) error {
+		n.Selection.Add(item, leg)
+		queue, _ := tap.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
+		places = addPlace(places, ledger.Place{VHost: item.VHost, Queue: queue})
+		if queue != "" && (queue != leg.Copy.RoutingKey || r.Via == message.ViaSource) {
+			fanouts = addPlace(fanouts, ledger.Place{VHost: item.VHost, Queue: queue})
+		}
+		return nil
+	})
+	if err != nil {
+		return ledger.Job{}, err
+	}
+	if r.Edit != nil && c.total > 1 {
+		return ledger.Job{}, refuse(Invalid, "an edit is for one message in one queue, and this selects %d", c.total)
+	}
+	if n.Terms = c.terms; verb == ledger.VerbReplay {
+		if err := s.checkPermissions(ctx, fanouts); err != nil {
+			return ledger.Job{}, err
+		}
+		n.Terms.Places = places
+		s.pace(&n, r.canary(c.total))
+	}
+	n.Approve = func(job *ledger.Job) error {
+		switch {
+		case job.Total == job.Skipped && c.total > 0:
+			return refuse(Conflict, "nothing to %s: someone else has just acted on it", verb)
+		case job.Total == 0:
+			return c.nothingTo(verb)
+		case r.Expect != nil && *r.Expect != job.Total:
+			return refuse(Conflict, "this selects %d, not the %d expected, so nothing was done; look again", job.Total, *r.Expect)
+		}
+		return nil
+	}
+	if job, err = s.ledger.StartJob(ctx, n, act); err != nil {
+		return ledger.Job{}, err
+	}
+	s.wake()
+	return job, nil
+}
+
+func addPlace(places []ledger.Place, place ledger.Place) []ledger.Place {
+	if len(places) < maxPlaces && !slices.Contains(places, place) {
+		return append(places, place)
+	}
+	return places
+}
+
+// pace sets how a replay begins.
+func (s *Service) pace(n *ledger.NewJob, canary bool) {
+	if canary {
+		n.Terms.Canary, n.Terms.Watch = true, cmp.Or(n.Terms.Watch, DefaultWatch)
+		n.Stage, n.First = ledger.Stage{Allowed: firstStage}, firstStage
+	}
+	// What has been started cannot be paused, so little is started for a broker that is not taking it.
+	if n.Terms.Rate > 0 || n.Selection.Len() > CanaryAbove && !s.flowing(n.Terms.Places) {
+		n.First = 1
+	}
+}
+
+func (s *Service) flowing(places []ledger.Place) bool {
+	return !slices.ContainsFunc(places, func(p ledger.Place) bool { return s.publisher.Pace(p.VHost) == tap.Stopped })
+}
+
+// checkPermissions refuses a replay that the broker is known to forbid. Any other trouble is recorded on each message.
+func (s *Service) checkPermissions(ctx context.Context, fanouts []ledger.Place) error {
+	var refusal error
+	s.inspect(ctx, fanouts, func(ctx context.Context, i int, inspector *tap.Inspector, err error) {
+		if err == nil {
+			err = inspector.Bind(ctx, fanouts[i].Queue)
+		}
+		if route := (*tap.RouteError)(nil); errors.As(err, &route) && route.Forbidden {
+			refusal = refuse(Conflict, "%s", route.Text)
+		}
+	})
+	return refusal
+}
+
+// inspect calls ask for each place that is a queue, with an inspector for its vhost or the reason why there is none.
+func (s *Service) inspect(ctx context.Context, places []ledger.Place, ask func(context.Context, int, *tap.Inspector, error)) {
+	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	defer cancel()
+	inspectors := map[string]*tap.Inspector{}
+	for i, place := range places {
+		if place.Queue == "" {
+			continue
+		}
+		var err error
+		if inspectors[place.VHost] == nil {
+			inspectors[place.VHost], err = s.publisher.Inspect(ctx, place.VHost)
+		}
+		ask(ctx, i, inspectors[place.VHost], err)
+	}
+	for _, inspector := range inspectors {
+		if inspector != nil {
+			inspector.Close()
+		}
+	}
+}
