@@ -23,13 +23,24 @@ type Service struct {
 	ledger    *ledger.Ledger
 	publisher *tap.Publisher
 	log       *slog.Logger
+	captures func(vhost, queue string) bool
 	// jobsChanged tells Run that a job has been started or resumed.
 	jobsChanged chan struct{}
 }
 
-// New returns a service. A nil logger discards.
-func New(l *ledger.Ledger, publisher *tap.Publisher, logger *slog.Logger) *Service {
-	return &Service{ledger: l, publisher: publisher, log: cmp.Or(logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1)}
+// Options are a Service's settings. Any may be nil.
+type Options struct {
+	// Captures reports whether a queue is being captured, so that nothing is handed back into it.
+	Captures func(vhost, queue string) bool
+	Logger   *slog.Logger
+}
+
+// New returns a service.
+func New(l *ledger.Ledger, publisher *tap.Publisher, options Options) *Service {
+	return &Service{
+		ledger: l, publisher: publisher, captures: options.Captures,
+		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1),
+	}
 }
 
 // Run compensates and carries jobs forward until ctx ends.

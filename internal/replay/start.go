@@ -83,6 +83,10 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *
 	c, err := s.choose(ctx, verb, r, func(item *ledger.Item, leg *message.Leg) error {
 		n.Selection.Add(item, leg)
 		queue, _ := tap.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
+		if place := (ledger.Place{VHost: item.VHost, Queue: queue}); r.Via == message.ViaSource && s.captures != nil &&
+			!slices.Contains(places, place) && s.captures(item.VHost, queue) {
+			return refuse(Conflict, "%s is still being captured, so what is handed back would come straight out again; stop the capture first", queue)
+		}
 		places = addPlace(places, ledger.Place{VHost: item.VHost, Queue: queue})
 		if queue != "" && (queue != leg.Copy.RoutingKey || r.Via == message.ViaSource) {
 			fanouts = addPlace(fanouts, ledger.Place{VHost: item.VHost, Queue: queue})

@@ -81,3 +81,6 @@ func (f *Future) resolve(err error) {
 	f.err = err
 	close(f.done)
 }
+
+// IsUnconfirmed reports whether err is about a message that was accepted all the same.
+func IsUnconfirmed(err error) bool { return errors.As(err, new(*UnconfirmedError)) }
