@@ -18,11 +18,11 @@ const NoQueue = "amq.none"
 type Filter struct {
 	// IDs, if not nil, lists the only messages that can match.
 	IDs []message.ID
-	// State is the one that a message shows or, together with Queue or Cause, that of the matching leg.
+	// State is the one that a message shows or, together with any of the next three, that of the matching leg.
 	State message.State
-	// Queue and Cause are those of one leg.
-	Queue, Cause string
-	VHost        string
+	// Queue, Cause and Source, the queue that it was captured from, are those of one leg.
+	Queue, Cause, Source string
+	VHost                string
 	// Exchange names the one that the message was first published to; the default is message.DefaultExchange.
 	Exchange                 string
 	MessageID, CorrelationID string
@@ -43,9 +43,10 @@ func admits[T comparable](want, have T) bool {
 	return want == anything || want == have
 }
 
-// HasLeg reports whether a leg fits the filter's State, Queue and Cause.
+// HasLeg reports whether a leg fits the filter's State, Queue, Cause and Source.
 func (f *Filter) HasLeg(leg *message.Leg) bool {
-	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && (f.Cause == "" || f.Cause == CauseOf(leg))
+	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && admits(f.Source, leg.Source) &&
+		(f.Cause == "" || f.Cause == CauseOf(leg))
 }
 
 // HasEvent reports whether an event fits the filter's Since, Until, Kind, Actor and Action.
@@ -57,7 +58,7 @@ func (f *Filter) covers(at message.Instant) bool {
 	return at >= f.Since && (f.Until == 0 || at <= f.Until)
 }
 
-func (f *Filter) byLead() bool { return f.Queue == "" && f.Cause == "" }
+func (f *Filter) byLead() bool { return f.Queue == "" && f.Cause == "" && f.Source == "" }
 
 // matcher applies a filter to one message after another.
 type matcher struct {

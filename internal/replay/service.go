@@ -23,7 +23,7 @@ type Service struct {
 	ledger    *ledger.Ledger
 	publisher *tap.Publisher
 	log       *slog.Logger
-	captures func(vhost, queue string) bool
+	captures  func(vhost, queue string) bool
 	// jobsChanged tells Run that a job has been started or resumed.
 	jobsChanged chan struct{}
 }

@@ -1,0 +1,37 @@
+package tracker
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"time"
+
+	"github.com/tracker/tracker/internal/tap"
+)
+
+// DefaultRetry is the retry schedule unless Config.Retry gives another.
+const DefaultRetry = tap.DefaultSchedule
+
+// Config says which broker to track and where to keep the ledger. AMQP and Data are required.
+type Config struct {
+	// AMQP holds the URL of the broker, or one for each node of its cluster.
+	AMQP []string
+	// Data is the ledger's folder, which must be on a persistent local disk. One Tracker uses it at a time.
+	Data string
+	// Name, such as "production", is shown on every page.
+	Name string
+
+	// Retry lists the delay and batch size of each re-send of a failed publish, as in DefaultRetry, or is "none".
+	Retry string
+	// ConfirmTimeout is how long a publish may go unanswered before it counts as lost. The default is 30 s.
+	ConfirmTimeout time.Duration
+
+	// Capture names the dead-letter queues to drain into the ledger, as docs/capture.md describes.
+	Capture []string
+	// Management is the URL of the broker's management API. It uses the first AMQP URL's login unless it has its own.
+	Management string
+
+	// TLS is used for amqps and https URLs. Nil trusts the system's certificate authorities.
+	TLS *tls.Config
+	// Logger hears of connections and trouble. The default is slog.Default().
+	Logger *slog.Logger
+}

@@ -1,0 +1,181 @@
+package tracker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// ID identifies a tracked message. It is the value of its x-tracker-id header.
+type ID = message.ID
+
+// State is where a message stands.
+type State = message.State
+
+// The states that an UnconfirmedError can have.
+const (
+	StatePending = message.StatePending
+	StateLost    = message.StateLost
+	StateDead    = message.StateDead
+)
+
+// UnconfirmedError is about a message that Tracker accepted and the broker has not
+// confirmed. Do not publish it again: Tracker re-sends it, or holds it for a replay.
+// Every other error from a Publisher means that the message was not accepted.
+type UnconfirmedError = tap.UnconfirmedError
+
+// Message is a message to publish. It is persistent unless its DeliveryMode is
+// amqp.Transient, and its MessageId is its tracker id unless it has one.
+type Message struct {
+	Exchange, RoutingKey string
+	amqp.Publishing
+}
+
+func (m *Message) outgoing() (tap.Outgoing, error) {
+	headers, err := wire.FromAMQP(m.Headers)
+	properties := wire.Properties{
+		ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, Headers: headers, DeliveryMode: m.DeliveryMode,
+		Priority: m.Priority, CorrelationID: m.CorrelationId, ReplyTo: m.ReplyTo, Expiration: m.Expiration,
+		MessageID: m.MessageId, Type: m.Type, UserID: m.UserId, AppID: m.AppId,
+	}
+	switch seconds := m.Timestamp.Unix(); {
+	case m.Timestamp.IsZero():
+	case seconds < 0:
+		err = fmt.Errorf("the timestamp %v is before 1970, which AMQP cannot carry", m.Timestamp)
+	default:
+		properties.Timestamp, properties.Zero = uint64(seconds), wire.FlagTimestamp
+	}
+	return tap.Outgoing{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: properties, Body: m.Body}, err
+}
+
+// Publisher commits messages to the ledger and then publishes them, mandatory and
+// confirmed, in the order given. It copies what it is given, and is safe for concurrent use.
+type Publisher struct {
+	tracker *Tracker
+	name    string
+}
+
+// Publisher returns the tap publisher. Timelines name the running program as the sender.
+func (t *Tracker) Publisher() *Publisher {
+	return &Publisher{tracker: t, name: filepath.Base(os.Args[0])}
+}
+
+// Publish returns nil once the broker has confirmed the message. While the broker is down or blocked,
+// it waits until ctx ends. The id is set if the message was accepted, even with an error.
+func (p *Publisher) Publish(ctx context.Context, m Message) (ID, error) {
+	results, err := p.PublishBatch(ctx, []Message{m})
+	if err != nil {
+		return ID{}, err
+	}
+	return results[0].ID, results[0].Err
+}
+
+// Result is the outcome of one message of a batch.
+type Result struct {
+	ID ID
+	// Err is nil if the broker confirmed it, and otherwise an *UnconfirmedError.
+	Err error
+}
+
+// PublishBatch is Publish for many messages, which are accepted together or, with an error, not at all.
+func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) ([]Result, error) {
+	futures, err := p.send(ctx, messages)
+	if err != nil || len(futures) == 0 {
+		return nil, err
+	}
+	if err := futures[0].Accepted(ctx); err != nil && !tap.IsUnconfirmed(err) {
+		return nil, err
+	}
+	results := make([]Result, len(futures))
+	for i := range futures {
+		results[i] = Result{futures[i].ID, futures[i].Wait(ctx)}
+	}
+	return results, nil
+}
+
+// PublishAsync returns before even the ledger has the message. It waits only if the broker or the disk is far behind.
+func (p *Publisher) PublishAsync(ctx context.Context, m Message) (*Future, error) {
+	futures, err := p.send(ctx, []Message{m})
+	if err != nil {
+		return nil, err
+	}
+	return &Future{sent: &futures[0]}, nil
+}
+
+func (p *Publisher) send(ctx context.Context, messages []Message) ([]tap.Future, error) {
+	outgoing := make([]tap.Outgoing, len(messages))
+	for i := range messages {
+		var err error
+		if outgoing[i], err = messages[i].outgoing(); err != nil {
+			return nil, &tap.InvalidError{Index: i, Err: err}
+		}
+	}
+	return p.tracker.publisher.Send(ctx, p.name, outgoing)
+}
+
+// Future is the fate of a message that was published without waiting. It may be dropped.
+type Future struct {
+	sent  *tap.Future
+	batch *tap.Batch
+}
+
+// Accepted returns once the message is safe in the ledger. From then on it survives a crash.
+func (f *Future) Accepted(ctx context.Context) (ID, error) {
+	return f.await(ctx, (*tap.Future).Accepted)
+}
+
+// Wait returns what Publish would have.
+func (f *Future) Wait(ctx context.Context) (ID, error) { return f.await(ctx, (*tap.Future).Wait) }
+
+func (f *Future) await(ctx context.Context, wait func(*tap.Future, context.Context) error) (_ ID, err error) {
+	sent := f.sent
+	if sent == nil {
+		if sent, err = f.batch.Sealed(ctx); err != nil {
+			return ID{}, err
+		}
+	}
+	if err = wait(sent, ctx); err != nil && !tap.IsUnconfirmed(err) {
+		return ID{}, err
+	}
+	return sent.ID, err
+}
+
+// BatchLimits say when a Batcher sends a batch: by default at 100 messages, 1 MB or 3 s.
+type BatchLimits = tap.BatchLimits
+
+// Batcher packs small messages into one, in Spring AMQP's lengthHeader4 format, which a Consumer
+// splits again. Messages share a batch only if their route and all their properties are the same.
+// The batch is one tracked message. It is safe for concurrent use.
+type Batcher struct{ batcher *tap.Batcher }
+
+// Batcher returns a new batcher. Closing the Tracker sends what it still holds.
+func (p *Publisher) Batcher(limits BatchLimits) *Batcher {
+	batcher := p.tracker.publisher.NewBatcher(p.name, limits)
+	if !p.tracker.onClose(func() error { batcher.Close(); return nil }) {
+		batcher.Close()
+	}
+	return &Batcher{batcher}
+}
+
+// PublishAsync adds a message to a batch. Until its future is Accepted, it is only in memory.
+func (b *Batcher) PublishAsync(ctx context.Context, m Message) (*Future, error) {
+	outgoing, err := m.outgoing()
+	if err != nil {
+		return nil, err
+	}
+	batch, err := b.batcher.Add(ctx, outgoing)
+	if err != nil {
+		return nil, err
+	}
+	return &Future{batch: batch}, nil
+}
+
+// Flush sends every batch now, full or not.
+func (b *Batcher) Flush() { b.batcher.Flush() }

@@ -1,0 +1,147 @@
+// Package tracker tracks RabbitMQ messages in an SQLite ledger, re-sends what it
+// promised to deliver, and serves a dashboard for replaying what died.
+//
+// Open a Tracker, then publish through its Publisher, consume through a
+// Consumer, and mount its Handler. Delivery is at least once.
+package tracker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/management"
+	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/consumer"
+	"github.com/tracker/tracker/internal/tap/link"
+)
+
+// ErrClosed is the error of a Tracker that has been closed.
+var ErrClosed = tap.ErrClosed
+
+// Tracker is an open ledger, and everything that feeds it and acts on it. It is safe for concurrent use.
+type Tracker struct {
+	name       string
+	log        *slog.Logger
+	dialer     *link.Dialer
+	management *management.Client
+	ledger     *ledger.Ledger
+	access     *auth.Service
+	publisher  *tap.Publisher
+	replays    *replay.Service
+	captures   *capture.Service
+	consumers  *consumer.Group
+
+	mu sync.Mutex
+	// stops ends what has been started, last first, so that nothing outlives what it uses.
+	stops   []func() error
+	closing bool
+	close   func() error
+}
+
+// Open opens the ledger and starts work. It does not wait for the broker, which
+// may be down: messages are accepted meanwhile. ctx bounds only the opening.
+func Open(ctx context.Context, config Config) (*Tracker, error) {
+	t := &Tracker{name: config.Name, log: cmp.Or(config.Logger, slog.Default())}
+	t.close = sync.OnceValue(t.stop)
+	if err := t.open(ctx, &config); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+func (t *Tracker) open(ctx context.Context, config *Config) error {
+	schedule, err := tap.ParseSchedule(cmp.Or(config.Retry, DefaultRetry))
+	if err != nil {
+		return err
+	}
+	switch {
+	case config.ConfirmTimeout < 0:
+		return errors.New("the confirm timeout cannot be negative")
+	case config.Data == "":
+		return errors.New("no data folder was given for the ledger")
+	}
+	if t.dialer, err = link.NewDialer(config.AMQP, link.Options{TLS: config.TLS}); err != nil {
+		return err
+	}
+	if config.Management != "" {
+		if t.management, err = management.New(config.Management, management.Options{AMQP: config.AMQP[0], TLS: config.TLS}); err != nil {
+			return err
+		}
+	}
+
+	if t.ledger, err = ledger.Open(ctx, config.Data, ledger.Options{Logger: t.log}); err != nil {
+		return err
+	}
+	t.onClose(t.ledger.Close)
+	if t.access, err = auth.Open(ctx, config.Data); err != nil {
+		return err
+	}
+	t.onClose(t.access.Close)
+	t.captures, err = capture.New(t.ledger, t.dialer, capture.Options{Queues: config.Capture, Management: t.management, Logger: t.log})
+	if err != nil {
+		return err
+	}
+	t.publisher = tap.NewPublisher(t.ledger, t.dialer, tap.PublisherOptions{Schedule: schedule, ConfirmTimeout: config.ConfirmTimeout, Logger: t.log})
+	t.replays = replay.New(t.ledger, t.publisher, replay.Options{Captures: t.captures.Active, Logger: t.log})
+	t.consumers = consumer.NewGroup(t.ledger, t.dialer, t.log)
+
+	t.start(t.publisher.Run)
+	t.start(t.captures.Run)
+	t.start(t.replays.Run)
+	return nil
+}
+
+// start runs a part until the Tracker closes. It reports false if that has begun.
+func (t *Tracker) start(run func(context.Context) error) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	if !t.onClose(func() error { cancel(); return <-done }) {
+		cancel()
+		return false
+	}
+	go func() {
+		err := run(ctx)
+		if ctx.Err() == nil && err != nil {
+			t.log.Error("a part of Tracker has stopped", "error", err)
+		} else if errors.Is(err, context.Canceled) {
+			err = nil
+		}
+		done <- err
+	}()
+	return true
+}
+
+func (t *Tracker) onClose(stop func() error) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closing {
+		t.stops = append(t.stops, stop)
+	}
+	return !t.closing
+}
+
+// Close drains consumers, gives the broker a few seconds to confirm what has been published, and
+// closes the ledger. Whatever is unconfirmed is sent after the next Open. It may be called again.
+func (t *Tracker) Close() error { return t.close() }
+
+func (t *Tracker) stop() (err error) {
+	// Handlers may publish until they return.
+	if t.consumers != nil {
+		t.consumers.Close()
+	}
+	t.mu.Lock()
+	t.closing = true
+	t.mu.Unlock()
+	for _, stop := range slices.Backward(t.stops) {
+		err = errors.Join(err, stop())
+	}
+	return err
+}
