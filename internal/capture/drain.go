@@ -170,7 +170,7 @@ func (d *drain) steer(ctx context.Context, stop <-chan struct{}) error {
 
 // consume replaces the consumer. The new one starts first, because an auto-delete queue ends with its last.
 func (d *drain) consume(ctx context.Context, prefetch int) error {
-	old := d.consumer
+	old, before := d.consumer, *d.committed.Load()
 	d.consumers++
 	d.consumer = "tracker-capture-" + strconv.Itoa(d.consumers)
 	if err := d.channel.Qos(ctx, prefetch); err != nil {
@@ -186,7 +186,7 @@ func (d *drain) consume(ctx context.Context, prefetch int) error {
 	if err := d.channel.Cancel(ctx, old); err != nil {
 		return err
 	}
-	return d.ack()
+	return d.ackTo(before)
 }
 
 // settle cancels the consumer, and returns when all that it was given is committed and acked.
@@ -214,8 +214,9 @@ func (d *drain) settle(ctx context.Context) error {
 	return d.channel.Barrier(ctx)
 }
 
-func (d *drain) ack() error {
-	committed := *d.committed.Load()
+func (d *drain) ack() error { return d.ackTo(*d.committed.Load()) }
+
+func (d *drain) ackTo(committed position) error {
 	if committed.tag == d.acked.tag {
 		return nil
 	}

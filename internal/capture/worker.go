@@ -61,13 +61,13 @@ func (w *worker) run(ctx context.Context) {
 		if w.finished() {
 			return
 		}
+		if status := w.currentStatus(); status.State == Capturing && after.Strikes == 0 && time.Since(status.Since) > w.service.interval {
+			backoff.Reset()
+		}
 		if isRefusal(err) {
 			w.report(Refused, err.Error())
 		} else {
 			w.report(Waiting, fmt.Sprint(err))
-		}
-		if after.Taken > before.Taken {
-			backoff.Reset()
 		}
 		// Three strikes should take longer than a hiccup does.
 		if after.Strikes > before.Strikes && !pause(ctx, time.Duration(after.Strikes)*w.service.interval) || backoff.Wait(ctx) != nil {
