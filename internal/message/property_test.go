@@ -16,7 +16,7 @@ func anyEvent(t *rapid.T) message.Event {
 	flag := rapid.Custom(func(t *rapid.T) message.Flags { return 1 << rapid.IntRange(0, 15).Draw(t, "bit") })
 	return message.Event{
 		Kind:    rapid.SampledFrom(message.Kinds()).Draw(t, "kind"),
-		Flags:   flag.Draw(t, "flag") | flag.Draw(t, "flag"),
+		Flags:   flag.Draw(t, "flag") | flag.Draw(t, "another flag"),
 		Queue:   rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "queue"),
 		Attempt: rapid.IntRange(0, 3).Draw(t, "attempt"),
 		Reason:  rapid.SampledFrom([]string{"", "x", "y"}).Draw(t, "reason"),

@@ -44,7 +44,7 @@ func TestMessagesAreHandledInOrderAndRecorded(t *testing.T) {
 	}
 	item := f.await(f.handled()[0].ID, "delivered consumed")
 	leg := item.Summary.Lead()
-	if item.MessageID != "order-1" || item.VHost != f.VHost.Name || leg.Queue != "work" || leg.Holder != "billing" || string(f.stored(leg).Body) != "0" {
+	if item.MessageID != "order-1" || item.VHost != f.dialer.VHost() || leg.Queue != "work" || leg.Holder != "billing" || string(f.stored(leg).Body) != "0" {
 		t.Errorf("recorded %+v", item)
 	}
 }

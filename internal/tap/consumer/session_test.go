@@ -109,7 +109,7 @@ func TestAMistakeAtTheStartIsAnError(t *testing.T) {
 	f := newFixture(t)
 	_, unprivileged := f.AddUser(testkit.Permissions{})
 	for want, c := range map[string]struct{ url, queue string }{
-		"no queue 'wrok'":       {f.URL, "wrok"},
+		"no queue 'absent'":     {f.URL, "absent"},
 		"ACCESS_REFUSED":        {unprivileged, "work"},
 		"user name or password": {"amqp://nobody:wrong@" + f.Addr, "work"},
 	} {
