@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/static"
 	"github.com/tracker/tracker/web/templates"
@@ -19,21 +21,53 @@ import (
 // Pages serves the dashboard.
 type Pages struct {
 	request.Services
-	files *static.Files
-	hub   *hub
+	files   *static.Files
+	hub     *hub
+	sockets atomic.Int32
 }
 
 // New builds the dashboard. Its pages are live until Run returns.
 func New(services request.Services) *Pages {
-	return &Pages{Services: services, files: static.New(), hub: newHub(func() <-chan struct{} { return nil })}
+	return &Pages{Services: services, files: static.New(), hub: newHub(services.Ledger.Changed)}
 }
 
 // Routes lists every page and action.
 func (p *Pages) Routes() []request.Route {
-	return []request.Route{
+	routes := []request.Route{
 		request.Get("/static/*", auth.Anyone, p.staticFile),
 		request.Get("/session", auth.Viewer, func(c echo.Context) error { return c.NoContent(http.StatusNoContent) }),
+		request.Get("/ws", auth.Viewer, p.socket).Streamed(),
+
+		request.Get("/", auth.Viewer, p.overview),
+		request.Get("/search", auth.Viewer, p.search),
+		request.Get("/dead", auth.Viewer, p.dead),
+		request.Post("/dead/note", auth.Operator, p.saveNote),
+		request.Get("/messages", auth.Viewer, p.list),
+		request.Get("/messages/:id", auth.Viewer, p.message),
+		request.Get("/messages/:id/edit", auth.Operator, p.edit),
+		request.Post("/messages/:id/edit", auth.Operator, p.reviewEdit),
+		request.Post("/messages/:id/edit/replay", auth.Operator, p.replayEdit),
+
+		request.Get("/jobs", auth.Viewer, p.jobList),
+		request.Get("/jobs/:id", auth.Viewer, p.jobPage),
+		request.Post("/jobs/:id/pause", auth.Operator, steer(p.Replays.Pause, "Paused. What had started is still sent.")),
+		request.Post("/jobs/:id/resume", auth.Operator, steer(p.Replays.Resume, "Resumed.")),
+		request.Post("/jobs/:id/cancel", auth.Operator, steer(p.Replays.Cancel, "Cancelled. The rest stay as they are.")),
+		request.Post("/jobs/:id/undo", auth.Operator, p.undo),
+		request.Get("/audit", auth.Viewer, p.audit),
+
+		request.Get("/capture", auth.Viewer, p.capturePage),
+		request.Get("/capture/start", auth.Admin, p.askToCapture),
+		request.Post("/capture/start", auth.Admin, p.startCapture),
+		request.Post("/capture/stop", auth.Admin, p.stopCapture),
 	}
+	for _, verb := range []ledger.Verb{ledger.VerbReplay, ledger.VerbKill, ledger.VerbRestore} {
+		routes = append(routes,
+			request.Post("/messages/:id/"+string(verb), auth.Operator, p.click(verb)),
+			request.Get("/"+string(verb), auth.Operator, p.preview(verb)),
+			request.Post("/"+string(verb), auth.Operator, p.confirm(verb)))
+	}
+	return routes
 }
 
 // Run waits for ctx to end, and then stops rendering.

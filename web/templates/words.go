@@ -1,6 +1,8 @@
 package templates
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"math"
 	"strconv"
@@ -105,4 +107,12 @@ func when[T any](condition bool, then, otherwise T) T {
 		return then
 	}
 	return otherwise
+}
+
+func share(part, whole int) string { return percent(float64(part) / float64(max(whole, 1))) }
+
+// fingerprint turns names, which may hold anything, into part of an element's id.
+func fingerprint(names ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", names))
+	return hex.EncodeToString(sum[:8])
 }

@@ -1,0 +1,181 @@
+package pages
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
+	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/templates"
+)
+
+// maxEditable bounds the body, and the headers as JSON, in bytes.
+const maxEditable = 128 << 10
+
+// editing is stored content as text. A browser changes line endings, so the text has only
+// "\n", and a part that comes back as it went keeps its original bytes.
+type editing struct {
+	templates.EditView
+	content    message.Content
+	properties wire.Properties
+	lineEnding string
+}
+
+func plainLines(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
+
+func newEditing(content message.Content) (*editing, error) {
+	e := &editing{content: content, lineEnding: "\n"}
+	if bytes.Contains(content.Body, []byte("\r\n")) {
+		e.lineEnding = "\r\n"
+	}
+	switch text := plainLines(string(content.Body)); {
+	case len(text) > maxEditable:
+		e.BodyLocked = "The body is too large to edit here, and is sent as it is."
+	case templates.BodyForms(content.Body)[0] == templates.AsHex:
+		e.BodyLocked = "The body is not text, and is sent as it is."
+	case strings.Contains(text, "\r") || strings.ReplaceAll(text, "\n", e.lineEnding) != string(content.Body):
+		e.BodyLocked = "The body mixes line endings, which editing would change, so it is sent as it is."
+	default:
+		e.Original.Body = text
+	}
+
+	var err error
+	if e.properties, err = wire.ParseProperties(content.Properties); err != nil {
+		e.HeadersLocked = "The headers cannot all be read, so they cannot be edited."
+		return e, nil
+	}
+	var headers bytes.Buffer
+	encoder := json.NewEncoder(&headers)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(e.properties.Headers); err != nil {
+		return nil, err
+	}
+	if e.Original.Headers = strings.TrimSpace(headers.String()); headers.Len() > maxEditable {
+		e.Original.Headers, e.HeadersLocked = "", "The headers are too large to edit here."
+	}
+	return e, nil
+}
+
+// apply reads a form into Edited, and returns the content that it describes.
+func (e *editing) apply(form url.Values) (*message.Content, error) {
+	e.Edited = templates.Draft{Body: plainLines(form.Get("body")), Headers: strings.TrimSpace(plainLines(form.Get("headers")))}
+	edited := e.content
+	switch {
+	case e.Edited == e.Original:
+		return nil, errors.New("nothing has been changed")
+	case e.BodyLocked != "" && e.Edited.Body != "", e.HeadersLocked != "" && e.Edited.Headers != "":
+		return nil, errors.New("that part of the message cannot be edited")
+	case len(e.Edited.Body) > 2*maxEditable || len(e.Edited.Headers) > 2*maxEditable:
+		return nil, fmt.Errorf("an edited body or set of headers may have at most %d bytes", 2*maxEditable)
+	case e.Edited.Body != e.Original.Body:
+		edited.Body = []byte(strings.ReplaceAll(e.Edited.Body, "\n", e.lineEnding))
+	}
+	if e.Edited.Headers != e.Original.Headers {
+		properties := e.properties
+		properties.Headers = nil
+		err := json.Unmarshal([]byte(e.Edited.Headers), &properties.Headers)
+		if err == nil {
+			edited.Properties, err = properties.Append(nil)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the headers cannot be read: %w", err)
+		}
+	}
+	return &edited, nil
+}
+
+func (p *Pages) editing(c echo.Context, values url.Values) (*editing, error) {
+	ctx := c.Request().Context()
+	item, err := p.item(ctx, c.Param("id"))
+	if err != nil {
+		return nil, err
+	}
+	queue := values.Get("queue")
+	if queue == ledger.NoQueue {
+		queue = ""
+	}
+	leg := item.Summary.Leg(queue)
+	if leg == nil {
+		return nil, request.Errorf(http.StatusNotFound, "the message has not been seen in the queue %.100q", queue)
+	}
+	content, err := p.Ledger.Content(ctx, leg.Copy.Content)
+	if err != nil {
+		return nil, err
+	}
+	e, err := newEditing(content)
+	if err != nil {
+		return nil, err
+	}
+	e.LegView, e.Edited, e.Pinned = templates.LegView{Item: item, Leg: leg}, e.Original, only(values, "queue", "as_of")
+	return e, nil
+}
+
+func (p *Pages) showEditor(c echo.Context, e *editing) error {
+	return p.live(c).page(templates.SectionMessages, "Edit "+templates.Name(e.Item), templates.Edit(e.EditView))
+}
+
+func (p *Pages) edit(c echo.Context) error {
+	e, err := p.editing(c, c.QueryParams())
+	if err != nil {
+		return err
+	}
+	e.Pinned = url.Values{"queue": {templates.QueueKey(e.Leg.Queue)}, "as_of": {strconv.FormatInt(int64(templates.AsOf(e.Item)), 10)}}
+	return p.showEditor(c, e)
+}
+
+// reviewEdit shows the difference. A mistake leaves the text in the editor.
+func (p *Pages) reviewEdit(c echo.Context) error {
+	form, err := formOf(c)
+	if err != nil {
+		return err
+	}
+	e, err := p.editing(c, form)
+	if err != nil {
+		return err
+	}
+	r, err := oneLeg(e.Item, form)
+	if err != nil {
+		return err
+	}
+	if r.Edit, err = e.apply(form); err != nil {
+		e.Problem = err.Error()
+	} else if preview, err := p.Replays.Preview(c.Request().Context(), r); err != nil {
+		e.Problem = p.explain(c.Request().Context(), err)
+	} else {
+		e.Preview = &preview
+	}
+	return p.showEditor(c, e)
+}
+
+func (p *Pages) replayEdit(c echo.Context) error {
+	form, err := formOf(c)
+	if err != nil {
+		return err
+	}
+	e, err := p.editing(c, form)
+	if err != nil {
+		return err
+	}
+	r, err := oneLeg(e.Item, form)
+	if err != nil {
+		return err
+	}
+	if r.Edit, err = e.apply(form); err != nil {
+		return request.Invalid("%s", err)
+	}
+	if _, err := p.start(c, ledger.VerbReplay, r); err != nil {
+		return err
+	}
+	return p.goTo(c, templates.MessagePath(e.Item.ID))
+}

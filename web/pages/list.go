@@ -1,0 +1,158 @@
+package pages
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/templates"
+)
+
+const pageLength = 50
+
+func (p *Pages) list(c echo.Context) error {
+	ctx, query := c.Request().Context(), request.FilterQuery(c.QueryParams())
+	filter, err := parseFilter(query)
+	if err != nil {
+		return err
+	}
+	view := templates.ListView{Filter: query, State: filter.State}
+	if view.Routes, err = p.routes(ctx); err != nil {
+		return err
+	}
+	if route, named := groupOf(filter); named {
+		if view.Group, err = p.group(ctx, route); err != nil {
+			return err
+		}
+		if view.Fields, err = p.suggestFields(ctx, filter); err != nil {
+			return err
+		}
+	}
+	l := p.live(c)
+	view.Rows = l.region(regionRows, templates.With(query, "cursor", c.QueryParam("cursor")))
+	if filter.State == message.StateDead {
+		return l.page(templates.SectionDead, "Dead messages", templates.List(view))
+	}
+	return l.page(templates.SectionMessages, "Messages", templates.List(view))
+}
+
+// group describes one group, even if it has no dead legs now.
+func (p *Pages) group(ctx context.Context, route ledger.Route) (*templates.Group, error) {
+	groups, err := p.deadGroups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	group := &templates.Group{VHost: route.VHost, Queue: route.Queue, Cause: route.Cause}
+	if i := slices.IndexFunc(groups, func(g *templates.Group) bool {
+		return route == ledger.Route{VHost: g.VHost, Queue: g.Queue, Cause: g.Cause}
+	}); i >= 0 {
+		group = groups[i]
+	}
+	group.Note, err = p.Ledger.GroupNote(ctx, route)
+	return group, err
+}
+
+// rows is a page of the list and, after it, any other rows that the browser is holding still.
+func (p *Pages) rows(ctx context.Context, query url.Values) (templ.Component, error) {
+	filter, err := parseFilter(query)
+	if err != nil {
+		return nil, err
+	}
+	cursor, err := wholeNumber(query, "cursor")
+	if err != nil {
+		return nil, err
+	}
+	listing, err := p.Ledger.List(ctx, filter, ledger.Cursor(cursor), pageLength)
+	if err != nil {
+		return nil, err
+	}
+	held, err := p.heldItems(ctx, query.Get("hold"), listing.Items)
+	if err != nil {
+		return nil, err
+	}
+	view := templates.RowsView{Filter: request.FilterQuery(query), Paged: cursor != 0}
+	if listing.Next != 0 {
+		view.Next = strconv.FormatInt(int64(listing.Next), 10)
+	}
+	for i, item := range slices.Concat(listing.Items, held) {
+		leg, err := p.legView(ctx, item, legToShow(item, &filter))
+		if err != nil {
+			return nil, err
+		}
+		view.Rows = append(view.Rows, templates.Row{LegView: leg, Extra: i >= len(listing.Items)})
+	}
+	return templates.Rows(view), nil
+}
+
+func (p *Pages) heldItems(ctx context.Context, hold string, listed []*ledger.Item) ([]*ledger.Item, error) {
+	var ids []message.ID
+	for text := range strings.SplitSeq(hold, ",") {
+		id, err := message.ParseID(text)
+		if err == nil && len(ids) < pageLength && !slices.ContainsFunc(listed, func(item *ledger.Item) bool { return item.ID == id }) {
+			ids = append(ids, id)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	held, err := p.Ledger.List(ctx, ledger.Filter{IDs: ids}, 0, pageLength)
+	return held.Items, err
+}
+
+// legToShow picks the leg that a row is about: the one that the filter is
+// after or, if it has moved on, the one that was last acted on.
+func legToShow(item *ledger.Item, filter *ledger.Filter) *message.Leg {
+	if lead := item.Summary.Lead(); filter.HasLeg(lead) {
+		return lead
+	}
+	for i := range item.Summary.Legs {
+		if leg := &item.Summary.Legs[i]; filter.HasLeg(leg) {
+			return leg
+		}
+	}
+	if leg := item.Summary.Leg(filter.Queue); leg != nil && filter.Queue != "" {
+		return leg
+	}
+	for _, e := range slices.Backward(item.Events) {
+		if leg := item.Summary.Leg(e.Queue); leg != nil && e.Action != 0 {
+			return leg
+		}
+	}
+	return item.Summary.Lead()
+}
+
+// search tries the indexed ids before it falls back on reading every message.
+func (p *Pages) search(c echo.Context) error {
+	text := strings.TrimSpace(c.QueryParam("q"))
+	tries := []url.Values{{"message_id": {text}}, {"correlation_id": {text}}}
+	if id, err := message.ParseID(text); err == nil && !id.IsZero() {
+		tries = slices.Insert(tries, 0, url.Values{"id": {id.String()}})
+	}
+	path := templates.Path("/messages", templates.With(nil, "q", text))
+	for _, query := range tries {
+		filter, err := parseFilter(query)
+		if err != nil {
+			return err
+		}
+		found, err := p.Ledger.List(c.Request().Context(), filter, 0, 1)
+		if err != nil {
+			return err
+		}
+		if text != "" && len(found.Items) > 0 {
+			if path = templates.Path("/messages", query); found.Next == 0 {
+				path = templates.MessagePath(found.Items[0].ID)
+			}
+			break
+		}
+	}
+	return c.Redirect(http.StatusSeeOther, p.Prefix.Path(path))
+}

@@ -1,0 +1,91 @@
+package pages
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/stats"
+	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/templates"
+)
+
+const (
+	defaultRange = "5m"
+	shownNotices = 8
+	// maxOffered bounds a drop-down. Other names can still be given in the address.
+	maxOffered = 500
+)
+
+func (p *Pages) overview(c echo.Context) error {
+	routes, err := p.routes(c.Request().Context())
+	if err != nil {
+		return err
+	}
+	l, query := p.live(c), only(c.QueryParams(), "range", "vhost", "exchange", "queue")
+	return l.page(templates.SectionOverview, "Overview", templates.Overview(templates.OverviewView{
+		Query: query, Routes: routes,
+		Ranges: []string{defaultRange, "1h", "6h", "24h", "7d", "30d"}, Range: cmp.Or(query.Get("range"), defaultRange),
+		Needs: l.region(regionNeeds, nil), States: l.region(regionStates, nil),
+		Charts: l.region(regionCharts, query), Notices: l.region(regionNotices, nil),
+	}))
+}
+
+// only returns the named parameters that are not empty.
+func only(query url.Values, names ...string) url.Values {
+	kept := url.Values{}
+	for _, name := range names {
+		if value := query.Get(name); value != "" {
+			kept.Set(name, value)
+		}
+	}
+	return kept
+}
+
+func (p *Pages) routes(ctx context.Context) (templates.Routes, error) {
+	facets, err := p.Ledger.Facets(ctx)
+	names := func(of func(ledger.Facet) string) []string {
+		var all []string
+		for _, facet := range facets {
+			if name := of(facet); name != "" && name != ledger.AnyServerNamed {
+				all = append(all, name)
+			}
+		}
+		slices.Sort(all)
+		all = slices.Compact(all)
+		return all[:min(len(all), maxOffered)]
+	}
+	return templates.Routes{
+		Exchanges: names(func(f ledger.Facet) string { return f.Exchange }),
+		Queues:    names(func(f ledger.Facet) string { return f.Queue }),
+	}, err
+}
+
+func (p *Pages) states(ctx context.Context, _ url.Values) (templ.Component, error) {
+	counts, err := p.Ledger.States(ctx)
+	return templates.States(counts), err
+}
+
+func (p *Pages) charts(ctx context.Context, query url.Values) (templ.Component, error) {
+	span, err := request.ParseDuration(cmp.Or(query.Get("range"), defaultRange))
+	if err != nil {
+		return nil, request.Invalid("range: %s", err)
+	}
+	route := ledger.Route{VHost: query.Get("vhost"), Exchange: query.Get("exchange"), Queue: query.Get("queue")}
+	report, err := stats.Read(ctx, p.Ledger, message.InstantOf(time.Now().Add(-span)), 0, route)
+	// The last step has only begun, and would draw a fall that is not there.
+	report.Points = report.Points[:max(len(report.Points)-1, 0)]
+	return templates.Charts(&report, only(query, "vhost", "exchange", "queue")), err
+}
+
+func (p *Pages) notices(ctx context.Context, _ url.Values) (templ.Component, error) {
+	notices, err := p.Ledger.Notices(ctx, shownNotices)
+	return templates.Notices(notices), err
+}

@@ -1,0 +1,150 @@
+package pages
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/templates"
+)
+
+// region is a part of a page that stays up to date. The same function draws it for the page and for the socket.
+type region struct {
+	// every is the least time between two of its renders, beyond the hub's own.
+	every time.Duration
+	build func(context.Context, url.Values) (templ.Component, error)
+}
+
+// The regions, by the ids of their elements.
+const (
+	regionNav        = "nav"
+	regionNeeds      = "needs"
+	regionStates     = "states"
+	regionCharts     = "charts"
+	regionNotices    = "notices"
+	regionRows       = "rows"
+	regionGroups     = "groups"
+	regionLegs       = "legs"
+	regionTimeline   = "timeline"
+	regionJobs       = "jobs"
+	regionJob        = "job"
+	regionActions    = "actions"
+	regionCaptures   = "captures"
+	regionCandidates = "candidates"
+)
+
+func (p *Pages) regions() map[string]region {
+	return map[string]region{
+		regionNav:        {build: p.nav},
+		regionNeeds:      {build: p.needs},
+		regionStates:     {build: p.states},
+		regionCharts:     {build: p.charts, every: time.Second},
+		regionNotices:    {build: p.notices, every: time.Second},
+		regionRows:       {build: p.rows},
+		regionGroups:     {build: p.groups},
+		regionLegs:       {build: p.legs},
+		regionTimeline:   {build: p.timeline},
+		regionJobs:       {build: p.jobs},
+		regionJob:        {build: p.job},
+		regionActions:    {build: p.actions},
+		regionCaptures:   {build: p.captures},
+		regionCandidates: {build: p.candidates, every: 5 * time.Second},
+	}
+}
+
+// live builds the regions of one page, and keeps the first error.
+type live struct {
+	pages *Pages
+	c     echo.Context
+	err   error
+}
+
+func (p *Pages) live(c echo.Context) *live { return &live{pages: p, c: c} }
+
+func (l *live) region(name string, query url.Values) templates.Region {
+	built := templates.Region{Name: name, Query: query}
+	if l.err == nil {
+		built.Content, l.err = l.pages.regions()[name].build(l.pages.context(l.c), query)
+	}
+	return built
+}
+
+// page answers with main in the frame, unless a region failed.
+func (l *live) page(section templates.Section, title string, main templ.Component) error {
+	frame := templates.Frame{
+		Title: title, Who: request.CallerOf(l.c).Identity,
+		Nav: l.region(regionNav, url.Values{"section": {string(section)}}),
+	}
+	if l.err != nil {
+		return l.err
+	}
+	return l.pages.draw(l.c, http.StatusOK, templates.Page(frame, main))
+}
+
+// frame is one message on the socket. With nothing set, it is a heartbeat.
+type frame struct {
+	Region string                `json:"region,omitempty"`
+	HTML   string                `json:"html,omitempty"`
+	States map[message.State]int `json:"states,omitzero"`
+}
+
+func (f frame) encode() []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(f) // Strings and counts always encode.
+	return text.Bytes()
+}
+
+// viewSource renders a view, which is a region's name and its query: "rows?state=dead".
+func (p *Pages) viewSource(viewer templates.Viewer, view string) (source, error) {
+	name, rawQuery, _ := strings.Cut(view, "?")
+	r, known := p.regions()[name]
+	query, err := url.ParseQuery(rawQuery)
+	if !known || err != nil {
+		return source{}, fmt.Errorf("%.60q is not a view", view)
+	}
+	return source{key: string(viewer.Role) + " " + view, every: r.every, frame: func(ctx context.Context) []byte {
+		ctx = templates.For(ctx, viewer)
+		var html strings.Builder
+		content, err := r.build(ctx, query)
+		if err == nil {
+			err = content.Render(ctx, &html)
+		}
+		if err != nil {
+			html.Reset()
+			_ = templates.RegionFailure(p.explain(ctx, err)).Render(ctx, &html) // It fails only once nobody is watching.
+		}
+		return frame{Region: name, HTML: html.String()}.encode()
+	}}, nil
+}
+
+// statesSource is what a program gets that connects and asks for no view.
+func (p *Pages) statesSource() source {
+	return source{key: "counts", frame: func(ctx context.Context) []byte {
+		states, err := p.Ledger.States(ctx)
+		if err != nil {
+			p.explain(ctx, err)
+		}
+		return frame{States: states}.encode()
+	}}
+}
+
+// explain puts an error into words for the reader, and logs one whose cause is kept from them.
+func (p *Pages) explain(ctx context.Context, err error) string {
+	failure := request.Explain(err)
+	if failure.Status == http.StatusInternalServerError && ctx.Err() == nil {
+		p.Logger.Error("a live view could not be read", "error", err)
+	}
+	return failure.Text
+}

@@ -1,0 +1,112 @@
+package pages
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/templates"
+)
+
+const (
+	maxSockets = 500
+	// maxViews and maxSubscription, in bytes, bound what one socket may ask for.
+	maxViews        = 8
+	maxSubscription = 512 << 10
+	// heartbeat lets each end tell a quiet connection from a dead one.
+	heartbeat = 5 * time.Second
+	// patience is how long a browser may take to accept one frame.
+	patience = 10 * time.Second
+)
+
+// subscription replaces the views that a socket receives.
+type subscription struct {
+	Views []string `json:"views"`
+}
+
+// socket sends a browser its views until it leaves, falls behind, or its session ends.
+func (p *Pages) socket(c echo.Context) error {
+	if !c.IsWebSocket() {
+		return request.Invalid("this address takes only a websocket")
+	}
+	defer p.sockets.Add(-1)
+	if p.sockets.Add(1) > maxSockets {
+		return request.Errorf(http.StatusServiceUnavailable, "there are already %d live connections", maxSockets)
+	}
+	// The server's guards have checked the origin, knowing of any proxy.
+	upgrader := websocket.Upgrader{CheckOrigin: func(*http.Request) bool { return true }}
+	connection, err := upgrader.Upgrade(c.Response(), c.Request(), nil)
+	if err != nil {
+		return nil //nolint:nilerr // Upgrade has answered.
+	}
+	c.Response().Committed = true
+
+	box, viewer := newMailbox(), p.viewer(c)
+	p.hub.watch(box, p.statesSource())
+	defer p.hub.watch(box)
+
+	ctx, cancel := context.WithCancel(c.Request().Context())
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer cancel()
+	helpers.Go(func() {
+		defer cancel()
+		p.receive(connection, box, viewer)
+	})
+	helpers.Go(func() {
+		// Closing is what frees a read or a write that is waiting on the browser.
+		<-ctx.Done()
+		_ = connection.Close()
+	})
+	p.send(ctx, connection, box)
+	return nil
+}
+
+func (p *Pages) receive(connection *websocket.Conn, box *mailbox, viewer templates.Viewer) {
+	connection.SetReadLimit(maxSubscription)
+	for {
+		var wanted subscription
+		err := connection.ReadJSON(&wanted)
+		if len(wanted.Views) > maxViews {
+			err = fmt.Errorf("a socket has at most %d views", maxViews)
+		}
+		sources := make([]source, len(wanted.Views))
+		for i := 0; i < len(sources) && err == nil; i++ {
+			sources[i], err = p.viewSource(viewer, wanted.Views[i])
+		}
+		if err != nil {
+			// A browser that has gone hears nothing of this.
+			goodbye := websocket.FormatCloseMessage(websocket.ClosePolicyViolation, fmt.Sprintf("%.30s", err.Error()))
+			_ = connection.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(time.Second))
+			return
+		}
+		p.hub.watch(box, sources...)
+	}
+}
+
+func (p *Pages) send(ctx context.Context, connection *websocket.Conn, box *mailbox) {
+	for {
+		var frames [][]byte
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(heartbeat):
+			frames = [][]byte{frame{}.encode()}
+		case <-box.ready:
+			frames = slices.Collect(maps.Values(p.hub.take(box)))
+		}
+		for _, text := range frames {
+			if connection.SetWriteDeadline(time.Now().Add(patience)) != nil || connection.WriteMessage(websocket.TextMessage, text) != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package templates
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/stats"
+)
+
+// unit tells charts.js how to print a value.
+type unit string
+
+const (
+	unitPercent unit = "percent"
+	unitSeconds unit = "seconds"
+	unitRate    unit = "rate"
+)
+
+// panel describes a chart in terms of any stretch's figures, so that its lines, legend and headline agree.
+type panel struct {
+	id, title, meaning string
+	unit               unit
+	lines              []measure
+	// headline is the range's figure, and a few words on what is behind it.
+	headline func(*stats.Figures) (figure, basis string)
+	// quiet says why there may be no data.
+	quiet string
+	// event is the kind whose messages a drag over the chart lists.
+	event message.Kind
+}
+
+// measure is one line. Its value is nil where there is no data.
+type measure struct {
+	label string
+	tone  Tone
+	value func(*stats.Figures) *float64
+}
+
+func panels() []panel {
+	return []panel{
+		{
+			id: "throughput", title: "Throughput", unit: unitRate,
+			meaning: "Events each second. Failed counts nacked, returned, lost and rejected.",
+			quiet:   "Nothing was sent, consumed or captured in this range.",
+			lines: []measure{
+				perSecond("sent", Info, message.Sent), perSecond("consumed", Good, message.Consumed),
+				perSecond("failed", Warn, message.Nacked, message.Returned, message.Lost, message.Rejected),
+				perSecond("dead-lettered", Bad, message.DeadLettered),
+			},
+			headline: func(f *stats.Figures) (string, string) {
+				busiest := slices.MaxFunc([]message.Kind{message.Sent, message.Consumed, message.DeadLettered},
+					func(a, b message.Kind) int { return int(f.Events[a] - f.Events[b]) })
+				return number(f.Events[busiest]), busiest.String()
+			},
+		},
+		{
+			id: "confirm-rate", title: "Confirm rate", unit: unitPercent, event: message.Sent,
+			meaning: "Publishes acked and not returned, over those that asked for a confirm and have an outcome.",
+			quiet:   "No publish got the broker's answer in this range.",
+			lines:   []measure{{"confirmed", Info, func(f *stats.Figures) *float64 { return f.ConfirmRate }}},
+			headline: func(f *stats.Figures) (string, string) {
+				return percent(*f.ConfirmRate), number(f.Confirmed) + " of " + number(f.Answered)
+			},
+		},
+		latencyPanel("compensation-latency", "Compensation latency", "No re-send or replay succeeded in this range.",
+			"From the first send, or the death, to the re-send or replay that succeeded.",
+			func(f *stats.Figures) *stats.Latency { return f.CompensationLatency }),
+		{
+			id: "compensation-success", title: "Compensation success rate", unit: unitPercent,
+			meaning: "Re-sends and replays that succeeded, over those that have an outcome.",
+			quiet:   "Nothing was re-sent or replayed in this range.",
+			lines:   []measure{{"succeeded", Good, func(f *stats.Figures) *float64 { return f.CompensationSuccessRate }}},
+			headline: func(f *stats.Figures) (string, string) {
+				return percent(*f.CompensationSuccessRate), number(f.Compensated) + " of " + number(f.CompensationAttempts)
+			},
+		},
+		latencyPanel("confirm-latency", "Confirm latency", "No publish was acked in this range.", "From a send to the broker's ack.",
+			func(f *stats.Figures) *stats.Latency { return f.ConfirmLatency }),
+	}
+}
+
+func perSecond(label string, tone Tone, kinds ...message.Kind) measure {
+	return measure{label, tone, func(f *stats.Figures) *float64 {
+		var rate float64
+		for _, kind := range kinds {
+			rate += f.Throughput[kind]
+		}
+		return &rate
+	}}
+}
+
+func latencyPanel(id, title, quiet, meaning string, of func(*stats.Figures) *stats.Latency) panel {
+	part := func(label string, tone Tone, value func(*stats.Latency) float64) measure {
+		return measure{label, tone, func(f *stats.Figures) *float64 {
+			if of(f) == nil {
+				return nil
+			}
+			return new(value(of(f)))
+		}}
+	}
+	return panel{
+		id: id, title: title, quiet: quiet, meaning: meaning, unit: unitSeconds,
+		lines: []measure{
+			part("mean", Quiet, func(l *stats.Latency) float64 { return l.Mean }),
+			part("p50", Info, func(l *stats.Latency) float64 { return l.P50 }),
+			part("p95", Other, func(l *stats.Latency) float64 { return l.P95 }),
+			part("p99", Warn, func(l *stats.Latency) float64 { return l.P99 }),
+		},
+		headline: func(f *stats.Figures) (string, string) { return seconds(of(f).Mean), "mean of " + number(of(f).Count) },
+	}
+}
+
+func (p panel) hasData(total *stats.Figures) bool {
+	return slices.ContainsFunc(p.lines, func(m measure) bool {
+		value := m.value(total)
+		return value != nil && (p.unit != unitRate || *value > 0)
+	})
+}
+
+// figures is the chart as charts.js reads it.
+func (p panel) figures(report *stats.Report, link string) (string, error) {
+	type line struct {
+		Label  string     `json:"label"`
+		Tone   Tone       `json:"tone"`
+		Values []*float64 `json:"values"`
+	}
+	chart := struct {
+		Unit  unit    `json:"unit"`
+		Step  float64 `json:"step"`
+		Link  string  `json:"link"`
+		Times []int64 `json:"times"`
+		Lines []line  `json:"lines"`
+	}{Unit: p.unit, Step: report.Step.Seconds(), Link: link}
+	for i := range report.Points {
+		chart.Times = append(chart.Times, report.Points[i].At.Unix())
+	}
+	for _, m := range p.lines {
+		values := make([]*float64, len(report.Points))
+		for i := range report.Points {
+			if value := m.value(&report.Points[i].Figures); value != nil {
+				values[i] = new(math.Floor(*value*1e6) / 1e6)
+			}
+		}
+		chart.Lines = append(chart.Lines, line{m.label, m.tone, values})
+	}
+	text, err := json.Marshal(chart)
+	return string(text), err
+}

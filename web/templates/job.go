@@ -1,0 +1,111 @@
+package templates
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+func jobNumber(id message.ActionID) string { return strconv.FormatInt(int64(id), 10) }
+
+// JobPath is the path of a job's page.
+func JobPath(id message.ActionID) string { return "/jobs/" + jobNumber(id) }
+
+func verbTitle(verb ledger.Verb) string { return strings.TrimSuffix(sentence(string(verb)), ".") }
+
+// JobTitle names a job by what it does.
+func JobTitle(job *ledger.Job) string {
+	return verbTitle(job.Verb) + " of " + Count(job.Total, "message")
+}
+
+func jobLook(job *ledger.Job) look {
+	switch job.State {
+	case ledger.JobRunning:
+		return look{Other, iconReplay}
+	case ledger.JobPaused:
+		return look{Warn, iconPause}
+	case ledger.JobCancelled:
+		return look{Quiet, iconKilled}
+	default:
+		return look{Info, iconCheck}
+	}
+}
+
+// worstOutcome is the outcome of a replay that a person most needs to hear of, or zero.
+func worstOutcome(job *ledger.Job) message.Outcome {
+	for _, outcome := range []message.Outcome{
+		message.OutcomeDeadAgain, message.OutcomeFailed, message.OutcomeUnknown, message.OutcomeQueued, message.OutcomeSent,
+		message.OutcomeConfirmed, message.OutcomeConsumed,
+	} {
+		if job.Outcomes[outcome] > 0 {
+			return outcome
+		}
+	}
+	return 0
+}
+
+func jobTone(job *ledger.Job) Tone { return outcomeLook(worstOutcome(job)).tone }
+
+// jobResult is a job's outcome in a few words.
+func jobResult(job *ledger.Job) string {
+	switch worst := worstOutcome(job); {
+	case job.Verb == ledger.VerbKill:
+		return number(job.Started) + " killed"
+	case job.Verb == ledger.VerbRestore:
+		return number(job.Started) + " restored"
+	case worst == 0:
+		return "none sent"
+	case job.Outcomes[worst] == job.Started:
+		return number(job.Started) + " " + outcomeName(worst)
+	default:
+		return number(job.Outcomes[worst]) + " of " + number(job.Started) + " " + outcomeName(worst)
+	}
+}
+
+// segment is a part of a job's progress bar, in percent.
+type segment struct {
+	tone     Tone
+	x, width string
+}
+
+func segments(job *ledger.Job) []segment {
+	var parts []segment
+	done := 0
+	add := func(tone Tone, n int) {
+		if n > 0 {
+			// A few failures among many must still be visible.
+			const leastWidth = 0.4
+			scale := 100 / float64(max(job.Total, 1))
+			width := max(float64(n)*scale, leastWidth)
+			parts = append(parts, segment{tone, fmt.Sprintf("%.2f%%", min(float64(done)*scale, 100-width)), fmt.Sprintf("%.2f%%", width)})
+			done += n
+		}
+	}
+	if job.Verb != ledger.VerbReplay {
+		add(Info, job.Started)
+	}
+	for _, outcome := range []message.Outcome{
+		message.OutcomeConsumed, message.OutcomeConfirmed, message.OutcomeSent, message.OutcomeQueued,
+		message.OutcomeUnknown, message.OutcomeFailed, message.OutcomeDeadAgain,
+	} {
+		add(outcomeLook(outcome).tone, job.Outcomes[outcome])
+	}
+	add(Quiet, job.Skipped)
+	return parts
+}
+
+func jobRoute(terms ledger.Terms) string {
+	switch terms.Via {
+	case message.ViaExchange:
+		return "The original exchange, and every queue that it matches"
+	case message.ViaQueue:
+		return "Only the queue " + line(terms.Target)
+	case message.ViaSource:
+		return "Back to the queue that each was captured from, unchanged"
+	default:
+		return "Only the queue where each failed; a failed publish goes to its exchange"
+	}
+}

@@ -1,0 +1,115 @@
+package templates
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/tracker/tracker/internal/format"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
+)
+
+// LegView is one leg of a message, with what a click would do to it.
+type LegView struct {
+	Item *ledger.Item
+	Leg  *message.Leg
+	// Plan is set if the leg has failed and the viewer may replay it.
+	Plan *replay.Plan
+}
+
+// QueueKey is a leg's queue as a filter names it.
+func QueueKey(queue string) string { return cmp.Or(queue, ledger.NoQueue) }
+
+func queueName(queue string) string {
+	return when(QueueKey(queue) == ledger.NoQueue, "no queue", line(queue))
+}
+
+// MessagePath is the path of a message's page.
+func MessagePath(id message.ID) string { return "/messages/" + id.String() }
+
+// Name is what people know a message by: its own id if it has one.
+func Name(item *ledger.Item) string { return cmp.Or(line(item.MessageID), item.ID.String()) }
+
+// AsOf is the moment that a page shows the message at. It changes only with the message.
+func AsOf(item *ledger.Item) message.Instant {
+	if len(item.Events) == 0 {
+		return item.At
+	}
+	return max(item.At, item.Events[len(item.Events)-1].At)
+}
+
+func instant(at message.Instant) string { return strconv.FormatInt(int64(at), 10) }
+
+func (v LegView) path(verb string) string { return MessagePath(v.Item.ID) + "/" + verb }
+
+// filter selects this leg alone.
+func (v LegView) filter() url.Values {
+	return url.Values{"id": {v.Item.ID.String()}, "queue": {QueueKey(v.Leg.Queue)}}
+}
+
+// lastAct is the latest thing that an operator did to the leg, or nil.
+func (v LegView) lastAct() *message.Event {
+	for i, e := range slices.Backward(v.Item.Events) {
+		if e.Queue == v.Leg.Queue && (e.Kind == message.Replayed || e.Kind == message.Killed || e.Kind == message.Restored) {
+			return &v.Item.Events[i]
+		}
+	}
+	return nil
+}
+
+// story is a few words on how the leg came to its state.
+func (v LegView) story() string {
+	act := v.lastAct()
+	switch {
+	case act == nil && v.Leg.Deliveries > 1:
+		return "delivered " + number(v.Leg.Deliveries) + " times"
+	case act == nil:
+		return ""
+	case act.Kind == message.Replayed && v.Leg.State == message.StateDead:
+		return "dead again after a replay by " + line(act.Actor)
+	case act.Kind == message.Replayed && v.Leg.State == message.StateConfirmed:
+		return "replayed by " + line(act.Actor) + ", not seen again"
+	default:
+		return act.Kind.String() + " by " + line(act.Actor)
+	}
+}
+
+// warnings are the things to know before sending the leg again.
+func (v LegView) warnings() []string {
+	var warnings []string
+	add := func(applies bool, text string) {
+		if applies {
+			warnings = append(warnings, text)
+		}
+	}
+	add(v.Leg.WasConsumed, "It was consumed here before, so a replay may be a duplicate.")
+	add(v.Leg.MaybeDuplicate, "An earlier send may have reached a queue, so a replay may be a duplicate.")
+	add(v.Leg.Capture.Has(message.Copied), "This is a copy. The original is still in "+line(v.Leg.Source)+".")
+	add(v.Leg.Capture.Has(message.PossibleDuplicate), "It may have been captured twice.")
+	return warnings
+}
+
+// byWhy gathers the changes that have one reason, in the order first met.
+func byWhy(changes []format.Change) [][]format.Change {
+	var groups [][]format.Change
+	for _, change := range changes {
+		i := slices.IndexFunc(groups, func(group []format.Change) bool {
+			return group[0].Why == change.Why && group[0].To == "" && change.To == ""
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], change)
+	}
+	return groups
+}
+
+func including(names []string, chosen string) []string {
+	if chosen == "" || slices.Contains(names, chosen) {
+		return names
+	}
+	return append([]string{chosen}, names...)
+}
