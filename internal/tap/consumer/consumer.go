@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/link"
 )
 
@@ -26,9 +27,6 @@ const (
 	// cancelGrace is how long a handler gets to return once its context is cancelled.
 	cancelGrace = time.Second
 )
-
-// ErrClosed is returned for a consumer that is run after its group was closed.
-var ErrClosed = errors.New("the tracker is closed")
 
 // Group is the consumers that share a ledger.
 type Group struct {
@@ -98,7 +96,7 @@ type run struct {
 // Run consumes until ctx ends or the group closes, and then drains.
 func (c *Consumer) Run(ctx context.Context) error {
 	if !c.group.join() {
-		return ErrClosed
+		return tap.ErrClosed
 	}
 	defer c.group.running.Done()
 	ctx, stop := context.WithCancel(ctx)

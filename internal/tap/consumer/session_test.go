@@ -12,6 +12,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -144,7 +145,7 @@ func TestClosingDrainsWhatWasReceived(t *testing.T) {
 	f.wantBodies("0 1 2 3 4")
 	f.must(stop())
 	f.wantDepths(3, 0)
-	if err := f.start(Options{})(); !errors.Is(err, ErrClosed) {
+	if err := f.start(Options{})(); !errors.Is(err, tap.ErrClosed) {
 		t.Errorf("a run after Close gave %v", err)
 	}
 }
