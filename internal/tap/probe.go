@@ -78,7 +78,8 @@ func (s *session) probe(ctx context.Context, f *flight) (bool, error) {
 	if len(s.known.taken)+len(s.known.missing) >= maxShapes {
 		*s.known = *newKnowledge()
 	}
-	closed := provoked(err)
+	// The channel says why it ended; the barrier may have noticed only that ctx did.
+	closed := provoked(s.channel.Err())
 	switch {
 	case err == nil:
 		s.known.taken[sh], s.known.largest = true, max(s.known.largest, size)

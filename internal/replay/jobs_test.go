@@ -1,0 +1,135 @@
+package replay_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/testkit"
+	"github.com/tracker/tracker/internal/testkit/rig"
+)
+
+// consume empties billing, and records the events that fate gives for each message.
+func (s *shop) consume(fate func(n int) []message.Event) {
+	channel := s.Channel()
+	deliveries, err := channel.Consume("billing", "", true, false, false, false, nil)
+	s.OK(err)
+	var consuming sync.WaitGroup
+	s.t.Cleanup(func() { _ = channel.Close(); consuming.Wait() })
+	consuming.Go(func() {
+		n := 0
+		for d := range deliveries {
+			id, _ := message.ParseID(fmt.Sprint(d.Headers[message.IDHeader]))
+			for _, e := range fate(n) {
+				e.At, e.Queue = s.Ledger.Now(), "billing"
+				s.Ledger.Record(ledger.Entry{ID: id, Event: e})
+			}
+			n++
+		}
+	})
+}
+
+func withCanary(watch time.Duration) replay.Request {
+	return replay.Request{Filter: ledger.Filter{State: message.StateDead}, Watch: watch}
+}
+
+func TestCanaryStopsAnUnfixedGroupAndRampsUpOnceItIsFixed(t *testing.T) {
+	s := newShop(t)
+	s.die(1500, "boom")
+	s.consume(func(n int) []message.Event {
+		if n < 10 {
+			return []message.Event{{Kind: message.DeadLettered, Reason: "still broken"}}
+		}
+		return []message.Event{{Kind: message.Delivered}, {Kind: message.Consumed}}
+	})
+	job := s.awaitJob(s.replay(withCanary(time.Hour)).ID, ledger.JobPaused)
+	if job.Started != 10 || !strings.Contains(job.Why, "died again: still broken") {
+		t.Fatalf("job: %+v", job)
+	}
+	s.AwaitCount(message.StateDead, 1500)
+	if count, err := s.Replays.Count(t.Context(), ledger.VerbReplay, allDead()); err != nil || count.Total != 10 || count.LeftOut[replay.InOtherJob] != 1490 {
+		t.Errorf("beside the paused job: %+v, %v", count, err)
+	}
+
+	s.OK(s.Replays.Resume(t.Context(), s.who, job.ID))
+	s.AwaitCount(message.StateConsumed, 1490)
+	if job = s.awaitJob(job.ID, ledger.JobDone); job.Outcomes[message.OutcomeDeadAgain] != 10 || job.Outcomes[message.OutcomeConsumed] != 1490 || job.Stage.Unobserved {
+		t.Errorf("job: %+v", job)
+	}
+}
+
+func TestCanaryWithoutSightOfConsumers(t *testing.T) {
+	s := newShop(t)
+	s.die(150, "boom")
+	job := s.awaitJob(s.replay(withCanary(time.Second)).ID, ledger.JobPaused)
+	if job.Started != 10 || !strings.Contains(job.Why, "billing is backing up, with 10 waiting and 0 consuming") {
+		t.Fatalf("job: %+v", job)
+	}
+	s.consume(func(int) []message.Event { return nil })
+	s.OK(s.Replays.Resume(t.Context(), s.who, job.ID))
+	if job = s.awaitJob(job.ID, ledger.JobDone); job.Outcomes[message.OutcomeConfirmed] != 150 || !job.Stage.Unobserved {
+		t.Errorf("job: %+v", job)
+	}
+}
+
+func TestJobKeepsOrderThroughPauseAndRestart(t *testing.T) {
+	s := newShop(t)
+	s.die(400, "boom")
+	request := allDead()
+	request.Rate = 200
+	job := s.replay(request)
+	testkit.Eventually(t, "some to arrive", func() bool { return s.Depth("billing") > 5 })
+	s.OK(s.Replays.Pause(t.Context(), s.who, job.ID))
+	paused := s.awaitJob(job.ID, ledger.JobPaused)
+	if most := 1 + int(paused.MovedAt.Sub(paused.At).Seconds()*request.Rate); paused.Started > most {
+		t.Errorf("%d were started, and the rate allows %d", paused.Started, most)
+	}
+	wantRefusal(t, s.Replays.Pause(t.Context(), s.who, job.ID), replay.Conflict, "it is paused")
+	s.OK(s.Replays.Resume(t.Context(), s.who, job.ID))
+	s.Stop()
+
+	s.Rig = rig.Start(t, s.Options)
+	for i, d := range s.Collect("billing", 400) {
+		if string(d.Body) != fmt.Sprint(i) {
+			t.Fatalf("message %d is %s", i, d.Body)
+		}
+	}
+	if job = s.awaitJob(job.ID, ledger.JobDone); job.Started != 400 || job.SentTwice != 0 {
+		t.Errorf("job: %+v", job)
+	}
+}
+
+func TestCancelReleasesTheRestAndAKillIsRespected(t *testing.T) {
+	s := newShop(t)
+	ids := s.die(5, "boom")
+	slow := allDead()
+	slow.Rate = 0.001
+	job := s.replay(slow)
+	_, err := s.Replays.Replay(t.Context(), s.who, byID(ids[4]))
+	wantRefusal(t, err, replay.Conflict, "another replay")
+	s.OK(s.Replays.Cancel(t.Context(), s.who, job.ID))
+
+	slow.Rate = 2
+	job = s.replay(slow)
+	s.OK(s.Replays.Pause(t.Context(), s.who, job.ID))
+	_, err = s.Replays.Kill(t.Context(), s.who, byID(ids[4]))
+	s.OK(err)
+	s.OK(s.Replays.Resume(t.Context(), s.who, job.ID))
+	if job = s.awaitJob(job.ID, ledger.JobDone); job.Total != 4 || job.Skipped != 1 || s.Depth("billing") != 4 {
+		t.Errorf("job: %+v", job)
+	}
+}
+
+func TestRejectionIsDeadAfterItsGracePeriod(t *testing.T) {
+	s := newShop(t)
+	at := s.Ledger.Now()
+	id := s.Ledger.NewID(at)
+	s.Ledger.Record(ledger.Entry{ID: id, Envelope: &message.Envelope{At: at, VHost: s.Name},
+		Event: message.Event{Kind: message.Rejected, At: at, Queue: "billing", RetryAt: at.Add(time.Millisecond)}})
+	s.Await(id, message.StateDead)
+}
