@@ -11,6 +11,7 @@ import (
 
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -89,6 +90,21 @@ func TestARedeliveryAfterALostAckIsRecognised(t *testing.T) {
 		r.expectInAnyOrder("dlq dead tracked unknown", "dlq dead named unknown", "dlq dead named unknown", "dlq dead namesake unknown",
 			"dlq dead bare unknown duplicate", "dlq dead bare unknown duplicate", "dlq dead namesake unknown")
 	})
+}
+
+func TestARedeliveryAfterAReplayIsKeptAndMarked(t *testing.T) {
+	r := newRig(t)
+	r.DeclareQueue("work", nil)
+	r.DeclareQueue("errors", nil)
+	r.Publish("", "errors", amqp.Publishing{MessageId: "m", Headers: failedIn("work"), Body: []byte("one")})
+	r.interval, r.url = time.Hour, r.URLVia(ackEater(t, r.Addr))
+	r.start("errors")
+	r.taken("errors", 1)
+	r.replay(replay.Request{})
+	r.url = r.URL
+	r.start("errors")
+	r.taken("errors", 2)
+	r.expect("work confirmed one", "work dead one duplicate")
 }
 
 func TestALedgerThatCannotWritePausesTheDrain(t *testing.T) {

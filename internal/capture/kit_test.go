@@ -3,6 +3,7 @@ package capture_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -15,11 +16,14 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
@@ -27,7 +31,7 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-// rig is a vhost, a data folder, and a capture service that can be restarted on them.
+// rig is a vhost, a data folder, and capture and replay services that can be restarted on them.
 type rig struct {
 	*testkit.VHost
 	t        *testing.T
@@ -39,6 +43,7 @@ type rig struct {
 
 	ledger  *ledger.Ledger
 	service *capture.Service
+	replays *replay.Service
 	stop    func()
 }
 
@@ -73,14 +78,41 @@ func (r *rig) start(queues ...string) {
 	}
 	service, err := capture.New(l, dialer, options)
 	r.ok(err)
+	publisher := tap.NewPublisher(l, dialer, tap.PublisherOptions{})
+	r.ledger, r.service, r.replays = l, service, replay.New(l, publisher, replay.Options{Captures: service.Active})
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error)
-	go func() { ended <- service.Run(ctx) }()
-	r.ledger, r.service, r.stop = l, service, sync.OnceFunc(func() {
+	var parts errgroup.Group
+	for _, run := range []func(context.Context) error{service.Run, publisher.Run, r.replays.Run} {
+		parts.Go(func() error { return run(ctx) })
+	}
+	r.stop = sync.OnceFunc(func() {
 		cancel()
-		r.ok(<-ended)
+		if err := parts.Wait(); !errors.Is(err, context.Canceled) {
+			r.ok(err)
+		}
 		r.ok(l.Close())
 	})
+}
+
+// replay replays every dead leg that the request selects, and waits for the broker's answers.
+func (r *rig) replay(request replay.Request) ledger.Job {
+	r.t.Helper()
+	request.Filter.State, request.Canary = message.StateDead, new(false)
+	job, err := r.replays.Replay(r.t.Context(), replay.Operator{Actor: "ada"}, request)
+	r.ok(err)
+	return r.awaitJob(job, "the broker's answers", func(job ledger.Job) bool { return job.Remaining() == 0 && job.Unsettled() == 0 })
+}
+
+func (r *rig) awaitJob(job ledger.Job, what string, condition func(ledger.Job) bool) ledger.Job {
+	r.t.Helper()
+	testkit.Eventually(r.t, what, func() bool {
+		var err error
+		r.ok(r.ledger.Sync(r.t.Context()))
+		job, err = r.ledger.Job(r.t.Context(), job.ID)
+		r.ok(err)
+		return condition(job)
+	})
+	return job
 }
 
 // await waits until a queue's capture is in a state, for a reason that holds some text.

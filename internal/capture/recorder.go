@@ -70,12 +70,14 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 		l := &letters[i]
 		marks[i] = ledger.CaptureMark{Fingerprint: l.fingerprint, ID: l.earlier}
 		var flags message.Flags
+		if !l.earlier.IsZero() {
+			flags = message.PossibleDuplicate
+		}
 		if item, death := known.stillCaptured(l.earlier); item != nil {
 			if l.MessageID != "" || !l.TrackerID.IsZero() || !l.carried.IsZero() {
 				continue
 			}
 			// Without an id it may as well be another message with the same bytes.
-			flags = message.PossibleDuplicate
 			if item.Summary.Leg(death.Queue).State == message.StateDead && !death.Flags.Has(flags) {
 				death.At, death.Flags, death.Copy = r.ledger.Now(), death.Flags|flags, nil
 				entries = append(entries, ledger.Entry{ID: item.ID, Event: death})

@@ -25,7 +25,9 @@ type rejections struct {
 
 // rejected holds one queue's rejections that await their dead letters.
 type rejected struct {
+	// since is when it last looked, and total how many rejections the ledger had then.
 	since     message.Instant
+	total     int64
 	listed    map[message.ID]bool
 	byContent map[fingerprint][]message.ID
 }
@@ -75,6 +77,13 @@ func (r *rejections) refresh(ctx context.Context, queue string) (*rejected, erro
 		r.queues[queue] = waiting
 	}
 	now, contents := r.ledger.Now(), r.ledger.ContentReader()
+	if err := r.ledger.Sync(ctx); err != nil {
+		return nil, err
+	}
+	tally, err := r.ledger.Total(ctx)
+	if err != nil || tally.Events[message.Rejected] == waiting.total {
+		return waiting, err
+	}
 	for _, state := range []message.State{message.StateRejected, message.StateDead} {
 		filter := ledger.Filter{VHost: r.vhost, Queue: queue, State: state, Kind: message.Rejected, Since: waiting.since}
 		for item, err := range r.ledger.Scan(ctx, filter, ledger.OldestFirst) {
@@ -98,6 +107,6 @@ func (r *rejections) refresh(ctx context.Context, queue string) (*rejected, erro
 			}
 		}
 	}
-	waiting.since = now.Add(-appendLag)
+	waiting.since, waiting.total = now.Add(-appendLag), tally.Events[message.Rejected]
 	return waiting, nil
 }

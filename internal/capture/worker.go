@@ -61,7 +61,8 @@ func (w *worker) run(ctx context.Context) {
 		if w.finished() {
 			return
 		}
-		if status := w.currentStatus(); status.State == Capturing && after.Strikes == 0 && time.Since(status.Since) > w.service.interval {
+		status := w.currentStatus()
+		if after.Taken > before.Taken || status.State == Capturing && time.Since(status.Since) > w.service.interval {
 			backoff.Reset()
 		}
 		if isRefusal(err) {
