@@ -166,6 +166,8 @@ func TestFirstNTouchesNoMore(t *testing.T) {
 func TestCopyModeLeavesTheOriginals(t *testing.T) {
 	r := newRig(t)
 	r.deadLettering(nil)
+	_, r.url = r.AddUser(testkit.Permissions{ // The least that the docs ask for.
+		Configure: `^tracker\.copy\.`, Write: `^tracker\.copy\.|^amq\.default$`, Read: `^tracker\.copy\.|^dlx$|^dlq$`})
 	r.start("dlq?copy")
 	r.await("dlq", capture.Capturing, "")
 	r.Publish("orders", "order.created", numbered(1)...)

@@ -1,14 +1,38 @@
 package capture_test
 
 import (
+	"context"
+	"os"
 	"strconv"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/rabbitnode"
+	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/testkit"
 )
+
+// captureCommand makes the test binary a Tracker that can be killed.
+const captureCommand = "capture"
+
+func captureUntilKilled(url, dir string) error {
+	l, err := ledger.Open(context.Background(), dir, ledger.Options{})
+	if err != nil {
+		return err
+	}
+	dialer, err := link.NewDialer([]string{url}, link.Options{})
+	if err != nil {
+		return err
+	}
+	service, err := capture.New(l, dialer, capture.Options{Queues: []string{"dlq"}})
+	if err != nil {
+		return err
+	}
+	return service.Run(context.Background())
+}
 
 // accountFor checks, once the queue is drained, that the ledger has each of n numbered messages exactly once.
 func (r *rig) accountFor(n int) {
@@ -27,7 +51,7 @@ func (r *rig) accountFor(n int) {
 	}
 }
 
-func TestAFlappingLinkUsesUpNoDeliveryLimit(t *testing.T) {
+func TestAFlappingLinkLosesAndDoublesNothing(t *testing.T) {
 	r := newRig(t)
 	const n = 3000
 	r.DeclareQueue("dlq", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})
@@ -47,14 +71,30 @@ func TestAFlappingLinkUsesUpNoDeliveryLimit(t *testing.T) {
 func TestKillingTrackerLosesAndDoublesNothing(t *testing.T) {
 	r := newRig(t)
 	const n = 6000
-	binary := testkit.BuildTracker(t)
 	r.DeclareQueue("dlq", quorum())
 	r.Publish("", "dlq", numbered(n)...)
 	for _, left := range []int{n - 100, n / 2} {
-		process := testkit.StartProcess(t, nil, binary, "serve", "--amqp", r.URL, "--data", r.dir, "--listen", "127.0.0.1:0", "--capture", "dlq")
+		process := testkit.StartProcess(t, nil, os.Args[0], captureCommand, r.URL, r.dir)
 		testkit.Eventually(t, "the drain to be under way", func() bool { return r.Depth("dlq") < left })
 		process.Kill()
 	}
 	r.start("dlq")
 	r.accountFor(n)
+}
+
+func TestKillingTheBrokerLosesAndDoublesNothing(t *testing.T) {
+	t.Parallel()
+	node := testkit.PrivateNode(t, rabbitnode.Options{})
+	r := rigIn(t, node.VHost())
+	r.blind, r.interval = true, 0 // How long marks are kept is part of what is tested.
+	messages := numbered(4000)
+	for i := range messages {
+		messages[i].DeliveryMode = amqp.Persistent
+	}
+	r.DeclareQueue("dlq", nil)
+	r.Publish("", "dlq", messages...)
+	r.start("dlq")
+	r.taken("dlq", 500)
+	node.Restart()
+	r.accountFor(len(messages))
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -29,7 +31,12 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	if len(os.Args) == 4 && os.Args[1] == captureCommand {
+		log.Fatal(captureUntilKilled(os.Args[2], os.Args[3]))
+	}
+	testkit.Main(m)
+}
 
 // rig is a vhost, a data folder, and capture and replay services that can be restarted on them.
 type rig struct {
@@ -50,7 +57,10 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	t.Helper()
 	t.Parallel()
-	v := testkit.NewVHost(t)
+	return rigIn(t, testkit.NewVHost(t))
+}
+
+func rigIn(t *testing.T, v *testkit.VHost) *rig {
 	r := &rig{VHost: v, t: t, dir: t.TempDir(), url: v.URL, interval: 200 * time.Millisecond, stop: func() {}}
 	t.Cleanup(func() { r.stop() })
 	return r
