@@ -7,7 +7,10 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/tap"
 )
 
 // Error is a failure whose text is meant for the caller. A handler returns it,
@@ -39,14 +42,20 @@ func Explain(err error) *Error {
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return &Error{routing.Code, http.StatusText(routing.Code)}
 	}
+	if refusal, ok := errors.AsType[*replay.Refusal](err); ok && refusal.Kind == replay.Invalid {
+		return &Error{http.StatusBadRequest, refusal.Text}
+	} else if ok {
+		return &Error{http.StatusConflict, refusal.Text}
+	}
+	if refusal, ok := errors.AsType[*capture.Refusal](err); ok {
+		return &Error{http.StatusConflict, refusal.Text}
+	}
 	switch {
 	case errors.Is(err, ledger.ErrNotFound):
 		return &Error{http.StatusNotFound, err.Error()}
-	case errors.Is(err, ledger.ErrKeyReused):
-		return &Error{http.StatusConflict, err.Error()}
 	case errors.Is(err, ledger.ErrWrite):
 		return &Error{http.StatusServiceUnavailable, "nothing was done, because " + err.Error()}
-	case errors.Is(err, ledger.ErrClosed):
+	case errors.Is(err, ledger.ErrClosed), errors.Is(err, tap.ErrClosed):
 		return &Error{http.StatusServiceUnavailable, "nothing was done, because Tracker is stopping"}
 	}
 	return &Error{http.StatusInternalServerError, "Tracker could not do that; its log has the cause"}

@@ -8,6 +8,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/replay"
 )
 
 // DefaultMaxBody bounds a request's body unless its route says otherwise.
@@ -64,6 +65,12 @@ const callerKey = "tracker.caller"
 func CallerOf(c echo.Context) Caller {
 	caller, _ := c.Get(callerKey).(Caller)
 	return caller
+}
+
+// OperatorOf is the caller as audit records name them.
+func OperatorOf(c echo.Context) replay.Operator {
+	caller := CallerOf(c)
+	return replay.Operator{Actor: caller.Name, Source: caller.Source}
 }
 
 // SetCaller is for the server's guards.

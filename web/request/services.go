@@ -3,8 +3,6 @@ package request
 import (
 	"log/slog"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/replay"
@@ -21,10 +19,4 @@ type Services struct {
 	Publisher *tap.Publisher
 	Replays   *replay.Service
 	Captures  *capture.Service
-}
-
-// OperatorOf is the caller as audit records name them.
-func OperatorOf(c echo.Context) replay.Operator {
-	caller := CallerOf(c)
-	return replay.Operator{Actor: caller.Name, Source: caller.Source}
 }
