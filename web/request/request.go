@@ -57,6 +57,8 @@ type Caller struct {
 	auth.Identity
 	// Source says where the request came from, for audit records: "browser 10.1.2.3".
 	Source string
+	// Browser marks a caller with a session, not a token.
+	Browser bool
 }
 
 const callerKey = "tracker.caller"

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/tracker/tracker/web/api"
+)
+
+const maxSecretFile = 64 << 10
+
+// secrets returns the values of a flag, or the lines of the file that its -file twin names.
+// Its errors never quote a value.
+func secrets(flag, path string, values ...string) ([]string, error) {
+	values = meaningfulLines(strings.Join(values, "\n"))
+	if path == "" {
+		return values, nil
+	}
+	if len(values) > 0 {
+		return nil, fmt.Errorf("both --%s and --%[1]s-file are set, as flags or variables; use one", flag)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("--%s-file: %w", flag, err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(api.Text(file), maxSecretFile+1))
+	if err != nil {
+		return nil, fmt.Errorf("--%s-file: %w", flag, err)
+	}
+	if len(text) > maxSecretFile {
+		return nil, fmt.Errorf("--%s-file: %s is larger than the limit of %d bytes", flag, path, maxSecretFile)
+	}
+	if values = meaningfulLines(string(text)); len(values) == 0 {
+		return nil, fmt.Errorf("--%s-file: %s is empty", flag, path)
+	}
+	return values, nil
+}
+
+// secret is secrets for a flag that takes one value. It is empty if neither flag is set.
+func secret(flag, path, value string) (string, error) {
+	values, err := secrets(flag, path, value)
+	if len(values) > 1 {
+		return "", fmt.Errorf("--%s takes one value, but there are %d lines", flag, len(values))
+	}
+	return strings.Join(values, ""), err
+}
+
+// meaningfulLines leaves out blank lines, comments and surrounding space.
+func meaningfulLines(text string) []string {
+	var lines []string
+	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/web"
+)
+
+type signInCommand struct {
+	Name string    `arg:"" env:"-" help:"The person, as audit records will name them."`
+	Role auth.Role `default:"operator" help:"viewer, operator or admin."`
+	URL  string    `help:"The dashboard's address (default: the one that the server last printed)."`
+	dataFlag
+}
+
+func (c *signInCommand) Run(ctx context.Context) error {
+	access, err := c.openAccess(ctx)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	if c.URL == "" {
+		saved, err := os.ReadFile(filepath.Join(c.Data, addressFile))
+		if err != nil {
+			return fmt.Errorf("no server has left its address in %s; give the dashboard's address with --url", c.Data)
+		}
+		c.URL = string(saved)
+	}
+	code, err := access.CreateLink(ctx, localIssuer(), auth.Identity{Name: c.Name, Role: c.Role})
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Println(web.SignInLink(strings.TrimSpace(c.URL), code))
+	return err
+}
+
+type signOutCommand struct {
+	Name string `arg:"" env:"-" help:"The person."`
+	dataFlag
+}
+
+func (c *signOutCommand) Run(ctx context.Context) error {
+	access, err := c.openAccess(ctx)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	ended, err := access.SignOutEverywhere(ctx, localIssuer(), c.Name)
+	if err != nil {
+		return err
+	}
+	say("Ended the sessions and unused links of %s: %d in all. Their API tokens still work.", c.Name, ended)
+	return nil
+}

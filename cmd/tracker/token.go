@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/tracker/tracker/internal/auth"
+)
+
+type tokenCommand struct {
+	Create tokenCreateCommand `cmd:"" help:"Print a new API token. It is shown only this once."`
+	List   tokenListCommand   `cmd:"" help:"List the API tokens."`
+	Revoke tokenRevokeCommand `cmd:"" help:"End a token, and the sessions that were started with it."`
+}
+
+type tokenCreateCommand struct {
+	Name string    `arg:"" env:"-" help:"The person or program that will use it, as audit records will name them."`
+	Role auth.Role `default:"viewer" help:"viewer, operator, admin, or publisher for an application that only publishes."`
+	dataFlag
+}
+
+func (c *tokenCreateCommand) Run(ctx context.Context) error {
+	// Deployments make tokens before the first start, so a new folder is no error here.
+	isNew := !c.hasLedger()
+	access, err := auth.Open(ctx, c.Data)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	token, err := access.CreateToken(ctx, localIssuer(), auth.Identity{Name: c.Name, Role: c.Role})
+	if err != nil {
+		return err
+	}
+	if isNew && isTerminal(os.Stderr) {
+		say("Started a new ledger in %s. The token works only for a server with that --data.", c.Data)
+	}
+	_, err = fmt.Println(token)
+	return err
+}
+
+type tokenListCommand struct{ dataFlag }
+
+func (c *tokenListCommand) Run(ctx context.Context) error {
+	access, err := c.openAccess(ctx)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	tokens, err := access.Tokens(ctx)
+	if err != nil {
+		return err
+	}
+	list := newTable("ID", "NAME", "ROLE", "CREATED")
+	for _, token := range tokens {
+		list.row(token.Label(), token.Name, string(token.Role), timeCell(token.Created))
+	}
+	return list.flush()
+}
+
+type tokenRevokeCommand struct {
+	Name string `arg:"" env:"-" help:"The token's name, or its id from 'tracker token list'."`
+	dataFlag
+}
+
+func (c *tokenRevokeCommand) Run(ctx context.Context) error {
+	access, err := c.openAccess(ctx)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	token, err := access.RevokeToken(ctx, localIssuer(), c.Name)
+	if err != nil {
+		return err
+	}
+	say("Revoked %s, the %s token of %s.", token.Label(), token.Role, token.Name)
+	return nil
+}

@@ -1,0 +1,9 @@
+package ledger
+
+// Verbs lists every verb that an audit record can have.
+func Verbs() []Verb {
+	return []Verb{
+		VerbReplay, VerbKill, VerbRestore, VerbPause, VerbResume, VerbCancel, VerbStartCapture, VerbStopCapture,
+		VerbReveal, VerbExport, VerbImport, VerbGrant, VerbRevoke, VerbSignIn,
+	}
+}

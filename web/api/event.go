@@ -1,0 +1,87 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// event is a message.Event with names for its numbers. Its texts are exact in an export, and plain elsewhere.
+type event[Text ~string] struct {
+	Kind    message.Kind `json:"kind"`
+	At      time.Time    `json:"at"`
+	Queue   Text         `json:"queue"`
+	Attempt uint32       `json:"attempt,omitzero"`
+	Actor   Text         `json:"actor,omitzero"`
+	Reason  Text         `json:"reason,omitzero"`
+	Flags   []string     `json:"flags,omitzero"`
+	RetryAt time.Time    `json:"retry_at,omitzero"`
+	Step    uint32       `json:"step,omitzero"`
+	Job     uint64       `json:"job,omitzero,string"`
+	// ImportedJob is a job of the ledger that the message was exported from.
+	ImportedJob uint64 `json:"imported_job,omitzero,string"`
+	Via         via    `json:"via,omitzero"`
+	Target      Text   `json:"target,omitzero"`
+	Source      Text   `json:"source,omitzero"`
+	Repeats     uint32 `json:"repeats,omitzero"`
+}
+
+func eventOf[Text ~string](e *message.Event) event[Text] {
+	shown := event[Text]{
+		Kind: e.Kind, At: e.At.Time(), Queue: Text(e.Queue), Attempt: uint32(e.Attempt), Actor: Text(e.Actor), Reason: Text(e.Reason),
+		RetryAt: e.RetryAt.Time(), Step: uint32(e.Step), Job: uint64(max(e.Action, 0)), ImportedJob: uint64(max(-e.Action, 0)),
+		Via: via(e.Via), Target: Text(e.Target), Source: Text(e.Source), Repeats: uint32(e.Repeats),
+	}
+	for bit, name := range flagNames() {
+		if e.Flags.Has(1 << bit) {
+			shown.Flags = append(shown.Flags, name)
+		}
+	}
+	return shown
+}
+
+// imported keeps the event's job as a negative action, so that it never counts towards a job of this ledger.
+func (e *event[Text]) imported() (message.Event, error) {
+	stored := message.Event{
+		Kind: e.Kind, At: message.InstantOf(e.At), Queue: string(e.Queue), Attempt: int(e.Attempt), Actor: string(e.Actor),
+		Reason: string(e.Reason), RetryAt: message.InstantOf(e.RetryAt), Step: int(e.Step),
+		Action: -message.ActionID(min(max(e.Job, e.ImportedJob), 1<<62)),
+		Via:    message.Via(e.Via), Target: string(e.Target), Source: string(e.Source), Repeats: int(e.Repeats),
+	}
+	names := flagNames()
+	for _, name := range e.Flags {
+		bit := slices.Index(names[:], name)
+		if bit < 0 {
+			return stored, fmt.Errorf("%.60q is not a flag", name)
+		}
+		stored.Flags |= 1 << bit
+	}
+	return stored, nil
+}
+
+// flagNames names every bit of message.Flags, so that an export cannot drop one.
+func flagNames() [16]string {
+	return [...]string{
+		"no_confirm", "interrupted", "unrouted", "final", "custody", "after_rejection", "queue_unknown", "copied",
+		"possible_duplicate", "reported", "rolled_back", "twin", "bit_12", "bit_13", "bit_14", "bit_15",
+	}
+}
+
+// via is a replay's route by name.
+type via message.Via
+
+func viaNames() []string { return []string{"leg", "exchange", "queue", "source"} }
+
+func (v via) MarshalText() ([]byte, error) { return []byte(viaNames()[v]), nil }
+
+func (v *via) UnmarshalText(text []byte) error {
+	i := slices.Index(viaNames(), strings.ToLower(strings.TrimSpace(string(text))))
+	if i < 0 {
+		return fmt.Errorf("%.60q is not a route; use leg, exchange or queue", text)
+	}
+	*v = via(i)
+	return nil
+}

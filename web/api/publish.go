@@ -1,0 +1,95 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/web/request"
+)
+
+const (
+	// maxContentRequest has room for a body of 16 MiB in base64, which is the most that RabbitMQ 4 takes by default.
+	maxContentRequest = 32 << 20
+	maxPublished      = 10_000
+)
+
+// body is a message's bytes, as text or in base64.
+type body struct {
+	Text   *string `json:"body,omitzero"`
+	Base64 *[]byte `json:"body_base64,omitzero"`
+}
+
+func (b body) bytes() ([]byte, error) {
+	switch {
+	case b.Text != nil && b.Base64 != nil:
+		return nil, errors.New(`give "body" or "body_base64", not both`)
+	case b.Text != nil:
+		return []byte(*b.Text), nil
+	case b.Base64 != nil:
+		return *b.Base64, nil
+	default:
+		return nil, errors.New(`give "body" or "body_base64"; for an empty message, "body":""`)
+	}
+}
+
+type outgoing struct {
+	VHost      string `json:"vhost"`
+	Exchange   string `json:"exchange"`
+	RoutingKey string `json:"routing_key"`
+	body
+	// Properties takes the other members, which must be AMQP properties.
+	Properties jsontext.Value `json:",inline"`
+}
+
+type publishRequest struct {
+	Messages []outgoing `json:"messages"`
+}
+
+type published struct {
+	IDs []message.ID `json:"ids"`
+}
+
+func (o *outgoing) forTap() (m tap.Outgoing, err error) {
+	m = tap.Outgoing{VHost: o.VHost, Exchange: o.Exchange, RoutingKey: o.RoutingKey}
+	if len(o.Properties) > 0 {
+		if err := m.Properties.UnmarshalJSON(o.Properties); err != nil {
+			return m, err
+		}
+	}
+	if o.Exchange == "" && o.RoutingKey == "" {
+		return m, errors.New(`give an "exchange", or a queue's name as the "routing_key"`)
+	}
+	m.Body, err = o.bytes()
+	return m, err
+}
+
+func (a *API) publish(c echo.Context) error {
+	asked, err := readBody[publishRequest](c)
+	if err != nil {
+		return err
+	}
+	if count := len(asked.Messages); count == 0 || count > maxPublished {
+		return request.Invalid(`"messages" must hold from 1 to %d messages, not %d`, maxPublished, count)
+	}
+	messages := make([]tap.Outgoing, len(asked.Messages))
+	for i := range messages {
+		if messages[i], err = asked.Messages[i].forTap(); err != nil {
+			return refuseMessage(i, err)
+		}
+	}
+	ids, err := a.Publisher.Accept(c.Request().Context(), request.CallerOf(c).Name, messages)
+	if invalid, ok := errors.AsType[*tap.InvalidError](err); ok {
+		return refuseMessage(invalid.Index, invalid.Err)
+	} else if err != nil {
+		return err
+	}
+	return answer(c, published{ids})
+}
+
+func refuseMessage(index int, err error) error {
+	return request.Invalid("messages[%d]: %s; no message was accepted", index, err)
+}

@@ -1,0 +1,163 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/web/request"
+)
+
+const (
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; " +
+		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+	// recheckEvery is how long a lasting request can outlive its credential.
+	recheckEvery = time.Second
+)
+
+// guard puts a route's handler behind every check.
+func (s *Server) guard(route request.Route) echo.HandlerFunc {
+	maxBody := route.MaxBody
+	if maxBody == 0 {
+		maxBody = request.DefaultMaxBody
+	}
+	return func(c echo.Context) error {
+		r := c.Request()
+		if err := s.checkHost(r); err != nil {
+			return err
+		}
+		if err := s.checkOrigin(r); err != nil {
+			return err
+		}
+		if err := s.checkRole(c, route.Least); err != nil {
+			return err
+		}
+		if r.ContentLength > maxBody {
+			return &http.MaxBytesError{Limit: maxBody}
+		}
+		r.Body = http.MaxBytesReader(c.Response().Writer, r.Body, maxBody)
+		if route.Lasting {
+			return s.whileAllowed(c, route.Handle)
+		}
+		return route.Handle(c)
+	}
+}
+
+func setSafeHeaders(header http.Header) {
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+}
+
+// checkHost stops DNS rebinding. That needs a name that someone else controls, so addresses always pass.
+func (s *Server) checkHost(r *http.Request) error {
+	host := hostName(r.Host)
+	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || slices.Contains(s.hosts, host) {
+		return nil
+	}
+	return request.Errorf(http.StatusForbidden, "Tracker does not answer to the name %.100q; to allow it, add it with --host", host)
+}
+
+func hostName(hostPort string) string {
+	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: strings.TrimSpace(hostPort)}).Hostname()), ".")
+}
+
+// checkOrigin lets another site link to a page, and nothing more.
+func (s *Server) checkOrigin(r *http.Request) error {
+	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Mode") == "navigate" && r.Header.Get("Upgrade") == "" {
+		return nil
+	}
+	// CrossOriginProtection passes every GET, websockets included, so it is asked as if about a POST.
+	asPost := *r
+	asPost.Method = http.MethodPost
+	if s.origins.Check(&asPost) != nil {
+		return request.Errorf(http.StatusForbidden, "this request came from another site; if Tracker is behind a proxy, give its address with --public-url")
+	}
+	return nil
+}
+
+func (s *Server) checkRole(c echo.Context, least auth.Role) error {
+	if least == auth.Anyone {
+		return nil
+	}
+	caller, err := s.identify(c.Request())
+	if err != nil {
+		return err
+	}
+	request.SetCaller(c, caller)
+	if !caller.Role.Allows(least) {
+		return request.Errorf(http.StatusForbidden, "this needs the %s role, and %s has the %s role", least, caller.Name, caller.Role)
+	}
+	return nil
+}
+
+// identify reads a bearer token or, if there is none, the session cookie.
+func (s *Server) identify(r *http.Request) (request.Caller, error) {
+	// Other schemes are passed over, because a proxy in front may use Basic for its own sign-in.
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		who, err := s.access.IdentifyToken(r.Context(), token)
+		if errors.Is(err, auth.ErrUnknown) {
+			err = request.Errorf(http.StatusUnauthorized, "the token is wrong or was revoked; make one with `tracker token create`")
+		}
+		return request.Caller{Identity: who, Source: "api " + peer(r)}, err
+	}
+	cookie, err := r.Cookie(cookieName(r, s.prefix))
+	if err != nil {
+		return request.Caller{}, request.Errorf(http.StatusUnauthorized, "sign in, or send a token as `Authorization: Bearer TOKEN`")
+	}
+	who, err := s.access.IdentifySession(r.Context(), cookie.Value)
+	if errors.Is(err, auth.ErrUnknown) {
+		err = request.Errorf(http.StatusUnauthorized, "the session has ended; sign in again")
+	}
+	return request.Caller{Identity: who, Source: "browser " + peer(r), Browser: true}, err
+}
+
+// peer is the address that connected. Forwarded headers are ignored, because any caller can write them.
+func peer(r *http.Request) string {
+	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
+		return host
+	}
+	return r.RemoteAddr
+}
+
+// whileAllowed runs a handler under a context that ends with the caller's credential, or with the server.
+func (s *Server) whileAllowed(c echo.Context, handle echo.HandlerFunc) error {
+	ctx, cancel := context.WithCancel(c.Request().Context())
+	c.SetRequest(c.Request().WithContext(ctx))
+	credentials, watched := c.Request().Clone(ctx), make(chan struct{})
+	go func() {
+		defer close(watched)
+		defer cancel()
+		ticker := time.NewTicker(recheckEvery)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-s.stopped:
+				return
+			case <-ticker.C:
+				if _, err := s.identify(credentials); err != nil {
+					return
+				}
+			}
+		}
+	}()
+	defer func() {
+		cancel()
+		<-watched
+	}()
+	return handle(c)
+}

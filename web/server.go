@@ -1,0 +1,137 @@
+// Package web serves the dashboard, the API and the metrics from one route
+// table. Every route but the two probes is behind the same guards.
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/stats"
+	"github.com/tracker/tracker/web/api"
+	"github.com/tracker/tracker/web/pages"
+	"github.com/tracker/tracker/web/request"
+)
+
+const metricsPath = "/metrics"
+
+// Options says what a server works with and how it is reached.
+type Options struct {
+	request.Services
+	Access *auth.Service
+	// Hosts are the names that it answers to, besides localhost and any IP address.
+	Hosts []string
+	// PublicURL is where browsers reach it through a proxy. Its name is
+	// allowed, and its path is the prefix unless Prefix is set.
+	PublicURL string
+}
+
+// Server is an http.Handler. It takes paths with its prefix or, from a proxy that strips it, without.
+type Server struct {
+	echo    *echo.Echo
+	routes  []request.Route
+	pages   *pages.Pages
+	api     *api.API
+	access  *auth.Service
+	prefix  request.Prefix
+	hosts   []string
+	origins *http.CrossOriginProtection
+	log     *slog.Logger
+	stopped chan struct{}
+}
+
+// New builds a server. Its pages are live only while Run runs.
+func New(options Options) (*Server, error) {
+	s := &Server{
+		echo: echo.New(), access: options.Access, log: options.Logger,
+		origins: http.NewCrossOriginProtection(), stopped: make(chan struct{}),
+	}
+	if err := s.setAddress(options); err != nil {
+		return nil, err
+	}
+	services := options.Services
+	services.Prefix = s.prefix
+	s.pages, s.api = pages.New(services), api.New(services)
+	metrics := request.Get(metricsPath, auth.Viewer, echo.WrapHandler(stats.Metrics(services.Ledger, services.Publisher.Status)))
+	s.routes = slices.Concat(s.signInRoutes(), s.api.Routes(), s.pages.Routes(), []request.Route{metrics})
+
+	s.echo.HTTPErrorHandler = s.showError
+	s.echo.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
+	s.echo.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", s.ready)
+	for _, route := range s.routes {
+		s.echo.Add(route.Method, route.Path, s.guard(route))
+	}
+	return s, nil
+}
+
+func (s *Server) setAddress(options Options) error {
+	for _, host := range options.Hosts {
+		if strings.ContainsAny(host, "/*") || hostName(host) == "" {
+			return fmt.Errorf("the host %q must be one plain name, such as tracker.example.com", host)
+		}
+		s.hosts = append(s.hosts, hostName(host))
+	}
+	prefix := string(options.Prefix)
+	if options.PublicURL != "" {
+		public, err := url.Parse(strings.TrimSpace(options.PublicURL))
+		if err != nil || public.Scheme != "http" && public.Scheme != "https" || public.Host == "" || public.User != nil || public.RawQuery != "" {
+			return errors.New("the public URL must look like https://tracker.example.com or https://example.com/tracker")
+		}
+		if err := s.origins.AddTrustedOrigin(public.Scheme + "://" + strings.ToLower(public.Host)); err != nil {
+			return fmt.Errorf("the public URL: %w", err)
+		}
+		s.hosts = append(s.hosts, hostName(public.Host))
+		if prefix == "" {
+			prefix = public.Path
+		}
+	}
+	prefix = strings.TrimSuffix("/"+strings.Trim(prefix, "/"), "/")
+	if !regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`).MatchString(prefix) {
+		return fmt.Errorf("the prefix %q must be a plain path, such as /tracker", prefix)
+	}
+	s.prefix = request.Prefix(prefix)
+	return nil
+}
+
+// Run keeps pages live until ctx ends, and then ends websockets and streams. Call it once.
+func (s *Server) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer cancel()
+	defer close(s.stopped)
+	workers.Go(func() { s.api.Run(ctx) })
+	return s.pages.Run(ctx)
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	setSafeHeaders(w.Header())
+	switch prefix := string(s.prefix); {
+	case prefix != "" && r.URL.Path == prefix:
+		http.Redirect(w, r, prefix+"/", http.StatusSeeOther)
+	case strings.HasPrefix(r.URL.Path, prefix+"/"):
+		http.StripPrefix(prefix, s.echo).ServeHTTP(w, r)
+	default:
+		s.echo.ServeHTTP(w, r)
+	}
+}
+
+// ready ignores the broker and the disk: when they fail, people need the dashboard most.
+func (s *Server) ready(c echo.Context) error {
+	select {
+	case <-s.stopped:
+		return c.String(http.StatusServiceUnavailable, "stopping\n")
+	default:
+		return c.String(http.StatusOK, "ok\n")
+	}
+}
