@@ -3,7 +3,7 @@ package ledger
 // Verbs lists every verb that an audit record can have.
 func Verbs() []Verb {
 	return []Verb{
-		VerbReplay, VerbKill, VerbRestore, VerbPause, VerbResume, VerbCancel, VerbStartCapture, VerbStopCapture,
+		VerbReplay, VerbKill, VerbRestore, VerbPause, VerbResume, VerbCancel, VerbNote, VerbStartCapture, VerbStopCapture,
 		VerbReveal, VerbExport, VerbImport, VerbGrant, VerbRevoke, VerbSignIn,
 	}
 }

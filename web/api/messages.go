@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"net/url"
@@ -71,7 +72,7 @@ func messageOf(item *ledger.Item) Message {
 	m := Message{
 		ID: item.ID, State: lead.State, MessageID: item.MessageID, CorrelationID: item.CorrelationID, Type: item.Type,
 		At: item.At.Time(), VHost: item.VHost, Exchange: item.ExchangeName(), RoutingKey: item.RoutingKey,
-		Queue: lead.Queue, Reason: lead.Reason, Held: item.Summary.Held(), BodySize: lead.Copy.Content.BodySize, Parent: item.Parent,
+		Queue: lead.Queue, Reason: lead.Reason, Held: item.Summary.Held(), BodySize: firstContent(item).BodySize, Parent: item.Parent,
 	}
 	for i := range item.Summary.Legs {
 		leg := &item.Summary.Legs[i]
@@ -81,6 +82,10 @@ func messageOf(item *ledger.Item) Message {
 		})
 	}
 	return m
+}
+
+func firstContent(item *ledger.Item) message.ContentRef {
+	return cmp.Or(item.Content, item.Summary.Lead().Copy.Content)
 }
 
 func (a *API) listMessages(c echo.Context) error {
@@ -120,34 +125,34 @@ func cursorText(cursor int64) string {
 	return strconv.FormatInt(cursor, 10)
 }
 
-// findLeg returns the message that the path names, with the leg that the queue parameter names or else its worst.
-func (a *API) findLeg(c echo.Context) (*ledger.Item, *message.Leg, error) {
+// find returns the message that the path names. Its content is that of the leg
+// that the queue parameter names or, with none, as it was first seen.
+func (a *API) find(c echo.Context) (item *ledger.Item, ref message.ContentRef, err error) {
 	query, err := readQuery(c, "queue")
 	if err != nil {
-		return nil, nil, err
+		return nil, ref, err
 	}
 	id, err := message.ParseID(c.Param("id"))
 	if err != nil {
-		return nil, nil, request.Errorf(http.StatusNotFound, "%s; to find a message id, use /messages?message_id=", err)
+		return nil, ref, request.Errorf(http.StatusNotFound, "%s; to find a message id, use /messages?message_id=", err)
 	}
-	item, err := a.Ledger.Get(c.Request().Context(), id)
-	if err != nil {
-		return nil, nil, err
+	if item, err = a.Ledger.Get(c.Request().Context(), id); err != nil {
+		return nil, ref, err
 	}
 	filter := ledger.Filter{Queue: query.Get("queue")}
-	if lead := item.Summary.Lead(); filter.HasLeg(lead) {
-		return item, lead, nil
+	if filter.Queue == "" {
+		return item, firstContent(item), nil
 	}
 	for i := range item.Summary.Legs {
 		if leg := &item.Summary.Legs[i]; filter.HasLeg(leg) {
-			return item, leg, nil
+			return item, leg.Copy.Content, nil
 		}
 	}
-	return nil, nil, request.Errorf(http.StatusNotFound, "message %s was not seen in the queue %.255q", id, filter.Queue)
+	return nil, ref, request.Errorf(http.StatusNotFound, "message %s was not seen in the queue %.255q", id, filter.Queue)
 }
 
 func (a *API) getMessage(c echo.Context) error {
-	item, leg, err := a.findLeg(c)
+	item, ref, err := a.find(c)
 	if err != nil {
 		return err
 	}
@@ -155,8 +160,7 @@ func (a *API) getMessage(c echo.Context) error {
 	for i := range item.Events {
 		shown.Events = append(shown.Events, eventOf[string](&item.Events[i]))
 	}
-	ref := leg.Copy.Content
-	ref.BodySize = 0
+	ref.BodySize = 0 // Only the properties are read.
 	content, err := a.Ledger.Content(c.Request().Context(), ref)
 	if err == nil {
 		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is marked so in the result.
@@ -169,12 +173,12 @@ func (a *API) getMessage(c echo.Context) error {
 
 // getBody serves a download whatever the content type says, so that a body is never run as a page.
 func (a *API) getBody(c echo.Context) error {
-	item, leg, err := a.findLeg(c)
+	item, ref, err := a.find(c)
 	if err != nil {
 		return err
 	}
 	ctx := c.Request().Context()
-	content, err := a.Ledger.Content(ctx, leg.Copy.Content)
+	content, err := a.Ledger.Content(ctx, ref)
 	if err != nil {
 		return err
 	}

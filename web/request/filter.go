@@ -23,7 +23,7 @@ const (
 // FilterNames lists a filter's conditions, as query strings, JSON and flags name them.
 func FilterNames() []string {
 	return []string{
-		"state", "vhost", "queue", "exchange", "cause", "message_id", "correlation_id", "type", "routing_key",
+		"state", "vhost", "queue", "exchange", "cause", "source", "message_id", "correlation_id", "type", "routing_key",
 		"q", "since", "until", "id", "parent", "where", "actor", "event", "job",
 	}
 }
@@ -88,6 +88,8 @@ func (p *filterParser) set(name, value string) (err error) {
 		p.Exchange = value
 	case "cause":
 		p.Cause = value
+	case "source":
+		p.Source = value
 	case "message_id":
 		p.MessageID = value
 	case "correlation_id":
