@@ -24,7 +24,7 @@ func spec(t *testing.T, text string) capture.Spec {
 
 func TestSpecs(t *testing.T) {
 	for text, want := range map[string]capture.Spec{
-		" a/b@c:d,e\n":                         {Target: capture.Target{Queue: "a/b@c:d,e"}},
+		"a/b@c:d,e":                            {Target: capture.Target{Queue: "a/b@c:d,e"}},
 		"what??":                               {Target: capture.Target{Queue: "what?"}},
 		"*.dlq?vhost=*":                        {Target: capture.Target{VHost: "*", Queue: "*.dlq"}},
 		"q?vhost=%2F&first=10&copy&force=true": {Target: capture.Target{VHost: "/", Queue: "q"}, First: 10, Copy: true, Force: true},
@@ -32,6 +32,9 @@ func TestSpecs(t *testing.T) {
 		if got := spec(t, text); got != want || spec(t, got.String()) != want {
 			t.Errorf("%q reads as %+v and prints as %s, want %+v", text, got, got, want)
 		}
+	}
+	if got := spec(t, " q\r\n"); got.Queue != "q" {
+		t.Errorf("a pasted name reads as %q", got.Queue)
 	}
 	dialer, err := link.NewDialer([]string{"amqp://127.0.0.1:1"}, link.Options{})
 	must(t, err)
@@ -171,7 +174,7 @@ func TestCopyModeLeavesTheOriginals(t *testing.T) {
 	r.start("dlq?copy")
 	r.await("dlq", capture.Capturing, "")
 	r.Publish("orders", "order.created", numbered(1)...)
-	reject(t, r.VHost, "work", 1)
+	r.reject(1)
 	if item := r.taken("dlq", 1)[0]; item.Summary.Held() || item.Summary.Lead().Source != "dlq" || r.Depth("dlq") != 1 {
 		t.Errorf("the copy is %+v, and the queue has %d", item.Summary, r.Depth("dlq"))
 	}

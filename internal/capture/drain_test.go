@@ -22,7 +22,7 @@ func TestADeadLetterKeepsItsOrigin(t *testing.T) {
 		r.deadLettering(arguments)
 		r.start("dlq")
 		r.Publish("orders", "order.created", amqp.Publishing{MessageId: "m", CorrelationId: "c", Type: "Order", Body: []byte("one")})
-		reject(r.t, r.VHost, "work", 1)
+		r.reject(1)
 		item := r.taken("dlq", 1)[0]
 		r.expect("work dead one")
 		leg := item.Summary.Lead()

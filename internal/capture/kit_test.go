@@ -219,22 +219,19 @@ func (r *rig) deadLettering(dlq amqp.Table) {
 	r.Bind("dlq", "dlx", "order.created")
 }
 
-// reject refuses a queue's next n messages, and returns them.
-func reject(t *testing.T, v *testkit.VHost, queue string, n int) (rejected []amqp.Delivery) {
-	t.Helper()
-	channel := v.Channel()
+// reject refuses the next n messages in work, and returns them.
+func (r *rig) reject(n int) (rejected []amqp.Delivery) {
+	r.t.Helper()
+	channel := r.Channel()
 	defer channel.Close()
-	testkit.Eventually(t, "messages to reject in "+queue, func() bool {
+	testkit.Eventually(r.t, "messages to reject", func() bool {
 		for len(rejected) < n {
-			delivery, ok, err := channel.Get(queue, false)
-			if err == nil && ok {
-				rejected, err = append(rejected, delivery), delivery.Reject(false)
-			}
-			if err != nil {
-				t.Fatal(err)
-			} else if !ok {
+			delivery, ok, err := channel.Get("work", false)
+			if r.ok(err); !ok {
 				return false
 			}
+			r.ok(delivery.Reject(false))
+			rejected = append(rejected, delivery)
 		}
 		return true
 	})

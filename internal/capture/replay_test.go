@@ -30,7 +30,7 @@ func withDead(t *testing.T, prepare func(*rig), messages ...amqp.Publishing) *ri
 	}
 	r.start("dlq")
 	r.Publish("orders", "order.created", messages...)
-	reject(t, r.VHost, "work", len(messages))
+	r.reject(len(messages))
 	r.taken("dlq", len(messages))
 	return r
 }
@@ -76,7 +76,7 @@ func TestAReplayReachesOnlyTheQueueThatFailed(t *testing.T) {
 	if got := [3]int{r.Depth("work"), r.Depth("shipping"), r.Depth("audit")}; got != [3]int{1, 1, 1} {
 		t.Fatalf("work, shipping and audit have %v, want one each", got)
 	}
-	reject(t, r.VHost, "work", 1)
+	r.reject(1)
 	r.taken("dlq", 2)
 	r.replay(replay.Request{Via: message.ViaExchange})
 	if got := [3]int{r.Depth("work"), r.Depth("shipping"), r.Depth("audit")}; got != [3]int{1, 2, 1} {
@@ -88,7 +88,7 @@ func TestDyingAgainIsTheSameMessage(t *testing.T) {
 	r := withDead(t, nil, numbered(1)...)
 	for round := range 3 {
 		job := r.replay(replay.Request{})
-		if again := reject(t, r.VHost, "work", 1)[0]; again.RoutingKey != "order.created" || again.Headers["x-death"] != nil {
+		if again := r.reject(1)[0]; again.RoutingKey != "order.created" || again.Headers["x-death"] != nil {
 			t.Fatalf("the consumer saw the key %q and the headers %v", again.RoutingKey, again.Headers)
 		}
 		r.taken("dlq", round+2)
@@ -105,7 +105,7 @@ func TestTheCanaryLearnsOfDeathsThroughCapture(t *testing.T) {
 	job, err := r.replays.Replay(t.Context(), replay.Operator{Actor: "ada"}, replay.Request{Filter: ledger.Filter{State: message.StateDead}, Watch: time.Hour})
 	r.ok(err)
 	job = r.awaitJob(job, "the canary", func(job ledger.Job) bool { return job.Outcomes[message.OutcomeConfirmed] > 0 && job.Unsettled() == 0 })
-	reject(t, r.VHost, "work", job.Started)
+	r.reject(job.Started)
 	job = r.awaitJob(job, "a pause", func(job ledger.Job) bool { return job.State == ledger.JobPaused })
 	if job.Started > 10 || len(r.items()) != 100 {
 		t.Errorf("it sent %d, and the ledger has %d messages", job.Started, len(r.items()))
@@ -121,9 +121,9 @@ func TestAnotherUsersMessageIsReplayedAmongTheRest(t *testing.T) {
 	channel, err := connection.Channel()
 	r.ok(err)
 	r.ok(channel.PublishWithContext(t.Context(), "orders", "order.created", false, false, amqp.Publishing{UserId: alice}))
-	reject(t, r.VHost, "work", 1)
+	r.reject(1)
 	r.Publish("orders", "order.created", numbered(5)...)
-	reject(t, r.VHost, "work", 5)
+	r.reject(5)
 	r.taken("dlq", 11)
 
 	preview, err := r.replays.Preview(t.Context(), replay.Request{Filter: ledger.Filter{State: message.StateDead}})
@@ -237,13 +237,13 @@ func TestAReplayMayGoRoundItsRetryQueueAgain(t *testing.T) {
 	r.DeclareQueue("wait", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "work", "x-message-ttl": 1})
 	r.start("dlq")
 	r.Publish("", "wait", numbered(1)...)
-	reject(t, r.VHost, "work", 1)
+	r.reject(1)
 	r.taken("dlq", 1)
 	r.expect("work dead 0")
 	r.replay(replay.Request{})
 	got := r.Collect("work", 1)[0]
 	r.Publish("", "wait", amqp.Publishing{Headers: got.Headers, Body: got.Body})
-	reject(t, r.VHost, "work", 1)
+	r.reject(1)
 	r.taken("dlq", 2)
 	r.expect("work dead 0")
 }

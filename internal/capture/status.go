@@ -73,7 +73,7 @@ func (t Target) compare(other Target) int {
 }
 
 // Refusal is a reason not to do what was asked. Its Text is for the operator.
-type Refusal struct {
+type Refusal struct { //nolint:errname // Named like the refusal of a replay.
 	Text string
 	// Forceable reports that Spec.Force would override it.
 	Forceable bool

@@ -98,7 +98,7 @@ func TestARejectionThatWasWatchedIsNotListedTwice(t *testing.T) {
 		rejection := message.Event{Kind: message.Rejected, Queue: "work", Reason: "no stock", Flags: message.Final}
 		r.seen(message.Envelope{}, body, on("work", message.Delivered), rejection)
 		r.Publish("orders", "order.created", amqp.Publishing{Body: []byte(body)}, amqp.Publishing{Body: []byte(body)})
-		reject(t, r.VHost, "work", 2)
+		r.reject(2)
 		r.taken("dlq", 2*(round+1))
 	}
 	r.expect("work dead first", "work dead first", "work dead second", "work dead second")
