@@ -22,6 +22,12 @@ const (
 	VerbCancel  Verb = "cancel"
 )
 
+// The verbs of acts on the ledger itself.
+const (
+	VerbErase  Verb = "erase"
+	VerbBackup Verb = "backup"
+)
+
 // Action is the audit record of an operator's act. It is never changed or removed.
 type Action struct {
 	// ID and At are set by the ledger.

@@ -94,7 +94,7 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from pag
 	if until == 0 {
 		until = math.MaxInt64
 	}
-	const spans = "SELECT page FROM pages INDEXED BY page_spans WHERE last_at >= ? AND first_at <= ? AND page "
+	const spans = "SELECT page FROM spans WHERE last_at >= ? AND first_at <= ? AND page "
 
 	facets, args := f.facetQuery()
 	if facets == "" {

@@ -136,22 +136,6 @@ func (l *Ledger) claimDue(ctx context.Context, state message.State, vhost string
 	return claimed, nil
 }
 
-// interruptSends gives up on the answers that the last run was waiting for.
-func (tx *txn) interruptSends() error {
-	pages, err := selectColumn[pageNumber](context.Background(), tx,
-		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 AND duty = ? ORDER BY page", message.DutyInFlight)
-	if err != nil {
-		return err
-	}
-	return tx.claim(pages, func(_ *Item, leg *message.Leg, add func(message.Event)) bool {
-		if leg.Duty == message.DutyInFlight {
-			add(message.Event{Kind: message.Lost, Flags: message.Interrupted, Attempt: leg.Attempt, Action: leg.Action,
-				Reason: "Tracker stopped before the broker answered"})
-		}
-		return true
-	})
-}
-
 // claim visits the legs on some pages until visit returns false. An event passed to add happens now, on that leg.
 func (tx *txn) claim(pages []pageNumber, visit func(item *Item, leg *message.Leg, add func(message.Event)) bool) error {
 	var (

@@ -131,13 +131,19 @@ func (d *decoder) envelope(e *message.Envelope) {
 }
 
 func appendCopy(dst []byte, c *message.Copy) []byte {
-	dst = appendText(appendText(dst, c.Exchange), c.RoutingKey)
-	return appendNumber(appendNumber(appendNumber(dst, c.Content.Offset), c.Content.PropertiesSize), c.Content.BodySize)
+	return appendRef(appendText(appendText(dst, c.Exchange), c.RoutingKey), c.Content)
+}
+
+func appendRef(dst []byte, ref message.ContentRef) []byte {
+	return appendNumber(appendNumber(appendNumber(dst, ref.Offset), ref.PropertiesSize), ref.BodySize)
+}
+
+func (d *decoder) ref() message.ContentRef {
+	return message.ContentRef{Offset: d.number(), PropertiesSize: int(d.number()), BodySize: int(d.number())}
 }
 
 func (d *decoder) copy(c *message.Copy) {
-	c.Exchange, c.RoutingKey = d.text(), d.text()
-	c.Content = message.ContentRef{Offset: d.number(), PropertiesSize: int(d.number()), BodySize: int(d.number())}
+	c.Exchange, c.RoutingKey, c.Content = d.text(), d.text(), d.ref()
 }
 
 const (

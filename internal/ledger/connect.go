@@ -35,10 +35,13 @@ func connect(ctx context.Context, dir string) (*sql.DB, error) {
 	// The busy timeout comes first, because switching to WAL can itself meet a lock.
 	pragmas := url.Values{"_txlock": {"immediate"}, "_pragma": {
 		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
-		"wal_autocheckpoint(4000)", "journal_size_limit(67108864)", "cache_size(-8000)", "temp_store(MEMORY)",
+		"wal_autocheckpoint(4000)", "journal_size_limit(67108864)", "cache_size(-8000)", "temp_store(MEMORY)", "secure_delete(FAST)",
 	}}
-	source := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: pragmas.Encode()}
-	db, err := sql.Open("sqlite", source.String())
+	source, err := sourceName(path, pragmas)
+	if err != nil {
+		return nil, err
+	}
+	db, err := sql.Open("sqlite", source)
 	if err != nil {
 		return nil, err
 	}
@@ -48,15 +51,18 @@ func connect(ctx context.Context, dir string) (*sql.DB, error) {
 	return db, nil
 }
 
+func sourceName(path string, options url.Values) (string, error) {
+	path, err := filepath.Abs(path)
+	source := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: options.Encode()}
+	return source.String(), err
+}
+
 // createPrivate makes the file before SQLite does, because SQLite gives its side files the same mode.
 func createPrivate(dir string) (string, error) {
 	if dir == "" {
 		return "", errors.New("no folder was named")
 	}
-	path, err := filepath.Abs(filepath.Join(dir, FileName))
-	if err != nil {
-		return "", err
-	}
+	path := filepath.Join(dir, FileName)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}

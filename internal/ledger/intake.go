@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -173,11 +174,32 @@ func (l *Ledger) Record(entries ...Entry) Receipt {
 		l.noteGap(Gap{From: now.Add(-maxStall), To: now, Reason: "the ledger could not write in time", Dropped: len(entries)})
 		return failedReceipt(errDropped)
 	}
-	b := in.add(&in.observed, entries)
+	b := in.add(&in.observed, l.withoutUnwantedContent(entries))
 	if b.size() >= fullBatch {
 		Receipt{b}.Hurry()
 	}
 	return Receipt{b}
+}
+
+func (l *Ledger) withoutUnwantedContent(entries []Entry) []Entry {
+	if len(l.noContent) == 0 {
+		return entries
+	}
+	entries = slices.Clone(entries)
+	for i := range entries {
+		e := &entries[i]
+		if e.Content == nil || (e.Envelope == nil || !slices.Contains(l.noContent, e.Envelope.ExchangeName())) &&
+			(e.Event.Copy == nil || !slices.Contains(l.noContent, e.Event.Copy.ExchangeName())) {
+			continue
+		}
+		if e.Envelope != nil {
+			sized := *e.Envelope
+			sized.Content = message.ContentRef{PropertiesSize: len(e.Content.Properties), BodySize: len(e.Content.Body)}
+			e.Envelope = &sized
+		}
+		e.Content = nil
+	}
+	return entries
 }
 
 // Keep is Record for answers to sends that the ledger has committed. It neither

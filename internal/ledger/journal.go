@@ -23,7 +23,7 @@ func (b *batch) append(e *Entry) {
 		dst = appendEvent(dst, &e.Event, e.ID.Issued())
 	}
 	if e.Content != nil {
-		dst = appendNumber(appendNumber(appendNumber(dst, len(b.content)), len(e.Content.Properties)), len(e.Content.Body))
+		dst = appendRef(dst, message.ContentRef{Offset: int64(len(b.content)), PropertiesSize: len(e.Content.Properties), BodySize: len(e.Content.Body)})
 		b.content = append(append(b.content, e.Content.Properties...), e.Content.Body...)
 	}
 	b.entries = dst
@@ -47,9 +47,8 @@ func (d *decoder) entry(e *journalEntry, contentBase int64) {
 		d.event(&e.event, e.id.Issued())
 	}
 	if has&entryContent != 0 {
-		e.envelope.Content = message.ContentRef{
-			Offset: contentBase + d.number(), PropertiesSize: int(d.number()), BodySize: int(d.number()),
-		}
+		e.envelope.Content = d.ref()
+		e.envelope.Content.Offset += contentBase
 		if e.event.Copy != nil {
 			e.event.Copy.Content = e.envelope.Content
 		}

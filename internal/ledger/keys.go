@@ -104,3 +104,27 @@ func (l *Ledger) pagesWithKey(ctx context.Context, key []byte) ([]pageNumber, er
 	}
 	return pages, err
 }
+
+// pruneKeys drops a bucket's keys for the pages before frontier that retention has emptied.
+func (tx *txn) pruneKeys(bucket int64, frontier pageNumber) error {
+	ctx := context.Background()
+	runs, err := selectColumn[[]byte](ctx, tx, "DELETE FROM keys WHERE run >= ? AND run < ? RETURNING data", bucket<<bucketShift, (bucket+1)<<bucketShift)
+	if err != nil || len(runs) == 0 {
+		return err
+	}
+	remaining, err := selectColumn[pageNumber](ctx, tx, "SELECT page FROM spans WHERE page < ? ORDER BY page", frontier)
+	if err != nil {
+		return err
+	}
+	var keys []byte
+	for key := range slices.Chunk(bytes.Join(runs, nil), keySize) {
+		page := pageNumber(binary.BigEndian.Uint32(key[4:]))
+		if _, remains := slices.BinarySearch(remaining, page); remains || page >= frontier {
+			keys = append(keys, key...)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	return tx.appendKeys(bucket, keys)
+}

@@ -43,6 +43,8 @@ var (
 type Options struct {
 	// Logger hears when writing fails and recovers. Nil discards.
 	Logger *slog.Logger
+	// NoContent names the exchanges whose observed messages are recorded without their properties and bodies.
+	NoContent []string
 }
 
 // Ledger is an open ledger. It is safe for concurrent use.
@@ -57,6 +59,9 @@ type Ledger struct {
 	nextSeq atomic.Int64
 	// startedAt is when the run began whose entries are being folded.
 	startedAt message.Instant
+	// horizon is when the newest message that retention has removed was first seen.
+	horizon   atomic.Int64
+	noContent []string
 
 	intake
 	gapLog
@@ -74,12 +79,13 @@ type Ledger struct {
 // Open opens the ledger in a data folder, creating both if need be, and finishes whatever a crash left.
 func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err error) {
 	l := &Ledger{
-		log:      options.Logger,
-		lock:     flock.New(filepath.Join(dir, "server.lock")),
-		requests: make(chan request),
-		stop:     make(chan struct{}),
-		stopped:  make(chan struct{}),
-		owed:     make(chan struct{}, 1),
+		log:       options.Logger,
+		noContent: options.NoContent,
+		lock:      flock.New(filepath.Join(dir, "server.lock")),
+		requests:  make(chan request),
+		stop:      make(chan struct{}),
+		stopped:   make(chan struct{}),
+		owed:      make(chan struct{}, 1),
 	}
 	if l.log == nil {
 		l.log = slog.New(slog.DiscardHandler)
@@ -146,7 +152,7 @@ func (l *Ledger) NextSeq() message.Seq { return message.Seq(l.nextSeq.Load()) }
 
 // Owns reports, without reading the disk, whether the ledger issued the id and so has the message's content.
 func (l *Ledger) Owns(id message.ID) bool {
-	return id.Origin() == l.origin && !l.gapLog.near(id.Issued())
+	return id.Origin() == l.origin && int64(id.Issued()) > l.horizon.Load() && !l.gapLog.near(id.Issued())
 }
 
 // Failure is nil while the ledger can write, and otherwise wraps ErrWrite and says why.

@@ -15,6 +15,32 @@ type Item struct {
 	Seq message.Seq
 	message.Message
 	Summary message.Summary
+
+	// spares are further copies of its content, stored when it was seen again. Only Erase has a use for them.
+	spares []message.ContentRef
+}
+
+// maxSpares bounds the spares of a message in a redelivery loop.
+const maxSpares = 1024
+
+// contents yields each stored content that the message shows. The same one may come twice.
+func (item *Item) contents(yield func(*message.ContentRef) bool) {
+	if item.Content.Stored() && !yield(&item.Content) {
+		return
+	}
+	for i := range item.Events {
+		if seen := item.Events[i].Copy; seen != nil && seen.Content.Stored() && !yield(&seen.Content) {
+			return
+		}
+	}
+}
+
+// lastAt is when anything last happened to the message.
+func (item *Item) lastAt() message.Instant {
+	if len(item.Events) == 0 {
+		return item.At
+	}
+	return max(item.At, item.Events[len(item.Events)-1].At)
 }
 
 type pageNumber int64
@@ -42,6 +68,18 @@ func (p *page) all(yield func(*Item) bool) {
 	}
 }
 
+// lowestFrom is the lowest offset of a content at or above floor, or 0 if there is none.
+func (p *page) lowestFrom(floor int64) (lowest int64) {
+	for item := range p.all {
+		for ref := range item.contents {
+			if ref.Offset >= floor && (lowest == 0 || ref.Offset < lowest) {
+				lowest = ref.Offset
+			}
+		}
+	}
+	return lowest
+}
+
 // append encodes the page, and returns the time that its messages span.
 func (p *page) append(dst []byte) (encoded []byte, first, last message.Instant) {
 	for item := range p.all {
@@ -56,7 +94,11 @@ func (p *page) append(dst []byte) (encoded []byte, first, last message.Instant) 
 			since = item.Events[i].At
 			first = min(first, since)
 		}
-		last = max(last, item.At, since)
+		last = max(last, item.lastAt())
+		dst = appendNumber(dst, len(item.spares))
+		for _, spare := range item.spares {
+			dst = appendRef(dst, spare)
+		}
 	}
 	return dst, first, last
 }
@@ -77,6 +119,9 @@ func (p *page) decode(encoded string) error {
 		for i := range item.Events {
 			d.event(&item.Events[i], since)
 			since = item.Events[i].At
+		}
+		for range d.count() {
+			item.spares = append(item.spares, d.ref())
 		}
 		if d.err == nil {
 			item.Summary.Derive(&item.Message)

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -66,6 +67,9 @@ func (tx *txn) project(e *journalEntry) error {
 		item.Seq = seq
 		item.Message = message.Message{ID: e.id, Envelope: e.envelope, Events: make([]message.Event, 0, 4)}
 		tx.projection.keys.add(item)
+	} else if spare := e.envelope.Content; spare.Stored() && e.event.Copy == nil && len(item.spares) < maxSpares {
+		tx.unsettle(p, seq)
+		item.spares = append(item.spares, spare)
 	}
 	if e.event.Kind != 0 {
 		tx.addEvent(p, item, &e.event)
@@ -127,6 +131,10 @@ func (tx *txn) unsettle(p *page, seq message.Seq) {
 		p.stale[slot] = true
 		tx.projection.count(&p.items[slot], -1)
 	}
+	tx.markDirty(p)
+}
+
+func (tx *txn) markDirty(p *page) {
 	if !p.dirty {
 		p.dirty = true
 		tx.projection.dirty = append(tx.projection.dirty, p)
@@ -176,7 +184,7 @@ func (tx *txn) flush() error {
 func (tx *txn) writePage(p *page, facets map[facetKey]int64) error {
 	pr := &tx.projection
 	for slot, stale := range p.stale {
-		if item := &p.items[slot]; stale {
+		if item := &p.items[slot]; stale && !item.ID.IsZero() {
 			item.FoldRepeats()
 			item.Summary.Derive(&item.Message)
 			pr.count(item, 1)
@@ -184,11 +192,19 @@ func (tx *txn) writePage(p *page, facets map[facetKey]int64) error {
 	}
 	p.stale, p.dirty = [pageSize]bool{}, false
 
-	var first, last message.Instant
-	pr.encoded, first, last = p.append(pr.encoded[:0])
-	pr.packed = tx.ledger.zstd.EncodeAll(pr.encoded, pr.packed[:0])
-	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?, ?, ?)", p.number, first, last, pr.packed); err != nil {
+	if err := tx.writePostings(p, facets); err != nil {
 		return err
 	}
-	return tx.writePostings(p, facets)
+	var first, last message.Instant
+	if pr.encoded, first, last = p.append(pr.encoded[:0]); len(pr.encoded) == 0 {
+		return errors.Join(tx.exec("DELETE FROM pages WHERE page = ?", p.number), tx.exec("DELETE FROM spans WHERE page = ?", p.number))
+	}
+	if err := tx.loadStream(); err != nil {
+		return err
+	}
+	pr.packed = tx.ledger.zstd.EncodeAll(pr.encoded, pr.packed[:0])
+	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?)", p.number, pr.packed); err != nil {
+		return err
+	}
+	return tx.exec("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, nullif(?, 0))", p.number, first, last, p.lowestFrom(tx.stream.floor))
 }

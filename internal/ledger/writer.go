@@ -2,11 +2,8 @@ package ledger
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"time"
-
-	"github.com/tracker/tracker/internal/message"
 )
 
 const (
@@ -69,52 +66,8 @@ type writer struct {
 	unwritten []*batch
 	// journaled counts the batches committed since the last fold.
 	journaled int64
-}
-
-func newWriter(ctx context.Context, l *Ledger) (*writer, error) {
-	conn, err := l.reads.Conn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	w := &writer{Ledger: l, tx: &txn{ledger: l, conn: conn, statements: map[string]*sql.Stmt{}}}
-	if err := w.tx.transact(w.start); err != nil {
-		return nil, errors.Join(err, w.tx.close())
-	}
-	return w, nil
-}
-
-// start takes up where the last run left off.
-func (w *writer) start(tx *txn) error {
-	var origin []byte
-	var nextSeq, clock int64
-	var running bool
-	err := tx.conn.QueryRowContext(context.Background(), `
-		SELECT origin, started_at, running,
-			max(next_seq, coalesce((SELECT max(next_seq) FROM journal), 0)),
-			max(clock, coalesce((SELECT max(at) FROM journal), 0))
-		FROM ledger`).Scan(&origin, &w.startedAt, &running, &nextSeq, &clock)
-	if err != nil {
-		return err
-	}
-	copy(w.origin[:], origin)
-	w.nextSeq.Store(nextSeq)
-	w.clock.Store(clock)
-	if err := w.loadGaps(tx); err != nil {
-		return err
-	}
-	if running {
-		w.noteGap(Gap{From: message.Instant(clock), To: w.Now(), Reason: "Tracker stopped without shutting down"})
-	}
-	if err := tx.fold(); err != nil {
-		return err
-	}
-	if err := tx.interruptSends(); err != nil {
-		return err
-	}
-	// An id holds milliseconds, so those of this run start on a new one.
-	w.startedAt = (w.Now()/1000 + 1) * 1000
-	w.clock.Store(int64(w.startedAt))
-	return tx.exec("UPDATE ledger SET running = 1, started_at = ?1, clock = ?1", w.startedAt)
+	// resume, until it has succeeded, finishes what the last run left. Nothing else is written before it.
+	resume func(*txn) error
 }
 
 func (w *writer) run() error {
@@ -160,7 +113,7 @@ func (w *writer) commit() error {
 	if len(batches) == 0 {
 		return nil
 	}
-	err := w.tx.transact(func(tx *txn) error { return tx.journal(batches) })
+	err := w.transact(func(tx *txn) error { return tx.journal(batches) })
 	w.report(err)
 	switch {
 	case err == nil:
@@ -189,7 +142,7 @@ func (w *writer) serve(r request) error {
 		}
 	}
 	var saved savedNotes
-	err := w.tx.transact(func(tx *txn) (err error) {
+	err := w.transact(func(tx *txn) (err error) {
 		if r.folded {
 			if saved, err = w.saveNotes(tx); err != nil {
 				return err

@@ -73,6 +73,8 @@ const (
 	RolledBack
 	// Twin marks the ack of a later, identical publish, which heals this one.
 	Twin
+	// Suspended marks, as lost, an unfinished send in a restored backup. It may have gone since, so a person decides.
+	Suspended
 )
 
 // Has reports whether flag is set.

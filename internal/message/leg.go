@@ -155,3 +155,12 @@ func (s *Summary) restored(leg *Leg, e *Event) {
 		s.score(leg, OutcomeQueued, e.At)
 	}
 }
+
+func (s *Summary) suspended(leg *Leg, e *Event) {
+	if leg.Duty != DutyNone {
+		s.score(leg, OutcomeUnknown, e.At)
+	}
+	leg.enter(StateDead, e.At, e.Reason)
+	leg.MaybeDuplicate = true
+	leg.Deaths++
+}

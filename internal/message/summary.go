@@ -118,7 +118,11 @@ func (s *Summary) apply(leg *Leg, e *Event) {
 	case Sent:
 		s.sent(leg, e)
 	case Acked, Nacked, Returned, Lost:
-		s.answered(leg, e)
+		if e.Flags.Has(Suspended) {
+			s.suspended(leg, e)
+		} else {
+			s.answered(leg, e)
+		}
 	case Resent:
 		s.resent(leg, e)
 	case Replayed:

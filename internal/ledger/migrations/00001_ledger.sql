@@ -6,9 +6,11 @@ CREATE TABLE ledger (
     next_seq   INTEGER NOT NULL,
     clock      INTEGER NOT NULL, -- the latest commit that has been folded
     started_at INTEGER NOT NULL,
-    running    INTEGER NOT NULL
+    running    INTEGER NOT NULL,
+    horizon    INTEGER NOT NULL, -- retention has removed no message first seen later
+    backup_at  INTEGER NOT NULL  -- set in a backup that has not been opened yet
 ) STRICT;
-INSERT INTO ledger VALUES (randomblob(5), 1, 0, 0, 0);
+INSERT INTO ledger VALUES (randomblob(5), 1, 0, 0, 0, 0, 0);
 
 -- Batches that are durable and not yet folded.
 CREATE TABLE journal (
@@ -20,18 +22,21 @@ CREATE TABLE journal (
 ) STRICT;
 
 -- Properties and bodies form one stream: compressed blocks, then a raw tail shorter than a block.
-CREATE TABLE blocks (block INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
+CREATE TABLE blocks (block INTEGER PRIMARY KEY, at INTEGER NOT NULL, data BLOB NOT NULL) STRICT;
 CREATE TABLE tail (start INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
 INSERT INTO tail VALUES (0, x'00'); -- Offset 0 means "not stored".
+-- Retention drops the oldest blocks. Contents in them that are still wanted move here, under the same offset.
+CREATE TABLE kept (start INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
 
 -- Messages with their events, 128 to a row.
-CREATE TABLE pages (
+CREATE TABLE pages (page INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
+CREATE TABLE spans (
     page     INTEGER PRIMARY KEY,
     first_at INTEGER NOT NULL,
     last_at  INTEGER NOT NULL,
-    data     BLOB    NOT NULL
+    low      INTEGER -- the offset of its first content that is not in kept
 ) STRICT;
-CREATE INDEX page_spans ON pages (page, first_at, last_at);
+CREATE INDEX spans_by_content ON spans (low) WHERE low IS NOT NULL;
 
 -- Where a message is kept when its id does not say.
 CREATE TABLE aliases (id BLOB PRIMARY KEY, seq INTEGER NOT NULL) STRICT, WITHOUT ROWID;
@@ -111,7 +116,7 @@ CREATE TABLE actions (
     reason TEXT    NOT NULL,
     detail TEXT    NOT NULL
 ) STRICT;
-CREATE INDEX actions_by_actor ON actions (actor);
+CREATE INDEX actions_by_verb ON actions (verb);
 
 CREATE TABLE touches (
     touch  INTEGER PRIMARY KEY,

@@ -1,0 +1,71 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// Backup copies the ledger in a data folder to a new file, beside a running server or without one, and audits that.
+// The file is a whole ledger: under the name FileName in an empty folder, it opens with jobs and re-sends paused.
+func Backup(ctx context.Context, dir, path string, by Action) (err error) {
+	if _, err := os.Stat(filepath.Join(dir, FileName)); err != nil {
+		return fmt.Errorf("there is no ledger to back up in %s: %w", dir, err)
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return fmt.Errorf("%s exists already; name a new file", path)
+	}
+	db, err := connect(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+
+	// It gets its name only when it is whole, so that a file of that name can be trusted.
+	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-*")
+	if err != nil {
+		return fmt.Errorf("cannot write the backup: %w", err)
+	}
+	defer os.RemoveAll(partial.Name())
+	defer partial.Close()
+	at := message.InstantOf(time.Now())
+	if _, err := db.ExecContext(ctx, "VACUUM INTO ?", partial.Name()); err != nil {
+		return fmt.Errorf("cannot write the backup: %w", err)
+	}
+	if err := errors.Join(markAsBackup(ctx, partial.Name(), at), partial.Sync(), partial.Close()); err != nil {
+		return fmt.Errorf("cannot finish the backup: %w", err)
+	}
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return fmt.Errorf("cannot finish the backup: %w", err)
+	}
+	_, err = db.ExecContext(ctx, "INSERT INTO actions (at, verb, actor, source, reason, detail) VALUES (?, ?, ?, ?, ?, ?)",
+		at, VerbBackup, by.Actor, by.Source, by.Reason, path)
+	if err != nil {
+		return fmt.Errorf("the backup %s is complete, but the ledger could not record it: %w", path, err)
+	}
+	return nil
+}
+
+func markAsBackup(ctx context.Context, path string, at message.Instant) error {
+	source, err := sourceName(path, nil)
+	if err != nil {
+		return err
+	}
+	db, err := sql.Open("sqlite", source)
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, "UPDATE ledger SET backup_at = ?", at)
+	return errors.Join(err, db.Close())
+}
+
+// LastBackup is when the latest backup was made, or zero.
+func (l *Ledger) LastBackup(ctx context.Context) (message.Instant, error) {
+	return selectValue[message.Instant](ctx, l.reads, "SELECT at FROM actions WHERE verb = ? ORDER BY action DESC LIMIT 1", VerbBackup)
+}

@@ -1,0 +1,58 @@
+package ledger
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// BenchmarkRecord records 1 KB JSON messages with four events each, until all are durable and folded.
+// Answers trail their publishes by a thousand messages, as they do under load.
+func BenchmarkRecord(b *testing.B) {
+	const lag = 1000
+	f, random := newFixture(b), rand.New(rand.NewPCG(1, 2))
+	bodies := make([][]byte, 4096)
+	for i := range bodies {
+		for len(bodies[i]) < 960 {
+			bodies[i] = fmt.Appendf(bodies[i], `{"sku":"SKU-%06d","quantity":%d,"price":%d.%02d,"warehouse":"north"},`,
+				random.IntN(1e6), random.IntN(9), random.IntN(500), random.IntN(100))
+		}
+	}
+	var recent [lag]message.ID
+	b.ResetTimer()
+	for i := range b.N + lag {
+		if id := recent[i%lag]; !id.IsZero() {
+			f.Record(f.event(id, message.Event{Kind: message.Acked, Attempt: 1}))
+			f.Record(f.event(id, message.Event{Kind: message.Delivered, Queue: "billing", Actor: "billing-worker"}))
+			f.Record(f.event(id, message.Event{Kind: message.Consumed, Queue: "billing", Actor: "billing-worker"}))
+		}
+		if i >= b.N {
+			continue
+		}
+		at := f.Now()
+		recent[i%lag] = f.NewID(at)
+		receipt := f.Record(Entry{
+			ID:       recent[i%lag],
+			Envelope: &message.Envelope{At: at, VHost: "/", Copy: message.Copy{Exchange: "orders", RoutingKey: "order.created"}, MessageID: fmt.Sprint("order-", i)},
+			Content:  &message.Content{Properties: []byte{0, 0}, Body: bodies[i%len(bodies)]},
+			Event:    message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: "shop"},
+		})
+		if i%8192 == 0 {
+			f.ok(receipt.Wait(b.Context()))
+		}
+	}
+	consumed := f.states()[message.StateConsumed]
+	b.StopTimer()
+	if consumed != b.N {
+		b.Fatalf("%d of %d messages are recorded as consumed", consumed, b.N)
+	}
+	f.ok(f.Close())
+	info, err := os.Stat(filepath.Join(f.dir, FileName))
+	f.ok(err)
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
+	b.ReportMetric(float64(info.Size())/float64(b.N), "disk-B/message")
+}

@@ -1,0 +1,131 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// newWriter reads where the last run left off. On a disk that refuses writes it
+// still succeeds, so that people can look; the writer then keeps trying.
+func newWriter(ctx context.Context, l *Ledger) (*writer, error) {
+	conn, err := l.reads.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{Ledger: l, tx: &txn{ledger: l, conn: conn, statements: map[string]*sql.Stmt{}}}
+	if err = w.planResume(ctx); err == nil {
+		if err = w.transact(func(*txn) error { return nil }); errors.Is(err, ErrWrite) {
+			w.report(err)
+			err = nil
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.tx.close())
+	}
+	return w, nil
+}
+
+func (w *writer) planResume(ctx context.Context) error {
+	var (
+		origin                  []byte
+		nextSeq, clock, horizon int64
+		backupAt                message.Instant
+		running                 bool
+	)
+	err := w.tx.conn.QueryRowContext(ctx, `
+		SELECT origin, started_at, running, horizon, backup_at,
+			max(next_seq, coalesce((SELECT max(next_seq) FROM journal), 0)),
+			max(clock, coalesce((SELECT max(at) FROM journal), 0))
+		FROM ledger`).Scan(&origin, &w.startedAt, &running, &horizon, &backupAt, &nextSeq, &clock)
+	if err != nil {
+		return err
+	}
+	copy(w.origin[:], origin)
+	w.nextSeq.Store(nextSeq)
+	w.horizon.Store(horizon)
+	w.clock.Store(clock)
+	// An id holds milliseconds, so those of this run start on a new one.
+	start := (w.Now()/1000 + 1) * 1000
+	w.clock.Store(int64(start))
+
+	if err := w.loadGaps(w.tx); err != nil {
+		return err
+	}
+	switch {
+	case backupAt != 0:
+		w.noteGap(Gap{From: min(backupAt, message.Instant(clock)), To: start, Reason: "the ledger was restored from a backup"})
+	case running:
+		w.noteGap(Gap{From: message.Instant(clock), To: start, Reason: "Tracker stopped without shutting down"})
+	}
+	lastStart := w.startedAt
+	w.resume = func(tx *txn) error {
+		w.startedAt = lastStart
+		err := tx.fold()
+		if w.startedAt = start; err != nil {
+			return err
+		}
+		settle := tx.interruptSends
+		if backupAt != 0 {
+			settle = tx.suspendWork
+		}
+		if err := settle(); err != nil {
+			return err
+		}
+		// The gap is saved with the mark that would otherwise hide it.
+		if _, err := w.saveNotes(tx); err != nil {
+			return err
+		}
+		return tx.exec("UPDATE ledger SET running = 1, backup_at = 0, started_at = ?", start)
+	}
+	return nil
+}
+
+func (w *writer) transact(work func(*txn) error) error {
+	if w.resume != nil {
+		if err := w.tx.transact(w.resume); err != nil {
+			return err
+		}
+		w.resume = nil
+	}
+	return w.tx.transact(work)
+}
+
+// interruptSends gives up on the answers that the last run was waiting for.
+func (tx *txn) interruptSends() error {
+	pages, err := selectColumn[pageNumber](context.Background(), tx,
+		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 AND duty = ? ORDER BY page", message.DutyInFlight)
+	if err != nil {
+		return err
+	}
+	return tx.claim(pages, func(_ *Item, leg *message.Leg, add func(message.Event)) bool {
+		if leg.Duty == message.DutyInFlight {
+			add(message.Event{Kind: message.Lost, Flags: message.Interrupted, Attempt: leg.Attempt, Action: leg.Action,
+				Reason: "Tracker stopped before the broker answered"})
+		}
+		return true
+	})
+}
+
+// suspendWork keeps a restored ledger from repeating what the original went on to do.
+func (tx *txn) suspendWork() error {
+	pages, err := selectColumn[pageNumber](context.Background(), tx,
+		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 OR state = ? ORDER BY page", message.StateLost)
+	if err != nil {
+		return err
+	}
+	err = tx.claim(pages, func(_ *Item, leg *message.Leg, add func(message.Event)) bool {
+		if leg.Duty != message.DutyNone || leg.State == message.StateLost {
+			add(message.Event{Kind: message.Lost, Flags: message.Suspended, Attempt: leg.Attempt,
+				Reason: "paused by a restore: it was waiting to be sent when the backup was made, and may have been sent since"})
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return tx.exec("UPDATE jobs SET state = ?, why = ? WHERE state = ?",
+		JobPaused, "paused by a restore: it may have gone further since the backup was made", JobRunning)
+}
