@@ -1,0 +1,68 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tracker/tracker/internal/tap/link"
+)
+
+// mail is a service that knows nothing of Tracker: a plain AMQP client whose URL names the wire tap.
+// What it rejects, the broker dead-letters, and Tracker captures.
+func (s *shop) mail(ctx context.Context) error {
+	var backoff link.Backoff
+	for {
+		if err := s.mailOnce(ctx); ctx.Err() == nil {
+			s.log.Warn("the mailer lost its connection", "error", err)
+		}
+		if backoff.Wait(ctx) != nil {
+			return nil
+		}
+	}
+}
+
+func (s *shop) mailOnce(ctx context.Context) error {
+	connection, err := amqp.DialConfig(s.mailerURL, amqp.Config{Properties: amqp.Table{"connection_name": "mailer"}})
+	if err != nil {
+		return err
+	}
+	defer hangUp(connection)
+	// The library's calls take no notice of a context.
+	defer context.AfterFunc(ctx, func() { hangUp(connection) })()
+	ch, err := connection.Channel()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(ch.Confirm(false), ch.Qos(10, 0, false)); err != nil {
+		return err
+	}
+	deliveries, err := ch.Consume(s.name(emailQueue), "mailer", false, false, false, false, nil)
+	for err == nil {
+		select {
+		case o := <-s.receipts:
+			err = ch.PublishWithContext(ctx, s.name(shopExchange), emailWanted, true, false, o.publishing(emailWanted))
+		case d, open := <-deliveries:
+			if !open {
+				return amqp.ErrClosed
+			}
+			err = s.sendEmail(d)
+		}
+	}
+	return err
+}
+
+func (s *shop) sendEmail(d amqp.Delivery) error {
+	var o order
+	if json.Unmarshal(d.Body, &o) != nil || !s.cured.Load() && o.every(7) {
+		return d.Reject(false)
+	}
+	return d.Ack(false)
+}
+
+func hangUp(connection *amqp.Connection) {
+	_ = connection.CloseDeadline(time.Now().Add(time.Second)) // It is gone either way.
+}
