@@ -4,7 +4,7 @@ PACKAGES ?= ./...
 TESTFLAGS ?=
 RABBITMQ ?=
 
-.PHONY: build demo test lint generate
+.PHONY: build demo test lint generate interop
 .NOTPARALLEL:
 
 build:
@@ -24,9 +24,14 @@ test:
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	scripts/tool templ generate -check
-	go vet -race $(PACKAGES)
+	go vet -race -tags interop $(PACKAGES)
 	GOFLAGS="$$(go env GOFLAGS) -race" scripts/tool golangci-lint run $(PACKAGES)
 	scripts/tool tsc --project tsconfig.json
 
 generate:
 	scripts/tool templ generate
+
+# Other people's clients and frameworks, installed on first use. Too slow for CI.
+interop:
+	$(MAKE) test PACKAGES="$$(grep -rl --include='*_test.go' '^//go:build interop' . | xargs -n1 dirname | sort -u | xargs)" \
+		TESTFLAGS='-tags interop -timeout 30m $(TESTFLAGS)'

@@ -30,6 +30,13 @@ type Config struct {
 	// Management is the URL of the broker's management API. It uses the first AMQP URL's login unless it has its own.
 	Management string
 
+	// Retention says how long messages are kept.
+	Retention Retention
+	// NoContent names exchanges whose messages are recorded without properties or body, unless Tracker holds them.
+	NoContent []string
+	// Backups, if its Dir is set, has the ledger backed up on a schedule.
+	Backups Backups
+
 	// TLS is used for amqps and https URLs. Nil trusts the system's certificate authorities.
 	TLS *tls.Config
 	// Logger hears of connections and trouble. The default is slog.Default().

@@ -62,6 +62,10 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	if err != nil {
 		return err
 	}
+	retention, err := config.Retention.limits()
+	if err = errors.Join(err, config.Backups.prepare()); err != nil {
+		return err
+	}
 	switch {
 	case config.ConfirmTimeout < 0:
 		return errors.New("the confirm timeout cannot be negative")
@@ -77,7 +81,7 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 		}
 	}
 
-	if t.ledger, err = ledger.Open(ctx, config.Data, ledger.Options{Logger: t.log}); err != nil {
+	if t.ledger, err = ledger.Open(ctx, config.Data, ledger.Options{Logger: t.log, NoContent: config.NoContent}); err != nil {
 		return err
 	}
 	t.onClose(t.ledger.Close)
@@ -93,6 +97,10 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	t.replays = replay.New(t.ledger, t.publisher, replay.Options{Captures: t.captures.Active, Logger: t.log})
 	t.consumers = consumer.NewGroup(t.ledger, t.dialer, t.log)
 
+	t.start(func(ctx context.Context) error { return t.ledger.Retain(ctx, retention) })
+	if config.Backups.Dir != "" {
+		t.start(func(ctx context.Context) error { return t.backUp(ctx, config.Data, config.Backups) })
+	}
 	t.start(t.publisher.Run)
 	t.start(t.captures.Run)
 	t.start(t.replays.Run)
