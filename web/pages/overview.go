@@ -80,8 +80,10 @@ func (p *Pages) charts(ctx context.Context, query url.Values) (templ.Component, 
 	}
 	route := ledger.Route{VHost: query.Get("vhost"), Exchange: query.Get("exchange"), Queue: query.Get("queue")}
 	report, err := stats.Read(ctx, p.Ledger, message.InstantOf(time.Now().Add(-span)), 0, route)
-	// The last step has only begun, and would draw a fall that is not there.
-	report.Points = report.Points[:max(len(report.Points)-1, 0)]
+	if report.Step == time.Second {
+		// The last second has only begun, and would draw a fall that is not there.
+		report.Points = report.Points[:len(report.Points)-1]
+	}
 	return templates.Charts(&report, only(query, "vhost", "exchange", "queue")), err
 }
 

@@ -18,6 +18,7 @@ const latest = new Map();
 /** @type {WeakMap<Element, number>} */
 const settleTimers = new WeakMap();
 let actedOn = false;
+let touched = false;
 let wasHeld = false;
 let resubscribe = () => {};
 
@@ -26,7 +27,8 @@ const theList = () => first("[data-list]", HTMLElement);
 function isHeld() {
   const list = theList();
   if (!list) return false;
-  const pointedAt = matchMedia("(any-hover: none)").matches ? false : list.matches(":hover");
+  // A finger leaves :hover behind it.
+  const pointedAt = !touched && list.matches(":hover");
   return actedOn || pointedAt || scrollY > scrolledAway || list.querySelector(":checked, :focus-visible") !== null;
 }
 
@@ -156,6 +158,7 @@ export function startLive() {
     show(name);
     reconsider();
   });
+  document.addEventListener("pointerover", (event) => (touched = event.pointerType === "touch"));
   for (const type of ["pointerover", "pointerout", "focusin", "focusout", "change", "scroll"]) {
     // :hover and :focus-visible are settled only after the event.
     document.addEventListener(type, () => requestAnimationFrame(reconsider), { passive: true });

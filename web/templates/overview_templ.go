@@ -974,7 +974,7 @@ func Notices(notices []ledger.Notice) templ.Component {
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
 		if len(notices) > 0 {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 72, "<section class=\"card\"><header><h2>Connections and channels</h2><span class=\"soft small\">Why they closed, newest first</span></header><table class=\"loose\"><tbody>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 72, "<section class=\"card\"><header><h2>Connections and channels</h2><span class=\"soft small\">What the broker said, newest first</span></header><table class=\"loose\"><tbody>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -56,6 +56,7 @@ func (s step) remarks() string {
 		}
 	}
 	add(s.Actor != "", "by "+line(s.Actor))
+	add(s.Actor == "" && (s.Kind == message.Acked || s.Kind == message.Nacked || s.Kind == message.Returned), "by the broker")
 	add(s.Kind == message.Sent && s.Attempt > 1, "attempt "+number(s.Attempt))
 	add(s.Source != "", "captured from "+line(s.Source))
 	add(s.Kind == message.Replayed && s.Via == message.ViaQueue, "to the queue "+line(s.Target))

@@ -1,0 +1,137 @@
+package pages_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"golang.org/x/net/html"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/testkit"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// markup would leave a text, attribute, title or text area, and make an element or attribute named "planted".
+const markup = `'" planted=x></title></textarea></pre></select><planted>&amp;#?/`
+
+// mustBeInert checks that the markup is shown, as text, and that every address stays under the prefix.
+func (p page) mustBeInert(t *testing.T, where string) {
+	t.Helper()
+	if !strings.Contains(p.text(), markup) {
+		t.Errorf("%s does not show the text, so it proves nothing", where)
+	}
+	for node := range p.Descendants() {
+		if node.Type == html.ElementNode && node.Data == "planted" {
+			t.Errorf("%s: text became an element", where)
+		}
+		for _, a := range node.Attr {
+			address := a.Key == "href" || a.Key == "src" || strings.HasSuffix(a.Key, "action")
+			if a.Key == "planted" || a.Key == "style" || address && a.Val != "#main" && !strings.HasPrefix(a.Val, prefix+"/") {
+				t.Errorf("%s: <%s %s=%q>", where, node.Data, a.Key, a.Val)
+			}
+		}
+	}
+}
+
+func (c client) dial() *websocket.Conn {
+	c.t.Helper()
+	socket, response, err := websocket.DefaultDialer.DialContext(c.t.Context(), "ws://"+c.address+prefix+"/ws", http.Header{"Authorization": {"Bearer " + c.token}})
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	c.t.Cleanup(func() { _ = socket.Close() })
+	if err := socket.SetReadDeadline(time.Now().Add(testkit.Timeout)); err != nil {
+		c.t.Fatal(err)
+	}
+	return socket
+}
+
+type frame struct {
+	Region, HTML string
+	States       map[string]int
+}
+
+func readUntil(t *testing.T, socket *websocket.Conn, wanted func(frame) bool) frame {
+	t.Helper()
+	for {
+		var f frame
+		if err := socket.ReadJSON(&f); err != nil {
+			t.Fatal(err)
+		} else if wanted(f) {
+			return f
+		}
+	}
+}
+
+func TestHostileTextStaysText(t *testing.T) {
+	t.Parallel()
+	d := newDashboard(t)
+	d.vhost.DeclareExchange(markup, "fanout")
+	d.vhost.DeclareQueue(markup, nil)
+	d.vhost.Bind("billing", markup, "")
+	d.vhost.Bind(markup, markup, "")
+	d.consume("billing")
+	if err := d.Captures.Start(t.Context(), capture.Operator{Actor: markup, Reason: markup}, capture.Spec{Target: capture.Target{Queue: markup}}); err != nil {
+		t.Fatal(err)
+	}
+	d.Ledger.Note(ledger.Notice{At: d.Ledger.Now(), VHost: markup, Actor: markup, Text: markup})
+	id := d.publish(tap.Outgoing{
+		Exchange: markup, RoutingKey: markup, Body: must(json.Marshal(map[string]string{"a": markup}))(t),
+		Properties: wire.Properties{MessageID: markup, CorrelationID: "javascript:" + markup, Type: markup, ContentType: "text/html",
+			Headers: wire.Table{{Key: "error", Value: wire.String(markup)}, {Key: markup, Value: wire.String(markup)}}},
+	})[0]
+	testkit.Eventually(t, "both deaths", func() bool { return len(must(d.Ledger.Facets(t.Context(), message.StateDead))(t)) == 2 })
+
+	ada, own, escaped := d.client("ada", auth.Admin), "/messages/"+id.String(), url.QueryEscape(markup)
+	groups := ada.get("/dead")
+	action, form := ada.get(groups.link(t, "data-open", 0)).form(t, "/dead/note")
+	form.Set("note", markup)
+	expect(t, "the note", ada.act(action, form).Error, "")
+	for _, path := range []string{
+		"/", "/dead", groups.link(t, "data-open", 0), groups.link(t, "data-open", 1), "/dead?by=body.a", "/dead?by=queue", "/dead?by=type",
+		"/messages", "/messages?queue=" + escaped, own, own + "?body=text", own + "?body=hex", own + "/edit?queue=billing",
+		"/replay?via=queue&target=" + escaped, "/kill?q=" + escaped, "/capture", "/capture/start?queue=" + escaped, "/audit",
+	} {
+		ada.get(path).mustBeInert(t, path)
+	}
+	ada.load(http.MethodPost, own+"/edit", url.Values{"queue": {"billing"}, "as_of": {"1"}, "body": {markup}, "headers": {"{}"}}).mustBeInert(t, "the diff")
+
+	action, form = ada.get("/kill?state=dead").form(t, "/kill")
+	form.Set("reason", markup)
+	for _, path := range []string{strings.TrimPrefix(ada.act(action, form).Go, prefix), "/jobs", own} {
+		ada.get(path).mustBeInert(t, path)
+	}
+
+	socket := ada.dial()
+	readUntil(t, socket, func(f frame) bool { return f.States["killed"] == 1 })
+	if err := socket.WriteJSON(map[string][]string{"views": {"rows?"}}); err != nil {
+		t.Fatal(err)
+	}
+	pushed := readUntil(t, socket, func(f frame) bool { return f.Region == "rows" })
+	page{must(html.Parse(strings.NewReader(pushed.HTML)))(t)}.mustBeInert(t, "the socket")
+}
+
+func TestASocketRefusesWhatItCannotServe(t *testing.T) {
+	t.Parallel()
+	viewer := newDashboard(t).client("vi", auth.Viewer)
+	for _, subscription := range []string{`{"views":["nothing?"]}`, `{"views":[` + strings.Repeat(`"nav?",`, 8) + `"nav?"]}`, `not JSON`} {
+		socket := viewer.dial()
+		err := socket.WriteMessage(websocket.TextMessage, []byte(subscription))
+		for err == nil {
+			_, _, err = socket.ReadMessage()
+		}
+		if !websocket.IsCloseError(err, websocket.ClosePolicyViolation) {
+			t.Errorf("%s: %v", subscription, err)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package pages_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
+	"github.com/tracker/tracker/internal/testkit/browser"
+)
+
+func TestLiveList(t *testing.T) {
+	t.Parallel()
+	d := newDashboard(t)
+	d.consume("billing")
+	network := testkit.NewRelay(t, d.address)
+	b := d.signIn(network.Addr(), "ada", auth.Operator)
+	b.AllowError(`WebSocket connection|net::ERR_|status of 401`)
+	ids := d.publish(orders(0, 3, "declined")...)
+	d.waitFor(3, message.StateDead)
+	b.visit("/messages?state=dead")
+	places := func() []string {
+		return browser.Eval[[]string](b.Browser, `[...document.querySelectorAll("[data-list] > tr")].map(r => r.id + "@" + r.getBoundingClientRect().y)`)
+	}
+
+	t.Log("under the pointer, rows change and nothing moves")
+	b.pointAt(row(ids[1]))
+	before := places()
+	d.publish(orders(3, 2, "declined")...)
+	bo := d.client("bo", auth.Operator)
+	expect(t, "bo's kill", bo.act(bo.get("/messages/"+ids[2].String()).form(t, "/kill")).Error, "")
+	b.WaitText(".fresh", "2 new")
+	b.WaitText(row(ids[2]), "killed by bo")
+	if after := places(); !slices.Equal(before, after) {
+		t.Errorf("rows moved from %v to %v", before, after)
+	}
+	b.pointAt("h1")
+	b.waitForRows(4)
+
+	t.Log("a click on a button that has just moved does nothing")
+	browser.Eval[bool](b.Browser, `document.addEventListener("rendered", function hurry() {
+		const button = document.querySelector("`+row(ids[0])+` [data-key=kill][data-moved]");
+		if (!button || document.querySelectorAll("[data-list] > tr").length < 5) return;
+		document.removeEventListener("rendered", hurry);
+		button.dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true, detail: 1}));
+	}) ?? true`)
+	d.publish(order(5, "declined"))
+	b.WaitText(".toast", "nothing was done")
+
+	t.Log("a reconnect catches up")
+	network.Refuse(true)
+	network.Cut()
+	b.WaitText(".connection", "Offline")
+	newest := d.publish(order(6, "declined"))[0]
+	d.waitFor(6, message.StateDead)
+	network.Refuse(false)
+	b.WaitText(".connection", "Live")
+	b.waitForRows(6)
+
+	t.Log("the keyboard alone kills a row, and a selection holds the list")
+	b.keys("jjk")
+	b.keys("K")
+	b.WaitText(row(newest), "killed by ada")
+	b.keys("jxjx")
+	b.WaitText("#selection", "2 selected")
+	d.publish(order(7, "declined"))
+	b.WaitText(".fresh", "1 new")
+	browser.Run(b.Browser, chromedp.KeyEvent("R"))
+	b.WaitText("[data-confirm]", "Replay 2 messages")
+	expect(t, "jobs so far", len(must(d.Ledger.Jobs(t.Context(), ledger.ActionFilter{}, 10))(t)), 2)
+
+	t.Log("every page tells of a broker that is down")
+	d.broker.Refuse(true)
+	d.broker.Cut()
+	b.WaitText(".top", "Broker down")
+	d.broker.Refuse(false)
+
+	t.Log("the socket ends with its session")
+	must(d.access.SignOutEverywhere(t.Context(), auth.Issuer{Actor: "test"}, "ada"))(t)
+	b.WaitText(".connection", "Signed out")
+}
