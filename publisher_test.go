@@ -19,6 +19,8 @@ import (
 	"github.com/tracker/tracker/internal/testkit"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 func openOn(t *testing.T, url string, config tracker.Config) *tracker.Tracker {
 	t.Helper()
 	config.AMQP, config.Logger = []string{url}, slog.New(slog.DiscardHandler)
