@@ -11,7 +11,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// NoQueue, as a Filter's Queue, selects the publishes that reached none. Brokers reserve such names.
+// NoQueue is the Queue of a Filter that selects the publishes that reached none. Brokers reserve such names.
 const NoQueue = "amq.none"
 
 // Filter selects the messages that meet every field that is set.

@@ -82,13 +82,13 @@ func (l *Ledger) Note(notice Notice) {
 	nudge(l.arrived)
 }
 
-func (g *gapLog) near(at message.Instant) bool {
+func (g *gapLog) nearGap(at message.Instant) bool {
 	g.notesMu.RLock()
 	defer g.notesMu.RUnlock()
 	return slices.ContainsFunc(g.gaps, func(gap Gap) bool { return at >= gap.From.Add(-gapMargin) && at <= gap.To })
 }
 
-func (g *gapLog) unsaved() bool {
+func (g *gapLog) hasUnsavedNotes() bool {
 	g.notesMu.RLock()
 	defer g.notesMu.RUnlock()
 	return g.version != g.savedVersion || len(g.notices) > 0
@@ -125,8 +125,8 @@ func (g *gapLog) saveNotes(tx *txn) (savedNotes, error) {
 	return saved, tx.exec("DELETE FROM notices WHERE notice <= (SELECT max(notice) FROM notices) - ?", maxNotices)
 }
 
-// forget lets go of what a committed transaction saved.
-func (g *gapLog) forget(saved savedNotes) {
+// forgetNotes lets go of what a committed transaction saved.
+func (g *gapLog) forgetNotes(saved savedNotes) {
 	g.notesMu.Lock()
 	defer g.notesMu.Unlock()
 	g.savedVersion, g.notices = saved.version, g.notices[saved.notices:]

@@ -104,7 +104,7 @@ type intake struct {
 	unfolded atomic.Int64
 }
 
-func (in *intake) init() {
+func (in *intake) openIntake() {
 	in.arrived, in.hurry = make(chan struct{}, 1), make(chan struct{}, 1)
 }
 
@@ -283,7 +283,7 @@ func (in *intake) release(batches []*batch) {
 	in.room.fire()
 }
 
-func (in *intake) shut() {
+func (in *intake) closeIntake() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.closed = true

@@ -90,7 +90,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	if l.log == nil {
 		l.log = slog.New(slog.DiscardHandler)
 	}
-	l.intake.init()
+	l.openIntake()
 	if l.zstd, err = newCompressor(); err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 		lastWrite = w.run()
 	}()
 	l.close = sync.OnceValue(func() error {
-		l.intake.shut()
+		l.closeIntake()
 		close(l.stop)
 		<-l.stopped
 		return errors.Join(lastWrite, l.reads.Close(), l.lock.Close())
@@ -152,7 +152,7 @@ func (l *Ledger) NextSeq() message.Seq { return message.Seq(l.nextSeq.Load()) }
 
 // Owns reports, without reading the disk, whether the ledger issued the id and so has the message's content.
 func (l *Ledger) Owns(id message.ID) bool {
-	return id.Origin() == l.origin && int64(id.Issued()) > l.horizon.Load() && !l.gapLog.near(id.Issued())
+	return id.Origin() == l.origin && int64(id.Issued()) > l.horizon.Load() && !l.nearGap(id.Issued())
 }
 
 // Failure is nil while the ledger can write, and otherwise wraps ErrWrite and says why.

@@ -23,13 +23,14 @@ type Route struct {
 type resolution struct{ step, keep int64 }
 
 const (
+	levels  = 5
 	forever = 1 << 39
 	// A rollup's key is its resolution's place in the list, then its first second.
 	resolutionShift = 40
 )
 
 // resolutions is part of the ledger's format. The last has one rollup for all time.
-func resolutions() [5]resolution {
+func resolutions() [levels]resolution {
 	const minute, hour, day = 60, 3600, 86400
 	return [...]resolution{{1, 2 * hour}, {10, 2 * day}, {5 * minute, 35 * day}, {hour, forever}, {forever, forever}}
 }

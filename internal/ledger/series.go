@@ -69,7 +69,7 @@ func (l *Ledger) Trends(ctx context.Context, from, to message.Instant, parts int
 // Total is the tally of the ledger's whole life.
 func (l *Ledger) Total(ctx context.Context) (Tally, error) {
 	var total Tally
-	encoded, err := selectValue[string](ctx, l.reads, "SELECT data FROM rollups WHERE bucket = ?", (len(resolutions())-1)<<resolutionShift)
+	encoded, err := selectValue[string](ctx, l.reads, "SELECT data FROM rollups WHERE bucket = ?", (levels-1)<<resolutionShift)
 	if err == nil {
 		err = decodeRollup(encoded, Route{}, func(_ Route, c counter, n int64) { total.addCounter(c, n) })
 	}

@@ -93,7 +93,7 @@ func (w *writer) run() error {
 		case w.Failure() != nil:
 			timer.Reset(retryDelay)
 			armed = true
-		case w.unfolded.Load() > 0 || w.gapLog.unsaved():
+		case w.unfolded.Load() > 0 || w.hasUnsavedNotes():
 			timer.Reset(foldDelay)
 			armed = true
 		}
@@ -166,7 +166,7 @@ func (w *writer) serve(r request) error {
 	if r.folded {
 		w.unfolded.Add(-w.journaled)
 		w.journaled = 0
-		w.gapLog.forget(saved)
+		w.forgetNotes(saved)
 	}
 	if w.tx.projection.owes {
 		w.tx.projection.owes = false

@@ -269,3 +269,19 @@ func TestKillStopsResendsAndRestoreResumesThem(t *testing.T) {
 	s.replay(byID(id))
 	s.Collect("later", 1)
 }
+
+func TestInvalidRequestsAreRefusedByCause(t *testing.T) {
+	s := newShop(t)
+	s.die(2, "boom")
+	for words, request := range map[string]replay.Request{
+		"negative":     {First: -1},
+		"rate":         {Rate: -1},
+		"target queue": {Via: message.ViaQueue},
+		"reason has":   {Reason: strings.Repeat("x", replay.MaxReason+1)},
+		"one message":  {Edit: &message.Content{}},
+	} {
+		_, err := s.Replays.Replay(t.Context(), s.who, request)
+		wantRefusal(t, err, replay.Invalid, words)
+	}
+	s.AwaitCount(message.StateDead, 2)
+}

@@ -78,7 +78,7 @@ const (
 )
 
 // Refusal is a request that was turned down, with nothing changed. Its Text is for the operator.
-type Refusal struct {
+type Refusal struct { //nolint:errname // It is an answer to the operator more than a fault.
 	Kind RefusalKind
 	Text string
 }
