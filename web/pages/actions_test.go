@@ -127,9 +127,14 @@ func TestCaptureAskAndHandBack(t *testing.T) {
 	d.waitFor(5, message.StateDead)
 
 	ada.get("/dead").mustSay(t, "captured from errors, failing queue unknown")
-	ada.get("/replay?state=dead").mustSay(t, "Replay 0 messages", "cannot tell which queue 5 messages failed in")
+	ada.get("/replay?state=dead").mustSay(t, "Replay 0 messages", "cannot tell which queue 5 messages failed in", "Send them to the queue")
 	expect(t, "replay", ada.act(ada.get("/replay?state=dead&via=queue&target=+billing&first=2").form(t, "/replay")).Error, "")
 	expect(t, "the first replayed", d.vhost.Collect("billing", 2)[0].MessageId, "e-0")
+
+	d.consume("billing")
+	d.publish(order(1, "declined"))
+	d.waitFor(4, message.StateDead)
+	expect(t, "offers to send a mixed set to one queue", len(ada.get("/replay?state=dead").all("id", "ask-queue")), 0)
 
 	expect(t, "stop", ada.act(ada.get("/capture").form(t, "/capture/stop")).Error, "")
 	back := ada.get(ada.get("/capture").link(t, "data-hand-back", 0))
@@ -160,6 +165,7 @@ func TestSearchPagingAndNotes(t *testing.T) {
 	}
 	expect(t, "the note", ada.act(action, form).Error, "")
 	viewer.get("/dead").mustSay(t, "Leave these. · ada")
+	ada.get(ada.get("/dead").link(t, "data-key", 0)).mustSay(t, "Replay 60 messages", "Leave these.")
 	form.Set("note", "")
 	expect(t, "clearing it", ada.act(action, form).Text, "The note is removed.")
 	expect(t, "audit records", len(must(d.Ledger.Actions(t.Context(), ledger.ActionFilter{Verb: ledger.VerbNote}, 9))(t)), 2)

@@ -59,7 +59,7 @@ func (p *Pages) deadGroups(ctx context.Context) ([]*templates.Group, error) {
 		route := ledger.Route{VHost: f.VHost, Queue: f.Queue, Cause: f.Cause}
 		g := groups[route]
 		if g == nil {
-			g = &templates.Group{VHost: f.VHost, Queue: f.Queue, Cause: f.Cause, First: f.First}
+			g = &templates.Group{Route: route, First: f.First}
 			groups[route] = g
 		}
 		g.Count, g.First, g.Last = g.Count+f.Count, min(g.First, f.First), max(g.Last, f.Last)
@@ -91,12 +91,8 @@ func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, erro
 		return nil, err
 	}
 	for _, g := range view.Groups {
-		route := ledger.Route{VHost: g.VHost, Queue: g.Queue, Cause: g.Cause}
-		view.ManyVHosts, g.Trend = view.ManyVHosts || g.VHost != all[0].VHost, trends[route]
-		if g.Note, err = p.Ledger.GroupNote(ctx, route); err != nil {
-			return nil, err
-		}
-		if g.LastReplay, err = p.Ledger.LastReplay(ctx, g.VHost, g.Queue, g.Cause); err != nil {
+		view.ManyVHosts, g.Trend = view.ManyVHosts || g.VHost != all[0].VHost, trends[g.Route]
+		if err := p.addHistory(ctx, g); err != nil {
 			return nil, err
 		}
 		sample, err := p.Ledger.List(ctx, ledger.Filter{State: message.StateDead, VHost: g.VHost, Queue: templates.QueueKey(g.Queue), Cause: g.Cause}, 0, 1)
@@ -108,6 +104,14 @@ func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, erro
 		}
 	}
 	return templates.Groups(view), nil
+}
+
+// addHistory adds what people have said of a group, and done to it.
+func (p *Pages) addHistory(ctx context.Context, g *templates.Group) (err error) {
+	if g.Note, err = p.Ledger.GroupNote(ctx, g.Route); err == nil {
+		g.LastReplay, err = p.Ledger.LastReplay(ctx, g.VHost, g.Queue, g.Cause)
+	}
+	return err
 }
 
 // groupOf returns the group that a filter names, if it names one.

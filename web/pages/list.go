@@ -51,14 +51,11 @@ func (p *Pages) group(ctx context.Context, route ledger.Route) (*templates.Group
 	if err != nil {
 		return nil, err
 	}
-	group := &templates.Group{VHost: route.VHost, Queue: route.Queue, Cause: route.Cause}
-	if i := slices.IndexFunc(groups, func(g *templates.Group) bool {
-		return route == ledger.Route{VHost: g.VHost, Queue: g.Queue, Cause: g.Cause}
-	}); i >= 0 {
+	group := &templates.Group{Route: route}
+	if i := slices.IndexFunc(groups, func(g *templates.Group) bool { return g.Route == route }); i >= 0 {
 		group = groups[i]
 	}
-	group.Note, err = p.Ledger.GroupNote(ctx, route)
-	return group, err
+	return group, p.addHistory(ctx, group)
 }
 
 // rows is a page of the list and, after it, any other rows that the browser is holding still.

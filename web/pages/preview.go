@@ -84,6 +84,11 @@ func (p *Pages) preview(verb ledger.Verb) echo.HandlerFunc {
 		if err != nil {
 			return err
 		}
+		if route, named := groupOf(r.Filter); named {
+			if view.Group, err = p.group(ctx, route); err != nil {
+				return err
+			}
+		}
 		// "15m" would mean another stretch by the time of the click.
 		view.Frozen = templates.With(view.Choices, "since", exactly(r.Filter.Since), "until", exactly(r.Filter.Until),
 			"as_of", strconv.FormatInt(int64(view.Preview.AsOf), 10), "expect", strconv.Itoa(view.Preview.Total), "key", rand.Text())

@@ -23,7 +23,7 @@ import (
 func (b tab) look(t *testing.T, name string) {
 	t.Helper()
 	b.WaitText(".environment", "staging")
-	if !browser.Eval[bool](b.Browser, "document.documentElement.scrollWidth <= innerWidth") {
+	if !browser.Eval[bool](b.Browser, "document.documentElement.scrollWidth <= document.documentElement.clientWidth") {
 		t.Errorf("%s is wider than a phone", name)
 	}
 	if os.Getenv("TRACKER_TEST_SCREENSHOTS") == "" {
