@@ -7,14 +7,30 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/tracker/tracker"
 )
 
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version." env:"-"`
+
+	Serve serveCommand `cmd:"" help:"Run the server: the ledger, the dashboard and the API."`
+	Demo  demoCommand  `cmd:"" help:"Run a small shop with real failures, and open its dashboard."`
+
+	Messages messagesCommand `cmd:"" group:"Messages, through the API:" help:"List messages, newest first."`
+	Groups   groupsCommand   `cmd:"" group:"Messages, through the API:" help:"List dead messages by queue and cause."`
+	Replay   replayCommand   `cmd:"" group:"Messages, through the API:" help:"Send messages again, each to the queue that it failed in."`
+	Kill     killCommand     `cmd:"" group:"Messages, through the API:" help:"Give up on messages. It can be undone."`
+	Restore  restoreCommand  `cmd:"" group:"Messages, through the API:" help:"Bring killed messages back."`
+	Jobs     jobsCommand     `cmd:"" group:"Messages, through the API:" help:"List, follow and steer jobs."`
+	Export   exportCommand   `cmd:"" group:"Messages, through the API:" help:"Write messages and their events as JSON Lines."`
+	Import   importCommand   `cmd:"" group:"Messages, through the API:" help:"Read an export into the ledger. Nothing is sent."`
 
 	Token   tokenCommand   `cmd:"" group:"Access, on the server's machine:" help:"Create, list and revoke API tokens."`
 	SignIn  signInCommand  `cmd:"" group:"Access, on the server's machine:" help:"Print a one-time link that signs a person in to the dashboard."`
@@ -26,7 +42,7 @@ func main() {
 	// After the first signal has begun an orderly stop, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
 	if err := run(ctx, os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "tracker:", printable(err.Error()))
+		fmt.Fprintln(os.Stderr, "tracker:", sentence(err))
 		os.Exit(exitStatus(err))
 	}
 }
@@ -37,7 +53,7 @@ func run(ctx context.Context, args []string) error {
 		kong.Description("Message tracking and manual replay for RabbitMQ."),
 		kong.DefaultEnvars("TRACKER"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"version": version()},
+		kong.Vars{"version": version(), "retry": tracker.DefaultRetry},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
 	if err != nil {
@@ -51,6 +67,12 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	return command.Run()
+}
+
+// sentence is an error on one line. A mistyped command line is quoted in its error, so passwords are taken out.
+func sentence(err error) string {
+	text := regexp.MustCompile(`(://[^\s:/@]*:)\S*@`).ReplaceAllString(err.Error(), "${1}…@")
+	return printable(strings.ReplaceAll(text, "\n", "; "))
 }
 
 // exitStatus is 2 for a wrong command line, and 1 for any other failure.

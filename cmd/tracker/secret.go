@@ -9,7 +9,7 @@ import (
 	"github.com/tracker/tracker/web/api"
 )
 
-const maxSecretFile = 64 << 10
+const maxSmallFile = 1 << 20
 
 // secrets returns the values of a flag, or the lines of the file that its -file twin names.
 // Its errors never quote a value.
@@ -21,17 +21,9 @@ func secrets(flag, path string, values ...string) ([]string, error) {
 	if len(values) > 0 {
 		return nil, fmt.Errorf("both --%s and --%[1]s-file are set, as flags or variables; use one", flag)
 	}
-	file, err := os.Open(path)
+	text, err := readSmallFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("--%s-file: %w", flag, err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(api.Text(file), maxSecretFile+1))
-	if err != nil {
-		return nil, fmt.Errorf("--%s-file: %w", flag, err)
-	}
-	if len(text) > maxSecretFile {
-		return nil, fmt.Errorf("--%s-file: %s is larger than the limit of %d bytes", flag, path, maxSecretFile)
 	}
 	if values = meaningfulLines(string(text)); len(values) == 0 {
 		return nil, fmt.Errorf("--%s-file: %s is empty", flag, path)
@@ -46,6 +38,19 @@ func secret(flag, path, value string) (string, error) {
 		return "", fmt.Errorf("--%s takes one value, but there are %d lines", flag, len(values))
 	}
 	return strings.Join(values, ""), err
+}
+
+func readSmallFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(api.Text(file), maxSmallFile+1))
+	if len(text) > maxSmallFile {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", path, maxSmallFile)
+	}
+	return text, err
 }
 
 // meaningfulLines leaves out blank lines, comments and surrounding space.

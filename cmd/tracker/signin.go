@@ -12,7 +12,7 @@ import (
 )
 
 type signInCommand struct {
-	Name string    `arg:"" env:"-" help:"The person, as audit records will name them."`
+	Name string    `arg:"" help:"The person, as audit records will name them."`
 	Role auth.Role `default:"operator" help:"viewer, operator or admin."`
 	URL  string    `help:"The dashboard's address (default: the one that the server last printed)."`
 	dataFlag
@@ -40,7 +40,7 @@ func (c *signInCommand) Run(ctx context.Context) error {
 }
 
 type signOutCommand struct {
-	Name string `arg:"" env:"-" help:"The person."`
+	Name string `arg:"" help:"The person."`
 	dataFlag
 }
 

@@ -15,7 +15,7 @@ type tokenCommand struct {
 }
 
 type tokenCreateCommand struct {
-	Name string    `arg:"" env:"-" help:"The person or program that will use it, as audit records will name them."`
+	Name string    `arg:"" help:"The person or program that will use it, as audit records will name them."`
 	Role auth.Role `default:"viewer" help:"viewer, operator, admin, or publisher for an application that only publishes."`
 	dataFlag
 }
@@ -51,7 +51,8 @@ func (c *tokenListCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	list := newTable("ID", "NAME", "ROLE", "CREATED")
+	list := newTable()
+	list.row("ID", "NAME", "ROLE", "CREATED")
 	for _, token := range tokens {
 		list.row(token.Label(), token.Name, string(token.Role), timeCell(token.Created))
 	}
@@ -59,7 +60,7 @@ func (c *tokenListCommand) Run(ctx context.Context) error {
 }
 
 type tokenRevokeCommand struct {
-	Name string `arg:"" env:"-" help:"The token's name, or its id from 'tracker token list'."`
+	Name string `arg:"" help:"The token's name, or its id from 'tracker token list'."`
 	dataFlag
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/web/request"
 )
 
@@ -174,10 +175,15 @@ func (a *API) handBack(c echo.Context) error {
 		return err
 	}
 	r.Via, r.Canary = message.ViaSource, new(false)
-	if !asked.DryRun {
-		if err := a.Captures.Stop(c.Request().Context(), captureOperator(c, asked.Reason), target); err != nil {
-			return err
-		}
+	if asked.DryRun || !a.Captures.Active(target.VHost, target.Queue) {
+		return a.replayOrPreview(c, r, asked.DryRun)
 	}
-	return a.replayOrPreview(c, r, asked.DryRun)
+	if err := a.Captures.Stop(c.Request().Context(), captureOperator(c, asked.Reason), target); err != nil {
+		return err
+	}
+	err = a.replayOrPreview(c, r, false)
+	if refusal, ok := errors.AsType[*replay.Refusal](err); ok {
+		return request.Errorf(http.StatusConflict, "the capture has been stopped, but nothing was handed back: %s", refusal.Text)
+	}
+	return err
 }

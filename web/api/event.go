@@ -80,7 +80,7 @@ func (v via) MarshalText() ([]byte, error) { return []byte(viaNames()[v]), nil }
 func (v *via) UnmarshalText(text []byte) error {
 	i := slices.Index(viaNames(), strings.ToLower(strings.TrimSpace(string(text))))
 	if i < 0 {
-		return fmt.Errorf("%.60q is not a route; use leg, exchange or queue", text)
+		return fmt.Errorf("%.60q is not a route; use one of %s", text, strings.Join(viaNames(), ", "))
 	}
 	*v = via(i)
 	return nil

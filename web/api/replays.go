@@ -113,9 +113,6 @@ func (asked *ReplayRequest) setManner(r *replay.Request) (err error) {
 	} else if asked.Target != "" {
 		r.Via = message.ViaQueue
 	}
-	if r.Via == message.ViaSource {
-		return request.Invalid("to hand messages back, use %s/captures/hand-back, which first stops their capture", Root)
-	}
 	if asked.Watch != "" {
 		if r.Watch, err = request.ParseDuration(asked.Watch); err != nil {
 			return request.Invalid(`"watch": %s`, err)

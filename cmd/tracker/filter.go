@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tracker/tracker/web/request"
+)
+
+// filterFlags are lists, so that a flag that is given empty or twice is seen and refused.
+type filterFlags struct {
+	State         []string `group:"Filter" sep:"none" placeholder:"STATE" help:"A state, such as dead."`
+	VHost         []string `group:"Filter" sep:"none" placeholder:"NAME" name:"vhost" help:"The vhost."`
+	Queue         []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The queue that it was seen or failed in; amq.none for a publish that reached none."`
+	Exchange      []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The exchange that it was first published to; amq.default for the default."`
+	Cause         []string `group:"Filter" sep:"none" placeholder:"TEXT" help:"A cause, exactly as 'tracker groups' shows it."`
+	Source        []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The queue that it was captured from."`
+	MessageID     []string `group:"Filter" sep:"none" placeholder:"ID" help:"The application's message id."`
+	CorrelationID []string `group:"Filter" sep:"none" placeholder:"ID" help:"The correlation id."`
+	Search        []string `group:"Filter" sep:"none" placeholder:"TEXT" short:"q" help:"Text in the body, headers, route or error."`
+	Where         []string `group:"Filter" sep:"none" placeholder:"FIELD=VALUE" help:"type, routing_key, header.NAME or body.PATH, and its value. May be repeated."`
+	Since         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event from this time on: 2h, 7d or 2027-01-02T03:04:05Z."`
+	Until         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event up to this time."`
+	Job           []string `group:"Filter" sep:"none" placeholder:"NUMBER" help:"A job that acted on it."`
+}
+
+// query fixes times ago, so that every call of one command means the same messages.
+func (f *filterFlags) query(ids ...string) (url.Values, error) {
+	query := url.Values{
+		"state": f.State, "vhost": f.VHost, "queue": f.Queue, "exchange": f.Exchange, "cause": f.Cause, "source": f.Source,
+		"message_id": f.MessageID, "correlation_id": f.CorrelationID, "q": f.Search, "where": f.Where,
+		"since": f.Since, "until": f.Until, "job": f.Job, "id": ids,
+	}
+	for name, values := range query {
+		if slices.ContainsFunc(values, func(value string) bool { return strings.TrimSpace(value) == "" }) {
+			return nil, fmt.Errorf("the filter's %s is empty; give it a value, or leave it out to select any", name)
+		}
+	}
+	filter, err := request.ParseFilter(query, time.Now())
+	if filter.Since != 0 {
+		query.Set("since", filter.Since.Time().Format(time.RFC3339Nano))
+	}
+	if filter.Until != 0 {
+		query.Set("until", filter.Until.Time().Format(time.RFC3339Nano))
+	}
+	return request.FilterQuery(query), err
+}

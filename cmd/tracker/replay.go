@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tracker/tracker/web/api"
+)
+
+type replayCommand struct {
+	selectionFlags
+	Canary     *bool   `negatable:"" help:"Send a few first, and pause if they die again (default: on for a large job)."`
+	Watch      string  `placeholder:"TIME" help:"How long a canary waits for deaths where it cannot see consumers."`
+	Rate       float64 `placeholder:"N" help:"The most messages to send in a second."`
+	ToQueue    *string `xor:"route" placeholder:"NAME" help:"Send to this queue, not to the one that failed."`
+	ToExchange bool    `xor:"route" help:"Send to the original exchange, and so to every queue bound to it."`
+	Duplicates bool    `help:"Also replay what has not failed."`
+	Detach     bool    `help:"Do not wait for the job."`
+}
+
+func (c *replayCommand) Run(ctx context.Context) (err error) {
+	asked := api.ReplayRequest{Canary: c.Canary, Watch: c.Watch, Rate: c.Rate, Duplicates: c.Duplicates}
+	if c.ToQueue != nil {
+		asked.Via, asked.Target = "queue", *c.ToQueue
+	} else if c.ToExchange {
+		asked.Via = "exchange"
+	}
+	if asked.Selection, err = c.selection(); err != nil {
+		return err
+	}
+	job, err := startJob(ctx, &c.selectionFlags, "replay", &asked, &asked.Selection)
+	if err != nil || job == nil {
+		return err
+	}
+	if _, err := fmt.Println(job.ID); err != nil || c.Detach {
+		return err
+	}
+	return follow(ctx, &c.client, *job)
+}
