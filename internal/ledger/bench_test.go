@@ -13,8 +13,41 @@ import (
 // BenchmarkRecord records 1 KB JSON messages with four events each, until all are durable and folded.
 // Answers trail their publishes by a thousand messages, as they do under load.
 func BenchmarkRecord(b *testing.B) {
+	f := newFixture(b)
+	fill(b, f)
+	b.StopTimer()
+	f.ok(f.Close())
+	info, err := os.Stat(filepath.Join(f.dir, FileName))
+	f.ok(err)
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
+	b.ReportMetric(float64(info.Size())/float64(b.N), "disk-B/message")
+}
+
+// BenchmarkSearch looks through them for a text that none has.
+func BenchmarkSearch(b *testing.B) {
+	f := newFixture(b)
+	fill(b, f)
+	b.ResetTimer()
+	if found := f.scan(Filter{Text: "Warehouse South"}, NewestFirst); len(found) > 0 {
+		b.Fatal("found what is not there")
+	}
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
+}
+
+// BenchmarkScan reads them all, as an export does.
+func BenchmarkScan(b *testing.B) {
+	f := newFixture(b)
+	fill(b, f)
+	b.ResetTimer()
+	for _, err := range f.Scan(b.Context(), Filter{}, OldestFirst) {
+		f.ok(err)
+	}
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
+}
+
+func fill(b *testing.B, f *fixture) {
 	const lag = 1000
-	f, random := newFixture(b), rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2))
 	bodies := make([][]byte, 4096)
 	for i := range bodies {
 		for len(bodies[i]) < 960 {
@@ -45,14 +78,7 @@ func BenchmarkRecord(b *testing.B) {
 			f.ok(receipt.Wait(b.Context()))
 		}
 	}
-	consumed := f.states()[message.StateConsumed]
-	b.StopTimer()
-	if consumed != b.N {
+	if consumed := f.states()[message.StateConsumed]; consumed != b.N {
 		b.Fatalf("%d of %d messages are recorded as consumed", consumed, b.N)
 	}
-	f.ok(f.Close())
-	info, err := os.Stat(filepath.Join(f.dir, FileName))
-	f.ok(err)
-	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
-	b.ReportMetric(float64(info.Size())/float64(b.N), "disk-B/message")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -85,6 +86,21 @@ func (r *ContentReader) block(ctx context.Context, number int64, size int) ([]by
 	if block := r.blocks[number]; len(block) >= size {
 		return block, nil
 	}
+	block, err := r.unpack(ctx, number, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(block) < size {
+		return nil, ErrNotFound
+	}
+	if len(r.blocks) >= maxCachedBlocks {
+		clear(r.blocks)
+	}
+	r.blocks[number] = block
+	return block, nil
+}
+
+func (r *ContentReader) unpack(ctx context.Context, number int64, into []byte) ([]byte, error) {
 	// One statement, so that it sees the bytes even as the tail becomes a block.
 	rows, err := selectAll(ctx, r.q, (*contentRow).columns, `
 		SELECT -1, data FROM blocks WHERE block = ?1
@@ -96,7 +112,7 @@ func (r *ContentReader) block(ctx context.Context, number int64, size int) ([]by
 	if len(rows) == 0 {
 		return nil, ErrNotFound
 	}
-	block := make([]byte, 0, blockSize)
+	block := slices.Grow(into[:0], blockSize)
 	for _, row := range rows {
 		if row.start >= 0 {
 			block = append(block, row.data...)
@@ -104,12 +120,5 @@ func (r *ContentReader) block(ctx context.Context, number int64, size int) ([]by
 			return nil, fmt.Errorf("%w: %w", errDamaged, err)
 		}
 	}
-	if len(block) < size {
-		return nil, ErrNotFound
-	}
-	if len(r.blocks) >= maxCachedBlocks {
-		clear(r.blocks)
-	}
-	r.blocks[number] = block
 	return block, nil
 }

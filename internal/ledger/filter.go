@@ -1,12 +1,9 @@
 package ledger
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -64,14 +61,12 @@ func (f *Filter) byLead() bool { return f.Queue == "" && f.Cause == "" && f.Sour
 type matcher struct {
 	*Filter
 	ids      map[message.ID]bool
-	needle   []byte
-	textID   message.ID
+	text     *textSearch
 	contents *ContentReader
 }
 
 func (l *Ledger) newMatcher(f *Filter) *matcher {
-	m := &matcher{Filter: f, needle: []byte(strings.ToLower(strings.TrimSpace(f.Text))), contents: l.ContentReader()}
-	m.textID, _ = message.ParseID(f.Text) // Other text gives the zero ID, which no message has.
+	m := &matcher{Filter: f, text: newTextSearch(f.Text), contents: l.ContentReader()}
 	if f.IDs != nil {
 		m.ids = make(map[message.ID]bool, len(f.IDs))
 		for _, id := range f.IDs {
@@ -91,15 +86,17 @@ func (m *matcher) matches(ctx context.Context, item *Item) (bool, error) {
 	if leg == nil {
 		return false, nil
 	}
-	found := len(m.needle) == 0 || m.inDescription(item)
+	found := m.text == nil || m.text.inDescription(item)
 	if found && m.Where == nil {
 		return true, nil
 	}
 	content, err := m.contents.Read(ctx, leg.Copy.Content)
-	if err != nil && !errors.Is(err, ErrNotFound) {
+	if errors.Is(err, ErrNotFound) && leg.Copy.Content.Stored() {
+		return false, nil // Retention has just removed it.
+	} else if err != nil && !errors.Is(err, ErrNotFound) {
 		return false, err
 	}
-	found = found || m.in(content.Body) || m.in(content.Properties)
+	found = found || m.text.in(content.Body) || m.text.in(content.Properties)
 	return found && (m.Where == nil || m.Where(item, content)), nil
 }
 
@@ -129,12 +126,3 @@ func (m *matcher) firstLeg(item *Item) *message.Leg {
 	}
 	return nil
 }
-
-func (m *matcher) inDescription(item *Item) bool {
-	in := func(text string) bool { return text != "" && m.in([]byte(text)) }
-	return item.ID == m.textID || in(item.MessageID) || in(item.CorrelationID) || in(item.RoutingKey) || in(item.Exchange) ||
-		slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return in(leg.Queue) }) ||
-		slices.ContainsFunc(item.Events, func(e message.Event) bool { return in(e.Reason) })
-}
-
-func (m *matcher) in(text []byte) bool { return bytes.Contains(bytes.ToLower(text), m.needle) }

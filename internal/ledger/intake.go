@@ -36,14 +36,16 @@ type Entry struct {
 
 // batch is the entries that share a commit, already encoded.
 type batch struct {
-	entries, content []byte
-	hooks            []func(*txn) error
+	*buffers
+	hooks []func(*txn) error
 
 	hurried atomic.Bool
 	intake  *intake
 	done    chan struct{}
 	err     error
 }
+
+type buffers struct{ entries, content []byte }
 
 func (b *batch) size() int { return len(b.entries) + len(b.content) }
 
@@ -92,7 +94,8 @@ type intake struct {
 	mu                 sync.Mutex
 	promised, observed *batch
 	buffered           int
-	spare              [][]byte
+	// spare holds the *buffers of finished batches.
+	spare sync.Pool
 	// overflowing means that a stall has run out, so entries are dropped at once until there is room.
 	overflowing bool
 	closed      bool
@@ -233,7 +236,11 @@ func (in *intake) awaitRoom(ctx context.Context) error {
 
 func (in *intake) add(lane **batch, entries []Entry) *batch {
 	if *lane == nil {
-		*lane = &batch{intake: in, done: make(chan struct{}), entries: in.buffer(), content: in.buffer()}
+		spare, ok := in.spare.Get().(*buffers)
+		if !ok {
+			spare = &buffers{}
+		}
+		*lane = &batch{buffers: spare, intake: in, done: make(chan struct{})}
 		in.unfolded.Add(1)
 		nudge(in.arrived)
 	}
@@ -244,16 +251,6 @@ func (in *intake) add(lane **batch, entries []Entry) *batch {
 	}
 	in.buffered += b.size() - before
 	return b
-}
-
-func (in *intake) buffer() []byte {
-	if len(in.spare) == 0 {
-		return nil
-	}
-	last := len(in.spare) - 1
-	buffer := in.spare[last]
-	in.spare = in.spare[:last]
-	return buffer
 }
 
 // take hands both lanes to the writer; either may be nil.
@@ -271,13 +268,11 @@ func (in *intake) release(batches []*batch) {
 	defer in.mu.Unlock()
 	for _, b := range batches {
 		in.buffered -= b.size()
-		// Last in, first out: each buffer comes back to the use that it was grown for.
-		for _, buffer := range [][]byte{b.content, b.entries} {
-			if len(in.spare) < 8 && cap(buffer) <= 2*fullBatch {
-				in.spare = append(in.spare, buffer[:0])
-			}
+		if cap(b.content) <= maxBuffered {
+			b.entries, b.content = b.entries[:0], b.content[:0]
+			in.spare.Put(b.buffers)
 		}
-		b.entries, b.content, b.hooks = nil, nil, nil
+		b.buffers, b.hooks = nil, nil
 	}
 	in.overflowing = in.overflowing && in.buffered >= maxBuffered
 	in.room.fire()

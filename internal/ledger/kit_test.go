@@ -42,7 +42,7 @@ func (f *fixture) ok(err error) {
 // crashCopy copies the files as a power cut would leave them: committed, but not folded or closed.
 func (f *fixture) crashCopy(entries ...Entry) string {
 	f.t.Helper()
-	b, dir := &batch{}, f.t.TempDir()
+	b, dir := &batch{buffers: &buffers{}}, f.t.TempDir()
 	for i := range entries {
 		b.append(&entries[i])
 	}

@@ -24,7 +24,13 @@ func TestWriterIsDurable(t *testing.T) {
 				t.Errorf("%s = %q, %v; want %q", query, got, err, want)
 			}
 		}
-		return nil
+		// Earlier versions can corrupt a WAL database when two connections write, as a server and a command do.
+		version, err := selectValue[string](t.Context(), tx, "SELECT sqlite_version()")
+		var minor, patch int
+		if _, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch); err != nil || minor*100+patch < 5103 {
+			t.Errorf("SQLite %s is older than 3.51.3", version)
+		}
+		return err
 	}))
 }
 
@@ -66,7 +72,7 @@ func TestContentIsExactAcrossBlocksAndRestarts(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{1})
 	want := map[message.ID][]byte{}
 	// The stream starts with one byte and each entry has two of properties, so the first fills a block exactly.
-	for round, size := range []int{blockSize - 3, 0, 1, 700, blockSize, 3*blockSize + 17, 5, blockSize - 1} {
+	for round, size := range []int{blockSize - 3, 0, 1, 700, blockSize, 70*blockSize + 17, 5, blockSize - 1} {
 		entry := f.published("")
 		entry.Content.Body = make([]byte, size)
 		_, _ = random.Read(entry.Content.Body)

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -68,16 +69,16 @@ func (p *page) all(yield func(*Item) bool) {
 	}
 }
 
-// lowestFrom is the lowest offset of a content at or above floor, or 0 if there is none.
-func (p *page) lowestFrom(floor int64) (lowest int64) {
+// extent is the stretch of the stream that holds the page's contents from floor on. It is 0 to 0 if there are none.
+func (p *page) extent(floor int64) (start, end int64) {
 	for item := range p.all {
 		for ref := range item.contents {
-			if ref.Offset >= floor && (lowest == 0 || ref.Offset < lowest) {
-				lowest = ref.Offset
+			if ref.Offset >= floor {
+				start, end = min(cmp.Or(start, ref.Offset), ref.Offset), max(end, ref.Offset+int64(ref.Size()))
 			}
 		}
 	}
-	return lowest
+	return start, end
 }
 
 // append encodes the page, and returns the time that its messages span.
@@ -103,6 +104,7 @@ func (p *page) append(dst []byte) (encoded []byte, first, last message.Instant) 
 	return dst, first, last
 }
 
+// decode fills an empty page.
 func (p *page) decode(encoded string) error {
 	d := decoder{rest: encoded}
 	for d.more() {
@@ -111,10 +113,12 @@ func (p *page) decode(encoded string) error {
 			return errDamaged
 		}
 		item := &p.items[slot]
-		*item = Item{Seq: p.number.seq(int(slot))}
-		item.ID = d.id()
+		if !item.ID.IsZero() {
+			return errDamaged
+		}
+		item.Seq, item.ID = p.number.seq(int(slot)), d.id()
 		d.envelope(&item.Envelope)
-		item.Events = make([]message.Event, d.count())
+		item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
 		since := item.At
 		for i := range item.Events {
 			d.event(&item.Events[i], since)
@@ -130,16 +134,32 @@ func (p *page) decode(encoded string) error {
 	return d.err
 }
 
-// readPage returns an empty page if none is stored.
-func (l *Ledger) readPage(ctx context.Context, q querier, number pageNumber) (*page, error) {
-	p := &page{number: number}
+// maxReusedEvents keeps one long history from holding its memory for good.
+const maxReusedEvents = 16
+
+// reset empties the page, and keeps the memory of its lists.
+func (p *page) reset() {
+	for slot := range p.items {
+		item := &p.items[slot]
+		if cap(item.Events) > maxReusedEvents {
+			*item = Item{}
+		}
+		clear(item.Events)
+		clear(item.Summary.Legs[:cap(item.Summary.Legs)])
+		clear(item.Summary.Publishes)
+		s := item.Summary
+		*item = Item{Summary: message.Summary{Legs: s.Legs[:0], Publishes: s.Publishes[:0]}, Message: message.Message{Events: item.Events[:0]}}
+	}
+}
+
+// unpackPage appends a page's encoding to dst: nothing, if none is stored.
+func (l *Ledger) unpackPage(ctx context.Context, q querier, number pageNumber, dst []byte) ([]byte, error) {
 	packed, err := selectValue[[]byte](ctx, q, "SELECT data FROM pages WHERE page = ?", number)
 	if err != nil || packed == nil {
-		return p, err
+		return dst, err
 	}
-	encoded, err := l.zstd.DecodeAll(packed, nil)
-	if err != nil {
+	if dst, err = l.zstd.DecodeAll(packed, dst); err != nil {
 		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
-	return p, p.decode(string(encoded))
+	return dst, nil
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -22,6 +23,8 @@ type projection struct {
 	aliases map[message.ID]message.Seq
 	causes  causes
 	dirty   []*page
+	// unused holds empty pages whose memory is used again.
+	unused []*page
 
 	keys     keyLog
 	rollups  rollups
@@ -45,11 +48,18 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 	if pr.pages == nil {
 		pr.since, pr.pages, pr.aliases, pr.causes = time.Now(), map[pageNumber]*page{}, map[message.ID]message.Seq{}, causes{}
 	}
-	p, err := tx.ledger.readPage(context.Background(), tx, number)
-	if err == nil {
-		pr.pages[number] = p
+	var p *page
+	if last := len(pr.unused) - 1; last >= 0 {
+		p, pr.unused = pr.unused[last], pr.unused[:last]
+	} else {
+		p = &page{}
 	}
-	return p, err
+	p.number, pr.pages[number] = number, p
+	var err error
+	if pr.encoded, err = tx.ledger.unpackPage(context.Background(), tx, number, pr.encoded[:0]); err != nil {
+		return nil, err
+	}
+	return p, p.decode(string(pr.encoded))
 }
 
 // project applies a journal entry.
@@ -65,7 +75,7 @@ func (tx *txn) project(e *journalEntry) error {
 		}
 		tx.unsettle(p, seq)
 		item.Seq = seq
-		item.Message = message.Message{ID: e.id, Envelope: e.envelope, Events: make([]message.Event, 0, 4)}
+		item.ID, item.Envelope, item.Events = e.id, e.envelope, slices.Grow(item.Events, 4)
 		tx.projection.keys.add(item)
 	} else if spare := e.envelope.Content; spare.Stored() && e.event.Copy == nil && len(item.spares) < maxSpares {
 		tx.unsettle(p, seq)
@@ -176,6 +186,10 @@ func (tx *txn) flush() error {
 		}
 	}
 	if len(pr.pages) >= maxCachedPages || pr.pages != nil && time.Since(pr.since) > cacheLife {
+		for _, p := range pr.pages {
+			p.reset()
+			pr.unused = append(pr.unused, p)
+		}
 		pr.pages, pr.aliases, pr.causes, pr.rollups.stored = nil, nil, nil, nil
 	}
 	return nil
@@ -206,5 +220,10 @@ func (tx *txn) writePage(p *page, facets map[facetKey]int64) error {
 	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?)", p.number, pr.packed); err != nil {
 		return err
 	}
-	return tx.exec("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, nullif(?, 0))", p.number, first, last, p.lowestFrom(tx.stream.floor))
+	start, end := p.extent(1)
+	low := start
+	if start < tx.stream.floor {
+		low, _ = p.extent(tx.stream.floor)
+	}
+	return tx.exec("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, nullif(?, 0), ?, ?)", p.number, first, last, low, start, end)
 }

@@ -240,7 +240,8 @@ func (tx *txn) raiseFloor(floor int64) error {
 				}
 			}
 		}
-		if err := tx.exec("UPDATE spans SET low = nullif(?, 0) WHERE page = ?", p.lowestFrom(floor), number); err != nil {
+		low, _ := p.extent(floor)
+		if err := tx.exec("UPDATE spans SET low = nullif(?, 0) WHERE page = ?", low, number); err != nil {
 			return err
 		}
 	}

@@ -53,10 +53,22 @@ type rollups struct {
 	changes  map[secondAndRoute]counters
 	stored   map[int64]rollup
 	prunedAt time.Time
+	// recent spares most events the hashing of their route: a publish's and a queue's alternate.
+	recent [2]recentChange
+}
+
+type recentChange struct {
+	key    secondAndRoute
+	change counters
 }
 
 func (r *rollups) at(at message.Instant, item *Item, queue, cause string) counters {
 	key := secondAndRoute{secondOf(at), Route{item.VHost, item.ExchangeName(), pooledQueue(queue), cause}}
+	for i := range r.recent {
+		if hit := &r.recent[i]; hit.key == key && hit.change != nil {
+			return hit.change
+		}
+	}
 	change := r.changes[key]
 	if change == nil {
 		if r.changes == nil {
@@ -65,6 +77,7 @@ func (r *rollups) at(at message.Instant, item *Item, queue, cause string) counte
 		change = counters{}
 		r.changes[key] = change
 	}
+	r.recent[1], r.recent[0] = r.recent[0], recentChange{key, change}
 	return change
 }
 
@@ -154,7 +167,7 @@ func (tx *txn) writeRollups() error {
 			changed[key] = stored
 		}
 	}
-	r.changes = nil
+	r.changes, r.recent = nil, [2]recentChange{}
 	for key, stored := range changed {
 		if err := tx.exec("INSERT OR REPLACE INTO rollups VALUES (?, ?)", key, stored.encode()); err != nil {
 			return err

@@ -73,12 +73,20 @@ func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message
 	}
 	m := l.newMatcher(f)
 	var failure error
+	var encoded []byte
 	err := l.candidates(ctx, f, order, from, func(number pageNumber) bool {
-		var p *page
 		if number > last {
 			return false
 		}
-		if p, failure = l.readPage(ctx, l.reads, number); failure != nil {
+		if encoded, failure = l.unpackPage(ctx, l.reads, number, encoded[:0]); failure != nil {
+			return false
+		}
+		if possible, err := m.mayMatchPage(ctx, number, encoded); err != nil || !possible {
+			failure = err
+			return err == nil && goOn(number)
+		}
+		p := &page{number: number}
+		if failure = p.decode(string(encoded)); failure != nil {
 			return false
 		}
 		for i := range pageSize {

@@ -1,9 +1,19 @@
 package ledger
 
-import "context"
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
 
 // blockSize is how much content is compressed together. It is part of the ledger's format.
 const blockSize = 64 << 10
+
+const (
+	packers      = 4
+	packedAtOnce = 64
+)
 
 // stream is the writer's copy of the raw tail of the content stream.
 type stream struct {
@@ -12,7 +22,7 @@ type stream struct {
 	floor     int64
 	tailStart int64
 	tail      []byte
-	packed    []byte
+	packed    [packedAtOnce][]byte
 }
 
 type contentRow struct {
@@ -53,24 +63,48 @@ func (tx *txn) store(data []byte) (int64, error) {
 	if len(data) == 0 {
 		return offset, nil
 	}
-	if len(s.tail)+len(data) >= blockSize {
+	if missing := blockSize - len(s.tail); len(data) >= missing {
+		s.tail = append(s.tail, data[:missing]...)
+		blocks := [][]byte{s.tail}
+		for data = data[missing:]; len(data) >= blockSize; data = data[blockSize:] {
+			blocks = append(blocks, data[:blockSize])
+		}
+		for some := range slices.Chunk(blocks, packedAtOnce) {
+			if err := tx.storeBlocks(some); err != nil {
+				return 0, err
+			}
+		}
+		s.tail = s.tail[:0]
 		if err := tx.exec("DELETE FROM tail"); err != nil {
 			return 0, err
 		}
-	}
-	for len(s.tail)+len(data) >= blockSize {
-		missing := blockSize - len(s.tail)
-		s.packed = tx.ledger.zstd.EncodeAll(append(s.tail, data[:missing]...), s.packed[:0])
-		if err := tx.exec("INSERT INTO blocks VALUES (?, ?, ?)", s.tailStart/blockSize, tx.ledger.Now(), s.packed); err != nil {
-			return 0, err
-		}
-		if cap(s.tail) < blockSize {
-			s.tail = make([]byte, 0, blockSize)
-		}
-		s.tailStart, s.tail, data = s.tailStart+blockSize, s.tail[:0], data[missing:]
 	}
 	// Even an empty row is written, because the tail records where the stream ends.
 	start := s.tailStart + int64(len(s.tail))
 	s.tail = append(s.tail, data...)
 	return offset, tx.exec("INSERT OR REPLACE INTO tail VALUES (?, coalesce(?, x''))", start, data)
+}
+
+// storeBlocks shares out the compression, which is half of the writer's work under load.
+func (tx *txn) storeBlocks(blocks [][]byte) error {
+	s := &tx.stream
+	var next atomic.Int64
+	pack := func() {
+		for i := next.Add(1) - 1; i < int64(len(blocks)); i = next.Add(1) - 1 {
+			s.packed[i] = tx.ledger.zstd.EncodeAll(blocks[i], s.packed[i][:0])
+		}
+	}
+	var helpers sync.WaitGroup
+	for range min(packers, len(blocks)/4) - 1 {
+		helpers.Go(pack)
+	}
+	pack()
+	helpers.Wait()
+	for _, packed := range s.packed[:len(blocks)] {
+		if err := tx.exec("INSERT INTO blocks VALUES (?, ?, ?)", s.tailStart/blockSize, tx.ledger.Now(), packed); err != nil {
+			return err
+		}
+		s.tailStart += blockSize
+	}
+	return nil
 }

@@ -34,7 +34,9 @@ CREATE TABLE spans (
     page     INTEGER PRIMARY KEY,
     first_at INTEGER NOT NULL,
     last_at  INTEGER NOT NULL,
-    low      INTEGER -- the offset of its first content that is not in kept
+    low      INTEGER,          -- where its first content that is not in kept starts
+    first    INTEGER NOT NULL, -- where its contents start and end
+    last     INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX spans_by_content ON spans (low) WHERE low IS NOT NULL;
 
