@@ -33,6 +33,9 @@ type Filter struct {
 	Text string
 	// Where has the last word. It gets the content of the first matching leg, which is empty if none is stored.
 	Where func(*Item, message.Content) bool
+
+	// Folded reads what is there now. Otherwise a read first has the writer fold what was recorded before it.
+	Folded bool
 }
 
 func admits[T comparable](want, have T) bool {

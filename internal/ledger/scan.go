@@ -64,7 +64,9 @@ func (l *Ledger) Scan(ctx context.Context, f Filter, order Order) iter.Seq2[*Ite
 // walk visits the matches below a position (0 for all), and asks after each page whether to go on.
 func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message.Seq, visit func(*Item) bool, goOn func(pageNumber) bool) error {
 	if below <= 0 {
-		l.catchUp(ctx)
+		if !f.Folded {
+			l.catchUp(ctx)
+		}
 		below = l.NextSeq()
 	}
 	last, from := pageOf(below-1), pageNumber(0)

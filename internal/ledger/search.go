@@ -24,8 +24,7 @@ type textSearch struct {
 	id    message.ID
 
 	lowered, block []byte
-	// skimmed says of recent blocks whether the needle may start in them.
-	skimmed map[int64]bool
+	skimmed        map[int64]skimmedBlock
 }
 
 // newTextSearch returns nil if there is nothing to look for.
@@ -33,7 +32,7 @@ func newTextSearch(text string) *textSearch {
 	if text = strings.TrimSpace(text); text == "" {
 		return nil
 	}
-	s := &textSearch{skimmed: map[int64]bool{}}
+	s := &textSearch{skimmed: map[int64]skimmedBlock{}}
 	s.id, _ = message.ParseID(text) // Other text gives the zero ID, which no message has.
 	s.cased = strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf && unicode.SimpleFold(r) != r })
 	s.needle = bytes.Clone(s.lower([]byte(text)))
@@ -82,37 +81,42 @@ func (m *matcher) mayMatchPage(ctx context.Context, number pageNumber, encoded [
 	if last-first >= maxSkimmedBlocks {
 		return true, nil
 	}
-	for block := first; block <= last; block++ {
-		if possible, err := m.skim(ctx, block); possible || err != nil {
+	var edge []byte
+	for number := first; number <= last; number++ {
+		block, err := m.skim(ctx, number)
+		if err != nil || block.mayHave || bytes.Contains(append(edge, block.head...), s.needle) {
 			return true, err
 		}
+		edge = append(edge[:0], block.tail...)
 	}
 	return false, nil
 }
 
-func (m *matcher) skim(ctx context.Context, number int64) (bool, error) {
+// skimmedBlock keeps a block's ends, where the needle may lie across two.
+type skimmedBlock struct {
+	mayHave    bool
+	head, tail string
+}
+
+func (m *matcher) skim(ctx context.Context, number int64) (skimmedBlock, error) {
 	s := m.text
-	if possible, known := s.skimmed[number]; known {
-		return possible, nil
+	if known, ok := s.skimmed[number]; ok {
+		return known, nil
 	}
 	block, err := m.contents.unpack(ctx, number, s.block)
-	if errors.Is(err, ErrNotFound) {
-		return true, nil // Its contents have moved to kept.
+	if errors.Is(err, ErrNotFound) || len(s.needle) > blockSize {
+		return skimmedBlock{mayHave: true}, nil // Its contents have moved to kept.
 	} else if err != nil {
-		return false, err
+		return skimmedBlock{}, err
 	}
 	s.block = block
-	lowered := s.lower(block)
-	possible := bytes.Contains(lowered, s.needle)
-	// The rest of it may be in the next block.
-	for n := 1; n < len(s.needle) && !possible; n++ {
-		possible = bytes.HasSuffix(lowered, s.needle[:n])
-	}
+	lowered, end := s.lower(block), min(len(s.needle), len(block))
+	skimmed := skimmedBlock{bytes.Contains(lowered, s.needle), string(lowered[:end]), string(lowered[len(lowered)-end:])}
 	if len(s.skimmed) > 4*maxSkimmedBlocks {
 		clear(s.skimmed)
 	}
 	if len(block) == blockSize {
-		s.skimmed[number] = possible
+		s.skimmed[number] = skimmed
 	}
-	return possible, nil
+	return skimmed, nil
 }
