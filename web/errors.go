@@ -1,6 +1,7 @@
 package web
 
 import (
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -13,7 +14,7 @@ import (
 
 // showError answers a failed request in the form that its caller can use.
 func (s *Server) showError(err error, c echo.Context) {
-	r, failure := c.Request(), request.Explain(err)
+	r, failure := c.Request(), request.Explain(unrouted(c, err))
 	if failure.Status == http.StatusInternalServerError && r.Context().Err() == nil {
 		s.log.Error("request failed", "method", r.Method, "route", c.Path(), "error", err)
 	}
@@ -46,6 +47,19 @@ func (s *Server) showError(err error, c echo.Context) {
 	if err != nil {
 		s.log.Debug("could not send an error", "error", err)
 	}
+}
+
+// unrouted puts the router's own refusals into words.
+func unrouted(c echo.Context, err error) error {
+	switch {
+	case errors.Is(err, echo.ErrMethodNotAllowed):
+		return request.Errorf(http.StatusMethodNotAllowed, "this address takes %s", strings.TrimPrefix(c.Response().Header().Get("Allow"), "OPTIONS, "))
+	case errors.Is(err, echo.ErrNotFound) && fromProgram(c):
+		return request.Errorf(http.StatusNotFound, "there is no such call; %s/openapi.yaml lists them", api.Root)
+	case errors.Is(err, echo.ErrNotFound):
+		return request.Errorf(http.StatusNotFound, "there is no page at this address")
+	}
+	return err
 }
 
 // fromProgram reports whether a request wants JSON. A person who follows a link to a download gets a page.

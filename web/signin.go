@@ -36,17 +36,14 @@ func (s *Server) signInRoutes() []request.Route {
 func (s *Server) showSignIn(c echo.Context) error {
 	form := request.SignIn{Next: s.localPath(c.QueryParam("next"))}
 	code := c.QueryParam("link")
-	if code != "" {
-		who, err := s.access.IdentifyLink(c.Request().Context(), code)
-		if err == nil {
-			form.Link, form.As = code, who
-			return s.pages.SignIn(c, http.StatusOK, form)
-		} else if !errors.Is(err, auth.ErrUnknown) {
-			return err
-		}
-	}
 	if code == "" {
 		return s.pages.SignIn(c, http.StatusOK, form)
+	}
+	if who, err := s.access.IdentifyLink(c.Request().Context(), code); err == nil {
+		form.Link, form.As = code, who
+		return s.pages.SignIn(c, http.StatusOK, form)
+	} else if !errors.Is(err, auth.ErrUnknown) {
+		return err
 	}
 	// People click the link in their terminal again to get back to the dashboard.
 	if caller, err := s.identify(c.Request()); err == nil && caller.Role.Allows(auth.Viewer) {

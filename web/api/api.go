@@ -80,7 +80,12 @@ func (a *API) Routes() []request.Route {
 	return routes
 }
 
-func describe(c echo.Context) error { return c.Blob(http.StatusOK, "application/yaml", description) }
+func describe(c echo.Context) error {
+	if _, err := readQuery(c); err != nil {
+		return err
+	}
+	return c.Blob(http.StatusOK, "application/yaml", description)
+}
 
 func answer[T any](c echo.Context, value T) error { return answerWith(c, http.StatusOK, value) }
 

@@ -28,7 +28,7 @@ type Group struct {
 	First  time.Time   `json:"first"`
 	Last   time.Time   `json:"last"`
 	// LastReplay is the latest job that drew from the group.
-	LastReplay *Job `json:"last_replay"`
+	LastReplay *Job `json:"last_replay,omitzero"`
 }
 
 // Groups lists the largest groups. Total counts them all.

@@ -1,1 +1,648 @@
-openapi: 3.1.0
+openapi: 3.0.3
+info:
+  title: Tracker
+  version: "1"
+  description: >-
+    Message tracking and manual replay for RabbitMQ. Unknown parameters and fields are refused by name.
+    Each operation's x-least-role is the least role that may call it. docs/api.md has examples and limits.
+servers:
+  - url: /api/v1
+security:
+  - token: []
+
+paths:
+  /openapi.yaml:
+    get:
+      operationId: describe
+      summary: This description.
+      x-least-role: viewer
+      responses:
+        "200": {description: The file., content: {application/yaml: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Failure"}
+
+  /messages:
+    get:
+      operationId: listMessages
+      summary: List messages, newest first.
+      description: A search may answer with a short or empty page. Go on until `next` is empty.
+      x-least-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/filter"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /messages/{id}:
+    get:
+      operationId: getMessage
+      summary: A message with its properties and events.
+      x-least-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/leg"
+      responses:
+        "200": {description: The message., content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /messages/{id}/body:
+    get:
+      operationId: getBody
+      summary: The body's exact bytes. The download is audited.
+      x-least-role: operator
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/leg"
+      responses:
+        "200": {description: The bytes., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /groups:
+    get:
+      operationId: listGroups
+      summary: Count legs by queue and cause, largest group first.
+      x-least-role: viewer
+      parameters:
+        - {name: state, in: query, description: The default is dead., schema: {$ref: "#/components/schemas/State"}}
+        - $ref: "#/components/parameters/vhost"
+        - $ref: "#/components/parameters/exchange"
+        - $ref: "#/components/parameters/queue"
+        - {name: cause, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: The groups., content: {application/json: {schema: {$ref: "#/components/schemas/Groups"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /stats:
+    get:
+      operationId: getStats
+      summary: Counts by state, rates and latencies. A figure with no data is null.
+      x-least-role: viewer
+      parameters:
+        - {name: since, in: query, description: The default is an hour before until., schema: {$ref: "#/components/schemas/When"}}
+        - {name: until, in: query, schema: {$ref: "#/components/schemas/When"}}
+        - $ref: "#/components/parameters/vhost"
+        - $ref: "#/components/parameters/exchange"
+        - $ref: "#/components/parameters/queue"
+        - {name: series, in: query, description: Adds the figures of each step., schema: {type: boolean}}
+      responses:
+        "200": {description: The figures., content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /audit.csv:
+    get:
+      operationId: getAudit
+      summary: The audit trail, a row an event.
+      x-least-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/filter"
+        - name: action
+          in: query
+          description: Lists the append-only records of operators' actions instead. It goes with actor, job, since and until.
+          schema: {$ref: "#/components/schemas/Action"}
+        - {name: bom, in: query, description: "Starts with a byte order mark: by default for a browser, and not for a token.", schema: {type: boolean}}
+      responses:
+        "200": {description: The file., content: {text/csv: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Failure"}
+
+  /publish:
+    post:
+      operationId: publish
+      summary: Accept messages for delivery, all or none. It answers after the commit, without waiting for the broker.
+      x-least-role: publisher
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PublishRequest"}}}}
+      responses:
+        "200": {description: "The ids, in order.", content: {application/json: {schema: {$ref: "#/components/schemas/Published"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /errors:
+    post:
+      operationId: reportError
+      summary: Attach a handler's error to a message. Its state does not change.
+      x-least-role: publisher
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ErrorReport"}}}}
+      responses:
+        "200": {description: Attached., content: {application/json: {schema: {$ref: "#/components/schemas/ReportResult"}}}}
+        "202": {description: It waits ten minutes for its message., content: {application/json: {schema: {$ref: "#/components/schemas/ReportResult"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+
+  /replays:
+    post:
+      operationId: replay
+      summary: Start a replay job, or preview it.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/key"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ReplayRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/JobOrPreview"}
+        default: {$ref: "#/components/responses/Failure"}
+  /replays/{id}:
+    get:
+      operationId: getReplay
+      summary: Follow a job. It is the same as /jobs/{id}.
+      x-least-role: viewer
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses: &job
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Failure"}
+  /kills:
+    post:
+      operationId: kill
+      summary: Give up on messages. It answers when it has finished, with the count.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/key"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/JobOrPreview"}
+        default: {$ref: "#/components/responses/Failure"}
+  /kills/{id}/undo:
+    post:
+      operationId: undoKill
+      summary: Restore what one kill killed.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses: *job
+  /restores:
+    post:
+      operationId: restore
+      summary: Bring killed messages back to where they stood.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/key"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/JobOrPreview"}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs:
+    get:
+      operationId: listJobs
+      summary: List jobs, newest first.
+      x-least-role: viewer
+      parameters:
+        - {name: actor, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs/{id}:
+    get:
+      operationId: getJob
+      summary: Follow a job.
+      x-least-role: viewer
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses: *job
+  /jobs/{id}/pause:
+    post:
+      operationId: pauseJob
+      summary: Stop a job from starting more legs.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses: *job
+  /jobs/{id}/resume:
+    post:
+      operationId: resumeJob
+      summary: Let a paused job go on.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses: *job
+  /jobs/{id}/cancel:
+    post:
+      operationId: cancelJob
+      summary: End a job. The legs that it has not reached stay as they are.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses: *job
+
+  /export.jsonl:
+    get:
+      operationId: export
+      summary: Messages with their content and events, a line each, oldest first. The export is audited.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/filter"}]
+      responses:
+        "200": {description: The file., content: {application/jsonl: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /imports:
+    post:
+      operationId: import
+      summary: Add exported messages to the ledger, all or none. Nothing is sent.
+      x-least-role: admin
+      parameters:
+        - {name: first_line, in: query, description: "The number of the first line, for errors in a part of a file.", schema: {type: integer, minimum: 1}}
+      requestBody: {required: true, content: {application/jsonl: {schema: {type: string}}}}
+      responses:
+        "200": {description: The counts., content: {application/json: {schema: {$ref: "#/components/schemas/Imported"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+
+  /captures:
+    get:
+      operationId: listCaptures
+      summary: List the captures.
+      x-least-role: viewer
+      responses: &captures
+        "200": {description: Every capture., content: {application/json: {schema: {$ref: "#/components/schemas/Captures"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /captures/candidates:
+    get:
+      operationId: listCandidates
+      summary: List likely dead-letter and error queues. It needs the management API.
+      x-least-role: viewer
+      responses:
+        "200": {description: Deepest first., content: {application/json: {schema: {$ref: "#/components/schemas/Candidates"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /captures/start:
+    post:
+      operationId: startCapture
+      summary: Capture a queue. Without copy, this empties it.
+      x-least-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/StartRequest"}}}}
+      responses: *captures
+  /captures/stop:
+    post:
+      operationId: stopCapture
+      summary: Stop capturing a queue, across restarts too.
+      x-least-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/StopRequest"}}}}
+      responses: *captures
+  /captures/hand-back:
+    post:
+      operationId: handBack
+      summary: Stop capturing a queue, and return its dead letters to it unchanged.
+      x-least-role: admin
+      parameters: [{$ref: "#/components/parameters/key"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HandBackRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/JobOrPreview"}
+        default: {$ref: "#/components/responses/Failure"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    key: {name: Idempotency-Key, in: header, description: Makes a repeat of the request return the first job., schema: {type: string, maxLength: 255}}
+    filter: {name: filter, in: query, style: form, explode: true, description: Each condition is a parameter., schema: {$ref: "#/components/schemas/Filter"}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
+    leg: {name: queue, in: query, description: "Gives the content as this queue had it, not as it was first seen.", schema: {type: string}}
+    vhost: {name: vhost, in: query, schema: {type: string}}
+    exchange: {name: exchange, in: query, schema: {type: string}}
+    queue: {name: queue, in: query, schema: {type: string}}
+
+  responses:
+    Failure: {description: A refusal or a failure., content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}}
+    Job: {description: The job., content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+    JobOrPreview:
+      description: The job or, for a dry run, the preview.
+      content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Job"}, {$ref: "#/components/schemas/Preview"}]}}}
+
+  schemas:
+    State:
+      type: string
+      enum: [consumed, killed, unrouted, delivered, confirmed, unconfirmed, pending, retrying, rejected, lost, dead]
+    Kind:
+      type: string
+      enum: [sent, acked, nacked, returned, lost, delivered, redelivered, consumed, requeued, rejected, skipped,
+        dead-lettered, resent, replayed, killed, restored]
+    Action:
+      type: string
+      enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import, grant, revoke, sign-in]
+    Via: {type: string, enum: [leg, exchange, queue, source]}
+    When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}
+    Time: {type: string, format: date-time}
+    Counts: {type: object, additionalProperties: {type: integer}}
+    Properties:
+      type: object
+      description: AMQP properties by their own names. A header of a type that JSON lacks is {"type":"int16","value":7}.
+      additionalProperties: true
+      nullable: true
+    Failure:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string}
+
+    Filter:
+      type: object
+      description: A message must meet every condition.
+      properties:
+        state: {$ref: "#/components/schemas/State"}
+        vhost: {type: string}
+        queue: {type: string, description: amq.none selects a publish that reached no queue.}
+        exchange: {type: string, description: amq.default is the default exchange.}
+        cause: {type: string}
+        source: {type: string, description: The queue that it was captured from.}
+        message_id: {type: string}
+        correlation_id: {type: string}
+        type: {type: string}
+        routing_key: {type: string}
+        q: {type: string, description: "Text in the body, headers, route or error, in any case."}
+        since: {$ref: "#/components/schemas/When"}
+        until: {$ref: "#/components/schemas/When"}
+        id: {type: array, items: {type: string}, maxItems: 10000}
+        parent: {type: string}
+        where: {type: array, items: {type: string, example: body.customer.id=7}, maxItems: 20}
+        actor: {type: string}
+        event: {$ref: "#/components/schemas/Kind"}
+        job: {type: string}
+
+    Messages:
+      type: object
+      properties:
+        messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        next: {type: string}
+    Message:
+      type: object
+      description: The state, queue and reason are those of its worst leg.
+      properties:
+        id: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        message_id: {type: string}
+        correlation_id: {type: string}
+        type: {type: string}
+        at: {$ref: "#/components/schemas/Time"}
+        vhost: {type: string}
+        exchange: {type: string}
+        routing_key: {type: string}
+        queue: {type: string}
+        reason: {type: string}
+        held: {type: boolean, description: The ledger may have the only copy.}
+        body_size: {type: integer}
+        parent: {type: string}
+        legs: {type: array, items: {$ref: "#/components/schemas/Leg"}}
+    Leg:
+      type: object
+      properties:
+        queue: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        since: {$ref: "#/components/schemas/Time"}
+        reason: {type: string}
+        cause: {type: string}
+        source: {type: string}
+        retry_at: {$ref: "#/components/schemas/Time"}
+        deliveries: {type: integer}
+        deaths: {type: integer}
+    Timeline:
+      allOf:
+        - $ref: "#/components/schemas/Message"
+        - type: object
+          properties:
+            properties: {$ref: "#/components/schemas/Properties"}
+            events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+    Event:
+      type: object
+      properties:
+        kind: {$ref: "#/components/schemas/Kind"}
+        at: {$ref: "#/components/schemas/Time"}
+        queue: {type: string}
+        attempt: {type: integer}
+        actor: {type: string}
+        reason: {type: string}
+        flags: {type: array, items: {type: string}}
+        retry_at: {$ref: "#/components/schemas/Time"}
+        step: {type: integer}
+        job: {type: string}
+        imported_job: {type: string}
+        via: {$ref: "#/components/schemas/Via"}
+        target: {type: string}
+        source: {type: string}
+        repeats: {type: integer}
+    Groups:
+      type: object
+      properties:
+        groups: {type: array, items: {$ref: "#/components/schemas/Group"}}
+        total: {type: integer}
+    Group:
+      type: object
+      properties:
+        filter: {$ref: "#/components/schemas/Filter"}
+        count: {type: integer}
+        first: {$ref: "#/components/schemas/Time"}
+        last: {$ref: "#/components/schemas/Time"}
+        last_replay: {$ref: "#/components/schemas/Job"}
+
+    Stats:
+      allOf:
+        - $ref: "#/components/schemas/Figures"
+        - type: object
+          properties:
+            name: {type: string}
+            states: {$ref: "#/components/schemas/Counts"}
+            since: {$ref: "#/components/schemas/Time"}
+            until: {$ref: "#/components/schemas/Time"}
+            step_seconds: {type: number}
+            series: {type: array, items: {$ref: "#/components/schemas/Point"}}
+    Point:
+      allOf:
+        - $ref: "#/components/schemas/Figures"
+        - {type: object, properties: {at: {$ref: "#/components/schemas/Time"}}}
+    Figures:
+      type: object
+      properties:
+        confirm_rate: {type: number, minimum: 0, maximum: 1, nullable: true}
+        confirmed: {type: integer}
+        answered: {type: integer}
+        confirm_latency: {$ref: "#/components/schemas/Latency"}
+        compensation_success_rate: {type: number, minimum: 0, maximum: 1, nullable: true}
+        compensated: {type: integer}
+        compensation_attempts: {type: integer}
+        compensation_latency: {$ref: "#/components/schemas/Latency"}
+        consume_latency: {$ref: "#/components/schemas/Latency"}
+        deaths: {type: integer}
+        events: {$ref: "#/components/schemas/Counts"}
+        throughput: {type: object, description: "Events a second, by kind.", additionalProperties: {type: number}}
+    Latency:
+      type: object
+      nullable: true
+      properties:
+        count: {type: integer}
+        mean_seconds: {type: number}
+        p50_seconds: {type: number}
+        p95_seconds: {type: number}
+        p99_seconds: {type: number}
+
+    Body:
+      type: object
+      description: One of the two is needed.
+      properties:
+        body: {type: string}
+        body_base64: {type: string, format: byte}
+    PublishRequest:
+      type: object
+      required: [messages]
+      properties:
+        messages: {type: array, minItems: 1, maxItems: 10000, items: {$ref: "#/components/schemas/Outgoing"}}
+    Outgoing:
+      description: Its other members are AMQP properties, such as message_id, content_type and headers.
+      allOf:
+        - $ref: "#/components/schemas/Body"
+        - type: object
+          additionalProperties: true
+          properties:
+            vhost: {type: string}
+            exchange: {type: string}
+            routing_key: {type: string}
+    Published:
+      type: object
+      properties:
+        ids: {type: array, items: {type: string}}
+    ErrorReport:
+      type: object
+      description: It needs id or message_id.
+      required: [error]
+      properties:
+        id: {type: string}
+        message_id: {type: string}
+        vhost: {type: string}
+        queue: {type: string}
+        error: {type: string}
+    ReportResult:
+      type: object
+      properties:
+        attached: {type: boolean}
+        id: {type: string}
+
+    Terms:
+      type: object
+      properties:
+        first: {type: integer, minimum: 1, description: Takes only that many of the oldest.}
+        as_of: {type: string, format: date-time, description: A preview's as_of. Legs that changed after it are left out.}
+        expect: {type: integer, description: Refuses the request unless it selects exactly that many legs.}
+        reason: {type: string, maxLength: 1000}
+        dry_run: {type: boolean}
+    Selection:
+      description: It needs ids or a filter, and neither may be empty.
+      allOf:
+        - $ref: "#/components/schemas/Terms"
+        - type: object
+          properties:
+            ids: {type: array, minItems: 1, maxItems: 10000, items: {type: string}}
+            filter: {$ref: "#/components/schemas/Filter"}
+    ReplayRequest:
+      allOf:
+        - $ref: "#/components/schemas/Selection"
+        - type: object
+          properties:
+            canary: {type: boolean, description: By default on for a large job.}
+            watch: {type: string, example: 30s}
+            rate: {type: number, description: Messages a second.}
+            via: {$ref: "#/components/schemas/Via"}
+            target: {type: string, description: Another queue to send to.}
+            duplicates: {type: boolean, description: Also takes legs that have not failed.}
+            edit: {$ref: "#/components/schemas/Edit"}
+    Edit:
+      description: Replaces the whole content of the one leg selected.
+      allOf:
+        - $ref: "#/components/schemas/Body"
+        - {type: object, required: [properties], properties: {properties: {$ref: "#/components/schemas/Properties"}}}
+    Jobs:
+      type: object
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+        next: {type: string}
+    Job:
+      type: object
+      required: [id, action, state]
+      properties:
+        id: {type: string}
+        action: {type: string, enum: [replay, kill, restore]}
+        state: {type: string, enum: [running, paused, done, cancelled]}
+        why: {type: string}
+        total: {type: integer, description: The legs selected.}
+        count: {type: integer, description: The legs acted on.}
+        skipped: {type: integer, description: The legs that had changed when their turn came.}
+        outcomes: {$ref: "#/components/schemas/Counts"}
+        sent_twice: {type: integer}
+        canary: {type: boolean}
+        at: {$ref: "#/components/schemas/Time"}
+        actor: {type: string}
+        source: {type: string}
+        reason: {type: string}
+        detail: {type: string}
+    Preview:
+      type: object
+      required: [dry_run]
+      properties:
+        dry_run: {type: boolean}
+        total: {type: integer}
+        count: {type: integer, description: The same as total.}
+        as_of: {$ref: "#/components/schemas/Time"}
+        left_out: {$ref: "#/components/schemas/Counts"}
+        canary: {type: boolean}
+        destinations: {type: array, items: {$ref: "#/components/schemas/Destination"}}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        oldest: {$ref: "#/components/schemas/Time"}
+        newest: {$ref: "#/components/schemas/Time"}
+        expired: {type: integer}
+        already_consumed: {type: integer}
+        still_queued: {type: integer}
+        maybe_arrived: {type: integer}
+    Destination:
+      type: object
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        exchange: {type: string}
+        count: {type: integer}
+        exists: {type: boolean, nullable: true}
+        depth: {type: integer, nullable: true}
+        consumers: {type: integer, nullable: true}
+    Change:
+      type: object
+      properties:
+        field: {type: string}
+        why: {type: string}
+        count: {type: integer}
+    Imported:
+      type: object
+      properties:
+        imported: {type: integer}
+        skipped: {type: integer, description: Messages that the ledger already had.}
+        killed: {type: integer, description: Imported legs that were waiting to be sent. A restore sends them.}
+
+    Captures:
+      type: object
+      properties:
+        captures: {type: array, items: {$ref: "#/components/schemas/Capture"}}
+    Capture:
+      type: object
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        state: {type: string, enum: [capturing, waiting, refused, halted, done, stopped]}
+        why: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        taken: {type: integer}
+        depth: {type: integer}
+        first: {type: integer}
+        copy: {type: boolean}
+        configured: {type: boolean}
+    Candidates:
+      type: object
+      properties:
+        candidates: {type: array, items: {$ref: "#/components/schemas/Candidate"}}
+    Candidate:
+      type: object
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        type: {type: string}
+        depth: {type: integer}
+        consumers: {type: integer}
+        evidence: {type: string}
+        refusal: {type: string}
+        state: {type: string}
+    QueueName:
+      type: object
+      required: [queue]
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+    StartRequest:
+      allOf:
+        - $ref: "#/components/schemas/StopRequest"
+        - {type: object, properties: {first: {type: integer, minimum: 1}, copy: {type: boolean}, force: {type: boolean}}}
+    StopRequest:
+      allOf:
+        - $ref: "#/components/schemas/QueueName"
+        - {type: object, properties: {reason: {type: string}}}
+    HandBackRequest:
+      allOf:
+        - $ref: "#/components/schemas/QueueName"
+        - $ref: "#/components/schemas/Terms"
