@@ -35,3 +35,5 @@ generate:
 interop:
 	$(MAKE) test PACKAGES="$$(grep -rl --include='*_test.go' '^//go:build interop' . | xargs -n1 dirname | sort -u | xargs)" \
 		TESTFLAGS='-tags interop -timeout 30m $(TESTFLAGS)'
+
+include $(wildcard mk/*.mk)
