@@ -35,7 +35,8 @@ func (s *Summary) settled(leg *Leg, e *Event) {
 	s.reachedQueue(e.At)
 	switch {
 	case e.Kind == Requeued:
-		if leg.State == StateDelivered {
+		// The next consumer's delivery can be seen before the close that freed it.
+		if leg.State == StateDelivered && (leg.unanswered == 0 || e.Actor == leg.Holder) {
 			leg.enter(StateConfirmed, e.At, e.Reason)
 		}
 	case e.Kind == Rejected && e.Flags.Has(Final):

@@ -25,6 +25,10 @@ func (s *Summary) sent(leg *Leg, e *Event) {
 func (l *Leg) arrived() bool { return l.acked || l.died || l.seen && !l.nacked }
 
 func (s *Summary) answered(leg *Leg, e *Event) {
+	if e.Flags.Has(Twin) {
+		leg.healByTwin(e.At)
+		return
+	}
 	publish := s.publish(leg.Queue, e.Attempt)
 	earlier := publish.Answer
 	// The first answer stands, and so a return wins over its ack. Only silence can be overruled.
@@ -32,7 +36,7 @@ func (s *Summary) answered(leg *Leg, e *Event) {
 		return
 	}
 	publish.Answer, publish.AnsweredAt = e.Kind, e.At
-	publish.Rated = publish.Rated && !e.Flags.Has(Unrouted)
+	publish.Rated = publish.Rated && !e.Flags.Has(Unrouted|RolledBack)
 
 	switch {
 	case e.Attempt < leg.firstAttempt || leg.died || leg.acked:
@@ -49,6 +53,14 @@ func (s *Summary) answered(leg *Leg, e *Event) {
 		s.failed(leg, e)
 	case !leg.arrived():
 		s.failed(leg, e)
+	}
+}
+
+// healByTwin ends a failure that its own publisher has made good. The publish's answer stands.
+func (l *Leg) healByTwin(at Instant) {
+	if l.State == StateDead && !l.Held {
+		l.enter(StateConfirmed, at, "")
+		l.Reason, l.acked = "", true
 	}
 }
 
@@ -76,6 +88,10 @@ func (s *Summary) failed(leg *Leg, e *Event) {
 	}
 	leg.MaybeDuplicate = leg.MaybeDuplicate || outcome == OutcomeUnknown || e.Kind == Nacked
 	switch {
+	case e.Flags.Has(RolledBack):
+		// Its publisher gave it up. A person who thinks otherwise can restore it, and replay it.
+		leg.enter(StateKilled, e.At, e.Reason)
+		leg.beforeKill = standing{state: StateDead}
 	case e.Flags.Has(Interrupted):
 		leg.enter(StateLost, e.At, e.Reason)
 		leg.Duty = DutyOwed

@@ -20,6 +20,7 @@ const (
 	BasicGetEmpty     Method = classBasic<<16 | 72
 	BasicRecoverAsync Method = classBasic<<16 | 100
 	BasicRecover      Method = classBasic<<16 | 110
+	BasicRecoverOk    Method = classBasic<<16 | 111
 	ConfirmSelect     Method = 85<<16 | 10
 	TxSelect          Method = 90<<16 | 10
 	TxCommit          Method = 90<<16 | 20
