@@ -23,13 +23,13 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	}
 	parts := regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:[.,]\d+)?)?)? ?(Z|UTC|[+ -]\d\d:?\d\d)?$`).
 		FindStringSubmatch(strings.ToUpper(clean))
-	if parts == nil {
+	if parts == nil || parts[2] == "" && parts[4] != "" {
 		return time.Time{}, fmt.Errorf("%.60q is not a time; write one like 2027-01-02T03:04:05Z, or a time ago like 15m or 7d", text)
 	}
 	local := parts[1] + "T" + cmp.Or(parts[2], "00:00") + cmp.Or(parts[3], ":00")
 	// A space before the offset is a plus that a query string lost.
 	zone := strings.NewReplacer("UTC", "Z", " ", "+", ":", "").Replace(parts[4])
-	if zone == "" || parts[2] == "" {
+	if zone == "" {
 		return time.Time{}, fmt.Errorf("%.60q needs a time of day and a zone; for UTC write %sZ", text, local)
 	}
 	at, err := time.Parse("2006-01-02T15:04:05Z0700", local+zone)
@@ -48,7 +48,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 	}
 	// Go reads a bare 0 as a duration, but as a time it more likely means 1970 than now.
-	if duration, err := time.ParseDuration(clean); err == nil && duration >= 0 && clean != "0" {
+	if duration, err := time.ParseDuration(clean); err == nil && duration >= 0 && clean != "0" && clean[0] != '+' {
 		return duration, nil
 	}
 	return 0, fmt.Errorf("%.60q is not a length of time, such as 90s, 2h or 7d", text)

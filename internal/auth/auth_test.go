@@ -1,0 +1,142 @@
+package auth
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func open(t *testing.T) (*Service, string) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := must(Open(t.Context(), dir))
+	t.Cleanup(func() { must(0, s.Close()) })
+	return s, dir
+}
+
+func maria() Identity { return Identity{Name: "maria", Role: Operator} }
+
+func wantUnknown[T any](t *testing.T, what string) func(T, error) {
+	return func(got T, err error) {
+		t.Helper()
+		if !errors.Is(err, ErrUnknown) {
+			t.Errorf("%s gave %v, %v", what, got, err)
+		}
+	}
+}
+
+func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
+	s, dir := open(t)
+	ctx := t.Context()
+	token, link := must(s.CreateToken(ctx, Issuer{}, maria())), must(s.CreateLink(ctx, Issuer{}, maria()))
+	session := must(s.SignInWithToken(ctx, token, ""))
+	for _, who := range []Identity{must(s.IdentifyToken(ctx, token)), must(s.IdentifyLink(ctx, link)), must(s.IdentifySession(ctx, session))} {
+		if who != maria() {
+			t.Errorf("got %v", who)
+		}
+	}
+	wantUnknown[Identity](t, "a link as a token")(s.IdentifyToken(ctx, link))
+	wantUnknown[Identity](t, "a link as a session")(s.IdentifySession(ctx, link))
+	wantUnknown[string](t, "a session as a link")(s.SignInWithLink(ctx, session, ""))
+	wantUnknown[Identity](t, "nothing")(s.IdentifyToken(ctx, ""))
+
+	var stored []byte
+	for _, path := range must(filepath.Glob(filepath.Join(dir, "ledger.db*"))) {
+		stored = append(stored, must(os.ReadFile(path))...)
+	}
+	for _, secret := range []string{token, link, session} {
+		if bytes.Contains(stored, []byte(secret)) || !bytes.Contains(stored, hash(secret)) {
+			t.Errorf("%s is stored, or its hash is not", secret)
+		}
+	}
+}
+
+func TestLinkSignsInOneOfManyAtOnce(t *testing.T) {
+	s, _ := open(t)
+	link := must(s.CreateLink(t.Context(), Issuer{}, maria()))
+	var browsers sync.WaitGroup
+	var signedIn atomic.Int32
+	for range 8 {
+		browsers.Go(func() {
+			if _, err := s.SignInWithLink(t.Context(), link, ""); err == nil {
+				signedIn.Add(1)
+			} else if !errors.Is(err, ErrUnknown) {
+				t.Error(err)
+			}
+		})
+	}
+	if browsers.Wait(); signedIn.Load() != 1 {
+		t.Errorf("%d signed in", signedIn.Load())
+	}
+}
+
+func TestLinksAndSessionsExpire(t *testing.T) {
+	s, _ := open(t)
+	ctx, now := t.Context(), message.InstantOf(time.Now())
+	s.now = func() message.Instant { return now }
+	token, late := must(s.CreateToken(ctx, Issuer{}, maria())), must(s.CreateLink(ctx, Issuer{}, maria()))
+	session := must(s.SignInWithToken(ctx, token, ""))
+
+	now = now.Add(LinkLife)
+	wantUnknown[string](t, "an old link")(s.SignInWithLink(ctx, late, ""))
+	if !must(s.AnyoneSignedIn(ctx)) {
+		t.Error("the session ended with the link")
+	}
+	now = now.Add(SessionLife - LinkLife)
+	wantUnknown[Identity](t, "an old session")(s.IdentifySession(ctx, session))
+	if must(s.AnyoneSignedIn(ctx)) || must(s.IdentifyToken(ctx, token)) != maria() {
+		t.Error("an old session counts, or the token expired")
+	}
+}
+
+func TestRevoking(t *testing.T) {
+	s, _ := open(t)
+	ctx := t.Context()
+	old, current := must(s.CreateToken(ctx, Issuer{}, maria())), must(s.CreateToken(ctx, Issuer{}, maria()))
+	ofOld, ofCurrent := must(s.SignInWithToken(ctx, old, "")), must(s.SignInWithToken(ctx, current, ""))
+	if _, err := s.RevokeToken(ctx, Issuer{}, "maria"); err == nil || !strings.Contains(err.Error(), "t1, t2") {
+		t.Errorf("a shared name gave %v", err)
+	}
+	must(s.RevokeToken(ctx, Issuer{}, "t1"))
+	wantUnknown[Identity](t, "a revoked token")(s.IdentifyToken(ctx, old))
+	wantUnknown[Identity](t, "its session")(s.IdentifySession(ctx, ofOld))
+	must(s.IdentifySession(ctx, ofCurrent))
+
+	link := must(s.CreateLink(ctx, Issuer{}, maria()))
+	if ended := must(s.SignOutEverywhere(ctx, Issuer{}, "maria")); ended != 2 {
+		t.Errorf("ended %d", ended)
+	}
+	wantUnknown[Identity](t, "a session after signing out")(s.IdentifySession(ctx, ofCurrent))
+	wantUnknown[Identity](t, "a link after signing out")(s.IdentifyLink(ctx, link))
+	must(s.IdentifyToken(ctx, current))
+}
+
+func TestBadIdentitiesAreRefused(t *testing.T) {
+	s, _ := open(t)
+	for who, words := range map[Identity]string{
+		{" ", Viewer}: "empty", {"a\nb", Viewer}: "cannot be shown", {strings.Repeat("é", 101), Viewer}: "limit of 100",
+		{"maria", Anyone}: "not a role", {"maria", ""}: "not a role", {"maria", Publisher}: "cannot sign in",
+	} {
+		if _, err := s.CreateLink(t.Context(), Issuer{}, who); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%q gave %v", who, err)
+		}
+	}
+	if Admin.Allows("") {
+		t.Error("a route with no least role is open")
+	}
+}
