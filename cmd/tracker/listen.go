@@ -13,7 +13,7 @@ import (
 )
 
 // requestDrain is how long requests have to finish when the server stops.
-const requestDrain = 5 * time.Second
+const requestDrain = 3 * time.Second
 
 func listen(ctx context.Context, address string) (net.Listener, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {

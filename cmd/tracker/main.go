@@ -47,8 +47,8 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string) error {
-	parser, err := kong.New(&commands{},
+func newParser(ctx context.Context, into *commands) (*kong.Kong, error) {
+	return kong.New(into,
 		kong.Name("tracker"),
 		kong.Description("Message tracking and manual replay for RabbitMQ."),
 		kong.DefaultEnvars("TRACKER"),
@@ -56,6 +56,10 @@ func run(ctx context.Context, args []string) error {
 		kong.Vars{"version": version(), "retry": tracker.DefaultRetry},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
+}
+
+func run(ctx context.Context, args []string) error {
+	parser, err := newParser(ctx, &commands{})
 	if err != nil {
 		return err
 	}
