@@ -121,6 +121,9 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	}
 	t.taken[key] = true
 	entry.ID, entry.Event.Queue = item.ID, key.queue
+	if hasOverdueLetter(item) {
+		entry.Event.Flags |= message.PossibleDuplicate
+	}
 	if leg == nil {
 		return nil
 	}
@@ -130,7 +133,7 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	}
 	entry.Event.Flags = entry.Event.Flags&^message.QueueUnknown | leg.Capture&message.QueueUnknown
 	if leg.State == message.StateDead {
-		entry.Event.Flags &^= message.PossibleDuplicate // The original of a copy that nobody has replayed.
+		entry.Event.Flags &^= message.PossibleDuplicate // Nobody has dealt with this death yet.
 	}
 	if l.Queue != "" && l.Queue != leg.Queue {
 		entry.Event.Reason = "in " + l.Queue + ": " + l.Reason
@@ -161,58 +164,6 @@ func (t *timelines) choose(l *letter) (chosen *ledger.Item, leg *message.Leg) {
 		item = t.items[item.Parent]
 	}
 	return chosen, leg
-}
-
-// failingLeg is the leg that a letter from a queue belongs to, or nil. If the letter names no queue, the ledger may know.
-func (t *timelines) failingLeg(item *ledger.Item, queue string) *message.Leg {
-	var found []*message.Leg
-	for i := range item.Summary.Legs {
-		leg := &item.Summary.Legs[i]
-		replayed := leg.Action != 0 && !holdsLetter(item, leg.Queue) && leg.State != message.StateConsumed
-		switch {
-		case queue != "" && replayed && leg.Via == message.ViaQueue && leg.Target == queue:
-			return leg
-		case queue == "" && leg.Queue != "" && (replayed && leg.Source == t.source.Queue || awaitsErrorLetter(item, leg)):
-			found = append(found, leg)
-		}
-	}
-	if queue != "" {
-		return item.Summary.Leg(queue)
-	}
-	// If the wire tap saw several subscribers give up, their letters are alike, and each gets one.
-	for _, leg := range found {
-		if !t.taken[legKey{item.ID, leg.Queue}] && (len(found) == 1 || awaitsErrorLetter(item, leg)) {
-			return leg
-		}
-	}
-	return nil
-}
-
-// awaitsErrorLetter reports whether the wire tap saw the leg's consumer publish it to an error queue, and no more.
-func awaitsErrorLetter(item *ledger.Item, leg *message.Leg) bool {
-	for _, e := range slices.Backward(item.Events) {
-		if e.Queue == leg.Queue && e.Kind == message.DeadLettered {
-			return e.Source == "" && leg.State == message.StateDead
-		}
-	}
-	return false
-}
-
-// holdsLetter reports whether a leg's last news is a letter taken off a queue, which no second letter may replace.
-func holdsLetter(item *ledger.Item, queue string) bool {
-	for _, e := range slices.Backward(item.Events) {
-		if e.Queue != queue || e.Flags.Has(message.Reported) {
-			continue
-		}
-		switch e.Kind {
-		case message.DeadLettered:
-			return e.Source != "" && !e.Flags.Has(message.Copied)
-		case message.Sent, message.Delivered, message.Redelivered, message.Rejected:
-			return false
-		default:
-		}
-	}
-	return false
 }
 
 // hasBody reports whether stored content is the letter's message. Where the bytes are gone, there are none to lose.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
 )
 
 // seen records a message as a tap would have, with its events.
@@ -105,4 +106,14 @@ func TestARejectionThatWasWatchedIsNotListedTwice(t *testing.T) {
 	if leg := r.items()[2].Summary.Lead(); leg.Reason != "no stock" || leg.Source != "dlq" || leg.Deaths != 1 {
 		t.Errorf("the leg is %+v, want the handler's error, one death and a source", leg)
 	}
+}
+
+func TestALetterThatArrivesAfterItsReplayIsMarked(t *testing.T) {
+	r := startErrors(t)
+	r.DeclareQueue("work", nil)
+	id := r.seen(message.Envelope{}, "one", published(on("work", message.Delivered), on("work", message.DeadLettered))...)
+	r.replay(replay.Request{})
+	r.Publish("", "errors", carrying(id, "one", failedIn("work")))
+	r.taken("errors", 1)
+	r.expect("work dead one duplicate")
 }
