@@ -74,7 +74,7 @@ func TestImportSendsNothingUnasked(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, nil)
 	const sent = `{"kind":"sent","attempt":1,"at":"2020-01-01T00:00:01Z"}`
-	const scheduled = `,{"kind":"nacked","attempt":1,"at":"2020-01-01T00:00:02Z","step":1,"retry_at":"2020-01-01T00:00:32Z"}`
+	const scheduled = `,{"kind":"nacked","attempt":1,"at":"2020-01-01 01:00:02+0100","step":1,"retry_at":"2020-01-01T00:00:32Z"}`
 	file := line(1, s.Name, "") + line(2, s.Name, sent) + line(3, s.Name, sent+scheduled)
 	same(t, "the import", testkit.Decode[api.Imported](s.Post("/imports", file+line(1, s.Name, ""))), api.Imported{Imported: 3, Skipped: 1, Killed: 3})
 	same(t, "killed", len(s.list("state=killed")), 3)
@@ -95,7 +95,8 @@ func TestBadImportNamesTheLineAndKeepsNothing(t *testing.T) {
 		{`"body"`, `"payload"`, `"payload" is not a known field`},
 		{`"properties":\{\},`, "", `needs either "properties"`},
 		{`2020-01-01T00:00:01Z`, "2999-01-01T00:00:00Z", "still to come"},
-		{`2020-01-01T00:00:00Z`, "01/02/2020", `"at"`},
+		{`2020-01-01T00:00:00Z`, "01/02/2020", `"at": "01/02/2020" is not a time`},
+		{`2020-01-01T00:00:00Z`, "2020-01-01 00:00", "a zone"},
 		{`"kind":"sent"`, `"kind":"posted"`, "is not an event"},
 		{`"kind":"sent",`, ``, `events[0]: an event needs a "kind"`},
 		{`"kind":"sent"`, `"kind":"sent","attempt":-1`, "whole number"},

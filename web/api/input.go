@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -42,7 +43,7 @@ func readBody[T any](c echo.Context) (T, error) {
 
 // decode is strict where encoding/json would silently change the input: on repeated names and on bad UTF-8.
 func decode[T any](data []byte, value *T) error {
-	err := json.Unmarshal(data, value, json.RejectUnknownMembers(true))
+	err := json.Unmarshal(data, value, json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTime)))
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		switch {
 		case errors.Is(err, jsontext.ErrDuplicateName):
@@ -61,6 +62,15 @@ func decode[T any](data []byte, value *T) error {
 			return fmt.Errorf("%s must be %s", field, jsonType(semantic.GoType))
 		}
 		return fmt.Errorf("%s: %.300s", field, semantic.Err)
+	}
+	return err
+}
+
+// decodeTime takes a time as other tools write it back, such as with a space for the T.
+func decodeTime(decoder *jsontext.Decoder, at *time.Time) error {
+	token, err := decoder.ReadToken()
+	if err == nil && token.Kind() != 'n' {
+		*at, err = request.ParseExactTime(token.String())
 	}
 	return err
 }

@@ -21,10 +21,22 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := ParseDuration(strings.TrimSuffix(strings.TrimPrefix(clean, "-"), " ago")); err == nil {
 		return now.Add(-ago), nil
 	}
+	at, err := ParseExactTime(text)
+	if err != nil {
+		return at, fmt.Errorf("%w, or give a time ago, such as 15m or 7d", err)
+	}
+	return at, nil
+}
+
+// ParseExactTime is ParseTime without times ago, which in a file would depend on when it is read.
+func ParseExactTime(text string) (time.Time, error) {
+	if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at, nil
+	}
 	parts := regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:[.,]\d+)?)?)? ?(Z|UTC|[+ -]\d\d:?\d\d)?$`).
-		FindStringSubmatch(strings.ToUpper(clean))
+		FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
 	if parts == nil || parts[2] == "" && parts[4] != "" {
-		return time.Time{}, fmt.Errorf("%.60q is not a time; write one like 2027-01-02T03:04:05Z, or a time ago like 15m or 7d", text)
+		return time.Time{}, fmt.Errorf("%.60q is not a time; write one like 2027-01-02T03:04:05Z", text)
 	}
 	local := parts[1] + "T" + cmp.Or(parts[2], "00:00") + cmp.Or(parts[3], ":00")
 	// A space before the offset is a plus that a query string lost.
