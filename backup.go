@@ -74,8 +74,10 @@ func (b *Backups) backUpIfDue(ctx context.Context, data string) (time.Duration, 
 	var made []string // oldest first
 	var latest time.Time
 	for _, file := range files {
-		if at, err := time.Parse(backupName, file.Name()); err == nil {
+		if at, err := time.Parse(backupName, file.Name()); err == nil && !at.After(time.Now()) {
 			made, latest = append(made, file.Name()), at
+		} else if abandoned, _ := filepath.Match(".ledger-*.db.partial-*", file.Name()); abandoned {
+			_ = os.Remove(filepath.Join(b.Dir, file.Name())) // It only takes up room.
 		}
 	}
 	if wait := time.Until(latest.Add(b.Every)); wait > 0 {

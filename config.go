@@ -30,6 +30,9 @@ type Config struct {
 	// Management is the URL of the broker's management API. It uses the first AMQP URL's login unless it has its own.
 	Management string
 
+	// Tap, if its Address is set, starts the wire tap.
+	Tap Tap
+
 	// Retention says how long messages are kept.
 	Retention Retention
 	// NoContent names exchanges whose messages are recorded without properties or body, unless Tracker holds them.

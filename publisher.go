@@ -24,6 +24,7 @@ const (
 	StatePending = message.StatePending
 	StateLost    = message.StateLost
 	StateDead    = message.StateDead
+	StateKilled  = message.StateKilled
 )
 
 // UnconfirmedError is about a message that Tracker accepted and the broker has not

@@ -134,10 +134,13 @@ func TestBadConfigNamesItsCause(t *testing.T) {
 func TestScheduledBackupsKeepTheNewest(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "ledger-29990101T000000.000Z.db"), nil, 0o600); err != nil { // From a clock that was wrong.
+		t.Fatal(err)
+	}
 	opened := openOn(t, testkit.NewVHost(t).URL, tracker.Config{Backups: tracker.Backups{Dir: dir, Every: 10 * time.Millisecond, Keep: 2}})
 	seen := map[string]bool{}
 	list := func() []string {
-		files, _ := filepath.Glob(filepath.Join(dir, "ledger-*.db"))
+		files, _ := filepath.Glob(filepath.Join(dir, "ledger-20*.db"))
 		return files
 	}
 	testkit.Eventually(t, "four backups", func() bool {

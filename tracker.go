@@ -21,6 +21,7 @@ import (
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/tap/proxy"
 )
 
 // ErrClosed is the error of a Tracker that has been closed.
@@ -38,6 +39,8 @@ type Tracker struct {
 	replays    *replay.Service
 	captures   *capture.Service
 	consumers  *consumer.Group
+	// proxy is nil unless the wire tap is on.
+	proxy *proxy.Proxy
 
 	mu sync.Mutex
 	// stops ends what has been started, last first, so that nothing outlives what it uses.
@@ -97,6 +100,13 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	t.replays = replay.New(t.ledger, t.publisher, replay.Options{Captures: t.captures.Active, Logger: t.log})
 	t.consumers = consumer.NewGroup(t.ledger, t.dialer, t.log)
 
+	// Nothing starts until the last thing that can fail has been done.
+	if config.Tap.Address != "" {
+		if err := t.listen(ctx, config.Tap); err != nil {
+			return err
+		}
+	}
+
 	t.start(func(ctx context.Context) error { return t.ledger.Retain(ctx, retention) })
 	if config.Backups.Dir != "" {
 		t.start(func(ctx context.Context) error { return t.backUp(ctx, config.Data, config.Backups) })
@@ -104,6 +114,9 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	t.start(t.publisher.Run)
 	t.start(t.captures.Run)
 	t.start(t.replays.Run)
+	if t.proxy != nil {
+		t.start(t.proxy.Run)
+	}
 	return nil
 }
 

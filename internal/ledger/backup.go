@@ -44,6 +44,9 @@ func Backup(ctx context.Context, dir, path string, by Action) (err error) {
 	if err := os.Rename(partial.Name(), path); err != nil {
 		return fmt.Errorf("cannot finish the backup: %w", err)
 	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = errors.Join(folder.Sync(), folder.Close()) // Windows cannot sync a folder, and has no need to.
+	}
 	_, err = db.ExecContext(ctx, "INSERT INTO actions (at, verb, actor, source, reason, detail) VALUES (?, ?, ?, ?, ?, ?)",
 		at, VerbBackup, by.Actor, by.Source, by.Reason, path)
 	if err != nil {

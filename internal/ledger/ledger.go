@@ -19,7 +19,6 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gofrs/flock"
 
@@ -55,7 +54,7 @@ type Ledger struct {
 	zstd  *compressor
 
 	origin  message.Origin
-	clock   atomic.Int64
+	clock   clock
 	nextSeq atomic.Int64
 	// startedAt is when the run began whose entries are being folded.
 	startedAt message.Instant
@@ -128,17 +127,6 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 
 // Close writes what has been appended and releases the folder. It may be called again.
 func (l *Ledger) Close() error { return l.close() }
-
-// Now is the time, and later than any instant it has given before, even across restarts.
-func (l *Ledger) Now() message.Instant {
-	wall := time.Now().UnixMicro()
-	for {
-		last := l.clock.Load()
-		if now := max(wall, last+1); l.clock.CompareAndSwap(last, now) {
-			return message.Instant(now)
-		}
-	}
-}
 
 // NewID issues the id of a message first seen at an instant that Now gave.
 func (l *Ledger) NewID(at message.Instant) message.ID {

@@ -46,10 +46,10 @@ func (w *writer) planResume(ctx context.Context) error {
 	copy(w.origin[:], origin)
 	w.nextSeq.Store(nextSeq)
 	w.horizon.Store(horizon)
-	w.clock.Store(clock)
+	w.clock.start(message.Instant(clock))
 	// An id holds milliseconds, so those of this run start on a new one.
 	start := (w.Now()/1000 + 1) * 1000
-	w.clock.Store(int64(start))
+	w.clock.start(start)
 
 	if err := w.loadGaps(w.tx); err != nil {
 		return err

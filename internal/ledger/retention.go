@@ -16,6 +16,8 @@ const (
 	sweepPages  = 16
 	sweepBlocks = 128
 
+	actedOnStays = 24 * time.Hour
+
 	sizeCheckEvery = time.Second
 	// ageCheckEvery is longer, because each sweep by age looks again at the old pages that remain.
 	ageCheckEvery = time.Minute
@@ -52,7 +54,14 @@ func (l *Ledger) Retain(ctx context.Context, r Retention) error {
 	defer ticker.Stop()
 	for aged := (time.Time{}); ; {
 		// The very newest are spared, since their answers are still to come.
+		began, horizon := time.Now(), s.horizon.Load()
 		err := s.shrinkTo(ctx, r.Bytes, ago(sizeCheckEvery))
+		// A ledger that cannot be brought under its limit is looked through in vain, so that gets a small share of the time.
+		if usage, _ := l.Usage(ctx); r.Bytes != 0 && usage.Used > r.Bytes && s.horizon.Load() == horizon {
+			ticker.Reset(max(sizeCheckEvery, 20*time.Since(began)))
+		} else {
+			ticker.Reset(sizeCheckEvery)
+		}
 		if time.Since(aged) >= ageCheckEvery {
 			aged, err = time.Now(), errors.Join(err, s.expire(ctx, r))
 		}
@@ -78,7 +87,9 @@ type sweeper struct {
 type sweep struct {
 	failures bool
 	before   message.Instant
-	next     pageNumber
+	// spareSince, if set, spares what an operator has acted on since.
+	spareSince message.Instant
+	next       pageNumber
 }
 
 func isFailure(state message.State) bool {
@@ -93,6 +104,12 @@ func (w *sweep) takes(item *Item) bool {
 			return false
 		}
 		failed = failed || isFailure(leg.State)
+	}
+	// A full ledger must not take away the undo of a kill, or the bytes of a replay that may yet fail.
+	for i := range item.Events {
+		if e := &item.Events[i]; w.spareSince != 0 && e.At > w.spareSince && (e.Kind == message.Killed || e.Kind == message.Replayed) {
+			return false
+		}
 	}
 	return item.lastAt() < w.before && (w.failures || !failed)
 }
@@ -118,7 +135,7 @@ func ago(age time.Duration) message.Instant {
 }
 
 func (s *sweeper) shrinkTo(ctx context.Context, limit int64, before message.Instant) error {
-	for _, w := range []sweep{{before: before}, {before: before, failures: true}} {
+	for _, w := range []sweep{{before: before, spareSince: ago(actedOnStays)}, {before: before, spareSince: ago(actedOnStays), failures: true}} {
 		for more := limit != 0; more; {
 			usage, err := s.Usage(ctx)
 			if err != nil || usage.Used <= limit {

@@ -82,8 +82,8 @@ func (r *rollups) at(at message.Instant, item *Item, queue, cause string) counte
 }
 
 func (r *rollups) countEvent(item *Item, e *message.Event) {
-	if e.Flags.Has(message.Twin | message.Reported) {
-		return // It repeats news of something that is counted where it happened.
+	if e.Flags.Has(message.Twin | message.Reported | message.RolledBack | message.Suspended) {
+		return // It borrows its kind, and is no answer from a broker or a consumer.
 	}
 	change := r.at(e.At, item, e.Queue, "")
 	change[counter(e.Kind)]++

@@ -208,3 +208,33 @@ func TestRestoredBackupIsWholeAndPaused(t *testing.T) {
 		t.Errorf("job %+v, %v; debts %v; gaps %v", job, err, debts, gaps)
 	}
 }
+
+func TestEraseReachesCopiesOfFoldedDeliveries(t *testing.T) {
+	f := newFixture(t)
+	publish := f.published("a")
+	publish.Content.Body = []byte("card 4111-1111")
+	f.Record(publish)
+	for range 300 {
+		delivery := f.event(publish.ID, message.Event{Kind: message.Redelivered, Queue: "q", Copy: &message.Copy{}})
+		delivery.Content = publish.Content
+		f.Record(delivery, f.event(publish.ID, message.Event{Kind: message.Requeued, Queue: "q"}))
+	}
+	f.ok(f.Erase(t.Context(), publish.ID, Action{Actor: "admin"}))
+	rows, err := selectColumn[[]byte](t.Context(), f.reads, "SELECT data FROM tail")
+	if f.ok(err); bytes.Contains(bytes.Join(rows, nil), publish.Content.Body) {
+		t.Errorf("%d copies remain", bytes.Count(bytes.Join(rows, nil), publish.Content.Body))
+	}
+}
+
+func TestSizeLimitSparesAFreshKill(t *testing.T) {
+	f := newFixture(t)
+	var id message.ID
+	for n := range 1000 {
+		id = f.past(n, time.Hour, message.Event{Kind: message.DeadLettered, Source: "dlq"})
+	}
+	f.Record(f.event(id, message.Event{Kind: message.Killed, Queue: "billing"}))
+	f.ok(f.Sync(t.Context()))
+	s := sweeper{Ledger: f.Ledger}
+	f.ok(s.shrinkTo(t.Context(), 1<<20, f.Now()))
+	f.get(id)
+}

@@ -47,7 +47,10 @@ func isRefusal(e *Event) bool {
 	return (e.Kind == Requeued || e.Kind == Rejected) && !e.Flags.Has(Final|Custody|Reported)
 }
 
-func isDelivery(e *Event) bool { return e.Kind == Delivered || e.Kind == Redelivered }
+// isDelivery leaves out one with stored content, which must stay findable.
+func isDelivery(e *Event) bool {
+	return (e.Kind == Delivered || e.Kind == Redelivered) && (e.Copy == nil || !e.Copy.Content.Stored())
+}
 
 func (e *Event) absorb(repeat *Event) {
 	e.Repeats += 1 + repeat.Repeats
