@@ -5,13 +5,11 @@ package demo
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"sync/atomic"
@@ -24,8 +22,6 @@ import (
 )
 
 const (
-	usualAddress = "127.0.0.1:8080"
-	anyPort      = "127.0.0.1:0"
 	// retry is short enough to watch.
 	retry = "2s:100,4s:500"
 	// changeTimeout bounds each change to the broker's queues and exchanges.
@@ -37,8 +33,9 @@ type Options struct {
 	AMQP []string
 	// Management may be empty.
 	Management string
-	// Listen is the dashboard's address. Empty means port 8080 of loopback or, if that is taken, a free one.
-	Listen string
+	// Serve serves the dashboard at URL until ctx ends.
+	Serve func(ctx context.Context, dashboard http.Handler) error
+	URL   string
 	// CureAfter is when the shop cures itself, unless someone has already. Zero means never.
 	CureAfter time.Duration
 	// Each line of Input cures the shop, or breaks it again. It is read until it ends, even after Run has returned.
@@ -63,11 +60,6 @@ func Run(ctx context.Context, options Options) (err error) {
 	if s.dialer, err = link.NewDialer(options.AMQP, link.Options{}); err != nil {
 		return err
 	}
-	listener, err := listen(ctx, options.Listen)
-	if err != nil {
-		return fmt.Errorf("the dashboard's address: %w", err)
-	}
-	defer listener.Close()
 	if err := s.choosePrefix(ctx); err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -81,21 +73,15 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	s.tracker, err = tracker.Open(ctx, tracker.Config{
 		AMQP: options.AMQP, Management: options.Management, Data: data, Name: "demo shop",
-		Retry: retry, Capture: []string{s.name(deadEmails)}, Logger: s.log,
+		Retry: retry, Capture: []string{s.name(deadEmails)}, Tap: tracker.Tap{Address: "127.0.0.1:0"}, Logger: s.log,
 	})
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	s.mailerURL = options.AMQP[0]
-	return unlessStopped(ctx, s.open(ctx, listener, options))
-}
-
-func listen(ctx context.Context, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(address, usualAddress))
-	if err != nil && address == "" {
-		return listen(ctx, anyPort)
+	if s.mailerURL, err = throughTap(options.AMQP[0], s.tracker.TapAddr()); err != nil {
+		return err
 	}
-	return listener, err
+	return unlessStopped(ctx, s.open(ctx, options))
 }
 
 // unlessStopped drops the error of a step that Ctrl-C cut short.
@@ -106,7 +92,7 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-func (s *shop) open(ctx context.Context, listener net.Listener, options Options) error {
+func (s *shop) open(ctx context.Context, options Options) error {
 	dashboard, err := s.tracker.Handler(tracker.HandlerOptions{})
 	if err != nil {
 		return err
@@ -115,13 +101,11 @@ func (s *shop) open(ctx context.Context, listener net.Listener, options Options)
 	if err != nil {
 		return err
 	}
-	if err := s.welcome(ctx, "http://"+listener.Addr().String(), options.CureAfter); err != nil {
+	if err := s.welcome(ctx, options.URL, options.CureAfter); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	server := &http.Server{Handler: dashboard, ReadHeaderTimeout: 10 * time.Second}
-	group.Go(func() error { return server.Serve(listener) })
-	group.Go(func() error { <-ctx.Done(); return server.Close() })
+	group.Go(func() error { return options.Serve(ctx, dashboard) })
 	for _, consumer := range consumers {
 		group.Go(func() error { return consumer.Run(ctx) })
 	}
@@ -139,7 +123,7 @@ func (s *shop) cleanUp(ctx context.Context, data string) (err error) {
 	if left := s.change(context.WithoutCancel(ctx), s.remove); left != nil {
 		return errors.Join(err, fmt.Errorf("the queues named %s… could not be deleted, and will expire in %v: %w", s.prefix, queueExpiry, left))
 	}
-	if err == nil {
+	if err == nil && ctx.Err() != nil {
 		s.say("\nStopped. The shop's queues and its ledger are gone.")
 	}
 	return err

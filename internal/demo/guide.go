@@ -15,7 +15,7 @@ A small shop is selling, and parts of it are broken:
   shipping   panics on orders without an address
   refunds    nothing is bound to their routing key, so the broker returns them
   loyalty    its exchange does not exist
-  emails     a plain AMQP client rejects some into a dead-letter queue
+  emails     a plain AMQP client on the wire tap rejects some, which are captured
 
 Other trouble mends itself: a full invoice queue nacks, and re-sends get through;
 a database deadlock passes on a retry; a double click is skipped as a duplicate.

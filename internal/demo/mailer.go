@@ -4,12 +4,25 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net"
+	"net/url"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/tap/link"
 )
+
+// throughTap is the broker's URL with the wire tap's address. Any TLS is then the tap's business.
+func throughTap(brokerURL string, tap net.Addr) (string, error) {
+	broker, err := url.Parse(strings.TrimSpace(brokerURL))
+	if err != nil {
+		return "", errors.New("the AMQP URL cannot be read") // The parser's error would quote the password.
+	}
+	broker.Scheme, broker.Host, broker.RawQuery = "amqp", tap.String(), ""
+	return broker.String(), nil
+}
 
 // mail is a service that knows nothing of Tracker: a plain AMQP client whose URL names the wire tap.
 // What it rejects, the broker dead-letters, and Tracker captures.

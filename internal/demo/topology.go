@@ -48,6 +48,8 @@ const (
 type topology struct {
 	dialer *link.Dialer
 	prefix string
+	// untouched means that the broker refused the very first queue, so there is nothing to remove.
+	untouched bool
 }
 
 func (t *topology) name(short string) string { return t.prefix + short }
@@ -110,11 +112,15 @@ func (t *topology) change(ctx context.Context, steps func(*amqp.Channel) error) 
 
 // declare makes the broken shop: refunds are not bound, and the loyalty exchange is missing.
 func (t *topology) declare(ch *amqp.Channel) error {
+	first := true
 	for queue, arguments := range t.queues() {
 		arguments["x-expires"] = queueExpiry.Milliseconds()
 		if _, err := ch.QueueDeclare(t.name(queue), true, false, false, false, arguments); err != nil {
+			refusal, _ := errors.AsType[*amqp.Error](err)
+			t.untouched = first && refusal != nil && refusal.Code == amqp.AccessRefused
 			return err
 		}
+		first = false
 	}
 	return t.route(ch, shopExchange, map[string]string{
 		billingQueue: orderPlaced, shippingQueue: orderPlaced, invoiceQueue: invoiceDue, emailQueue: emailWanted,
@@ -148,6 +154,9 @@ func (t *topology) damage(ch *amqp.Channel) error {
 
 // remove also deletes the exchanges that replays into the shop's queues have made.
 func (t *topology) remove(ch *amqp.Channel) error {
+	if t.untouched {
+		return nil
+	}
 	exchanges := []string{t.name(shopExchange), t.name(loyaltyExchange)}
 	for queue := range t.queues() {
 		if _, err := ch.QueueDelete(t.name(queue), false, false, false); err != nil {
