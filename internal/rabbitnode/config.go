@@ -74,7 +74,7 @@ func (n *Node) environment() []string {
 		"ERL_EPMD_ADDRESS=127.0.0.1",
 		fmt.Sprintf("ERL_EPMD_PORT=%d", n.ports.epmd),
 		fmt.Sprintf("RABBITMQ_DIST_PORT=%d", n.ports.distribution),
-		fmt.Sprintf("RABBITMQ_NODENAME=tracker%d@localhost", n.ports.amqp),
+		"RABBITMQ_NODENAME=" + n.name(),
 		"RABBITMQ_CONF_ENV_FILE=" + n.path("absent-env.conf"),
 		"RABBITMQ_ADVANCED_CONFIG_FILE=" + n.path("absent-advanced.config"),
 		"RABBITMQ_CONFIG_FILE=" + n.path("rabbitmq.conf"),

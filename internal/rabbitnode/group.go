@@ -7,14 +7,15 @@ import (
 	"time"
 )
 
-// supervisor runs epmd and the server ($1) in one process group. Its input is a
+// supervisor runs epmd and a command in one process group. Its input is a
 // pipe that only the parent holds, so the read returns when the parent dies,
-// however it dies; the folder ($2) and the whole group then go too.
+// however it dies; the folder ($0) and the whole group then go too. In a
+// cluster, epmd finds its port taken by the shared one, and exits.
 const supervisor = `
 exec 3<&0
-(read -r _ <&3; rm -rf "$2"; kill -s KILL 0) &
+(read -r _ <&3; rm -rf "$0"; kill -s KILL 0) &
 epmd &
-"$1" </dev/null
+"$@" </dev/null
 kill -s KILL 0
 `
 
@@ -25,9 +26,9 @@ type group struct {
 	output bytes.Buffer // to be read only after done is closed
 }
 
-func startGroup(server, dir string, environment []string) (*group, error) {
+func startGroup(dir string, environment []string, command ...string) (*group, error) {
 	g := &group{done: make(chan struct{})}
-	cmd := exec.Command("/bin/sh", "-c", supervisor, "rabbitnode", server, dir) //nolint:noctx // kill ends it, not a context.
+	cmd := exec.Command("/bin/sh", append([]string{"-c", supervisor, dir}, command...)...) //nolint:noctx // kill ends it, not a context.
 	cmd.Dir, cmd.Env = dir, environment
 	// Every descendant inherits this pipe, so Wait returns only when all are gone.
 	cmd.Stdout, cmd.Stderr = &g.output, &g.output

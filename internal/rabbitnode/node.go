@@ -49,6 +49,18 @@ type Node struct {
 // Start boots a node and returns once it takes connections. The context bounds
 // the boot only; the node runs until Stop.
 func Start(ctx context.Context, options Options) (*Node, error) {
+	n, err := prepare(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.firstBoot(ctx); err != nil {
+		return nil, errors.Join(err, n.Stop())
+	}
+	return n, nil
+}
+
+// prepare gives a node its ports and folder.
+func prepare(ctx context.Context, options Options) (*Node, error) {
 	found, err := findInstall()
 	if err != nil {
 		return nil, err
@@ -61,15 +73,17 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{install: found, options: options, dir: dir, ports: free}
-	if err := n.writeConfig(); err != nil {
-		return nil, errors.Join(err, n.Stop())
-	}
-	if err := n.Restart(ctx); err != nil {
-		return nil, errors.Join(err, n.Stop())
-	}
-	return n, nil
+	return &Node{install: found, options: options, dir: dir, ports: free}, nil
 }
+
+func (n *Node) firstBoot(ctx context.Context) error {
+	if err := n.writeConfig(); err != nil {
+		return err
+	}
+	return n.Restart(ctx)
+}
+
+func (n *Node) name() string { return fmt.Sprintf("tracker%d@localhost", n.ports.amqp) }
 
 // Addr is the host and port of the AMQP listener.
 func (n *Node) Addr() string { return loopback(n.ports.amqp) }
@@ -105,7 +119,7 @@ func (n *Node) Kill() {
 // Restart kills the node if it is running, and boots it on the same data and ports.
 func (n *Node) Restart(ctx context.Context) error {
 	n.Kill()
-	started, err := startGroup(n.install.script("rabbitmq-server"), n.dir, n.environment())
+	started, err := startGroup(n.dir, n.environment(), n.install.script("rabbitmq-server"))
 	if err != nil {
 		return fmt.Errorf("start RabbitMQ: %w", err)
 	}
