@@ -36,13 +36,14 @@ type HandlerOptions struct {
 
 // Handler returns the dashboard and the API. They need a sign-in link or a token, and work until the Tracker closes.
 func (t *Tracker) Handler(options HandlerOptions) (http.Handler, error) {
-	server, err := web.New(web.Options{
-		Services: request.Services{
-			Name: t.name, Prefix: request.Prefix(options.Prefix), Logger: t.log,
-			Ledger: t.ledger, Publisher: t.publisher, Replays: t.replays, Captures: t.captures,
-		},
-		Access: t.access, Hosts: options.Hosts, PublicURL: options.PublicURL,
-	})
+	services := request.Services{
+		Name: t.name, Prefix: request.Prefix(options.Prefix), Logger: t.log,
+		Ledger: t.ledger, Publisher: t.publisher, Replays: t.replays, Captures: t.captures,
+	}
+	if t.proxy != nil {
+		services.Connections = t.proxy.Connections
+	}
+	server, err := web.New(web.Options{Services: services, Access: t.access, Hosts: options.Hosts, PublicURL: options.PublicURL})
 	if err != nil {
 		return nil, err
 	}

@@ -25,10 +25,17 @@ func (d dataFlag) hasLedger() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// openAccess refuses a folder with no ledger, where a mistyped --data would seem to work.
-func (d dataFlag) openAccess(ctx context.Context) (*auth.Service, error) {
+// needLedger refuses a folder with no ledger, where a mistyped --data would seem to work.
+func (d dataFlag) needLedger() error {
 	if !d.hasLedger() {
-		return nil, fmt.Errorf("there is no ledger in %s; give the server's folder with --data", d.Data)
+		return fmt.Errorf("there is no ledger in %s; give the server's folder with --data", d.Data)
+	}
+	return nil
+}
+
+func (d dataFlag) openAccess(ctx context.Context) (*auth.Service, error) {
+	if err := d.needLedger(); err != nil {
+		return nil, err
 	}
 	return auth.Open(ctx, d.Data)
 }

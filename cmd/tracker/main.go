@@ -20,8 +20,9 @@ import (
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version." env:"-"`
 
-	Serve serveCommand `cmd:"" help:"Run the server: the ledger, the dashboard and the API."`
-	Demo  demoCommand  `cmd:"" help:"Run a small shop with real failures, and open its dashboard."`
+	Serve  serveCommand  `cmd:"" help:"Run the server: the ledger, the dashboard and the API."`
+	Demo   demoCommand   `cmd:"" help:"Run a small shop with real failures, and open its dashboard."`
+	Backup backupCommand `cmd:"" help:"Copy the ledger to one file, whether or not a server is running."`
 
 	Messages messagesCommand `cmd:"" group:"Messages, through the API:" help:"List messages, newest first."`
 	Groups   groupsCommand   `cmd:"" group:"Messages, through the API:" help:"List dead messages by queue and cause."`

@@ -3,15 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
+	"runtime/pprof"
 	"strings"
 	"time"
 
@@ -19,30 +17,43 @@ import (
 )
 
 type serveCommand struct {
-	AMQP     []string `name:"amqp" sep:"none" placeholder:"URL" help:"The broker's URL. Repeat it for the nodes of one cluster."`
-	AMQPFile string   `name:"amqp-file" placeholder:"FILE" help:"A file with the URLs, one a line, in place of --amqp."`
-	CAFile   string   `name:"ca-file" placeholder:"FILE" help:"PEM certificates to trust for amqps and the management API, in place of the system's."`
-	dataFlag
-	Name string `placeholder:"NAME" help:"The environment's name, such as production, shown on every page."`
-
-	Listen    string   `default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where the dashboard and API listen (default: ${default})."`
-	Host      []string `placeholder:"NAME" help:"A name that the dashboard answers to, besides localhost and IP addresses. May be repeated."`
-	PublicURL string   `name:"public-url" placeholder:"URL" help:"The dashboard's address behind a reverse proxy, with its path if it has one."`
-
+	brokerFlags
+	Name           string        `placeholder:"NAME" help:"The environment's name, such as production, shown on every page."`
 	Retry          string        `default:"${retry}" placeholder:"STEPS" help:"The delay and batch size of each re-send, or none (default: ${default})."`
 	ConfirmTimeout time.Duration `default:"30s" help:"How long a publish may go unanswered before it counts as lost."`
+	LogLevel       slog.Level    `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
+	CPUProfile     string        `name:"cpu-profile" placeholder:"FILE" help:"Write a CPU profile of the whole run, for go tool pprof."`
 
-	Capture        []string `placeholder:"QUEUE" help:"A dead-letter queue to empty into the ledger: QUEUE, or 'QUEUE?vhost=NAME&first=N&copy&force'. May be repeated."`
-	Management     string   `placeholder:"URL" help:"The broker's management API. It uses the AMQP login unless it has its own."`
-	ManagementFile string   `placeholder:"FILE" help:"A file with that URL, in place of --management."`
+	Listen    string   `group:"Dashboard and API" default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where they listen (default: ${default})."`
+	Host      []string `group:"Dashboard and API" placeholder:"NAME" help:"A name that they answer to, besides localhost and IP addresses. May be repeated."`
+	PublicURL string   `group:"Dashboard and API" name:"public-url" placeholder:"URL" help:"Their address behind a reverse proxy, with its path if it has one."`
 
-	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
+	tapFlags
+
+	Retain         span     `group:"Storage" placeholder:"TIME" help:"How long a message is kept after its last event, or unlimited (default: 7d). A held one is always kept."`
+	RetainFailures span     `group:"Storage" placeholder:"TIME" help:"The same for dead, rejected and killed ones (default: 30d)."`
+	MaxSize        size     `group:"Storage" placeholder:"SIZE" help:"The ledger's size past which the oldest messages go, or unlimited (default: 10GiB)."`
+	NoContent      []string `group:"Storage" placeholder:"EXCHANGE" help:"An exchange whose messages are recorded without properties or body, unless held. May be repeated."`
+	BackupDir      string   `group:"Storage" placeholder:"DIR" help:"A folder for scheduled backups, best on another disk."`
+	BackupEvery    span     `group:"Storage" placeholder:"TIME" help:"The time between them (default: 6h)."`
+	BackupKeep     *int     `group:"Storage" placeholder:"N" help:"How many are kept (default: 4)."`
 }
 
 func (c *serveCommand) Run(ctx context.Context) (err error) {
 	config, err := c.config()
 	if err != nil {
 		return err
+	}
+	if c.CPUProfile != "" {
+		profile, err := os.Create(c.CPUProfile)
+		if err != nil {
+			return fmt.Errorf("--cpu-profile: %w", err)
+		}
+		defer profile.Close()
+		if err := pprof.StartCPUProfile(profile); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
 	}
 	// Listening comes first, so that a start that is going to fail has taken nothing off a queue.
 	listener, err := listen(ctx, c.Listen)
@@ -65,6 +76,9 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	fmt.Println("Tracker is listening on", localURL(listener))
+	if address := t.TapAddr(); address != nil {
+		fmt.Println("The wire tap is listening on", address)
+	}
 	// A full disk must not keep the dashboard from those who are signed in.
 	if err := c.offerSignIn(ctx, t, cmp.Or(strings.TrimSpace(c.PublicURL), localURL(listener))); err != nil {
 		config.Logger.Error("cannot make a sign-in link", "error", err)
@@ -72,39 +86,27 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	return serveHTTP(ctx, listener, handler, config.Logger)
 }
 
-func (c *serveCommand) config() (config tracker.Config, err error) {
-	config = tracker.Config{
-		Data: c.Data, Name: strings.TrimSpace(c.Name), Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture,
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),
-	}
-	urls, err := secrets("amqp", c.AMQPFile, c.AMQP...)
+func (c *serveCommand) config() (tracker.Config, error) {
+	config, err := c.brokerFlags.config()
 	if err != nil {
 		return config, err
 	}
-	if len(urls) == 0 {
-		return config, errors.New("no broker was named; give its URL with --amqp amqp://USER:PASSWORD@HOST:5672/")
+	config.Name, config.Retry, config.ConfirmTimeout = strings.TrimSpace(c.Name), c.Retry, c.ConfirmTimeout
+	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
+	config.Retention = tracker.Retention{Age: time.Duration(c.Retain), FailureAge: time.Duration(c.RetainFailures), Bytes: int64(c.MaxSize)}
+	config.Backups = tracker.Backups{Dir: c.BackupDir, Every: time.Duration(c.BackupEvery)}
+	if c.BackupKeep != nil {
+		// Elsewhere 0 often means all, and here it would mean the default.
+		if config.Backups.Keep = *c.BackupKeep; *c.BackupKeep < 1 {
+			return config, errors.New("--backup-keep must be at least 1")
+		}
 	}
-	// A variable holds several URLs on one line. A password may hold commas, so only one before a scheme divides them.
-	config.AMQP = strings.Split(regexp.MustCompile(`(?i)[,\s]+(amqps?://)`).ReplaceAllString(strings.Join(urls, "\n"), "\n$1"), "\n")
-	if config.Management, err = secret("management", c.ManagementFile, c.Management); err != nil {
-		return config, err
+	// A stray space would leave an exchange's content stored.
+	for _, exchange := range c.NoContent {
+		config.NoContent = append(config.NoContent, strings.TrimSpace(exchange))
 	}
-	if c.CAFile != "" {
-		config.TLS, err = trusting(c.CAFile)
-	}
+	config.Tap, err = c.tapConfig()
 	return config, err
-}
-
-func trusting(caFile string) (*tls.Config, error) {
-	pem, err := readSmallFile(caFile)
-	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--ca-file: %s holds no certificate in PEM form", caFile)
-	}
-	return &tls.Config{RootCAs: roots}, nil
 }
 
 // offerSignIn prints a link only while nobody is signed in, because logs are read by more people than should be admins.

@@ -47,8 +47,11 @@ func (a *API) Routes() []request.Route {
 		request.Get("/messages", auth.Viewer, a.listMessages),
 		request.Get("/messages/:id", auth.Viewer, a.getMessage),
 		request.Get("/messages/:id/body", auth.Operator, a.getBody),
+		request.Post("/messages/:id/erase", auth.Admin, a.erase),
 		request.Get("/groups", auth.Viewer, a.listGroups),
 		request.Get("/stats", auth.Viewer, a.getStats),
+		request.Get("/status", auth.Viewer, a.getStatus),
+		request.Get("/connections", auth.Viewer, a.listConnections),
 		request.Get("/audit.csv", auth.Viewer, a.getAudit).Streamed(),
 
 		request.Post("/publish", auth.Publisher, a.publish).Limited(maxContentRequest),

@@ -66,7 +66,7 @@ func (e *event[Text]) imported() (message.Event, error) {
 func flagNames() [16]string {
 	return [...]string{
 		"no_confirm", "interrupted", "unrouted", "final", "custody", "after_rejection", "queue_unknown", "copied",
-		"possible_duplicate", "reported", "rolled_back", "twin", "bit_12", "bit_13", "bit_14", "bit_15",
+		"possible_duplicate", "reported", "rolled_back", "twin", "suspended", "bit_13", "bit_14", "bit_15",
 	}
 }
 

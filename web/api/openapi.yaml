@@ -55,6 +55,16 @@ paths:
       responses:
         "200": {description: The bytes., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /messages/{id}/erase:
+    post:
+      operationId: erase
+      summary: Overwrite a message's properties and body for good. It refuses a held message.
+      x-least-role: admin
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/EraseRequest"}}}}
+      responses:
+        "200": {description: What is left., content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /groups:
     get:
       operationId: listGroups
@@ -84,6 +94,24 @@ paths:
         - {name: series, in: query, description: Adds the figures of each step., schema: {type: boolean}}
       responses:
         "200": {description: The figures., content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /status:
+    get:
+      operationId: getStatus
+      summary: The ledger's health, the publisher's connections, and gaps in the record.
+      x-least-role: viewer
+      parameters:
+        - {name: since, in: query, description: How far back gaps go; a day by default., schema: {$ref: "#/components/schemas/When"}}
+      responses:
+        "200": {description: The status., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /connections:
+    get:
+      operationId: listConnections
+      summary: List the wire tap's clients.
+      x-least-role: viewer
+      responses:
+        "200": {description: The clients., content: {application/json: {schema: {$ref: "#/components/schemas/Connections"}}}}
         default: {$ref: "#/components/responses/Failure"}
   /audit.csv:
     get:
@@ -302,7 +330,8 @@ components:
         dead-lettered, resent, replayed, killed, restored]
     Action:
       type: string
-      enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import, grant, revoke, sign-in]
+      enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,
+        erase, backup, grant, revoke, sign-in]
     Via: {type: string, enum: [leg, exchange, queue, source]}
     When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}
     Time: {type: string, format: date-time}
@@ -457,6 +486,55 @@ components:
         p95_seconds: {type: number}
         p99_seconds: {type: number}
 
+    Status:
+      type: object
+      properties:
+        name: {type: string}
+        ledger_failure: {type: string, description: Empty while the ledger can write.}
+        brokers: {type: array, items: {$ref: "#/components/schemas/BrokerStatus"}}
+        gaps: {type: array, items: {$ref: "#/components/schemas/Gap"}}
+    BrokerStatus:
+      type: object
+      properties:
+        vhost: {type: string}
+        connected: {type: boolean}
+        address: {type: string}
+        blocked: {type: boolean}
+        reason: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+    Gap:
+      type: object
+      properties:
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+        reason: {type: string}
+        dropped: {type: integer}
+    Connections:
+      type: object
+      properties:
+        connections: {type: array, items: {$ref: "#/components/schemas/Connection"}}
+    Connection:
+      type: object
+      properties:
+        name: {type: string}
+        product: {type: string}
+        user: {type: string}
+        vhost: {type: string}
+        address: {type: string}
+        broker: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        tls: {type: boolean}
+        untracked: {type: string, description: Why its messages are not recorded.}
+        blocked: {type: string}
+        published: {type: integer}
+        delivered: {type: integer}
+        unacked: {type: integer}
+
+    EraseRequest:
+      type: object
+      required: [reason]
+      properties:
+        reason: {type: string, maxLength: 1000}
     Body:
       type: object
       description: One of the two is needed.

@@ -117,7 +117,8 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"ReplayRequest": ReplayRequest{}, "Edit": edit{}, "Jobs": Jobs{}, "Job": Job{}, "Preview": Preview{},
 		"Destination": Destination{}, "Change": Change{}, "Imported": Imported{},
 		"Captures": captures{}, "Capture": captureStatus{}, "Candidates": candidates{}, "Candidate": candidate{},
-		"QueueName": queueName{}, "StartRequest": startRequest{}, "StopRequest": stopRequest{}, "HandBackRequest": handBackRequest{},
+		"Status": status{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
+		"EraseRequest": eraseRequest{}, "QueueName": queueName{}, "StartRequest": startRequest{}, "StopRequest": stopRequest{}, "HandBackRequest": handBackRequest{},
 	}
 	served := map[string][]string{"Filter": slices.Sorted(slices.Values(request.FilterNames()))}
 	for name, value := range types {

@@ -53,6 +53,8 @@ func Explain(err error) *Error {
 	switch {
 	case errors.Is(err, ledger.ErrNotFound):
 		return &Error{http.StatusNotFound, err.Error()}
+	case errors.Is(err, ledger.ErrHeld):
+		return &Error{http.StatusConflict, err.Error()}
 	case errors.Is(err, ledger.ErrWrite):
 		return &Error{http.StatusServiceUnavailable, "nothing was done, because " + err.Error()}
 	case errors.Is(err, ledger.ErrClosed), errors.Is(err, tap.ErrClosed):

@@ -7,6 +7,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/proxy"
 )
 
 // Services is what handlers work with.
@@ -19,4 +20,6 @@ type Services struct {
 	Publisher *tap.Publisher
 	Replays   *replay.Service
 	Captures  *capture.Service
+	// Connections lists the wire tap's clients. It is nil if the tap is off.
+	Connections func() []proxy.Connection
 }

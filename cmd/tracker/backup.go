@@ -1,0 +1,23 @@
+package main
+
+import (
+	"context"
+
+	"github.com/tracker/tracker"
+)
+
+type backupCommand struct {
+	File string `arg:"" type:"path" help:"A new file to write."`
+	dataFlag
+}
+
+func (c *backupCommand) Run(ctx context.Context) error {
+	if err := c.needLedger(); err != nil {
+		return err
+	}
+	if err := tracker.Backup(ctx, c.Data, c.File, localIssuer().Actor); err != nil {
+		return err
+	}
+	say("Wrote %s. To restore it, put it in an empty data folder as ledger.db.", c.File)
+	return nil
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/tracker/tracker"
+)
+
+type tapFlags struct {
+	Tap             string   `group:"Wire tap" placeholder:"ADDRESS" help:"Where the wire tap listens, such as 127.0.0.1:5673. It is off without this."`
+	TapCert         string   `group:"Wire tap" placeholder:"FILE" help:"A PEM certificate. Clients must then use amqps."`
+	TapKey          string   `group:"Wire tap" placeholder:"FILE" help:"The certificate's key."`
+	TapClientCA     string   `group:"Wire tap" placeholder:"FILE" name:"tap-client-ca" help:"PEM authorities, one of which must have signed each client's certificate."`
+	TapBodyLimit    size     `group:"Wire tap" placeholder:"SIZE" help:"The largest body that is stored (default: 16MiB). A larger one is tracked, and cannot be replayed."`
+	TapGrace        span     `group:"Wire tap" placeholder:"TIME" help:"How long a rejected message has to come back before it is dead (default: 15m)."`
+	TapLoopbackUser []string `group:"Wire tap" placeholder:"NAME" sep:"none" help:"A user whom remote clients may not log in as (default: guest); empty for none. May be repeated."`
+}
+
+func (f *tapFlags) tapConfig() (tracker.Tap, error) {
+	tap := tracker.Tap{
+		Address: f.Tap, BodyLimit: int(min(f.TapBodyLimit, math.MaxInt32)), Grace: time.Duration(f.TapGrace),
+		LoopbackUsers: slices.DeleteFunc(f.TapLoopbackUser, func(name string) bool { return name == "" }),
+	}
+	switch {
+	case f.Tap == "" && !reflect.ValueOf(*f).IsZero():
+		return tap, errors.New("a --tap-… flag is set, but the wire tap is off; give its address with --tap")
+	case f.TapCert == "" && f.TapKey == "" && f.TapClientCA == "":
+		return tap, nil
+	case f.TapCert == "" || f.TapKey == "":
+		return tap, errors.New("TLS on the wire tap needs both --tap-cert and --tap-key")
+	}
+	certificate, certificateErr := readSmallFile(f.TapCert)
+	key, keyErr := readSmallFile(f.TapKey)
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err = cmp.Or(certificateErr, keyErr, err); err != nil {
+		return tap, fmt.Errorf("--tap-cert and --tap-key: %w", err)
+	}
+	tap.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	if f.TapClientCA != "" {
+		tap.TLS.ClientAuth = tls.RequireAndVerifyClientCert
+		tap.TLS.ClientCAs, err = readAuthorities("--tap-client-ca", f.TapClientCA)
+	}
+	return tap, err
+}

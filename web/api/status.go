@@ -1,0 +1,103 @@
+package api
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/web/request"
+)
+
+const usualGapRange = 24 * time.Hour
+
+// status is what the probes leave out: whether Tracker can do its work.
+type status struct {
+	Name string `json:"name"`
+	// LedgerFailure is empty while the ledger can write.
+	LedgerFailure string         `json:"ledger_failure"`
+	Brokers       []brokerStatus `json:"brokers"`
+	Gaps          []gap          `json:"gaps"`
+}
+
+type brokerStatus struct {
+	VHost     string    `json:"vhost"`
+	Connected bool      `json:"connected"`
+	Address   string    `json:"address,omitzero"`
+	Blocked   bool      `json:"blocked"`
+	Reason    string    `json:"reason,omitzero"`
+	Since     time.Time `json:"since,omitzero"`
+}
+
+type gap struct {
+	From    time.Time `json:"from"`
+	To      time.Time `json:"to"`
+	Reason  string    `json:"reason"`
+	Dropped int       `json:"dropped"`
+}
+
+func (a *API) getStatus(c echo.Context) error {
+	query, err := readQuery(c, "since")
+	if err != nil {
+		return err
+	}
+	filter, err := request.ParseFilter(query, time.Now())
+	if err != nil {
+		return err
+	}
+	gaps, err := a.Ledger.Gaps(c.Request().Context(), cmp.Or(filter.Since, message.InstantOf(time.Now().Add(-usualGapRange))))
+	if err != nil {
+		return err
+	}
+	shown := status{Name: a.Name}
+	if failure := a.Ledger.Failure(); failure != nil {
+		shown.LedgerFailure = failure.Error()
+	}
+	for _, s := range a.Publisher.Status() {
+		shown.Brokers = append(shown.Brokers, brokerStatus{s.VHost, s.Connected, s.Address, s.Blocked, s.Reason, s.Since.UTC()})
+	}
+	for _, g := range gaps {
+		shown.Gaps = append(shown.Gaps, gap{g.From.Time(), g.To.Time(), g.Reason, g.Dropped})
+	}
+	return answer(c, shown)
+}
+
+type connections struct {
+	Connections []connection `json:"connections"`
+}
+
+// connection is a client of the wire tap.
+type connection struct {
+	Name      string    `json:"name"`
+	Product   string    `json:"product"`
+	User      string    `json:"user"`
+	VHost     string    `json:"vhost"`
+	Address   string    `json:"address"`
+	Broker    string    `json:"broker"`
+	Since     time.Time `json:"since"`
+	TLS       bool      `json:"tls"`
+	Untracked string    `json:"untracked,omitzero"`
+	Blocked   string    `json:"blocked,omitzero"`
+	Published int64     `json:"published"`
+	Delivered int64     `json:"delivered"`
+	Unacked   int64     `json:"unacked"`
+}
+
+func (a *API) listConnections(c echo.Context) error {
+	if _, err := readQuery(c); err != nil {
+		return err
+	}
+	var list connections
+	if a.Connections == nil {
+		return answer(c, list)
+	}
+	for _, client := range a.Connections() {
+		list.Connections = append(list.Connections, connection{
+			Name: client.Name, Product: client.Product, User: client.User, VHost: client.VHost, Address: client.Address,
+			Broker: client.Broker, Since: client.Since.UTC(), TLS: client.TLS, Untracked: client.Untracked, Blocked: client.Blocked,
+			Published: client.Published, Delivered: client.Delivered, Unacked: client.Unacked,
+		})
+	}
+	return answer(c, list)
+}
