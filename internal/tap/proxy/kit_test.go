@@ -23,14 +23,14 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 // rig is a running tap with a ledger and a vhost of its own.
 type rig struct {
 	*testkit.VHost
-	t      *testing.T
+	t      testing.TB
 	dir    string
 	ledger *ledger.Ledger
 	proxy  *Proxy
 	stop   func()
 }
 
-func newRig(t *testing.T, options Options) *rig {
+func newRig(t testing.TB, options Options) *rig {
 	t.Helper()
 	r := newLedgerRig(t, testkit.NewVHost(t))
 	r.start(options, r.URL)
@@ -38,7 +38,7 @@ func newRig(t *testing.T, options Options) *rig {
 }
 
 // newLedgerRig leaves the tap to be started.
-func newLedgerRig(t *testing.T, vhost *testkit.VHost) *rig {
+func newLedgerRig(t testing.TB, vhost *testkit.VHost) *rig {
 	t.Helper()
 	r := &rig{VHost: vhost, t: t, dir: t.TempDir()}
 	r.ledger = must(ledger.Open(t.Context(), r.dir, ledger.Options{}))
@@ -47,7 +47,7 @@ func newLedgerRig(t *testing.T, vhost *testkit.VHost) *rig {
 }
 
 // newRelayRig puts a relay between the tap and the broker.
-func newRelayRig(t *testing.T) (*rig, *testkit.Relay) {
+func newRelayRig(t testing.TB) (*rig, *testkit.Relay) {
 	t.Helper()
 	r := newLedgerRig(t, testkit.NewVHost(t))
 	relay := testkit.NewRelay(t, r.Addr)
@@ -55,11 +55,16 @@ func newRelayRig(t *testing.T) (*rig, *testkit.Relay) {
 	return r, relay
 }
 
-func (r *rig) start(options Options, upstream ...string) {
+func (r *rig) start(options Options, upstream ...string) { r.run(r.listen(options, upstream...)) }
+
+func (r *rig) listen(options Options, upstream ...string) *Proxy {
 	if options.Address == "" {
 		options.Address = "127.0.0.1:0"
 	}
-	p := must(Listen(r.t.Context(), r.ledger, must(link.NewDialer(upstream, link.Options{})), options))
+	return must(Listen(r.t.Context(), r.ledger, must(link.NewDialer(upstream, link.Options{})), options))
+}
+
+func (r *rig) run(p *Proxy) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- p.Run(ctx) }()
@@ -74,6 +79,10 @@ func (r *rig) start(options Options, upstream ...string) {
 }
 
 func (r *rig) tapURL() string { return r.URLVia(r.proxy.Addr().String()) }
+
+func (r *rig) throughTap(url string) string {
+	return strings.Replace(url, r.Addr, r.proxy.Addr().String(), 1)
+}
 
 func (r *rig) dial(url string, config amqp.Config) *amqp.Connection {
 	r.t.Helper()
@@ -196,7 +205,7 @@ func (r *rig) expectNotice(words string) {
 	})
 }
 
-func contains(t *testing.T, text string, parts ...string) {
+func contains(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -205,7 +214,7 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func receive[T any](t *testing.T, from <-chan T) T {
+func receive[T any](t testing.TB, from <-chan T) T {
 	t.Helper()
 	select {
 	case value := <-from:

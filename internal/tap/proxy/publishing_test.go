@@ -210,8 +210,7 @@ func TestRefusedPublishShowsTheBrokersReason(t *testing.T) {
 	r := newRig(t, Options{})
 	r.DeclareQueue("q", nil)
 	_, url := r.AddUser(testkit.Permissions{Write: "^(amq.default|missing)$", Read: ".*"})
-	uri := must(amqp.ParseURI(url))
-	conn := r.dial(strings.Replace(url, fmt.Sprint(uri.Host, ":", uri.Port), r.proxy.Addr().String(), 1), amqp.Config{})
+	conn := r.dial(r.throughTap(url), amqp.Config{})
 	for _, c := range []struct {
 		exchange string
 		bad      amqp.Publishing
