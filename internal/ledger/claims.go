@@ -12,7 +12,8 @@ const maxClaimedPages = 64
 
 // Parcel is a leg that has been recorded as sent, for the tap publisher to send.
 type Parcel struct {
-	ID message.ID
+	ID  message.ID
+	Seq message.Seq
 	// Origin is where the message was first published to.
 	Origin message.Copy
 	// Leg is as it stood before, but for Attempt, which numbers this send.
@@ -76,7 +77,7 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]Parcel, error) {
 			if leg.State == message.StateLost {
 				add(message.Event{Kind: message.Resent, Actor: take.Actor})
 			}
-			parcel := Parcel{ID: item.ID, Origin: item.Copy, Leg: *leg}
+			parcel := Parcel{ID: item.ID, Seq: item.Seq, Origin: item.Copy, Leg: *leg}
 			parcel.Leg.Attempt++
 			add(message.Event{Kind: message.Sent, Attempt: parcel.Leg.Attempt, Actor: take.Actor, Action: leg.Action})
 			parcels, size = append(parcels, parcel), size+leg.Copy.Content.Size()
