@@ -32,7 +32,11 @@ func (s *Server) showError(err error, c echo.Context) {
 	if signedOut {
 		header.Set("WWW-Authenticate", "Bearer")
 	}
+	wrongHost := s.checkHost(r)
 	switch {
+	case wrongHost != nil:
+		// Not a page, which would tell another site the environment's name.
+		err = c.JSON(http.StatusForbidden, api.Failure{Error: wrongHost.Error()})
 	case fromProgram(c):
 		err = c.JSON(failure.Status, api.Failure{Error: failure.Text})
 	case signedOut && r.Method == http.MethodGet:

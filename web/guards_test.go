@@ -25,6 +25,7 @@ func TestOnlyTheProbesAreOutsideTheTable(t *testing.T) {
 	}
 	s.Get("/healthz", "Host", "other.example").Want(http.StatusOK)
 	s.Get("/readyz", "Host", "other.example").Want(http.StatusOK)
+	s.Get("/nothing", "Host", "other.example").Want(http.StatusForbidden, `{"error":`)
 	s.Get("/api/v1/nothing").Want(http.StatusNotFound, "no such call")
 	s.Get("/api/v1/publish").Want(http.StatusMethodNotAllowed, "POST")
 

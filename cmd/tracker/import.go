@@ -36,8 +36,8 @@ func (c *importCommand) Run(ctx context.Context) (err error) {
 	}
 	err = c.sendParts(ctx, file)
 	c.shown.finish()
-	if c.total.Killed > 0 {
-		say("%d had been waiting to be sent, and came in as killed. `tracker restore --state killed -q 'imported while waiting'` sends them.", c.total.Killed)
+	if c.total.Suspended > 0 {
+		say("%d had been waiting to be sent, and came in as dead, for you to replay or kill. `tracker groups` shows them.", c.total.Suspended)
 	}
 	switch {
 	case err != nil && c.total.Imported > 0:
@@ -80,7 +80,7 @@ func (c *importCommand) send(ctx context.Context, part []byte, firstLine int) er
 	}
 	c.total.Imported += result.Imported
 	c.total.Skipped += result.Skipped
-	c.total.Killed += result.Killed
+	c.total.Suspended += result.Suspended
 	c.shown.update("Imported %d, and skipped %d that the ledger already has.", c.total.Imported, c.total.Skipped)
 	return nil
 }

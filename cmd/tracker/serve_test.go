@@ -11,7 +11,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -85,6 +89,11 @@ func TestMistakesGetOneSentence(t *testing.T) {
 		"a host and a port":    start("--amqp", secretURL, "--listen", "8080"),
 		"another Tracker":      start("--amqp", secretURL, "--data", data),
 		"cannot use the data":  start("--amqp", secretURL, "--data", file),
+		"the wire tap is off":  start("--amqp", secretURL, "--tap-grace", "1m"),
+		"needs both":           start("--amqp", secretURL, "--tap", "127.0.0.1:0", "--tap-cert", file),
+		"is not a size":        start("--amqp", secretURL, "--max-size", "1,5GB"),
+		"check its unit":       start("--amqp", secretURL, "--max-size", "500"),
+		"above zero":           start("--amqp", secretURL, "--retain", "0d"),
 		"there is no ledger":   {"token", "list", "--data", t.TempDir()},
 		"is not a role":        {"token", "create", "a", "--role", "root"},
 		"no token has":         {"token", "revoke", "nobody"},
@@ -120,6 +129,43 @@ func TestStopIsBoundedWithAStalledClientAndBroker(t *testing.T) {
 		t.Fatalf("SIGTERM gave status %d", status)
 	}
 	serve(t, data, token, "--amqp", v.URL).awaitStats(`"confirmed":2,"consumed"`)
+}
+
+func TestWireTapOverTLSAndABackup(t *testing.T) {
+	t.Parallel()
+	v, data := testkit.NewVHost(t), t.TempDir()
+	v.DeclareQueue("billing", nil)
+	files, trust := testkit.NewCertificate(t)
+	token := newToken(t, data)
+	s := serve(t, data, token, "--amqp", v.URL, "--tap", "127.0.0.1:0", "--tap-cert", files.CertFile, "--tap-key", files.KeyFile)
+	tapURL := "amqps" + strings.TrimPrefix(v.URLVia(s.WaitForLine(`The wire tap is listening on (\S+)`)[1]), "amqp")
+	client := must(amqp.DialTLS(tapURL, trust))
+	defer client.Close()
+	must(0, must(client.Channel()).PublishWithContext(t.Context(), "", "billing", false, false, amqp.Publishing{MessageId: "order-1"}))
+	s.awaitStats(`"unconfirmed":1`)
+	s.Get("/connections").Want(http.StatusOK, `"tls":true`, `"published":1`)
+	s.Get("/status").Want(http.StatusOK, `"ledger_failure":""`, `"gaps":[]`)
+
+	restored := t.TempDir()
+	s.run("backup", filepath.Join(restored, "ledger.db")).want(0)
+	again := serve(t, restored, token, "--amqp", v.URL)
+	again.run("messages").want(0, "order-1")
+	again.Get("/status").Want(http.StatusOK, `"gaps":[{"from":`)
+}
+
+func TestStorageAndTapFlags(t *testing.T) {
+	t.Parallel()
+	var parsed commands
+	must(must(newParser(t.Context(), &parsed)).Parse([]string{
+		"serve", "--amqp", "amqp://one.invalid", "--retain", "2d", "--retain-failures", "Unlimited", "--max-size", "1.5 GiB",
+		"--no-content", "cards, payroll", "--tap", "127.0.0.1:0", "--tap-body-limit", "1MB", "--tap-loopback-user", "",
+	}))
+	got := must(parsed.Serve.config())
+	if got.Retention != (tracker.Retention{Age: 48 * time.Hour, FailureAge: tracker.Unlimited, Bytes: 3 << 29}) ||
+		!slices.Equal(got.NoContent, []string{"cards", "payroll"}) ||
+		got.Tap.BodyLimit != 1e6 || got.Tap.LoopbackUsers == nil || len(got.Tap.LoopbackUsers) > 0 {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestEveryFlagHasAVariable(t *testing.T) {

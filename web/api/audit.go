@@ -5,9 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/csv"
-	"maps"
-	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
@@ -25,7 +22,7 @@ const (
 
 // auditFile writes the rows of one CSV file.
 type auditFile struct {
-	ledger  *ledger.Ledger
+	*API
 	out     *csv.Writer
 	cells   []string
 	actions map[message.ActionID]ledger.Action
@@ -41,8 +38,13 @@ func (a *API) getAudit(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	file := auditFile{ledger: a.Ledger, actions: map[message.ActionID]ledger.Action{}}
-	writeRows := func(ctx context.Context) error { return file.writeEvents(ctx, &filter) }
+	file := auditFile{API: a, actions: map[message.ActionID]ledger.Action{}}
+	writeRows := func(ctx context.Context) error {
+		if err := file.writeEvents(ctx, &filter); err != nil || messageCondition(query, "event") != "" {
+			return err
+		}
+		return file.writeOutlived(ctx, &filter)
+	}
 	if strings.TrimSpace(query.Get("action")) != "" {
 		actions, err := actionFilter(query, &filter)
 		if err != nil {
@@ -69,7 +71,7 @@ func (a *API) getAudit(c echo.Context) error {
 
 // writeEvents writes the timelines of the messages that match, oldest message first.
 func (f *auditFile) writeEvents(ctx context.Context, filter *ledger.Filter) error {
-	for item, err := range f.ledger.Scan(ctx, *filter, ledger.OldestFirst) {
+	for item, err := range f.Ledger.Scan(ctx, *filter, ledger.OldestFirst) {
 		if err != nil {
 			return err
 		}
@@ -95,7 +97,7 @@ func (f *auditFile) action(ctx context.Context, id message.ActionID) (ledger.Act
 	if action, known := f.actions[id]; known || id <= 0 {
 		return action, nil
 	}
-	found, err := f.ledger.Actions(ctx, ledger.ActionFilter{ID: id}, 1)
+	found, err := f.Ledger.Actions(ctx, ledger.ActionFilter{ID: id}, 1)
 	if len(found) == 0 {
 		return ledger.Action{}, err
 	}
@@ -104,64 +106,6 @@ func (f *auditFile) action(ctx context.Context, id message.ActionID) (ledger.Act
 	}
 	f.actions[id] = found[0]
 	return found[0], nil
-}
-
-func actionFilter(query url.Values, filter *ledger.Filter) (ledger.ActionFilter, error) {
-	for _, name := range slices.Sorted(maps.Keys(request.FilterQuery(query))) {
-		if !slices.Contains([]string{"actor", "job", "since", "until"}, name) {
-			return ledger.ActionFilter{}, request.Invalid("action goes only with actor, job, since and until; to filter by %s, use event instead", name)
-		}
-	}
-	names := []string{allActions}
-	for _, verb := range ledger.Verbs() {
-		names = append(names, string(verb))
-	}
-	name := strings.ToLower(strings.TrimSpace(query.Get("action")))
-	if !slices.Contains(names, name) {
-		return ledger.ActionFilter{}, request.Invalid("%.60q is not an action; use one of %s", name, strings.Join(names, ", "))
-	}
-	actions := ledger.ActionFilter{ID: filter.Action, Actor: filter.Actor, Since: filter.Since, Until: filter.Until}
-	if name != allActions {
-		actions.Verb = ledger.Verb(name)
-	}
-	return actions, nil
-}
-
-// writeActions writes the append-only records, which outlive messages: newest action first, each followed by the legs it touched.
-func (f *auditFile) writeActions(ctx context.Context, filter ledger.ActionFilter) error {
-	for {
-		actions, err := f.ledger.Actions(ctx, filter, actionsAtOnce)
-		if len(actions) == 0 {
-			return err
-		}
-		for _, action := range actions {
-			if err := f.writeAction(ctx, action); err != nil {
-				return err
-			}
-			filter.Before = action.ID
-		}
-	}
-}
-
-func (f *auditFile) writeAction(ctx context.Context, action ledger.Action) error {
-	row := auditRow{at: action.At, actor: action.Actor, reason: action.Reason, action: action, detail: action.Detail}
-	if err := f.write(&row); err != nil {
-		return err
-	}
-	row.detail = ""
-	row.kind = map[ledger.Verb]message.Kind{
-		ledger.VerbReplay: message.Replayed, ledger.VerbKill: message.Killed, ledger.VerbRestore: message.Restored,
-	}[action.Verb]
-	for touch, err := range f.ledger.Touches(ctx, action.ID) {
-		if err != nil {
-			return err
-		}
-		row.at, row.id, row.messageID, row.vhost, row.queue = touch.At, touch.ID, touch.MessageID, touch.VHost, touch.Queue
-		if err := f.write(&row); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (f *auditFile) write(row *auditRow) error {

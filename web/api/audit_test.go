@@ -2,12 +2,16 @@ package api_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/web/api"
 )
@@ -56,6 +60,23 @@ func TestAuditCellsStayText(t *testing.T) {
 	for i, row := range s.audit("event=dead-lettered", "message_id", "reason") {
 		same(t, "a row", row, cells[i][1]+"|"+cells[i][1])
 	}
+}
+
+func TestOperatorsActsOutliveMessages(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, outage(600))
+	kill := testkit.Decode[api.Job](s.Post("/kills", `{"filter":{"state":"dead"},"reason":"stale"}`))
+	s.Post("/restores", `{"filter":{"message_id":"order-7"}}`).Want(http.StatusOK)
+	want := slices.Sorted(slices.Values(s.audit("actor=maria", "at", "id", "message_id", "event", "reason", "queue", "job")))
+	same(t, "events before", len(want), 603)
+
+	must(0, s.tracker.Close())
+	s.open(t, tracker.Retention{Age: time.Microsecond, FailureAge: time.Microsecond})
+	same(t, "what retention keeps", messageIDs(s.awaitCount("", 1)), "order-7")
+	same(t, "events after", slices.Sorted(slices.Values(s.audit("actor=maria", "at", "id", "message_id", "event", "reason", "queue", "job"))), want)
+	same(t, "by job", len(s.audit(fmt.Sprint("job=", kill.ID), "id")), 602)
+	same(t, "by event", len(s.audit("event=restored", "id")), 1)
+	same(t, "by action", len(s.audit("action=kill", "id")), 603)
 }
 
 // cancelling ends a request as soon as the first part of its answer has been written.

@@ -3,6 +3,7 @@ package api
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
@@ -31,6 +32,11 @@ func (a *API) export(c echo.Context) error {
 				return err
 			}
 			line, err := recordOf(ctx, contents, item)
+			if errors.Is(err, ledger.ErrNotFound) {
+				if _, err := a.Ledger.Get(ctx, item.ID); errors.Is(err, ledger.ErrNotFound) {
+					continue // Retention has removed it since the scan read its page.
+				}
+			}
 			if err != nil {
 				return fmt.Errorf("message %s: %w", item.ID, err)
 			}

@@ -76,12 +76,12 @@ func TestImportSendsNothingUnasked(t *testing.T) {
 	const sent = `{"kind":"sent","attempt":1,"at":"2020-01-01T00:00:01Z"}`
 	const scheduled = `,{"kind":"nacked","attempt":1,"at":"2020-01-01 01:00:02+0100","step":1,"retry_at":"2020-01-01T00:00:32Z"}`
 	file := line(1, s.Name, "") + line(2, s.Name, sent) + line(3, s.Name, sent+scheduled)
-	same(t, "the import", testkit.Decode[api.Imported](s.Post("/imports", file+line(1, s.Name, ""))), api.Imported{Imported: 3, Skipped: 1, Killed: 3})
-	same(t, "killed", len(s.list("state=killed")), 3)
+	same(t, "the import", testkit.Decode[api.Imported](s.Post("/imports", file+line(1, s.Name, ""))), api.Imported{Imported: 3, Skipped: 1, Suspended: 3})
+	same(t, "dead", len(s.list("state=dead")), 3)
 
 	s.Post("/publish", `{"messages":[{"routing_key":"billing","body":"new"}]}`).Want(http.StatusOK)
 	same(t, "the first to arrive", string(s.Collect("billing", 1)[0].Body), "new")
-	s.Post("/restores", `{"filter":{"state":"killed","q":"imported while waiting"}}`).Want(http.StatusOK, `"count":3`)
+	s.Post("/replays", `{"filter":{"state":"dead"}}`).Want(http.StatusOK, `"total":3`)
 	s.Collect("billing", 3)
 }
 

@@ -36,14 +36,15 @@ func must[T any](value T, err error) T {
 type server struct {
 	testkit.Caller
 	*testkit.VHost
-	tracker *tracker.Tracker
-	handler http.Handler
-	root    string
+	tracker    *tracker.Tracker
+	handler    http.Handler
+	root, data string
 }
 
 // newServer lets seed, which may be nil, write the ledger first.
 func newServer(t *testing.T, seed func(seeder)) *server {
-	s, data := &server{VHost: testkit.NewVHost(t)}, t.TempDir()
+	data := t.TempDir()
+	s := &server{VHost: testkit.NewVHost(t), data: data}
 	s.DeclareExchange("orders", "topic")
 	s.DeclareQueue("billing.dlq", nil)
 	s.DeclareQueue("billing", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "billing.dlq"})
@@ -57,8 +58,14 @@ func newServer(t *testing.T, seed func(seeder)) *server {
 			t.Fatal(err)
 		}
 	}
+	s.open(t, tracker.Retention{})
+	return s
+}
+
+func (s *server) open(t *testing.T, retention tracker.Retention) {
 	s.tracker = must(tracker.Open(t.Context(), tracker.Config{
-		AMQP: []string{s.URL}, Management: s.ManagementURL, Data: data, Name: "staging", Retry: "none", Logger: slog.New(slog.DiscardHandler),
+		AMQP: []string{s.URL}, Management: s.ManagementURL, Data: s.data, Name: "staging", Retry: "none", Retention: retention,
+		Logger: slog.New(slog.DiscardHandler),
 	}))
 	s.handler = must(s.tracker.Handler(tracker.HandlerOptions{}))
 	listening := httptest.NewServer(s.handler)
@@ -70,7 +77,6 @@ func newServer(t *testing.T, seed func(seeder)) *server {
 	})
 	s.root = listening.URL
 	s.Caller = testkit.Caller{T: t, Base: s.root + api.Root, Token: must(s.tracker.CreateToken(t.Context(), "maria", tracker.RoleAdmin))}
-	return s
 }
 
 type seeder struct {

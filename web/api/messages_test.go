@@ -126,3 +126,18 @@ func TestFiltersAndPages(t *testing.T) {
 	s.Get("/messages/"+message.ID{1}.String()).Want(http.StatusNotFound, "not found")
 	s.Get(fmt.Sprint("/messages/", paged[0].ID, "/body?queue="+url.QueryEscape("audit"))).Want(http.StatusNotFound, `"audit"`)
 }
+
+func TestErase(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, outage(1))
+	path := fmt.Sprint("/messages/", s.list("message_id=order-0")[0].ID)
+	s.Post(path+"/erase", `{}`).Want(http.StatusBadRequest, `"reason"`)
+	s.Post(path+"/erase", `{"reason":"asked to"}`).Want(http.StatusConflict, "only copy")
+	s.Post("/kills", `{"filter":{"message_id":"order-0"}}`).Want(http.StatusOK)
+	s.Post(path+"/erase", `{"reason":"asked to"}`).Want(http.StatusOK, `"properties":null`)
+	s.Get(path + "/body").Want(http.StatusNotFound)
+	if line := s.Get("/export.jsonl?message_id=order-0").Want(http.StatusOK, `"killed"`).Body; strings.Contains(line, "body") {
+		t.Errorf("the export has %s", line)
+	}
+	same(t, "the record", s.audit("action=erase", "actor", "reason"), []string{"maria|asked to"})
+}

@@ -672,7 +672,7 @@ components:
       properties:
         imported: {type: integer}
         skipped: {type: integer, description: Messages that the ledger already had.}
-        killed: {type: integer, description: Imported legs that were waiting to be sent. A restore sends them.}
+        suspended: {type: integer, description: "Imported legs that were waiting to be sent, and are now dead."}
 
     Captures:
       type: object

@@ -56,9 +56,9 @@ func Explain(err error) *Error {
 	case errors.Is(err, ledger.ErrHeld):
 		return &Error{http.StatusConflict, err.Error()}
 	case errors.Is(err, ledger.ErrWrite):
-		return &Error{http.StatusServiceUnavailable, "nothing was done, because " + err.Error()}
+		return &Error{http.StatusServiceUnavailable, err.Error()}
 	case errors.Is(err, ledger.ErrClosed), errors.Is(err, tap.ErrClosed):
-		return &Error{http.StatusServiceUnavailable, "nothing was done, because Tracker is stopping"}
+		return &Error{http.StatusServiceUnavailable, "Tracker is stopping"}
 	}
 	return &Error{http.StatusInternalServerError, "Tracker could not do that; its log has the cause"}
 }
