@@ -28,6 +28,7 @@ import (
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/tap/proxy"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web"
@@ -48,6 +49,7 @@ type dashboard struct {
 	dialer  *link.Dialer
 	access  *auth.Service
 	address string
+	tapURL  string
 	// cured makes billing's handler stop failing.
 	cured atomic.Bool
 }
@@ -86,6 +88,8 @@ func newDashboard(t *testing.T) *dashboard {
 	d.Captures = must(capture.New(d.Ledger, d.dialer, capture.Options{Management: client}))(t)
 	d.Publisher = tap.NewPublisher(d.Ledger, d.dialer, tap.PublisherOptions{Schedule: must(tap.ParseSchedule("none"))(t), Logger: quiet})
 	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Logger: quiet})
+	wireTap := must(proxy.Listen(t.Context(), d.Ledger, d.dialer, proxy.Options{Address: "127.0.0.1:0", Logger: quiet}))(t)
+	d.Connections, d.tapURL = wireTap.Connections, d.vhost.URLVia(wireTap.Addr().String())
 	server := must(web.New(web.Options{Services: d.Services, Access: d.access}))(t)
 
 	mux := http.NewServeMux()
@@ -93,7 +97,7 @@ func newDashboard(t *testing.T) *dashboard {
 	listener := httptest.NewServer(mux)
 	t.Cleanup(listener.Close)
 	d.address = listener.Listener.Addr().String()
-	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, server.Run} {
+	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, wireTap.Run, server.Run} {
 		d.run(run)
 	}
 	testkit.Eventually(t, "the broker", func() bool { return d.Publisher.Status()[0].Connected })
@@ -130,6 +134,12 @@ func (d *dashboard) consume(queues ...string) {
 			return nil
 		}}))(d.t).Run)
 	}
+}
+
+// connectThroughTap opens a named connection until the test ends.
+func (d *dashboard) connectThroughTap(name string) {
+	connection := must(amqp.DialConfig(d.tapURL, amqp.Config{Properties: amqp.Table{"connection_name": name}}))(d.t)
+	d.t.Cleanup(func() { _ = connection.Close() })
 }
 
 // order is a made-up message. With a failure, billing dies on it.

@@ -95,7 +95,8 @@ func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, erro
 		if err := p.addHistory(ctx, g); err != nil {
 			return nil, err
 		}
-		sample, err := p.Ledger.List(ctx, ledger.Filter{State: message.StateDead, VHost: g.VHost, Queue: templates.QueueKey(g.Queue), Cause: g.Cause}, 0, 1)
+		members := ledger.Filter{State: message.StateDead, VHost: g.VHost, Queue: templates.QueueKey(g.Queue), Cause: g.Cause, Folded: true}
+		sample, err := p.Ledger.List(ctx, members, 0, 1)
 		if err != nil {
 			return nil, err
 		}

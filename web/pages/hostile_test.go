@@ -84,6 +84,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	if err := d.Captures.Start(t.Context(), capture.Operator{Actor: markup, Reason: markup}, capture.Spec{Target: capture.Target{Queue: markup}}); err != nil {
 		t.Fatal(err)
 	}
+	d.connectThroughTap("client " + markup)
 	d.Ledger.Note(ledger.Notice{At: d.Ledger.Now(), VHost: markup, Actor: markup, Text: markup})
 	id := d.publish(tap.Outgoing{
 		Exchange: markup, RoutingKey: markup, Body: must(json.Marshal(map[string]string{"a": markup}))(t),
@@ -93,6 +94,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	testkit.Eventually(t, "both deaths", func() bool { return len(must(d.Ledger.Facets(t.Context(), message.StateDead))(t)) == 2 })
 
 	ada, own, escaped := d.client("ada", auth.Admin), "/messages/"+id.String(), url.QueryEscape(markup)
+	ada.get("/").mustSay(t, "1 client", "client "+markup)
 	groups := ada.get("/dead")
 	action, form := ada.get(groups.link(t, "data-open", 0)).form(t, "/dead/note")
 	form.Set("note", markup)

@@ -14,7 +14,7 @@ func TestWholeNumber(t *testing.T) {
 	t.Parallel()
 	const refused = -1
 	for text, want := range map[string]int64{
-		"": 0, " 25 ": 25, "100,000": 100_000, "1,5": refused, "1.000": refused, "-3": refused, "ten": refused, "99999999999999999999": refused,
+		"": 0, "  25\t": 25, "100,000": 100_000, "1,5": refused, "1.000": refused, "-3": refused, "ten": refused, "99999999999999999999": refused,
 	} {
 		got, err := wholeNumber(url.Values{"first": {text}}, "first")
 		if err != nil {

@@ -68,6 +68,7 @@ func (p *Pages) rows(ctx context.Context, query url.Values) (templ.Component, er
 	if err != nil {
 		return nil, err
 	}
+	filter.Folded = true
 	listing, err := p.Ledger.List(ctx, filter, ledger.Cursor(cursor), pageLength)
 	if err != nil {
 		return nil, err
@@ -101,7 +102,7 @@ func (p *Pages) heldItems(ctx context.Context, hold string, listed []*ledger.Ite
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	held, err := p.Ledger.List(ctx, ledger.Filter{IDs: ids}, 0, pageLength)
+	held, err := p.Ledger.List(ctx, ledger.Filter{IDs: ids, Folded: true}, 0, pageLength)
 	return held.Items, err
 }
 

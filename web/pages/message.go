@@ -72,8 +72,19 @@ func copies(item *ledger.Item, query url.Values) (all []templates.ContentCopy, c
 	return all, chosen
 }
 
+func (p *Pages) liveItem(ctx context.Context, query url.Values) (*ledger.Item, error) {
+	id, err := message.ParseID(query.Get("id"))
+	if err != nil {
+		return nil, request.Invalid("%s", err)
+	}
+	for item, err := range p.Ledger.Scan(ctx, ledger.Filter{IDs: []message.ID{id}, Folded: true}, ledger.NewestFirst) {
+		return item, err
+	}
+	return nil, request.Errorf(http.StatusNotFound, "the message is no longer in the ledger")
+}
+
 func (p *Pages) legs(ctx context.Context, query url.Values) (templ.Component, error) {
-	item, err := p.item(ctx, query.Get("id"))
+	item, err := p.liveItem(ctx, query)
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +98,6 @@ func (p *Pages) legs(ctx context.Context, query url.Values) (templ.Component, er
 }
 
 func (p *Pages) timeline(ctx context.Context, query url.Values) (templ.Component, error) {
-	item, err := p.item(ctx, query.Get("id"))
+	item, err := p.liveItem(ctx, query)
 	return templates.Timeline(item), err
 }

@@ -5,13 +5,11 @@ import (
 	"context"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stats"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
@@ -19,6 +17,7 @@ import (
 
 const (
 	defaultRange = "5m"
+	readNotices  = 1000
 	shownNotices = 8
 	// maxOffered bounds a drop-down. Other names can still be given in the address.
 	maxOffered = 500
@@ -34,7 +33,7 @@ func (p *Pages) overview(c echo.Context) error {
 		Query: query, Routes: routes,
 		Ranges: []string{defaultRange, "1h", "6h", "24h", "7d", "30d"}, Range: cmp.Or(query.Get("range"), defaultRange),
 		Needs: l.region(regionNeeds, nil), States: l.region(regionStates, nil),
-		Charts: l.region(regionCharts, query), Notices: l.region(regionNotices, nil),
+		Charts: l.region(regionCharts, query), Clients: l.region(regionClients, nil), Notices: l.region(regionNotices, nil),
 	}))
 }
 
@@ -79,15 +78,22 @@ func (p *Pages) charts(ctx context.Context, query url.Values) (templ.Component, 
 		return nil, request.Invalid("range: %s", err)
 	}
 	route := ledger.Route{VHost: query.Get("vhost"), Exchange: query.Get("exchange"), Queue: query.Get("queue")}
-	report, err := stats.Read(ctx, p.Ledger, message.InstantOf(time.Now().Add(-span)), 0, route)
-	if report.Step == time.Second {
-		// The last second has only begun, and would draw a fall that is not there.
-		report.Points = report.Points[:len(report.Points)-1]
-	}
+	report, err := stats.Chart(ctx, p.Ledger, span, route)
 	return templates.Charts(&report, only(query, "vhost", "exchange", "queue")), err
 }
 
 func (p *Pages) notices(ctx context.Context, _ url.Values) (templ.Component, error) {
-	notices, err := p.Ledger.Notices(ctx, shownNotices)
-	return templates.Notices(notices), err
+	latest, err := p.Ledger.Notices(ctx, readNotices)
+	var folded []templates.Notice
+	for _, notice := range latest {
+		i := slices.IndexFunc(folded, func(n templates.Notice) bool {
+			return n.Text == notice.Text && n.Actor == notice.Actor && n.VHost == notice.VHost
+		})
+		if i >= 0 {
+			folded[i].Times++
+		} else if len(folded) < shownNotices {
+			folded = append(folded, templates.Notice{Notice: notice, Times: 1})
+		}
+	}
+	return templates.Notices(folded), err
 }

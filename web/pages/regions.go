@@ -19,6 +19,7 @@ import (
 )
 
 // region is a part of a page that stays up to date. The same function draws it for the page and for the socket.
+// It reads only what is folded, so that watching never makes work for the ledger's writer.
 type region struct {
 	// every is the least time between two of its renders, beyond the hub's own.
 	every time.Duration
@@ -32,6 +33,7 @@ const (
 	regionStates     = "states"
 	regionCharts     = "charts"
 	regionNotices    = "notices"
+	regionClients    = "clients"
 	regionRows       = "rows"
 	regionGroups     = "groups"
 	regionLegs       = "legs"
@@ -50,6 +52,7 @@ func (p *Pages) regions() map[string]region {
 		regionStates:     {build: p.states},
 		regionCharts:     {build: p.charts, every: time.Second},
 		regionNotices:    {build: p.notices, every: time.Second},
+		regionClients:    {build: p.clients, every: time.Second},
 		regionRows:       {build: p.rows},
 		regionGroups:     {build: p.groups},
 		regionLegs:       {build: p.legs},

@@ -57,9 +57,10 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 			if !filter.HasLeg(leg) {
 				continue
 			}
-			if by == "queue" {
+			switch by {
+			case "queue":
 				v = value{templates.QueueKey(leg.Queue), true}
-			} else if by == "cause" {
+			case "cause":
 				v = value{ledger.CauseOf(leg), true}
 			}
 			if view.Total++; counts[v] > 0 || len(counts) < maxValues && len(v.text) <= maxValueSize {

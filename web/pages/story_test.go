@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/testkit/browser"
 )
@@ -88,4 +91,13 @@ func TestFromPublishToExport(t *testing.T) {
 	b.WaitText("#confirm-rate .headline", "4 of 4")
 	b.WaitText("#compensation-success .headline", "1 of 1")
 	b.WaitFor(`document.querySelector("#compensation-latency canvas")`)
+
+	b.pointAt("#confirm-rate .u-over")
+	b.WaitText(".chart-tip", "confirmed: no data")
+	plot := browser.Eval[struct{ Left, Right, Bottom float64 }](b.Browser, `document.querySelector("#confirm-rate .u-over").getBoundingClientRect().toJSON()`)
+	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, plot.Left+20, plot.Bottom-20, chromedp.ButtonLeft))
+	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, plot.Right-1, plot.Bottom-20, chromedp.ButtonLeft))
+	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, plot.Right-1, plot.Bottom-20, chromedp.ButtonLeft))
+	b.WaitFor(`location.search.includes("until=")`)
+	b.waitForRows(3)
 }

@@ -59,6 +59,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	tour("empty", append(sections, "sign-in /sign-in", "missing /messages/nothing")...)
 
 	d.consume("billing", "shipping")
+	d.connectThroughTap("emails-7")
 	d.publish(orders(48000, 12, "")...)
 	const timeout = "charge card 4242: gateway timed out after 3000 ms"
 	dead := d.publish(orders(48200, 30, timeout)...)

@@ -12,6 +12,8 @@ import { Idiomorph } from "./vendor/idiomorph.js";
 // A click this soon after its button moved was aimed at something else.
 const settling = 500;
 const scrolledAway = 160;
+// What the reader typed or ticked is theirs, and a chart draws itself.
+const leftAlone = "input:not([type=hidden]), select, textarea, .plot";
 
 /** @type {Map<string, string>} */
 const latest = new Map();
@@ -51,8 +53,7 @@ function morph(target, source) {
   Idiomorph.morph(target, [...source.childNodes], {
     morphStyle: "innerHTML",
     callbacks: {
-      // What the reader typed, ticked or opened is theirs, and a chart draws itself.
-      beforeNodeMorphed: (old) => !(old instanceof Element && old.matches("input:not([type=hidden]), select, textarea, .plot")),
+      beforeNodeMorphed: (old, next) => !old.isEqualNode(next) && !(old instanceof Element && old.matches(leftAlone)),
       beforeAttributeUpdated: (name) => !["open", "data-moved", "aria-busy"].includes(name),
     },
   });
@@ -120,8 +121,9 @@ function show(name, force = false) {
   showTimes(fresh);
 
   const list = first("[data-list]", HTMLElement, region);
+  const held = list && !force && isHeld();
   guardingButtons(() => {
-    if (list && !force && isHeld()) return updateInPlace(list, fresh);
+    if (held) return updateInPlace(list, fresh);
     for (const row of fresh.querySelectorAll("[data-extra]")) row.remove();
     morph(region, fresh);
     if (list) offer("");
@@ -153,10 +155,19 @@ function release() {
 
 export function startLive() {
   if (!first("[data-live]", HTMLElement)) return;
-  resubscribe = connect(views, (name, html) => {
-    latest.set(name, html);
-    show(name);
+  // A browser that falls behind skips to the newest render of each region.
+  /** @type {Set<string>} */
+  const waiting = new Set();
+  function showWaiting() {
+    const names = [...waiting];
+    waiting.clear();
+    for (const name of names) show(name);
     reconsider();
+  }
+  resubscribe = connect(views, (name, html) => {
+    if (waiting.size === 0) requestAnimationFrame(showWaiting);
+    waiting.add(name);
+    latest.set(name, html);
   });
   document.addEventListener("pointerover", (event) => (touched = event.pointerType === "touch"));
   for (const type of ["pointerover", "pointerout", "focusin", "focusout", "change", "scroll"]) {

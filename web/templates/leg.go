@@ -60,6 +60,18 @@ func (v LegView) lastAct() *message.Event {
 	return nil
 }
 
+// standing is a few words on a leg that has no error to show.
+func (v LegView) standing() string {
+	switch {
+	case v.Leg.State == message.StateConsumed:
+		return "Done " + duration(v.Leg.Since.Sub(v.Item.At)) + " after it was first seen"
+	case v.Leg.State == message.StateDelivered && v.Leg.Holder != "":
+		return "With " + line(v.Leg.Holder)
+	default:
+		return stateMeaning(v.Leg.State)
+	}
+}
+
 // story is a few words on how the leg came to its state.
 func (v LegView) story() string {
 	act := v.lastAct()
