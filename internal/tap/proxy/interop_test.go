@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/rabbitnode"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -34,16 +35,22 @@ func run(t *testing.T, dir string, env []string, program string, arguments ...st
 	return strings.TrimSpace(string(output))
 }
 
-// The library's own integration tests, run from where Go keeps them. Its other test files dial fixed ports.
+// The library's own integration tests, run from where Go keeps them. They insist on the
+// default vhost, so they get a broker of their own. Its other tests dial fixed ports.
 func TestInteropAMQP091(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newLedgerRig(t, testkit.PrivateNode(t, rabbitnode.Options{}).VHost())
+	r.start(Options{}, r.URL)
 	dir := run(t, "", nil, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/rabbitmq/amqp091-go")
-	files := strings.Fields(run(t, dir, nil, "go", "list", "-f", `{{join .GoFiles " "}}`))
-	output := run(t, dir, []string{"AMQP_URL=" + r.tapURL()}, "go",
-		slices.Concat([]string{"test", "-v", "-count=1", "-vet=off", "-tags=integration", "integration_test.go"}, files)...)
-	tests := regexp.MustCompile(`(?m)^func Test\w+\(t `).FindAll(must(os.ReadFile(dir+"/integration_test.go")), -1)
-	passed := strings.Count(output, "\n--- PASS")
-	if t.Logf("%d of %d passed, and %d messages were recorded", passed, len(tests), len(r.items(""))); passed != len(tests) || len(r.items("")) == 0 {
+	var tests []string
+	for _, match := range regexp.MustCompile(`(?m)^func (Test\w+)\(t `).FindAllSubmatch(must(os.ReadFile(dir+"/integration_test.go")), -1) {
+		tests = append(tests, string(match[1]))
+	}
+	output := run(t, dir, []string{"AMQP_URL=" + r.tapURL()}, "go", slices.Concat(
+		[]string{"test", "-v", "-count=1", "-vet=off", "-tags=integration", "-run=^(" + strings.Join(tests, "|") + ")$"},
+		[]string{"integration_test.go", "client_test.go", "shared_test.go"}, // The last two hold its helpers.
+		strings.Fields(run(t, dir, nil, "go", "list", "-f", `{{join .GoFiles " "}}`)))...)
+	passed, recorded := strings.Count("\n"+output, "\n--- PASS"), len(r.items(""))
+	if t.Logf("%d of %d passed, and %d messages were recorded", passed, len(tests), recorded); passed != len(tests) || recorded == 0 {
 		t.Error(output)
 	}
 	if gaps := r.gaps(); len(gaps) > 0 {
