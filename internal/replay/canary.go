@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -23,10 +24,21 @@ const (
 	tolerance = 10
 	// lookEvery spaces out a canary's questions to the broker.
 	lookEvery = time.Second
+	// ackPatience lets capture catch up: frameworks ack a message that they have moved to their error queue.
+	ackPatience = time.Second
 )
 
-func failures(job *ledger.Job) int {
-	return job.Outcomes[message.OutcomeDeadAgain] + job.Outcomes[message.OutcomeFailed] + job.Outcomes[message.OutcomeUnknown]
+func isFailure(outcome message.Outcome) bool {
+	return outcome == message.OutcomeDeadAgain || outcome == message.OutcomeFailed || outcome == message.OutcomeUnknown
+}
+
+func failures(job *ledger.Job) (n int) {
+	for outcome, count := range job.Outcomes {
+		if isFailure(outcome) {
+			n += count
+		}
+	}
+	return n
 }
 
 // failing reports whether too much of the current stage has gone wrong.
@@ -45,43 +57,45 @@ func nextStage(job *ledger.Job) ledger.Stage {
 	return stageOf(job, (job.Stage.Allowed-job.Stage.From)*growth)
 }
 
-// watch follows a stage that the broker has taken and no consumer is seen to finish.
+// watch follows a stage that the broker has taken.
 type watch struct {
 	stage int
 	// waiting is the fewest messages seen in the destinations, first at since.
 	waiting         int
 	since, lookedAt time.Time
+	// consumedAt is when nearly all of it was first seen consumed.
+	consumedAt time.Time
 }
 
 // judge pauses a job whose stage has gone badly, or begins the next once it has gone well.
 func (s *Service) judge(ctx context.Context, job *ledger.Job, w *watch) error {
-	sent := job.Started - job.Stage.From
-	pass := func(unobserved bool) error {
-		return s.decide(ctx, job, func(job *ledger.Job) {
-			if !failing(job) {
-				job.Stage.Unobserved = unobserved
-				job.Stage = nextStage(job)
-			}
-		})
+	sent, now := job.Started-job.Stage.From, time.Now()
+	if w.stage != job.Stage.Allowed {
+		*w = watch{stage: job.Stage.Allowed, waiting: -1}
 	}
 	switch consumed := job.Outcomes[message.OutcomeConsumed] - job.Stage.Consumed; {
 	case failing(job):
-		why := s.explainFailures(ctx, job)
+		why := fmt.Sprintf("canary: %d of the last %d sent died again%s", failures(job)-job.Stage.Failures, sent, s.example(ctx, job))
 		return s.decide(ctx, job, func(job *ledger.Job) { job.State, job.Why = ledger.JobPaused, why })
-	case job.Unsettled() > 0:
+	case job.Unsettled() > 0 || now.Sub(w.lookedAt) < min(lookEvery, job.Terms.Watch/4):
 		return nil
 	case (sent-consumed)*tolerance <= sent:
-		return pass(false)
+		if w.consumedAt.IsZero() {
+			w.consumedAt = now
+		}
+		if now.Sub(w.consumedAt) < min(ackPatience, job.Terms.Watch) {
+			return nil
+		}
+		w.lookedAt = now
+		return s.pass(ctx, job, false)
 	}
 
-	now := time.Now()
-	if w.stage != job.Stage.Allowed {
-		*w = watch{stage: job.Stage.Allowed, waiting: -1, since: now}
-	}
-	if now.Sub(w.lookedAt) < min(lookEvery, job.Terms.Watch/4) {
+	queue, depth, seen := s.deepest(ctx, job.Terms.Places)
+	// No death can be heard of without the broker and the ledger, so that time does not count.
+	if !seen || !s.flowing(job.Terms.Places) || s.ledger.Failure() != nil {
+		w.lookedAt, w.waiting = now, -1
 		return nil
 	}
-	queue, depth := s.deepest(ctx, job.Terms.Places)
 	backedUp := depth.Messages*tolerance > sent
 	// The time to watch starts again while a backlog shrinks, and when it has gone: its last messages have yet to be tried.
 	if w.lookedAt = now; w.waiting < 0 || depth.Messages < w.waiting && w.waiting*tolerance > sent {
@@ -96,49 +110,90 @@ func (s *Service) judge(ctx context.Context, job *ledger.Job, w *watch) error {
 			job.Why = fmt.Sprintf("canary: the queue %s is backing up, with %d waiting and %d consuming, so the %d just sent may not have been tried",
 				queue, depth.Messages, depth.Consumers, sent)
 		})
-	case s.stillHeld(ctx, job, sent):
-		return nil
 	default:
-		return pass(job.Outcomes[message.OutcomeConsumed] == job.Stage.Consumed)
+		return s.pass(ctx, job, job.Outcomes[message.OutcomeConsumed] == job.Stage.Consumed)
 	}
 }
 
-// stillHeld reports whether observed consumers are still working on, or retrying, much of the stage.
-func (s *Service) stillHeld(ctx context.Context, job *ledger.Job, sent int) bool {
-	held := 0
-	for item, err := range s.ledger.Scan(ctx, ledger.Filter{Action: job.ID}, ledger.NewestFirst) {
-		if err != nil || sent == 0 {
-			break
+// pass begins the next stage, unless consumers are still working on this one or an earlier one has gone badly since.
+func (s *Service) pass(ctx context.Context, job *ledger.Job, unobserved bool) error {
+	stages, err := s.survey(ctx, job)
+	if err != nil {
+		return err
+	}
+	for _, earlier := range stages[1:] {
+		if earlier.failed*tolerance > earlier.size {
+			why := fmt.Sprintf("canary: %d of %d sent in an earlier stage died again%s", earlier.failed, earlier.size, s.example(ctx, job))
+			return s.decide(ctx, job, func(job *ledger.Job) { job.State, job.Why, job.Stage = ledger.JobPaused, why, stageOf(job, firstStage) })
 		}
-		sent--
-		for _, leg := range item.Summary.Legs {
-			if leg.DeliveredAt > job.At && (leg.State == message.StateDelivered || leg.State == message.StateConfirmed || leg.State == message.StateRejected) {
-				held++
-				break
+	}
+	if stages[0].held*tolerance > stages[0].size {
+		return nil
+	}
+	return s.decide(ctx, job, func(job *ledger.Job) {
+		if !failing(job) {
+			job.Stage.Unobserved = unobserved
+			job.Stage = nextStage(job)
+		}
+	})
+}
+
+// score counts a stage's replays: those that failed, and those that observed consumers are working on or retrying.
+type score struct{ size, seen, failed, held int }
+
+// survey scores the current stage and then each before it, back to when the job last began with a few.
+// The job's totals will not do: each stage is large enough to hide the late deaths of all before it.
+func (s *Service) survey(ctx context.Context, job *ledger.Job) ([]score, error) {
+	stages := []score{{size: job.Started - job.Stage.From}}
+	for item, err := range s.ledger.Scan(ctx, ledger.Filter{Action: job.ID}, ledger.NewestFirst) {
+		if err != nil {
+			return nil, err
+		}
+		held := slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool {
+			return leg.DeliveredAt > job.At && (leg.State == message.StateDelivered || leg.State == message.StateConfirmed || leg.State == message.StateRejected)
+		})
+		for _, remedy := range slices.Backward(item.Summary.Remedies) {
+			if remedy.Action != job.ID {
+				continue
+			}
+			if last := stages[len(stages)-1]; last.seen == last.size {
+				if last.size <= firstStage {
+					return stages, nil
+				}
+				stages = append(stages, score{size: last.size / growth})
+			}
+			stage := &stages[len(stages)-1]
+			if stage.seen++; isFailure(remedy.Outcome) {
+				stage.failed++
+			} else if held && remedy.Outcome != message.OutcomeConsumed {
+				stage.held++
 			}
 		}
 	}
-	return held*tolerance > job.Started-job.Stage.From
+	return stages, nil
 }
 
-// deepest finds the destination with the most messages waiting. One that cannot be seen counts as empty.
-func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name string, deepest tap.Queue) {
+// deepest finds the destination with the most messages waiting, and reports whether the broker
+// answered. A queue that the broker refuses to show counts as empty.
+func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name string, deepest tap.Queue, answered bool) {
+	answered = true
 	s.inspect(ctx, places, func(ctx context.Context, i int, inspector *tap.Inspector, err error) {
-		if err != nil {
-			return
+		var queue tap.Queue
+		if err == nil {
+			queue, err = inspector.Queue(ctx, places[i].Queue)
 		}
-		if queue, err := inspector.Queue(ctx, places[i].Queue); err == nil && queue.Messages > deepest.Messages {
+		if answered = answered && (err == nil || tap.IsRefusal(err)); queue.Messages > deepest.Messages {
 			name, deepest = places[i].Queue, queue
 		}
 	})
-	return name, deepest
+	return name, deepest, answered
 }
 
-func (s *Service) explainFailures(ctx context.Context, job *ledger.Job) string {
-	why := fmt.Sprintf("canary: %d of the last %d sent died again", failures(job)-job.Stage.Failures, job.Started-job.Stage.From)
+// example gives the cause of one of a job's deaths, after a colon, if it can.
+func (s *Service) example(ctx context.Context, job *ledger.Job) string {
 	listing, _ := s.ledger.List(ctx, ledger.Filter{Action: job.ID, State: message.StateDead}, 0, 1) // An example is a bonus.
 	for _, item := range listing.Items {
-		why += ": " + ledger.CauseOf(item.Summary.Lead())
+		return ": " + ledger.CauseOf(item.Summary.Lead())
 	}
-	return why
+	return ""
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"
 )
@@ -132,4 +133,66 @@ func TestRejectionIsDeadAfterItsGracePeriod(t *testing.T) {
 	s.Ledger.Record(ledger.Entry{ID: id, Envelope: &message.Envelope{At: at, VHost: s.Name},
 		Event: message.Event{Kind: message.Rejected, At: at, Queue: "billing", RetryAt: at.Add(time.Millisecond)}})
 	s.Await(id, message.StateDead)
+}
+
+// A consumer may take longer to give up than the canary watches, and capture may lag.
+func TestCanaryCountsLateDeathsAgainstTheirOwnStage(t *testing.T) {
+	s := newShop(t)
+	ids := s.die(1500, "boom")
+	s.consume(func(n int) []message.Event {
+		if n == 10 {
+			for _, id := range ids[:10] {
+				s.Ledger.Record(ledger.Entry{ID: id, Event: message.Event{Kind: message.DeadLettered, At: s.Ledger.Now(), Queue: "billing", Reason: "still broken"}})
+			}
+		}
+		return nil
+	})
+	job := s.awaitRest(s.replay(withCanary(time.Second)).ID)
+	if job.Started != 110 || !strings.Contains(job.Why, "10 of 10 sent in an earlier stage died again: still broken") {
+		t.Fatalf("job: %+v", job)
+	}
+	s.OK(s.Replays.Resume(t.Context(), s.who, job.ID))
+	if job = s.awaitRest(job.ID); job.State != ledger.JobDone {
+		t.Errorf("job: %+v", job)
+	}
+}
+
+// Frameworks publish to their error queue and then ack, and the ack is often recorded first.
+func TestCanaryLeavesTimeForTheDeathBehindAnAck(t *testing.T) {
+	s := newShop(t)
+	ids := s.die(30, "boom")
+	s.consume(func(int) []message.Event { return []message.Event{{Kind: message.Delivered}, {Kind: message.Consumed}} })
+	job := s.awaitJob(s.replay(withCanary(time.Hour)).ID, ledger.JobDone)
+	if waited := job.MovedAt.Sub(s.Get(ids[0]).Summary.Lead().Since); waited < time.Second {
+		t.Errorf("the second stage began %v after the first ack", waited)
+	}
+}
+
+func TestCanaryDoesNotCountAnOutageAsWatching(t *testing.T) {
+	s := newShop(t)
+	relay := testkit.NewRelay(t, s.Addr)
+	s.Stop()
+	s.Rig = rig.Start(t, rig.Options{URLs: []string{s.URLVia(relay.Addr())}}).AwaitPace(tap.Prompt)
+	s.die(150, "boom")
+	job := s.replay(withCanary(time.Second))
+	s.AwaitCount(message.StateConfirmed, 10)
+	relay.Refuse(true)
+	relay.Cut()
+	time.Sleep(1500 * time.Millisecond) // The outage outlasts the watch time.
+	relay.Refuse(false)
+	if job = s.awaitRest(job.ID); job.Started != 10 || !job.Stage.Stalled {
+		t.Errorf("job: %+v", job)
+	}
+}
+
+// awaitRest waits until a job is no longer running.
+func (s *shop) awaitRest(id message.ActionID) (job ledger.Job) {
+	s.t.Helper()
+	testkit.Eventually(s.t, "the job to stop", func() bool {
+		var err error
+		job, err = s.Ledger.Job(s.t.Context(), id)
+		s.OK(err)
+		return job.State != ledger.JobRunning
+	})
+	return job
 }

@@ -94,7 +94,12 @@ func (s *Service) advance(ctx context.Context, job *ledger.Job, p *progress) err
 			room = min(room, job.Stage.Allowed-job.Started)
 		}
 		if p.limiter != nil {
-			room = min(room, int(p.limiter.Tokens()))
+			// A commit for each token as it falls due would keep the ledger's writer busy.
+			if tokens := int(p.limiter.Tokens()); tokens >= min(room, p.limiter.Burst()/4) {
+				room = min(room, tokens)
+			} else {
+				room = 0
+			}
 		}
 		if room <= 0 || job.Unsettled()+room > maxUnsettled || !s.flowing(job.Terms.Places) {
 			return nil

@@ -1,6 +1,8 @@
 package tap
 
 import (
+	"context"
+
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -22,16 +24,53 @@ func (s *sender) settle(flights []*flight, kind message.Kind, flags message.Flag
 	s.ledger.Keep(entries...)
 	s.change(func() {
 		s.unload(flights)
-		if flags.Has(message.Interrupted) {
-			return // It goes again at once, so its caller waits on.
-		}
 		for i, f := range flights {
-			if future := s.futures[f.id]; future != nil {
+			switch future := s.futures[f.id]; {
+			case future == nil:
+			case flags.Has(message.Interrupted):
+				future.owed = true // It goes again at once, so its caller waits on.
+			default:
 				delete(s.futures, f.id)
 				future.resolve(failureOf(f.id, &entries[i].Event))
 			}
 		}
 	})
+}
+
+// resolveUnowed tells the callers whose messages stopped being owed without being sent:
+// a delivery has shown that the broker has them, or an operator has killed them.
+func (s *sender) resolveUnowed(ctx context.Context, below message.Seq) error {
+	var ids []message.ID
+	s.mu.Lock()
+	for id, future := range s.futures {
+		if future.owed && id.Seq() < below {
+			ids = append(ids, id)
+		}
+	}
+	s.mu.Unlock()
+	if len(ids) == 0 {
+		return nil
+	}
+	for item, err := range s.ledger.Scan(ctx, ledger.Filter{IDs: ids}, ledger.OldestFirst) {
+		if err != nil {
+			return err
+		}
+		var failure error
+		switch publish := item.Summary.Leg(""); {
+		case publish == nil || publish.State == message.StateConfirmed:
+		case publish.State == message.StateKilled:
+			failure = &UnconfirmedError{ID: item.ID, State: message.StateKilled, Reason: "an operator killed it"}
+		default:
+			continue
+		}
+		s.change(func() {
+			if future := s.futures[item.ID]; future != nil {
+				delete(s.futures, item.ID)
+				future.resolve(failure)
+			}
+		})
+	}
+	return nil
 }
 
 func (s *sender) unload(flights []*flight) {

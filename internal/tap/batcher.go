@@ -35,7 +35,7 @@ type Batcher struct {
 	timers sync.WaitGroup
 }
 
-type route struct{ exchange, key string }
+type route struct{ vhost, exchange, key string }
 
 // Batch is a batch that messages have been added to.
 type Batch struct {
@@ -84,7 +84,7 @@ func (b *Batcher) Add(ctx context.Context, m Outgoing) (*Batch, error) {
 	if b.closed {
 		return nil, ErrClosed
 	}
-	to := route{m.Exchange, m.RoutingKey}
+	to := route{m.VHost, m.Exchange, m.RoutingKey}
 	if batch := b.open[to]; batch != nil &&
 		(!bytes.Equal(batch.properties, properties) || len(batch.body)+wire.BatchOverhead+len(m.Body) > b.limits.Bytes) {
 		b.seal(batch)
@@ -117,7 +117,7 @@ func (b *Batcher) seal(batch *Batch) {
 		b.timers.Done()
 	}
 	m := batch.first
-	delete(b.open, route{m.Exchange, m.RoutingKey})
+	delete(b.open, route{m.VHost, m.Exchange, m.RoutingKey})
 	if m.Body = batch.body[wire.BatchOverhead:]; batch.count > 1 {
 		m.Body = batch.body
 		m.Properties.Headers = m.Properties.Headers.With(wire.BatchFormatHeader, wire.String(wire.BatchFormat)).

@@ -75,6 +75,10 @@ func (s *sender) setStatus(connected bool, address, reason string) {
 		if connected != was.Connected {
 			s.status.Since = time.Now()
 		}
+		// What an earlier run left owed goes before any new message, even if Run has yet to notice it.
+		if connected && len(s.queue) == 0 {
+			s.oweLocked()
+		}
 	})
 	switch {
 	case connected:

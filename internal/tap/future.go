@@ -16,7 +16,8 @@ var ErrClosed = errors.New("the publisher has stopped")
 // The ledger holds it, so publishing it again would make a duplicate.
 type UnconfirmedError struct {
 	ID message.ID
-	// State is pending if the wait ended first, lost if a re-send is scheduled, and dead if it needs a person.
+	// State is pending if the wait ended first, lost if a re-send is scheduled, dead if it needs a person,
+	// and killed if one has given up on it.
 	State message.State
 	// Reason is the broker's, or says why the wait ended.
 	Reason string
@@ -31,6 +32,8 @@ func (e *UnconfirmedError) Error() string {
 		fate = "is dead until someone replays it"
 	case message.StateLost:
 		fate = "will be re-sent"
+	case message.StateKilled:
+		fate = "will not be sent unless someone restores it"
 	default:
 	}
 	return fmt.Sprintf("message %s is not confirmed, and %s: %s", e.ID, fate, e.Reason)
@@ -44,6 +47,8 @@ type Future struct {
 	receipt ledger.Receipt
 	done    chan struct{}
 	err     error
+	// owed means that its message waits in the ledger, where it can end without the broker's answer.
+	owed bool
 }
 
 // Accepted returns nil once the ledger has the message. An error other than an *UnconfirmedError means that it never will.

@@ -20,6 +20,9 @@ type RouteError struct {
 
 func (e *RouteError) Error() string { return e.Text }
 
+// IsRefusal reports whether an Inspector's error is the broker's own answer, which asking again will not change.
+func IsRefusal(err error) bool { return errors.As(err, new(*RouteError)) || provoked(err) != nil }
+
 // Queue is what the broker says of a queue.
 type Queue struct {
 	Exists bool

@@ -29,7 +29,8 @@ const (
 	// Actor is who the timeline names for Tracker's own sends.
 	Actor = "tracker"
 
-	drainTimeout = 5 * time.Second
+	// A publisher that is stopping sends on for drainTimeout at most, and then waits as long for answers.
+	drainTimeout = 3 * time.Second
 	maxVHosts    = 1024
 )
 
@@ -113,17 +114,31 @@ func (p *Publisher) Run(ctx context.Context) error {
 	p.mu.Lock()
 	p.stopped = true
 	p.mu.Unlock()
-	draining, cancel := context.WithTimeout(sending, drainTimeout)
-	defer cancel()
-	for _, s := range p.senders {
-		s.drain(draining)
+	for len(p.unstarted) > 0 {
+		s := <-p.unstarted
+		running.Go(func() { s.run(sending) })
 	}
+	p.drain(sending, func(s *sender) { s.closed = true })
+	// A send that is cut off is made again by the next run, so a long backlog is stopped between sends.
+	p.drain(sending, func(s *sender) { s.halted = true })
 	stopSending()
 	running.Wait()
 	for _, s := range p.senders {
 		s.abandonFutures()
 	}
 	return nil
+}
+
+// drain changes every sender, and gives them drainTimeout to come to rest.
+func (p *Publisher) drain(ctx context.Context, change func(*sender)) {
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	for _, s := range p.senders {
+		s.change(func() { change(s) })
+	}
+	for _, s := range p.senders {
+		s.drain(ctx)
+	}
 }
 
 func (p *Publisher) callDebts(ctx context.Context) error {

@@ -21,7 +21,9 @@ const (
 
 // flight is a send, from when the ledger records it until the broker answers.
 type flight struct {
-	id            message.ID
+	id message.ID
+	// seq is its place in the ledger.
+	seq           message.Seq
 	exchange, key string
 	content       message.Content
 	// size is what the flight adds to its sender's load.
@@ -66,8 +68,11 @@ type sender struct {
 	// backlog means that new messages go by way of the ledger, behind those already there.
 	backlog bool
 	// dormant means that the vhost cannot be used, and has nothing to send.
-	dormant         bool
-	closed          bool
+	dormant bool
+	// closed means that nothing more is accepted, and halted that nothing more leaves the queue.
+	closed, halted bool
+	// sending means that run is busy with what it found at the head of the queue.
+	sending         bool
 	load, loadBytes int
 	// moved is closed when any of the above changes.
 	moved chan struct{}
@@ -148,7 +153,7 @@ func (s *sender) accept(ctx context.Context, actor string, messages []Outgoing, 
 	entries, flights := s.stamp(actor, messages, direct)
 	if awaited {
 		// They are listed first, because an owed message can be sent and answered as soon as it is submitted.
-		s.expect(entries, futures)
+		s.expect(entries, futures, !direct)
 	}
 	receipt, err := s.ledger.Submit(ctx, entries...)
 	if err != nil {
@@ -191,7 +196,7 @@ func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries 
 			// The caller may reuse its buffer as soon as the call returns.
 			content := message.Content{Properties: properties, Body: bytes.Clone(messages[i].Body)}
 			flights = append(flights, &flight{
-				id: id, exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
+				id: id, seq: id.Seq(), exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
 			})
 		}
 	}
@@ -204,11 +209,11 @@ func (s *sender) carry(flights []*flight) {
 	}
 }
 
-func (s *sender) expect(entries []ledger.Entry, futures []Future) {
+func (s *sender) expect(entries []ledger.Entry, futures []Future, owed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range futures {
-		futures[i].ID, futures[i].done = entries[i].ID, make(chan struct{})
+		futures[i].ID, futures[i].done, futures[i].owed = entries[i].ID, make(chan struct{}), owed
 		s.futures[entries[i].ID] = &futures[i]
 	}
 }
@@ -232,31 +237,44 @@ func (s *sender) oweLocked() {
 	last.below, last.calls = s.ledger.NextSeq(), last.calls+1
 }
 
-// putBack returns flights that were not sent to the head of the queue, behind whatever was interrupted before them.
-func (s *sender) putBack(unsent []*flight) {
-	s.change(func() {
-		if len(unsent) > 0 {
-			s.queue = slices.Insert(s.queue, 0, stint{flights: unsent})
-		}
-		below := s.ledger.NextSeq()
-		for _, next := range s.queue {
-			if len(next.flights) > 0 && next.flights[0].attempt == 1 && next.flights[0].action == 0 {
-				below = next.flights[0].id.Seq()
-				break
-			}
-		}
-		if len(s.queue) > 0 && s.queue[0].flights == nil {
-			s.queue[0].below = max(s.queue[0].below, below)
-		} else {
-			s.queue = slices.Insert(s.queue, 0, stint{below: below})
-		}
-	})
+// putBack returns flights that were not sent to the head of the queue, behind those that were
+// interrupted before them, which are owed again and lie below a position.
+func (s *sender) putBack(unsent []*flight, interruptedBelow message.Seq) {
+	// Re-sends and replays of older messages may be among them, and the rest of their kind must not overtake those.
+	older := 0
+	for older < len(unsent) && unsent[older].seq < interruptedBelow {
+		older++
+	}
+	var head []stint
+	if older > 0 {
+		head = append(head, stint{below: unsent[0].seq}, stint{flights: unsent[:older]})
+	}
+	if interruptedBelow > 0 {
+		head = append(head, stint{below: interruptedBelow})
+	}
+	if older < len(unsent) {
+		head = append(head, stint{flights: unsent[older:]})
+	}
+	s.change(func() { s.queue, s.sending = slices.Insert(s.queue, 0, head...), false })
 }
 
-// drain stops admitting, and waits while a flowing broker has something left to take or answer.
+// unanswered is the load that has left the queue. It needs the lock.
+func (s *sender) unanswered() (load, loadBytes int) {
+	load, loadBytes = s.load, s.loadBytes
+	for _, waiting := range s.queue {
+		for _, f := range waiting.flights {
+			load, loadBytes = load-1, loadBytes-f.size
+		}
+	}
+	return load, loadBytes
+}
+
+// drain waits while a flowing broker has something left to take or answer. Once halted, only answers count.
 func (s *sender) drain(ctx context.Context) {
-	s.change(func() { s.closed = true })
-	s.await(ctx, 0, func() bool { return s.status.Blocked || s.status.Reason != "" || len(s.queue) == 0 && s.load == 0 })
+	s.await(ctx, 0, func() bool {
+		load, _ := s.unanswered()
+		return s.status.Blocked || s.status.Reason != "" || (s.halted || len(s.queue) == 0) && !s.sending && load == 0
+	})
 }
 
 func (s *sender) abandonFutures() {

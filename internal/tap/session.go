@@ -59,8 +59,7 @@ func (s *session) run(parent context.Context) (err error) {
 	} else {
 		s.conn.Close()
 	}
-	s.interrupt(err)
-	s.putBack(unsent)
+	s.putBack(unsent, s.interrupt(err))
 	return err
 }
 
@@ -184,8 +183,8 @@ func (s *session) expire(now time.Time) int {
 	return s.window.Len()
 }
 
-// interrupt makes the unanswered sends of a channel that has ended owed again.
-func (s *session) interrupt(why error) {
+// interrupt makes the unanswered sends of a channel that has ended owed again. It returns a position above them, or 0.
+func (s *session) interrupt(why error) (below message.Seq) {
 	s.windowMu.Lock()
 	defer s.windowMu.Unlock()
 	var unanswered []*flight
@@ -204,8 +203,9 @@ func (s *session) interrupt(why error) {
 		if isDirectReply(f.exchange, f.key) {
 			s.settle([]*flight{f}, message.Lost, 0, reason)
 		} else {
-			again = append(again, f)
+			again, below = append(again, f), max(below, f.seq+1)
 		}
 	}
 	s.settle(again, message.Lost, message.Interrupted, reason)
+	return below
 }

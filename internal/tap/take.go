@@ -19,22 +19,19 @@ const (
 // step works on the head of the queue, and returns the flights that are next to be sent, if it found any.
 func (s *sender) step(ctx context.Context) ([]*flight, error) {
 	var head stint
+	s.change(func() { s.sending = false })
 	ready := s.await(ctx, 0, func() bool {
-		if len(s.queue) == 0 || s.status.Blocked {
+		if len(s.queue) == 0 || s.status.Blocked || s.halted {
 			return false
 		}
 		if head = s.queue[0]; head.flights != nil {
-			s.queue[0], s.queue = stint{}, s.queue[1:]
+			s.queue[0], s.queue, s.sending = stint{}, s.queue[1:], true
 			return true
 		}
 		// Flights queued behind are load too, but must not keep the head from moving.
-		load, loadBytes := s.load, s.loadBytes
-		for _, behind := range s.queue {
-			for _, f := range behind.flights {
-				load, loadBytes = load-1, loadBytes-f.size
-			}
-		}
-		return load <= maxFlights-takeLegs && loadBytes < maxFlightBytes
+		load, loadBytes := s.unanswered()
+		s.sending = load <= maxFlights-takeLegs && loadBytes < maxFlightBytes
+		return s.sending
 	})
 	if !ready {
 		return nil, context.Cause(ctx)
@@ -52,6 +49,9 @@ func (s *sender) step(ctx context.Context) ([]*flight, error) {
 // take claims owed legs for the stint at the head of the queue, and removes that once there are none.
 func (s *sender) take(ctx context.Context, head stint) ([]*flight, error) {
 	parcels, err := s.ledger.Take(ctx, ledger.Take{VHost: s.vhost, Below: head.below, Legs: takeLegs, Bytes: takeBytes, Actor: Actor})
+	if err == nil && len(parcels) == 0 {
+		err = s.resolveUnowed(ctx, head.below)
+	}
 	if err != nil {
 		s.await(ctx, ledgerPause, func() bool { return false })
 		return nil, context.Cause(ctx)
@@ -60,7 +60,7 @@ func (s *sender) take(ctx context.Context, head stint) ([]*flight, error) {
 	faults := map[*flight]error{}
 	for i := range parcels {
 		leg := &parcels[i].Leg
-		f := &flight{id: parcels[i].ID, queue: leg.Queue, attempt: leg.Attempt, step: leg.Step, action: leg.Action, recordedAt: now}
+		f := &flight{id: parcels[i].ID, seq: parcels[i].Seq, queue: leg.Queue, attempt: leg.Attempt, step: leg.Step, action: leg.Action, recordedAt: now}
 		// They are recorded as sent now, so they must be seen through even if ctx ends.
 		content, err := contents.Read(context.WithoutCancel(ctx), leg.Copy.Content)
 		if err == nil {
@@ -73,6 +73,11 @@ func (s *sender) take(ctx context.Context, head stint) ([]*flight, error) {
 	s.change(func() {
 		if len(parcels) == 0 && s.queue[0].calls == head.calls {
 			s.queue = s.queue[1:]
+		}
+		for _, f := range flights {
+			if future := s.futures[f.id]; future != nil {
+				future.owed = false
+			}
 		}
 		// Having nearly caught up, let new messages queue in memory behind what is left.
 		before := s.loadBytes
