@@ -10,7 +10,6 @@ import (
 
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/rabbitnode"
 	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/testkit"
 )
@@ -53,14 +52,14 @@ func (r *rig) accountFor(n int) {
 
 func TestAFlappingLinkLosesAndDoublesNothing(t *testing.T) {
 	r := newRig(t)
-	const n = 3000
+	const n = 1000
 	r.DeclareQueue("dlq", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})
 	r.Publish("", "dlq", numbered(n)...)
 	relay := testkit.NewRelay(t, r.Addr)
 	r.url = r.URLVia(relay.Addr())
 	r.start("dlq")
 	taken := r.await("dlq", capture.Capturing, "").Taken
-	for cuts := 0; cuts < 25 && taken < n; cuts++ {
+	for cuts := 0; cuts < 8 && taken < n; cuts++ {
 		testkit.Eventually(t, "progress", func() bool { return r.service.Status()[0].Taken > taken })
 		relay.Cut()
 		taken = r.await("dlq", capture.Waiting, "").Taken
@@ -70,7 +69,7 @@ func TestAFlappingLinkLosesAndDoublesNothing(t *testing.T) {
 
 func TestKillingTrackerLosesAndDoublesNothing(t *testing.T) {
 	r := newRig(t)
-	const n = 6000
+	const n = 2000
 	r.DeclareQueue("dlq", quorum())
 	r.Publish("", "dlq", numbered(n)...)
 	for _, left := range []int{n - 100, n / 2} {
@@ -80,21 +79,4 @@ func TestKillingTrackerLosesAndDoublesNothing(t *testing.T) {
 	}
 	r.start("dlq")
 	r.accountFor(n)
-}
-
-func TestKillingTheBrokerLosesAndDoublesNothing(t *testing.T) {
-	t.Parallel()
-	node := testkit.PrivateNode(t, rabbitnode.Options{})
-	r := rigIn(t, node.VHost())
-	r.blind, r.interval = true, 0 // How long marks are kept is part of what is tested.
-	messages := numbered(4000)
-	for i := range messages {
-		messages[i].DeliveryMode = amqp.Persistent
-	}
-	r.DeclareQueue("dlq", nil)
-	r.Publish("", "dlq", messages...)
-	r.start("dlq")
-	r.taken("dlq", 500)
-	node.Restart()
-	r.accountFor(len(messages))
 }

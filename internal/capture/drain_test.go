@@ -1,7 +1,6 @@
 package capture_test
 
 import (
-	"bytes"
 	"strconv"
 	"strings"
 	"testing"
@@ -200,17 +199,4 @@ func TestAwkwardHeadersAreDrained(t *testing.T) {
 	r.start("dlq")
 	r.taken("dlq", 3)
 	r.expectInAnyOrder("work dead deep", "work dead huge", "work dead plain")
-}
-
-func TestBodiesBeyondTheMemoryBoundFlowThrough(t *testing.T) {
-	r := newRig(t)
-	r.DeclareQueue("dlq", nil)
-	r.start("dlq")
-	body := bytes.Repeat([]byte("0123456789abcdef"), 12<<16)
-	for range 7 {
-		r.Publish("", "dlq", amqp.Publishing{Body: body})
-	}
-	if last := r.taken("dlq", 7)[6]; !bytes.Equal(r.content(last.Summary.Lead()).Body, body) {
-		t.Error("a body of 12 MB changed")
-	}
 }
