@@ -78,6 +78,10 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	if t.dialer, err = link.NewDialer(config.AMQP, link.Options{TLS: config.TLS}); err != nil {
 		return err
 	}
+	if err := t.dialer.CheckCluster(ctx); err != nil {
+		return err
+	}
+	t.start(func(ctx context.Context) error { t.dialer.WatchCluster(ctx, t.log); return nil })
 	if config.Management != "" {
 		if t.management, err = management.New(config.Management, management.Options{AMQP: config.AMQP[0], TLS: config.TLS}); err != nil {
 			return err

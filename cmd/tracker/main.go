@@ -24,6 +24,9 @@ type commands struct {
 	Demo   demoCommand   `cmd:"" help:"Run a small shop with real failures, and open its dashboard."`
 	Backup backupCommand `cmd:"" help:"Copy the ledger to one file, whether or not a server is running."`
 
+	Doctor doctorCommand `cmd:"" help:"Check the broker, the permissions and the data folder, and say what is missing."`
+	Health healthCommand `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
+
 	Messages messagesCommand `cmd:"" group:"Messages, through the API:" help:"List messages, newest first."`
 	Groups   groupsCommand   `cmd:"" group:"Messages, through the API:" help:"List dead messages by queue and cause."`
 	Replay   replayCommand   `cmd:"" group:"Messages, through the API:" help:"Send messages again, each to the queue that it failed in."`

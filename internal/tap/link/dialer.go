@@ -27,6 +27,7 @@ type Dialer struct {
 	addresses []address
 	options   Options
 	lastGood  atomic.Int64
+	roll      roll
 }
 
 // NewDialer checks the URLs, which must all name one vhost. It does not connect.
@@ -34,7 +35,7 @@ func NewDialer(urls []string, options Options) (*Dialer, error) {
 	if len(urls) == 0 {
 		return nil, errors.New("no AMQP URL was given")
 	}
-	d := &Dialer{options: options}
+	d := &Dialer{options: options, roll: roll{standings: make([]standing, len(urls))}}
 	for i, text := range urls {
 		a, err := parseAddress(text)
 		if err == nil {
@@ -83,7 +84,10 @@ func (d *Dialer) each(ctx context.Context, try func(context.Context, address) er
 	for n := range d.addresses {
 		i := (first + n) % len(d.addresses)
 		limited, cancel := context.WithTimeout(ctx, d.addresses[i].timeout())
-		err := try(limited, d.addresses[i])
+		err := d.admit(limited, i)
+		if err == nil {
+			err = try(limited, d.addresses[i])
+		}
 		cancel()
 		if err == nil {
 			d.lastGood.Store(int64(i))

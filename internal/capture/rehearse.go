@@ -1,0 +1,80 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// Rehearsal is what a capture would meet if it started now.
+type Rehearsal struct {
+	Spec
+	// Depth counts the queue's ready messages.
+	Depth int
+	// Drained is the queue that would be consumed: the one named, or its copy.
+	Drained string
+	// Exchanges are those that a copy would be bound to.
+	Exchanges []string
+	// Shared reports that the queue has a consumer, which may be a Tracker that is running.
+	Shared bool
+	// Err is why it would not start.
+	Err error
+}
+
+// Rehearse inspects each queue that the options name or match. It changes nothing, and does not use the ledger.
+func (s *Service) Rehearse(ctx context.Context) []Rehearsal {
+	var rehearsals []Rehearsal
+	add := func(spec Spec) {
+		if !slices.ContainsFunc(rehearsals, func(r Rehearsal) bool { return r.Target == spec.Target }) {
+			r := Rehearsal{Spec: spec, Drained: spec.Queue}
+			r.Err = s.rehearse(ctx, &r)
+			rehearsals = append(rehearsals, r)
+		}
+	}
+	for _, spec := range s.named {
+		add(spec)
+	}
+	for _, pattern := range s.patterns {
+		queues, err := s.management.Queues(ctx)
+		matches, matched := pattern.matcher(), false
+		for _, queue := range queues {
+			spec := pattern
+			if spec.Target = (Target{queue.VHost, queue.Name}); matches(spec.Target) && !queue.Exclusive && !isOurs(queue.Name) {
+				matched = true
+				add(spec)
+			}
+		}
+		if err == nil && !matched {
+			err = errors.New("no queue matches; check the pattern and its vhost")
+		}
+		if err != nil {
+			rehearsals = append(rehearsals, Rehearsal{Spec: pattern, Err: err})
+		}
+	}
+	return rehearsals
+}
+
+func (s *Service) rehearse(ctx context.Context, r *Rehearsal) error {
+	connection, err := s.dialer.Dial(ctx, r.VHost, "tracker doctor", nil)
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	p, err := s.inspect(ctx, connection, r.Spec, false)
+	if refusal, ok := errors.AsType[*Refusal](err); ok && strings.Contains(refusal.Text, "another consumer") {
+		forced := r.Spec
+		forced.Force, r.Shared = true, true
+		p, err = s.inspect(ctx, connection, forced, false)
+	}
+	if r.Depth = p.depth; r.Copy {
+		r.Drained = copyName(r.Queue)
+	}
+	for _, binding := range p.bindings {
+		r.Exchanges = append(r.Exchanges, binding.Exchange)
+	}
+	return err
+}
+
+// IsCopy reports whether a queue is the copy that a Tracker keeps of another.
+func IsCopy(queue string) bool { return isOurs(queue) }

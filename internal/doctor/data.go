@@ -1,0 +1,97 @@
+package doctor
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/tracker/tracker/internal/ledger"
+)
+
+const (
+	dataSubject = "data"
+	// leastRoom is what SQLite's log may grow to between checkpoints.
+	leastRoom = 64 << 20
+)
+
+// volume is the filesystem under a folder.
+type volume struct {
+	free uint64
+	// unsafe, unless it is empty, says why a ledger must not be kept here.
+	unsafe string
+}
+
+func (e *examination) checkData() {
+	// The server makes the folder, so what matters is the nearest one that exists.
+	dir := filepath.Clean(e.Data)
+	info, err := os.Stat(dir)
+	for (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) && filepath.Dir(dir) != dir {
+		dir = filepath.Dir(dir)
+		info, err = os.Stat(dir)
+	}
+	if err == nil && !info.IsDir() {
+		e.say(Problem, dataSubject, "%s is a file; give a folder with --data", dir)
+		return
+	}
+	if err == nil {
+		err = tryWrite(dir)
+	}
+	if err != nil {
+		e.say(Problem, dataSubject, "cannot write in %s: %v; let this user write there, free some space, or choose another folder with --data", dir, errors.Unwrap(err))
+		return
+	}
+	e.checkLedger()
+	if v, known := volumeOf(dir); known && v.unsafe != "" {
+		e.say(Problem, dataSubject, "%s is %s; use a persistent local or block volume", dir, v.unsafe)
+	} else if known && v.free < leastRoom {
+		e.say(Problem, dataSubject, "only %s is free in %s; free some space, or grow the volume", humanize.IBytes(v.free), dir)
+	} else if known {
+		e.say(OK, dataSubject, "%s is free", humanize.IBytes(v.free))
+	}
+}
+
+func tryWrite(dir string) error {
+	file, err := os.CreateTemp(dir, ".doctor-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(file.Name())
+	defer file.Close()
+	if _, err := file.WriteString(connectionName); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// checkLedger does not open the ledger as a database, because that would migrate it under an older server.
+func (e *examination) checkLedger() {
+	const magic = "SQLite format 3\x00"
+	path := filepath.Join(e.Data, ledger.FileName)
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		e.say(Note, dataSubject, "there is no ledger in %s yet; the server will make one", e.Data)
+		return
+	} else if err != nil {
+		e.say(Problem, dataSubject, "%v; run Tracker as the file's owner", err)
+		return
+	}
+	defer file.Close()
+	start, err := io.ReadAll(io.LimitReader(file, int64(len(magic))))
+	info, statErr := file.Stat()
+	switch err = errors.Join(err, statErr); {
+	case err != nil:
+		e.say(Problem, dataSubject, "%v; check the disk", err)
+	case len(start) > 0 && string(start) != magic:
+		e.say(Problem, dataSubject, "%s is not a ledger; restore a backup, or choose another folder with --data", path)
+	case info.Mode().Perm()&0o007 != 0 && runtime.GOOS != "windows":
+		e.say(Problem, dataSubject, "every user has access to %s, which holds message bodies; run chmod 600 on it", path)
+	default:
+		e.say(OK, dataSubject, "%s holds %s, and can be written", path, humanize.IBytes(uint64(info.Size())))
+	}
+}
