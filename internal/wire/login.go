@@ -12,8 +12,9 @@ type Login struct {
 	// Client holds the client's properties, if they can be read.
 	Client    Table
 	Mechanism string
-	// User is empty unless the mechanism names exactly one.
-	User string
+	// Named reports whether the mechanism gives exactly one User. With a token for a password, that may be empty.
+	Named bool
+	User  string
 }
 
 // Decode fills m from a ConnectionStartOk frame.
@@ -21,31 +22,30 @@ func (m *Login) Decode(f Frame) error {
 	c := f.arguments()
 	client, _ := ParseTable(c.long()) // They only describe the client.
 	*m = Login{Client: client, Mechanism: string(c.short())}
-	m.User = saslUser(m.Mechanism, c.long())
+	m.User, m.Named = saslUser(m.Mechanism, c.long())
 	return c.err("connection.start-ok")
 }
 
-func saslUser(mechanism string, response []byte) string {
+func saslUser(mechanism string, response []byte) (user string, named bool) {
 	switch mechanism {
 	case "PLAIN":
 		// The parts are who to act as, the user and the password.
 		parts := bytes.SplitN(response, []byte{0}, 4)
 		if len(parts) == 3 && (len(parts[0]) == 0 || bytes.Equal(parts[0], parts[1])) {
-			return string(parts[1])
+			return string(parts[1]), true
 		}
 	case "AMQPLAIN":
 		fields, _ := ParseTable(response) // An unreadable table names nobody.
 		if len(fields)-len(fields.Without("LOGIN")) == 1 {
-			user, _ := fields.Get("LOGIN").Text()
-			return strings.Clone(user) // A copy, which does not keep the password in memory.
+			user, named = fields.Get("LOGIN").Text()
+			return strings.Clone(user), named // A copy, which does not keep the password in memory.
 		}
 	}
-	return ""
+	return "", false
 }
 
-// SASLUser reads the mechanism and user from an AMQP 1.0 sasl-init frame. The
-// user is empty unless the mechanism names exactly one.
-func SASLUser(frame []byte) (mechanism, user string, err error) {
+// SASLLogin reads an AMQP 1.0 sasl-init frame.
+func SASLLogin(frame []byte) (login Login, err error) {
 	c := cursor[[]byte]{rest: frame}
 	c.take(4)
 	offset, kind := c.uint(1), c.uint(1)
@@ -76,8 +76,10 @@ func SASLUser(frame []byte) (mechanism, user string, err error) {
 	c.take(width) // the number of fields
 	name, _ := sized(symbol)
 	if err = cmp.Or(err, c.err("sasl-init")); err != nil {
-		return "", "", err
+		return Login{}, err
 	}
 	response, _ := sized(octets)
-	return string(name), saslUser(string(name), response), nil
+	login.Mechanism = string(name)
+	login.User, login.Named = saslUser(login.Mechanism, response)
+	return login, nil
 }

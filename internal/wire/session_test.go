@@ -26,7 +26,7 @@ func TestLoginNamesOneUserOrNone(t *testing.T) {
 		arguments := appendLong(appendShort(appendLong(nil, table(Field{"product", String("p")})), c.mechanism), c.response)
 		var login Login
 		if err := login.Decode(methodFrame(ConnectionStartOk, string(arguments))); err != nil ||
-			login.User != c.user || login.Mechanism != c.mechanism || !login.Client.Has("product") {
+			login.User != c.user || login.Named != (c.user != "") || login.Mechanism != c.mechanism || !login.Client.Has("product") {
 			t.Errorf("%s %q: got %+v, %v", c.mechanism, c.response, login, err)
 		}
 	}
@@ -34,16 +34,16 @@ func TestLoginNamesOneUserOrNone(t *testing.T) {
 
 const saslInitFrame = "\x00\x00\x00\x1d\x02\x01\x00\x00\x00\x53\x41\xc0\x10\x02\xa3\x05PLAIN\xa0\x06\x00ann\x00p"
 
-func TestSASLUser(t *testing.T) {
+func TestSASLLogin(t *testing.T) {
 	wide := "\x00\x00\x00\x00\x02\x01\x00\x00\x00\x80\x00\x00\x00\x00\x00\x00\x00\x41" +
 		"\xd0\x00\x00\x00\x19\x00\x00\x00\x02\xb3\x00\x00\x00\x05PLAIN\xb0\x00\x00\x00\x06\x00ann\x00p"
 	for _, frame := range []string{saslInitFrame, wide} {
-		if mechanism, user, err := SASLUser([]byte(frame)); mechanism != "PLAIN" || user != "ann" || err != nil {
-			t.Errorf("%q: got %q, %q, %v", frame, mechanism, user, err)
+		if login, err := SASLLogin([]byte(frame)); login.Mechanism != "PLAIN" || login.User != "ann" || err != nil {
+			t.Errorf("%q: got %+v, %v", frame, login, err)
 		}
 		for cut := range len(frame) {
-			if _, user, err := SASLUser([]byte(frame[:cut])); user != "" || err == nil {
-				t.Errorf("%q: got %q, %v", frame[:cut], user, err)
+			if login, err := SASLLogin([]byte(frame[:cut])); login.Named || err == nil {
+				t.Errorf("%q: got %+v, %v", frame[:cut], login, err)
 			}
 		}
 	}
@@ -74,7 +74,7 @@ func FuzzSession(f *testing.F) {
 	f.Add(must(Properties{MessageID: "m", Type: "t", Headers: Table{{"id", Int(1)}, {"b", String("c")}}}.Append(nil)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		frame := Frame{Type: FrameMethod, Channel: 1, Payload: data}
-		_, _, saslErr := SASLUser(data)
+		_, saslErr := SASLLogin(data)
 		for _, err := range []error{saslErr, new(Login).Decode(frame), new(QueueRequest).Decode(frame), new(Deliver).DecodeGetOk(frame)} {
 			if err != nil && !errors.Is(err, ErrMalformed) {
 				t.Fatal(err)

@@ -48,7 +48,7 @@ func (c *connection) openChannel(number uint16) {
 		old.incoming.release()
 		old.end("the client opened its channel again", nil)
 	}
-	ch := &channel{conn: c, number: number}
+	ch := &channel{conn: c, number: number, ended: c.ended}
 	ch.outgoing.proxy, ch.incoming.proxy = c.proxy, c.proxy
 	c.channels[number] = ch
 }
@@ -80,7 +80,7 @@ func (ch *channel) end(why string, refusal *refusal) {
 	if refusal == nil && ch.left != "" {
 		why = ch.left
 	}
-	ch.ended = cmp.Or(why, "the connection closed")
+	ch.ended = why
 	ch.losePublishes(refusal)
 	for _, tx := range append(ch.committing, ch.open) {
 		for _, s := range tx.settlements {

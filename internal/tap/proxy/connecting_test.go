@@ -160,6 +160,7 @@ func TestRefusedLoginNeverReachesTheBroker(t *testing.T) {
 		allowed bool
 	}{
 		{wire.ProtocolHeader, startOk("PLAIN", "\x00ann\x00p"), true},
+		{wire.ProtocolHeader, startOk("PLAIN", "\x00\x00a token"), true},
 		{header10SASL, saslInit("PLAIN", "\x00ann\x00p"), true},
 		{wire.ProtocolHeader, guest, false},
 		{wire.ProtocolHeader, startOk("PLAIN", "guest\x00guest\x00guest"), false},

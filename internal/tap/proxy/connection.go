@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
@@ -14,12 +15,14 @@ import (
 )
 
 const (
-	// lingerLimit is how long one side gets to finish after the other has gone.
-	lingerLimit = 2 * time.Second
-	// drainLimit is how long confirms get to arrive when Tracker stops.
+	// lingerLimit is how long one side gets to finish after the other has gone. A busy broker may have much left to read.
+	lingerLimit = 30 * time.Second
+	// When Tracker stops, confirms have drainLimit to arrive, and connections have stopLimit to end.
 	drainLimit = time.Second
+	stopLimit  = 2 * time.Second
 
 	stoppedReason = "Tracker stopped"
+	closedReason  = "the client closed its connection"
 )
 
 // connection is one client and its connection to the broker.
@@ -44,7 +47,8 @@ type connection struct {
 	peer     *peer
 	channels map[uint16]*channel
 	batch    batch
-	closed   bool // the broker has sent close or close-ok
+	// ended is why the broker's side is over.
+	ended    string
 	lastBeat time.Time
 }
 
@@ -68,11 +72,11 @@ func (c *connection) track(ctx context.Context) {
 		c.toClient.close()
 		c.hangUp(c.client)
 	})
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopLimit, c.cut) })()
 	interrupted := make(chan struct{})
 	keep := context.AfterFunc(ctx, func() {
 		defer close(interrupted)
 		_ = c.client.Socket.SetReadDeadline(time.Now())
-		c.startLinger()
 	})
 
 	clientLeft := c.forwardRequests()
@@ -119,18 +123,25 @@ func (c *connection) brokerGone(ctx context.Context) {
 	c.mu.Lock()
 	if ctx.Err() != nil {
 		why = stoppedReason
-		if c.peer != nil && !c.closed {
+		if c.peer != nil && c.ended == "" {
 			const connectionForced = 320
 			c.toClient.add(0, wire.Close{Code: connectionForced, Text: "CONNECTION_FORCED - the wire tap is stopping"}.Append(nil))
 		}
 	}
 	for _, ch := range c.channels {
 		ch.incoming.release()
-		ch.end(why, nil)
 	}
+	c.end(why)
 	c.record()
 	c.mu.Unlock()
 	c.toClient.flush()
+}
+
+func (c *connection) end(why string) {
+	c.ended = cmp.Or(c.ended, why)
+	for _, ch := range c.channels {
+		ch.end(why, nil)
+	}
 }
 
 // hangUp tells one side that nothing more will come, and leaves it a moment to finish.

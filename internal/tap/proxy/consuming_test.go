@@ -170,6 +170,25 @@ func TestRejectedMessageComesBackThroughARetryQueue(t *testing.T) {
 	}
 }
 
+func TestQuorumQueuesAndStreams(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{})
+	ch := r.confirming()
+	check(t, ch.Qos(1, 0, false))
+	for _, kind := range []string{"quorum", "stream"} {
+		r.DeclareQueue(kind, amqp.Table{"x-queue-type": kind})
+		r.send(ch, "", kind, note(kind))
+	}
+	deliveries := must(ch.Consume("quorum", "", false, false, false, false, nil))
+	check(t, receive(t, deliveries).Nack(false, true))
+	check(t, receive(t, deliveries).Ack(false))
+	r.expect("quorum", "sent acked | quorum: delivered requeued redelivered consumed => consumed")
+
+	deliveries = must(ch.Consume("stream", "", false, false, false, false, amqp.Table{"x-stream-offset": "first"}))
+	check(t, receive(t, deliveries).Reject(false))
+	r.expect("stream", "sent acked | stream: delivered requeued => confirmed")
+}
+
 // springError is what RepublishMessageRecoverer publishes for a delivery.
 func springError(d amqp.Delivery) amqp.Publishing {
 	headers := amqp.Table{"x-exception-message": "card declined", "x-original-exchange": d.Exchange, "x-original-routingKey": d.RoutingKey}

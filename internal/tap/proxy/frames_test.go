@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
@@ -103,10 +104,33 @@ func TestHeartbeatStandsInForHiddenReturns(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	client, broker := s.open()
-	client.say(publishing(1, "nowhere", "m", []byte("x")))
-	broker.say(method(1, wire.BasicReturn, "\x01\x38"+short("NO_ROUTE")+"\x00"+short("nowhere")), broker.takeMessage(), ackFrame(1, 1, false))
-	client.hear(heartbeat(), ackFrame(1, 1, false))
-	s.expect("m", "sent returned acked => unrouted")
+	unroutable := func(tag uint64, silence time.Duration, frames ...[]byte) {
+		s.proxy.mu.Lock()
+		for c := range s.proxy.connections {
+			c.mu.Lock()
+			c.lastBeat = time.Now().Add(-silence)
+			c.mu.Unlock()
+		}
+		s.proxy.mu.Unlock()
+		client.say(publishing(1, "nowhere", "m", []byte("x")))
+		broker.say(method(1, wire.BasicReturn, "\x01\x38"+short("NO_ROUTE")+"\x00"+short("nowhere")), broker.takeMessage(), ackFrame(1, tag, false))
+		client.hear(append(frames, ackFrame(1, tag, false))...)
+	}
+	unroutable(1, 0)
+	unroutable(2, 30*time.Second, heartbeat())
+	s.expect("m", "sent returned acked => unrouted", "sent returned acked => unrouted")
+}
+
+func TestPublishAfterTheBrokersCloseIsLost(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	client, broker := s.open()
+	pass(broker, client, wire.Close{Code: 320, Text: "CONNECTION_FORCED - by ops"}.Append(nil))
+	client.say(publishing(1, "q", "old channel", nil), confirmingChannel(3), publishing(3, "q", "new channel", nil))
+	for _, id := range []string{"old channel", "new channel"} {
+		contains(t, s.expect(id, "sent lost => dead").Summary.Lead().Reason, "an operator or a shutdown", "by ops")
+	}
+	s.expectNotice("by ops")
 }
 
 func TestNothingIsRecordedBeforeTheBrokerLetsTheClientIn(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/wire"
@@ -33,14 +34,14 @@ func (c *connection) describe(change func(*Connection)) {
 func (c *connection) admit(f wire.Frame) error {
 	var login wire.Login
 	if f.Channel != 0 || f.Method() != wire.ConnectionStartOk || login.Decode(f) != nil {
-		return c.guard.check("", "")
+		return c.guard.check(wire.Login{})
 	}
 	c.describe(func(v *Connection) {
 		name, _ := login.Client.Get("connection_name").Text()
 		product, _ := login.Client.Get("product").Text()
 		v.Name, v.Product, v.User = printable(name), printable(product), printable(login.User)
 	})
-	err := c.guard.check(login.Mechanism, login.User)
+	err := c.guard.check(login)
 	c.admitted = err == nil
 	return err
 }
@@ -58,6 +59,7 @@ func (c *connection) opened() {
 	if v.Name != "" {
 		actor = fmt.Sprintf("%s (%s)", v.Name, actor)
 	}
+	c.lastBeat = time.Now()
 	c.peer = &peer{vhost: c.vhost, user: v.User, host: host, actor: actor}
 }
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"time"
 
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -10,8 +11,8 @@ import (
 const (
 	smallestRead = 4 << 10
 	largestRead  = 256 << 10
-	// quietReads is how many small reads in a row make a buffer shrink.
-	quietReads = 16
+	// quietTime is how long a buffer must go mostly unused before it shrinks.
+	quietTime = 5 * time.Second
 )
 
 var errUnframed = errors.New("the bytes are not an AMQP frame")
@@ -22,7 +23,7 @@ type intake struct {
 	source     io.Reader
 	buffer     []byte
 	start, end int // of the bytes not yet taken
-	quiet      int
+	busyAt     time.Time
 }
 
 func newIntake(source io.Reader) *intake {
@@ -54,14 +55,14 @@ func (in *intake) next(limit int) ([]byte, error) {
 // fill reads once. The buffer grows as bytes arrive, never on the peer's word.
 func (in *intake) fill() error {
 	unread, size := in.buffer[in.start:in.end], len(in.buffer)
-	if in.quiet++; in.end > size/4 {
-		in.quiet = 0
+	if in.end > size/4 {
+		in.busyAt = time.Now()
 	}
 	switch {
 	case len(unread) == size, in.end == size && size < largestRead:
 		in.buffer = make([]byte, 2*size)
-	case in.quiet >= quietReads && size > smallestRead:
-		in.buffer, in.quiet = make([]byte, size/2), 0
+	case size > smallestRead && len(unread) == 0 && time.Since(in.busyAt) > quietTime:
+		in.buffer = make([]byte, smallestRead)
 	}
 	if in.start > 0 || len(in.buffer) != size {
 		in.start, in.end = 0, copy(in.buffer, unread)

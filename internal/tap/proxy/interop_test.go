@@ -53,6 +53,7 @@ func TestInteropAMQP091(t *testing.T) {
 	if t.Logf("%d of %d passed, and %d messages were recorded", passed, len(tests), recorded); passed != len(tests) || recorded == 0 {
 		t.Error(output)
 	}
+	t.Log("the slowest:", regexp.MustCompile(`\w+ \(([2-9]|\d\d+)\.\d+s\)`).FindAllString(output, -1))
 	if gaps := r.gaps(); len(gaps) > 0 {
 		t.Errorf("there are gaps: %+v", gaps)
 	}

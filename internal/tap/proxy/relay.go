@@ -48,12 +48,12 @@ func (c *connection) admitUntracked(header string) error {
 	if err != nil {
 		return err
 	}
-	frame := append(size, rest...)             //nolint:gocritic,makezero // The size is the frame's first field.
-	mechanism, user, _ := wire.SASLUser(frame) // One that cannot be read has no mechanism.
-	if err := c.guard.check(mechanism, user); err != nil {
+	frame := append(size, rest...)    //nolint:gocritic,makezero // The size is the frame's first field.
+	login, _ := wire.SASLLogin(frame) // One that cannot be read has no mechanism.
+	if err := c.guard.check(login); err != nil {
 		return err
 	}
-	c.describe(func(v *Connection) { v.User = printable(user) })
+	c.describe(func(v *Connection) { v.User = printable(login.User) })
 	_, err = c.broker.Conn.Write(frame)
 	return err
 }

@@ -52,15 +52,9 @@ func (c *connection) reply(f wire.Frame) {
 	case wire.ConnectionClose:
 		refusal := readRefusal(f, "connection")
 		c.note(refusal.reason)
-		for _, ch := range c.channels {
-			ch.end(refusal.reason, nil)
-		}
-		c.closed = true
+		c.end(refusal.reason)
 	case wire.ConnectionCloseOk:
-		for _, ch := range c.channels {
-			ch.end(ch.left, nil)
-		}
-		c.closed = true
+		c.end(closedReason)
 	default:
 	}
 }

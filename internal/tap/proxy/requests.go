@@ -79,7 +79,7 @@ func (c *connection) request(f wire.Frame) {
 		c.openChannel(f.Channel)
 	case method == wire.ConnectionClose:
 		for _, ch := range c.channels {
-			ch.leave("the client closed its connection")
+			ch.leave(closedReason)
 		}
 	}
 }

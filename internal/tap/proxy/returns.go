@@ -98,7 +98,7 @@ func (ch *channel) returnHeader(f wire.Frame, raw []byte) {
 // standInForHidden sends a heartbeat now and then in place of hidden frames. The
 // broker sends none while it has other traffic, and the client would take it for dead.
 func (c *connection) standInForHidden() {
-	if c.tune.Heartbeat > 0 && time.Since(c.lastBeat) > c.tune.Heartbeat/8 {
+	if c.tune.Heartbeat > 0 && time.Since(c.lastBeat) > c.tune.Heartbeat/4 {
 		c.lastBeat = time.Now()
 		c.toClient.addHeartbeat()
 	}
