@@ -24,7 +24,7 @@ test:
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	scripts/tool templ generate -check
-	go vet -race -tags interop $(PACKAGES)
+	go vet -race -tags interop,long $(PACKAGES)
 	GOFLAGS="$$(go env GOFLAGS) -race" scripts/tool golangci-lint run $(PACKAGES)
 	scripts/tool tsc --project tsconfig.json
 
