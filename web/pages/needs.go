@@ -54,7 +54,7 @@ func (p *Pages) faults() []fault {
 		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing", err.Error(), "", time.Time{})
 	}
 	for _, s := range p.Publisher.Status() {
-		if !s.Connected {
+		if !s.Connected && s.Reason != "" {
 			add("Broker down", fmt.Sprintf("Tracker cannot reach the broker (vhost %s), so publishes and replays wait", s.VHost), s.Reason, "", s.Since)
 		} else if s.Blocked {
 			add("Broker blocked", "The broker is blocking publishers, so publishes and replays wait", s.Reason, "", s.Since)

@@ -93,7 +93,7 @@ function create(holder, figures) {
   const options = {
     width: holder.clientWidth,
     height,
-    padding: [10, 14, 0, 0],
+    padding: [10, 20, 0, 0],
     legend: { show: false },
     tzDate: (seconds) => (usesUTC() ? uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC") : new Date(seconds * 1000)),
     cursor: { y: false, drag: { setScale: false } },

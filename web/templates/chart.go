@@ -52,7 +52,7 @@ func panels() []panel {
 			headline: func(f *stats.Figures) (string, string) {
 				busiest := slices.MaxFunc([]message.Kind{message.Sent, message.Consumed, message.DeadLettered},
 					func(a, b message.Kind) int { return int(f.Events[a] - f.Events[b]) })
-				return number(f.Events[busiest]), busiest.String()
+				return number(f.Events[busiest]), busiest.String() + " events"
 			},
 		},
 		{
