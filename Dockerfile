@@ -14,6 +14,8 @@ COPY --from=build /out/ /
 USER 65532:65532
 ENV PATH=/usr/local/bin TRACKER_DATA=/data TRACKER_LISTEN=0.0.0.0:8080
 VOLUME /data
-EXPOSE 8080
+# The wire tap listens on 5673 once TRACKER_TAP=0.0.0.0:5673 is set.
+EXPOSE 8080 5673
+HEALTHCHECK --interval=15s --timeout=5s --start-period=30s CMD ["tracker", "health"]
 ENTRYPOINT ["tracker"]
 CMD ["serve"]

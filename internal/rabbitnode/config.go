@@ -75,6 +75,7 @@ func (n *Node) environment() []string {
 		fmt.Sprintf("ERL_EPMD_PORT=%d", n.ports.epmd),
 		fmt.Sprintf("RABBITMQ_DIST_PORT=%d", n.ports.distribution),
 		"RABBITMQ_NODENAME=" + n.name(),
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=" + n.options.Erlang,
 		"RABBITMQ_CONF_ENV_FILE=" + n.path("absent-env.conf"),
 		"RABBITMQ_ADVANCED_CONFIG_FILE=" + n.path("absent-advanced.config"),
 		"RABBITMQ_CONFIG_FILE=" + n.path("rabbitmq.conf"),

@@ -27,6 +27,8 @@ type Options struct {
 	Plugins []string
 	// Config holds extra lines for rabbitmq.conf.
 	Config []string
+	// Erlang holds extra flags for the server, for settings that rabbitmq.conf has no key for.
+	Erlang string
 	// TLS adds an amqps listener.
 	TLS *TLS
 }

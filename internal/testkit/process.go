@@ -54,6 +54,9 @@ func isTrackerSetting(pair string) bool {
 		!strings.HasPrefix(pair, "TRACKER_TEST_") && !strings.HasPrefix(pair, "TRACKER_RABBITMQ_")
 }
 
+// PID is the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Output is everything printed so far.
 func (p *Process) Output() string { return p.output.String() }
 

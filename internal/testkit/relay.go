@@ -1,9 +1,10 @@
 package testkit
 
 import (
+	"cmp"
 	"context"
-	"io"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -19,6 +20,8 @@ type Relay struct {
 	links       map[*link]struct{}
 	refusing    bool
 	withholding bool
+	stalling    bool
+	slice       int
 }
 
 // link is one relayed connection.
@@ -70,6 +73,12 @@ func (r *Relay) Refuse(refusing bool) { r.change(func() { r.refusing = refusing 
 // connections. They flow on, in order, when it is turned off.
 func (r *Relay) Withhold(withholding bool) { r.change(func() { r.withholding = withholding }) }
 
+// Stall is Withhold in both directions.
+func (r *Relay) Stall(stalling bool) { r.change(func() { r.stalling = stalling }) }
+
+// Slice has bytes passed on in writes of at most size. Zero turns that off.
+func (r *Relay) Slice(size int) { r.change(func() { r.slice = size }) }
+
 func (r *Relay) change(apply func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -107,28 +116,37 @@ func (r *Relay) serve(client net.Conn) {
 			r.drop(l)
 		}
 	})
-	pump := func(to io.Writer, from io.Reader) {
-		_, _ = io.Copy(to, from) // Any error means that the link is over.
-		r.change(func() { r.drop(l) })
-	}
-	r.workers.Go(func() { pump(broker, client) })
-	pump(client, gate{r, l})
+	r.workers.Go(func() { r.pump(l, broker, client) })
+	r.pump(l, client, broker)
 }
 
-// gate reads from the broker, and sits on the result while the relay withholds.
-type gate struct {
-	relay *Relay
-	link  *link
-}
-
-func (g gate) Read(p []byte) (int, error) {
-	n, err := g.link.broker.Read(p)
-	g.relay.mu.Lock()
-	defer g.relay.mu.Unlock()
+// pump copies one direction. Any error means that the link is over.
+func (r *Relay) pump(l *link, to, from net.Conn) {
+	defer r.change(func() { r.drop(l) })
+	buffer := make([]byte, 32<<10)
 	for {
-		if _, open := g.relay.links[g.link]; !open || !g.relay.withholding {
-			return n, err
+		n, err := from.Read(buffer)
+		size := cmp.Or(r.awaitPassage(l, from == l.broker), len(buffer))
+		for part := range slices.Chunk(buffer[:n], size) {
+			if _, err := to.Write(part); err != nil {
+				return
+			}
 		}
-		g.relay.changed.Wait()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// awaitPassage waits while bytes are kept back, and returns the size to slice them to.
+func (r *Relay) awaitPassage(l *link, fromBroker bool) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for {
+		held := r.stalling || r.withholding && fromBroker
+		if _, open := r.links[l]; !open || !held {
+			return r.slice
+		}
+		r.changed.Wait()
 	}
 }

@@ -28,8 +28,13 @@ const (
 // Main is the body of a TestMain. It starts a broker for the package unless
 // scripts/with-broker has provided one, runs the tests, checks that they left
 // no goroutine behind, and exits.
-func Main(m *testing.M, leakOptions ...goleak.Option) {
-	status, err := run(m)
+func Main(m *testing.M, leakOptions ...goleak.Option) { runAndExit(m, true, leakOptions) }
+
+// MainWithoutBroker is Main for a package that uses only nodes of its own.
+func MainWithoutBroker(m *testing.M) { runAndExit(m, false, nil) }
+
+func runAndExit(m *testing.M, needsBroker bool, leakOptions []goleak.Option) {
+	status, err := run(m, needsBroker)
 	if err == nil && status == 0 {
 		err = goleak.Find(leakOptions...)
 	}
@@ -40,14 +45,14 @@ func Main(m *testing.M, leakOptions ...goleak.Option) {
 	os.Exit(status)
 }
 
-func run(m *testing.M) (int, error) {
+func run(m *testing.M, needsBroker bool) (int, error) {
 	scratch, err := os.MkdirTemp("", "tracker-test-")
 	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)
 	variables := map[string]string{scratchVariable: scratch}
-	if os.Getenv(brokerVariable) == "" {
+	if needsBroker && os.Getenv(brokerVariable) == "" {
 		node, err := rabbitnode.Start(context.Background(), rabbitnode.Options{Management: true})
 		if err != nil {
 			return 0, err
