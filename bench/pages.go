@@ -1,7 +1,11 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -9,16 +13,20 @@ import (
 	"github.com/tracker/tracker/web/api"
 )
 
-// steadyRate is the messages a second that are recorded while pages are timed.
-const steadyRate = 2000
+const (
+	// steadyRate is the messages a second that are recorded while pages are timed.
+	steadyRate = 2000
+	// slowest is when a call is abandoned, so that one that reads the whole ledger does not hold up the run.
+	slowest = 2 * time.Second
+)
 
-// calls lists what is timed. {id}, {message_id} and {cursor} are those of a message nine tenths of the way back.
+// calls lists what is timed. {id}, {message_id}, {queue} and {cursor} are those of a message nine tenths of the way back.
 func calls() []string {
 	const deadInBilling = ` {"filter":{"state":"dead","queue":"billing"},"dry_run":true}`
 	return []string{
 		"GET /", "GET /?range=30d", "GET /dead", "GET /dead?by=routing_key", "GET /messages", "GET /messages?state=dead",
 		"GET /messages?state=dead&queue=billing", "GET /messages?cursor={cursor}", "GET /messages?queue=absent",
-		"GET /messages/{id}", "GET /messages/{id}/edit", "GET /search?q={message_id}", "GET /replay?state=dead&queue=billing",
+		"GET /messages/{id}", "GET /messages/{id}/edit?queue={queue}", "GET /search?q={message_id}", "GET /replay?state=dead&queue=billing",
 		"GET /jobs", "GET /audit", "GET /capture", "GET /metrics",
 		"GET /api/v1/stats", "GET /api/v1/stats?since=24h&series=true", "GET /api/v1/groups", "GET /api/v1/jobs", "GET /api/v1/captures",
 		"GET /api/v1/messages", "GET /api/v1/messages?state=dead&queue=billing", "GET /api/v1/messages?cursor={cursor}",
@@ -34,15 +42,26 @@ func pageRows(r *run) {
 	r.interleave(r.browse(w, large, full), r.browse(w, tenth, small))
 	for _, call := range calls() {
 		ours, peer := full[call], small[call]
-		ratio := ours.median() / peer.median()
 		name, _, dryRun := strings.Cut(call, " {")
 		if name = "`" + name + "`"; dryRun {
 			name += ", dry run"
 		}
-		printRow(name+" at "+r.sized(large), fmt.Sprintf("%s; p95 %s of %d", millis(ours.median()), millis(ours.p95()), len(ours)),
-			"a tenth: "+millis(peer.median()), times(ratio), "≤ 2 ×; p95 ≤ 50 ms", verdict(ratio <= 2)+"; "+verdict(ours.p95() <= 0.05))
+		shown, beside, ratio, flat := "over "+slowest.String(), "over "+slowest.String(), "", false
+		if !abandoned(ours) {
+			shown = fmt.Sprintf("%s; p95 %s of %d", millis(ours.median()), millis(ours.p95()), len(ours))
+			flat = ours.median() <= 2*peer.median()
+		}
+		if !abandoned(peer) {
+			beside = millis(peer.median())
+		}
+		if !abandoned(ours) && !abandoned(peer) {
+			ratio = times(ours.median() / peer.median())
+		}
+		printRow(name+" at "+r.sized(large), shown, "a tenth: "+beside, ratio, "≤ 2 ×; p95 ≤ 50 ms", verdict(flat)+"; "+verdict(ours.p95() <= 0.05))
 	}
 }
+
+func abandoned(seconds samples) bool { return slices.Contains(seconds, math.Inf(1)) }
 
 // browse times each call up to ten times, or for a fifth of a second, while the server records.
 func (r *run) browse(w *workload, size int, seconds map[string]samples) func() float64 {
@@ -55,7 +74,7 @@ func (r *run) browse(w *workload, size int, seconds map[string]samples) func() f
 		cursor := fmt.Sprint(r.count(size) / 10)
 		decode(s.get("/api/v1/messages?state=dead&limit=1&cursor="+cursor), &old)
 		insist(len(old.Messages) == 1, "no dead message is before the cursor %s", cursor)
-		fillIn := strings.NewReplacer("{id}", old.Messages[0].ID.String(), "{message_id}", old.Messages[0].MessageID, "{cursor}", cursor)
+		fillIn := strings.NewReplacer("{id}", old.Messages[0].ID.String(), "{message_id}", old.Messages[0].MessageID, "{queue}", old.Messages[0].Queue, "{cursor}", cursor)
 
 		to := r.route(w, nil)
 		defer to.Close()
@@ -67,8 +86,8 @@ func (r *run) browse(w *workload, size int, seconds map[string]samples) func() f
 		})
 		for _, call := range calls() {
 			words := strings.Fields(fillIn.Replace(call))
-			for i, start := 0, time.Now(); i < 10 && time.Since(start) < r.duration(200*time.Millisecond); i++ {
-				seconds[call] = append(seconds[call], secondsFor(func() { s.call(words) }))
+			for i, start := 0, time.Now(); i < 10 && !abandoned(seconds[call]) && time.Since(start) < r.duration(200*time.Millisecond); i++ {
+				seconds[call] = append(seconds[call], s.timeCall(words))
 			}
 		}
 		stopped.Store(true)
@@ -77,6 +96,20 @@ func (r *run) browse(w *workload, size int, seconds map[string]samples) func() f
 		r.verify(data, before, consumed(sent, 1))
 		return rate
 	}
+}
+
+// timeCall returns the seconds that a call took, or infinity if it was abandoned.
+func (s *server) timeCall(words []string) (seconds float64) {
+	ctx, cancel := context.WithTimeout(s.ctx, slowest)
+	defer cancel()
+	hurried := *s
+	hurried.run = &run{suite: s.suite, ctx: ctx}
+	err := attempt(func() { seconds = secondsFor(func() { hurried.call(words) }) })
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return math.Inf(1)
+	}
+	check(err)
+	return seconds
 }
 
 func (s *server) call(words []string) {

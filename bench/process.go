@@ -21,7 +21,7 @@ func memoryRow(r *run) {
 	defer s.kill()
 	to := r.route(w, nil)
 	defer to.Close()
-	clients := make([]channel, r.count(1000))
+	clients := make([]channel, 1000)
 	for i := range clients {
 		clients[i] = dial(s.tap)
 		defer clients[i].Close()
@@ -42,7 +42,7 @@ func memoryRow(r *run) {
 	want := consumed(sent, 1)
 	want.events[message.Sent], want.events[message.Acked] = sent+unconsumed, sent+unconsumed
 	r.verify(data, record{}, want)
-	printRow("Peak memory at full rate, with "+whole(float64(unconsumed))+" unconsumed and "+r.sized(1000)+" connections",
+	printRow("Peak memory at full rate, with "+whole(float64(unconsumed))+" unconsumed and 1,000 connections",
 		megabytes(peak), "", "", "≤ 256 MB", verdict(peak <= 256e6))
 }
 

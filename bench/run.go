@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -67,10 +68,9 @@ func (s *suite) try(ctx context.Context, family string, measure func(*run)) erro
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	defer r.spawned.Wait()
 	defer r.fail(nil)
-	if err := attempt(func() { measure(r) }); err != nil {
-		r.fail(err)
-	}
-	return context.Cause(r.ctx)
+	// Either may be the cause of the other, so both are shown.
+	err := attempt(func() { measure(r) })
+	return errors.Join(err, context.Cause(r.ctx))
 }
 
 // spawn runs work in the background, and returns a function that waits for it.

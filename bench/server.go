@@ -98,8 +98,11 @@ func (s *server) post(path string, body []byte) []byte {
 }
 
 // cli runs one of the commands that work through the API.
-func (s *server) cli(args ...string) []byte {
-	return must(s.command(slices.Concat([]string{s.binary}, args, []string{"--url", s.url, "--token", s.token})...).Output())
+func (s *server) cli(args ...string) {
+	command := s.command(slices.Concat([]string{s.binary}, args, []string{"--url", s.url, "--token", s.token})...)
+	command.Stderr = nil
+	output, err := command.CombinedOutput()
+	insist(err == nil, "tracker %s: %v: %s", args[0], err, output)
 }
 
 // peakMemory is the most resident memory that the process has had, in bytes.
