@@ -129,6 +129,7 @@ func TestClosingDrainsWhatWasReceived(t *testing.T) {
 	f.Publish("", "work", numbered(8)...)
 	held := make(gate)
 	stop := f.start(Options{Prefetch: 5, DrainTimeout: time.Hour, Handle: held.pass})
+	f.awaitRuns(1) // A stop in mid-subscription has nothing to drain.
 	f.awaitDepth("work", 3)
 	closed := make(chan struct{})
 	go func() {
