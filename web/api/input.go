@@ -51,7 +51,7 @@ func decode[T any](data []byte, value *T) error {
 		case strings.TrimSpace(string(data[:min(len(data), 64)])) == "":
 			return errors.New("a JSON object is needed, but there is nothing")
 		}
-		return fmt.Errorf("not valid JSON at byte %d: %.200s", syntax.ByteOffset, syntax.Err)
+		return fmt.Errorf("not valid JSON at byte %d: %.200w", syntax.ByteOffset, syntax.Err)
 	}
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
 		field := fieldName(semantic.JSONPointer)
@@ -61,7 +61,7 @@ func decode[T any](data []byte, value *T) error {
 		case semantic.Err == nil || errors.Is(err, strconv.ErrSyntax) || errors.Is(err, strconv.ErrRange):
 			return fmt.Errorf("%s must be %s", field, jsonType(semantic.GoType))
 		}
-		return fmt.Errorf("%s: %.300s", field, semantic.Err)
+		return fmt.Errorf("%s: %.300w", field, semantic.Err)
 	}
 	return err
 }

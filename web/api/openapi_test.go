@@ -138,7 +138,7 @@ func TestDescriptionHasEveryField(t *testing.T) {
 func TestDescriptionHasEveryName(t *testing.T) {
 	s := readSpec(t)
 	for name, want := range map[string]string{
-		"State": fmt.Sprint(message.States()), "Kind": fmt.Sprint(message.Kinds()), "Via": fmt.Sprint(viaNames()),
+		"State": fmt.Sprintf("%v", message.States()), "Kind": fmt.Sprintf("%v", message.Kinds()), "Via": fmt.Sprint(viaNames()),
 		"Action": fmt.Sprint(append([]ledger.Verb{allActions}, ledger.Verbs()...)),
 	} {
 		if got := fmt.Sprint(s.Components.Schemas[name].Enum); got != want {
