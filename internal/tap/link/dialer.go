@@ -135,9 +135,9 @@ func explain(err error) error {
 	if errors.As(err, &closed) && closed.Cause == ConnectionClosed {
 		switch {
 		case closed.Code == amqp.AccessRefused:
-			return fmt.Errorf("%w (%s)", ErrLogin, closed.Text)
+			return fmt.Errorf("%w (%s); check both in the URL, and note that guest may log in only from the broker's own machine", ErrLogin, closed.Text)
 		case closed.Code == amqp.NotAllowed && !strings.Contains(closed.Text, "connection limit"):
-			return fmt.Errorf("%w (%s)", ErrVHost, closed.Text)
+			return fmt.Errorf("%w (%s); check its name, in which a URL writes / as %%2F, and the user's permissions there", ErrVHost, closed.Text)
 		}
 		return err
 	}
@@ -147,7 +147,7 @@ func explain(err error) error {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return errors.New("connection refused; is RabbitMQ running there?")
 	case errors.As(err, &untrusted):
-		return fmt.Errorf("its TLS certificate is not trusted; check cacertfile and server_name_indication in the URL: %w", untrusted.Err)
+		return fmt.Errorf("its TLS certificate is not trusted; give its authority with --ca-file, or check cacertfile and server_name_indication in the URL: %w", untrusted.Err)
 	case errors.As(err, &timeout) && timeout.Timeout():
 		return errors.New("it did not answer in time")
 	case errors.As(err, new(tls.RecordHeaderError)):
