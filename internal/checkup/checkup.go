@@ -1,0 +1,164 @@
+// Package checkup grades routes on the ways that messages get lost, from the
+// traffic that the wire tap, the tap publisher and the tap consumer report to it.
+//
+// It keeps counters, not messages: a report costs one lock and one map lookup,
+// and allocates nothing. A crash loses the counts of at most saveEvery.
+package checkup
+
+import (
+	"context"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/topology"
+)
+
+const (
+	// Lapse is how long a finding or a route is kept after it was last seen.
+	Lapse = 24 * time.Hour
+	// MaxUsages bounds the pairs of a route and a client.
+	MaxUsages = 5000
+
+	saveEvery = 30 * time.Second
+	examples  = 3
+)
+
+// Use is a client's use of one exchange or queue.
+type Use struct{ VHost, Name, Client string }
+
+type usageKey struct {
+	Use
+	IsQueue bool
+}
+
+// count is some messages, with the latest of them.
+type count struct {
+	N           int64
+	First, Last message.Instant
+	Examples    [examples]message.ID
+}
+
+func (c *count) add(id message.ID, at message.Instant) {
+	if c.N == 0 {
+		c.First = at
+	}
+	c.Examples[c.N%examples], c.Last = id, at
+	c.N++
+}
+
+type finding struct {
+	Check Check
+	count
+}
+
+type usage struct {
+	usageKey
+	Seen     count
+	Findings []finding
+
+	// burst counts the deliveries of the second that began at burstAt.
+	burst   int
+	burstAt message.Instant
+}
+
+func (u *usage) note(applies bool, check Check, id message.ID, at message.Instant) {
+	if !applies {
+		return
+	}
+	i := slices.IndexFunc(u.Findings, func(f finding) bool { return f.Check == check })
+	if i < 0 {
+		i, u.Findings = len(u.Findings), append(u.Findings, finding{Check: check})
+	}
+	u.Findings[i].add(id, at)
+}
+
+// Checkup is safe for concurrent use.
+type Checkup struct {
+	// Topology is where its reporters also tell of declarations and subscriptions.
+	Topology *topology.Map
+	seed     maphash.Seed
+
+	mu     sync.Mutex
+	usages map[usageKey]*usage
+	// fullAt is when a use last went uncounted for want of room.
+	fullAt   message.Instant
+	consumed []uint64
+	requeued []requeues
+
+	memo         *ledger.Memo[[]usage]
+	topologyMemo *ledger.Memo[topology.Saved]
+}
+
+// New returns a check-up that has seen nothing, and is not saved.
+func New() *Checkup {
+	return &Checkup{Topology: new(topology.Map), seed: maphash.MakeSeed(), usages: map[usageKey]*usage{}}
+}
+
+// Open returns the check-up that a ledger has saved.
+func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
+	c := New()
+	memo, usages, err := ledger.OpenMemo[[]usage](ctx, l, "check-up")
+	if err != nil {
+		return nil, err
+	}
+	topologyMemo, saved, err := ledger.OpenMemo[topology.Saved](ctx, l, "topology")
+	if err != nil {
+		return nil, err
+	}
+	for i := range usages {
+		c.usages[usages[i].usageKey] = &usages[i]
+	}
+	c.Topology.Restore(saved)
+	c.memo, c.topologyMemo = memo, topologyMemo
+	return c, nil
+}
+
+// Run saves a check-up that Open returned, until ctx ends and then once more.
+func (c *Checkup) Run(ctx context.Context) error {
+	var saving sync.WaitGroup
+	saving.Go(func() { c.topologyMemo.Keep(ctx, saveEvery, c.Topology.Save) })
+	c.memo.Keep(ctx, saveEvery, func() []usage { return c.current(message.InstantOf(time.Now())) })
+	saving.Wait()
+	return nil
+}
+
+// current drops what has lapsed, and copies the rest in order.
+func (c *Checkup) current(now message.Instant) []usage {
+	since := now.Add(-Lapse)
+	c.mu.Lock()
+	maps.DeleteFunc(c.usages, func(_ usageKey, u *usage) bool {
+		u.Findings = slices.DeleteFunc(u.Findings, func(f finding) bool { return f.Last < since })
+		return u.Seen.Last < since && len(u.Findings) == 0
+	})
+	all := make([]usage, 0, len(c.usages))
+	for _, u := range c.usages {
+		all = append(all, usage{usageKey: u.usageKey, Seen: u.Seen, Findings: slices.Clone(u.Findings)})
+	}
+	c.mu.Unlock()
+	slices.SortFunc(all, func(a, b usage) int {
+		return slices.Compare([]string{a.VHost, a.Name, a.Client}, []string{b.VHost, b.Name, b.Client})
+	})
+	return all
+}
+
+// usage finds a use's counters. Past the bound it returns some that are kept nowhere. The lock must be held.
+func (c *Checkup) usage(use Use, isQueue bool, at message.Instant) *usage {
+	if use.Name == "" && !isQueue {
+		use.Name = message.DefaultExchange
+	}
+	key := usageKey{use, isQueue}
+	u := c.usages[key]
+	if u == nil {
+		if u = (&usage{usageKey: key}); len(c.usages) < MaxUsages {
+			c.usages[key] = u
+		} else {
+			c.fullAt = at
+		}
+	}
+	return u
+}

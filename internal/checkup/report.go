@@ -1,0 +1,165 @@
+package checkup
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/topology"
+)
+
+// Report grades the routes that have had traffic within Lapse.
+type Report struct {
+	// Routes are worst first.
+	Routes []Route
+	// Full reports that some traffic went uncounted, past MaxUsages.
+	Full bool
+	// Managed reports that the management API is read, and Trouble why that fails.
+	Managed bool
+	Trouble string
+}
+
+// Route is an exchange or a queue.
+type Route struct {
+	topology.Place
+	IsQueue bool
+	Grade   Grade
+	// Messages counts those published to the exchange, or delivered from the queue.
+	Messages int64
+	Clients  []string
+	// Findings are worst first.
+	Findings []Finding
+
+	seen count
+}
+
+// Finding is one check that one client fails on a route.
+type Finding struct {
+	Check Check
+	// Client is, for a finding on a declaration, who declared it or else who uses it.
+	Client      string
+	Count       int64
+	First, Last message.Instant
+	Examples    []message.ID
+	// Caveat says what Tracker could not see.
+	Caveat string
+}
+
+func (c count) finding(check Check, client string) Finding {
+	f := Finding{Check: check, Client: client, Count: c.N, First: c.First, Last: c.Last}
+	for _, id := range c.Examples {
+		if !id.IsZero() && !slices.Contains(f.Examples, id) {
+			f.Examples = append(f.Examples, id)
+		}
+	}
+	return f
+}
+
+func (c *count) join(other count) {
+	if other.N == 0 {
+		return
+	}
+	if other.Last > c.Last {
+		c.Last, c.Examples = other.Last, other.Examples
+	}
+	c.N, c.First = c.N+other.N, min(cmp.Or(c.First, other.First), other.First)
+}
+
+type routeSet map[topology.Destination]*Route
+
+func (s routeSet) get(place topology.Place, isQueue bool) *Route {
+	key := topology.Destination{Place: place, IsExchange: !isQueue}
+	if s[key] == nil {
+		s[key] = &Route{Place: place, IsQueue: isQueue, Grade: GradeSound}
+	}
+	return s[key]
+}
+
+// Report is the check-up at a time, which is now outside tests.
+func (c *Checkup) Report(now time.Time) Report {
+	at, routes := message.InstantOf(now), routeSet{}
+	for _, u := range c.current(at) {
+		route := routes.get(topology.Place{VHost: u.VHost, Name: u.Name}, u.IsQueue)
+		route.seen.join(u.Seen)
+		route.Messages, route.Clients = route.seen.N, append(route.Clients, u.Client)
+		if queue, _ := c.Topology.Queue(route.Place); u.IsQueue && queue.Exclusive {
+			continue
+		}
+		for _, f := range u.Findings {
+			route.Findings = append(route.Findings, f.finding(f.Check, u.Client))
+		}
+	}
+	// A queue whose consumers are not observed still holds what observed publishers send.
+	fed := func(exchange topology.Place) bool {
+		return routes[topology.Destination{Place: exchange, IsExchange: true}] != nil
+	}
+	for _, queues := range c.Topology.Bound(fed) {
+		for _, place := range queues {
+			if queue, known := c.Topology.Queue(place); known && !queue.Exclusive && len(routes) < 2*MaxUsages {
+				routes.get(place, true)
+			}
+		}
+	}
+
+	var report Report
+	for _, route := range routes {
+		c.checkDeclaration(route)
+		slices.SortStableFunc(route.Findings, func(a, b Finding) int {
+			return cmp.Or(cmp.Compare(b.Check.Advice().Grade, a.Check.Advice().Grade), cmp.Compare(a.Check, b.Check))
+		})
+		if len(route.Findings) > 0 {
+			route.Grade = route.Findings[0].Check.Advice().Grade
+		}
+		report.Routes = append(report.Routes, *route)
+	}
+	slices.SortFunc(report.Routes, func(a, b Route) int {
+		return cmp.Or(cmp.Compare(b.Grade, a.Grade), a.Compare(b.Place), cmp.Compare(a.Kind(), b.Kind()))
+	})
+	var trouble error
+	if report.Managed, trouble = c.Topology.Management(); trouble != nil {
+		report.Trouble = trouble.Error()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	report.Full = c.fullAt > at.Add(-Lapse)
+	return report
+}
+
+// Kind is "queue" or "exchange", as filters name them.
+func (r *Route) Kind() string {
+	if r.IsQueue {
+		return "queue"
+	}
+	return "exchange"
+}
+
+func (c *Checkup) checkDeclaration(r *Route) {
+	add := func(applies bool, check Check, declaredBy, caveat string) {
+		if declaredBy == "" && len(r.Clients) > 0 {
+			declaredBy = r.Clients[0]
+		}
+		if applies {
+			f := r.seen.finding(check, declaredBy)
+			f.Caveat = caveat
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	if !r.IsQueue {
+		exchange, known := c.Topology.Exchange(r.Place)
+		add(known && !exchange.Durable, NonDurable, exchange.DeclaredBy, "")
+		return
+	}
+	queue, known := c.Topology.Queue(r.Place)
+	if !known || queue.Exclusive {
+		return
+	}
+	var caveat string
+	if !queue.Managed {
+		caveat = "Judged by its declaration alone: a policy or a vhost default may say otherwise."
+	}
+	add(!queue.Durable, NonDurable, queue.DeclaredBy, "")
+	add(queue.Replicas == 1, OneReplica, queue.DeclaredBy, caveat)
+	// With no consumer in sight it may be a dead-letter queue itself.
+	add(!queue.DeadLetters && !queue.Stream && r.Messages > 0, NoDeadLetters, queue.DeclaredBy, caveat)
+}

@@ -1,0 +1,68 @@
+package ledger
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// VerbTestWebhook sends a test notification.
+const VerbTestWebhook Verb = "test-webhook"
+
+// lastSaveLimit is how long a stop waits to save a memo.
+const lastSaveLimit = 5 * time.Second
+
+// Memo is a small value that outlives a restart. One goroutine uses it at a time.
+type Memo[T any] struct {
+	ledger *Ledger
+	name   string
+	saved  []byte
+}
+
+// OpenMemo returns the memo of a name, and its value, which is zero if it has never been saved.
+func OpenMemo[T any](ctx context.Context, l *Ledger, name string) (*Memo[T], T, error) {
+	m := &Memo[T]{ledger: l, name: name}
+	var value T
+	packed, err := selectValue[[]byte](ctx, l.reads, "SELECT data FROM memos WHERE name = ?", name)
+	if err == nil && packed != nil {
+		if m.saved, err = l.zstd.DecodeAll(packed, nil); err == nil {
+			err = json.Unmarshal(m.saved, &value)
+		}
+	}
+	if err != nil {
+		return nil, value, fmt.Errorf("read the saved %s: %w", name, err)
+	}
+	return m, value, nil
+}
+
+// Save commits a value, unless it is the one saved last.
+func (m *Memo[T]) Save(ctx context.Context, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil || bytes.Equal(data, m.saved) {
+		return err
+	}
+	packed := m.ledger.zstd.EncodeAll(data, nil)
+	err = m.ledger.write(ctx, func(tx *txn) error { return tx.exec("INSERT OR REPLACE INTO memos VALUES (?, ?)", m.name, packed) })
+	if err != nil {
+		return fmt.Errorf("save the %s: %w", m.name, err)
+	}
+	m.saved = data
+	return nil
+}
+
+// Keep saves the current value at intervals, and once more when ctx ends. A ledger that cannot write reports that itself.
+func (m *Memo[T]) Keep(ctx context.Context, every time.Duration, current func() T) {
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(every):
+		}
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSaveLimit)
+		if err := m.Save(limited, current()); err != nil {
+			m.ledger.log.Debug("a memo was not saved", "error", err)
+		}
+		cancel()
+	}
+}

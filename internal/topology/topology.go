@@ -1,0 +1,228 @@
+// Package topology is what Tracker knows of the broker's exchanges, queues and
+// bindings, from the wire tap and the management API, and of which queues'
+// consumers it observes. It infers the queues that a publish reaches.
+package topology
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// MaxKnown bounds the exchanges, the queues and the bindings, each. Further ones stay unknown.
+const MaxKnown = 50_000
+
+// Place names a queue or an exchange.
+type Place struct{ VHost, Name string }
+
+// Exchange is an exchange's settings.
+type Exchange struct {
+	Place
+	Type    string
+	Durable bool
+	// DeclaredBy is the client that last declared it through the wire tap, if one has.
+	DeclaredBy string
+}
+
+// Queue is a queue's settings.
+type Queue struct {
+	Place
+	Durable, AutoDelete, Exclusive, Expires, Stream, DeadLetters bool
+	// Replicas is zero if their number is unknown.
+	Replicas int
+	// Managed means that the management API described it, and so that its policies have been taken into account.
+	Managed    bool
+	DeclaredBy string
+}
+
+// Binding routes from the exchange Source to a queue or to another exchange.
+type Binding struct {
+	To          Destination
+	Source, Key string
+	// ByHeaders marks a binding with arguments.
+	ByHeaders bool
+}
+
+// Destination is where a binding leads.
+type Destination struct {
+	Place
+	IsExchange bool
+}
+
+// Map is safe for concurrent use. Its zero value knows nothing.
+type Map struct {
+	mu        sync.RWMutex
+	exchanges map[Place]Exchange
+	queues    map[Place]Queue
+	// into has the bindings by destination, each with when it was first seen.
+	into     map[Destination]map[Binding]message.Instant
+	bindings int
+	// observed has the queues that an observed consumer has used, with how many are subscribed now.
+	observed map[Place]int
+	// trouble is why the management API could not be read, the last time.
+	trouble error
+	managed bool
+}
+
+// Temporary reports whether a queue's name marks it as one client's own, such as one for replies.
+func Temporary(queue string) bool { return strings.HasPrefix(queue, "amq.") }
+
+func now() message.Instant { return message.InstantOf(time.Now()) }
+
+// put sets an entry, unless that would take the map past its bound.
+func put[V any](m *map[Place]V, place Place, value V) {
+	if *m == nil {
+		*m = map[Place]V{}
+	}
+	if _, known := (*m)[place]; known || len(*m) < MaxKnown {
+		(*m)[place] = value
+	}
+}
+
+// Declared takes in a request that the broker has carried out for a client.
+func (m *Map) Declared(vhost, client string, d *wire.Declaration) {
+	place := Place{vhost, d.Name}
+	ofQueue := d.Method>>16 == wire.QueueDeclare>>16
+	if d.Passive || d.Name == "" || ofQueue && Temporary(d.Name) {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	binding := Binding{To: Destination{place, !ofQueue}, Source: d.Source, Key: d.Key, ByHeaders: len(d.Arguments) > 0}
+	switch d.Method {
+	case wire.ExchangeDeclare:
+		put(&m.exchanges, place, Exchange{place, d.Type, d.Durable, client})
+	case wire.QueueDeclare:
+		queue := m.queues[place]
+		if !queue.Managed {
+			queue = declaredQueue(place, d)
+		}
+		queue.DeclaredBy = client
+		put(&m.queues, place, queue)
+	case wire.QueueBind, wire.ExchangeBind:
+		m.bind(binding, now())
+	case wire.QueueUnbind, wire.ExchangeUnbind:
+		m.unbind(binding)
+	case wire.QueueDelete:
+		m.forget(place)
+	case wire.ExchangeDelete:
+		delete(m.exchanges, place)
+		m.unbindAll(func(b Binding, _ message.Instant) bool {
+			return b.To == binding.To || b.To.VHost == vhost && b.Source == d.Name
+		})
+	default:
+	}
+}
+
+func declaredQueue(place Place, d *wire.Declaration) Queue {
+	kind, _ := d.Arguments.Get("x-queue-type").Text()
+	size, _ := d.Arguments.Get("x-quorum-initial-group-size").Int()
+	queue := Queue{
+		Place: place, Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Exclusive, Stream: kind == "stream",
+		Expires: d.Arguments.Has("x-expires"), DeadLetters: d.Arguments.Has("x-dead-letter-exchange"),
+	}
+	if kind == "" || kind == "classic" || size == 1 {
+		queue.Replicas = 1
+	}
+	return queue
+}
+
+func (m *Map) bind(b Binding, since message.Instant) {
+	if _, known := m.into[b.To][b]; known || m.bindings >= MaxKnown {
+		return
+	}
+	if m.into == nil {
+		m.into = map[Destination]map[Binding]message.Instant{}
+	}
+	if m.into[b.To] == nil {
+		m.into[b.To] = map[Binding]message.Instant{}
+	}
+	m.into[b.To][b] = since
+	m.bindings++
+}
+
+func (m *Map) unbind(b Binding) {
+	if _, known := m.into[b.To][b]; !known {
+		return
+	}
+	m.bindings--
+	if delete(m.into[b.To], b); len(m.into[b.To]) == 0 {
+		delete(m.into, b.To)
+	}
+}
+
+func (m *Map) unbindAll(gone func(Binding, message.Instant) bool) {
+	for _, bindings := range m.into {
+		for b, since := range bindings {
+			if gone(b, since) {
+				m.unbind(b)
+			}
+		}
+	}
+}
+
+// Forget drops a queue that no longer exists.
+func (m *Map) Forget(queue Place) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.forget(queue)
+}
+
+func (m *Map) forget(queue Place) {
+	delete(m.queues, queue)
+	if m.observed[queue] == 0 {
+		delete(m.observed, queue)
+	}
+	for b := range m.into[Destination{Place: queue}] {
+		m.unbind(b)
+	}
+}
+
+// Subscribed notes that Tracker observes a queue's consumers, and adds change to the number subscribed.
+func (m *Map) Subscribed(queue Place, change int) {
+	if Temporary(queue.Name) {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	count := max(m.observed[queue]+change, 0)
+	put(&m.observed, queue, count)
+	if known := m.queues[queue]; change < 0 && count == 0 && (known.AutoDelete || known.Exclusive) {
+		m.forget(queue)
+	}
+}
+
+// Observed lists the queues that an observed consumer has used.
+func (m *Map) Observed() []Place {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Collect(maps.Keys(m.observed))
+}
+
+// Consumers counts the observed consumers that are subscribed to a queue.
+func (m *Map) Consumers(queue Place) int {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.observed[queue]
+}
+
+// Queue returns a queue's settings, if they are known.
+func (m *Map) Queue(place Place) (Queue, bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	queue, known := m.queues[place]
+	return queue, known
+}
+
+// Exchange returns an exchange's settings, if they are known.
+func (m *Map) Exchange(place Place) (Exchange, bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	exchange, known := m.exchanges[place]
+	return exchange, known
+}
