@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -77,6 +78,12 @@ func (l *Ledger) newMatcher(f *Filter) *matcher {
 		}
 	}
 	return m
+}
+
+// mayMatch spares most messages of a selective filter the cost of being decoded.
+func (m *matcher) mayMatch(r *record) bool {
+	return (m.State == 0 || r.states&(1<<m.State) != 0) && (m.ids == nil || m.ids[r.id]) &&
+		strings.Contains(r.rest, m.MessageID) && strings.Contains(r.rest, m.CorrelationID) && (m.Queue == NoQueue || strings.Contains(r.rest, m.Queue))
 }
 
 func (m *matcher) matches(ctx context.Context, item *Item) (bool, error) {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/tracker/tracker/internal/message"
@@ -84,54 +85,91 @@ func (p *page) extent(floor int64) (start, end int64) {
 // append encodes the page, and returns the time that its messages span.
 func (p *page) append(dst []byte) (encoded []byte, first, last message.Instant) {
 	for item := range p.all {
-		dst = append(appendNumber(dst, item.Seq%pageSize), item.ID[:]...)
-		dst = appendNumber(appendEnvelope(dst, &item.Envelope), len(item.Events))
-		if first == 0 || item.At < first {
-			first = item.At
+		var states int
+		for i := range item.Summary.Legs {
+			states |= 1 << item.Summary.Legs[i].State
 		}
-		since := item.At
-		for i := range item.Events {
-			dst = appendEvent(dst, &item.Events[i], since)
-			since = item.Events[i].At
-			first = min(first, since)
-		}
-		last = max(last, item.lastAt())
-		dst = appendNumber(dst, len(item.spares))
-		for _, spare := range item.spares {
-			dst = appendRef(dst, spare)
+		dst = append(appendNumber(appendNumber(dst, item.Seq%pageSize), states), item.ID[:]...)
+		sizeAt := len(dst)
+		dst = item.append(append(dst, make([]byte, sizeBytes)...))
+		binary.LittleEndian.PutUint32(dst[sizeAt:], uint32(len(dst)-sizeAt-sizeBytes))
+
+		first, last = min(cmp.Or(first, item.At), item.At), max(last, item.lastAt())
+		if len(item.Events) > 0 {
+			first = min(first, item.Events[0].At)
 		}
 	}
 	return dst, first, last
 }
 
-// decode fills an empty page.
-func (p *page) decode(encoded string) error {
-	d := decoder{rest: encoded}
+func (item *Item) append(dst []byte) []byte {
+	dst = appendNumber(appendEnvelope(dst, &item.Envelope), len(item.Events))
+	since := item.At
+	for i := range item.Events {
+		dst = appendEvent(dst, &item.Events[i], since)
+		since = item.Events[i].At
+	}
+	dst = appendNumber(dst, len(item.spares))
+	for _, spare := range item.spares {
+		dst = appendRef(dst, spare)
+	}
+	return dst
+}
+
+const sizeBytes = 4
+
+// record is a stored message, with just enough read for a filter to pass over it.
+type record struct {
+	seq message.Seq
+	id  message.ID
+	// states has a bit for the state of each leg.
+	states int64
+	rest   string
+}
+
+// appendRecords splits a page's encoding.
+func appendRecords(records []record, number pageNumber, encoded string) ([]record, error) {
+	d, next := decoder{rest: encoded}, int64(0)
 	for d.more() {
 		slot := d.number()
-		if slot < 0 || slot >= pageSize {
-			return errDamaged
+		r := record{seq: number.seq(int(slot)), states: d.number(), id: d.id()}
+		var size [sizeBytes]byte
+		copy(size[:], d.bytes(sizeBytes))
+		if r.rest = d.bytes(int64(binary.LittleEndian.Uint32(size[:]))); d.err != nil || slot < next || slot >= pageSize {
+			return nil, errDamaged
 		}
-		item := &p.items[slot]
-		if !item.ID.IsZero() {
-			return errDamaged
-		}
-		item.Seq, item.ID = p.number.seq(int(slot)), d.id()
-		d.envelope(&item.Envelope)
-		item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
-		since := item.At
-		for i := range item.Events {
-			d.event(&item.Events[i], since)
-			since = item.Events[i].At
-		}
-		for range d.count() {
-			item.spares = append(item.spares, d.ref())
-		}
-		if d.err == nil {
-			item.Summary.Derive(&item.Message)
-		}
+		records, next = append(records, r), slot+1
+	}
+	return records, nil
+}
+
+// decode fills an empty item.
+func (r *record) decode(item *Item) error {
+	d := decoder{rest: r.rest}
+	item.Seq, item.ID = r.seq, r.id
+	d.envelope(&item.Envelope)
+	item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
+	since := item.At
+	for i := range item.Events {
+		d.event(&item.Events[i], since)
+		since = item.Events[i].At
+	}
+	for range d.count() {
+		item.spares = append(item.spares, d.ref())
+	}
+	if d.err == nil {
+		item.Summary.Derive(&item.Message)
 	}
 	return d.err
+}
+
+// decode fills an empty page.
+func (p *page) decode(encoded string) error {
+	records, err := appendRecords(make([]record, 0, pageSize), p.number, encoded)
+	for i := 0; i < len(records) && err == nil; i++ {
+		err = records[i].decode(&p.items[records[i].seq%pageSize])
+	}
+	return err
 }
 
 // maxReusedEvents keeps one long history from holding its memory for good.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -39,9 +40,7 @@ func (l *Ledger) List(ctx context.Context, f Filter, cursor Cursor, limit int) (
 			listing.Next = Cursor(item.Seq + 1)
 			return false
 		}
-		// A copy, so that a listing does not keep whole pages in memory.
-		kept := *item
-		listing.Items = append(listing.Items, &kept)
+		listing.Items = append(listing.Items, item)
 		return true
 	}, func(done pageNumber) bool {
 		if done == 0 || time.Now().Before(deadline) {
@@ -76,6 +75,7 @@ func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message
 	m := l.newMatcher(f)
 	var failure error
 	var encoded []byte
+	var records []record
 	err := l.candidates(ctx, f, order, from, func(number pageNumber) bool {
 		if number > last {
 			return false
@@ -87,20 +87,21 @@ func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message
 			failure = err
 			return err == nil && goOn(number)
 		}
-		p := &page{number: number}
-		if failure = p.decode(string(encoded)); failure != nil {
+		if records, failure = appendRecords(records[:0], number, string(encoded)); failure != nil {
 			return false
 		}
-		for i := range pageSize {
-			if order == NewestFirst {
-				i = pageSize - 1 - i
-			}
-			item := &p.items[i]
-			if item.ID.IsZero() || item.Seq >= below {
+		if order == NewestFirst {
+			slices.Reverse(records)
+		}
+		for i := range records {
+			if records[i].seq >= below || !m.mayMatch(&records[i]) {
 				continue
 			}
-			var matches bool
-			if matches, failure = m.matches(ctx, item); failure != nil || matches && !visit(item) {
+			item, matches := &Item{}, false
+			if failure = records[i].decode(item); failure == nil {
+				matches, failure = m.matches(ctx, item)
+			}
+			if failure != nil || matches && !visit(item) {
 				return false
 			}
 		}
