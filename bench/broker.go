@@ -101,7 +101,7 @@ func (r *run) request(method, url, token string, body io.Reader) io.ReadCloser {
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := r.client.Do(request) //nolint:bodyclose // The caller does.
+	response, err := r.client.Do(request)
 	check(err)
 	if response.StatusCode >= http.StatusMultipleChoices {
 		check(fmt.Errorf("%s %s: %s: %.300s", method, request.URL.RequestURI(), response.Status, readAll(response.Body)))
