@@ -27,12 +27,13 @@ func memoryRow(r *run) {
 		defer clients[i].Close()
 		check(clients[i].Confirm(false))
 	}
-	// The connections take turns, a batch each, so that every one has carried traffic.
-	unconsumed, _ := r.flow(to, exactly(r.count(5_000_000)), func(messages iter.Seq[tracker.Message]) {
-		turn := 0
+	// Each connection in turn publishes its share, so that every one has run at full rate.
+	unconsumed := r.count(5_000_000)
+	r.flow(to, exactly(unconsumed), func(messages iter.Seq[tracker.Message]) {
+		turn := -1
 		pipeline(messages, window, func(m tracker.Message) *amqp.DeferredConfirmation {
 			turn++
-			return clients[turn/batchSize%len(clients)].send(m)
+			return clients[turn*len(clients)/unconsumed].send(m)
 		}, r.awaitConfirm)
 	}, nil)
 	r.awaitDepth(to, to.bound[0], unconsumed)
