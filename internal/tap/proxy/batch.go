@@ -50,9 +50,18 @@ func (c *commit) durable() bool {
 	return c == nil || c.receipt.Done() && c.receipt.Wait(context.Background()) == nil
 }
 
+// gather returns the batch that the next record will hand over.
+func (c *connection) gather() *batch {
+	if c.batch == nil {
+		c.batch = c.proxy.pools.batches.get()
+	}
+	return c.batch
+}
+
 // event adds an event to the batch, which must not grow with the million deliveries that one frame can settle.
 func (c *connection) event(id message.ID, event message.Event) {
-	if c.batch.entries = append(c.batch.entries, ledger.Entry{ID: id, Event: event}); len(c.batch.entries) >= reusedLength/2 {
+	b := c.gather()
+	if b.entries = append(b.entries, ledger.Entry{ID: id, Event: event}); len(b.entries) >= reusedLength/2 {
 		c.record()
 	}
 }
@@ -74,8 +83,8 @@ func (b *batch) sighting(id message.ID, envelope message.Envelope, seen *content
 
 // record hands the batch to the ledger. It must come before the next read, which overwrites the bodies.
 func (c *connection) record() {
-	b := &c.batch
-	if len(b.entries) == 0 {
+	b := c.batch
+	if b == nil {
 		return
 	}
 	receipt := c.proxy.ledger.Record(b.entries...)
@@ -86,9 +95,11 @@ func (c *connection) record() {
 		receipt.Hurry() // The ledger then writes while the broker does.
 	}
 	*b = batch{entries: emptied(b.entries), envelopes: emptied(b.envelopes), contents: emptied(b.contents), properties: b.properties[:0]}
-	if cap(b.properties) > largestRead {
+	if cap(b.properties) > 2*largeBuffer {
 		b.properties = nil
 	}
+	c.batch = nil
+	c.proxy.pools.batches.put(b)
 }
 
 // emptied readies a list for reuse, unless a burst has made it large.

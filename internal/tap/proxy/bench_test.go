@@ -93,7 +93,7 @@ func BenchmarkMessage(b *testing.B) {
 	p, bodies := newIdleProxy(b), orders()
 	c := newDetachedConnection(p, io.Discard)
 	defer c.toClient.close()
-	out, _, _ := c.requests(nil, append(confirmingChannel(1), consuming(1, "q")...))
+	out, _, _ := c.requests(nil, append(confirmingChannel(1), consuming(1)...))
 	var publishes, replies, acks []byte
 	deliver := method(1, wire.BasicDeliver, short("c")+"tag here\x00\x00\x00")
 	b.ReportAllocs()

@@ -65,7 +65,7 @@ func TestFailsOverWhenConnecting(t *testing.T) {
 	closed := r.connect("before").NotifyClose(make(chan *amqp.Error, 1))
 	first.Refuse(true)
 	first.Cut()
-	receive(t, closed)
+	_ = receive(t, closed)
 	r.connect("after")
 	testkit.Eventually(t, "one client, on the second node", func() bool {
 		views := r.proxy.Connections()

@@ -46,7 +46,7 @@ type connection struct {
 	// peer is set once the broker has let the client in. Nothing is recorded before.
 	peer     *peer
 	channels map[uint16]*channel
-	batch    batch
+	batch    *batch // nil between reads
 	// ended is why the broker's side is over.
 	ended    string
 	lastBeat time.Time
@@ -63,7 +63,7 @@ func newConnection(p *Proxy, socket net.Conn) *connection {
 
 // track forwards and records both directions until both have ended.
 func (c *connection) track(ctx context.Context) {
-	c.toClient = newOutbox(c.client.Conn, c.proxy.await, c.startLinger)
+	c.toClient = newOutbox(c.client.Conn, &c.proxy.pools, c.proxy.await, c.startLinger)
 	var workers sync.WaitGroup
 	workers.Go(c.toClient.release)
 	workers.Go(func() {

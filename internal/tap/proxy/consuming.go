@@ -80,7 +80,7 @@ func (ch *channel) delivered() {
 		event.Copy = new(route) // Dead-lettering gave it another route, which a replay to this queue must keep.
 	}
 	d := ch.identify(event.At, in.deliver.Redelivered || deadLettered)
-	c.batch.sighting(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
+	c.gather().sighting(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
 	c.proxy.holdings.add(d)
 
 	switch {

@@ -11,6 +11,9 @@ import (
 // assemblyLimit bounds the memory of all the bodies that have partly arrived. Past it, a body is not stored.
 const assemblyLimit = 2 * MaxBodyLimit
 
+// keptProperties is the largest buffer for properties that a channel keeps between messages.
+const keptProperties = 2 << 10
+
 type stage uint8
 
 const (
@@ -114,7 +117,7 @@ func (c *content) release() {
 		c.proxy.assembling.Add(-c.reserved)
 	}
 	c.stage, c.body, c.reserved = idle, nil, 0
-	if cap(c.properties) > smallestRead {
+	if cap(c.properties) > keptProperties {
 		c.properties = nil
 	}
 }

@@ -13,8 +13,9 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-func ackFrame(channel uint16, tag uint64, multiple bool) []byte {
-	return wire.Answer{Method: wire.BasicAck, Tag: tag, Multiple: multiple}.Append(nil, channel)
+// ackFrame is an ack on channel 1.
+func ackFrame(tag uint64, multiple bool) []byte {
+	return wire.Answer{Method: wire.BasicAck, Tag: tag, Multiple: multiple}.Append(nil, 1)
 }
 
 func TestConfirmsOutOfOrder(t *testing.T) {
@@ -28,7 +29,7 @@ func TestConfirmsOutOfOrder(t *testing.T) {
 		client.say(publishing(1, "q", id, []byte("x")))
 		broker.takeMessage()
 	}
-	pass(broker, client, wire.Answer{Method: wire.BasicNack, Tag: 2}.Append(nil, 1), ackFrame(1, 3, true))
+	pass(broker, client, wire.Answer{Method: wire.BasicNack, Tag: 2}.Append(nil, 1), ackFrame(3, true))
 	s.expect("", "sent acked => confirmed", "sent nacked => dead", "sent acked => confirmed", "sent => pending")
 
 	// The same number on a new channel confirms only what was sent there.
@@ -36,7 +37,7 @@ func TestConfirmsOutOfOrder(t *testing.T) {
 	pass(broker, client, method(1, wire.ChannelCloseOk, ""))
 	client.say(confirmingChannel(1), publishing(1, "q", "5", []byte("x")))
 	broker.takeMessage()
-	pass(broker, client, ackFrame(1, 1, false))
+	pass(broker, client, ackFrame(1, false))
 	s.expect("5", "sent acked => confirmed")
 	s.expect("4", "sent lost => dead")
 }
@@ -81,7 +82,7 @@ func TestWhatCannotBeDecodedIsForwardedAsItIs(t *testing.T) {
 	publish := must(wire.Publish{RoutingKey: "q"}.Append(nil, 1))
 	unknownType := []byte("\x20\x00" + long(short("k")+"?"))
 	pass(client, broker, wire.AppendContent(publish, 1, unknownType, []byte("x"), 0))
-	pass(broker, client, ackFrame(1, 1, false))
+	pass(broker, client, ackFrame(1, false))
 	s.expect("", "sent acked => confirmed")
 
 	pass(client, broker, publish, method(1, 99<<16|1, "out of turn"))
@@ -113,8 +114,8 @@ func TestHeartbeatStandsInForHiddenReturns(t *testing.T) {
 		}
 		s.proxy.mu.Unlock()
 		client.say(publishing(1, "nowhere", "m", []byte("x")))
-		broker.say(method(1, wire.BasicReturn, "\x01\x38"+short("NO_ROUTE")+"\x00"+short("nowhere")), broker.takeMessage(), ackFrame(1, tag, false))
-		client.hear(append(frames, ackFrame(1, tag, false))...)
+		broker.say(method(1, wire.BasicReturn, "\x01\x38"+short("NO_ROUTE")+"\x00"+short("nowhere")), broker.takeMessage(), ackFrame(tag, false))
+		client.hear(append(frames, ackFrame(tag, false))...)
 	}
 	unroutable(1, 0)
 	unroutable(2, 30*time.Second, heartbeat())
@@ -156,7 +157,7 @@ func TestAnswersAreRecordedAfterTheClientHasGone(t *testing.T) {
 	if _, err := broker.frames.Next(); !errors.Is(err, io.EOF) {
 		t.Fatalf("the broker got %v", err)
 	}
-	broker.say(ackFrame(1, 1, false))
+	broker.say(ackFrame(1, false))
 	s.expect("m", "sent acked => confirmed")
 }
 
@@ -164,7 +165,7 @@ func TestStopWaitsForConfirmsAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	client, broker := s.open()
-	pass(client, broker, consuming(2, "q"))
+	pass(client, broker, consuming(2))
 	pass(broker, client, delivering(nil, 2, 1, []byte("held")))
 	for _, id := range []string{"answered", "unanswered"} {
 		client.say(publishing(1, "q", id, []byte("x")))
@@ -172,7 +173,7 @@ func TestStopWaitsForConfirmsAndSaysWhy(t *testing.T) {
 	}
 	stopped := make(chan struct{})
 	go func() { defer close(stopped); s.stop() }()
-	pass(broker, client, ackFrame(1, 1, false))
+	pass(broker, client, ackFrame(1, false))
 	_, _ = io.Copy(io.Discard, broker)
 	check(t, broker.Close())
 	var goodbye wire.Close
@@ -217,11 +218,11 @@ func FuzzConnection(f *testing.F) {
 		return input
 	}
 	const client, broker = 0, 1
-	f.Add(slices.Concat(steps(client, slices.Concat(confirmingChannel(1), consuming(1, "q"), publishing(1, "q", "m", []byte("x")))),
-		steps(broker, delivering(ackFrame(1, 1, false), 1, 1, []byte("y"))), steps(client, ackFrame(1, 1, true))))
-	f.Add(slices.Concat(steps(client, slices.Concat(method(1, wire.ChannelOpen, ""), method(1, wire.TxSelect, ""), consuming(1, "q"))),
+	f.Add(slices.Concat(steps(client, slices.Concat(confirmingChannel(1), consuming(1), publishing(1, "q", "m", []byte("x")))),
+		steps(broker, delivering(ackFrame(1, false), 1, 1, []byte("y"))), steps(client, ackFrame(1, true))))
+	f.Add(slices.Concat(steps(client, slices.Concat(method(1, wire.ChannelOpen, ""), method(1, wire.TxSelect, ""), consuming(1))),
 		steps(broker, delivering(nil, 1, 1, nil)),
-		steps(client, slices.Concat(publishing(1, "q", "m", nil), ackFrame(1, 1, false), method(1, wire.TxRollback, ""), method(1, wire.TxCommit, ""))),
+		steps(client, slices.Concat(publishing(1, "q", "m", nil), ackFrame(1, false), method(1, wire.TxRollback, ""), method(1, wire.TxCommit, ""))),
 		steps(broker, slices.Concat(method(1, wire.TxCommitOk, ""), method(1, wire.ChannelClose, "\x01\x94\x00\x00\x3c\x00\x28")))))
 	p := newIdleProxy(f)
 	f.Fuzz(func(t *testing.T, input []byte) {

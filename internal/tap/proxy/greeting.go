@@ -85,7 +85,7 @@ func (c *connection) greet(ctx context.Context) (header string, err error) {
 		if _, err := node.Conn.Write(raw); err != nil {
 			return err
 		}
-		c.fromBroker = newIntake(node.Conn)
+		c.fromBroker = newIntake(node.Conn, &c.proxy.pools)
 		return c.fromBroker.fill()
 	})
 	if err != nil {

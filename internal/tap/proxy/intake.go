@@ -3,31 +3,26 @@ package proxy
 import (
 	"errors"
 	"io"
-	"time"
 
 	"github.com/tracker/tracker/internal/wire"
 )
 
-const (
-	smallestRead = 4 << 10
-	largestRead  = 256 << 10
-	// quietTime is how long a buffer must go mostly unused before it shrinks.
-	quietTime = 5 * time.Second
-)
-
 var errUnframed = errors.New("the bytes are not an AMQP frame")
 
-// intake reads whole frames, as many at a time as have arrived. Its buffer
-// follows the traffic, so that an idle connection costs little.
+// intake reads whole frames, as many at a time as have arrived. It waits with a
+// small buffer of its own, and borrows a large one while its reads come back full.
 type intake struct {
 	source     io.Reader
+	pools      *pools
+	small      []byte
+	borrowed   *[largeBuffer]byte
 	buffer     []byte
 	start, end int // of the bytes not yet taken
-	busyAt     time.Time
 }
 
-func newIntake(source io.Reader) *intake {
-	return &intake{source: source, buffer: make([]byte, smallestRead)}
+func newIntake(source io.Reader, pools *pools) *intake {
+	small := make([]byte, smallBuffer)
+	return &intake{source: source, pools: pools, small: small, buffer: small}
 }
 
 // next returns one or more whole frames, valid until the following call. It
@@ -54,18 +49,21 @@ func (in *intake) next(limit int) ([]byte, error) {
 
 // fill reads once. The buffer grows as bytes arrive, never on the peer's word.
 func (in *intake) fill() error {
-	unread, size := in.buffer[in.start:in.end], len(in.buffer)
-	if in.end > size/4 {
-		in.busyAt = time.Now()
-	}
-	switch {
-	case len(unread) == size, in.end == size && size < largestRead:
-		in.buffer = make([]byte, 2*size)
-	case size > smallestRead && len(unread) == 0 && time.Since(in.busyAt) > quietTime:
-		in.buffer = make([]byte, smallestRead)
+	unread, size, borrowed := in.buffer[in.start:in.end], len(in.buffer), in.borrowed
+	switch full := in.end == size; {
+	case full && size == smallBuffer && len(unread) > 0:
+		in.borrowed = in.pools.inputs.get()
+		in.buffer = in.borrowed[:]
+	case len(unread) == size:
+		in.buffer, in.borrowed = make([]byte, 2*size), nil
+	case len(unread) < smallBuffer && (!full || size > largeBuffer):
+		in.buffer, in.borrowed = in.small, nil
 	}
 	if in.start > 0 || len(in.buffer) != size {
 		in.start, in.end = 0, copy(in.buffer, unread)
+	}
+	if borrowed != nil && in.borrowed == nil {
+		in.pools.inputs.put(borrowed)
 	}
 	n, err := in.source.Read(in.buffer[in.end:])
 	if in.end += n; n > 0 {
@@ -81,14 +79,6 @@ func (in *intake) copyRest(to io.Writer) error {
 	}
 	_, err := io.Copy(to, in.source)
 	return err
-}
-
-// recycle empties a buffer of output, and drops it if it has outgrown the input.
-func (in *intake) recycle(output []byte) []byte {
-	if cap(output) > 4*len(in.buffer) {
-		return nil
-	}
-	return output[:0]
 }
 
 // eachFrame yields the frames that next returned, each with its wire bytes.

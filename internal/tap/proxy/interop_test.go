@@ -127,7 +127,7 @@ func TestInteropBacklogOfMillions(t *testing.T) {
 	s := newScript(t)
 	client, broker := s.open()
 	check(t, client.SetDeadline(time.Now().Add(10*testkit.Timeout)), broker.SetDeadline(time.Now().Add(10*testkit.Timeout)))
-	pass(client, broker, consuming(1, "q"))
+	pass(client, broker, consuming(1))
 	go func() { _, _ = io.Copy(io.Discard, client) }()
 	var tag uint64
 	heapAfter := func(deliveries uint64) int64 {

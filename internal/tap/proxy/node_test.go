@@ -94,6 +94,6 @@ func TestOnABrokerOfItsOwn(t *testing.T) {
 	receive(t, must(slow.Consume("q", "", false, false, false, false, nil)))
 	contains(t, event(r.expect("m", requeuedToQ), message.Requeued).Reason, "longer than the consumer timeout")
 	node.Kill()
-	receive(t, closed)
+	_ = receive(t, closed)
 	testkit.Eventually(t, "the connection to end", func() bool { return len(r.proxy.Connections()) == 0 })
 }

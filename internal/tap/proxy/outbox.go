@@ -15,6 +15,7 @@ const heldLimit = 1 << 20
 // waits here, and with it the later frames of its channel, while other channels
 // and heartbeats pass. The connection's own frames keep their place among all.
 type outbox struct {
+	pools  *pools
 	await  func(span)
 	failed func()
 
@@ -22,9 +23,8 @@ type outbox struct {
 	client  io.Writer  // nil after a failure
 
 	// These belong to the goroutine that reads from the broker.
-	free     []byte            // to be written at the next flush
-	late     []byte            // to become a parcel at the next flush
-	needs    span              // what late waits for
+	next     *output           // for the next flush, or nil
+	needs    span              // what its late frames wait for
 	parcels  uint64            // the number made so far
 	lastHeld map[uint16]uint64 // by channel, the last parcel with one of its frames
 
@@ -44,8 +44,8 @@ type parcel struct {
 	needs span
 }
 
-func newOutbox(client io.Writer, await func(span), failed func()) *outbox {
-	o := &outbox{client: client, await: await, failed: failed, lastHeld: map[uint16]uint64{}, done: make(chan struct{})}
+func newOutbox(client io.Writer, pools *pools, await func(span), failed func()) *outbox {
+	o := &outbox{client: client, pools: pools, await: await, failed: failed, lastHeld: map[uint16]uint64{}, done: make(chan struct{})}
 	o.changed.L = &o.mu
 	return o
 }
@@ -62,26 +62,38 @@ func (o *outbox) add(channel uint16, frames []byte) {
 	if len(frames) == 0 {
 		return
 	}
+	out := o.output()
 	if len(o.lastHeld) > 0 {
 		released := o.released.Load()
 		switch {
-		case released == o.parcels && o.needs.last == nil && len(o.late) == 0:
+		case released == o.parcels && o.needs.last == nil && len(out.late) == 0:
 			clear(o.lastHeld)
 		case channel == 0 || o.lastHeld[channel] > released || o.lastHeld[0] > released:
-			o.late, o.lastHeld[channel] = append(o.late, frames...), o.parcels+1
+			out.late, o.lastHeld[channel] = append(out.late, frames...), o.parcels+1
 			return
 		}
 	}
-	o.free = append(o.free, frames...)
+	out.free = append(out.free, frames...)
 }
 
-func (o *outbox) addHeartbeat() { o.free = wire.Frame{Type: wire.FrameHeartbeat}.Append(o.free) }
+func (o *outbox) addHeartbeat() {
+	out := o.output()
+	out.free = wire.Frame{Type: wire.FrameHeartbeat}.Append(out.free)
+}
+
+func (o *outbox) output() *output {
+	if o.next == nil {
+		o.next = o.pools.outputs.get()
+	}
+	return o.next
+}
 
 // flush writes what may go now and queues the rest. It blocks for as long as the client does not read.
 func (o *outbox) flush() {
-	o.write(o.free)
-	o.free = o.free[:0]
-	if len(o.late) == 0 {
+	out := o.output()
+	o.next = nil
+	defer o.pools.putOutput(out)
+	if o.write(out.free); len(out.late) == 0 {
 		return
 	}
 	o.mu.Lock()
@@ -89,14 +101,12 @@ func (o *outbox) flush() {
 	for len(o.held) >= heldLimit {
 		o.changed.Wait()
 	}
-	o.held = append(o.held, o.late...)
+	o.held = append(o.held, out.late...)
 	o.queue = append(o.queue, parcel{len(o.held), o.needs})
 	o.parcels++
-	o.late, o.needs = o.late[:0], span{}
+	o.needs = span{}
 	o.changed.Broadcast()
 }
-
-func (o *outbox) recycle(in *intake) { o.free, o.late = in.recycle(o.free), in.recycle(o.late) }
 
 // Write passes on bytes that are not frames, after all that came before.
 func (o *outbox) Write(p []byte) (int, error) {
@@ -137,7 +147,7 @@ func (o *outbox) release() {
 			o.released.Store(before + uint64(i) + 1)
 			start = p.end
 		}
-		if clear(queue); cap(held) > largestRead {
+		if clear(queue); cap(held) > smallBuffer {
 			held = nil
 		}
 	}

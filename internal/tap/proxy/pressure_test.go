@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"bytes"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -14,6 +16,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -32,7 +35,7 @@ func TestConfirmWaitsForTheLedgerWhileOtherChannelsFlow(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	client, broker := s.open()
-	pass(client, broker, consuming(1, "q"), consuming(2, "q"))
+	pass(client, broker, consuming(1), consuming(2))
 	resume := s.stallLedger()
 	start := s.ledger.Now()
 	client.say(publishing(1, "q", "m", []byte("x")))
@@ -40,8 +43,8 @@ func TestConfirmWaitsForTheLedgerWhileOtherChannelsFlow(t *testing.T) {
 
 	behind, beside := delivering(nil, 1, 1, []byte("behind")), delivering(nil, 2, 1, []byte("beside"))
 	blocked, last := method(0, wire.ConnectionBlocked, short("low on disk")), delivering(nil, 2, 2, nil)
-	broker.say(ackFrame(1, 1, false), behind, beside, blocked, last, heartbeat())
-	client.hear(beside, heartbeat(), ackFrame(1, 1, false))
+	broker.say(ackFrame(1, false), behind, beside, blocked, last, heartbeat())
+	client.hear(beside, heartbeat(), ackFrame(1, false))
 	if waited := s.ledger.Now().Sub(start); waited < holdLimit {
 		t.Errorf("the confirm came after %s, with its message not in the ledger", waited)
 	}
@@ -135,8 +138,75 @@ func TestMemoryIsBounded(t *testing.T) {
 	bounded("a broker that does not read")
 
 	client, broker = s.open()
-	pass(client, broker, consuming(1, "q"))
+	pass(client, broker, consuming(1))
 	var tag uint64
 	flood(t, broker, func() []byte { tag++; return delivering(nil, 1, tag, body) })
 	bounded("a client that does not read")
+}
+
+// It measures the process's heap, and so runs alone.
+func TestIdleConnectionsGiveTheirBuffersBack(t *testing.T) {
+	const connections, burst = 50, 100
+	s := newScript(t)
+	publishes := bytes.Repeat(publishing(1, "q", "", make([]byte, 1024)), burst)
+	var ends []*end
+	for range connections {
+		client, broker := s.open()
+		ends = append(ends, client, broker)
+	}
+	settledHeap := func() int64 {
+		check(t, s.ledger.Sync(t.Context()))
+		liveHeap() // Pools take two collections to empty.
+		return liveHeap()
+	}
+	for i := 0; i < len(ends); i += 2 {
+		ends[i].say(publishes)
+		for range burst {
+			ends[i+1].takeMessage()
+		}
+		pass(ends[i+1], ends[i], ackFrame(burst, true))
+	}
+	open := settledHeap()
+	for _, e := range ends {
+		check(t, e.Close())
+	}
+	testkit.Eventually(t, "the connections to end", func() bool { return len(s.proxy.Connections()) == 0 })
+	if each := (open - settledHeap()) / connections; each > 64<<10 {
+		t.Errorf("an idle connection holds %d KiB", each>>10)
+	} else {
+		t.Logf("an idle connection holds %d KiB", each>>10)
+	}
+	runtime.KeepAlive(ends) // Their own buffers are then in both measurements.
+}
+
+// FuzzIntake requires the same frames however the stream is cut into reads.
+func FuzzIntake(f *testing.F) {
+	f.Add(uint64(1), uint32(100))
+	f.Add(uint64(2), uint32(smallBuffer))
+	f.Add(uint64(3), uint32(3*largeBuffer))
+	f.Fuzz(func(t *testing.T, seed uint64, largest uint32) {
+		random := rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)})
+		size := func() int { return rand.New(random).IntN(1 + int(largest)%(4*largeBuffer)) }
+		var stream []byte
+		for range 30 {
+			payload := make([]byte, size()>>(size()%8))
+			_, _ = random.Read(payload)
+			stream = wire.Frame{Type: wire.FrameBody, Payload: payload}.Append(stream)
+		}
+		var reads []io.Reader
+		for rest := stream; len(rest) > 0; {
+			n := min(1+size(), len(rest))
+			reads, rest = append(reads, bytes.NewReader(rest[:n])), rest[n:]
+		}
+		var got []byte
+		for in := newIntake(io.MultiReader(reads...), new(pools)); ; {
+			frames, err := in.next(anyFrameLimit)
+			if got = append(got, frames...); err != nil {
+				if !errors.Is(err, io.EOF) || !bytes.Equal(got, stream) {
+					t.Errorf("got %d of %d bytes, then %v", len(got), len(stream), err)
+				}
+				return
+			}
+		}
+	})
 }

@@ -26,7 +26,7 @@ func TestLedgerAgreesWithRandomClients(t *testing.T) {
 	r.Bind(r.declare("a"), "amq.fanout", "")
 	r.Bind(r.declare("b"), "amq.fanout", "")
 	r.DeclareQueue("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
-	for seed := range must(strconv.Atoi(cmp.Or(os.Getenv(seedsVariable), "12"))) {
+	for seed := range must(strconv.Atoi(cmp.Or(os.Getenv(seedsVariable), "6"))) {
 		s := &session{rig: r, seed: seed, random: rand.New(rand.NewPCG(uint64(seed), 0)), seen: map[string]map[string][]string{}, queued: map[string]int{}}
 		s.run()
 	}

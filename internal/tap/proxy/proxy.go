@@ -60,6 +60,7 @@ type Proxy struct {
 	listener net.Listener
 	log      *slog.Logger
 
+	pools      pools
 	prints     printer
 	holdings   holdings
 	failures   recall // failed publishes, which a twin may heal

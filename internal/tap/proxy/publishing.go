@@ -1,12 +1,17 @@
 package proxy
 
 import (
+	"time"
+
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// unaskedLimit is how many publishes are remembered on a channel without confirms.
-const unaskedLimit = 4096
+// A channel without confirms remembers up to unaskedLimit publishes, none more than suspectFor before its last.
+const (
+	unaskedLimit = 2048
+	suspectFor   = 5 * time.Second
+)
 
 // outgoing is the message that the client is publishing.
 type outgoing struct {
@@ -55,7 +60,7 @@ func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
 		out = header.Append(append(out, m.method...), ch.number)
 		m.properties, m.spare = tagged, m.properties
 	}
-	if cap(m.spare) > smallestRead {
+	if cap(m.spare) > keptProperties {
 		m.spare = nil
 	}
 	if m.size == 0 && m.add(nil) {
@@ -86,7 +91,7 @@ func (ch *channel) published() {
 		sent.Flags = message.NoConfirm
 	}
 	route := message.Copy{Exchange: m.Exchange, RoutingKey: m.RoutingKey}
-	c.batch.sighting(m.id, message.Envelope{At: at, VHost: c.vhost, Copy: route, Parent: parent, Continues: continues}, &m.content, sent)
+	c.gather().sighting(m.id, message.Envelope{At: at, VHost: c.vhost, Copy: route, Parent: parent, Continues: continues}, &m.content, sent)
 	if why := ch.gone(); why != "" {
 		ch.fail(p, message.Lost, message.Final, why)
 	}
@@ -94,13 +99,14 @@ func (ch *channel) published() {
 
 // follow keeps a publish until its answer, and reports whether one is expected.
 func (ch *channel) follow(p publish, at message.Instant) bool {
-	b := &ch.conn.batch
+	b := ch.conn.gather()
 	switch {
 	case ch.gone() != "":
 		return ch.confirming || ch.transacted
 	case !ch.confirming && !ch.transacted:
-		if len(ch.unasked) == unaskedLimit {
-			ch.unasked = append(ch.unasked[:0], ch.unasked[unaskedLimit/2:]...)
+		// Slicing off the front lets append shrink the list again once the channel slows down.
+		for len(ch.unasked) >= unaskedLimit || len(ch.unasked) > 0 && at.Sub(ch.unasked[0].id.Issued()) > suspectFor {
+			ch.unasked = ch.unasked[1:]
 		}
 		ch.unasked = append(ch.unasked, p)
 		return false

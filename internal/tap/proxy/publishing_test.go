@@ -179,7 +179,7 @@ func TestCutLosesUnconfirmedPublishesAndTwinsHealThemAfterARestart(t *testing.T)
 	testkit.Eventually(t, "both to be queued", func() bool { return r.Depth("q") == 2 })
 	r.expect("a", "sent => pending")
 	relay.Cut()
-	receive(t, closed)
+	_ = receive(t, closed)
 	if leg := r.expect("b", "sent lost => dead").Summary.Lead(); !leg.MaybeDuplicate || !strings.Contains(leg.Reason, "connection to the broker dropped") {
 		t.Errorf("the leg is %+v", leg)
 	}
@@ -231,7 +231,7 @@ func TestRefusedPublishShowsTheBrokersReason(t *testing.T) {
 			c.bad.MessageId = fmt.Sprint(c.words, confirms)
 			r.send(ch, "", "q", note("before "+c.bad.MessageId))
 			r.send(ch, c.exchange, "q", c.bad)
-			receive(t, closed)
+			_ = receive(t, closed)
 			leg := r.expect(c.bad.MessageId, "sent lost => dead").Summary.Lead()
 			if contains(t, leg.Reason, c.words); leg.MaybeDuplicate {
 				t.Errorf("%s: the broker certainly has no copy", c.words)

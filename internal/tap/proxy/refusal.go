@@ -5,14 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
 )
-
-// suspectFor bounds how far back from a channel's last unconfirmed publish the one that closed it is sought.
-const suspectFor = 5 * time.Second
 
 // refusal is the broker's reason for closing a channel or connection.
 type refusal struct {
@@ -75,8 +71,7 @@ func (ch *channel) losePublishes(r *refusal) {
 	}
 	if n := len(ch.unasked); n > 0 && r != nil && r.Cause == wire.BasicPublish {
 		// The broker dropped the publish that it refused and all after it. The earlier ones stand.
-		since := ch.unasked[n-1].id.Issued().Add(-suspectFor)
-		first := slices.IndexFunc(ch.unasked, func(p publish) bool { return p.id.Issued() >= since && r.fits(p) })
+		first := slices.IndexFunc(ch.unasked, r.fits)
 		if first < 0 && len(unanswered)+len(ch.open.publishes) == 0 {
 			first = n - 1
 		}

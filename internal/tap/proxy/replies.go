@@ -19,7 +19,6 @@ func (c *connection) forwardReplies() {
 		}
 		c.replies(frames)
 		c.toClient.flush()
-		c.toClient.recycle(c.fromBroker)
 	}
 }
 

@@ -17,9 +17,8 @@ const (
 
 // forwardRequests passes the client's frames to the broker. It reports whether it was the client's side that ended.
 func (c *connection) forwardRequests() (clientLeft bool) {
-	in, limit := newIntake(c.client.Conn), loginFrameLimit
+	in, limit := newIntake(c.client.Conn, &c.proxy.pools), loginFrameLimit
 	defer c.abandonPublishes()
-	var out []byte
 	for {
 		frames, err := in.next(limit)
 		if errors.Is(err, errUnframed) && (c.admitted || !c.guard.active()) {
@@ -30,14 +29,16 @@ func (c *connection) forwardRequests() (clientLeft bool) {
 		if err != nil {
 			return true
 		}
-		if out, limit, err = c.requests(in.recycle(out), frames); err != nil {
+		out := c.proxy.pools.outputs.get()
+		if out.free, limit, err = c.requests(out.free, frames); err != nil {
 			c.refused(err)
 			c.toClient.write(wire.Close{Code: accessRefused, Text: "ACCESS_REFUSED - " + err.Error()}.Append(nil))
 			return true
 		}
-		if _, err := c.broker.Conn.Write(out); err != nil {
+		if _, err := c.broker.Conn.Write(out.free); err != nil {
 			return false
 		}
+		c.proxy.pools.putOutput(out)
 	}
 }
 

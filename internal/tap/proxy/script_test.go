@@ -112,8 +112,8 @@ func publishing(channel uint16, key, messageID string, body []byte) []byte {
 	return wire.AppendContent(must(wire.Publish{RoutingKey: key}.Append(nil, channel)), channel, properties, body, testFrameMax)
 }
 
-func consuming(channel uint16, queue string) []byte {
-	return method(channel, wire.BasicConsume, "\x00\x00"+short(queue)+short("c")+"\x08"+noTable)
+func consuming(channel uint16) []byte {
+	return method(channel, wire.BasicConsume, "\x00\x00"+short("q")+short("c")+"\x08"+noTable)
 }
 
 func delivering(out []byte, channel uint16, tag uint64, body []byte) []byte {
@@ -193,7 +193,7 @@ func newIdleProxy(t testing.TB) *Proxy {
 
 // newDetachedConnection gives an open connection with no sockets. Close its outbox.
 func newDetachedConnection(p *Proxy, client io.Writer) *connection {
-	c := &connection{proxy: p, admitted: true, channels: map[uint16]*channel{}, toClient: newOutbox(client, func(span) {}, func() {})}
+	c := &connection{proxy: p, admitted: true, channels: map[uint16]*channel{}, toClient: newOutbox(client, &p.pools, func(span) {}, func() {})}
 	c.view.Store(&Connection{})
 	c.opened()
 	go c.toClient.release()
