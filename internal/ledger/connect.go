@@ -14,7 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // The database/sql driver.
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // FileName is the ledger's file in a data folder.
@@ -30,7 +31,7 @@ var migrations embed.FS
 func connect(ctx context.Context, dir string) (*sql.DB, error) {
 	path, err := createPrivate(dir)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the data folder %s: %w", dir, err)
+		return nil, unusableFolder(dir, err)
 	}
 	// The busy timeout comes first, because switching to WAL can itself meet a lock.
 	pragmas := url.Values{"_txlock": {"immediate"}, "_pragma": {
@@ -46,9 +47,21 @@ func connect(ctx context.Context, dir string) (*sql.DB, error) {
 		return nil, err
 	}
 	if err := migrate(ctx, db, dir); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+		_ = db.Close() // The first error says more.
+		var refused *sqlite.Error
+		switch {
+		case errors.Is(err, fs.ErrPermission) || errors.As(err, &refused) && refused.Code()&0xff == sqlite3.SQLITE_CANTOPEN:
+			return nil, unusableFolder(dir, err)
+		case refused != nil && (refused.Code() == sqlite3.SQLITE_NOTADB || refused.Code() == sqlite3.SQLITE_CORRUPT):
+			return nil, fmt.Errorf("%s is damaged or is no ledger (%w); restore a backup, or choose another folder", path, refused)
+		}
+		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	return db, nil
+}
+
+func unusableFolder(dir string, cause error) error {
+	return fmt.Errorf("cannot use the data folder %q (%w); give a folder that this user can write to", dir, cause)
 }
 
 func sourceName(path string, options url.Values) (string, error) {

@@ -94,10 +94,10 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 		return nil, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot use the data folder %q: %w", dir, err)
+		return nil, unusableFolder(dir, err)
 	}
 	if locked, err := l.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("cannot use the data folder %q: %w", dir, err)
+		return nil, unusableFolder(dir, err)
 	} else if !locked {
 		return nil, fmt.Errorf("%w (%s): stop it, or choose another folder", ErrLocked, dir)
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -277,5 +278,18 @@ func TestTimePassesAfterTheClockStepsBack(t *testing.T) {
 	<-time.After(20 * time.Millisecond) // The passing of time is the subject.
 	if passed := time.Since(began); first <= ahead || f.Now().Sub(first) < passed/2 {
 		t.Errorf("the clock went from %d to %d in %v", first, f.Now(), passed)
+	}
+}
+
+func TestAFileThatIsNoLedgerIsNamedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	dir, junk := t.TempDir(), bytes.Repeat([]byte("notes\n"), 1000)
+	path := filepath.Join(dir, FileName)
+	if err := os.WriteFile(path, junk, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, err := Open(t.Context(), dir, Options{})
+	if after, _ := os.ReadFile(path); !strings.Contains(fmt.Sprint(err), "restore a backup") || !bytes.Equal(after, junk) {
+		t.Errorf("Open: %v", err)
 	}
 }

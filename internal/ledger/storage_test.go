@@ -117,7 +117,8 @@ func TestSizeLevelsOffUnderSteadyLoad(t *testing.T) {
 		}
 		sizes = append(sizes, usage.Used+usage.Free)
 	}
-	if sizes[11] > sizes[6]*11/10 {
+	// 24 MB have gone in, 2 MB a round, and the limit is applied between rounds.
+	if sizes[11] > limit+3<<20 {
 		t.Errorf("the file keeps growing: %v", sizes)
 	}
 	f.wantBody(failure, noise(1, 2000))
