@@ -40,6 +40,11 @@ type Config struct {
 	// Backups, if its Dir is set, has the ledger backed up on a schedule.
 	Backups Backups
 
+	// Tokens are API tokens from configuration. One that an earlier start had, and this one lacks, is revoked.
+	Tokens []Token
+	// ReadOnly makes everyone a viewer in the dashboard and the API, and pauses running jobs.
+	ReadOnly bool
+
 	// TLS is used for amqps and https URLs. Nil trusts the system's certificate authorities.
 	TLS *tls.Config
 	// Logger hears of connections and trouble. The default is slog.Default().

@@ -5,6 +5,8 @@ import (
 	"net/http"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/web"
 	"github.com/tracker/tracker/web/request"
 )
@@ -24,6 +26,12 @@ const (
 	RoleAdmin = auth.Admin
 )
 
+// Token is an API token that comes from configuration: a Name for audit records, a Role, and a random Secret.
+type Token = auth.ConfiguredToken
+
+// OIDC names an OpenID Connect provider and the groups that may sign in, as docs/access.md describes.
+type OIDC = auth.OIDC
+
 // HandlerOptions say how browsers reach the dashboard.
 type HandlerOptions struct {
 	// Prefix is the path that it is mounted under, such as "/tracker".
@@ -32,18 +40,30 @@ type HandlerOptions struct {
 	Hosts []string
 	// PublicURL is its address behind a reverse proxy. It implies a host and, unless Prefix is set, a prefix.
 	PublicURL string
+	// TrustedProxies are the addresses or networks whose X-Forwarded-For and X-Forwarded-Proto are believed.
+	TrustedProxies []string
+	// OIDC, if its Issuer is set, lets people sign in through an identity provider. It needs PublicURL.
+	OIDC OIDC
 }
 
-// Handler returns the dashboard and the API. They need a sign-in link or a token, and work until the Tracker closes.
+// Check finds the mistakes that Handler would, without an open Tracker.
+func (o HandlerOptions) Check() error { return o.with(request.Services{}, nil).Check() }
+
+func (o HandlerOptions) with(services request.Services, access *auth.Service) web.Options {
+	services.Prefix = request.Prefix(o.Prefix)
+	return web.Options{Services: services, Access: access, Hosts: o.Hosts, PublicURL: o.PublicURL, TrustedProxies: o.TrustedProxies, OIDC: o.OIDC}
+}
+
+// Handler returns the dashboard and the API. They need a sign-in or a token, and work until the Tracker closes.
 func (t *Tracker) Handler(options HandlerOptions) (http.Handler, error) {
 	services := request.Services{
-		Name: t.name, Prefix: request.Prefix(options.Prefix), Logger: t.log,
+		Name: t.name, ReadOnly: t.readOnly, Logger: t.log,
 		Ledger: t.ledger, Publisher: t.publisher, Replays: t.replays, Captures: t.captures,
 	}
 	if t.proxy != nil {
 		services.Connections = t.proxy.Connections
 	}
-	server, err := web.New(web.Options{Services: services, Access: t.access, Hosts: options.Hosts, PublicURL: options.PublicURL})
+	server, err := web.New(options.with(services, t.access))
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +91,23 @@ func (t *Tracker) CreateToken(ctx context.Context, name string, role Role) (stri
 // AnyoneSignedIn reports whether any browser has a live session. If none has, someone needs a SignInLink.
 func (t *Tracker) AnyoneSignedIn(ctx context.Context) (bool, error) {
 	return t.access.AnyoneSignedIn(ctx)
+}
+
+// HasUsers reports whether anyone can sign in with a password.
+func (t *Tracker) HasUsers(ctx context.Context) (bool, error) {
+	users, err := t.access.Users(ctx)
+	return len(users) > 0, err
+}
+
+// pauseJobs keeps a read-only server from running a job that nobody could stop.
+func (t *Tracker) pauseJobs(ctx context.Context) error {
+	jobs, err := t.ledger.OpenJobs(ctx)
+	for i := 0; i < len(jobs) && err == nil; i++ {
+		if jobs[i].State == ledger.JobRunning {
+			err = t.replays.Pause(ctx, replay.Operator{Actor: "read-only mode", Source: "configuration"}, jobs[i].ID)
+		}
+	}
+	return err
 }
 
 func programIssuer() auth.Issuer { return auth.Issuer{Actor: "tracker", Source: "the running program"} }

@@ -30,6 +30,7 @@ var ErrClosed = tap.ErrClosed
 // Tracker is an open ledger, and everything that feeds it and acts on it. It is safe for concurrent use.
 type Tracker struct {
 	name       string
+	readOnly   bool
 	log        *slog.Logger
 	dialer     *link.Dialer
 	management *management.Client
@@ -52,7 +53,7 @@ type Tracker struct {
 // Open opens the ledger and starts work. It does not wait for the broker, which
 // may be down: messages are accepted meanwhile. ctx bounds only the opening.
 func Open(ctx context.Context, config Config) (*Tracker, error) {
-	t := &Tracker{name: config.Name, log: cmp.Or(config.Logger, slog.Default())}
+	t := &Tracker{name: config.Name, readOnly: config.ReadOnly, log: cmp.Or(config.Logger, slog.Default())}
 	t.close = sync.OnceValue(t.stop)
 	if err := t.open(ctx, &config); err != nil {
 		return nil, errors.Join(err, t.Close())
@@ -96,6 +97,9 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 		return err
 	}
 	t.onClose(t.access.Close)
+	if err := t.access.Provision(ctx, auth.Issuer{Actor: "tracker", Source: "configuration"}, config.Tokens); err != nil {
+		return err
+	}
 	t.captures, err = capture.New(t.ledger, t.dialer, capture.Options{Queues: config.Capture, Management: t.management, Logger: t.log})
 	if err != nil {
 		return err
@@ -103,6 +107,11 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	t.publisher = tap.NewPublisher(t.ledger, t.dialer, tap.PublisherOptions{Schedule: schedule, ConfirmTimeout: config.ConfirmTimeout, Logger: t.log})
 	t.replays = replay.New(t.ledger, t.publisher, replay.Options{Captures: t.captures.Active, Logger: t.log})
 	t.consumers = consumer.NewGroup(t.ledger, t.dialer, t.log)
+	if t.readOnly {
+		if err := t.pauseJobs(ctx); err != nil {
+			return err
+		}
+	}
 
 	// Nothing starts until the last thing that can fail has been done.
 	if config.Tap.Address != "" {

@@ -42,7 +42,7 @@ func (s *Server) showError(err error, c echo.Context) {
 	case signedOut && r.Method == http.MethodGet:
 		err = c.Redirect(http.StatusSeeOther, s.signInThen(s.prefix.Path(r.URL.RequestURI())))
 	case signedOut:
-		err = s.pages.SignIn(c, failure.Status, request.SignIn{
+		err = s.drawSignIn(c, failure.Status, request.SignIn{
 			Next: s.localPath(pathOf(r.Referer())), Problem: "You were signed out, so nothing was done. Sign in and try again.",
 		})
 	default:

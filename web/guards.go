@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -39,7 +38,7 @@ func (s *Server) guard(route request.Route) echo.HandlerFunc {
 		if err := s.checkOrigin(r); err != nil {
 			return err
 		}
-		if err := s.checkRole(c, route.Least); err != nil {
+		if err := s.checkRole(c, route); err != nil {
 			return err
 		}
 		if r.ContentLength > maxBody {
@@ -88,7 +87,8 @@ func (s *Server) checkOrigin(r *http.Request) error {
 	return nil
 }
 
-func (s *Server) checkRole(c echo.Context, least auth.Role) error {
+func (s *Server) checkRole(c echo.Context, route request.Route) error {
+	least := route.Least
 	if least == auth.Anyone {
 		return nil
 	}
@@ -97,21 +97,33 @@ func (s *Server) checkRole(c echo.Context, least auth.Role) error {
 		return err
 	}
 	request.SetCaller(c, caller)
+	if s.readOnly && (least != auth.Viewer || route.Method != http.MethodGet) {
+		return request.Errorf(http.StatusForbidden, "this server is read-only, so nothing was done; it takes a restart without --read-only")
+	}
 	if !caller.Role.Allows(least) {
 		return request.Errorf(http.StatusForbidden, "this needs the %s role, and %s has the %s role", least, caller.Name, caller.Role)
 	}
 	return nil
 }
 
-// identify reads a bearer token or, if there is none, the session cookie.
+// identify says who is calling. On a read-only server they are at most a viewer, so pages offer them nothing more.
 func (s *Server) identify(r *http.Request) (request.Caller, error) {
+	caller, err := s.readCredential(r)
+	if s.readOnly && caller.Role.Allows(auth.Viewer) {
+		caller.Role = auth.Viewer
+	}
+	return caller, err
+}
+
+// readCredential reads a bearer token or, if there is none, the session cookie.
+func (s *Server) readCredential(r *http.Request) (request.Caller, error) {
 	// Other schemes are passed over, because a proxy in front may use Basic for its own sign-in.
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		who, err := s.access.IdentifyToken(r.Context(), token)
 		if errors.Is(err, auth.ErrUnknown) {
 			err = request.Errorf(http.StatusUnauthorized, "the token is wrong or was revoked; make one with `tracker token create`")
 		}
-		return request.Caller{Identity: who, Source: "api " + peer(r)}, err
+		return request.Caller{Identity: who, Source: "api " + s.proxies.client(r)}, err
 	}
 	cookie, err := r.Cookie(cookieName(r, s.prefix))
 	if err != nil {
@@ -121,22 +133,14 @@ func (s *Server) identify(r *http.Request) (request.Caller, error) {
 	if errors.Is(err, auth.ErrUnknown) {
 		err = request.Errorf(http.StatusUnauthorized, "the session has ended; sign in again")
 	}
-	return request.Caller{Identity: who, Source: "browser " + peer(r), Browser: true}, err
+	return request.Caller{Identity: who, Source: "browser " + s.proxies.client(r), Browser: true}, err
 }
 
-// peer is the address that connected. Forwarded headers are ignored, because any caller can write them.
-func peer(r *http.Request) string {
-	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
-		return host
-	}
-	return r.RemoteAddr
-}
-
-// whileAllowed runs a handler under a context that ends with the caller's credential, or with the server.
+// whileAllowed runs a handler under a context that ends when the caller's credential ends or changes, or with the server.
 func (s *Server) whileAllowed(c echo.Context, handle echo.HandlerFunc) error {
 	ctx, cancel := context.WithCancel(c.Request().Context())
 	c.SetRequest(c.Request().WithContext(ctx))
-	credentials, watched := c.Request().Clone(ctx), make(chan struct{})
+	credentials, admitted, watched := c.Request().Clone(ctx), request.CallerOf(c), make(chan struct{})
 	go func() {
 		defer close(watched)
 		defer cancel()
@@ -149,7 +153,7 @@ func (s *Server) whileAllowed(c echo.Context, handle echo.HandlerFunc) error {
 			case <-s.stopped:
 				return
 			case <-ticker.C:
-				if _, err := s.identify(credentials); err != nil {
+				if caller, err := s.identify(credentials); err != nil || caller != admitted {
 					return
 				}
 			}

@@ -74,7 +74,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		case !known:
 			t.Errorf("%s has the least role %q", path, route.Least)
 		case route.Least == auth.Anyone:
-			if !slices.Contains([]string{"/sign-in", "/sign-out", "/static/*"}, route.Path) {
+			if !slices.Contains([]string{"/sign-in", "/sign-in/oidc", "/sign-in/oidc/callback", "/sign-out", "/static/*"}, route.Path) {
 				t.Errorf("%s needs no sign-in", path)
 			}
 			continue

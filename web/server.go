@@ -34,6 +34,15 @@ type Options struct {
 	// PublicURL is where browsers reach it through a proxy. Its name is
 	// allowed, and its path is the prefix unless Prefix is set.
 	PublicURL string
+	// TrustedProxies are the addresses or networks whose forwarded headers are believed.
+	TrustedProxies []string
+	// OIDC, if its Issuer is set, lets people sign in through an identity provider. It needs PublicURL.
+	OIDC auth.OIDC
+}
+
+// Check finds the mistakes in how a server would be reached.
+func (o Options) Check() error {
+	return (&Server{origins: http.NewCrossOriginProtection()}).configure(o)
 }
 
 // Server is an http.Handler. It takes paths with its prefix or, from a proxy that strips it, without.
@@ -48,6 +57,14 @@ type Server struct {
 	origins *http.CrossOriginProtection
 	log     *slog.Logger
 	stopped chan struct{}
+
+	readOnly      bool
+	ledgerFailure func() error
+	proxies       proxies
+	// origin is the public URL's scheme and host, or empty.
+	origin string
+	// provider is nil unless OIDC is on.
+	provider *auth.Provider
 }
 
 // New builds a server. Its pages are live only while Run runs.
@@ -55,8 +72,9 @@ func New(options Options) (*Server, error) {
 	s := &Server{
 		echo: echo.New(), access: options.Access, log: options.Logger,
 		origins: http.NewCrossOriginProtection(), stopped: make(chan struct{}),
+		readOnly: options.ReadOnly, ledgerFailure: options.Ledger.Failure,
 	}
-	if err := s.setAddress(options); err != nil {
+	if err := s.configure(options); err != nil {
 		return nil, err
 	}
 	services := options.Services
@@ -74,7 +92,17 @@ func New(options Options) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) setAddress(options Options) error {
+func (s *Server) configure(options Options) error {
+	if err := s.setAddress(options); err != nil {
+		return err
+	}
+	return s.setProvider(options.OIDC)
+}
+
+func (s *Server) setAddress(options Options) (err error) {
+	if s.proxies, err = parseProxies(options.TrustedProxies); err != nil {
+		return err
+	}
 	for _, host := range options.Hosts {
 		if strings.ContainsAny(host, "/*") || hostName(host) == "" {
 			return fmt.Errorf("the host %q must be one plain name, such as tracker.example.com", host)
@@ -87,7 +115,8 @@ func (s *Server) setAddress(options Options) error {
 		if err != nil || public.Scheme != "http" && public.Scheme != "https" || public.Host == "" || public.User != nil || public.RawQuery != "" {
 			return errors.New("the public URL must look like https://tracker.example.com or https://example.com/tracker")
 		}
-		if err := s.origins.AddTrustedOrigin(public.Scheme + "://" + strings.ToLower(public.Host)); err != nil {
+		s.origin = public.Scheme + "://" + strings.ToLower(public.Host)
+		if err := s.origins.AddTrustedOrigin(s.origin); err != nil {
 			return fmt.Errorf("the public URL: %w", err)
 		}
 		s.hosts = append(s.hosts, hostName(public.Host))

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -17,6 +20,11 @@ import (
 const (
 	spentLink  = "That link has expired or was already used. Run `tracker sign-in NAME` for a new one, or paste a token."
 	wrongToken = "That token is wrong or was revoked. Run `tracker token create NAME` for a new one."
+	wrongName  = "That name or password is wrong."
+
+	maxSignIn = 64 << 10
+	// markLife, in seconds, is as long as browsers keep a cookie.
+	markLife = 400 * 24 * 60 * 60
 )
 
 // SignInLink is the address that a link's code is used at, given the dashboard's own.
@@ -27,7 +35,9 @@ func SignInLink(dashboard, code string) string {
 func (s *Server) signInRoutes() []request.Route {
 	return []request.Route{
 		request.Get(request.SignInPath, auth.Anyone, s.showSignIn),
-		request.Post(request.SignInPath, auth.Anyone, s.signIn),
+		request.Post(request.SignInPath, auth.Anyone, s.signIn).Limited(maxSignIn),
+		request.Get(request.ProviderPath, auth.Anyone, s.leaveForProvider),
+		request.Get(request.CallbackPath, auth.Anyone, s.returnFromProvider),
 		request.Post(request.SignOutPath, auth.Anyone, s.signOut),
 	}
 }
@@ -37,11 +47,11 @@ func (s *Server) showSignIn(c echo.Context) error {
 	form := request.SignIn{Next: s.localPath(c.QueryParam("next"))}
 	code := c.QueryParam("link")
 	if code == "" {
-		return s.pages.SignIn(c, http.StatusOK, form)
+		return s.drawSignIn(c, http.StatusOK, form)
 	}
 	if who, err := s.access.IdentifyLink(c.Request().Context(), code); err == nil {
 		form.Link, form.As = code, who
-		return s.pages.SignIn(c, http.StatusOK, form)
+		return s.drawSignIn(c, http.StatusOK, form)
 	} else if !errors.Is(err, auth.ErrUnknown) {
 		return err
 	}
@@ -50,7 +60,7 @@ func (s *Server) showSignIn(c echo.Context) error {
 		return c.Redirect(http.StatusSeeOther, form.Next)
 	}
 	form.Problem = spentLink
-	return s.pages.SignIn(c, http.StatusUnauthorized, form)
+	return s.drawSignIn(c, http.StatusUnauthorized, form)
 }
 
 func (s *Server) signIn(c echo.Context) error {
@@ -58,33 +68,85 @@ func (s *Server) signIn(c echo.Context) error {
 	if err := r.ParseForm(); err != nil {
 		return request.Unreadable("the form", err)
 	}
-	form := request.SignIn{Next: s.localPath(r.PostFormValue("next")), Problem: wrongToken}
-	start, secret := s.access.SignInWithToken, r.PostFormValue("token")
-	if code := r.PostFormValue("link"); code != "" {
-		start, secret, form.Problem = s.access.SignInWithLink, code, spentLink
+	form := request.SignIn{Next: s.localPath(r.PostFormValue("next"))}
+	var session string
+	var err error
+	switch {
+	case r.PostForm.Has("password"):
+		form.Name, form.Problem = fmt.Sprintf("%.100s", r.PostFormValue("name")), wrongName
+		session, err = s.signInWithPassword(c)
+	case r.PostFormValue("link") != "":
+		form.Problem = spentLink
+		session, err = s.access.SignInWithLink(r.Context(), r.PostFormValue("link"), s.browser(r))
+	default:
+		form.TriedToken, form.Problem = true, wrongToken
+		session, err = s.access.SignInWithToken(r.Context(), r.PostFormValue("token"), s.browser(r))
 	}
-	session, err := start(r.Context(), secret, "browser "+peer(r))
+	if refusal, ok := errors.AsType[*auth.TooManyError](err); ok {
+		c.Response().Header().Set("Retry-After", strconv.Itoa(int(refusal.Wait.Seconds())+1))
+		form.Problem = fmt.Sprintf("There were too many tries. Wait %d min, or run `tracker sign-in NAME` on the server for a link that works now.",
+			int(math.Ceil(refusal.Wait.Minutes())))
+		return s.drawSignIn(c, http.StatusTooManyRequests, form)
+	}
 	switch {
 	case errors.Is(err, auth.ErrPublisher):
 		form.Problem = "That token can only publish. Signing in takes a viewer, operator or admin token."
-		return s.pages.SignIn(c, http.StatusForbidden, form)
+		return s.drawSignIn(c, http.StatusForbidden, form)
 	case errors.Is(err, auth.ErrUnknown):
-		return s.pages.SignIn(c, http.StatusUnauthorized, form)
+		return s.drawSignIn(c, http.StatusUnauthorized, form)
 	case err != nil:
 		return err
 	}
-	if err := s.endSession(r); err != nil {
+	return s.admit(c, session, auth.SessionLife, form.Next)
+}
+
+func (s *Server) signInWithPassword(c echo.Context) (string, error) {
+	r := c.Request()
+	try := auth.Attempt{Name: r.PostFormValue("name"), Password: r.PostFormValue("password"), Address: s.proxies.client(r), Source: s.browser(r)}
+	markCookie := cookieName(r, s.prefix) + "_known"
+	if cookie, err := r.Cookie(markCookie); err == nil {
+		try.Mark = cookie.Value
+	}
+	session, mark, err := s.access.SignInWithPassword(r.Context(), try)
+	if err == nil {
+		s.setCookie(c, markCookie, mark, request.SignInPath, markLife)
+	} else if errors.Is(err, auth.ErrUnknown) {
+		// The name is left out, because people type their password there by mistake.
+		s.log.Warn("a sign-in with a password failed", "address", try.Address)
+	}
+	return session, err
+}
+
+// admit gives a browser its new session in place of any that it had.
+func (s *Server) admit(c echo.Context, session string, life time.Duration, next string) error {
+	if err := s.endSession(c.Request()); err != nil {
 		return err
 	}
-	s.setCookie(c, session, int(auth.SessionLife.Seconds()))
-	return c.Redirect(http.StatusSeeOther, form.Next)
+	s.setCookie(c, cookieName(c.Request(), s.prefix), session, "/", int(life.Seconds()))
+	return c.Redirect(http.StatusSeeOther, next)
 }
+
+// drawSignIn adds to the form the ways in that this server has.
+func (s *Server) drawSignIn(c echo.Context, status int, form request.SignIn) error {
+	users, err := s.access.Users(c.Request().Context())
+	if err != nil {
+		return err
+	}
+	form.Passwords, form.LedgerFailing = len(users) > 0, s.ledgerFailure() != nil
+	if s.provider != nil {
+		// The flow's cookie must be set at the address that the provider returns to.
+		form.Provider = s.origin + s.prefix.Path(request.ProviderPath) + "?next=" + url.QueryEscape(form.Next)
+	}
+	return s.pages.SignInPage(c, status, form)
+}
+
+func (s *Server) browser(r *http.Request) string { return "browser " + s.proxies.client(r) }
 
 func (s *Server) signOut(c echo.Context) error {
 	if err := s.endSession(c.Request()); err != nil {
 		return err
 	}
-	s.setCookie(c, "", -1)
+	s.setCookie(c, cookieName(c.Request(), s.prefix), "", "/", -1)
 	return c.Redirect(http.StatusSeeOther, s.prefix.Path(request.SignInPath))
 }
 
@@ -96,14 +158,20 @@ func (s *Server) endSession(r *http.Request) error {
 	return nil
 }
 
-func (s *Server) setCookie(c echo.Context, session string, maxAge int) {
-	r := c.Request()
+func (s *Server) setCookie(c echo.Context, name, value, path string, maxAge int) {
 	c.SetCookie(&http.Cookie{
-		Name: cookieName(r, s.prefix), Value: session, Path: s.prefix.Path("/"), MaxAge: maxAge,
-		HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		// The form's Origin tells whether the browser used HTTPS, even when a proxy ends it.
-		Secure: r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://"),
+		Name: name, Value: value, Path: s.prefix.Path(path), MaxAge: maxAge,
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: s.overHTTPS(c.Request()),
 	})
+}
+
+// overHTTPS reports whether the browser used HTTPS, even if a proxy ended it.
+func (s *Server) overHTTPS(r *http.Request) bool {
+	if r.TLS != nil || s.proxies.endedHTTPS(r) || strings.HasPrefix(r.Header.Get("Origin"), "https://") {
+		return true
+	}
+	// A sign-in through OIDC has no form and so no Origin, but it always happens at the public URL.
+	return r.Method == http.MethodGet && strings.HasPrefix(s.origin, "https://")
 }
 
 // cookieName differs by port and prefix: cookies ignore ports, so two trackers on one machine would sign each other out.

@@ -42,7 +42,7 @@ func (b *brokerFlags) config() (tracker.Config, error) {
 }
 
 func readAuthorities(flag, path string) (*x509.CertPool, error) {
-	pem, err := readSmallFile(path)
+	pem, err := readPEM(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}

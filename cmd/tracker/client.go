@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -21,8 +22,10 @@ type client struct {
 	URL       string `group:"Server" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The dashboard's address (default: ${default})."`
 	Token     string `group:"Server" placeholder:"TOKEN" help:"An API token. Prefer the variable or a file, because other users can see a flag."`
 	TokenFile string `group:"Server" placeholder:"FILE" help:"A file with the token, in place of --token."`
+	URLCAFile string `group:"Server" name:"url-ca-file" placeholder:"FILE" help:"PEM certificates to trust for --url, in place of the system's."`
 
-	bearer string
+	bearer    string
+	transport http.RoundTripper
 }
 
 // prepare reads the token once, because its file may be a pipe.
@@ -33,6 +36,13 @@ func (c *client) prepare() (err error) {
 	c.URL = strings.TrimRight(strings.TrimSpace(c.URL), "/")
 	if base, err := url.Parse(c.URL); err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.RawQuery != "" {
 		return errors.New("--url must be the dashboard's address, such as http://127.0.0.1:8080")
+	}
+	if c.URLCAFile != "" {
+		authorities, err := readAuthorities("--url-ca-file", c.URLCAFile)
+		if err != nil {
+			return err
+		}
+		c.transport = trusting(authorities)
 	}
 	if c.bearer, err = secret("token", c.TokenFile, c.Token); err == nil && c.bearer == "" {
 		err = errors.New("there is no API token; make one with `tracker token create NAME --role operator`, and set TRACKER_TOKEN")
@@ -52,7 +62,7 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (io
 	r.Header.Set("Authorization", "Bearer "+c.bearer)
 	r.Header.Set("Accept", "application/json")
 	// A followed redirect would turn a POST into a GET, and report that as its result.
-	direct := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	direct := http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	answer, err := direct.Do(r)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, c.unanswered(method, failure.Err)
@@ -69,6 +79,9 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (io
 }
 
 func (c *client) unanswered(method string, err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("the certificate of %s is not trusted (%w); give its authority with --url-ca-file", c.URL, err)
+	}
 	if network, ok := errors.AsType[*net.OpError](err); method == http.MethodGet || ok && network.Op == "dial" {
 		return fmt.Errorf("cannot reach Tracker at %s (%w); is it running, and is --url right?", c.URL, err)
 	}

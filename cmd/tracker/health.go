@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -10,7 +11,8 @@ import (
 
 // healthCommand is for a container, which has no other HTTP client.
 type healthCommand struct {
-	Listen string `default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where the server listens (default: ${default})."`
+	Listen  string `default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where the server listens (default: ${default})."`
+	TLSCert string `name:"tls-cert" placeholder:"FILE" help:"Set if the server has it, and so speaks HTTPS."`
 }
 
 func (c *healthCommand) Run(ctx context.Context) error {
@@ -21,11 +23,16 @@ func (c *healthCommand) Run(ctx context.Context) error {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	r, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(host, port)+"/readyz", nil)
+	scheme := "http://"
+	if c.TLSCert != "" {
+		scheme = "https://"
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+net.JoinHostPort(host, port)+"/readyz", nil)
 	if err != nil {
 		return err
 	}
-	direct := http.Client{Timeout: 4 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	// The certificate is for the server's public name, not for this address, and the probe sends nothing secret.
+	direct := http.Client{Timeout: 4 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	answer, err := direct.Do(r)
 	if err != nil {
 		return fmt.Errorf("the server does not answer: %w", err)

@@ -38,8 +38,12 @@ func localURL(listener net.Listener) string {
 
 // serveHTTP serves until ctx ends, and then for at most requestDrain.
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	limit := &connectionLimit{most: maxConnections}
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           limit.refuse(handler),
+		ConnContext:       limit.admit,
+		ConnState:         limit.release,
+		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       10 * time.Minute,
 		IdleTimeout:       2 * time.Minute,

@@ -36,6 +36,7 @@ type commands struct {
 	Export   exportCommand   `cmd:"" group:"Messages, through the API:" help:"Write messages and their events as JSON Lines."`
 	Import   importCommand   `cmd:"" group:"Messages, through the API:" help:"Read an export into the ledger. Nothing is sent."`
 
+	User    userCommand    `cmd:"" group:"Access, on the server's machine:" help:"Add, list, change and remove people who sign in with a password."`
 	Token   tokenCommand   `cmd:"" group:"Access, on the server's machine:" help:"Create, list and revoke API tokens."`
 	SignIn  signInCommand  `cmd:"" group:"Access, on the server's machine:" help:"Print a one-time link that signs a person in to the dashboard."`
 	SignOut signOutCommand `cmd:"" group:"Access, on the server's machine:" help:"End a person's sessions and unused links."`

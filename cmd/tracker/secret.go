@@ -40,6 +40,25 @@ func secret(flag, path, value string) (string, error) {
 	return strings.Join(values, ""), err
 }
 
+// wholeSecret is secret for a value that may start with #, so its file has no comments.
+func wholeSecret(flag, path, value string) (string, error) {
+	if path != "" && value != "" {
+		return "", fmt.Errorf("both --%s and --%[1]s-file are set, as flags or variables; use one", flag)
+	} else if path != "" {
+		text, err := readSmallFile(path)
+		if err != nil {
+			return "", fmt.Errorf("--%s-file: %w", flag, err)
+		}
+		if value = string(text); strings.TrimSpace(value) == "" {
+			return "", fmt.Errorf("--%s-file: %s is empty", flag, path)
+		}
+	}
+	if value = strings.TrimSpace(value); strings.ContainsAny(value, "\r\n") {
+		return "", fmt.Errorf("--%s takes one value, but there are several lines", flag)
+	}
+	return value, nil
+}
+
 func readSmallFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,10 +25,14 @@ type serveCommand struct {
 	LogLevel       slog.Level    `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
 	CPUProfile     string        `name:"cpu-profile" placeholder:"FILE" help:"Write a CPU profile of the whole run, for go tool pprof."`
 
-	Listen    string   `group:"Dashboard and API" default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where they listen (default: ${default})."`
-	Host      []string `group:"Dashboard and API" placeholder:"NAME" help:"A name that they answer to, besides localhost and IP addresses. May be repeated."`
-	PublicURL string   `group:"Dashboard and API" name:"public-url" placeholder:"URL" help:"Their address behind a reverse proxy, with its path if it has one."`
+	Listen       string   `group:"Dashboard and API" default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where they listen (default: ${default})."`
+	Host         []string `group:"Dashboard and API" placeholder:"NAME" help:"A name that they answer to, besides localhost and IP addresses. May be repeated."`
+	PublicURL    string   `group:"Dashboard and API" name:"public-url" placeholder:"URL" help:"Their address behind a reverse proxy, with its path if it has one."`
+	TrustedProxy []string `group:"Dashboard and API" placeholder:"ADDRESS" help:"A reverse proxy's address or network, whose forwarded headers are believed. May be repeated."`
+	TLSCert      string   `group:"Dashboard and API" name:"tls-cert" placeholder:"FILE" help:"A PEM certificate, to serve HTTPS. A renewed one is picked up."`
+	TLSKey       string   `group:"Dashboard and API" name:"tls-key" placeholder:"FILE" help:"The certificate's key."`
 
+	accessFlags
 	tapFlags
 
 	Retain         span     `group:"Storage" placeholder:"TIME" help:"How long a message is kept after its last event, or unlimited (default: 7d). A held one is always kept."`
@@ -55,6 +60,20 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		}
 		defer pprof.StopCPUProfile()
 	}
+	options := tracker.HandlerOptions{Hosts: c.Host, PublicURL: c.PublicURL, TrustedProxies: c.TrustedProxy}
+	if host, _, _ := net.SplitHostPort(c.Listen); host != "" && net.ParseIP(host) == nil {
+		options.Hosts = append(options.Hosts, host)
+	}
+	if options.OIDC, err = c.oidc(); err != nil {
+		return err
+	}
+	if err := options.Check(); err != nil {
+		return err
+	}
+	secure, err := serverTLS("tls", c.TLSCert, c.TLSKey, config.Logger)
+	if err != nil {
+		return err
+	}
 	// Listening comes first, so that a start that is going to fail has taken nothing off a queue.
 	listener, err := listen(ctx, c.Listen)
 	if err != nil {
@@ -67,20 +86,20 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, t.Close()) }()
 
-	options := tracker.HandlerOptions{Hosts: c.Host, PublicURL: c.PublicURL}
-	if host, _, _ := net.SplitHostPort(c.Listen); host != "" && net.ParseIP(host) == nil {
-		options.Hosts = append(options.Hosts, host)
-	}
 	handler, err := t.Handler(options)
 	if err != nil {
 		return err
 	}
-	fmt.Println("Tracker is listening on", localURL(listener))
+	local := localURL(listener)
+	if secure != nil {
+		listener, local = tls.NewListener(listener, secure), strings.Replace(local, "http", "https", 1)
+	}
+	fmt.Println("Tracker is listening on", local)
 	if address := t.TapAddr(); address != nil {
 		fmt.Println("The wire tap is listening on", address)
 	}
 	// A full disk must not keep the dashboard from those who are signed in.
-	if err := c.offerSignIn(ctx, t, cmp.Or(strings.TrimSpace(c.PublicURL), localURL(listener))); err != nil {
+	if err := c.offerSignIn(ctx, t, cmp.Or(strings.TrimSpace(c.PublicURL), local)); err != nil {
 		config.Logger.Error("cannot make a sign-in link", "error", err)
 	}
 	return serveHTTP(ctx, listener, handler, config.Logger)
@@ -102,14 +121,16 @@ func (c *serveCommand) config() (tracker.Config, error) {
 		}
 	}
 	// A stray space would leave an exchange's content stored.
-	for _, exchange := range c.NoContent {
-		config.NoContent = append(config.NoContent, strings.TrimSpace(exchange))
+	config.NoContent = trimmed(c.NoContent)
+	config.ReadOnly = c.ReadOnly
+	if config.Tokens, err = c.tokens(); err != nil {
+		return config, err
 	}
-	config.Tap, err = c.tapConfig()
+	config.Tap, err = c.tapConfig(config.Logger)
 	return config, err
 }
 
-// offerSignIn prints a link only while nobody is signed in, because logs are read by more people than should be admins.
+// offerSignIn prints a link only while there is no other way in, because logs are read by more people than should be admins.
 func (c *serveCommand) offerSignIn(ctx context.Context, t *tracker.Tracker, dashboardURL string) error {
 	if err := os.WriteFile(filepath.Join(c.Data, addressFile), []byte(dashboardURL+"\n"), 0o600); err != nil {
 		return err
@@ -118,7 +139,11 @@ func (c *serveCommand) offerSignIn(ctx context.Context, t *tracker.Tracker, dash
 	if err != nil {
 		return err
 	}
-	if !signedIn {
+	hasUsers, err := t.HasUsers(ctx)
+	if err != nil {
+		return err
+	}
+	if !signedIn && !hasUsers && c.OIDCIssuer == "" {
 		link, err := t.SignInLink(ctx, dashboardURL, "admin", tracker.RoleAdmin)
 		if err != nil {
 			return err

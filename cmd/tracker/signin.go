@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web"
 )
 
@@ -32,7 +34,9 @@ func (c *signInCommand) Run(ctx context.Context) error {
 		c.URL = string(saved)
 	}
 	code, err := access.CreateLink(ctx, localIssuer(), auth.Identity{Name: c.Name, Role: c.Role})
-	if err != nil {
+	if errors.Is(err, ledger.ErrWrite) {
+		return fmt.Errorf("%w; free some room on the disk of %s, or sign in with a password, OIDC or a token, which need none", err, c.Data)
+	} else if err != nil {
 		return err
 	}
 	_, err = fmt.Println(web.SignInLink(strings.TrimSpace(c.URL), code))

@@ -1,10 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
-	"fmt"
+	"log/slog"
 	"math"
 	"reflect"
 	"slices"
@@ -23,7 +22,7 @@ type tapFlags struct {
 	TapLoopbackUser []string `group:"Wire tap" placeholder:"NAME" sep:"none" help:"A user whom remote clients may not log in as (default: guest); empty for none. May be repeated."`
 }
 
-func (f *tapFlags) tapConfig() (tracker.Tap, error) {
+func (f *tapFlags) tapConfig(log *slog.Logger) (tracker.Tap, error) {
 	tap := tracker.Tap{
 		Address: f.Tap, BodyLimit: int(min(f.TapBodyLimit, math.MaxInt32)), Grace: time.Duration(f.TapGrace),
 		LoopbackUsers: slices.DeleteFunc(f.TapLoopbackUser, func(name string) bool { return name == "" }),
@@ -36,14 +35,8 @@ func (f *tapFlags) tapConfig() (tracker.Tap, error) {
 	case f.TapCert == "" || f.TapKey == "":
 		return tap, errors.New("TLS on the wire tap needs both --tap-cert and --tap-key")
 	}
-	certificate, certificateErr := readSmallFile(f.TapCert)
-	key, keyErr := readSmallFile(f.TapKey)
-	pair, err := tls.X509KeyPair(certificate, key)
-	if err = cmp.Or(certificateErr, keyErr, err); err != nil {
-		return tap, fmt.Errorf("--tap-cert and --tap-key: %w", err)
-	}
-	tap.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
-	if f.TapClientCA != "" {
+	var err error
+	if tap.TLS, err = serverTLS("tap", f.TapCert, f.TapKey, log); err == nil && f.TapClientCA != "" {
 		tap.TLS.ClientAuth = tls.RequireAndVerifyClientCert
 		tap.TLS.ClientCAs, err = readAuthorities("--tap-client-ca", f.TapClientCA)
 	}

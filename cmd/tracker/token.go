@@ -52,9 +52,13 @@ func (c *tokenListCommand) Run(ctx context.Context) error {
 		return err
 	}
 	list := newTable()
-	list.row("ID", "NAME", "ROLE", "CREATED")
+	list.row("ID", "NAME", "ROLE", "CREATED", "FROM")
 	for _, token := range tokens {
-		list.row(token.Label(), token.Name, string(token.Role), timeCell(token.Created))
+		from := "command"
+		if token.Configured {
+			from = "configuration"
+		}
+		list.row(token.Label(), token.Name, string(token.Role), timeCell(token.Created), from)
 	}
 	return list.flush()
 }

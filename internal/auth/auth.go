@@ -1,11 +1,12 @@
-// Package auth says who is calling and what they may do. It has three kinds of
-// credential: API tokens, browser sessions and one-time sign-in links. Each is
-// a random secret that is shown once and stored only as a hash.
+// Package auth says who is calling and what they may do. API tokens, browser
+// sessions and one-time sign-in links are random secrets that are shown once.
+// They and users' passwords are stored only as hashes.
 //
 // Nothing is cached, so a change made beside a running server holds at once.
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -29,6 +30,9 @@ var ErrUnknown = errors.New("no such credential")
 type Service struct {
 	store *ledger.Access
 	now   func() message.Instant
+
+	guesses *guesses
+	backlog backlog
 }
 
 // Open opens the credentials in a data folder. A server may be running on it.
@@ -37,7 +41,7 @@ func Open(ctx context.Context, dir string) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{store: store, now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
+	return &Service{store: store, guesses: newGuesses(), now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
 }
 
 // Close releases the ledger's file.
@@ -48,32 +52,41 @@ type Issuer = ledger.Issuer
 
 // issue stores a new credential that lasts for life, or for ever if that is zero, and returns its secret.
 func (s *Service) issue(ctx context.Context, by Issuer, kind ledger.CredentialKind, who Identity, life time.Duration) (string, error) {
-	name, err := cleanName(who.Name)
-	if err != nil {
-		return "", err
-	}
-	role, err := ParseRole(string(who.Role))
-	if err != nil {
-		return "", err
-	}
-	credential := ledger.Credential{Kind: kind, Name: name, Role: string(role), Created: s.now()}
-	if life != 0 {
-		credential.Expires = credential.Created.Add(life)
-	}
 	secret := newSecret(kind)
-	if err := s.store.Add(ctx, by, credential, hash(secret)); err != nil {
+	credential, err := s.newCredential(kind, who, hash(secret), life)
+	if err != nil {
+		return "", err
+	}
+	if err := s.store.Add(ctx, by, credential); err != nil {
 		return "", err
 	}
 	return secret, nil
 }
 
-func (s *Service) identify(ctx context.Context, kind ledger.CredentialKind, secret string) (Identity, error) {
-	credential, err := s.store.Find(ctx, kind, hash(secret), s.now())
-	if errors.Is(err, ledger.ErrNotFound) {
-		return Identity{}, ErrUnknown
+func (s *Service) newCredential(kind ledger.CredentialKind, who Identity, hash []byte, life time.Duration) (ledger.Credential, error) {
+	name, nameErr := cleanName(who.Name)
+	role, roleErr := ParseRole(string(who.Role))
+	credential := ledger.Credential{Kind: kind, Name: name, Role: string(role), Created: s.now(), Hash: hash}
+	if life != 0 {
+		credential.Expires = credential.Created.Add(life)
 	}
-	return Identity{Name: credential.Name, Role: Role(credential.Role)}, err
+	return credential, cmp.Or(nameErr, roleErr)
 }
+
+func (s *Service) find(ctx context.Context, kind ledger.CredentialKind, hash []byte) (ledger.Credential, error) {
+	credential, err := s.store.Find(ctx, kind, hash, s.now())
+	if errors.Is(err, ledger.ErrNotFound) {
+		err = ErrUnknown
+	}
+	return credential, err
+}
+
+func (s *Service) identify(ctx context.Context, kind ledger.CredentialKind, secret string) (Identity, error) {
+	credential, err := s.find(ctx, kind, hash(secret))
+	return identityOf(credential), err
+}
+
+func identityOf(c ledger.Credential) Identity { return Identity{Name: c.Name, Role: Role(c.Role)} }
 
 // newSecret has 128 random bits. A token's prefix lets secret scanners and people recognise it.
 func newSecret(kind ledger.CredentialKind) string {

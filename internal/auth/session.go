@@ -1,10 +1,10 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -13,6 +13,8 @@ import (
 const (
 	// SessionLife is long so that someone who has just been paged is not asked to sign in.
 	SessionLife = 30 * 24 * time.Hour
+	// ProviderSessionLife is short, because an identity provider is asked about a person only when they sign in.
+	ProviderSessionLife = 12 * time.Hour
 	// LinkLife is how long an unused sign-in link works.
 	LinkLife = time.Hour
 )
@@ -35,42 +37,83 @@ func (s *Service) IdentifyLink(ctx context.Context, code string) (Identity, erro
 
 // SignInWithLink spends a link and returns a new session's secret, or ErrUnknown.
 func (s *Service) SignInWithLink(ctx context.Context, code, source string) (string, error) {
-	return s.startSession(ctx, ledger.CredentialLink, code, source)
+	return s.signInWith(ctx, ledger.CredentialLink, code, source)
 }
 
 // SignInWithToken returns the secret of a new session that ends if the token is revoked, or ErrUnknown.
 func (s *Service) SignInWithToken(ctx context.Context, token, source string) (string, error) {
-	who, err := s.IdentifyToken(ctx, token)
+	return s.signInWith(ctx, ledger.CredentialToken, token, source)
+}
+
+// SignInVouched returns the secret of a new session for someone whom an identity provider has vouched for.
+func (s *Service) SignInVouched(ctx context.Context, who Vouched, source string) (string, error) {
+	detail := fmt.Sprintf("%s for %s, OIDC subject %.255q", who.Role, who.Name, who.Subject)
+	return s.startSession(ctx, ledger.SignIn{Source: source, Detail: detail}, who.Identity, ProviderSessionLife)
+}
+
+func (s *Service) signInWith(ctx context.Context, kind ledger.CredentialKind, secret, source string) (string, error) {
+	with, err := s.find(ctx, kind, hash(secret))
 	if err != nil {
 		return "", err
 	}
+	return s.exchange(ctx, with, source)
+}
+
+func (s *Service) exchange(ctx context.Context, with ledger.Credential, source string) (string, error) {
+	return s.startSession(ctx, ledger.SignIn{With: with, Source: source, Detail: with.String()}, identityOf(with), SessionLife)
+}
+
+func (s *Service) startSession(ctx context.Context, in ledger.SignIn, who Identity, life time.Duration) (secret string, err error) {
 	if who.Role == Publisher {
 		return "", ErrPublisher
 	}
-	return s.startSession(ctx, ledger.CredentialToken, token, source)
-}
-
-func (s *Service) startSession(ctx context.Context, kind ledger.CredentialKind, secret, source string) (string, error) {
-	session, now := newSecret(ledger.CredentialSession), s.now()
-	err := s.store.StartSession(ctx, ledger.SignIn{
-		With: kind, Hash: hash(secret), SessionHash: hash(session), At: now, Expires: now.Add(SessionLife), Source: source,
-	})
-	if errors.Is(err, ledger.ErrNotFound) {
-		return "", ErrUnknown
-	} else if err != nil {
+	secret = newSecret(ledger.CredentialSession)
+	if in.Session, err = s.newCredential(ledger.CredentialSession, who, hash(secret), life); err != nil {
 		return "", err
 	}
-	return session, nil
+	in.Session.Parent = in.With.ID
+	if s.backlog.spent(in.With) {
+		return "", ErrUnknown
+	}
+	switch err = s.store.StartSession(ctx, in); {
+	case errors.Is(err, ledger.ErrNotFound):
+		err = ErrUnknown
+	case errors.Is(err, ledger.ErrWrite) && ctx.Err() == nil && s.backlog.start(in):
+		err = nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return secret, nil
 }
 
 // IdentifySession returns who a session stands for, or ErrUnknown.
+// A session whose start the ledger has not been able to record yet is a viewer's.
 func (s *Service) IdentifySession(ctx context.Context, secret string) (Identity, error) {
-	return s.identify(ctx, ledger.CredentialSession, secret)
+	s.catchUp(ctx)
+	waiting, ended := s.backlog.find(hash(secret), s.now())
+	switch {
+	case ended:
+		return Identity{}, ErrUnknown
+	case waiting == nil:
+		return s.identify(ctx, ledger.CredentialSession, secret)
+	case waiting.With.ID != 0 && waiting.With.Kind != ledger.CredentialLink:
+		if with, err := s.find(ctx, waiting.With.Kind, waiting.With.Hash); err != nil || with.ID != waiting.With.ID {
+			return Identity{}, cmp.Or(err, ErrUnknown)
+		}
+	}
+	return Identity{Name: waiting.Session.Name, Role: Viewer}, nil
 }
 
 // SignOut ends a session, if it has not ended already.
 func (s *Service) SignOut(ctx context.Context, secret string) error {
-	return s.store.EndSession(ctx, hash(secret), s.now())
+	if waiting, _ := s.backlog.find(hash(secret), s.now()); waiting == nil {
+		if err := s.store.EndSession(ctx, hash(secret), s.now()); !errors.Is(err, ledger.ErrWrite) {
+			return err
+		}
+	}
+	s.backlog.end(hash(secret))
+	return nil
 }
 
 // AnyoneSignedIn reports whether any session is live.
@@ -88,7 +131,7 @@ func (s *Service) SignOutEverywhere(ctx context.Context, by Issuer, name string)
 			return 0, err
 		}
 		for _, credential := range credentials {
-			if credential.Name == strings.TrimSpace(name) {
+			if sameName(credential.Name, name) {
 				ids = append(ids, credential.ID)
 			}
 		}

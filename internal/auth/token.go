@@ -16,6 +16,8 @@ type Token struct {
 	ID int64
 	Identity
 	Created time.Time
+	// Configured marks a token that the server's configuration provides.
+	Configured bool
 }
 
 // CreateToken returns a new token's secret. Tokens may share a name, so that one can replace another without a pause.
@@ -33,7 +35,7 @@ func (s *Service) Tokens(ctx context.Context) ([]Token, error) {
 	credentials, err := s.store.List(ctx, ledger.CredentialToken, s.now())
 	tokens := make([]Token, len(credentials))
 	for i, c := range credentials {
-		tokens[i] = Token{ID: c.ID, Identity: Identity{Name: c.Name, Role: Role(c.Role)}, Created: c.Created.Time()}
+		tokens[i] = Token{ID: c.ID, Identity: identityOf(c), Created: c.Created.Time(), Configured: c.Parent == ledger.Configured}
 	}
 	return tokens, err
 }
@@ -50,6 +52,9 @@ func (s *Service) RevokeToken(ctx context.Context, by Issuer, nameOrID string) (
 	case 0:
 		return Token{}, fmt.Errorf("no token has the name or id %.100q", nameOrID)
 	case 1:
+		if tokens[0].Configured {
+			return Token{}, fmt.Errorf("the token of %s is in the server's configuration, and would come back; remove it there, and restart", tokens[0].Name)
+		}
 		return tokens[0], s.store.Revoke(ctx, by, s.now(), tokens[0].ID)
 	default:
 		labels := make([]string, len(tokens))

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -24,7 +26,12 @@ const (
 	CredentialToken   CredentialKind = "token"
 	CredentialSession CredentialKind = "session"
 	CredentialLink    CredentialKind = "link"
+	// CredentialUser is a local user. Its hash is of a password, with a salt.
+	CredentialUser CredentialKind = "user"
 )
+
+// Configured is the Parent of a token that the server's configuration provides.
+const Configured = -1
 
 // Credential is what a secret stands for.
 type Credential struct {
@@ -33,15 +40,18 @@ type Credential struct {
 	Name, Role string
 	// Expires is zero for a credential that lasts until it is revoked.
 	Created, Expires message.Instant
+	Hash             []byte
+	// Parent is the credential that a session was started with, or Configured, or zero.
+	Parent int64
 }
 
 const (
-	credentialColumns = "credential, kind, name, role, created_at, expires_at"
+	credentialColumns = "credential, kind, name, role, created_at, expires_at, hash, parent"
 	liveCredentials   = "SELECT " + credentialColumns + " FROM credentials WHERE kind = ? AND (expires_at = 0 OR expires_at > ?)"
 )
 
 func (c *Credential) columns() []any {
-	return []any{&c.ID, &c.Kind, &c.Name, &c.Role, &c.Created, &c.Expires}
+	return []any{&c.ID, &c.Kind, &c.Name, &c.Role, &c.Created, &c.Expires, &c.Hash, &c.Parent}
 }
 
 func (c *Credential) String() string { return fmt.Sprintf("%s %s for %s", c.Role, c.Kind, c.Name) }
@@ -58,6 +68,10 @@ func OpenAccess(ctx context.Context, dir string) (*Access, error) {
 	db, err := connect(ctx, dir)
 	if err != nil {
 		return nil, err
+	}
+	// A ledger that was restored with cp has the mode that cp gave it. Only its owner can mend that.
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		_ = os.Chmod(filepath.Join(dir, FileName+suffix), 0o600)
 	}
 	db.SetMaxOpenConns(4)
 	db.SetMaxIdleConns(4)
@@ -89,42 +103,61 @@ func (a *Access) List(ctx context.Context, kind CredentialKind, now message.Inst
 }
 
 // Add stores a credential with its audit record.
-func (a *Access) Add(ctx context.Context, by Issuer, c Credential, hash []byte) error {
-	return a.change(ctx, func(tx accessTx) error {
-		if err := tx.insert(ctx, c, hash, 0); err != nil {
-			return err
-		}
-		return tx.audit(ctx, c.Created, VerbGrant, by, c.String())
-	})
+func (a *Access) Add(ctx context.Context, by Issuer, c Credential) error {
+	return a.change(ctx, func(tx accessTx) error { return tx.grant(ctx, by, c) })
 }
 
-// SignIn is the exchange of a link or token for a session.
-type SignIn struct {
-	With              CredentialKind
-	Hash, SessionHash []byte
-	At, Expires       message.Instant
-	Source            string
+// Revision is credentials to remove, with the sessions that were started with them, and then others to add.
+type Revision struct {
+	Remove []int64
+	Add    []Credential
 }
 
-// StartSession stores a session for whoever the link or token stands for, and spends a link. It fails with ErrNotFound.
-func (a *Access) StartSession(ctx context.Context, in SignIn) error {
-	// Looking first keeps callers who have no credential from taking the write lock.
-	if _, err := a.Find(ctx, in.With, in.Hash, in.At); err != nil {
-		return err
-	}
+// Revise shows every live credential to decide, and makes its revision in the same transaction, with audit records.
+func (a *Access) Revise(ctx context.Context, by Issuer, now message.Instant, decide func([]Credential) (Revision, error)) error {
 	return a.change(ctx, func(tx accessTx) error {
-		with, err := findCredential(ctx, tx, in.With, in.Hash, in.At)
+		live, err := selectAll(ctx, tx, (*Credential).columns, "SELECT "+credentialColumns+" FROM credentials WHERE expires_at = 0 OR expires_at > ?", now)
 		if err != nil {
 			return err
 		}
-		if err := tx.exec(ctx, "DELETE FROM credentials WHERE credential = ? AND kind = ?", with.ID, CredentialLink); err != nil {
+		revision, err := decide(live)
+		if err != nil {
 			return err
 		}
-		session := Credential{Kind: CredentialSession, Name: with.Name, Role: with.Role, Created: in.At, Expires: in.Expires}
-		if err := tx.insert(ctx, session, in.SessionHash, with.ID); err != nil {
+		err = tx.revoke(ctx, by, now, revision.Remove)
+		for i := 0; i < len(revision.Add) && err == nil; i++ {
+			err = tx.grant(ctx, by, revision.Add[i])
+		}
+		return err
+	})
+}
+
+// SignIn is the start of a session.
+type SignIn struct {
+	// With is the link, token or user that was presented. It is zero if an identity provider vouched.
+	With    Credential
+	Session Credential
+	// Source and Detail are for the audit record.
+	Source, Detail string
+}
+
+// StartSession stores a session, and spends a link. It fails with ErrNotFound if what was presented has gone meanwhile.
+func (a *Access) StartSession(ctx context.Context, in SignIn) error {
+	return a.change(ctx, func(tx accessTx) error {
+		if in.With.ID != 0 {
+			if with, err := findCredential(ctx, tx, in.With.Kind, in.With.Hash, in.Session.Created); err != nil {
+				return err
+			} else if with.ID != in.With.ID {
+				return fmt.Errorf("the %s was changed, and is %w", with.Kind, ErrNotFound)
+			}
+		}
+		if err := tx.exec(ctx, "DELETE FROM credentials WHERE credential = ? AND kind = ?", in.With.ID, CredentialLink); err != nil {
 			return err
 		}
-		return tx.audit(ctx, in.At, VerbSignIn, Issuer{with.Name, in.Source}, with.String())
+		if err := tx.insert(ctx, in.Session); err != nil {
+			return err
+		}
+		return tx.audit(ctx, in.Session.Created, VerbSignIn, Issuer{in.Session.Name, in.Source}, in.Detail)
 	})
 }
 
@@ -143,15 +176,7 @@ func (a *Access) EndSession(ctx context.Context, hash []byte, now message.Instan
 
 // Revoke removes credentials and the sessions that were started with them, with an audit record for each.
 func (a *Access) Revoke(ctx context.Context, by Issuer, now message.Instant, ids ...int64) error {
-	return a.change(ctx, func(tx accessTx) error {
-		removed, err := selectAll(ctx, tx, (*Credential).columns, `
-			DELETE FROM credentials WHERE credential IN (SELECT value FROM json_each(?1)) OR parent IN (SELECT value FROM json_each(?1))
-			RETURNING `+credentialColumns, numberList(ids))
-		for i := 0; i < len(removed) && err == nil; i++ {
-			err = tx.audit(ctx, now, VerbRevoke, by, removed[i].String())
-		}
-		return err
-	})
+	return a.change(ctx, func(tx accessTx) error { return tx.revoke(ctx, by, now, ids) })
 }
 
 type accessTx struct{ *sql.Tx }
@@ -178,13 +203,33 @@ func (tx accessTx) exec(ctx context.Context, query string, args ...any) error {
 	return nil
 }
 
+func (tx accessTx) grant(ctx context.Context, by Issuer, c Credential) error {
+	if err := tx.insert(ctx, c); err != nil {
+		return err
+	}
+	return tx.audit(ctx, c.Created, VerbGrant, by, c.String())
+}
+
+func (tx accessTx) revoke(ctx context.Context, by Issuer, now message.Instant, ids []int64) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	removed, err := selectAll(ctx, tx, (*Credential).columns, `
+		DELETE FROM credentials WHERE credential IN (SELECT value FROM json_each(?1)) OR parent IN (SELECT value FROM json_each(?1))
+		RETURNING `+credentialColumns, numberList(ids))
+	for i := 0; i < len(removed) && err == nil; i++ {
+		err = tx.audit(ctx, now, VerbRevoke, by, removed[i].String())
+	}
+	return err
+}
+
 // insert also clears away what has expired.
-func (tx accessTx) insert(ctx context.Context, c Credential, hash []byte, parent int64) error {
+func (tx accessTx) insert(ctx context.Context, c Credential) error {
 	if err := tx.exec(ctx, "DELETE FROM credentials WHERE expires_at BETWEEN 1 AND ?", c.Created); err != nil {
 		return err
 	}
 	return tx.exec(ctx, "INSERT INTO credentials (hash, kind, name, role, created_at, expires_at, parent) VALUES (?, ?, ?, ?, ?, ?, ?)",
-		hash, c.Kind, c.Name, c.Role, c.Created, c.Expires, parent)
+		c.Hash, c.Kind, c.Name, c.Role, c.Created, c.Expires, c.Parent)
 }
 
 func (tx accessTx) audit(ctx context.Context, at message.Instant, verb Verb, by Issuer, detail string) error {

@@ -13,7 +13,9 @@ import (
 // Services is what handlers work with.
 type Services struct {
 	// Name is the environment's name, such as "production". It may be empty.
-	Name      string
+	Name string
+	// ReadOnly makes everyone a viewer.
+	ReadOnly  bool
 	Prefix    Prefix
 	Logger    *slog.Logger
 	Ledger    *ledger.Ledger

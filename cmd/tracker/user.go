@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/term"
+
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/web/api"
+)
+
+type userCommand struct {
+	Add    userAddCommand    `cmd:"" help:"Add a user. The password is asked for, or read from standard input."`
+	List   userListCommand   `cmd:"" help:"List the users."`
+	Role   userRoleCommand   `cmd:"" help:"Give a user another role, and sign them out."`
+	Reset  userResetCommand  `cmd:"" help:"Give a user another password, and sign them out."`
+	Remove userRemoveCommand `cmd:"" help:"Remove a user, and sign them out."`
+}
+
+type userAddCommand struct {
+	Name string    `arg:"" help:"What they sign in as, and what audit records will name them."`
+	Role auth.Role `default:"viewer" help:"viewer, operator or admin."`
+	dataFlag
+}
+
+func (c *userAddCommand) Run(ctx context.Context) error {
+	password, err := readPassword(ctx)
+	if err != nil {
+		return err
+	}
+	// Deployments add users before the first start, so a new folder is no error here.
+	isNew := !c.hasLedger()
+	access, err := auth.Open(ctx, c.Data)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	if err := access.AddUser(ctx, localIssuer(), auth.Identity{Name: c.Name, Role: c.Role}, password); err != nil {
+		return err
+	}
+	say("Added %s, with the %s role.", c.Name, c.Role)
+	if isNew {
+		say("Started a new ledger in %s. They can sign in only to a server with that --data.", c.Data)
+	}
+	return nil
+}
+
+type userListCommand struct{ dataFlag }
+
+func (c *userListCommand) Run(ctx context.Context) error {
+	access, err := c.openAccess(ctx)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	users, err := access.Users(ctx)
+	if err != nil {
+		return err
+	}
+	list := newTable()
+	list.row("NAME", "ROLE", "CHANGED")
+	for _, user := range users {
+		list.row(user.Name, string(user.Role), timeCell(user.Changed))
+	}
+	return list.flush()
+}
+
+// namedUser is the arguments of a command that changes one user.
+type namedUser struct {
+	Name string `arg:"" help:"The user."`
+	dataFlag
+}
+
+func (u namedUser) change(ctx context.Context, outcome string, change func(*auth.Service) error) error {
+	access, err := u.openAccess(ctx)
+	if err != nil {
+		return err
+	}
+	defer access.Close()
+	if err := change(access); err != nil {
+		return err
+	}
+	say("%s %s, and is signed out everywhere.", u.Name, outcome)
+	tokens, err := access.TokensOf(ctx, u.Name)
+	for _, token := range tokens {
+		say("The %s token in that name still works; `tracker token revoke %s` ends it.", token.Role, token.Label())
+	}
+	return err
+}
+
+type userRoleCommand struct {
+	namedUser
+	Role auth.Role `arg:"" help:"viewer, operator or admin."`
+}
+
+func (c *userRoleCommand) Run(ctx context.Context) error {
+	return c.change(ctx, fmt.Sprintf("has the %s role", c.Role), func(access *auth.Service) error {
+		return access.SetRole(ctx, localIssuer(), c.Name, c.Role)
+	})
+}
+
+type userResetCommand struct{ namedUser }
+
+func (c *userResetCommand) Run(ctx context.Context) error {
+	return c.change(ctx, "has a new password", func(access *auth.Service) error {
+		password, err := readPassword(ctx)
+		if err != nil {
+			return err
+		}
+		return access.SetPassword(ctx, localIssuer(), c.Name, password)
+	})
+}
+
+type userRemoveCommand struct{ namedUser }
+
+func (c *userRemoveCommand) Run(ctx context.Context) error {
+	return c.change(ctx, "is removed", func(access *auth.Service) error { return access.RemoveUser(ctx, localIssuer(), c.Name) })
+}
+
+// readPassword has no flag behind it, because other users and the shell's history can see flags.
+func readPassword(ctx context.Context) (string, error) {
+	if !isTerminal(os.Stdin) {
+		text, err := io.ReadAll(io.LimitReader(api.Text(os.Stdin), maxSmallFile))
+		return string(text), err
+	}
+	// In raw mode Ctrl-C is a key that ends the reading, so the terminal is always restored.
+	before, err := term.MakeRaw(int(os.Stdin.Fd()))
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(int(os.Stdin.Fd()), before) //nolint:errcheck // Nothing more could be done.
+	terminal := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{os.Stdin, os.Stderr}, "")
+	var typed [2]string
+	for i, prompt := range []string{"Password: ", "Again: "} {
+		if typed[i], err = terminal.ReadPassword(prompt); err != nil || ctx.Err() != nil {
+			return "", errors.New("no password was given, so nothing was changed")
+		}
+	}
+	if typed[0] != typed[1] {
+		return "", errors.New("the two passwords differ, so nothing was changed")
+	}
+	return typed[0], nil
+}

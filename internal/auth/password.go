@@ -1,0 +1,93 @@
+package auth
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/crypto/argon2"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/tracker/tracker/internal/ledger"
+)
+
+const (
+	minPassword = 12
+	maxPassword = 256
+
+	// The costs are OWASP's for Argon2id. A stored hash names them, so that later ones can differ.
+	argonMemory, argonPasses = 19 << 10, 2
+	argonScheme              = "argon2id m=19456 t=2 p=1"
+)
+
+// Attempt is one try at a password.
+type Attempt struct {
+	Name, Password string
+	// Address is the caller's IP address, and Source is how audit records show it.
+	Address, Source string
+	// Mark is what an earlier sign-in left with this browser, if anything.
+	Mark string
+}
+
+// SignInWithPassword returns a new session's secret, and a mark for the browser to keep. A browser that shows
+// its mark has tries of its own, which nobody else can use up. It fails with ErrUnknown or a *TooManyError.
+func (s *Service) SignInWithPassword(ctx context.Context, try Attempt) (session, mark string, err error) {
+	if len(try.Name) > utf8.UTFMax*maxNameLength || len(try.Password) > utf8.UTFMax*maxPassword {
+		return "", "", ErrUnknown
+	}
+	users, err := s.store.List(ctx, ledger.CredentialUser, s.now())
+	if err != nil {
+		return "", "", err
+	}
+	// An unknown name is counted and hashed like any other, so that the answer does not tell which names exist.
+	user, found := userNamed(users, try.Name)
+	nonce, _, _ := strings.Cut(try.Mark, ".")
+	known := found && hmac.Equal([]byte(try.Mark), []byte(markFor(user, nonce)))
+	right, err := s.guesses.judge(ctx, s.now(), guesserOf(try, user.ID, known), func() bool { return passwordMatches(user.Hash, try.Password) })
+	if err != nil {
+		return "", "", err
+	} else if !right {
+		return "", "", ErrUnknown
+	}
+	session, err = s.exchange(ctx, user, try.Source)
+	return session, markFor(user, rand.Text()), err
+}
+
+// markFor signs with the password's salted hash, so marks need no storage, and end with the password.
+func markFor(user ledger.Credential, nonce string) string {
+	signature := hmac.New(sha256.New, user.Hash)
+	signature.Write([]byte(nonce))
+	return nonce + "." + hex.EncodeToString(signature.Sum(nil))
+}
+
+func hashPassword(password string) ([]byte, error) {
+	switch length := utf8.RuneCountInString(cleanPassword(password)); {
+	case length < minPassword || length > maxPassword:
+		return nil, fmt.Errorf("a password needs %d to %d characters, and this has %d", minPassword, maxPassword, length)
+	case !utf8.ValidString(password) || strings.ContainsFunc(cleanPassword(password), unicode.IsControl):
+		return nil, errors.New("the password could not be typed into a browser: it must be one line of UTF-8 text")
+	}
+	return stretch(password, []byte(rand.Text())), nil
+}
+
+func passwordMatches(stored []byte, password string) bool {
+	_, rest, _ := bytes.Cut(stored, []byte("$"))
+	salt, _, _ := bytes.Cut(rest, []byte("$"))
+	return subtle.ConstantTimeCompare(stored, stretch(password, salt)) == 1
+}
+
+func stretch(password string, salt []byte) []byte {
+	return fmt.Appendf(nil, "%s$%s$%x", argonScheme, salt, argon2.IDKey([]byte(cleanPassword(password)), salt, argonPasses, argonMemory, 1, 32))
+}
+
+// cleanPassword makes a password the same from any keyboard, and forgives the space that comes with a paste.
+func cleanPassword(password string) string { return strings.TrimSpace(norm.NFKC.String(password)) }
