@@ -35,6 +35,8 @@ type Filter struct {
 	// Where has the last word. It gets the content of the first matching leg, which is empty if none is stored.
 	Where func(*Item, message.Content) bool
 
+	// After leaves out the messages up to a position.
+	After message.Seq
 	// Folded reads what is there now. Otherwise a read first has the writer fold what was recorded before it.
 	Folded bool
 }

@@ -68,7 +68,7 @@ func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message
 		}
 		below = l.NextSeq()
 	}
-	last, from := pageOf(below-1), pageNumber(0)
+	last, from := pageOf(below-1), pageOf(f.After)
 	if order == NewestFirst {
 		from = last
 	}
@@ -94,7 +94,7 @@ func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message
 			slices.Reverse(records)
 		}
 		for i := range records {
-			if records[i].seq >= below || !m.mayMatch(&records[i]) {
+			if records[i].seq >= below || records[i].seq <= f.After || !m.mayMatch(&records[i]) {
 				continue
 			}
 			item, matches := &Item{}, false

@@ -3,6 +3,7 @@ package tap
 import (
 	"context"
 
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -18,6 +19,9 @@ func (s *sender) settle(flights []*flight, kind message.Kind, flags message.Flag
 		// A replay is a person's act, and is not repeated without one. A direct reply is of no use late.
 		if kind != message.Acked && flags == 0 && f.action == 0 && f.step < len(s.Schedule) && !isDirectReply(f.exchange, f.key) {
 			e.Step, e.RetryAt = f.step+1, e.At.Add(s.Schedule[f.step].jittered())
+		}
+		if kind == message.Returned && flags == 0 && f.attempt == 1 && f.action == 0 && !checkup.Reply(f.exchange, f.key) {
+			s.Checkup.Found(checkup.Unroutable, checkup.Use{VHost: s.vhost, Name: f.exchange, Client: Actor}, f.id, e.At)
 		}
 		entries[i] = ledger.Entry{ID: f.id, Event: e}
 	}

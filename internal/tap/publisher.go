@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/tap/link"
@@ -39,7 +40,9 @@ type PublisherOptions struct {
 	Schedule Schedule
 	// ConfirmTimeout does not run while the broker is blocked.
 	ConfirmTimeout time.Duration
-	Logger         *slog.Logger
+	// Checkup hears of each publish.
+	Checkup *checkup.Checkup
+	Logger  *slog.Logger
 }
 
 // Publisher sends what the ledger has promised to deliver. It is safe for concurrent use.
@@ -59,6 +62,7 @@ type Publisher struct {
 func NewPublisher(l *ledger.Ledger, dialer *link.Dialer, options PublisherOptions) *Publisher {
 	options.ConfirmTimeout = cmp.Or(options.ConfirmTimeout, DefaultConfirmTimeout)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Checkup = cmp.Or(options.Checkup, checkup.New())
 	p := &Publisher{ledger: l, dialer: dialer, PublisherOptions: options, senders: map[string]*sender{}, unstarted: make(chan *sender, maxVHosts)}
 	_, _ = p.sender("") // The first cannot be refused.
 	return p

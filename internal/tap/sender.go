@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -162,6 +163,11 @@ func (s *sender) accept(ctx context.Context, actor string, messages []Outgoing, 
 	}
 	for i := range futures {
 		futures[i].ID, futures[i].receipt = entries[i].ID, receipt
+		e := entries[i].Envelope
+		s.Checkup.Published(&checkup.Publish{
+			Use: checkup.Use{VHost: s.vhost, Name: e.Exchange, Client: actor}, ID: entries[i].ID, At: e.At, Key: e.RoutingKey,
+			Transient: messages[i].Properties.DeliveryMode == 1,
+		})
 	}
 	s.change(func() {
 		if !direct {
