@@ -1,0 +1,112 @@
+package mask
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// maxName is how much of a name's end is read, in bytes.
+const maxName = 100
+
+type kind uint8
+
+const (
+	ordinary kind = iota
+	secret
+	// token is a secret whose name is also common in errors, as in "refresh token: timeout".
+	token
+	// credentials is a secret with spaces in it, such as "Basic dXNlcg==".
+	credentials
+)
+
+// spelling is a name in lower case, without punctuation.
+type spelling struct {
+	letters string
+	// starts marks where a word begins.
+	starts [maxName + 1]bool
+}
+
+func spell(name string) (s spelling) {
+	var buffer [maxName + 8]byte
+	letters, previous := buffer[:0], ' '
+	for _, r := range name[max(len(name)-maxName, 0):] {
+		if (unicode.IsLetter(r) || unicode.IsDigit(r)) && len(letters) < maxName {
+			s.starts[len(letters)] = !unicode.IsLetter(previous) || unicode.IsUpper(r) && !unicode.IsUpper(previous)
+			letters = utf8.AppendRune(letters, unicode.ToLower(r))
+		}
+		previous = r
+	}
+	s.letters = string(letters)
+	return s
+}
+
+// endsInWord reports whether "userPin" ends in "pin", which "spin" does not.
+func (s *spelling) endsInWord(word string) bool {
+	return strings.HasSuffix(s.letters, word) && s.starts[min(len(s.letters)-len(word), maxName)]
+}
+
+// The built-in names, in lower case.
+const (
+	tokenEndings      = "token "
+	credentialEndings = "authorization cookie "
+	secretEndings     = "password passwd passphrase passcode secret credential apikey secretkey privatekey accesskey signingkey " +
+		"encryptionkey cardnumber cardnum cardno creditcard ccnumber securitycode pincode accountnumber socialsecuritynumber "
+	// secretWords are too short to count unless they are a whole word.
+	secretWords = "pwd pass pin pan cvv cvc otp jwt ssn iban "
+	// qualifiers may follow a name, as in "password_confirmation".
+	qualifiers = "confirmation confirm repeat hash value plain text base new old "
+)
+
+// kindOf judges a name by its end, so "db_password" is a secret and "password_changed_at" is not.
+func (r Rules) kindOf(name string) kind {
+	s := spell(name)
+	isExtra := func() bool {
+		return slices.ContainsFunc(r.extra, func(word string) bool { return s.endsInWord(word) })
+	}
+	if isExtra() {
+		return secret
+	}
+	s.letters = strings.TrimRightFunc(s.letters, unicode.IsDigit)
+	// Its last letters rule out nearly every name at once.
+	const telling = 3
+	if singular := strings.TrimSuffix(s.letters, "s"); len(r.extra) == 0 && (len(singular) < telling ||
+		!strings.Contains(tokenEndings+credentialEndings+secretEndings+secretWords+qualifiers, singular[len(singular)-telling:])) {
+		return ordinary
+	}
+	for qualifier := range strings.FieldsSeq(qualifiers) {
+		s.letters = strings.TrimSuffix(s.letters, qualifier)
+	}
+	endsIn := func(endings string) bool {
+		for ending := range strings.FieldsSeq(endings) {
+			if endings == secretWords && s.endsInWord(ending) || endings != secretWords && strings.HasSuffix(strings.TrimSuffix(s.letters, "s"), ending) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case endsIn(tokenEndings):
+		return token
+	case endsIn(credentialEndings):
+		return credentials
+	case endsIn(secretEndings), endsIn(secretWords), isExtra():
+		return secret
+	}
+	return ordinary
+}
+
+// namedIn reports whether binary data, or UTF-16 text, holds a secret's name. Random bytes would spell the shortest names.
+func (r Rules) namedIn(data []byte) bool {
+	const shortest = 5
+	data = bytes.ReplaceAll(data, []byte{0}, nil)
+	for word := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r > unicode.MaxASCII || !isWordByte(byte(r)) }) {
+		// The byte after a name, often its value's length, may happen to be a letter.
+		if len(word) >= shortest && (r.kindOf(string(word)) != ordinary || r.kindOf(string(word[:len(word)-1])) != ordinary) {
+			return true
+		}
+	}
+	return false
+}
