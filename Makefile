@@ -4,6 +4,9 @@ PACKAGES ?= ./...
 TESTFLAGS ?=
 RABBITMQ ?=
 
+# SQLite and zstd run four times slower when instrumented, and their races are not ours to find.
+RACE = GOFLAGS="$$(go env GOFLAGS) -race -gcflags=modernc.org/...=-race=false -gcflags=github.com/klauspost/...=-race=false"
+
 .PHONY: build demo test lint generate interop
 .NOTPARALLEL:
 
@@ -16,17 +19,18 @@ demo: build
 # -count=1, because Go's test cache cannot see the broker or the built binary.
 test:
 	@scripts/need chromium $(if $(RABBITMQ),,rabbitmq)
-	go build -race -o bin/with-broker ./scripts/with-broker
+	$(RACE) go build -o bin/with-broker ./scripts/with-broker
 	$(if $(RABBITMQ),TRACKER_RABBITMQ_PREFIX=$$(scripts/tool rabbitmq-$(RABBITMQ)) && export TRACKER_RABBITMQ_PREFIX &&) \
-	exec bin/with-broker -- go test -race -vet=off -count=1 $(TESTFLAGS) $(PACKAGES)
+	$(RACE) exec bin/with-broker -- go test -vet=off -count=1 $(TESTFLAGS) $(PACKAGES)
 
-# -race here too, so that lint and test share one compilation of every dependency.
+# RACE here too, so that lint and test share one compilation of every dependency.
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	scripts/tool templ generate -check
-	go vet -race -tags interop,long $(PACKAGES)
-	GOFLAGS="$$(go env GOFLAGS) -race" scripts/tool golangci-lint run $(PACKAGES)
+	$(RACE) go vet -tags interop,long $(PACKAGES)
+	$(RACE) scripts/tool golangci-lint run $(PACKAGES)
 	scripts/tool tsc --project tsconfig.json
+	$(MAKE) lint-bench
 
 generate:
 	scripts/tool templ generate

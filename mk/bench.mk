@@ -13,6 +13,6 @@ bench: build
 	@TRACKER_RABBITMQ_PREFIX=$${TRACKER_RABBITMQ_PREFIX:-$$(scripts/tool rabbitmq-4.2)} && export TRACKER_RABBITMQ_PREFIX && \
 	exec bin/bench -tracker bin/tracker -only '$(ONLY)' -scale '$(SCALE)' -rounds '$(ROUNDS)' -profile '$(PROFILE)' -ledgers '$(LEDGERS)'
 
-# -race, to share the compilation of everything but the peers with lint and test. golangci-lint includes go vet.
+# RACE, to share the compilation of everything but the peers with lint and test. golangci-lint includes go vet.
 lint-bench:
-	cd bench && GOFLAGS="$$(go env GOFLAGS) -race" ../scripts/tool golangci-lint run ./...
+	cd bench && $(RACE) ../scripts/tool golangci-lint run ./...
