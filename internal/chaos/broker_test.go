@@ -1,0 +1,104 @@
+//go:build linux
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tracker/tracker/internal/rabbitnode"
+	"github.com/tracker/tracker/internal/testkit"
+)
+
+const (
+	exchange = "orders"
+	// tappedQueue is consumed through the wire tap, and plainQueue straight from the broker.
+	tappedQueue, plainQueue, deadQueue = "tapped", "plain", "dead"
+	// deadLetterRetry is how soon the broker tries a dead letter again. Its default is three minutes.
+	deadLetterRetry = 2 * time.Second
+)
+
+type broker struct {
+	*rabbitnode.Cluster
+	// relays are what Tracker connects to.
+	relays  []*testkit.Relay
+	version string
+}
+
+func startBroker(t *testing.T, size int) *broker {
+	cluster, err := rabbitnode.StartCluster(t.Context(), size, rabbitnode.Options{
+		Erlang: fmt.Sprintf("-rabbit dead_letter_worker_publisher_confirm_timeout %d", deadLetterRetry.Milliseconds()),
+		// A small log is recovered quickly.
+		Config: []string{"raft.wal_max_size_bytes = 16000000"},
+	})
+	check(t, err)
+	t.Cleanup(func() { check(t, cluster.Stop()) })
+	b := &broker{Cluster: cluster}
+	for _, node := range cluster.Nodes {
+		b.relays = append(b.relays, testkit.NewRelay(t, node.Addr()))
+	}
+	// The broker must lose nothing by itself: no delivery limit is reached, and dead letters are confirmed.
+	check(t, session(t.Context(), b.anyNode(), func(conn *amqp.Connection, ch *amqp.Channel) error {
+		b.version = fmt.Sprint(conn.Properties["version"])
+		arguments := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1 << 30, "x-overflow": "reject-publish"}
+		_, err := ch.QueueDeclare(deadQueue, true, false, false, false, arguments)
+		check(t, err)
+		check(t, ch.ExchangeDeclare(exchange, amqp.ExchangeDirect, true, false, false, false, nil))
+		arguments["x-dead-letter-exchange"], arguments["x-dead-letter-routing-key"], arguments["x-dead-letter-strategy"] = "", deadQueue, "at-least-once"
+		for _, queue := range []string{tappedQueue, plainQueue} {
+			_, err := ch.QueueDeclare(queue, true, false, false, false, arguments)
+			check(t, err)
+			check(t, ch.QueueBind(queue, keyOf(queue), exchange, false, nil))
+		}
+		return nil
+	}))
+	return b
+}
+
+func keyOf(queue string) string { return "order." + queue }
+
+func urlOf(address string) string { return "amqp://guest:guest@" + address + "/" }
+
+func (b *broker) anyNode() string { return b.Nodes[rand.IntN(len(b.Nodes))].Addr() }
+
+func (b *broker) drained(ctx context.Context) bool {
+	waiting := 0
+	err := session(ctx, b.anyNode(), func(_ *amqp.Connection, ch *amqp.Channel) error {
+		for _, name := range []string{tappedQueue, plainQueue, deadQueue} {
+			queue, err := ch.QueueDeclarePassive(name, true, false, false, false, nil)
+			if waiting += queue.Messages; err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return err == nil && waiting == 0
+}
+
+// session runs use on a new connection. It closes the socket itself, because a blocked broker never answers a close.
+func session(ctx context.Context, address string, use func(*amqp.Connection, *amqp.Channel) error) error {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	opening := time.AfterFunc(15*time.Second, func() { _ = socket.Close() })
+	defer opening.Stop()
+	conn, err := amqp.DialConfig(urlOf(address), amqp.Config{Dial: func(string, string) (net.Conn, error) { return socket, nil }})
+	if err != nil {
+		return err
+	}
+	ch, err := conn.Channel()
+	if err != nil {
+		return err
+	}
+	opening.Stop()
+	return use(conn, ch)
+}

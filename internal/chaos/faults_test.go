@@ -1,0 +1,182 @@
+//go:build linux
+
+package chaos
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/tracker/tracker/internal/rabbitnode"
+	"github.com/tracker/tracker/internal/testkit"
+)
+
+// fault is caused and undone by one call.
+type fault struct {
+	name   string
+	weight int
+	cause  func(*rand.Rand)
+}
+
+// deal shuffles the faults, each once or as often as its weight.
+func deal(random *rand.Rand, kinds []fault, weighted bool) (deck []fault) {
+	for _, f := range kinds {
+		if deck = append(deck, f); weighted {
+			deck = append(deck, slices.Repeat([]fault{f}, f.weight-1)...)
+		}
+	}
+	random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	return deck
+}
+
+func (w *world) trackerFaults() []fault {
+	clients, brokers := []*testkit.Relay{w.server.tapRelay, w.server.apiRelay}, w.broker.relays
+	either := func(random *rand.Rand) []*testkit.Relay { return [][]*testkit.Relay{clients, brokers}[random.IntN(2)] }
+	return []fault{
+		{"`kill -9` of Tracker", 9, func(*rand.Rand) { w.server.process.Kill(); w.server.start() }},
+		{"`kill -9` of Tracker, and again as it starts", 2, func(random *rand.Rand) {
+			w.server.process.Kill()
+			w.server.launch()
+			time.Sleep(between(random, 0, 200*time.Millisecond))
+			w.server.process.Kill()
+			w.server.start()
+		}},
+		{"SIGTERM of Tracker", 2, func(*rand.Rand) { w.server.terminate(); w.server.start() }},
+		{"Connections from clients cut", 5, func(*rand.Rand) { each(clients, (*testkit.Relay).Cut) }},
+		{"Connections to the broker cut", 5, func(*rand.Rand) { each(brokers, (*testkit.Relay).Cut) }},
+		{"Connections stalled", 4, func(random *rand.Rand) {
+			hold(random, either(random), (*testkit.Relay).Stall, func(*testkit.Relay) {})
+		}},
+		{"Answers held back, then cut", 4, func(random *rand.Rand) {
+			hold(random, either(random), (*testkit.Relay).Withhold, (*testkit.Relay).Cut)
+		}},
+		{"Connections sliced to a few bytes a write", 3, func(random *rand.Rand) {
+			size := map[bool]int{true: 1 + random.IntN(40)}
+			hold(random, either(random), func(r *testkit.Relay, on bool) { r.Slice(size[on]) }, func(*testkit.Relay) {})
+		}},
+		{"A websocket and an export that stop reading", 1, w.stallBrowser},
+		{"Disk full, with a restart while full", 1, w.fillDisk},
+	}
+}
+
+func each(relays []*testkit.Relay, do func(*testkit.Relay)) {
+	for _, relay := range relays {
+		do(relay)
+	}
+}
+
+// hold turns a fault on, waits, calls last, and turns it off.
+func hold(random *rand.Rand, relays []*testkit.Relay, set func(*testkit.Relay, bool), last func(*testkit.Relay)) {
+	each(relays, func(r *testkit.Relay) { set(r, true) })
+	time.Sleep(between(random, 100*time.Millisecond, 1200*time.Millisecond))
+	each(relays, last)
+	each(relays, func(r *testkit.Relay) { set(r, false) })
+}
+
+// stallBrowser leaves its connections open and unread for as long as the server lives.
+func (w *world) stallBrowser(*rand.Rand) {
+	header := http.Header{"Authorization": {"Bearer " + w.server.api.Token}}
+	socket, answer, err := websocket.DefaultDialer.DialContext(w.t.Context(), "ws://"+w.server.listen+"/ws", header)
+	check(w.t, err)
+	w.t.Cleanup(func() { _, _ = answer.Body.Close(), socket.Close() })
+	check(w.t, socket.NetConn().(*net.TCPConn).SetReadBuffer(1))
+	check(w.t, socket.WriteJSON(map[string][]string{"views": {"rows", "rows?state=consumed", "groups", "charts"}}))
+	for drawn := false; !drawn; {
+		_, frame, err := socket.ReadMessage()
+		check(w.t, err)
+		drawn = strings.Contains(string(frame), `"rows"`)
+	}
+
+	export, err := new(net.Dialer).DialContext(w.t.Context(), "tcp", w.server.listen)
+	check(w.t, err)
+	w.t.Cleanup(func() { _ = export.Close() })
+	r, err := http.NewRequestWithContext(w.t.Context(), http.MethodGet, w.server.api.Base+"/api/v1/export.jsonl", nil)
+	check(w.t, err)
+	r.Header = header
+	check(w.t, r.Write(export))
+	w.awaitTraffic(byAPI, byTap)
+}
+
+func (w *world) fillDisk(random *rand.Rand) {
+	s := w.server
+	if ending := random.IntN(3); ending == 0 && s.disk.mounted {
+		s.terminate()
+	} else if s.disk.fill(s.process); ending == 1 {
+		w.checkFull()
+		s.process.Terminate() // It cannot write its last entries, and says so.
+	} else {
+		w.checkFull()
+		s.process.Kill()
+	}
+	if s.disk.mounted {
+		s.disk.fill(nil) // Whatever filled the disk also takes the room that stopping made.
+	}
+	s.start()
+	w.checkFull()
+	s.disk.free(s.process)
+	w.awaitTraffic(byAPI)
+	await(w.t, "capture to resume", func() bool { return s.captureState() == "capturing" })
+}
+
+// checkFull checks what is promised of a full disk.
+func (w *world) checkFull() {
+	s := w.server
+	await(w.t, "the publisher to refuse, and capture to pause", func() bool {
+		refusal := w.postBatch(w.t.Context(), s.api.Base)
+		return refusal != nil && strings.Contains(refusal.Error(), "cannot write") && s.captureState() == "waiting"
+	})
+	w.awaitTraffic(byTap)
+	// A small write may still fit, and so clear the warning for a moment.
+	await(w.t, "the dashboard to say what to do", func() bool {
+		return strings.Contains(s.api.Get("/").Want(http.StatusOK).Body, "cannot write")
+	})
+}
+
+// brokerFaults run beside the test's goroutine, so they must not call Fatal.
+func (w *world) brokerFaults() []fault {
+	nodes := w.broker.Nodes
+	report := func(err error) {
+		if err != nil && w.t.Context().Err() == nil {
+			w.t.Error(err)
+		}
+	}
+	crash := func(nodes ...*rabbitnode.Node) {
+		for _, node := range nodes {
+			node.Kill()
+		}
+		var booting sync.WaitGroup
+		for _, node := range nodes {
+			booting.Go(func() { report(node.Restart(w.t.Context())) })
+		}
+		booting.Wait()
+	}
+	alarm := func(raise, lift string) func(*rand.Rand) {
+		return func(random *rand.Rand) {
+			node := nodes[random.IntN(len(nodes))]
+			// One call does both, because rabbitmqctl takes seconds to start.
+			out, err := node.Ctl(w.t.Context(), "eval", raise+`,
+				Wait = fun W(0) -> none; W(N) -> case rabbit_alarm:get_alarms() of [] -> timer:sleep(100), W(N-1); _ -> raised end end,
+				Result = Wait(200), timer:sleep(1500), `+lift+`, Result.`)
+			if err == nil && !strings.Contains(out, "raised") {
+				err = errors.New("the alarm was not raised: " + out)
+			}
+			report(err)
+		}
+	}
+	faults := []fault{
+		{"`kill -9` of the whole broker", 1, func(*rand.Rand) { crash(nodes...) }},
+		{"Memory alarm", 2, alarm("vm_memory_monitor:set_vm_memory_high_watermark({absolute, 1000})", "vm_memory_monitor:set_vm_memory_high_watermark(0.4)")},
+		{"Disk alarm", 2, alarm("rabbit_disk_monitor:set_disk_free_limit(1 bsl 60)", "rabbit_disk_monitor:set_disk_free_limit(50000000)")},
+	}
+	if len(nodes) > 1 {
+		faults = append(faults, fault{"`kill -9` of one node", 4, func(random *rand.Rand) { crash(nodes[random.IntN(len(nodes))]) }})
+	}
+	return faults
+}

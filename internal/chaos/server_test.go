@@ -1,0 +1,88 @@
+//go:build linux
+
+package chaos
+
+import (
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tracker/tracker/internal/testkit"
+)
+
+// server is the tracker binary, on the same folder and ports through every restart.
+type server struct {
+	t       *testing.T
+	disk    *disk
+	line    []string
+	process *testkit.Process
+
+	listen string
+	// api goes straight to the server. The load goes through the relays.
+	api                testkit.Caller
+	apiRelay, tapRelay *testkit.Relay
+}
+
+func startServer(t *testing.T, b *broker, d *disk) *server {
+	binary, tap := testkit.BuildTracker(t), freeAddress(t, 25000)
+	s := &server{t: t, disk: d, listen: freeAddress(t, 28000)}
+	s.line = []string{binary, "serve", "--data", d.dir, "--listen", s.listen, "--tap", tap, "--capture", deadQueue, "--retry", "1s:2000,2s:2000,5s:2000,10s:2000"}
+	for _, relay := range b.relays {
+		s.line = append(s.line, "--amqp", urlOf(relay.Addr()))
+	}
+	s.api = testkit.Caller{T: t, Base: "http://" + s.listen}
+	s.apiRelay, s.tapRelay = testkit.NewRelay(t, s.listen), testkit.NewRelay(t, tap)
+	s.start()
+	token := testkit.StartProcess(t, nil, binary, "token", "create", "chaos", "--role", "operator", "--data", d.dir)
+	if token.Wait() != 0 {
+		t.Fatal("cannot make a token")
+	}
+	s.api.Token = strings.TrimSpace(token.Output())
+	return s
+}
+
+// freeAddress stays below the ports that kernels hand out, so that none takes it while the server is down.
+func freeAddress(t *testing.T, from int) (address string) {
+	await(t, "a free port", func() bool {
+		address = "127.0.0.1:" + strconv.Itoa(from+rand.IntN(3000))
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
+		return err == nil && listener.Close() == nil
+	})
+	return address
+}
+
+func (s *server) launch() {
+	line := s.disk.command(s.line...)
+	s.process = testkit.StartProcess(s.t, nil, line[0], line[1:]...)
+}
+
+func (s *server) start() {
+	s.launch()
+	s.process.WaitForLine("^Tracker is listening")
+	s.api.Get("/readyz").Want(http.StatusOK)
+}
+
+func (s *server) terminate() {
+	began := time.Now()
+	if status := s.process.Terminate(); status != 0 {
+		s.t.Errorf("after SIGTERM the exit status is %d:\n%s", status, s.process.Output())
+	}
+	s.t.Logf("it stopped in %s", time.Since(began).Round(time.Millisecond))
+}
+
+func (s *server) captureState() string {
+	return testkit.Decode[struct{ Captures []struct{ State string } }](s.api.Get("/api/v1/captures")).Captures[0].State
+}
+
+// idle reports whether Tracker has nothing left to send, and nothing that the operator would replay.
+func (s *server) idle() bool {
+	states := func(query string) map[string]int {
+		return testkit.Decode[struct{ States map[string]int }](s.api.Get("/api/v1/stats" + query)).States
+	}
+	all := states("")
+	return all["lost"]+all["retrying"]+states("?queue=" + tappedQueue)["dead"]+states("?queue=" + plainQueue)["dead"] == 0
+}
