@@ -46,7 +46,7 @@ func connect(ctx context.Context, dir string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := migrate(ctx, db, dir); err != nil {
+	if err := withReserve(dir, func() error { return migrate(ctx, db, dir) }); err != nil {
 		_ = db.Close() // The first error says more.
 		var refused *sqlite.Error
 		switch {
