@@ -51,7 +51,8 @@ func (p *Pages) faults() []fault {
 		}})
 	}
 	if err := p.Ledger.Failure(); err != nil {
-		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing", err.Error(), "", time.Time{})
+		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing",
+			"If its disk is full, make room and it recovers by itself; never delete the ledger's files. Cause: "+err.Error(), "", time.Time{})
 	}
 	for _, s := range p.Publisher.Status() {
 		if !s.Connected && s.Reason != "" {

@@ -77,11 +77,6 @@ func (p *Pages) Run(ctx context.Context) error {
 	return nil
 }
 
-// SignIn draws the sign-in page.
-func (p *Pages) SignIn(c echo.Context, status int, form request.SignIn) error {
-	return p.draw(c, status, templates.SignIn(form))
-}
-
 // Error draws a page that says why a request failed.
 func (p *Pages) Error(c echo.Context, failure *request.Error) error {
 	return p.draw(c, failure.Status, templates.Failure(failure))
@@ -93,7 +88,7 @@ func (p *Pages) staticFile(c echo.Context) error {
 }
 
 func (p *Pages) viewer(c echo.Context) templates.Viewer {
-	return templates.Viewer{Environment: p.Name, Prefix: p.Prefix, Role: request.CallerOf(c).Role}
+	return templates.Viewer{Environment: p.Name, Prefix: p.Prefix, Role: request.CallerOf(c).Role, ReadOnly: p.ReadOnly}
 }
 
 // context is the request's, with its viewer.

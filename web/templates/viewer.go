@@ -16,6 +16,7 @@ type Viewer struct {
 	Environment string
 	Prefix      request.Prefix
 	Role        auth.Role
+	ReadOnly    bool
 }
 
 type viewerKey struct{}
