@@ -68,6 +68,8 @@ func (h *holdings) settle(d *delivery) {
 	default:
 		delete(h.newest, forgotten.key)
 	}
+	// Whoever still refers to it must not keep all the later ones alive.
+	forgotten.newer, forgotten.older = nil, nil
 }
 
 // find returns copies of a vhost's deliveries with a key, newest first.
