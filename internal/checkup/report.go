@@ -3,6 +3,7 @@ package checkup
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -28,6 +29,8 @@ type Route struct {
 	// Messages counts those published to the exchange, or delivered from the queue.
 	Messages int64
 	Clients  []string
+	// Undeclared means that neither the wire tap nor the management API has shown its settings, so they are not graded.
+	Undeclared bool
 	// Findings are worst first.
 	Findings []Finding
 
@@ -147,11 +150,12 @@ func (c *Checkup) checkDeclaration(r *Route) {
 	}
 	if !r.IsQueue {
 		exchange, known := c.Topology.Exchange(r.Place)
+		r.Undeclared = !known && !strings.HasPrefix(r.Name, "amq.")
 		add(known && !exchange.Durable, NonDurable, exchange.DeclaredBy, "")
 		return
 	}
 	queue, known := c.Topology.Queue(r.Place)
-	if !known || queue.Exclusive {
+	if r.Undeclared = !known; !known || queue.Exclusive {
 		return
 	}
 	var caveat string

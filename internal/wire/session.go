@@ -120,6 +120,8 @@ func (h ContentHeader) Fits(frameMax int) bool {
 // Labels are the properties that people find a message by, and those that can make a broker refuse it.
 type Labels struct {
 	MessageID, CorrelationID, Type, UserID, Expiration string
+	// Persistent is set by delivery mode 2.
+	Persistent bool
 }
 
 // Decode fills l from raw properties, without decoding their headers. Reusing l saves allocations.
@@ -133,6 +135,8 @@ func (l *Labels) Decode(raw []byte) error {
 			assign(&l.CorrelationID, list.values[i])
 		case FlagType:
 			assign(&l.Type, list.values[i])
+		case FlagDeliveryMode:
+			l.Persistent = bigEndian(list.values[i]) == 2
 		case FlagUserID:
 			assign(&l.UserID, list.values[i])
 		case FlagExpiration:

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/link"
@@ -30,6 +31,9 @@ const (
 
 // Group is the consumers that share a ledger.
 type Group struct {
+	// Checkup hears of subscriptions and deliveries. It may be replaced before any consumer runs.
+	Checkup *checkup.Checkup
+
 	ledger *ledger.Ledger
 	dialer *link.Dialer
 	log    *slog.Logger
@@ -43,7 +47,7 @@ type Group struct {
 
 // NewGroup returns a group with no consumers.
 func NewGroup(l *ledger.Ledger, dialer *link.Dialer, log *slog.Logger) *Group {
-	g := &Group{ledger: l, dialer: dialer, log: log, claims: claims{held: map[ledger.Mark]chan struct{}{}}}
+	g := &Group{Checkup: checkup.New(), ledger: l, dialer: dialer, log: log, claims: claims{held: map[ledger.Mark]chan struct{}{}}}
 	g.open, g.close = context.WithCancel(context.Background())
 	return g
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/topology"
 )
 
 var (
@@ -74,6 +75,9 @@ func (s *session) receive(d link.Delivery) {
 
 // serve returns when the session has ended, with the reason. Handlers may still be running.
 func (s *session) serve(ctx, drained context.Context) error {
+	queue := topology.Place{VHost: s.dialer.VHost(), Name: s.Queue}
+	s.Checkup.Topology.Subscribed(queue, 1)
+	defer s.Checkup.Topology.Subscribed(queue, -1)
 	var loops sync.WaitGroup
 	loops.Go(func() {
 		select {

@@ -3,6 +3,7 @@ package consumer
 import (
 	"bytes"
 
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/tap/link"
@@ -74,10 +75,17 @@ func (s *session) recordDelivery(t *task) {
 	if t.Redelivered || t.Attempt > 1 {
 		entry.Event.Kind = message.Redelivered
 	}
+	if t.Attempt == 1 {
+		s.Checkup.Delivered(&checkup.Delivery{Use: s.use(), ID: t.ID, At: entry.Event.At, Prefetch: max(s.Prefetch, s.MaxPrefetch)})
+	}
 	if !t.stored {
 		entry.Content, t.stored = t.content(), true
 	}
 	s.ledger.Record(entry)
+}
+
+func (s *session) use() checkup.Use {
+	return checkup.Use{VHost: s.dialer.VHost(), Name: s.Queue, Client: s.Name}
 }
 
 func (s *session) recordRequeue(t *task, reason string) {
@@ -92,6 +100,10 @@ func (s *session) finish(t *task, kind message.Kind, remark string) outcome {
 		return abandoned
 	}
 	s.ledger.Record(entry)
+	// The parts of a batch share its message_id.
+	if kind == message.Consumed && t.tag != 0 {
+		s.Checkup.Consumed(s.use(), t.ID, s.Checkup.Print(t.ID, t.Properties.MessageID, s.Checkup.Digest(t.Body)), entry.Event.At)
+	}
 	return handled
 }
 

@@ -40,6 +40,8 @@ type channel struct {
 
 	settled  []publish
 	answered []*delivery
+
+	habits habits
 }
 
 func (c *connection) openChannel(number uint16) {
@@ -81,6 +83,7 @@ func (ch *channel) end(why string, refusal *refusal) {
 		why = ch.left
 	}
 	ch.ended = why
+	ch.unsubscribeAll()
 	ch.losePublishes(refusal)
 	for _, tx := range append(ch.committing, ch.open) {
 		for _, s := range tx.settlements {

@@ -81,6 +81,7 @@ func (ch *channel) delivered() {
 	}
 	d := ch.identify(event.At, in.deliver.Redelivered || deadLettered)
 	c.gather().sighting(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
+	ch.watchDelivery(d, event.At)
 	c.proxy.holdings.add(d)
 
 	switch {
@@ -131,6 +132,7 @@ func (ch *channel) answer(answer wire.Answer) {
 			in.early = answer
 		} else {
 			ch.doomed = true
+			ch.watchUnknownTag(answer.Tag)
 		}
 		return
 	}
@@ -162,6 +164,7 @@ func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 	c, d := ch.conn, s.delivery
 	c.unacked.Add(-1)
 	c.proxy.holdings.settle(d)
+	ch.watchSettlement(s, at)
 	event := message.Event{Kind: s.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: reason}
 	if d.anonymous && s.kind != message.Consumed {
 		c.proxy.strays.put(c.proxy.prints.stray(c.vhost, event.Queue, d.key), d.id)

@@ -23,6 +23,8 @@ type delivery struct {
 	// key is the fingerprint of the id or, if the message is anonymous and carries none, of its content.
 	key       uint64
 	anonymous bool
+	// twin is equal for duplicates.
+	twin uint64
 
 	// The lock of the holdings guards these.
 	settled      bool

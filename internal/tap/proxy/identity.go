@@ -16,6 +16,8 @@ type peer struct {
 	vhost, user, host string
 	// actor reads like "billing-7 (ann at 10.0.0.7:51234)".
 	actor string
+	// client is the same for each of its connections.
+	client string
 }
 
 // printable bounds a client's own text and makes it valid UTF-8.
@@ -60,7 +62,7 @@ func (c *connection) opened() {
 		actor = fmt.Sprintf("%s (%s)", v.Name, actor)
 	}
 	c.lastBeat = time.Now()
-	c.peer = &peer{vhost: c.vhost, user: v.User, host: host, actor: actor}
+	c.peer = &peer{vhost: c.vhost, user: v.User, host: host, actor: actor, client: clientName(v, host)}
 }
 
 // note tells the operator of something that is not about one message.

@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/tap/link"
 )
@@ -49,7 +50,9 @@ type Options struct {
 	LoopbackUsers []string
 	// Discards reports whether a queue is known to drop what is rejected, having no dead-letter exchange.
 	Discards func(ctx context.Context, vhost, queue string) (bool, error)
-	Logger   *slog.Logger
+	// Checkup hears how clients behave, and what they declare.
+	Checkup *checkup.Checkup
+	Logger  *slog.Logger
 }
 
 // Proxy is a listening wire tap.
@@ -59,6 +62,7 @@ type Proxy struct {
 	dialer   *link.Dialer
 	listener net.Listener
 	log      *slog.Logger
+	checkup  *checkup.Checkup
 
 	pools      pools
 	prints     printer
@@ -92,7 +96,7 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 		return nil, fmt.Errorf("the wire tap cannot listen: %w", err)
 	}
 	return &Proxy{
-		options: options, ledger: l, dialer: dialer, listener: listener,
+		options: options, ledger: l, dialer: dialer, listener: listener, checkup: cmp.Or(options.Checkup, checkup.New()),
 		log:    cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		prints: newPrinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
 	}, nil

@@ -76,6 +76,7 @@ func (ch *channel) published() {
 	c.published.Add(1)
 	parent, continues := ch.trace()
 	at := ch.now()
+	ch.watchPublish(parent, continues, at)
 	p := publish{
 		id: m.id, print: c.proxy.prints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest),
 		exchange: m.Exchange, size: uint32(m.size), odd: isOdd(m.labels, c.peer.user), named: m.labels.MessageID != "",

@@ -39,6 +39,9 @@ type consumer struct {
 	channel uint16
 	source  *queue
 	autoAck bool
+	// polls marks a basic.get, and counted one that the topology has been told of.
+	polls, counted bool
+	prefetch       int
 
 	tag, queue, actor string
 	stream            bool
@@ -63,8 +66,9 @@ func (ch *channel) queueRequest(f wire.Frame) {
 		source = q.last
 	}
 	c := &consumer{peer: ch.conn.peer, channel: ch.number, source: source, autoAck: request.AutoAck, stream: request.Arguments.Has("x-stream-offset")}
+	c.polls, c.prefetch = f.Method() == wire.BasicGet, ch.habits.prefetch
 	switch {
-	case f.Method() == wire.BasicGet:
+	case c.polls:
 		q.getting = append(q.getting, c)
 	case !request.NoWait:
 		q.consuming = append(q.consuming, c)
@@ -72,6 +76,7 @@ func (ch *channel) queueRequest(f wire.Frame) {
 		q.untold = append(q.untold, c)
 	default:
 		q.register(request.ConsumerTag, c)
+		ch.subscribed(c)
 	}
 }
 
@@ -86,6 +91,7 @@ func (ch *channel) queueReply(f wire.Frame) {
 	case wire.BasicConsumeOk:
 		if c, ok := shift(&q.consuming); ok {
 			q.register(name, c)
+			ch.subscribed(c)
 		}
 	default:
 		shift(&q.getting)
@@ -123,6 +129,7 @@ func (ch *channel) cancelled(f wire.Frame) *consumer {
 	q := &ch.queues
 	tag, _ := wire.FirstText(f) // No consumer has an unreadable tag.
 	c := q.consumers[tag]
+	ch.unsubscribed(c)
 	if c == nil || slices.Contains(q.cancelled, c) {
 		return c
 	}

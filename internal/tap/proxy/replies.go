@@ -83,6 +83,7 @@ func (ch *channel) reply(f wire.Frame, raw []byte) {
 		return
 	}
 	out.add(f.Channel, in.abandon(nil))
+	ch.watchReply(f)
 
 	switch f.Method() {
 	case wire.BasicDeliver, wire.BasicGetOk:

@@ -96,6 +96,7 @@ func (ch *channel) request(out []byte, f wire.Frame, raw []byte) []byte {
 		return append(out, raw...)
 	}
 	out = ch.outgoing.abandon(out)
+	ch.watchRequest(f)
 
 	switch f.Method() {
 	case wire.BasicPublish:

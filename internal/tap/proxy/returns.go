@@ -114,6 +114,7 @@ func (ch *channel) returned() {
 			return
 		}
 	}
+	ch.watchReturn(id)
 	var flags message.Flags
 	if in.hidden || returnMisleads(exchange, key, &in.content) {
 		flags = message.Unrouted

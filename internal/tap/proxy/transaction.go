@@ -30,6 +30,7 @@ func (ch *channel) committed() {
 	if !ok {
 		return
 	}
+	ch.watchCommit(&tx)
 	ch.conn.toClient.holdFor(ch.number, tx.commit)
 	for _, p := range tx.publishes {
 		ch.conn.toClient.holdFor(ch.number, p.commit)
