@@ -1,0 +1,128 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/stats"
+	"github.com/tracker/tracker/internal/stuck"
+)
+
+const (
+	confirmWindow = 5 * time.Minute
+	recentWindow  = 15 * time.Minute
+	// With fewer than these, one failure would be a large share. It shows as a dead message instead.
+	leastPublishes = 20
+	leastRemedies  = 10
+	namedQueues    = 3
+)
+
+// reading is an alert's figure, which is nil if there is no data.
+type reading struct {
+	value *float64
+	// queues are those that have most to do with it.
+	queues []string
+}
+
+type readings map[Name]reading
+
+// measure reads counters, never messages. An alert that cannot be measured is left out, and so stays as it is.
+func (s *Service) measure(ctx context.Context, now message.Instant) (readings, error) {
+	r := readings{}
+	r.stuck(s.options.Stuck())
+	return r, errors.Join(r.rates(ctx, s.ledger, now), r.dead(ctx, s.ledger, now), r.gaps(ctx, s.ledger, now), r.backup(ctx, s.ledger, now, s.began))
+}
+
+func (r readings) rates(ctx context.Context, l *ledger.Ledger, now message.Instant) error {
+	publishes, err := stats.Read(ctx, l, now.Add(-confirmWindow), 0, ledger.Route{})
+	if err != nil {
+		return err
+	}
+	remedies, err := stats.Read(ctx, l, now.Add(-recentWindow), 0, ledger.Route{})
+	if err != nil {
+		return err
+	}
+	var confirms, successes, latency reading
+	if publishes.Answered >= leastPublishes {
+		confirms.value = publishes.ConfirmRate
+	}
+	if remedies.CompensationAttempts >= leastRemedies {
+		successes.value = remedies.CompensationSuccessRate
+	}
+	if remedies.CompensationLatency != nil {
+		latency.value = &remedies.CompensationLatency.P95
+	}
+	r[ConfirmRate], r[CompensationSuccess], r[CompensationLatency] = confirms, successes, latency
+	return nil
+}
+
+// counted adds up counts by queue.
+func counted(counts map[string]int) reading {
+	total := 0
+	for _, count := range counts {
+		total += count
+	}
+	delete(counts, "")
+	queues := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	return reading{new(float64(total)), queues[:min(len(queues), namedQueues)]}
+}
+
+func (r readings) dead(ctx context.Context, l *ledger.Ledger, now message.Instant) error {
+	facets, err := l.Facets(ctx, message.StateDead)
+	if err != nil {
+		return err
+	}
+	dead, fresh, groups, oldest := map[string]int{}, map[string]int{}, map[ledger.Route]message.Instant{}, reading{}
+	for _, f := range facets {
+		dead[f.Queue] += f.Count
+		group := ledger.Route{VHost: f.VHost, Queue: f.Queue, Cause: f.Cause}
+		groups[group] = min(cmp.Or(groups[group], f.First), f.First)
+		if age := max(now.Sub(f.First).Truncate(time.Second).Seconds(), 0); oldest.value == nil || age > *oldest.value {
+			oldest = reading{&age, counted(map[string]int{f.Queue: 1}).queues}
+		}
+	}
+	for group, first := range groups {
+		if now.Sub(first) < recentWindow {
+			fresh[group.Queue]++
+		}
+	}
+	r[DeadCount], r[DeadAge], r[NewGroups] = counted(dead), oldest, counted(fresh)
+	return nil
+}
+
+func (r readings) stuck(report *stuck.Report) {
+	if report == nil {
+		return
+	}
+	counts := map[string]int{}
+	for _, group := range report.Groups {
+		counts[group.Name] += group.Count
+	}
+	// A broker that cannot be asked has not delivered what was stuck.
+	if len(counts) > 0 || !slices.ContainsFunc(report.Unjudged, func(u stuck.Unjudged) bool { return u.Unasked }) {
+		r[Stuck] = counted(counts)
+	}
+}
+
+func (r readings) gaps(ctx context.Context, l *ledger.Ledger, now message.Instant) error {
+	gaps, err := l.Gaps(ctx, now.Add(-recentWindow))
+	if err == nil {
+		r[Gaps] = reading{value: new(float64(len(gaps)))}
+	}
+	return err
+}
+
+// backup counts from the start if there has never been one.
+func (r readings) backup(ctx context.Context, l *ledger.Ledger, now, began message.Instant) error {
+	last, err := l.LastBackup(ctx)
+	if err == nil {
+		r[BackupAge] = reading{value: new(max(now.Sub(cmp.Or(last, began)).Truncate(time.Second).Seconds(), 0))}
+	}
+	return err
+}
