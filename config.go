@@ -45,6 +45,10 @@ type Config struct {
 	// ReadOnly makes everyone a viewer in the dashboard and the API, and pauses running jobs.
 	ReadOnly bool
 
+	// Stuck says when a message is stuck, and Alerts when and whom to notify.
+	Stuck  Stuck
+	Alerts Alerts
+
 	// TLS is used for amqps and https URLs. Nil trusts the system's certificate authorities.
 	TLS *tls.Config
 	// Logger hears of connections and trouble. The default is slog.Default().

@@ -59,6 +59,7 @@ func (t *Tracker) Handler(options HandlerOptions) (http.Handler, error) {
 	services := request.Services{
 		Name: t.name, ReadOnly: t.readOnly, Logger: t.log,
 		Ledger: t.ledger, Publisher: t.publisher, Replays: t.replays, Captures: t.captures,
+		Stuck: t.stuck, Checkup: t.checkup, Alerts: t.alerts,
 	}
 	if t.proxy != nil {
 		services.Connections = t.proxy.Connections

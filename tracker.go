@@ -13,11 +13,14 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/link"
@@ -40,6 +43,9 @@ type Tracker struct {
 	replays    *replay.Service
 	captures   *capture.Service
 	consumers  *consumer.Group
+	checkup    *checkup.Checkup
+	stuck      *stuck.Service
+	alerts     *alert.Service
 	// proxy is nil unless the wire tap is on.
 	proxy *proxy.Proxy
 
@@ -68,6 +74,10 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	}
 	retention, err := config.Retention.limits()
 	if err = errors.Join(err, config.Backups.prepare()); err != nil {
+		return err
+	}
+	alerts, err := config.alertOptions()
+	if err != nil {
 		return err
 	}
 	switch {
@@ -104,9 +114,16 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	if err != nil {
 		return err
 	}
-	t.publisher = tap.NewPublisher(t.ledger, t.dialer, tap.PublisherOptions{Schedule: schedule, ConfirmTimeout: config.ConfirmTimeout, Logger: t.log})
+	if t.checkup, err = checkup.Open(ctx, t.ledger); err != nil {
+		return err
+	}
+	t.publisher = tap.NewPublisher(t.ledger, t.dialer, tap.PublisherOptions{Schedule: schedule, ConfirmTimeout: config.ConfirmTimeout, Checkup: t.checkup, Logger: t.log})
 	t.replays = replay.New(t.ledger, t.publisher, replay.Options{Captures: t.captures.Active, Logger: t.log})
 	t.consumers = consumer.NewGroup(t.ledger, t.dialer, t.log)
+	t.consumers.Checkup = t.checkup
+	if err := t.openFindings(ctx, config.Stuck, alerts); err != nil {
+		return err
+	}
 	if t.readOnly {
 		if err := t.pauseJobs(ctx); err != nil {
 			return err
@@ -124,6 +141,7 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	if config.Backups.Dir != "" {
 		t.start(func(ctx context.Context) error { return t.backUp(ctx, config.Data, config.Backups) })
 	}
+	t.startFindings()
 	t.start(t.publisher.Run)
 	t.start(t.captures.Run)
 	t.start(t.replays.Run)

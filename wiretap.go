@@ -26,6 +26,7 @@ type Tap struct {
 func (t *Tracker) listen(ctx context.Context, tap Tap) (err error) {
 	options := proxy.Options{
 		Address: tap.Address, TLS: tap.TLS, BodyLimit: tap.BodyLimit, Grace: tap.Grace, LoopbackUsers: tap.LoopbackUsers, Logger: t.log,
+		Checkup: t.checkup,
 	}
 	if t.management != nil {
 		options.Discards = t.management.Discards

@@ -80,7 +80,7 @@ func New(options Options) (*Server, error) {
 	services := options.Services
 	services.Prefix = s.prefix
 	s.pages, s.api = pages.New(services), api.New(services)
-	metrics := request.Get(metricsPath, auth.Viewer, echo.WrapHandler(stats.Metrics(services.Ledger, services.Publisher.Status)))
+	metrics := request.Get(metricsPath, auth.Viewer, echo.WrapHandler(stats.Metrics(services.Ledger, services.Publisher.Status, services.Alerts)))
 	s.routes = slices.Concat(s.signInRoutes(), s.api.Routes(), s.pages.Routes(), []request.Route{metrics})
 
 	s.echo.HTTPErrorHandler = s.showError

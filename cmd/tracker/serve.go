@@ -34,6 +34,7 @@ type serveCommand struct {
 
 	accessFlags
 	tapFlags
+	alertFlags
 
 	Retain         span     `group:"Storage" placeholder:"TIME" help:"How long a message is kept after its last event, or unlimited (default: 7d). A held one is always kept."`
 	RetainFailures span     `group:"Storage" placeholder:"TIME" help:"The same for dead, rejected and killed ones (default: 30d)."`
@@ -80,6 +81,11 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
+	local := localURL(listener)
+	if secure != nil {
+		listener, local = tls.NewListener(listener, secure), strings.Replace(local, "http", "https", 1)
+	}
+	config.Alerts.DashboardURL = cmp.Or(strings.TrimSpace(c.PublicURL), local)
 	t, err := tracker.Open(ctx, config)
 	if err != nil {
 		return err
@@ -90,16 +96,12 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	local := localURL(listener)
-	if secure != nil {
-		listener, local = tls.NewListener(listener, secure), strings.Replace(local, "http", "https", 1)
-	}
 	fmt.Println("Tracker is listening on", local)
 	if address := t.TapAddr(); address != nil {
 		fmt.Println("The wire tap is listening on", address)
 	}
 	// A full disk must not keep the dashboard from those who are signed in.
-	if err := c.offerSignIn(ctx, t, cmp.Or(strings.TrimSpace(c.PublicURL), local)); err != nil {
+	if err := c.offerSignIn(ctx, t, config.Alerts.DashboardURL); err != nil {
 		config.Logger.Error("cannot make a sign-in link", "error", err)
 	}
 	return serveHTTP(ctx, listener, handler, config.Logger)
@@ -127,6 +129,7 @@ func (c *serveCommand) config() (tracker.Config, error) {
 		return config, err
 	}
 	config.Tap, err = c.tapConfig(config.Logger)
+	err = errors.Join(err, c.configure(&config))
 	return config, err
 }
 

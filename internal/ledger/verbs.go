@@ -4,6 +4,6 @@ package ledger
 func Verbs() []Verb {
 	return []Verb{
 		VerbReplay, VerbKill, VerbRestore, VerbPause, VerbResume, VerbCancel, VerbNote, VerbStartCapture, VerbStopCapture,
-		VerbReveal, VerbExport, VerbImport, VerbErase, VerbBackup, VerbGrant, VerbRevoke, VerbSignIn,
+		VerbReveal, VerbExport, VerbImport, VerbErase, VerbBackup, VerbGrant, VerbRevoke, VerbSignIn, VerbTestWebhook,
 	}
 }

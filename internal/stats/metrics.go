@@ -28,10 +28,10 @@ const (
 )
 
 // Metrics serves the ledger's figures, and the state of the publisher's connections, to Prometheus.
-func Metrics(l *ledger.Ledger, connections func() []tap.Status) http.Handler {
+func Metrics(l *ledger.Ledger, connections func() []tap.Status, alerts prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		collector{l, connections})
+		collector{l, connections}, alerts)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 

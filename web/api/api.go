@@ -54,6 +54,12 @@ func (a *API) Routes() []request.Route {
 		request.Get("/connections", auth.Viewer, a.listConnections),
 		request.Get("/audit.csv", auth.Viewer, a.getAudit).Streamed(),
 
+		request.Get("/stuck", auth.Viewer, a.listStuck),
+		request.Post("/stuck/copies", auth.Operator, a.sendCopy),
+		request.Get("/check-up", auth.Viewer, a.getCheckup),
+		request.Get("/alerts", auth.Viewer, a.listAlerts),
+		request.Post("/alerts/test", auth.Admin, a.testWebhook),
+
 		request.Post("/publish", auth.Publisher, a.publish).Limited(maxContentRequest),
 		request.Post("/errors", auth.Publisher, a.reportError),
 

@@ -80,6 +80,51 @@ paths:
       responses:
         "200": {description: The groups., content: {application/json: {schema: {$ref: "#/components/schemas/Groups"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /stuck:
+    get:
+      operationId: listStuck
+      summary: Legs that are undelivered, unanswered or looping, by queue.
+      x-least-role: viewer
+      parameters:
+        - {name: undelivered, in: query, description: "How long a message may wait in its queue, such as 90s.", schema: {type: string}}
+        - {name: unanswered, in: query, description: How long a consumer may hold it., schema: {type: string}}
+        - {name: deliveries, in: query, description: How many deliveries make a loop., schema: {type: integer, minimum: 2}}
+      responses:
+        "200": {description: What is stuck now., content: {application/json: {schema: {$ref: "#/components/schemas/Stuck"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /stuck/copies:
+    post:
+      operationId: sendCopy
+      summary: Send another copy of a message to one queue. The first may be consumed too.
+      x-least-role: operator
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/CopyRequest"}}}}
+      responses:
+        "200": {description: The replay., content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /check-up:
+    get:
+      operationId: getCheckup
+      summary: Each route with its grade and findings, worst first.
+      x-least-role: viewer
+      responses:
+        "200": {description: The routes., content: {application/json: {schema: {$ref: "#/components/schemas/Checkup"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /alerts:
+    get:
+      operationId: listAlerts
+      summary: Every alert, and the latest notifications.
+      x-least-role: viewer
+      responses:
+        "200": {description: The alerts., content: {application/json: {schema: {$ref: "#/components/schemas/Alerts"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /alerts/test:
+    post:
+      operationId: testWebhook
+      summary: Send a test notification to the configured webhook. It is audited.
+      x-least-role: admin
+      responses:
+        "204": {description: The webhook took it.}
+        default: {$ref: "#/components/responses/Failure"}
   /stats:
     get:
       operationId: getStats
@@ -331,7 +376,7 @@ components:
     Action:
       type: string
       enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,
-        erase, backup, grant, revoke, sign-in]
+        erase, backup, grant, revoke, sign-in, test-webhook]
     Via: {type: string, enum: [leg, exchange, queue, source]}
     When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}
     Time: {type: string, format: date-time}
@@ -691,6 +736,114 @@ components:
         first: {type: integer}
         copy: {type: boolean}
         configured: {type: boolean}
+    Stuck:
+      type: object
+      properties:
+        as_of: {$ref: "#/components/schemas/Time"}
+        undelivered_seconds: {type: number}
+        unanswered_seconds: {type: number}
+        deliveries: {type: integer}
+        total: {type: integer}
+        groups: {type: array, items: {$ref: "#/components/schemas/StuckGroup"}}
+        unjudged: {type: array, items: {$ref: "#/components/schemas/Unjudged"}}
+        observed_queues: {type: integer}
+        judged_since: {$ref: "#/components/schemas/Time"}
+    StuckGroup:
+      type: object
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        kind: {type: string, enum: [undelivered, unanswered, looping]}
+        count: {type: integer}
+        at_least: {type: boolean}
+        legs: {type: array, items: {$ref: "#/components/schemas/StuckLeg"}}
+    StuckLeg:
+      type: object
+      properties:
+        id: {type: string}
+        message_id: {type: string}
+        basis: {type: string, enum: [seen, inferred, unknown]}
+        since: {$ref: "#/components/schemas/Time"}
+        holder: {type: string}
+        deliveries: {type: integer}
+    Unjudged:
+      type: object
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        why: {type: string}
+    CopyRequest:
+      type: object
+      required: [id, queue, as_of]
+      properties:
+        id: {type: string}
+        queue: {type: string}
+        as_of: {$ref: "#/components/schemas/Time"}
+        reason: {type: string}
+    Checkup:
+      type: object
+      properties:
+        routes: {type: array, items: {$ref: "#/components/schemas/GradedRoute"}}
+        full: {type: boolean}
+        management: {type: boolean}
+        management_failure: {type: string}
+    GradedRoute:
+      type: object
+      properties:
+        vhost: {type: string}
+        kind: {type: string, enum: [exchange, queue]}
+        name: {type: string}
+        grade: {type: string, enum: [A, B, C, D]}
+        messages: {type: integer}
+        clients: {type: array, items: {type: string}}
+        settings_unknown: {type: boolean}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+    Finding:
+      type: object
+      properties:
+        check: {type: string}
+        grade: {type: string, enum: [B, C, D]}
+        title: {type: string}
+        client: {type: string}
+        count: {type: integer}
+        first: {$ref: "#/components/schemas/Time"}
+        last: {$ref: "#/components/schemas/Time"}
+        examples: {type: array, items: {type: string}}
+        risk: {type: string}
+        fix: {type: string}
+        caveat: {type: string}
+    Alerts:
+      type: object
+      properties:
+        name: {type: string}
+        webhook_format: {type: string, enum: ["", json, slack]}
+        alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}}
+        notifications: {type: array, items: {$ref: "#/components/schemas/Notification"}}
+    Alert:
+      type: object
+      properties:
+        name: {type: string}
+        level: {type: string, enum: [ok, warning, critical]}
+        "off": {type: boolean}
+        summary: {type: string}
+        value: {type: number, nullable: true}
+        unit: {type: string, enum: [ratio, seconds, count]}
+        warning: {type: number}
+        critical: {type: number}
+        queues: {type: array, items: {type: string}}
+        since: {$ref: "#/components/schemas/Time"}
+    Notification:
+      type: object
+      properties:
+        id: {type: string}
+        at: {$ref: "#/components/schemas/Time"}
+        alert: {type: string}
+        status: {type: string, enum: [firing, resolved]}
+        level: {type: string, enum: [warning, critical]}
+        summary: {type: string}
+        delivery: {type: string, enum: ["no webhook", waiting, sent, "given up"]}
+        tries: {type: integer}
+        failure: {type: string}
     Candidates:
       type: object
       properties:

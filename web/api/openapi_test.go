@@ -118,6 +118,8 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"Destination": Destination{}, "Change": Change{}, "Imported": Imported{},
 		"Captures": captures{}, "Capture": captureStatus{}, "Candidates": candidates{}, "Candidate": candidate{},
 		"Status": status{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
+		"Stuck": stuckReport{}, "StuckGroup": stuckGroup{}, "StuckLeg": stuckLeg{}, "Unjudged": unjudgedQueue{}, "CopyRequest": copyRequest{},
+		"Checkup": checkupReport{}, "GradedRoute": gradedRoute{}, "Finding": finding{}, "Alerts": alerts{}, "Alert": alertState{}, "Notification": notification{},
 		"EraseRequest": eraseRequest{}, "QueueName": queueName{}, "StartRequest": startRequest{}, "StopRequest": stopRequest{}, "HandBackRequest": handBackRequest{},
 	}
 	served := map[string][]string{"Filter": slices.Sorted(slices.Values(request.FilterNames()))}

@@ -19,12 +19,15 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/net/html"
 
+	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/link"
@@ -86,9 +89,12 @@ func newDashboard(t *testing.T) *dashboard {
 	})
 	client := must(management.New(d.vhost.ManagementURL, management.Options{AMQP: d.vhost.URL}))(t)
 	d.Captures = must(capture.New(d.Ledger, d.dialer, capture.Options{Management: client}))(t)
-	d.Publisher = tap.NewPublisher(d.Ledger, d.dialer, tap.PublisherOptions{Schedule: must(tap.ParseSchedule("none"))(t), Logger: quiet})
+	d.Checkup = checkup.New()
+	d.Publisher = tap.NewPublisher(d.Ledger, d.dialer, tap.PublisherOptions{Schedule: must(tap.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
 	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Logger: quiet})
-	wireTap := must(proxy.Listen(t.Context(), d.Ledger, d.dialer, proxy.Options{Address: "127.0.0.1:0", Logger: quiet}))(t)
+	d.Stuck = stuck.New(d.Ledger, d.Checkup.Topology, d.Publisher, d.Replays, stuck.Options{})
+	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Stuck: d.Stuck.Latest}))(t)
+	wireTap := must(proxy.Listen(t.Context(), d.Ledger, d.dialer, proxy.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)
 	d.Connections, d.tapURL = wireTap.Connections, d.vhost.URLVia(wireTap.Addr().String())
 	server := must(web.New(web.Options{Services: d.Services, Access: d.access}))(t)
 
@@ -97,7 +103,7 @@ func newDashboard(t *testing.T) *dashboard {
 	listener := httptest.NewServer(mux)
 	t.Cleanup(listener.Close)
 	d.address = listener.Listener.Addr().String()
-	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, wireTap.Run, server.Run} {
+	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, d.Stuck.Run, wireTap.Run, server.Run} {
 		d.run(run)
 	}
 	testkit.Eventually(t, "the broker", func() bool { return d.Publisher.Status()[0].Connected })
@@ -126,6 +132,7 @@ func (d *dashboard) run(part func(context.Context) error) {
 func (d *dashboard) consume(queues ...string) {
 	group := consumer.NewGroup(d.Ledger, d.dialer, slog.New(slog.DiscardHandler))
 	d.t.Cleanup(group.Close)
+	group.Checkup = d.Checkup
 	for _, queue := range queues {
 		d.run(must(group.New(consumer.Options{Queue: queue, Name: queue + "-service", Handle: func(_ context.Context, m consumer.Delivery) error {
 			if text, fails := m.Properties.Headers.Get("error").Text(); fails && queue == "billing" && !d.cured.Load() {

@@ -39,6 +39,7 @@ func (p *Pages) nav(ctx context.Context, query url.Values) (templ.Component, err
 		view.Trouble = "Ledger unreadable"
 	}
 	view.Dead = counts[message.StateDead]
+	p.countFindings(&view)
 	return templates.Nav(view), nil
 }
 
@@ -75,7 +76,7 @@ func (p *Pages) needs(ctx context.Context, _ url.Values) (templ.Component, error
 	for _, f := range faults[:min(len(faults), 2*mostOfAKind)] {
 		needs = append(needs, f.Need)
 	}
-	for _, find := range []func(context.Context) ([]templates.Need, error){p.pausedJobs, p.deadNeeds, p.gaps} {
+	for _, find := range []func(context.Context) ([]templates.Need, error){p.alertNeeds, p.pausedJobs, p.deadNeeds, p.stuckNeeds, p.gaps} {
 		found, err := find(ctx)
 		if err != nil {
 			return nil, err

@@ -56,6 +56,12 @@ func (p *Pages) Routes() []request.Route {
 		request.Post("/jobs/:id/undo", auth.Operator, p.undo),
 		request.Get("/audit", auth.Viewer, p.audit),
 
+		request.Get("/stuck", auth.Viewer, p.stuckPage),
+		request.Post("/messages/:id/copy", auth.Operator, p.sendCopy),
+		request.Get("/check-up", auth.Viewer, p.checkupPage),
+		request.Get("/alerts", auth.Viewer, p.alertsPage),
+		request.Post("/alerts/test", auth.Admin, p.testWebhook),
+
 		request.Get("/capture", auth.Viewer, p.capturePage),
 		request.Get("/capture/start", auth.Admin, p.askToCapture),
 		request.Post("/capture/start", auth.Admin, p.startCapture),

@@ -62,6 +62,9 @@ func (p *Pages) regions() map[string]region {
 		regionActions:    {build: p.actions},
 		regionCaptures:   {build: p.captures},
 		regionCandidates: {build: p.candidates, every: 5 * time.Second},
+		regionStuck:      {build: p.stuck, every: 2 * time.Second},
+		regionCheckup:    {build: p.checkup, every: 2 * time.Second},
+		regionAlerts:     {build: p.alerts, every: time.Second},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/replay"
@@ -51,9 +52,11 @@ func Explain(err error) *Error {
 		return &Error{http.StatusConflict, refusal.Text}
 	}
 	switch {
+	case errors.As(err, new(*alert.SendError)):
+		return &Error{http.StatusBadGateway, err.Error()}
 	case errors.Is(err, ledger.ErrNotFound):
 		return &Error{http.StatusNotFound, err.Error()}
-	case errors.Is(err, ledger.ErrHeld):
+	case errors.Is(err, ledger.ErrHeld), errors.Is(err, alert.ErrNoWebhook):
 		return &Error{http.StatusConflict, err.Error()}
 	case errors.Is(err, ledger.ErrWrite):
 		return &Error{http.StatusServiceUnavailable, err.Error()}

@@ -3,9 +3,12 @@ package request
 import (
 	"log/slog"
 
+	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/proxy"
 )
@@ -22,6 +25,9 @@ type Services struct {
 	Publisher *tap.Publisher
 	Replays   *replay.Service
 	Captures  *capture.Service
+	Stuck     *stuck.Service
+	Checkup   *checkup.Checkup
+	Alerts    *alert.Service
 	// Connections lists the wire tap's clients. It is nil if the tap is off.
 	Connections func() []proxy.Connection
 }

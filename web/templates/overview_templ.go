@@ -360,7 +360,7 @@ func Needs(needs []Need, unused bool) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 25, "<div><h2>Nothing needs a person</h2><p class=\"soft small\">No message is dead, and the record has no recent gap.</p></div></section>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 25, "<div><h2>Nothing needs a person</h2><p class=\"soft small\">No message is dead or stuck, no alert is firing, and the record has no recent gap.</p></div></section>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

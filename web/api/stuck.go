@@ -1,0 +1,100 @@
+package api
+
+import (
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/web/request"
+)
+
+type stuckReport struct {
+	AsOf        time.Time       `json:"as_of"`
+	Undelivered float64         `json:"undelivered_seconds"`
+	Unanswered  float64         `json:"unanswered_seconds"`
+	Deliveries  int             `json:"deliveries"`
+	Total       int             `json:"total"`
+	Groups      []stuckGroup    `json:"groups"`
+	Unjudged    []unjudgedQueue `json:"unjudged"`
+	Observed    int             `json:"observed_queues"`
+	Gap         time.Time       `json:"judged_since,omitzero"`
+}
+
+type stuckGroup struct {
+	VHost   string     `json:"vhost"`
+	Queue   string     `json:"queue"`
+	Kind    stuck.Kind `json:"kind"`
+	Count   int        `json:"count"`
+	AtLeast bool       `json:"at_least"`
+	Legs    []stuckLeg `json:"legs"`
+}
+
+type stuckLeg struct {
+	ID         message.ID  `json:"id"`
+	MessageID  string      `json:"message_id"`
+	Basis      stuck.Basis `json:"basis"`
+	Since      time.Time   `json:"since"`
+	Holder     string      `json:"holder,omitzero"`
+	Deliveries int         `json:"deliveries"`
+}
+
+type unjudgedQueue struct {
+	VHost string `json:"vhost"`
+	Queue string `json:"queue"`
+	Why   string `json:"why"`
+}
+
+func (a *API) listStuck(c echo.Context) error {
+	query, err := readQuery(c, request.ThresholdNames()...)
+	if err != nil {
+		return err
+	}
+	thresholds, err := request.ParseThresholds(query)
+	if err != nil {
+		return err
+	}
+	a.catchUp(c.Request().Context())
+	r, err := a.Stuck.Look(c.Request().Context(), thresholds)
+	if err != nil {
+		return err
+	}
+	shown := stuckReport{
+		AsOf: r.At.Time(), Undelivered: r.Undelivered.Seconds(), Unanswered: r.Unanswered.Seconds(), Deliveries: r.Deliveries,
+		Total: r.Total(stuck.Kinds()...), Observed: r.Observed, Gap: r.Gap.Time(),
+	}
+	for _, g := range r.Groups {
+		group := stuckGroup{VHost: g.VHost, Queue: g.Name, Kind: g.Kind, Count: g.Count, AtLeast: g.AtLeast}
+		for _, leg := range g.Legs {
+			group.Legs = append(group.Legs, stuckLeg{leg.Item.ID, leg.Item.MessageID, leg.Basis, leg.Since.Time(), leg.Holder, leg.Deliveries})
+		}
+		shown.Groups = append(shown.Groups, group)
+	}
+	for _, u := range r.Unjudged {
+		shown.Unjudged = append(shown.Unjudged, unjudgedQueue{u.VHost, u.Name, u.Why})
+	}
+	return answer(c, shown)
+}
+
+type copyRequest struct {
+	ID     message.ID `json:"id"`
+	Queue  string     `json:"queue"`
+	AsOf   time.Time  `json:"as_of"`
+	Reason string     `json:"reason"`
+}
+
+func (a *API) sendCopy(c echo.Context) error {
+	r, err := readBody[copyRequest](c)
+	if err != nil {
+		return err
+	} else if r.ID.IsZero() {
+		return request.Invalid("another copy needs the message's id")
+	}
+	job, err := a.Stuck.SendCopy(c.Request().Context(), request.OperatorOf(c),
+		stuck.Copy{ID: r.ID, Queue: r.Queue, AsOf: message.InstantOf(r.AsOf), Reason: r.Reason})
+	if err != nil {
+		return err
+	}
+	return answer(c, jobOf(&job))
+}
