@@ -74,6 +74,7 @@ func (l *Ledger) noteGap(gap Gap) {
 
 // Note records a notice. The latest thousand are kept.
 func (l *Ledger) Note(notice Notice) {
+	notice.Text = l.mask.Text(notice.Text)
 	l.notesMu.Lock()
 	defer l.notesMu.Unlock()
 	if len(l.notices) < maxNotices {

@@ -132,6 +132,7 @@ func (l *Ledger) Submit(ctx context.Context, entries ...Entry) (Receipt, error) 
 }
 
 func (l *Ledger) submit(ctx context.Context, entries []Entry, hook func(*txn) error) (Receipt, error) {
+	entries = l.withMaskedErrors(entries)
 	in := &l.intake
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -157,6 +158,7 @@ func (l *Ledger) submit(ctx context.Context, entries []Entry, hook func(*txn) er
 // Record appends entries that describe traffic which flows on regardless. If
 // the ledger has no room for half a second, it records a gap in their place.
 func (l *Ledger) Record(entries ...Entry) Receipt {
+	entries = l.withMaskedErrors(entries)
 	in := &l.intake
 	in.mu.Lock()
 	defer in.mu.Unlock()

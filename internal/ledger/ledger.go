@@ -22,6 +22,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -44,6 +45,8 @@ type Options struct {
 	Logger *slog.Logger
 	// NoContent names the exchanges whose observed messages are recorded without their properties and bodies.
 	NoContent []string
+	// Mask hides the secrets in error texts before they are stored.
+	Mask mask.Rules
 }
 
 // Ledger is an open ledger. It is safe for concurrent use.
@@ -61,6 +64,7 @@ type Ledger struct {
 	// horizon is when the newest message that retention has removed was first seen.
 	horizon   atomic.Int64
 	noContent []string
+	mask      mask.Rules
 
 	intake
 	gapLog
@@ -80,6 +84,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	l := &Ledger{
 		log:       options.Logger,
 		noContent: options.NoContent,
+		mask:      options.Mask,
 		lock:      flock.New(filepath.Join(dir, "server.lock")),
 		requests:  make(chan request),
 		stop:      make(chan struct{}),
