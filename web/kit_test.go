@@ -26,7 +26,7 @@ func newSite(t *testing.T, options tracker.HandlerOptions) *site {
 	t.Parallel()
 	s := &site{data: t.TempDir()}
 	s.tracker = must(tracker.Open(t.Context(), tracker.Config{
-		AMQP: []string{testkit.NewVHost(t).URL}, Data: s.data, Logger: slog.New(slog.DiscardHandler),
+		AMQP: []string{testkit.NewVHost(t).URL}, Data: s.data, Retry: "none", Logger: slog.New(slog.DiscardHandler),
 	}))
 	s.server = must(s.tracker.Handler(options)).(*web.Server)
 	listening := httptest.NewServer(s.server)

@@ -1,0 +1,147 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const password = "caf\u00e9 au lait, twice"
+
+func (s *Service) try(t *testing.T, attempt Attempt) (string, error) {
+	session, _, err := s.SignInWithPassword(t.Context(), attempt)
+	return session, err
+}
+
+func wantError(t *testing.T, err error, words string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), words) {
+		t.Errorf("got %v, want an error with %q", err, words)
+	}
+}
+
+func TestPasswordsAsPeopleTypeThem(t *testing.T) {
+	s, _ := open(t)
+	ctx := t.Context()
+	wantUnknown[string](t, "no users")(s.try(t, Attempt{}))
+	must(0, s.AddUser(ctx, Issuer{}, maria(), password+"\r\n"))
+	session := must(s.try(t, Attempt{Name: "Maria ", Password: "cafe\u0301 au lait, twice"}))
+	if who := must(s.IdentifySession(ctx, session)); who != maria() {
+		t.Errorf("got %v", who)
+	}
+	wantUnknown[string](t, "another case")(s.try(t, Attempt{Name: "maria", Password: strings.ToUpper(password)}))
+	wantUnknown[string](t, "another name")(s.try(t, Attempt{Name: "mari", Password: password}))
+	wantUnknown[Identity](t, "a password as a token")(s.IdentifyToken(ctx, password))
+
+	wantError(t, s.AddUser(ctx, Issuer{}, Identity{"MARIA", Admin}, password), "already a user")
+	wantError(t, s.AddUser(ctx, Issuer{}, Identity{"omar", Admin}, "short"), "12 to 256")
+	wantError(t, s.AddUser(ctx, Issuer{}, Identity{"omar", Admin}, password+"\n"+password), "one line")
+	wantError(t, s.SetRole(ctx, Issuer{}, "maria", Publisher), "cannot sign in")
+	wantError(t, s.RemoveUser(ctx, Issuer{}, "omar"), "no user named")
+	must(s.IdentifySession(ctx, session))
+}
+
+func TestChangingAUserEndsEverySessionInTheirName(t *testing.T) {
+	s, _ := open(t)
+	ctx := t.Context()
+	must(0, s.AddUser(ctx, Issuer{}, maria(), password))
+	others := must(s.SignInWithLink(ctx, must(s.CreateLink(ctx, Issuer{}, Identity{"omar", Viewer})), ""))
+	for i, change := range []func() error{
+		func() error { return s.SetRole(ctx, Issuer{}, "maria", Viewer) },
+		func() error { return s.SetPassword(ctx, Issuer{}, "maria", password) },
+		func() error { return s.RemoveUser(ctx, Issuer{}, "maria") },
+	} {
+		session, link := must(s.try(t, Attempt{Name: "maria", Password: password})), must(s.CreateLink(ctx, Issuer{}, maria()))
+		if who := must(s.IdentifySession(ctx, session)); (who.Role == Viewer) != (i > 0) {
+			t.Errorf("before change %d: %v", i, who)
+		}
+		must(0, change())
+		wantUnknown[Identity](t, "the session")(s.IdentifySession(ctx, session))
+		wantUnknown[Identity](t, "the link")(s.IdentifyLink(ctx, link))
+	}
+	wantUnknown[string](t, "a removed user")(s.try(t, Attempt{Name: "maria", Password: password}))
+	must(s.IdentifySession(ctx, others))
+}
+
+func TestAStrangerCannotLockAPersonOut(t *testing.T) {
+	s, _ := open(t)
+	ctx, now := t.Context(), s.now()
+	s.now = func() message.Instant { return now }
+	must(0, s.AddUser(ctx, Issuer{}, maria(), password))
+	right := Attempt{Name: "maria", Password: password, Address: "192.0.2.1"}
+	_, mark, err := s.SignInWithPassword(ctx, right)
+	must(0, err)
+	exhaust := func(mark string) {
+		t.Helper()
+		for range triesPerName {
+			wantUnknown[string](t, "a guess")(s.try(t, Attempt{Name: "Maria", Password: "guess", Address: right.Address, Mark: mark}))
+		}
+		_, err := s.try(t, Attempt{Name: "maria", Password: password, Address: right.Address, Mark: mark})
+		wantError(t, err, "too many tries; wait 5m")
+	}
+	exhaust("made.up")
+	must(s.try(t, Attempt{Name: "maria", Password: password, Address: "192.0.2.2"}))
+	must(s.try(t, Attempt{Name: "maria", Password: password, Address: right.Address, Mark: mark}))
+	must(s.SignInWithLink(ctx, must(s.CreateLink(ctx, Issuer{}, maria())), ""))
+	exhaust(mark)
+
+	must(0, s.SetPassword(ctx, Issuer{}, "maria", password))
+	must(s.try(t, right))
+	exhaust("")
+	now = now.Add(guessWindow)
+	must(s.try(t, right))
+}
+
+func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
+	t.Parallel()
+	g, now := newGuesses(), message.InstantOf(time.Now())
+	var checked atomic.Int32
+	var guessers sync.WaitGroup
+	for i := range 200 {
+		guessers.Go(func() {
+			who := guesserOf(Attempt{Name: fmt.Sprint(i), Address: fmt.Sprintf("2001:db8::%x", i)}, 0, false)
+			if _, err := g.judge(t.Context(), now, who, func() bool { checked.Add(1); return false }); err != nil {
+				if _, refused := errors.AsType[*TooManyError](err); !refused {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	if guessers.Wait(); checked.Load() != triesPerAddress {
+		t.Errorf("%d guesses were checked", checked.Load())
+	}
+	for i := range maxCounters + 10 {
+		must(g.charge(now, guesser{allowed: map[string]int{fmt.Sprint(i): 1}}))
+	}
+	if len(g.counters) > maxCounters {
+		t.Errorf("there are %d counters", len(g.counters))
+	}
+}
+
+func TestConfiguredTokensFollowTheConfiguration(t *testing.T) {
+	s, _ := open(t)
+	ctx, first, second := t.Context(), strings.Repeat("a", 24), strings.Repeat("b", 24)
+	byHand := must(s.CreateToken(ctx, Issuer{}, maria()))
+	both := []ConfiguredToken{{"shop", Publisher, first}, {"grafana", Admin, second}}
+	must(0, s.Provision(ctx, Issuer{}, both))
+	session := must(s.SignInWithToken(ctx, second, ""))
+	must(0, s.Provision(ctx, Issuer{}, both))
+	must(s.IdentifySession(ctx, session))
+	_, err := s.RevokeToken(ctx, Issuer{}, "shop")
+	wantError(t, err, "configuration")
+	wantError(t, s.Provision(ctx, Issuer{}, []ConfiguredToken{{"shop", Admin, "changeme"}}), "24 to 500")
+	wantError(t, s.Provision(ctx, Issuer{}, append(both, both[0])), "token 3 has the secret")
+
+	must(0, s.Provision(ctx, Issuer{}, []ConfiguredToken{{"grafana", Viewer, second}}))
+	wantUnknown[Identity](t, "a token that was taken out")(s.IdentifyToken(ctx, first))
+	wantUnknown[Identity](t, "a session with the old role")(s.IdentifySession(ctx, session))
+	if who := must(s.IdentifyToken(ctx, second)); who.Role != Viewer || must(s.IdentifyToken(ctx, byHand)) != maria() {
+		t.Errorf("got %v", who)
+	}
+}

@@ -1,0 +1,151 @@
+package web_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/testkit"
+	"github.com/tracker/tracker/internal/testkit/browser"
+)
+
+const password = "correct horse battery"
+
+// beside opens the site's credentials as the command line does.
+func (s *site) beside() *auth.Service {
+	access := must(auth.Open(s.T.Context(), s.data))
+	s.T.Cleanup(func() { must(0, access.Close()) })
+	return access
+}
+
+func TestSignInFromABrowserUnderASubPath(t *testing.T) {
+	p, front := newProvider(t), httptest.NewUnstartedServer(nil)
+	defer front.Close()
+	// The provider is at 127.0.0.1, so the browser comes back from another site.
+	public := "http://" + strings.Replace(front.Listener.Addr().String(), "127.0.0.1", "localhost", 1) + "/tracker"
+	s := newSite(t, tracker.HandlerOptions{PublicURL: public, OIDC: p.config()})
+	front.Config.Handler = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(must(url.Parse(s.Base))) }}
+	front.Start()
+	access, b := s.beside(), browser.New(t)
+	b.AllowError(`401|WebSocket`)
+	must(0, access.AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
+
+	b.Open(public + "/jobs")
+	b.Screenshot("sign-in-choices")
+	b.Click(`a[href*="/sign-in/oidc"]`)
+	b.Click("#allow")
+	b.WaitFor(`location.pathname === "/tracker/jobs"`)
+	b.Click(".menu summary")
+	b.WaitText(".menu", "maria@example.com · operator")
+	b.Click(`form[action$="/sign-out"] button`)
+
+	b.Type("[name=name]", "Omar")
+	b.Type("[name=password]", "wrong\r")
+	b.WaitText("[role=alert]", "name or password is wrong")
+	b.Resize(390, 800)
+	b.Click("details summary")
+	b.Screenshot("sign-in-wrong")
+	b.Resize(1440, 900)
+	b.Type("[name=password]", password+"\r")
+	b.WaitText(".connection", "Live")
+	must(0, access.RemoveUser(t.Context(), auth.Issuer{}, "omar"))
+	b.WaitFor(`document.querySelector(".connection")?.textContent !== "Live"`)
+}
+
+func TestOnlyAValidTokenWithANamedGroupGetsIn(t *testing.T) {
+	p := newProvider(t)
+	s := newSite(t, tracker.HandlerOptions{PublicURL: "https://ops.example", OIDC: p.config()})
+	begin := func(claims string) (callback, cookie string) {
+		left := s.Get("/sign-in/oidc?next=//other.example")
+		return strings.TrimPrefix(p.grant(must(url.Parse(left.Header.Get("Location"))).Query(), claims), "https://ops.example"), session(left)
+	}
+	for claims, want := range map[string]string{
+		`{"groups":"staff"}`:                           "viewer for maria@example.com",
+		`{"groups":["staff","cn=root,dc=example"]}`:    "admin for maria@example.com",
+		`{"email_verified":false}`:                     "operator for u7",
+		`{"email":null,"preferred_username":"=maria"}`: "operator for =maria",
+	} {
+		callback, cookie := begin(claims)
+		back := s.Get(callback, "Cookie", cookie)
+		set := must(http.ParseSetCookie(back.Want(http.StatusSeeOther).Header.Values("Set-Cookie")[1]))
+		if !set.Secure || set.MaxAge != 12*60*60 || back.Header.Get("Location") != "/" {
+			t.Errorf("got %v", back.Header)
+		}
+		s.Get("/api/v1/audit.csv?action=sign-in", "Cookie", set.Name+"="+set.Value).Want(http.StatusOK, want+", OIDC subject")
+		s.Get(callback, "Cookie", cookie).Want(http.StatusUnauthorized, "could not be used")
+	}
+	for _, claims := range []string{
+		`{"groups":null}`, `{"groups":[""]}`, `{"groups":["On-Call","on-call ","on-call-2","/on-call","dc=example"]}`,
+		`{"groups":"staff,on-call"}`, `{"groups":{"staff":1}}`, `{"groups":null,"Groups":["staff"]}`,
+	} {
+		callback, cookie := begin(claims)
+		s.Get(callback, "Cookie", cookie).Want(http.StatusForbidden, "in no group")
+	}
+	for _, claims := range []string{
+		`{"nonce":"other"}`, `{"nonce":null}`, `{"aud":"other"}`, `{"aud":["tracker","other"],"azp":"other"}`,
+		`{"iss":"https://other.example"}`, `{"exp":1}`, `{"another_key":true}`, `{"email":"a\u001b[2J"}`,
+	} {
+		callback, cookie := begin(claims)
+		s.Get(callback, "Cookie", cookie).Want(http.StatusUnauthorized, "could not be used")
+	}
+
+	mine, cookie := begin(`{}`)
+	theirs, _ := begin(`{}`)
+	s.Get(theirs, "Cookie", cookie).Want(http.StatusUnauthorized, "another browser")
+	stolen, _, _ := strings.Cut(theirs, "&")
+	_, state, _ := strings.Cut(mine, "&")
+	s.Get(stolen+"&"+state, "Cookie", cookie).Want(http.StatusUnauthorized, "could not be used")
+	s.Get(mine+"&error=access_denied", "Cookie", cookie).Want(http.StatusUnauthorized, "did not sign you in")
+}
+
+func TestOtherWaysInWorkWhileTheProviderIsDown(t *testing.T) {
+	down := httptest.NewServer(http.NotFoundHandler())
+	defer down.Close()
+	s := newSite(t, tracker.HandlerOptions{PublicURL: "https://ops.example", OIDC: (&provider{url: down.URL}).config()})
+	s.Get("/sign-in/oidc").Want(http.StatusBadGateway, "tracker sign-in NAME")
+	s.postForm("/sign-in", url.Values{"link": {s.linkCode("maria")}}).Want(http.StatusSeeOther)
+}
+
+func TestForwardedHeadersCountOnlyFromANamedProxy(t *testing.T) {
+	s := newSite(t, tracker.HandlerOptions{TrustedProxies: []string{"192.0.2.1", "10.0.0.0/8"}})
+	viewer := s.as(auth.Viewer)
+	for _, c := range []struct {
+		peer, forwarded, source string
+		secure                  bool
+	}{
+		{"192.0.2.2:1", "198.51.100.1", "192.0.2.2", false},
+		{"192.0.2.1:1", "198.51.100.2, 198.51.100.3", "198.51.100.3", true},
+		{"[::ffff:192.0.2.1]:1", "198.51.100.4, [2001:db8::1]:7, 10.1.1.1", "2001:db8::1", true},
+		{"10.0.0.9:1", "198.51.100.5, =text", "10.0.0.9", true},
+		{"10.0.0.8:1", "", "10.0.0.8", true},
+	} {
+		r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, s.Base+"/sign-in", strings.NewReader("token="+viewer.Token))
+		r.RemoteAddr, r.Header = c.peer, http.Header{
+			"Content-Type": {"application/x-www-form-urlencoded"}, "X-Forwarded-For": {c.forwarded}, "X-Forwarded-Proto": {"https"},
+		}
+		recorded := httptest.NewRecorder()
+		if s.server.ServeHTTP(recorded, r); must(http.ParseSetCookie(recorded.Header().Get("Set-Cookie"))).Secure != c.secure {
+			t.Errorf("%+v: got %v", c, recorded.Header())
+		}
+		viewer.Get("/api/v1/audit.csv?action=sign-in").Want(http.StatusOK, ",browser "+c.source+",")
+	}
+}
+
+func TestTooManyWrongPasswords(t *testing.T) {
+	s := newSite(t, tracker.HandlerOptions{})
+	must(0, s.beside().AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
+	try := func(password string, headers ...string) testkit.Answer {
+		return s.postForm("/sign-in", url.Values{"name": {"omar"}, "password": {password}}, headers...)
+	}
+	mark := session(try(password))
+	for i := range 5 {
+		try("guess", "X-Forwarded-For", "192.0.2."+string(rune('1'+i))).Want(http.StatusUnauthorized)
+	}
+	try(password).Want(http.StatusTooManyRequests, "Wait 5 min", "tracker sign-in NAME")
+	try(password, "Cookie", mark).Want(http.StatusSeeOther)
+}
