@@ -29,7 +29,7 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 	const brokerPassword, wrongPassword, clientSecret = "right/Pa55+word", "wrong/Pa55+word", "oidc-Pa55"
 	v, folder := testkit.NewVHost(t), t.TempDir()
 	user, _ := v.AddUser(testkit.Permissions{Configure: ".*", Write: ".*", Read: ".*"}, "monitoring")
-	v.Management(http.MethodPut, "/users/"+user, map[string]string{"password": brokerPassword, "tags": "monitoring"}, nil)
+	v.Management(http.MethodPut, "users/"+user, map[string]string{"password": brokerPassword, "tags": "monitoring"}, nil)
 	as := func(address, password string) string {
 		parsed := must(url.Parse(address))
 		parsed.User = url.UserPassword(user, password)
