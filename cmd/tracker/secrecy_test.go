@@ -70,7 +70,9 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 		"--public-url", "http://localhost", "--oidc-issuer", s.url, "--oidc-client-id", "a", "--oidc-client-secret", clientSecret, "--oidc-admins", "a")
 	testkit.Eventually(t, "the refusal", func() bool { return strings.Contains(refused.Get("/status").Body, "REFUSED") })
 
-	terminal, shown := map[string]string{}, map[string]string{}
+	shown, terminal := map[string]string{}, map[string]string{
+		"metrics": testkit.Caller{T: t, Base: s.url, Token: configured}.Get("/metrics").Want(http.StatusOK).Body,
+	}
 	for _, args := range [][]string{
 		{"messages"}, {"messages", "--json"}, {"groups"}, {"replay", id, "--dry-run"}, {"kill", id, "--reason", hostile}, {"jobs"},
 		{"export", "-o", filepath.Join(folder, "export.jsonl")}, {"backup", filepath.Join(folder, "backup.db")},
@@ -91,9 +93,8 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 		}
 		terminal[fmt.Sprint("log ", i)] = server.Output()
 	}
-	terminal["metrics"] = shown["0/metrics"]
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	if families := must(parser.TextToMetricFamilies(strings.NewReader(shown["0/metrics"]))); families["forged_total"] != nil {
+	if families := must(parser.TextToMetricFamilies(strings.NewReader(terminal["metrics"]))); families["forged_total"] != nil {
 		t.Error("a name made a metric of its own")
 	}
 	for _, place := range []string{"log 0", "metrics", `["groups"]`} {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -76,8 +77,15 @@ func (s scrape) flag(name, help string, set bool, labels prometheus.Labels) {
 	s.gauge(name, help, value, labels)
 }
 
-// label is a name as Prometheus can take it.
-func label(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }
+// label is a name as Prometheus can take it, and without the control characters that would act on a terminal.
+func label(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, name)
+}
 
 func (c collector) health(ctx context.Context, s scrape) error {
 	s.flag("ledger_writable", "Whether the ledger can write.", c.ledger.Failure() == nil, nil)
