@@ -285,3 +285,14 @@ func TestInvalidRequestsAreRefusedByCause(t *testing.T) {
 	}
 	s.AwaitCount(message.StateDead, 2)
 }
+
+func TestTwoPreviewsOfTheFirstFewSendThemOnce(t *testing.T) {
+	s := newShop(t)
+	s.die(6, "boom")
+	request := allDead()
+	request.First, request.AsOf = 3, s.Ledger.Now()
+	s.awaitJob(s.replay(request).ID, ledger.JobDone)
+	_, err := s.Replays.Replay(t.Context(), s.who, request)
+	wantRefusal(t, err, replay.Conflict, "look again")
+	s.AwaitCount(message.StateDead, 3)
+}

@@ -96,6 +96,9 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *
 	if err != nil {
 		return ledger.Job{}, err
 	}
+	if err := s.checkFirstStillHolds(ctx, r); err != nil {
+		return ledger.Job{}, err
+	}
 	if r.Edit != nil && c.total > 1 {
 		return ledger.Job{}, refuse(Invalid, "an edit is for one message in one queue, and this selects %d", c.total)
 	}
@@ -122,6 +125,19 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *
 	}
 	s.wake()
 	return job, nil
+}
+
+// checkFirstStillHolds refuses a previewed "first N" once another job may have taken some of them:
+// the next in line would take their place, and nobody has seen those.
+func (s *Service) checkFirstStillHolds(ctx context.Context, r *Request) error {
+	if r.First == 0 || r.AsOf == 0 {
+		return nil
+	}
+	later, err := s.ledger.Jobs(ctx, ledger.ActionFilter{Since: r.AsOf + 1}, 1)
+	if len(later) > 0 {
+		return refuse(Conflict, "%s has started a %s since you looked, so the first %d may be different ones now; look again", later[0].Actor, later[0].Verb, r.First)
+	}
+	return err
 }
 
 func addPlace(places []ledger.Place, place ledger.Place) []ledger.Place {
