@@ -126,6 +126,17 @@ func TestUndeliveredInOneQueueOfTwo(t *testing.T) {
 	s.Await(first.Item.ID, message.StateConsumed)
 }
 
+func TestAnotherConsumerGetsTheCopyOfAHeldMessage(t *testing.T) {
+	s := newShop(t, true)
+	s.order("1")
+	s.Next(s.Consume(s.Client("hung"), "billing", 1))
+	report := s.await("billing unanswered 1 1:seen")
+	s.OK(s.sendCopy(report, &report.Groups[0].Legs[0]))
+	s.drain("billing", 1)
+	s.await("")
+	s.Await(report.Groups[0].Legs[0].Item.ID, message.StateConsumed)
+}
+
 func TestUnknownQueueGetsNoCopy(t *testing.T) {
 	s := newShop(t, false)
 	s.order("1")

@@ -1,6 +1,7 @@
 package pages_test
 
 import (
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -103,7 +104,29 @@ func TestWhatIsStuck(t *testing.T) {
 	b.WaitText("#alert-stuck", "warning")
 	b.WaitText("#history", "Dead messages: 1 (warning: 1 or more)")
 	b.look(t, "busy-alerts")
+	b.Resize(1280, 800)
+	expect(t, "the navigation fits", browser.Eval[bool](b.Browser, `(n => n.scrollWidth <= n.clientWidth)(document.querySelector(".top nav"))`), true)
 	if got := d.client("ann", auth.Admin).act("/alerts/test", nil); !strings.Contains(got.Error, "no webhook is set") {
 		t.Errorf("a test with no webhook gave %+v", got)
+	}
+}
+
+func TestHostileNamesStayTextInFindings(t *testing.T) {
+	t.Parallel()
+	d := newDashboard(t)
+	ch := d.channelThroughTap(markup)
+	must(ch.QueueDeclare(markup, false, false, false, false, nil))(t)
+	d.ok(ch.Publish("", markup, false, false, amqp.Publishing{MessageId: markup}))
+	deliveries := must(ch.Consume(markup, markup, false, false, false, false, nil))(t)
+	for range 10 {
+		d.ok((<-deliveries).Nack(false, true))
+	}
+	<-deliveries
+	d.ok(d.Ledger.Sync(t.Context()))
+	must(d.Stuck.Look(t.Context(), stuck.Thresholds{}))(t)
+	d.ok(d.Alerts.Judge(t.Context(), time.Now()))
+	ada := d.client("ada", auth.Admin)
+	for _, path := range []string{"/", "/stuck", "/stuck?unanswered=1us&queue=" + url.QueryEscape(markup), "/check-up", "/alerts"} {
+		ada.get(path).mustBeInert(t, path)
 	}
 }
