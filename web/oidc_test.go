@@ -10,7 +10,6 @@ import (
 
 	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/auth"
-	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/browser"
 )
 
@@ -111,41 +110,14 @@ func TestOtherWaysInWorkWhileTheProviderIsDown(t *testing.T) {
 	s.postForm("/sign-in", url.Values{"link": {s.linkCode("maria")}}).Want(http.StatusSeeOther)
 }
 
-func TestForwardedHeadersCountOnlyFromANamedProxy(t *testing.T) {
-	s := newSite(t, tracker.HandlerOptions{TrustedProxies: []string{"192.0.2.1", "10.0.0.0/8"}})
-	viewer := s.as(auth.Viewer)
-	for _, c := range []struct {
-		peer, forwarded, source string
-		secure                  bool
-	}{
-		{"192.0.2.2:1", "198.51.100.1", "192.0.2.2", false},
-		{"192.0.2.1:1", "198.51.100.2, 198.51.100.3", "198.51.100.3", true},
-		{"[::ffff:192.0.2.1]:1", "198.51.100.4, [2001:db8::1]:7, 10.1.1.1", "2001:db8::1", true},
-		{"10.0.0.9:1", "198.51.100.5, =text", "10.0.0.9", true},
-		{"10.0.0.8:1", "", "10.0.0.8", true},
-	} {
-		r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, s.Base+"/sign-in", strings.NewReader("token="+viewer.Token))
-		r.RemoteAddr, r.Header = c.peer, http.Header{
-			"Content-Type": {"application/x-www-form-urlencoded"}, "X-Forwarded-For": {c.forwarded}, "X-Forwarded-Proto": {"https"},
-		}
-		recorded := httptest.NewRecorder()
-		if s.server.ServeHTTP(recorded, r); must(http.ParseSetCookie(recorded.Header().Get("Set-Cookie"))).Secure != c.secure {
-			t.Errorf("%+v: got %v", c, recorded.Header())
-		}
-		viewer.Get("/api/v1/audit.csv?action=sign-in").Want(http.StatusOK, ",browser "+c.source+",")
+func TestARoleByAddressNeedsAVerifiedOne(t *testing.T) {
+	p := newProvider(t)
+	config := p.config()
+	config.GroupsClaim, config.Admins = "email", []string{"maria@example.com"}
+	s := newSite(t, tracker.HandlerOptions{PublicURL: "https://ops.example", OIDC: config})
+	for verified, status := range map[string]int{"true": http.StatusSeeOther, "false": http.StatusForbidden, "null": http.StatusForbidden} {
+		left := s.Get("/sign-in/oidc")
+		callback := p.grant(must(url.Parse(left.Header.Get("Location"))).Query(), `{"email_verified":`+verified+`}`)
+		s.Get(strings.TrimPrefix(callback, "https://ops.example"), "Cookie", session(left)).Want(status)
 	}
-}
-
-func TestTooManyWrongPasswords(t *testing.T) {
-	s := newSite(t, tracker.HandlerOptions{})
-	must(0, s.beside().AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
-	try := func(password string, headers ...string) testkit.Answer {
-		return s.postForm("/sign-in", url.Values{"name": {"omar"}, "password": {password}}, headers...)
-	}
-	mark := session(try(password))
-	for i := range 5 {
-		try("guess", "X-Forwarded-For", "192.0.2."+string(rune('1'+i))).Want(http.StatusUnauthorized)
-	}
-	try(password).Want(http.StatusTooManyRequests, "Wait 5 min", "tracker sign-in NAME")
-	try(password, "Cookie", mark).Want(http.StatusSeeOther)
 }

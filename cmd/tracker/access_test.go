@@ -90,6 +90,8 @@ func TestServingTLSAndRenewingTheCertificate(t *testing.T) {
 	renewed, newTrust := testkit.NewCertificate(t)
 	must(0, os.Rename(renewed.CertFile, files.CertFile))
 	wantSecureCookie(trust)
+	pasted := strings.ReplaceAll("\uFEFF  "+string(must(os.ReadFile(renewed.KeyFile))), "\n", "\r  ")
+	must(0, os.WriteFile(renewed.KeyFile, []byte(pasted), 0o600))
 	must(0, os.Rename(renewed.KeyFile, files.KeyFile))
 	wantSecureCookie(newTrust)
 }

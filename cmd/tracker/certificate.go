@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
+	"strings"
 	"sync"
 	"time"
 )
@@ -72,8 +72,8 @@ func modifiedAt(path string) time.Time {
 	return info.ModTime()
 }
 
-// readPEM takes out the indentation that comes with a paste from YAML, which would hide a block from the decoder.
+// readPEM takes out the indentation that comes with a paste from YAML, and carriage returns. Either can hide a block from the decoder.
 func readPEM(path string) ([]byte, error) {
 	text, err := readSmallFile(path)
-	return regexp.MustCompile(`(?m)^[ \t]+`).ReplaceAll(text, nil), err
+	return []byte(strings.Join(meaningfulLines(string(text)), "\n") + "\n"), err
 }

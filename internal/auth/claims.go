@@ -56,10 +56,13 @@ func (o *OIDC) vouch(token *oidc.IDToken) (Vouched, error) {
 	}
 	name := cmp.Or(said.text("email"), said.text("preferred_username"), token.Subject)
 	// Anyone can claim an address that was not verified, and audit records would then name its owner.
-	if string(said["email_verified"]) == "false" || said.text("email_verified") == "false" {
-		if name = token.Subject; o.GroupsClaim == "email" {
-			delete(said, "email")
-		}
+	verified := cmp.Or(said.text("email_verified"), string(said["email_verified"]))
+	if verified == "false" {
+		name = token.Subject
+	}
+	// To give a role by address takes the provider's word that it is theirs.
+	if verified != "true" {
+		delete(said, "email")
 	}
 	name, err := cleanName(name)
 	if err != nil {
