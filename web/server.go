@@ -17,6 +17,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/stats"
 	"github.com/tracker/tracker/web/api"
 	"github.com/tracker/tracker/web/pages"
@@ -58,9 +59,9 @@ type Server struct {
 	log     *slog.Logger
 	stopped chan struct{}
 
-	readOnly      bool
-	ledgerFailure func() error
-	proxies       proxies
+	readOnly bool
+	ledger   *ledger.Ledger
+	proxies  proxies
 	// origin is the public URL's scheme and host, or empty.
 	origin string
 	// provider is nil unless OIDC is on.
@@ -72,7 +73,7 @@ func New(options Options) (*Server, error) {
 	s := &Server{
 		echo: echo.New(), access: options.Access, log: options.Logger,
 		origins: http.NewCrossOriginProtection(), stopped: make(chan struct{}),
-		readOnly: options.ReadOnly, ledgerFailure: options.Ledger.Failure,
+		readOnly: options.ReadOnly, ledger: options.Ledger,
 	}
 	if err := s.configure(options); err != nil {
 		return nil, err

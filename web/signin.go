@@ -14,6 +14,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web/request"
 )
 
@@ -122,6 +123,11 @@ func (s *Server) admit(c echo.Context, session string, life time.Duration, next 
 	if err := s.endSession(c.Request()); err != nil {
 		return err
 	}
+	if name, unrecorded := s.access.Unrecorded(session); unrecorded {
+		s.log.Warn("the ledger cannot record a sign-in, so it is a viewer's for now", "name", name, "source", s.browser(c.Request()))
+		// An idle ledger learns that it cannot write only by trying, and until then the pages would not say why.
+		s.ledger.Note(ledger.Notice{At: s.ledger.Now(), Actor: name, Text: "signed in while the ledger could not write"})
+	}
 	s.setCookie(c, cookieName(c.Request(), s.prefix), session, "/", int(life.Seconds()))
 	return c.Redirect(http.StatusSeeOther, next)
 }
@@ -132,7 +138,7 @@ func (s *Server) drawSignIn(c echo.Context, status int, form request.SignIn) err
 	if err != nil {
 		return err
 	}
-	form.Passwords, form.LedgerFailing = len(users) > 0, s.ledgerFailure() != nil
+	form.Passwords, form.LedgerFailing = len(users) > 0, s.ledger.Failure() != nil
 	if s.provider != nil {
 		// The flow's cookie must be set at the address that the provider returns to.
 		form.Provider = s.origin + s.prefix.Path(request.ProviderPath) + "?next=" + url.QueryEscape(form.Next)

@@ -23,13 +23,12 @@ func TestPeopleGetInWhileTheLedgerCannotWrite(t *testing.T) {
 	allowFilesOf := func(size uint64) {
 		must(0, unix.Prlimit(s.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
 	}
-	const publish = `{"messages":[{"routing_key":"billing","body":"1"}]}`
 
 	allowFilesOf(0)
-	s.Post("/publish", publish).Want(http.StatusServiceUnavailable, "cannot write")
+	omar, maria := sessionOf(s.postSignIn(login)), sessionOf(s.postSignIn(link))
+	testkit.Eventually(t, "the page to say why", func() bool { return strings.Contains(browser.Get("/", "Cookie", omar).Body, "cannot write") })
 	browser.Get("/", "Cookie", earlier).Want(http.StatusOK, "cannot write", "room")
 	browser.Get("/sign-in").Want(http.StatusOK, "You can still sign in", "Free some room")
-	omar, maria := sessionOf(s.postSignIn(login)), sessionOf(s.postSignIn(link))
 	s.postSignIn(link).Want(http.StatusUnauthorized, "already used")
 	browser.Get("/", "Cookie", omar).Want(http.StatusOK, "cannot write", "· viewer")
 	browser.Post("/sign-out", "", "Cookie", earlier).Want(http.StatusSeeOther)

@@ -105,9 +105,17 @@ func (s *Service) IdentifySession(ctx context.Context, secret string) (Identity,
 	return Identity{Name: waiting.Session.Name, Role: Viewer}, nil
 }
 
+// Unrecorded returns the name in a session that the ledger has not been able to store yet.
+func (s *Service) Unrecorded(secret string) (name string, is bool) {
+	if waiting, _ := s.backlog.find(hash(secret), s.now()); waiting != nil {
+		return waiting.Session.Name, true
+	}
+	return "", false
+}
+
 // SignOut ends a session, if it has not ended already.
 func (s *Service) SignOut(ctx context.Context, secret string) error {
-	if waiting, _ := s.backlog.find(hash(secret), s.now()); waiting == nil {
+	if _, unrecorded := s.Unrecorded(secret); !unrecorded {
 		if err := s.store.EndSession(ctx, hash(secret), s.now()); !errors.Is(err, ledger.ErrWrite) {
 			return err
 		}
