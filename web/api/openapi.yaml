@@ -415,6 +415,7 @@ components:
         actor: {type: string}
         event: {$ref: "#/components/schemas/Kind"}
         job: {type: string}
+        behind: {type: string, enum: [failed-publish, compensation, failed-compensation], description: What a chart counted from since to until.}
 
     Messages:
       type: object

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web/request"
@@ -42,7 +43,7 @@ type value struct {
 func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger.Filter, by string) (templates.ValuesView, error) {
 	view := templates.ValuesView{Field: by}
 	ofLeg := by == "queue" || by == "cause"
-	field, err := request.ParseField(by)
+	field, err := request.ParseField(by, mask.Rules{})
 	if err != nil && !ofLeg {
 		return view, err
 	}

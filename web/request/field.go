@@ -2,46 +2,83 @@ package request
 
 import (
 	"bytes"
-	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/payload"
 	"github.com/tracker/tracker/internal/wire"
 )
 
 // Field is a part of a message to group or select by: "type", "routing_key",
 // "header.NAME", or "body.a.b" for a member of a JSON body.
-type Field struct{ name string }
+type Field struct {
+	name  string
+	rules mask.Rules
+	// anyCase ignores the case of names.
+	anyCase bool
+}
 
-// ParseField reads a field's name.
-func ParseField(text string) (Field, error) {
+// ParseField reads a field's name. Its values are masked by rules.
+func ParseField(text string, rules mask.Rules) (Field, error) {
 	name := strings.TrimSpace(text)
 	part, path, _ := strings.Cut(name, ".")
-	if strings.Contains(name, "=") || name != "type" && name != "routing_key" && (path == "" || part != "header" && part != "body") {
+	if strings.ContainsAny(name, "=~") || name != "type" && name != "routing_key" && (path == "" || part != "header" && part != "body") {
 		return Field{}, Invalid("%.60q is not a field; use type, routing_key, header.NAME or body.PATH", text)
 	}
-	return Field{name}, nil
+	return Field{name: name, rules: rules}, nil
 }
 
 func (f Field) String() string { return f.name }
 
-// Value is the field as text, and whether the message has it.
+// Value is the field as masked text, and whether the message has it.
 func (f Field) Value(item *ledger.Item, content message.Content) (string, bool) {
-	switch part, path, _ := strings.Cut(f.name, "."); part {
-	case "type":
-		return item.Type, item.Type != ""
-	case "routing_key":
-		return item.RoutingKey, true
-	case "header":
-		properties, _ := wire.ParseProperties(content.Properties) // Unreadable headers have no fields.
-		return properties.Headers.Get(path).String(), properties.Headers.Has(path)
-	default:
-		return member(content.Body, path)
+	if values := f.values(item, content, true); len(values) > 0 {
+		return values[0], true
 	}
+	return "", false
+}
+
+// values has several entries only for a batch or a repeated header.
+func (f Field) values(item *ledger.Item, content message.Content, masked bool) (values []string) {
+	part, path, _ := strings.Cut(f.name, ".")
+	switch {
+	case part == "routing_key":
+		return []string{item.RoutingKey}
+	case part == "type" && item.Type == "":
+		return nil
+	case part == "type":
+		return []string{item.Type}
+	}
+	properties, _ := wire.ParseProperties(content.Properties) // Unreadable headers have no fields.
+	if part == "header" {
+		for _, header := range properties.Headers {
+			if !f.names(header.Key, path) {
+				continue
+			} else if masked {
+				header.Value = f.rules.Header(header.Key, header.Value)
+			}
+			values = append(values, header.Value.String())
+		}
+		return values
+	}
+	for _, body := range payload.Open(&properties, content.Body).Parts {
+		if masked {
+			body = f.rules.Body(body)
+		}
+		if value, present := f.member(body, path); present {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func (f Field) names(have, want string) bool {
+	return have == want || f.anyCase && strings.EqualFold(have, want)
 }
 
 // Where is the value of the filter's "where" that selects what Value returned.
@@ -53,11 +90,11 @@ func (f Field) Where(value string, present bool) string {
 }
 
 // member follows a path of names and array positions. A string is unquoted; anything else keeps its digits and spelling.
-func member(body []byte, path string) (string, bool) {
+func (f Field) member(body []byte, path string) (string, bool) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(body, []byte("\uFEFF"))),
 		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for step := range strings.SplitSeq(path, ".") {
-		if !enter(decoder, step) {
+		if !f.enter(decoder, step) {
 			return "", false
 		}
 	}
@@ -70,7 +107,7 @@ func member(body []byte, path string) (string, bool) {
 }
 
 // enter leaves the decoder before the named member of the object or array that comes next.
-func enter(decoder *jsontext.Decoder, step string) bool {
+func (f Field) enter(decoder *jsontext.Decoder, step string) bool {
 	opening, err := decoder.ReadToken()
 	kind := opening.Kind()
 	if err != nil || kind != '{' && kind != '[' {
@@ -85,7 +122,7 @@ func enter(decoder *jsontext.Decoder, step string) bool {
 			}
 			name = token.String()
 		}
-		if name == step {
+		if f.names(name, step) {
 			return true
 		}
 		if decoder.SkipValue() != nil {
@@ -93,27 +130,4 @@ func enter(decoder *jsontext.Decoder, step string) bool {
 		}
 	}
 	return false
-}
-
-// condition is "FIELD=VALUE", or "!FIELD" for a message that lacks the field.
-type condition struct {
-	field   Field
-	value   string
-	present bool
-}
-
-func parseCondition(text string) (condition, error) {
-	name, value, present := strings.Cut(text, "=")
-	name, absent := strings.CutPrefix(strings.TrimSpace(name), "!")
-	// "a!=b" would otherwise be read as a field named "a!".
-	if present == absent || strings.HasSuffix(name, "!") {
-		return condition{}, fmt.Errorf("%.60q must be FIELD=VALUE, or !FIELD for messages that lack it", text)
-	}
-	field, err := ParseField(name)
-	return condition{field, value, present}, err
-}
-
-func (c condition) holds(item *ledger.Item, content message.Content) bool {
-	value, present := c.field.Value(item, content)
-	return present == c.present && (!present || value == c.value)
 }

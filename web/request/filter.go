@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -24,12 +25,12 @@ const (
 func FilterNames() []string {
 	return []string{
 		"state", "vhost", "queue", "exchange", "cause", "source", "message_id", "correlation_id", "type", "routing_key",
-		"q", "since", "until", "id", "parent", "where", "actor", "event", "job",
+		"q", "since", "until", "id", "parent", "where", "actor", "event", "job", "behind",
 	}
 }
 
 // Repeatable reports whether a condition may be given more than once.
-func Repeatable(name string) bool { return name == "id" || name == "where" }
+func Repeatable(name string) bool { return name == "id" || name == "where" || name == "q" }
 
 // FilterQuery returns the conditions in a query string, without those that are blank and without other parameters.
 func FilterQuery(query url.Values) url.Values {
@@ -44,9 +45,13 @@ func FilterQuery(query url.Values) url.Values {
 	return conditions
 }
 
-// ParseFilter reads the conditions that FilterQuery keeps. Times ago count back from now.
+// ParseFilter is Services.Filter for a caller that searches no content, and so needs only the built-in masks.
 func ParseFilter(query url.Values, now time.Time) (ledger.Filter, error) {
-	p := filterParser{now: now}
+	return parseFilter(query, now, mask.Rules{})
+}
+
+func parseFilter(query url.Values, now time.Time, rules mask.Rules) (ledger.Filter, error) {
+	p := filterParser{now: now, rules: rules}
 	conditions := FilterQuery(query)
 	for _, name := range FilterNames() {
 		if len(conditions[name]) > 1 && !Repeatable(name) {
@@ -61,18 +66,32 @@ func ParseFilter(query url.Values, now time.Time) (ledger.Filter, error) {
 	if p.Until != 0 && p.Since > p.Until {
 		return ledger.Filter{}, Invalid("since is later than until")
 	}
+	if len(p.texts) > 0 {
+		// The ledger skims the true bytes for the likely rarest text. What it finds is then looked at masked.
+		p.Text = slices.MaxFunc(p.texts, func(a, b string) int { return rarity(a) - rarity(b) })
+		p.conditions = append(p.conditions, mentions(p.texts, rules))
+	}
 	if len(p.conditions) > 0 {
 		p.Where = func(item *ledger.Item, content message.Content) bool {
-			return !slices.ContainsFunc(p.conditions, func(c condition) bool { return !c.holds(item, content) })
+			return !slices.ContainsFunc(p.conditions, func(c condition) bool { return !c(item, content) })
 		}
 	}
 	return p.Filter, nil
 }
 
+func rarity(text string) int {
+	if strings.ContainsAny(text, "0123456789") {
+		return 4 * len(text)
+	}
+	return len(text)
+}
+
 type filterParser struct {
 	ledger.Filter
 	conditions []condition
+	texts      []string
 	now        time.Time
+	rules      mask.Rules
 }
 
 // set keeps names exactly as they are: "billing " can be another queue than "billing".
@@ -99,7 +118,13 @@ func (p *filterParser) set(name, value string) (err error) {
 	case "where":
 		return p.require(value)
 	case "q":
-		p.Text = value
+		if p.texts = append(p.texts, strings.TrimSpace(value)); len(p.texts) > maxConditions {
+			return fmt.Errorf("there are more words than the limit of %d; put a phrase in quotes", maxConditions)
+		}
+	case "behind":
+		c, err := behind(value, &p.Filter)
+		p.conditions = append(p.conditions, c)
+		return err
 	case "since":
 		p.Since, err = ParseInstant(value, p.now)
 	case "until":
@@ -140,7 +165,7 @@ func (p *filterParser) require(text string) error {
 	if len(p.conditions) == maxConditions {
 		return fmt.Errorf("there are more than the limit of %d", maxConditions)
 	}
-	c, err := parseCondition(text)
+	c, err := parseWhere(text, p.rules)
 	p.conditions = append(p.conditions, c)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/web/request"
 )
@@ -33,7 +34,7 @@ func TestTimesAsPeopleTypeThem(t *testing.T) {
 }
 
 func valueOf(t *testing.T, name string, body []byte) (string, bool) {
-	field, err := request.ParseField(name)
+	field, err := request.ParseField(name, mask.Rules{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,128 @@
+package request
+
+import (
+	"errors"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// maxTimeWords is the most words in a time, as in "2 Jan 2027 at 9:30 pm UTC".
+const maxTimeWords = 7
+
+// BoxFields lists the names that may come before a colon in the search box, besides header.NAME and body.PATH.
+func BoxFields() []string {
+	return slices.DeleteFunc(FilterNames(), func(name string) bool { return name == "q" || name == "where" || name == "behind" })
+}
+
+// ParseBox turns what was typed in the search box into a filter's conditions: FIELD:VALUE terms, and words or
+// quoted phrases that must all appear. Times are read on the clock that now is in.
+func ParseBox(text string, now time.Time) (url.Values, error) {
+	const quoted = `"(?:[^"\\]|\\.)*"`
+	text = strings.NewReplacer("“", `"`, "”", `"`).Replace(tidy(text))
+	words := regexp.MustCompile(`(?:[\w.-]+:)?`+quoted+`(?:\s|$)|\S+`).FindAllString(text, -1)
+	conditions := url.Values{}
+	for len(words) > 0 {
+		word := strings.TrimSpace(words[0])
+		words = words[1:]
+		typed, value, _ := strings.Cut(word, ":")
+		name := fieldNamed(typed)
+		if name == "" || typed == word {
+			conditions.Add("q", unquoted(word))
+			continue
+		}
+		if value == "" && len(words) == 0 {
+			return nil, Invalid("%s needs a value after its colon; to look for that text, put it in quotes", word)
+		} else if value == "" {
+			value, words = strings.TrimSpace(words[0]), words[1:]
+		}
+		switch value = unquoted(value); {
+		case name == "since" || name == "until":
+			at, used, err := readLongestTime(value, words, now, name == "until")
+			if err != nil {
+				return nil, Invalid("%s: %s", name, err)
+			}
+			conditions.Add(name, at)
+			words = words[used:]
+		case name == "state" || name == "event":
+			conditions.Add(name, strings.ToLower(value))
+		case name == "type" || name == "routing_key" || strings.Contains(name, "."):
+			conditions.Add("where", name+"~"+value)
+		default:
+			conditions.Add(name, value)
+		}
+	}
+	return conditions, nil
+}
+
+// tidy undoes what chats and spreadsheets add to copied text: odd spaces, and characters that cannot be seen.
+func tidy(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
+			return ' '
+		} else if r == '\u200b' || r == '\ufeff' || unicode.Is(unicode.Bidi_Control, r) {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+func fieldNamed(typed string) string {
+	part, path, _ := strings.Cut(typed, ".")
+	if part = strings.TrimSuffix(strings.ToLower(part), "s"); path != "" && (part == "header" || part == "body") {
+		return part + "." + path
+	}
+	squash := strings.NewReplacer("_", "", "-", "")
+	for _, name := range BoxFields() {
+		if strings.EqualFold(squash.Replace(name), squash.Replace(typed)) {
+			return name
+		}
+	}
+	return ""
+}
+
+func unquoted(word string) string {
+	if len(word) < 2 || word[0] != '"' || word[len(word)-1] != '"' {
+		return word
+	} else if plain, err := strconv.Unquote(word); err == nil {
+		return plain
+	}
+	return word
+}
+
+// readLongestTime takes as many of the following words as belong to the time, so that it needs no quotes.
+func readLongestTime(start string, words []string, now time.Time, until bool) (at string, used int, err error) {
+	for used = min(len(words), maxTimeWords-1); ; used-- {
+		at, err = ReadClock(strings.Join(append([]string{start}, words[:used]...), " "), now, until)
+		if err == nil || used == 0 || errors.Is(err, ErrAmbiguous) {
+			return at, used, err
+		}
+	}
+}
+
+// BoxText writes words and phrases so that ParseBox reads them back.
+func BoxText(texts []string) string {
+	words := slices.Clone(texts)
+	for i, text := range words {
+		if typed, _, colon := strings.Cut(text, ":"); strings.ContainsAny(text, ` "`) || colon && fieldNamed(typed) != "" {
+			words[i] = strconv.Quote(text)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// SplitIDs reads ids as they come from a column, a CSV row, a JSON array or an SQL list, each once and in order.
+func SplitIDs(text string) []string {
+	var ids []string
+	seen := map[string]bool{}
+	for id := range strings.FieldsFuncSeq(tidy(text), func(r rune) bool { return strings.ContainsRune(" ,;|", r) }) {
+		if id = strings.Trim(id, "\"'`“”‘’[]()"); id != "" && !seen[id] {
+			ids, seen[id] = append(ids, id), true
+		}
+	}
+	return ids
+}

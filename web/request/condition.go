@@ -1,0 +1,104 @@
+package request
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/payload"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// condition is a part of a filter that the ledger cannot judge alone. It reads content only as it is shown, masked,
+// so that no answer depends on a secret.
+type condition func(*ledger.Item, message.Content) bool
+
+// parseWhere reads "FIELD=VALUE", "FIELD~VALUE" for any case, or "!FIELD" for a message that lacks the field.
+func parseWhere(text string, rules mask.Rules) (condition, error) {
+	name, operator, want := text, "", ""
+	if i := strings.IndexAny(text, "=~"); i >= 0 {
+		name, operator, want = text[:i], text[i:i+1], text[i+1:]
+	}
+	name, absent := strings.CutPrefix(strings.TrimSpace(name), "!")
+	// "a!=b" would otherwise be read as a field named "a!".
+	if absent != (operator == "") || strings.HasSuffix(name, "!") {
+		return nil, fmt.Errorf("%.60q must be FIELD=VALUE, FIELD~VALUE for any case, or !FIELD for messages that lack it", text)
+	}
+	field, err := ParseField(name, rules)
+	if operator == "~" {
+		field.anyCase, want = true, strings.TrimSpace(want)
+	}
+	fits := func(values []string) bool {
+		if field.anyCase {
+			return slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(strings.TrimSpace(value), want) })
+		}
+		return absent == (len(values) == 0) && (absent || values[0] == want)
+	}
+	// Masking costs more than reading, and only a value with a mask in it can differ from the true one.
+	quick := !absent && !strings.Contains(strings.ToLower(want), mask.Hidden)
+	return func(item *ledger.Item, content message.Content) bool {
+		return (!quick || fits(field.values(item, content, false))) && fits(field.values(item, content, true))
+	}, err
+}
+
+// mentions finds every one of some texts, in any case.
+func mentions(texts []string, rules mask.Rules) condition {
+	return func(item *ledger.Item, content message.Content) bool {
+		var shown strings.Builder
+		add := func(parts ...string) {
+			for _, part := range parts {
+				shown.WriteString(strings.ToLower(part))
+				shown.WriteByte(0)
+			}
+		}
+		found := func() bool {
+			return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(shown.String(), strings.ToLower(text)) })
+		}
+		add(item.ID.String(), item.MessageID, item.CorrelationID, item.RoutingKey, item.Exchange)
+		for i := range item.Events {
+			add(item.Events[i].Queue, item.Events[i].Reason)
+		}
+		if found() {
+			return true
+		}
+		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is kept, and masked too.
+		encoded, _ := rules.Properties(properties).Append(nil)    // What was parsed can be written.
+		add(string(encoded))
+		for _, part := range payload.Open(&properties, content.Body).Parts {
+			add(string(rules.Body(part)))
+		}
+		return found()
+	}
+}
+
+// The values of "behind", which selects the messages that a chart counted.
+const (
+	BehindFailedPublish      = "failed-publish"
+	BehindCompensation       = "compensation"
+	BehindFailedCompensation = "failed-compensation"
+)
+
+// behind judges a message as the ledger's rollups do, within the filter's times and queue.
+func behind(figure string, f *ledger.Filter) (condition, error) {
+	counted := func(at message.Instant, queue string) bool {
+		return at >= f.Since && (f.Until == 0 || at <= f.Until) && (f.Queue == "" || f.Queue == queue || f.Queue == ledger.NoQueue && queue == "")
+	}
+	switch figure = strings.ToLower(strings.TrimSpace(figure)); figure {
+	case BehindFailedPublish:
+		return func(item *ledger.Item, _ message.Content) bool {
+			return slices.ContainsFunc(item.Summary.Publishes, func(p message.Publish) bool {
+				return p.Rated && p.Answer != 0 && p.Answer != message.Acked && counted(p.AnsweredAt, p.Queue)
+			})
+		}, nil
+	case BehindCompensation, BehindFailedCompensation:
+		return func(item *ledger.Item, _ message.Content) bool {
+			return slices.ContainsFunc(item.Summary.Remedies, func(r message.Remedy) bool {
+				return r.Outcome.Settled() && r.Outcome.Succeeded() == (figure == BehindCompensation) && counted(r.SettledAt, r.Queue)
+			})
+		}, nil
+	}
+	return nil, fmt.Errorf("%.60q is not %s, %s or %s", figure, BehindFailedPublish, BehindCompensation, BehindFailedCompensation)
+}
