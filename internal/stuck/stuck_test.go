@@ -240,7 +240,7 @@ func BenchmarkLook(b *testing.B) {
 	}
 	look := func(b *testing.B) {
 		for b.Loop() {
-			_, err := s.Look(b.Context(), stuck.Thresholds{})
+			_, err := s.Look(b.Context(), stuck.Thresholds{Undelivered: time.Microsecond})
 			r.OK(err)
 		}
 	}
@@ -249,4 +249,8 @@ func BenchmarkLook(b *testing.B) {
 	record(r.Ledger, r.VHost.Name, "audit", 100_000)
 	r.OK(r.Ledger.Sync(b.Context()))
 	b.Run("backlog", look)
+	report, err := s.Look(b.Context(), stuck.Thresholds{Undelivered: time.Microsecond})
+	if err != nil || report.Total(stuck.Undelivered) != 1 {
+		b.Errorf("the backlog was not found: %+v, %v", report, err)
+	}
 }
