@@ -95,7 +95,7 @@ func FuzzSession(f *testing.F) {
 			return
 		}
 		var labels Labels
-		if err := labels.Decode(data); err != nil || labels != (Labels{p.MessageID, p.CorrelationID, p.Type, p.UserID, p.Expiration}) {
+		if err := labels.Decode(data); err != nil || labels != (Labels{p.MessageID, p.CorrelationID, p.Type, p.UserID, p.Expiration, p.DeliveryMode == 2}) {
 			t.Fatalf("%+v has the labels %+v, %v", p, labels, err)
 		}
 		if kind, _ := RawHeader(data, "id"); (kind != 0) != p.Headers.Has("id") {
