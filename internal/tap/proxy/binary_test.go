@@ -100,5 +100,4 @@ func TestInteropFailuresAreReplayed(t *testing.T) {
 		}
 	}
 	await(`"dead":0,`, `"consumed":2,`)
-	t.Log(api.Get("/stats").Body, api.Get("/connections").Body, api.Get("/messages?state=confirmed").Body)
 }

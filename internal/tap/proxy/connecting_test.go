@@ -88,6 +88,22 @@ func TestTapDoesNotConnectToItself(t *testing.T) {
 	contains(t, errors.Join(err, io.EOF).Error(), "the wire tap's own address")
 }
 
+func TestFullTapTurnsClientsAway(t *testing.T) {
+	t.Parallel()
+	r := newLedgerRig(t, testkit.NewVHost(t))
+	p := r.listen(Options{}, r.URL)
+	p.seats = make(chan struct{}, 2)
+	r.run(p)
+	served, silent := r.connect("served"), dialEnd(t, p.Addr().String(), "")
+	if _, err := amqp.Dial(r.tapURL()); err == nil {
+		t.Error("a third client got in")
+	}
+	must(served.Channel())
+	check(t, silent.Close())
+	testkit.Eventually(t, "a free seat", func() bool { return len(p.seats) == 1 })
+	r.connect("next")
+}
+
 func TestBadOptions(t *testing.T) {
 	t.Parallel()
 	for words, options := range map[string]Options{

@@ -22,6 +22,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/tap/link"
@@ -34,6 +36,8 @@ const (
 	MaxBodyLimit = 128 << 20
 	// DefaultGrace is how long a rejected message has to come back.
 	DefaultGrace = 15 * time.Minute
+	// clientLimit counts the clients that have yet to log in as well.
+	clientLimit = 20_000
 )
 
 // Options are the wire tap's settings. Only Address is needed.
@@ -64,6 +68,7 @@ type Proxy struct {
 	log      *slog.Logger
 	checkup  *checkup.Checkup
 
+	seats      chan struct{} // one for each client
 	pools      pools
 	prints     printer
 	holdings   holdings
@@ -98,6 +103,7 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 	return &Proxy{
 		options: options, ledger: l, dialer: dialer, listener: listener, checkup: cmp.Or(options.Checkup, checkup.New()),
 		log:    cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		seats:  make(chan struct{}, clientLimit),
 		prints: newPrinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
 	}, nil
 }
@@ -115,6 +121,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 	p.resume(ctx)
 	var judge, clients sync.WaitGroup
 	judge.Go(func() { p.judgeRejections(ctx) })
+	complaint := rate.Sometimes{Interval: time.Minute}
 	for {
 		socket, err := p.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -122,11 +129,17 @@ func (p *Proxy) Run(ctx context.Context) error {
 		}
 		if err != nil {
 			// Running out of file descriptors must not end the connections that have one.
-			p.log.Warn("the wire tap cannot accept a client", "error", err)
+			complaint.Do(func() { p.log.Warn("the wire tap cannot accept a client", "error", err) })
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		clients.Go(func() { p.serve(ctx, socket) })
+		select {
+		case p.seats <- struct{}{}:
+			clients.Go(func() { p.serve(ctx, socket); <-p.seats })
+		default:
+			_ = socket.Close()
+			complaint.Do(func() { p.log.Warn("the wire tap is full, and turns new clients away", "limit", cap(p.seats)) })
+		}
 	}
 	clients.Wait()
 	close(p.rejections)
