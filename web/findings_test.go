@@ -38,7 +38,7 @@ func open(t *testing.T, config tracker.Config) *site {
 func (s *site) await(t *testing.T, path, text string) (body string) {
 	t.Helper()
 	testkit.Eventually(t, text+" at "+path, func() bool {
-		body = string(s.Get(path).Want(http.StatusOK).Body)
+		body = s.Get(path).Want(http.StatusOK).Body
 		return strings.Contains(body, text)
 	})
 	return body

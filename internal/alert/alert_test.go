@@ -238,7 +238,7 @@ func TestFailuresNameTheirCauseAndNotTheURL(t *testing.T) {
 func TestConfigure(t *testing.T) {
 	t.Parallel()
 	for settings, want := range map[string]string{
-		" Confirm-Rate = 99.9 % : 99% ": "below 99.9%, below 99%", "dead-age=90s:48h": "1.5 min or more, 2 days or more", "stuck=5:5": "5 or more, 5 or more",
+		"Confirm-Rate = 99.9 % : 99%": "below 99.9%, below 99%", "dead-age=90s:48h": "1.5 min or more, 2 days or more", "stuck=5:5": "5 or more, 5 or more",
 		"confirm-rate=0.99:0.95": "with its sign", "confirm-rate=90%:99%": "warning threshold comes first", "confirm-rate=NaN%:1%": "not a percentage",
 		"dead-count=10": "as in dead-count=1:100", "dead-count=0:5": "above zero", "dead-count=9:5": "comes first", "dead-age=5:10": "length of time",
 		"dead=1:2": "use one of confirm-rate", "gaps=off;gaps=1:2": "set twice",

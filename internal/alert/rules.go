@@ -146,7 +146,8 @@ func (u Unit) parse(text string, parseDuration func(string) (time.Duration, erro
 func (u Unit) Format(value float64) string {
 	if u == Ratio {
 		return humanize.FtoaWithDigits(value*100, 3) + "%"
-	} else if u == Count {
+	}
+	if u == Count {
 		return humanize.Comma(int64(value))
 	}
 	for _, unit := range []struct {

@@ -24,8 +24,8 @@ type shop struct {
 	culprit, other *amqp.Channel
 }
 
-func (s shop) publish(key string, m amqp.Publishing) {
-	s.OK(s.culprit.Publish("orders", key, false, false, m))
+func (s shop) publish(m amqp.Publishing) {
+	s.OK(s.culprit.Publish("orders", "order", false, false, m))
 }
 
 func (s shop) order(ids ...string) { s.Confirmed(s.other, "orders", "order", ids...) }
@@ -63,20 +63,20 @@ func TestMisbehavingClients(t *testing.T) {
 		want string
 		act  func(shop)
 	}{
-		{"D orders no-confirms culprit 2", func(s shop) { s.publish("order", proper); s.publish("order", proper) }},
+		{"D orders no-confirms culprit 2", func(s shop) { s.publish(proper); s.publish(proper) }},
 		{"B orders transactions culprit 1", func(s shop) {
 			s.OK(s.culprit.Tx())
-			s.publish("order", proper)
+			s.publish(proper)
 			s.OK(s.culprit.TxCommit())
 			// One that ties a publish to an ack is no finding.
 			s.ack(10, 1)
-			s.publish("order", amqp.Publishing{MessageId: "2", DeliveryMode: amqp.Persistent})
+			s.publish(amqp.Publishing{MessageId: "2", DeliveryMode: amqp.Persistent})
 			s.OK(s.culprit.TxCommit())
 		}},
 		{"D orders unroutable culprit 1", func(s shop) { s.Confirmed(s.culprit, "orders", "typo", "1") }},
 		{"D orders transient culprit 1", func(s shop) {
 			s.OK(s.culprit.Confirm(false))
-			s.publish("order", amqp.Publishing{MessageId: "1"})
+			s.publish(amqp.Publishing{MessageId: "1"})
 		}},
 		{"B orders no-message-id culprit 1", func(s shop) { s.Confirmed(s.culprit, "orders", "order", "", "1") }},
 		{"D fleeting non-durable culprit 1", func(s shop) {
@@ -128,7 +128,7 @@ func TestMisbehavingClients(t *testing.T) {
 			// A framework's retry: publish it again, and ack.
 			d := s.Next(deliveries)
 			s.OK(s.culprit.Confirm(false))
-			s.publish("order", amqp.Publishing{MessageId: d.MessageId, DeliveryMode: amqp.Persistent, Headers: d.Headers})
+			s.publish(amqp.Publishing{MessageId: d.MessageId, DeliveryMode: amqp.Persistent, Headers: d.Headers})
 			s.OK(d.Ack(false))
 			s.OK(s.Next(deliveries).Ack(false))
 			// Replies to a client's own queue may be careless.

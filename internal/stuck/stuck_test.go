@@ -32,7 +32,7 @@ func newShop(t *testing.T, bindThroughTap bool) shop {
 	r := rig.StartTapped(t)
 	thresholds := stuck.Thresholds{Undelivered: time.Microsecond, Unanswered: time.Microsecond}
 	s := shop{r, stuck.New(r.Ledger, r.Checkup.Topology, r.Publisher, r.Replays, stuck.Options{Thresholds: thresholds}), t, r.Client("shop")}
-	r.Run(s.Service.Run)
+	r.Run(s.Run)
 	r.VHost.DeclareExchange("orders", "topic")
 	binder := s.publisher
 	if !bindThroughTap {

@@ -49,10 +49,12 @@ func (p *Pages) stuck(ctx context.Context, query url.Values) (templ.Component, e
 	for _, group := range report.Groups {
 		if chosen != "" && group.Name != chosen {
 			continue
-		} else if len(view.Groups) == shownStuckGroups {
+		}
+		if len(view.Groups) == shownStuckGroups {
 			view.More++
 			continue
-		} else if chosen == "" {
+		}
+		if chosen == "" {
 			group.Legs = group.Legs[:min(len(group.Legs), legsOfEach)]
 		}
 		shown := templates.StuckGroup{Group: group}

@@ -54,7 +54,7 @@ func (d *dashboard) misbehave() {
 func TestWhatIsStuck(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)
-	b := d.signIn(d.address, "ada", auth.Admin)
+	b := d.signIn(d.address, "bo", auth.Admin)
 	b.Resize(390, 800)
 	for path, text := range map[string]string{"stuck": "No consumer is observed yet", "check-up": "No traffic to grade yet", "alerts": "No alert has fired"} {
 		b.visit("/" + path)
