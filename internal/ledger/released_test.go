@@ -1,0 +1,122 @@
+package ledger
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+const releasedLedgers = "testdata/released"
+
+// Each released format has a ledger here, as a crash left it, and a listing of what it held. Neither is ever changed.
+// To add one for a new format, run this test with TRACKER_TEST_NEW_LEDGER set to its name.
+func TestReleasedLedgersOpenWhole(t *testing.T) {
+	t.Parallel()
+	if name := os.Getenv("TRACKER_TEST_NEW_LEDGER"); name != "" {
+		writeReleased(t, filepath.Join(releasedLedgers, name))
+	}
+	ledgers, err := filepath.Glob(filepath.Join(releasedLedgers, "*.db.gz"))
+	if err != nil || len(ledgers) == 0 {
+		t.Fatalf("no released ledgers: %v", err)
+	}
+	for _, path := range ledgers {
+		f := openReleased(t, path)
+		want, err := os.ReadFile(strings.TrimSuffix(path, ".db.gz") + ".txt")
+		f.ok(err)
+		if diff := cmp.Diff(string(want), f.listing()); diff != "" {
+			t.Errorf("%s: %s", path, diff)
+		}
+		f.get(f.dead("written later", "billing", "boom"))
+	}
+}
+
+func openReleased(t *testing.T, path string) *fixture {
+	f := &fixture{t: t, dir: t.TempDir()}
+	packed, err := os.ReadFile(path)
+	f.ok(err)
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	f.ok(err)
+	data, err := io.ReadAll(reader)
+	f.ok(errors.Join(err, os.WriteFile(filepath.Join(f.dir, FileName), data, 0o600)))
+	return openFixture(t, f.dir)
+}
+
+// listing names its fields, so that it stays the same when types gain new ones.
+func (f *fixture) listing() string {
+	var text strings.Builder
+	ctx := f.t.Context()
+	for _, item := range f.scan(Filter{}, OldestFirst) {
+		content, err := f.Content(ctx, item.Content)
+		f.ok(err)
+		lead := item.Summary.Lead()
+		fmt.Fprintf(&text, "%s %q %s %s %s held=%t content=%.8x found=%d\n", item.ID, item.MessageID, item.Exchange, item.RoutingKey, lead.State,
+			lead.Held, sha256.Sum256(append(content.Properties, content.Body...)), len(f.scan(Filter{MessageID: item.MessageID, State: lead.State}, NewestFirst)))
+		for _, e := range item.Events {
+			fmt.Fprintf(&text, "\t%d %s %q %q %q job=%d\n", e.At, e.Kind, e.Queue, e.Actor, e.Reason, e.Action)
+		}
+	}
+	jobs, err := f.Jobs(ctx, ActionFilter{}, 100)
+	f.ok(err)
+	for _, job := range jobs {
+		fmt.Fprintf(&text, "job %d %s %s by %s: %d of %d at %v a second\n", job.ID, job.Verb, job.State, job.Actor, job.Started, job.Total, job.Terms.Rate)
+		for touch, err := range f.Touches(ctx, job.ID) {
+			f.ok(err)
+			fmt.Fprintf(&text, "\t%s %s\n", touch.ID, touch.Queue)
+		}
+	}
+	total, err := f.Total(ctx)
+	f.ok(err)
+	fmt.Fprintln(&text, f.states(), "sent", total.Events[message.Sent], "confirmed", total.Confirmed, "deaths", total.Deaths)
+	return text.String()
+}
+
+// writeReleased makes a ledger that uses every kind of storage for messages and jobs.
+func writeReleased(t *testing.T, path string) {
+	f := newFixture(t)
+	filler := func(name string) {
+		entry := f.published(name)
+		entry.Content.Body = bytes.Repeat([]byte(name), blockSize/4)
+		f.ok(f.Commit(t.Context(), entry))
+	}
+	f.past(7, time.Minute, message.Event{Kind: message.DeadLettered, Source: "billing.dlq", Reason: "kept, under another ledger's id"})
+	filler("dropped")
+	f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.Now()))
+	filler("in a block")
+	var selection Selection
+	for _, name := range []string{"replayed", "waiting in a job"} {
+		item := f.get(f.dead(name, "billing", "card 17 declined"))
+		selection.Add(item, item.Summary.Lead())
+	}
+	_, err := f.StartJob(t.Context(), NewJob{
+		Action: Action{Verb: VerbReplay, Actor: "on-call", Reason: "fixed"}, Terms: Terms{Rate: 5}, Selection: &selection, First: 1,
+		Approve: func(*Job) error { return nil },
+	}, func(*Job, *Item, *message.Leg) (message.Event, bool) { return message.Event{Kind: message.Replayed}, true })
+	f.ok(err)
+	unfolded := f.published("in the journal")
+	unfolded.Envelope.Accepted, unfolded.Event = true, message.Event{}
+
+	// Closing a plain connection moves the log into the file, and folds nothing.
+	dir := f.crashCopy(unfolded)
+	db, err := connect(t.Context(), dir)
+	f.ok(err)
+	f.ok(db.Close())
+	data, err := os.ReadFile(filepath.Join(dir, FileName))
+	f.ok(err)
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err = writer.Write(data)
+	f.ok(errors.Join(err, writer.Close(), os.MkdirAll(releasedLedgers, 0o750), os.WriteFile(path+".db.gz", packed.Bytes(), 0o600)))
+	f.ok(os.WriteFile(path+".txt", []byte(openReleased(t, path+".db.gz").listing()), 0o600))
+}
