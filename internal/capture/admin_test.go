@@ -137,9 +137,17 @@ func TestWithoutManagementItStillDoesNoHarm(t *testing.T) {
 	r.ok(err)
 	r.Publish("", "stream", numbered(3)...)
 	r.Publish("", "fleeting", numbered(50)...)
-	r.start("stream", "fleeting")
-	r.taken("fleeting", 50)
+	r.DeclareQueue("plain", quorum())
+	r.Publish("", "plain", numbered(2)...)
+	r.start("stream", "fleeting?force", "plain")
+	r.taken("plain", 2)
 	r.await("stream", capture.Capturing, "may be a stream")
+	r.stop()
+	if depth := r.Depth("fleeting"); depth != 50 {
+		t.Errorf("the auto-delete queue has %d messages, want all 50", depth)
+	}
+	r.start("fleeting")
+	r.await("fleeting", capture.Refused, "auto-delete")
 }
 
 func TestFirstNTouchesNoMore(t *testing.T) {

@@ -31,15 +31,22 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 		return plan{}, err
 	}
 	queue := management.Queue{Name: spec.Queue}
+	blind := true
 	if s.management != nil {
 		described, err := s.management.Queue(ctx, spec.VHost, spec.Queue)
 		if err == nil {
-			queue = described
+			queue, blind = described, false
 		} else if !trusted || spec.needsManagement() != "" {
 			return plan{}, fmt.Errorf("cannot check the queue: %w", err)
 		}
 	}
 	queue.Consumers = state.Consumers
+	// Asking costs a line in the broker's log, so a queue that is refused anyway is spared it.
+	if blind && judge(&queue, spec) == nil {
+		if queue.AutoDelete, err = isAutoDelete(ctx, connection, spec.Queue); err != nil {
+			return plan{}, err
+		}
+	}
 	if refusal := judge(&queue, spec); refusal != nil {
 		return plan{}, refusal
 	}
@@ -85,6 +92,26 @@ func hasWord(name string, words ...string) bool {
 		}
 	}
 	return false
+}
+
+// isAutoDelete asks in the only way that AMQP offers: the broker refuses a declaration by naming the first
+// thing that differs, and compares the flags before the arguments. The invalid argument keeps it from ever
+// making a queue. Without configure permission nothing can be learnt, and the answer is no.
+func isAutoDelete(ctx context.Context, connection *link.Link, queue string) (bool, error) {
+	for _, durable := range []bool{true, false} {
+		err := connection.Control(ctx, func(channel *amqp.Channel) error {
+			_, err := channel.QueueDeclare(queue, durable, false, false, false, amqp.Table{"x-max-length": "Tracker is only asking"})
+			return err
+		})
+		closed, refused := errors.AsType[*link.CloseError](err)
+		if !refused || closed.Cause != link.ChannelClosed {
+			return false, err
+		}
+		if difference, _ := strings.CutPrefix(closed.Text, "PRECONDITION_FAILED - inequivalent arg "); !strings.HasPrefix(difference, "'durable'") {
+			return strings.HasPrefix(difference, "'auto_delete'"), nil
+		}
+	}
+	return false, nil
 }
 
 // look counts a queue's ready messages and consumers.
