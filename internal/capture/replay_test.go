@@ -294,4 +294,7 @@ func TestHandingBackRestoresTheQueue(t *testing.T) {
 	if slices.ContainsFunc(r.items(), func(item *ledger.Item) bool { return item.Summary.Held() }) || r.Depth("audit")+r.Depth("work") != 0 {
 		t.Error("the ledger still holds a message, or another queue got one")
 	}
+	if total, err := r.ledger.Total(t.Context()); err != nil || total.Remedies != 0 {
+		t.Errorf("%d hand-backs count as compensation (%v)", total.Remedies, err)
+	}
 }

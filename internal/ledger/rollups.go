@@ -122,7 +122,7 @@ func (r *rollups) countSummary(item *Item, causes causes, sign int64) {
 		r.at(death.At, item, death.Queue, causes.of(death.Reason))[countDeaths] += sign
 	}
 	for _, remedy := range s.Remedies {
-		if !remedy.Outcome.Settled() {
+		if !remedy.Outcome.Settled() || isHandBack(item, remedy) {
 			continue
 		}
 		change := r.at(remedy.SettledAt, item, remedy.Queue, "")
@@ -132,6 +132,16 @@ func (r *rollups) countSummary(item *Item, causes causes, sign int64) {
 			change.observe(compensationLatency, troubleStart(item, remedy.Queue), remedy.SettledAt, sign)
 		}
 	}
+}
+
+// isHandBack picks out the replays that mend nothing, and so are no compensation.
+func isHandBack(item *Item, remedy message.Remedy) bool {
+	for i := 0; remedy.Action != 0 && i < len(item.Events); i++ {
+		if e := &item.Events[i]; e.Kind == message.Replayed && e.Action == remedy.Action {
+			return e.Via == message.ViaSource
+		}
+	}
+	return false
 }
 
 func troubleStart(item *Item, queue string) message.Instant {
