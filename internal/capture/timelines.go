@@ -18,6 +18,7 @@ const maxAncestors = 1000
 
 // timelines holds the messages that a batch's letters may belong to.
 type timelines struct {
+	ledger   *ledger.Ledger
 	source   Target
 	items    map[message.ID]*ledger.Item
 	contents *ledger.ContentReader
@@ -34,7 +35,7 @@ type legKey struct {
 
 // loadTimelines reads each message that a letter names, and its ancestors, a generation at a time.
 func loadTimelines(ctx context.Context, l *ledger.Ledger, source Target, letters []letter) (*timelines, error) {
-	t := &timelines{source: source, items: map[message.ID]*ledger.Item{}, contents: l.ContentReader(),
+	t := &timelines{ledger: l, source: source, items: map[message.ID]*ledger.Item{}, contents: l.ContentReader(),
 		taken: map[legKey]bool{}, created: map[message.ID]bool{}}
 	var wanted []message.ID
 	want := func(ids ...message.ID) {
@@ -111,6 +112,16 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	same, err := t.hasBody(ctx, stored, l)
 	if err != nil {
 		return err
+	}
+	if !same {
+		// Our consumer gives such a message an id of its own.
+		child, err := t.ledger.Get(ctx, ledger.ChildID(item.ID, l.Body))
+		if err == nil && !l.Wrapped && l.carried != child.ID {
+			t.items[child.ID], l.carried, l.rejected = child, child.ID, child.ID
+			return t.place(ctx, l, entry)
+		} else if err != nil && !errors.Is(err, ledger.ErrNotFound) {
+			return err
+		}
 	}
 	if !same || t.taken[key] || holdsLetter(item, key.queue) {
 		// Two subscribers that share an error queue may both fail, so only a known queue suggests a duplicate.

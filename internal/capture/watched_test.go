@@ -3,6 +3,7 @@ package capture_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -97,17 +98,18 @@ func TestAFailureInOurConsumerIsOneDeadMessage(t *testing.T) {
 	var running sync.WaitGroup
 	running.Go(func() { _ = consumer.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	_, err = embedded.Publisher().Publish(t.Context(), tracker.Message{Exchange: "orders", RoutingKey: "order.created", Publishing: amqp.Publishing{Body: []byte("tracked")}})
+	id, err := embedded.Publisher().Publish(t.Context(), tracker.Message{Exchange: "orders", RoutingKey: "order.created", Publishing: amqp.Publishing{Body: []byte("tracked")}})
 	r.ok(err)
 	r.Publish("orders", "order.created", amqp.Publishing{Body: []byte("untracked")})
-	testkit.Eventually(t, "both dead letters", func() bool { return r.Depth("dlq") == 2 })
+	r.Publish("orders", "order.created", amqp.Publishing{Body: []byte("with a copied id"), Headers: amqp.Table{message.IDHeader: fmt.Sprint(id)}})
+	testkit.Eventually(t, "the dead letters", func() bool { return r.Depth("dlq") == 3 })
 	r.ok(embedded.Close())
 
 	r.start("dlq")
-	for _, item := range r.taken("dlq", 2) {
+	for _, item := range r.taken("dlq", 3) {
 		if leg := item.Summary.Lead(); !strings.Contains(leg.Reason, "no stock") || leg.Source != "dlq" {
 			t.Errorf("a leg is %+v, want the handler's error and a source", leg)
 		}
 	}
-	r.expectDead("work dead tracked", "work dead untracked")
+	r.expectDead("work dead tracked", "work dead untracked", "work dead with a copied id")
 }

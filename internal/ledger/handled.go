@@ -31,6 +31,14 @@ func NewMark(values ...[]byte) Mark {
 	return Mark(digest.Sum(buffer[:0]))
 }
 
+// ChildID names a message that came inside another, or under its id. It keeps the parent's
+// time and is otherwise derived, so that each sight of the message gives the same.
+func ChildID(parent message.ID, values ...[]byte) message.ID {
+	digest := NewMark(append([][]byte{parent[:]}, values...)...)
+	copy(parent[6:], digest[:])
+	return parent
+}
+
 // MarkHandled durably remembers a mark for the given time from now. Calls made together share a commit.
 func (l *Ledger) MarkHandled(ctx context.Context, mark Mark, lifetime time.Duration) error {
 	now := l.Now()

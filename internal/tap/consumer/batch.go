@@ -71,9 +71,7 @@ func (s *session) sharesOneKey(batch *task, bodies [][]byte) bool {
 func (s *session) newPart(batch *task, index int, body []byte) *task {
 	part := &task{Delivery: batch.Delivery, envelope: batch.envelope}
 	place := strconv.Itoa(index + 1)
-	// The id keeps the batch's time and is otherwise derived, so that each delivery of the batch gives the same.
-	digest := ledger.NewMark(batch.ID[:], []byte(place), body)
-	copy(part.ID[6:], digest[:])
+	part.ID = ledger.ChildID(batch.ID, []byte(place), body)
 	part.Body, part.envelope.Parent = body, batch.ID
 	part.Properties.Headers = batch.Properties.Headers.Without(wire.BatchFormatHeader, wire.BatchSizeHeader).
 		With(partHeader, wire.String(place)).With(message.IDHeader, wire.String(part.ID.String()))

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"sync"
 	"time"
@@ -34,10 +35,11 @@ type Group struct {
 	// Checkup hears of subscriptions and deliveries. It may be replaced before any consumer runs.
 	Checkup *checkup.Checkup
 
-	ledger *ledger.Ledger
-	dialer *link.Dialer
-	log    *slog.Logger
-	claims claims
+	ledger    *ledger.Ledger
+	dialer    *link.Dialer
+	log       *slog.Logger
+	claims    claims
+	occupants occupants
 
 	mu      sync.Mutex // orders the start of a run and Close
 	open    context.Context
@@ -48,6 +50,7 @@ type Group struct {
 // NewGroup returns a group with no consumers.
 func NewGroup(l *ledger.Ledger, dialer *link.Dialer, log *slog.Logger) *Group {
 	g := &Group{Checkup: checkup.New(), ledger: l, dialer: dialer, log: log, claims: claims{held: map[ledger.Mark]chan struct{}{}}}
+	g.occupants.seed, g.occupants.legs = maphash.MakeSeed(), map[legKey]occupant{}
 	g.open, g.close = context.WithCancel(context.Background())
 	return g
 }
@@ -131,6 +134,9 @@ func (c *Consumer) Run(ctx context.Context) error {
 }
 
 func (r *run) stayConnected(ctx, drained context.Context) error {
+	if err := r.loadHeld(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	var backoff link.Backoff
 	var subscribed bool
 	var noted string

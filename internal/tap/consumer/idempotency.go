@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -62,7 +63,8 @@ func (s *session) markFor(t *task, key string, shared bool) ledger.Mark {
 	vhost := []byte(t.envelope.VHost)
 	if key == "" {
 		// The body counts too, because a client that copies headers puts one id on different messages.
-		return ledger.NewMark(vhost, queue, nil, t.ID[:], t.Body)
+		id := cmp.Or(t.carried, t.ID)
+		return ledger.NewMark(vhost, queue, nil, id[:], t.Body)
 	}
 	var place string
 	if shared {

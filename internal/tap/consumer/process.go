@@ -45,12 +45,15 @@ type failure struct {
 }
 
 // process sees a task to its end. The caller has taken a slot for the first attempt.
-func (s *session) process(t *task) outcome {
+func (s *session) process(t *task) (end outcome) {
+	s.occupy(t)
+	defer func() { s.vacate(t, end) }()
 	for ; ; t.Attempt++ {
 		s.recordDelivery(t)
 		kind, failed := s.attempt(t)
 		switch {
 		case failed == nil:
+			t.skipped = kind == message.Skipped
 			return s.finish(t, kind, "")
 		case failed.interrupted:
 			s.recordRequeue(t, failed.reason)

@@ -16,6 +16,10 @@ type task struct {
 	Delivery
 	rawProperties []byte
 	envelope      message.Envelope
+	// carried is the id in its header, if that turned out to be another message's.
+	carried message.ID
+	// skipped reports that it was a duplicate, and so says nothing of a copy that died.
+	skipped bool
 	// stored reports that the ledger has been given the content.
 	stored bool
 	// unfit is why the message cannot be given to a handler.
