@@ -56,6 +56,9 @@ type Publisher struct {
 	// unstarted holds the senders that Run has yet to give a goroutine.
 	unstarted chan *sender
 	stopped   bool
+
+	// keyTurns lets one call with an idempotency key run at a time, by the first byte of its mark.
+	keyTurns [256]sync.Mutex
 }
 
 // NewPublisher returns a publisher that accepts messages at once, and sends them while Run runs.
@@ -160,7 +163,7 @@ func (p *Publisher) callDebts(ctx context.Context) error {
 // They must share one vhost. The ledger accepts all of them or none, and after an error none.
 func (p *Publisher) Send(ctx context.Context, actor string, messages []Outgoing) ([]Future, error) {
 	futures := make([]Future, len(messages))
-	if err := p.hand(ctx, actor, messages, futures, true); err != nil {
+	if err := p.hand(ctx, call{actor: actor, awaited: true}, messages, futures); err != nil {
 		return nil, err
 	}
 	return futures, nil
@@ -169,8 +172,15 @@ func (p *Publisher) Send(ctx context.Context, actor string, messages []Outgoing)
 // Accept is Send that waits for the ledger, and never for the broker.
 func (p *Publisher) Accept(ctx context.Context, actor string, messages []Outgoing) ([]message.ID, error) {
 	futures := make([]Future, len(messages))
-	if err := p.hand(ctx, actor, messages, futures, false); err != nil || len(messages) == 0 {
+	if err := p.hand(ctx, call{actor: actor}, messages, futures); err != nil {
 		return nil, err
+	}
+	return acceptedIDs(ctx, futures)
+}
+
+func acceptedIDs(ctx context.Context, futures []Future) ([]message.ID, error) {
+	if len(futures) == 0 {
+		return nil, nil
 	}
 	if err := futures[0].Accepted(ctx); err != nil {
 		return nil, err
@@ -182,7 +192,22 @@ func (p *Publisher) Accept(ctx context.Context, actor string, messages []Outgoin
 	return ids, nil
 }
 
-func (p *Publisher) hand(ctx context.Context, actor string, messages []Outgoing, futures []Future, awaited bool) error {
+// call says who hands messages over, and how.
+type call struct {
+	actor string
+	// awaited means that the caller wants the broker's answers.
+	awaited bool
+	key     *ledger.PublishKey
+}
+
+func (c call) submit(ctx context.Context, l *ledger.Ledger, entries []ledger.Entry) (ledger.Receipt, error) {
+	if c.key != nil {
+		return l.SubmitKeyed(ctx, *c.key, entries)
+	}
+	return l.Submit(ctx, entries...)
+}
+
+func (p *Publisher) hand(ctx context.Context, c call, messages []Outgoing, futures []Future) error {
 	if err := ctx.Err(); err != nil || len(messages) == 0 {
 		return err
 	}
@@ -200,7 +225,7 @@ func (p *Publisher) hand(ctx context.Context, actor string, messages []Outgoing,
 	if err != nil {
 		return err
 	}
-	return s.accept(ctx, actor, messages, futures, awaited)
+	return s.accept(ctx, c, messages, futures)
 }
 
 // Status is the publisher's connection to one vhost.

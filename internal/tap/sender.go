@@ -132,7 +132,7 @@ func (s *sender) await(ctx context.Context, patience time.Duration, condition fu
 }
 
 // accept submits checked messages to the ledger, queues them and fills in their futures.
-func (s *sender) accept(ctx context.Context, actor string, messages []Outgoing, futures []Future, awaited bool) error {
+func (s *sender) accept(ctx context.Context, c call, messages []Outgoing, futures []Future) error {
 	select {
 	case s.admission <- struct{}{}:
 		defer func() { <-s.admission }()
@@ -151,12 +151,12 @@ func (s *sender) accept(ctx context.Context, actor string, messages []Outgoing, 
 		return err
 	}
 
-	entries, flights := s.stamp(actor, messages, direct)
-	if awaited {
+	entries, flights := s.stamp(c.actor, messages, direct)
+	if c.awaited {
 		// They are listed first, because an owed message can be sent and answered as soon as it is submitted.
 		s.expect(entries, futures, !direct)
 	}
-	receipt, err := s.ledger.Submit(ctx, entries...)
+	receipt, err := c.submit(ctx, s.ledger, entries)
 	if err != nil {
 		s.forget(futures)
 		return err
@@ -165,7 +165,7 @@ func (s *sender) accept(ctx context.Context, actor string, messages []Outgoing, 
 		futures[i].ID, futures[i].receipt = entries[i].ID, receipt
 		e := entries[i].Envelope
 		s.Checkup.Published(&checkup.Publish{
-			Use: checkup.Use{VHost: s.vhost, Name: e.Exchange, Client: actor}, ID: entries[i].ID, At: e.At, Key: e.RoutingKey,
+			Use: checkup.Use{VHost: s.vhost, Name: e.Exchange, Client: c.actor}, ID: entries[i].ID, At: e.At, Key: e.RoutingKey,
 			Transient: messages[i].Properties.DeliveryMode == 1,
 		})
 	}
@@ -178,7 +178,7 @@ func (s *sender) accept(ctx context.Context, actor string, messages []Outgoing, 
 		s.queue = append(s.queue, stint{flights: flights, receipt: receipt})
 		s.carry(flights)
 	})
-	if awaited {
+	if c.awaited {
 		s.unsure = append(s.unsure, futures)
 	}
 	for ; len(s.unsure) > 0 && s.unsure[0][0].receipt.Done(); s.unsure = s.unsure[1:] {
