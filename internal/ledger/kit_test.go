@@ -83,8 +83,9 @@ func (f *fixture) event(id message.ID, e message.Event) Entry {
 	return Entry{ID: id, Event: e}
 }
 
-// dead records a message that died in a queue.
-func (f *fixture) dead(messageID, queue, reason string) message.ID {
+// dead records a message that died in the queue billing.
+func (f *fixture) dead(messageID, reason string) message.ID {
+	const queue = "billing"
 	publish := f.published(messageID)
 	f.Record(publish,
 		f.event(publish.ID, message.Event{Kind: message.Acked, Attempt: 1}),

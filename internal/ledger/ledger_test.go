@@ -140,7 +140,7 @@ func TestFullDiskRefusesPromisesAndKeepsObservations(t *testing.T) {
 	limitPages := func(n int) {
 		f.ok(f.write(t.Context(), func(tx *txn) error { return tx.exec(fmt.Sprint("PRAGMA max_page_count = ", n)) }))
 	}
-	kept := f.dead("kept", "billing", "no")
+	kept := f.dead("kept", "no")
 	f.ok(f.Sync(t.Context()))
 	limitPages(1)
 

@@ -38,7 +38,7 @@ func TestReleasedLedgersOpenWhole(t *testing.T) {
 		if diff := cmp.Diff(string(want), f.listing()); diff != "" {
 			t.Errorf("%s: %s", path, diff)
 		}
-		f.get(f.dead("written later", "billing", "boom"))
+		f.get(f.dead("written later", "boom"))
 	}
 }
 
@@ -96,7 +96,7 @@ func writeReleased(t *testing.T, path string) {
 	filler("in a block")
 	var selection Selection
 	for _, name := range []string{"replayed", "waiting in a job"} {
-		item := f.get(f.dead(name, "billing", "card 17 declined"))
+		item := f.get(f.dead(name, "card 17 declined"))
 		selection.Add(item, item.Summary.Lead())
 	}
 	_, err := f.StartJob(t.Context(), NewJob{

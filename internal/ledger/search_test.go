@@ -22,7 +22,7 @@ func TestTextIsFoundInAnyCaseAndAcrossBlocks(t *testing.T) {
 		"straddle":   record(append(bytes.Repeat([]byte("."), blockSize-3-4), "STRADdle"...)),
 		"zoë müller": record([]byte(`{"name":"ZOË Müller"}`)),
 		"東京 Tower":   record([]byte("東京 TOWER")),
-		"declined":   f.dead("x", "billing", "Card DECLINED"),
+		"declined":   f.dead("x", "Card DECLINED"),
 	}
 	last := record(make([]byte, blockSize))
 	want[last.String()] = last

@@ -179,7 +179,7 @@ func TestRestoredBackupIsWholeAndPaused(t *testing.T) {
 	waiting.Envelope.Accepted, waiting.Event = true, message.Event{}
 	f.ok(f.Commit(t.Context(), waiting))
 	var selection Selection
-	dead := f.get(f.dead("dead", "billing", "boom"))
+	dead := f.get(f.dead("dead", "boom"))
 	selection.Add(dead, dead.Summary.Lead())
 	job, err := f.StartJob(t.Context(), NewJob{Action: Action{Verb: VerbReplay}, Selection: &selection, Approve: func(*Job) error { return nil }}, nil)
 	f.ok(err)
