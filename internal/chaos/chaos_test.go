@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,6 +47,8 @@ type world struct {
 	book   *book
 	broker *broker
 	server *server
+	// resumed counts the times that capture halted, and was started again.
+	resumed atomic.Int64
 
 	mu     sync.Mutex
 	struck map[string]int
@@ -168,7 +171,8 @@ func (w *world) table(result *account) string {
 	for _, name := range figures() {
 		fmt.Fprintf(&text, "| %s | %d |\n", name, result.counts[name])
 	}
-	fmt.Fprintf(&text, "\nThe ledger recorded %d gaps, of %s in all.\n\n", len(result.gaps), result.gapTime().Round(time.Second))
+	fmt.Fprintf(&text, "\nThe ledger recorded %d gaps, of %s in all. Capture halted %d times.\n\n",
+		len(result.gaps), result.gapTime().Round(time.Second), w.resumed.Load())
 	return text.String()
 }
 

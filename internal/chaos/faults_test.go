@@ -130,7 +130,7 @@ func (w *world) checkFull() {
 	s := w.server
 	await(w.t, "the publisher to refuse, and capture to pause", func() bool {
 		refusal := w.postBatch(w.t.Context(), s.api.Base)
-		return refusal != nil && strings.Contains(refusal.Error(), "cannot write") && s.captureState() == "waiting"
+		return refusal != nil && strings.Contains(refusal.Error(), "cannot write") && s.captureState() != "capturing"
 	})
 	w.awaitTraffic(byTap)
 	// A small write may still fit, and so clear the warning for a moment.

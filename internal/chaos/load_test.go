@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -179,9 +180,21 @@ func (w *world) consume(ctx context.Context, queue string, address func() string
 // operate replays whatever has died in a queue. Failed publishes are left, for the account to judge.
 func (w *world) operate(ctx context.Context) {
 	for pause(ctx, 500*time.Millisecond) {
+		w.resumeCapture(ctx)
 		for _, queue := range []string{tappedQueue, plainQueue} {
 			request := map[string]any{"filter": map[string]string{"state": "dead", "queue": queue}, "canary": false, "reason": "fault test"}
 			_ = w.post(ctx, w.server.api.Base+"/api/v1/replays", request, new(struct{})) // What is not replayed now is at the next turn.
 		}
+	}
+}
+
+// resumeCapture does what Tracker asks of an admin once three connections in a row have been cut before a commit.
+func (w *world) resumeCapture(ctx context.Context) {
+	answer, err := w.server.api.Try(http.MethodGet, "/api/v1/captures", nil)
+	if err != nil || !strings.Contains(answer.Body, `"state":"halted"`) {
+		return
+	}
+	if w.post(ctx, w.server.api.Base+"/api/v1/captures/start", map[string]string{"queue": deadQueue}, new(struct{})) == nil {
+		w.resumed.Add(1)
 	}
 }

@@ -37,7 +37,7 @@ func startServer(t *testing.T, b *broker, d *disk) *server {
 	s.api = testkit.Caller{T: t, Base: "http://" + s.listen}
 	s.apiRelay, s.tapRelay = testkit.NewRelay(t, s.listen), testkit.NewRelay(t, tap)
 	s.start()
-	token := testkit.StartProcess(t, nil, binary, "token", "create", "chaos", "--role", "operator", "--data", d.dir)
+	token := testkit.StartProcess(t, nil, binary, "token", "create", "chaos", "--role", "admin", "--data", d.dir)
 	if token.Wait() != 0 {
 		t.Fatal("cannot make a token")
 	}
