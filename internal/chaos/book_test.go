@@ -102,12 +102,13 @@ func (e *entry) owed() bool { return e.processed == 0 && (e.answer == safe || e.
 type book struct {
 	seed uint64
 
-	mu        sync.Mutex
-	entries   []entry
-	safe      [direct + 1]int
-	owed      int
-	strangers []string
-	movedAt   time.Time
+	mu          sync.Mutex
+	entries     []entry
+	safe        [direct + 1]int
+	owed        int
+	undelivered int
+	strangers   []string
+	movedAt     time.Time
 }
 
 func newBook(seed uint64) *book { return &book{seed: seed} }
@@ -126,12 +127,17 @@ func (b *book) offer(way way, count int) (orders []order) {
 
 // change needs the lock.
 func (b *book) change(e *entry, apply func()) {
-	if e.owed() {
-		b.owed--
+	count := func(step int) {
+		if e.owed() {
+			b.owed += step
+		}
+		if e.owed() && e.deliveries == 0 {
+			b.undelivered += step
+		}
 	}
-	if apply(); e.owed() {
-		b.owed++
-	}
+	count(-1)
+	apply()
+	count(1)
 	b.movedAt = time.Now()
 }
 
@@ -197,4 +203,11 @@ func (b *book) outstanding() (owed int, idle time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.owed, time.Since(b.movedAt)
+}
+
+// backlog leaves out what awaits a replay, which cannot come while the disk is full.
+func (b *book) backlog() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.undelivered
 }

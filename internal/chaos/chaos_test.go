@@ -130,7 +130,8 @@ func (w *world) strike() {
 }
 
 func (w *world) run(f fault, random *rand.Rand) {
-	w.t.Logf("%s  %s (%d messages so far)", time.Now().UTC().Format("15:04:05.000"), f.name, w.book.promised(byAPI, byTap, direct))
+	owed, _ := w.book.outstanding()
+	w.t.Logf("%s  %s (%d messages so far, %d owed, %d not yet delivered)", clock(now()), f.name, w.book.promised(byAPI, byTap, direct), owed, w.book.backlog())
 	f.cause(random)
 	w.mu.Lock()
 	defer w.mu.Unlock()

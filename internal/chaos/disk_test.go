@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -19,9 +20,10 @@ const (
 
 // disk is the data folder. If it is mounted it really fills; otherwise the server's files are limited in size.
 type disk struct {
-	t             *testing.T
-	dir           string
-	mounted, full bool
+	t       *testing.T
+	dir     string
+	mounted bool
+	full    atomic.Bool
 }
 
 func newDisk(t *testing.T, mount bool) *disk {
@@ -34,7 +36,7 @@ func newDisk(t *testing.T, mount bool) *disk {
 }
 
 func (d *disk) fill(server *testkit.Process) {
-	if d.full = true; !d.mounted {
+	if d.full.Store(true); !d.mounted {
 		d.limit(server, fileLimit*512)
 		return
 	}
@@ -47,7 +49,7 @@ func (d *disk) fill(server *testkit.Process) {
 }
 
 func (d *disk) free(server *testkit.Process) {
-	if d.full = false; d.mounted {
+	if d.full.Store(false); d.mounted {
 		check(d.t, unix.Mount("", d.dir, "", unix.MS_REMOUNT, roomy))
 	} else {
 		d.limit(server, unix.RLIM_INFINITY)
@@ -60,7 +62,7 @@ func (d *disk) limit(server *testkit.Process, bytes uint64) {
 
 // command makes a command line meet the disk as it is.
 func (d *disk) command(line ...string) []string {
-	if d.full && !d.mounted {
+	if d.full.Load() && !d.mounted {
 		return append([]string{"sh", "-c", fmt.Sprintf(`ulimit -S -f %d && exec "$@"`, fileLimit), "sh"}, line...)
 	}
 	return line

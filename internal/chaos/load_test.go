@@ -21,8 +21,8 @@ import (
 
 const (
 	batchSize = 50
-	// maxOwed holds publishers back when consumers fall behind, which bounds the broker's backlog.
-	maxOwed = 50_000
+	// maxBacklog holds publishers back when consumers fall behind, which bounds the broker's backlog.
+	maxBacklog = 50_000
 	// reconnectPause is a client's wait after any failure.
 	reconnectPause = 100 * time.Millisecond
 )
@@ -31,8 +31,9 @@ const (
 func (w *world) pacer(ctx context.Context, share float64) func() bool {
 	limiter := rate.NewLimiter(rate.Limit(share*float64(w.rate)), batchSize)
 	return func() bool {
-		for owed, _ := w.book.outstanding(); owed > maxOwed && pause(ctx, reconnectPause); {
-			owed, _ = w.book.outstanding()
+		// A full disk keeps accepted messages from being sent, and the wire tap must be seen to work all the same.
+		for w.book.backlog() > maxBacklog && !w.server.disk.full.Load() && ctx.Err() == nil {
+			pause(ctx, reconnectPause)
 		}
 		return limiter.WaitN(ctx, batchSize) == nil
 	}
