@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gorilla/websocket"
-
 	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/testkit"
@@ -53,7 +51,7 @@ func TestTooManyWrongPasswords(t *testing.T) {
 	try(password, "Cookie", mark).Want(http.StatusSeeOther)
 }
 
-func TestDeepHeadersAndTooManySocketsAreRefusedInWords(t *testing.T) {
+func TestDeepHeadersAreRefusedInWords(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
 	operator := s.as(auth.Operator)
 	for depth, status := range map[int]int{64: http.StatusOK, 65: http.StatusBadRequest} {
@@ -63,12 +61,4 @@ func TestDeepHeadersAndTooManySocketsAreRefusedInWords(t *testing.T) {
 			answer.Want(status, "more than 64 deep")
 		}
 	}
-	for range 500 {
-		socket, response, err := websocket.DefaultDialer.DialContext(t.Context(), "ws"+strings.TrimPrefix(s.Base, "http")+"/ws",
-			http.Header{"Authorization": {"Bearer " + operator.Token}})
-		must(0, err)
-		defer socket.Close()
-		must(0, response.Body.Close())
-	}
-	operator.Get("/ws", "Upgrade", "websocket").Want(http.StatusServiceUnavailable, "already 500")
 }

@@ -34,17 +34,25 @@ func TestSignInFromABrowserUnderASubPath(t *testing.T) {
 	b.AllowError(`401|WebSocket`)
 	must(0, access.AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
 
+	// A step that begins while a page is still loading can lose its element.
+	arriveAt := func(selector string) {
+		b.WaitFor(`document.readyState === "complete" && !!document.querySelector("` + selector + `")`)
+	}
 	b.Open(public + "/jobs")
 	b.Screenshot("sign-in-choices")
 	b.Click(`a[href*="/sign-in/oidc"]`)
+	arriveAt("#allow")
 	b.Click("#allow")
+	arriveAt(".menu")
 	b.WaitFor(`location.pathname === "/tracker/jobs"`)
 	b.Click(".menu summary")
 	b.WaitText(".menu", "maria@example.com · operator")
 	b.Click(`form[action$="/sign-out"] button`)
 
+	arriveAt("[name=name]")
 	b.Type("[name=name]", "Omar")
 	b.Type("[name=password]", "wrong\r")
+	arriveAt("[role=alert]")
 	b.WaitText("[role=alert]", "name or password is wrong")
 	b.Resize(390, 800)
 	b.Click("details summary")

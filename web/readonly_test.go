@@ -35,6 +35,7 @@ func TestReadOnlyRefusesEveryActAndOffersNone(t *testing.T) {
 	defer server.Close()
 	admin.Base = server.URL
 	admin.Get("/api/v1/jobs").Want(http.StatusOK, `"paused"`, "read-only")
+	admin.Get("/").Want(http.StatusOK, ">read-only<")
 	for _, page := range pages {
 		if offered := acts.FindString(admin.Get(page).Want(http.StatusOK).Body); offered != "" {
 			t.Errorf("%s offers %s", page, offered)

@@ -47,6 +47,7 @@ func TestSignInThroughARealProviderBehindNginx(t *testing.T) {
 	})
 	b.Open(public + "/jobs")
 	b.Click(`a[href*="/sign-in/oidc"]`)
+	b.WaitFor(`document.readyState === "complete" && !!document.querySelector("#username")`)
 	b.Type("#username", "maria")
 	b.Type("#password", password+"\r")
 	b.Click(`button[title^="Continue"]`)

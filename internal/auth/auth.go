@@ -33,8 +33,10 @@ type Service struct {
 	store *ledger.Access
 	now   func() message.Instant
 
-	guesses *guesses
-	backlog backlog
+	// hashMemory is the KiB that hashing a password takes.
+	hashMemory uint32
+	guesses    *guesses
+	backlog    backlog
 }
 
 // Open opens the credentials in a data folder. A server may be running on it.
@@ -43,7 +45,7 @@ func Open(ctx context.Context, dir string) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{store: store, guesses: newGuesses(), now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
+	return &Service{store: store, hashMemory: argonMemory, guesses: newGuesses(), now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
 }
 
 // Close releases the ledger's file.

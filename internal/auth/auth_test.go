@@ -25,6 +25,7 @@ func open(t *testing.T) (*Service, string) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := must(Open(t.Context(), dir))
+	s.hashMemory = 64
 	t.Cleanup(func() { must(0, s.Close()) })
 	return s, dir
 }

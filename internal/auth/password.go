@@ -26,7 +26,6 @@ const (
 
 	// The costs are OWASP's for Argon2id. A stored hash names them, so that later ones can differ.
 	argonMemory, argonPasses = 19 << 10, 2
-	argonScheme              = "argon2id m=19456 t=2 p=1"
 )
 
 // Attempt is one try at a password.
@@ -52,7 +51,7 @@ func (s *Service) SignInWithPassword(ctx context.Context, try Attempt) (session,
 	user, found := userNamed(users, try.Name)
 	nonce, _, _ := strings.Cut(try.Mark, ".")
 	known := found && hmac.Equal([]byte(try.Mark), []byte(markFor(user, nonce)))
-	right, err := s.guesses.judge(ctx, s.now(), guesserOf(try, user.ID, known), func() bool { return passwordMatches(user.Hash, try.Password) })
+	right, err := s.guesses.judge(ctx, s.now(), guesserOf(try, user.ID, known), func() bool { return s.passwordMatches(user.Hash, try.Password) })
 	if err != nil {
 		return "", "", err
 	} else if !right {
@@ -69,24 +68,25 @@ func markFor(user ledger.Credential, nonce string) string {
 	return nonce + "." + hex.EncodeToString(signature.Sum(nil))
 }
 
-func hashPassword(password string) ([]byte, error) {
+func (s *Service) hashPassword(password string) ([]byte, error) {
 	switch length := utf8.RuneCountInString(cleanPassword(password)); {
 	case length < minPassword || length > maxPassword:
 		return nil, fmt.Errorf("a password needs %d to %d characters, and this has %d", minPassword, maxPassword, length)
 	case !utf8.ValidString(password) || strings.ContainsFunc(cleanPassword(password), unicode.IsControl):
 		return nil, errors.New("the password could not be typed into a browser: it must be one line of UTF-8 text")
 	}
-	return stretch(password, []byte(rand.Text())), nil
+	return s.stretch(password, []byte(rand.Text())), nil
 }
 
-func passwordMatches(stored []byte, password string) bool {
+func (s *Service) passwordMatches(stored []byte, password string) bool {
 	_, rest, _ := bytes.Cut(stored, []byte("$"))
 	salt, _, _ := bytes.Cut(rest, []byte("$"))
-	return subtle.ConstantTimeCompare(stored, stretch(password, salt)) == 1
+	return subtle.ConstantTimeCompare(stored, s.stretch(password, salt)) == 1
 }
 
-func stretch(password string, salt []byte) []byte {
-	return fmt.Appendf(nil, "%s$%s$%x", argonScheme, salt, argon2.IDKey([]byte(cleanPassword(password)), salt, argonPasses, argonMemory, 1, 32))
+func (s *Service) stretch(password string, salt []byte) []byte {
+	key := argon2.IDKey([]byte(cleanPassword(password)), salt, argonPasses, s.hashMemory, 1, 32)
+	return fmt.Appendf(nil, "argon2id m=%d t=%d p=1$%s$%x", s.hashMemory, argonPasses, salt, key)
 }
 
 // cleanPassword makes a password the same from any keyboard, and forgives the space that comes with a paste.

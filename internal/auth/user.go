@@ -32,7 +32,7 @@ func (s *Service) Users(ctx context.Context) ([]User, error) {
 
 // AddUser adds a user, unless one has that name in any case.
 func (s *Service) AddUser(ctx context.Context, by Issuer, who Identity, password string) error {
-	hash, err := hashPassword(password)
+	hash, err := s.hashPassword(password)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (s *Service) SetRole(ctx context.Context, by Issuer, name string, role Role
 
 // SetPassword gives a user another password, and signs them out.
 func (s *Service) SetPassword(ctx context.Context, by Issuer, name, password string) error {
-	hash, err := hashPassword(password)
+	hash, err := s.hashPassword(password)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,27 @@
+//go:build long
+
+package web_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/auth"
+)
+
+func TestTooManySocketsAreRefusedInWords(t *testing.T) {
+	s := newSite(t, tracker.HandlerOptions{})
+	operator := s.as(auth.Operator)
+	for range 500 {
+		socket, response, err := websocket.DefaultDialer.DialContext(t.Context(), "ws"+strings.TrimPrefix(s.Base, "http")+"/ws",
+			http.Header{"Authorization": {"Bearer " + operator.Token}})
+		must(0, err)
+		defer socket.Close()
+		must(0, response.Body.Close())
+	}
+	operator.Get("/ws", "Upgrade", "websocket").Want(http.StatusServiceUnavailable, "already 500")
+}
