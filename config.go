@@ -37,6 +37,10 @@ type Config struct {
 	Retention Retention
 	// NoContent names exchanges whose messages are recorded without properties or body, unless Tracker holds them.
 	NoContent []string
+	// Mask names more fields to mask, besides passwords, tokens, card numbers and the like. See docs/masking.md.
+	Mask []string
+	// Links lead from a message's page to other systems. Each is like "Logs=https://logs.example.com/?q={correlation_id}".
+	Links []string
 	// Backups, if its Dir is set, has the ledger backed up on a schedule.
 	Backups Backups
 

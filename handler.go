@@ -57,7 +57,7 @@ func (o HandlerOptions) with(services request.Services, access *auth.Service) we
 // Handler returns the dashboard and the API. They need a sign-in or a token, and work until the Tracker closes.
 func (t *Tracker) Handler(options HandlerOptions) (http.Handler, error) {
 	services := request.Services{
-		Name: t.name, ReadOnly: t.readOnly, Logger: t.log,
+		Name: t.name, ReadOnly: t.readOnly, Logger: t.log, Mask: t.mask, Links: t.links,
 		Ledger: t.ledger, Publisher: t.publisher, Replays: t.replays, Captures: t.captures,
 		Stuck: t.stuck, Checkup: t.checkup, Alerts: t.alerts,
 	}

@@ -19,12 +19,14 @@ import (
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/management"
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/web/request"
 )
 
 // ErrClosed is the error of a Tracker that has been closed.
@@ -34,6 +36,8 @@ var ErrClosed = tap.ErrClosed
 type Tracker struct {
 	name       string
 	readOnly   bool
+	mask       mask.Rules
+	links      []request.Link
 	log        *slog.Logger
 	dialer     *link.Dialer
 	management *management.Client
@@ -72,6 +76,12 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	if err != nil {
 		return err
 	}
+	if t.mask, err = mask.New(config.Mask); err != nil {
+		return err
+	}
+	if t.links, err = request.ParseLinks(config.Links); err != nil {
+		return err
+	}
 	retention, err := config.Retention.limits()
 	if err = errors.Join(err, config.Backups.prepare()); err != nil {
 		return err
@@ -99,7 +109,7 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 		}
 	}
 
-	if t.ledger, err = ledger.Open(ctx, config.Data, ledger.Options{Logger: t.log, NoContent: config.NoContent}); err != nil {
+	if t.ledger, err = ledger.Open(ctx, config.Data, ledger.Options{Logger: t.log, NoContent: config.NoContent, Mask: t.mask}); err != nil {
 		return err
 	}
 	t.onClose(t.ledger.Close)

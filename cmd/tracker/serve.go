@@ -29,6 +29,8 @@ type serveCommand struct {
 	Host         []string `group:"Dashboard and API" placeholder:"NAME" help:"A name that they answer to, besides localhost and IP addresses. May be repeated."`
 	PublicURL    string   `group:"Dashboard and API" name:"public-url" placeholder:"URL" help:"Their address behind a reverse proxy, with its path if it has one."`
 	TrustedProxy []string `group:"Dashboard and API" placeholder:"ADDRESS" help:"A reverse proxy's address or network, whose forwarded headers are believed. May be repeated."`
+	Mask         []string `group:"Dashboard and API" placeholder:"FIELD" help:"A field or header to mask, besides passwords, tokens and card numbers. May be repeated."`
+	Link         []string `group:"Dashboard and API" sep:"none" placeholder:"LABEL=URL" help:"A link from each message to logs or traces, with placeholders such as {correlation_id}. May be repeated."`
 	TLSCert      string   `group:"Dashboard and API" name:"tls-cert" placeholder:"FILE" help:"A PEM certificate, to serve HTTPS. A renewed one is picked up."`
 	TLSKey       string   `group:"Dashboard and API" name:"tls-key" placeholder:"FILE" help:"The certificate's key."`
 
@@ -124,7 +126,7 @@ func (c *serveCommand) config() (tracker.Config, error) {
 	}
 	// A stray space would leave an exchange's content stored.
 	config.NoContent = trimmed(c.NoContent)
-	config.ReadOnly = c.ReadOnly
+	config.ReadOnly, config.Mask, config.Links = c.ReadOnly, c.Mask, strings.FieldsFunc(strings.Join(c.Link, "\n"), func(r rune) bool { return r == '\n' || r == '\r' })
 	if config.Tokens, err = c.tokens(); err != nil {
 		return config, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap"
@@ -28,6 +29,10 @@ type Services struct {
 	Stuck     *stuck.Service
 	Checkup   *checkup.Checkup
 	Alerts    *alert.Service
+	// Mask says what pages, the API and searches hide.
+	Mask mask.Rules
+	// Links lead from a message's page to other systems.
+	Links []Link
 	// Connections lists the wire tap's clients. It is nil if the tap is off.
 	Connections func() []proxy.Connection
 }
