@@ -47,6 +47,7 @@ func (a *API) Routes() []request.Route {
 		request.Get("/messages", auth.Viewer, a.listMessages),
 		request.Get("/messages/:id", auth.Viewer, a.getMessage),
 		request.Get("/messages/:id/body", auth.Operator, a.getBody),
+		request.Post("/messages/:id/reveal", auth.Operator, a.revealMessage),
 		request.Post("/messages/:id/erase", auth.Admin, a.erase),
 		request.Get("/groups", auth.Viewer, a.listGroups),
 		request.Get("/stats", auth.Viewer, a.getStats),

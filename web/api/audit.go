@@ -29,7 +29,7 @@ type auditFile struct {
 }
 
 func (a *API) getAudit(c echo.Context) error {
-	query, filter, err := readFilter(c, "action", "bom")
+	query, filter, err := a.readFilter(c, "action", "bom")
 	if err != nil {
 		return err
 	}

@@ -170,7 +170,7 @@ func (a *API) handBack(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	r, err := asked.request(c, url.Values{"state": {"dead"}, "vhost": {target.VHost}, "source": {target.Queue}})
+	r, err := a.request(c, &asked.Terms, url.Values{"state": {"dead"}, "vhost": {target.VHost}, "source": {target.Queue}})
 	if err != nil {
 		return err
 	}

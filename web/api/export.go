@@ -15,7 +15,7 @@ import (
 )
 
 func (a *API) export(c echo.Context) error {
-	query, filter, err := readFilter(c)
+	query, filter, err := a.readFilter(c)
 	if err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func firstContent(item *ledger.Item) message.ContentRef {
 }
 
 func (a *API) listMessages(c echo.Context) error {
-	query, filter, err := readFilter(c, "limit", "cursor")
+	query, filter, err := a.readFilter(c, "limit", "cursor")
 	if err != nil {
 		return err
 	}
@@ -151,10 +151,17 @@ func (a *API) find(c echo.Context) (item *ledger.Item, ref message.ContentRef, e
 	return nil, ref, request.Errorf(http.StatusNotFound, "message %s was not seen in the queue %.255q", id, filter.Queue)
 }
 
-func (a *API) getMessage(c echo.Context) error {
+func (a *API) getMessage(c echo.Context) error { return a.answerMessage(c, false) }
+
+func (a *API) answerMessage(c echo.Context, reveal bool) error {
 	item, ref, err := a.find(c)
 	if err != nil {
 		return err
+	}
+	if reveal {
+		if err := a.Ledger.Audit(c.Request().Context(), action(c, ledger.VerbReveal, "id="+item.ID.String())); err != nil {
+			return err
+		}
 	}
 	shown := timeline{Message: messageOf(item)}
 	for i := range item.Events {
@@ -164,6 +171,9 @@ func (a *API) getMessage(c echo.Context) error {
 	content, err := a.Ledger.Content(c.Request().Context(), ref)
 	if err == nil {
 		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is marked so in the result.
+		if !reveal {
+			properties = a.Mask.Properties(properties)
+		}
 		shown.Properties = &properties
 	} else if !errors.Is(err, ledger.ErrNotFound) {
 		return err

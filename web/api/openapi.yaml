@@ -36,7 +36,7 @@ paths:
   /messages/{id}:
     get:
       operationId: getMessage
-      summary: A message with its properties and events.
+      summary: A message with its properties and events. Secrets in its headers are masked.
       x-least-role: viewer
       parameters:
         - $ref: "#/components/parameters/id"
@@ -54,6 +54,17 @@ paths:
         - $ref: "#/components/parameters/leg"
       responses:
         "200": {description: The bytes., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /messages/{id}/reveal:
+    post:
+      operationId: reveal
+      summary: The message with its true headers. The call is audited.
+      x-least-role: operator
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/leg"
+      responses:
+        "200": {description: The message., content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
         default: {$ref: "#/components/responses/Failure"}
   /messages/{id}/erase:
     post:
@@ -406,7 +417,9 @@ components:
         correlation_id: {type: string}
         type: {type: string}
         routing_key: {type: string}
-        q: {type: string, description: "Text in the body, headers, route or error, in any case."}
+        q:
+          description: Text in the body, headers, route or error, in any case. A masked value is never found.
+          oneOf: [{type: string}, {type: array, items: {type: string}, maxItems: 20}]
         since: {$ref: "#/components/schemas/When"}
         until: {$ref: "#/components/schemas/When"}
         id: {type: array, items: {type: string}, maxItems: 10000}

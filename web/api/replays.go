@@ -101,6 +101,9 @@ func (a *API) replay(c echo.Context) error {
 	if err := asked.setManner(&r); err != nil {
 		return err
 	}
+	if err := a.refuseMaskedEdit(c.Request().Context(), &r); err != nil {
+		return err
+	}
 	return a.replayOrPreview(c, r, asked.DryRun)
 }
 

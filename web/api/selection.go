@@ -86,14 +86,14 @@ func (a *API) selected(c echo.Context, s *Selection) (replay.Request, error) {
 	if err != nil {
 		return replay.Request{}, err
 	}
-	r, err := s.request(c, conditions)
+	r, err := a.request(c, &s.Terms, conditions)
 	if err == nil && r.Filter.IDs != nil {
 		err = a.checkKnown(c.Request().Context(), r.Filter.IDs)
 	}
 	return r, err
 }
 
-func (t *Terms) request(c echo.Context, conditions url.Values) (r replay.Request, err error) {
+func (a *API) request(c echo.Context, t *Terms, conditions url.Values) (r replay.Request, err error) {
 	r = replay.Request{
 		Selection: describeQuery(conditions), AsOf: message.InstantOf(t.AsOf), Expect: t.Expect, Reason: t.Reason,
 		Key: c.Request().Header.Get("Idempotency-Key"),
@@ -103,7 +103,7 @@ func (t *Terms) request(c echo.Context, conditions url.Values) (r replay.Request
 			return r, request.Invalid(`"first" must be at least 1; leave it out to take all that match`)
 		}
 	}
-	r.Filter, err = request.ParseFilter(conditions, time.Now())
+	r.Filter, err = a.Filter(conditions)
 	return r, err
 }
 
@@ -139,11 +139,11 @@ func (a *API) known(ctx context.Context, ids []message.ID) (map[message.ID]bool,
 }
 
 // readFilter reads a query string that has a filter's conditions, and may have the other parameters named.
-func readFilter(c echo.Context, others ...string) (url.Values, ledger.Filter, error) {
+func (a *API) readFilter(c echo.Context, others ...string) (url.Values, ledger.Filter, error) {
 	query, err := readQuery(c, append(request.FilterNames(), others...)...)
 	if err != nil {
 		return nil, ledger.Filter{}, err
 	}
-	filter, err := request.ParseFilter(query, time.Now())
+	filter, err := a.Filter(query)
 	return query, filter, err
 }

@@ -19,8 +19,8 @@ func (p *Pages) audit(c echo.Context) error {
 	return l.page(templates.SectionAudit, "Audit", templates.Audit(query, l.region(regionActions, query)))
 }
 
-func actionFilter(query url.Values) (ledger.ActionFilter, error) {
-	filter, err := parseFilter(query)
+func (p *Pages) actionFilter(query url.Values) (ledger.ActionFilter, error) {
+	filter, err := p.Filter(query)
 	if err != nil {
 		return ledger.ActionFilter{}, err
 	}
@@ -40,7 +40,7 @@ func onePage[T any](records []T, id func(T) message.ActionID) (page []T, next st
 }
 
 func (p *Pages) actions(ctx context.Context, query url.Values) (templ.Component, error) {
-	filter, err := actionFilter(query)
+	filter, err := p.actionFilter(query)
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,9 @@ func (p *Pages) legView(ctx context.Context, item *ledger.Item, leg *message.Leg
 		return view, nil
 	}
 	plan, err := p.Replays.Plan(ctx, item, leg)
+	for i := range plan.Changes {
+		p.maskChange(&plan.Changes[i])
+	}
 	view.Plan = &plan
 	return view, err
 }

@@ -121,7 +121,11 @@ func (p *Pages) editing(c echo.Context, values url.Values) (*editing, error) {
 	return e, nil
 }
 
+// showEditor shows the true content, since what it sends back is what is replayed.
 func (p *Pages) showEditor(c echo.Context, e *editing) error {
+	if err := p.auditReveal(c, e.Item.ID, "in the editor"); err != nil {
+		return err
+	}
 	return p.live(c).page(templates.SectionMessages, "Edit "+templates.Name(e.Item), templates.Edit(e.EditView))
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/management"
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
@@ -80,7 +81,8 @@ func newDashboard(t *testing.T) *dashboard {
 
 	folder, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
 	d.Name, d.Prefix, d.Logger = "staging", prefix, slog.New(slog.NewTextHandler(failOnLog{t}, &slog.HandlerOptions{Level: slog.LevelError}))
-	d.Ledger = must(ledger.Open(t.Context(), folder, ledger.Options{Logger: quiet}))(t)
+	d.Mask, d.Links = must(mask.New([]string{"nickname"}))(t), must(request.ParseLinks([]string{"Logs=https://logs.example.com/?q={correlation_id}"}))(t)
+	d.Ledger = must(ledger.Open(t.Context(), folder, ledger.Options{Logger: quiet, Mask: d.Mask}))(t)
 	d.access = must(auth.Open(t.Context(), folder))(t)
 	t.Cleanup(func() {
 		if err := errors.Join(d.access.Close(), d.Ledger.Close()); err != nil {

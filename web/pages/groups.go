@@ -26,7 +26,7 @@ const (
 
 func (p *Pages) dead(c echo.Context) error {
 	query := templates.With(request.FilterQuery(c.QueryParams()), "state", message.StateDead.String())
-	filter, err := parseFilter(query)
+	filter, err := p.Filter(query)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (p *Pages) saveNote(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	filter, err := parseFilter(form)
+	filter, err := p.Filter(form)
 	if err != nil {
 		return err
 	}

@@ -6,17 +6,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web/request"
 )
-
-func parseFilter(query url.Values) (ledger.Filter, error) {
-	return request.ParseFilter(query, time.Now())
-}
 
 func formOf(c echo.Context) (url.Values, error) {
 	if err := c.Request().ParseForm(); err != nil {

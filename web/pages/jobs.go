@@ -20,7 +20,7 @@ func (p *Pages) jobList(c echo.Context) error {
 }
 
 func (p *Pages) jobs(ctx context.Context, query url.Values) (templ.Component, error) {
-	filter, err := actionFilter(query)
+	filter, err := p.actionFilter(query)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package pages
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -21,7 +20,7 @@ const pageLength = 50
 
 func (p *Pages) list(c echo.Context) error {
 	ctx, query := c.Request().Context(), request.FilterQuery(c.QueryParams())
-	filter, err := parseFilter(query)
+	filter, err := p.Filter(query)
 	if err != nil {
 		return err
 	}
@@ -38,7 +37,22 @@ func (p *Pages) list(c echo.Context) error {
 		}
 	}
 	l := p.live(c)
-	view.Rows = l.region(regionRows, templates.With(query, "cursor", c.QueryParam("cursor")))
+	shown := templates.With(query, "cursor", c.QueryParam("cursor"))
+	if needsScan(&filter) {
+		s, err := p.scanOf(shown)
+		if err == nil {
+			err = s.begin(ctx, p.Ledger)
+		}
+		if err != nil {
+			return err
+		}
+		progress, err := p.progress(ctx, s)
+		if err != nil {
+			return err
+		}
+		view.Scan, shown = &progress, s.rowsQuery()
+	}
+	view.Rows = l.region(regionRows, shown)
 	if filter.State == message.StateDead {
 		return l.page(templates.SectionDead, "Dead messages", templates.List(view))
 	}
@@ -58,9 +72,9 @@ func (p *Pages) group(ctx context.Context, route ledger.Route) (*templates.Group
 	return group, p.addHistory(ctx, group)
 }
 
-// rows is a page of the list and, after it, any other rows that the browser is holding still.
+// rows is a page of the list, or the hits of a scan, and, after it, any other rows that the browser is holding still.
 func (p *Pages) rows(ctx context.Context, query url.Values) (templ.Component, error) {
-	filter, err := parseFilter(query)
+	filter, err := p.Filter(query)
 	if err != nil {
 		return nil, err
 	}
@@ -69,15 +83,20 @@ func (p *Pages) rows(ctx context.Context, query url.Values) (templ.Component, er
 		return nil, err
 	}
 	filter.Folded = true
-	listing, err := p.Ledger.List(ctx, filter, ledger.Cursor(cursor), pageLength)
+	var listing ledger.Listing
+	if query.Has("found") {
+		listing.Items, err = p.namedItems(ctx, query.Get("found"), nil)
+	} else {
+		listing, err = p.Ledger.List(ctx, filter, ledger.Cursor(cursor), pageLength)
+	}
 	if err != nil {
 		return nil, err
 	}
-	held, err := p.heldItems(ctx, query.Get("hold"), listing.Items)
+	held, err := p.namedItems(ctx, query.Get("hold"), listing.Items)
 	if err != nil {
 		return nil, err
 	}
-	view := templates.RowsView{Filter: request.FilterQuery(query), Paged: cursor != 0}
+	view := templates.RowsView{Filter: request.FilterQuery(query), Paged: cursor != 0, Hits: query.Has("found")}
 	if listing.Next != 0 {
 		view.Next = strconv.FormatInt(int64(listing.Next), 10)
 	}
@@ -91,9 +110,10 @@ func (p *Pages) rows(ctx context.Context, query url.Values) (templ.Component, er
 	return templates.Rows(view), nil
 }
 
-func (p *Pages) heldItems(ctx context.Context, hold string, listed []*ledger.Item) ([]*ledger.Item, error) {
+// namedItems reads the messages that are named and not yet listed, in the order named.
+func (p *Pages) namedItems(ctx context.Context, names string, listed []*ledger.Item) ([]*ledger.Item, error) {
 	var ids []message.ID
-	for text := range strings.SplitSeq(hold, ",") {
+	for text := range strings.SplitSeq(names, ",") {
 		id, err := message.ParseID(text)
 		if err == nil && len(ids) < pageLength && !slices.ContainsFunc(listed, func(item *ledger.Item) bool { return item.ID == id }) {
 			ids = append(ids, id)
@@ -103,6 +123,7 @@ func (p *Pages) heldItems(ctx context.Context, hold string, listed []*ledger.Ite
 		return nil, nil
 	}
 	held, err := p.Ledger.List(ctx, ledger.Filter{IDs: ids, Folded: true}, 0, pageLength)
+	slices.SortFunc(held.Items, func(a, b *ledger.Item) int { return slices.Index(ids, a.ID) - slices.Index(ids, b.ID) })
 	return held.Items, err
 }
 
@@ -126,31 +147,4 @@ func legToShow(item *ledger.Item, filter *ledger.Filter) *message.Leg {
 		}
 	}
 	return item.Summary.Lead()
-}
-
-// search tries the indexed ids before it falls back on reading every message.
-func (p *Pages) search(c echo.Context) error {
-	text := strings.TrimSpace(c.QueryParam("q"))
-	tries := []url.Values{{"message_id": {text}}, {"correlation_id": {text}}}
-	if id, err := message.ParseID(text); err == nil && !id.IsZero() {
-		tries = slices.Insert(tries, 0, url.Values{"id": {id.String()}})
-	}
-	path := templates.Path("/messages", templates.With(nil, "q", text))
-	for _, query := range tries {
-		filter, err := parseFilter(query)
-		if err != nil {
-			return err
-		}
-		found, err := p.Ledger.List(c.Request().Context(), filter, 0, 1)
-		if err != nil {
-			return err
-		}
-		if text != "" && len(found.Items) > 0 {
-			if path = templates.Path("/messages", query); found.Next == 0 {
-				path = templates.MessagePath(found.Items[0].ID)
-			}
-			break
-		}
-	}
-	return c.Redirect(http.StatusSeeOther, p.Prefix.Path(path))
 }

@@ -3,17 +3,16 @@ package pages
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -26,6 +25,7 @@ func (p *Pages) item(ctx context.Context, idText string) (*ledger.Item, error) {
 	return p.Ledger.Get(ctx, id)
 }
 
+// message shows a message. A POST reveals it, which a link pasted in a chat therefore cannot do.
 func (p *Pages) message(c echo.Context) error {
 	ctx := c.Request().Context()
 	item, err := p.item(ctx, c.Param("id"))
@@ -35,25 +35,53 @@ func (p *Pages) message(c echo.Context) error {
 	view := templates.MessageView{Item: item, Query: only(c.QueryParams(), "copy", "queue", "body")}
 	view.Copies, view.Copy = copies(item, view.Query)
 
-	content, err := p.Ledger.Content(ctx, view.Copy.Ref)
-	if view.Stored = err == nil; err != nil && !errors.Is(err, ledger.ErrNotFound) {
+	if view.Revealed = c.Request().Method == http.MethodPost; view.Revealed {
+		if err := p.auditReveal(c, item.ID, "on its page"); err != nil {
+			return err
+		}
+	}
+	if err := p.addContent(c, &view); err != nil {
 		return err
 	}
-	if view.Properties, err = wire.ParseProperties(content.Properties); err != nil {
-		view.Problem = err.Error()
-	}
-	forms := templates.BodyForms(content.Body)
-	view.Body, view.Form = content.Body, forms[max(slices.Index(forms, templates.BodyForm(view.Query.Get("body"))), 0)]
-
-	children, err := p.Ledger.List(ctx, ledger.Filter{Parent: item.ID}, 0, 1)
-	if err != nil {
+	if view.Related, err = p.related(ctx, item); err != nil {
 		return err
 	}
-	view.Caused = len(children.Items) > 0
 
 	l, own := p.live(c), url.Values{"id": {item.ID.String()}}
 	view.Legs, view.Timeline = l.region(regionLegs, own), l.region(regionTimeline, own)
 	return l.page(templates.SectionMessages, templates.Name(item), templates.Message(view))
+}
+
+// related finds the message that caused this one, those that it caused, and those with its correlation id.
+func (p *Pages) related(ctx context.Context, item *ledger.Item) ([]templates.Related, error) {
+	const shown = 6
+	var kinds, found []templates.Related
+	if item.Continues && !item.Parent.IsZero() {
+		kinds = append(kinds, templates.Related{Title: "Continues", Filter: url.Values{"id": {item.Parent.String()}}})
+	} else if !item.Parent.IsZero() {
+		kinds = append(kinds, templates.Related{Title: "Caused by", Filter: url.Values{"id": {item.Parent.String()}}})
+	}
+	kinds = append(kinds, templates.Related{Title: "Led to", Filter: url.Values{"parent": {item.ID.String()}}})
+	if strings.TrimSpace(item.CorrelationID) != "" {
+		kinds = append(kinds, templates.Related{Title: "Same correlation id", Filter: url.Values{"correlation_id": {item.CorrelationID}}})
+	}
+	for _, kind := range kinds {
+		filter, err := p.Filter(kind.Filter)
+		if err != nil {
+			return nil, err
+		}
+		filter.Folded = true
+		listing, err := p.Ledger.List(ctx, filter, 0, shown)
+		if err != nil {
+			return nil, err
+		}
+		kind.Items, kind.More = slices.DeleteFunc(listing.Items, func(other *ledger.Item) bool { return other.ID == item.ID }), listing.Next != 0
+		// A parent that has gone is still worth knowing of.
+		if len(kind.Items) > 0 || filter.IDs != nil {
+			found = append(found, kind)
+		}
+	}
+	return found, nil
 }
 
 // copies lists a message's different contents, and picks the one asked for, or else the one that a replay would start from.

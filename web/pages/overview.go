@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stats"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
@@ -29,12 +30,31 @@ func (p *Pages) overview(c echo.Context) error {
 		return err
 	}
 	l, query := p.live(c), only(c.QueryParams(), "range", "vhost", "exchange", "queue")
+	span := query.Get("range")
+	if alone, err := p.captureAlone(c.Request().Context()); err != nil {
+		return err
+	} else if alone {
+		// Dead letters come now and then, so five minutes would mostly be empty.
+		span = cmp.Or(span, "24h")
+	}
+	span = cmp.Or(span, defaultRange)
 	return l.page(templates.SectionOverview, "Overview", templates.Overview(templates.OverviewView{
 		Query: query, Routes: routes,
-		Ranges: []string{defaultRange, "1h", "6h", "24h", "7d", "30d"}, Range: cmp.Or(query.Get("range"), defaultRange),
+		Ranges: []string{defaultRange, "1h", "6h", "24h", "7d", "30d"}, Range: span,
 		Needs: l.region(regionNeeds, nil), States: l.region(regionStates, nil),
-		Charts: l.region(regionCharts, query), Clients: l.region(regionClients, nil), Notices: l.region(regionNotices, nil),
+		Charts: l.region(regionCharts, templates.With(query, "range", span)), Clients: l.region(regionClients, nil), Notices: l.region(regionNotices, nil),
 	}))
+}
+
+// captureAlone reports whether dead letters are all that Tracker sees, to judge by the newest messages.
+func (p *Pages) captureAlone(ctx context.Context) (bool, error) {
+	newest, err := p.Ledger.List(ctx, ledger.Filter{Folded: true}, 0, pageLength)
+	if len(newest.Items) == 0 {
+		return len(p.Captures.Status()) > 0, err
+	}
+	return !slices.ContainsFunc(newest.Items, func(item *ledger.Item) bool {
+		return item.Accepted || len(item.Events) == 0 || item.Events[0].Kind != message.DeadLettered
+	}), err
 }
 
 // only returns the named parameters that are not empty.
@@ -69,7 +89,11 @@ func (p *Pages) routes(ctx context.Context) (templates.Routes, error) {
 
 func (p *Pages) states(ctx context.Context, _ url.Values) (templ.Component, error) {
 	counts, err := p.Ledger.States(ctx)
-	return templates.States(counts), err
+	if err != nil {
+		return nil, err
+	}
+	alone, err := p.captureAlone(ctx)
+	return templates.States(counts, alone), err
 }
 
 func (p *Pages) charts(ctx context.Context, query url.Values) (templ.Component, error) {
@@ -79,7 +103,22 @@ func (p *Pages) charts(ctx context.Context, query url.Values) (templ.Component, 
 	}
 	route := ledger.Route{VHost: query.Get("vhost"), Exchange: query.Get("exchange"), Queue: query.Get("queue")}
 	report, err := stats.Chart(ctx, p.Ledger, span, route)
-	return templates.Charts(&report, only(query, "vhost", "exchange", "queue")), err
+	if err != nil {
+		return nil, err
+	}
+	view := templates.ChartsView{Report: &report, Route: only(query, "vhost", "exchange", "queue"), Range: cmp.Or(query.Get("range"), defaultRange)}
+	if view.CaptureAlone, err = p.captureAlone(ctx); err != nil || !view.CaptureAlone {
+		return templates.Charts(view), err
+	}
+	dead := ledger.Filter{State: message.StateDead, VHost: route.VHost, Exchange: route.Exchange, Queue: route.Queue, Folded: true}
+	for item, err := range p.Ledger.Scan(ctx, dead, ledger.OldestFirst) {
+		if err != nil {
+			return nil, err
+		}
+		view.Oldest = &templates.LegView{Item: item, Leg: legToShow(item, &dead)}
+		break
+	}
+	return templates.Charts(view), nil
 }
 
 func (p *Pages) notices(ctx context.Context, _ url.Values) (templ.Component, error) {

@@ -33,7 +33,7 @@ func describe(filter url.Values) string {
 }
 
 // setOf reads which legs a job is for, and where a replay sends them.
-func setOf(values url.Values) (replay.Request, error) {
+func (p *Pages) setOf(values url.Values) (replay.Request, error) {
 	r := replay.Request{Selection: describe(request.FilterQuery(values)), Duplicates: values.Get("duplicates") == "on", Target: values.Get("target")}
 	via, known := map[string]message.Via{
 		"": message.ViaLeg, "exchange": message.ViaExchange, "queue": message.ViaQueue, "source": message.ViaSource,
@@ -48,7 +48,7 @@ func setOf(values url.Values) (replay.Request, error) {
 		return r, request.Invalid("first must be at least 1; leave it empty to take all")
 	}
 	r.First = int(first)
-	r.Filter, err = parseFilter(values)
+	r.Filter, err = p.Filter(values)
 	return r, err
 }
 
@@ -72,12 +72,13 @@ func (p *Pages) preview(verb ledger.Verb) echo.HandlerFunc {
 		if view.Choices.Get("via") != "queue" && query.Has("via") {
 			view.Choices.Del("target")
 		}
-		r, err := setOf(view.Choices)
+		r, err := p.setOf(view.Choices)
 		if err != nil {
 			return err
 		}
 		if view.Via = r.Via; verb == ledger.VerbReplay {
 			view.Preview, err = p.Replays.Preview(ctx, r)
+			p.maskPreview(&view.Preview)
 		} else {
 			view.Preview.Count, err = p.Replays.Count(ctx, verb, r)
 		}
@@ -121,7 +122,7 @@ func (p *Pages) confirm(verb ledger.Verb) echo.HandlerFunc {
 		if err != nil {
 			return err
 		}
-		r, err := setOf(form)
+		r, err := p.setOf(form)
 		if err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package pages
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"net/url"
@@ -12,9 +11,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -25,11 +22,6 @@ const (
 	maxValues    = 100_000
 	maxValueSize = 1000
 	shownValues  = 100
-
-	sampledMessages = 20
-	maxSampledBody  = 64 << 10
-	maxSuggestions  = 200
-	maxSuggestDepth = 3
 )
 
 // value is what a leg has in the field that it is grouped by.
@@ -43,7 +35,7 @@ type value struct {
 func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger.Filter, by string) (templates.ValuesView, error) {
 	view := templates.ValuesView{Field: by}
 	ofLeg := by == "queue" || by == "cause"
-	field, err := request.ParseField(by, mask.Rules{})
+	field, err := request.ParseField(by, p.Mask)
 	if err != nil && !ofLeg {
 		return view, err
 	}
@@ -102,44 +94,4 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 		view.Values, view.Others = append(view.Values, shown), view.Others-counts[v]
 	}
 	return view, nil
-}
-
-// suggestFields lists the headers and JSON fields of the newest few messages that match.
-func (p *Pages) suggestFields(ctx context.Context, filter ledger.Filter) ([]string, error) {
-	sample, err := p.Ledger.List(ctx, filter, 0, sampledMessages)
-	if err != nil {
-		return nil, err
-	}
-	names, contents := map[string]bool{}, p.Ledger.ContentReader()
-	for _, item := range sample.Items {
-		ref := legToShow(item, &filter).Copy.Content
-		if ref.Size() > maxSampledBody {
-			continue
-		}
-		content, err := contents.Read(ctx, ref)
-		if err != nil && !errors.Is(err, ledger.ErrNotFound) {
-			return nil, err
-		}
-		properties, _ := wire.ParseProperties(content.Properties) // Unreadable headers suggest nothing.
-		for _, header := range properties.Headers {
-			names["header."+header.Key] = true
-		}
-		addMembers(names, "body", content.Body, maxSuggestDepth)
-	}
-	delete(names, "header."+message.IDHeader)
-	sorted := slices.Sorted(maps.Keys(names))
-	return sorted[:min(len(sorted), maxSuggestions)], nil
-}
-
-func addMembers(names map[string]bool, path string, text []byte, depth int) {
-	var members map[string]json.RawMessage
-	if depth == 0 || json.Unmarshal(text, &members) != nil || members == nil {
-		if path != "body" {
-			names[path] = true
-		}
-		return
-	}
-	for name, member := range members {
-		addMembers(names, path+"."+name, member, depth-1)
-	}
 }

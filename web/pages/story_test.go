@@ -7,9 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/input"
-	"github.com/chromedp/chromedp"
-
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/testkit/browser"
 )
@@ -94,10 +91,6 @@ func TestFromPublishToExport(t *testing.T) {
 
 	b.pointAt("#confirm-rate .u-over")
 	b.WaitText(".chart-tip", "confirmed: no data")
-	plot := browser.Eval[struct{ Left, Right, Bottom float64 }](b.Browser, `document.querySelector("#confirm-rate .u-over").getBoundingClientRect().toJSON()`)
-	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, plot.Left+20, plot.Bottom-20, chromedp.ButtonLeft))
-	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, plot.Right-1, plot.Bottom-20, chromedp.ButtonLeft))
-	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, plot.Right-1, plot.Bottom-20, chromedp.ButtonLeft))
-	b.WaitFor(`location.search.includes("until=")`)
+	b.drag("#confirm-rate", 0.1, 0.998)
 	b.waitForRows(3)
 }

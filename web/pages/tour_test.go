@@ -19,14 +19,14 @@ import (
 )
 
 // look checks that the open page fits a phone and names its environment. With
-// TRACKER_TEST_SCREENSHOTS it also saves the page in both themes and sizes.
+// TRACKER_TEST_SCREENSHOTS it also saves the page in both themes and sizes, as does a check by axe-core.
 func (b tab) look(t *testing.T, name string) {
 	t.Helper()
 	b.WaitText(".environment", "staging")
 	if !browser.Eval[bool](b.Browser, "document.documentElement.scrollWidth <= document.documentElement.clientWidth") {
 		t.Errorf("%s is wider than a phone", name)
 	}
-	if os.Getenv("TRACKER_TEST_SCREENSHOTS") == "" {
+	if os.Getenv("TRACKER_TEST_SCREENSHOTS") == "" && os.Getenv("TRACKER_TEST_AXE") == "" {
 		return
 	}
 	for _, size := range []struct {
@@ -38,7 +38,24 @@ func (b tab) look(t *testing.T, name string) {
 			browser.Eval[float64](b.Browser, fmt.Sprintf(`document.documentElement.dataset.theme = %q;
 				document.dispatchEvent(new Event("preferences")); new Promise(requestAnimationFrame)`, theme))
 			b.Screenshot(name + "-" + size.name + "-" + theme)
+			b.checkAccess(t, name+", "+size.name+", "+theme)
 		}
+	}
+}
+
+// checkAccess fails on axe-core's serious and critical findings, if TRACKER_TEST_AXE names its script.
+func (b tab) checkAccess(t *testing.T, name string) {
+	t.Helper()
+	path := os.Getenv("TRACKER_TEST_AXE")
+	if path == "" {
+		return
+	}
+	if !browser.Eval[bool](b.Browser, "'axe' in window") {
+		browser.Eval[bool](b.Browser, string(must(os.ReadFile(path))(t))+";true")
+	}
+	for _, finding := range browser.Eval[[]string](b.Browser, `axe.run({resultTypes: ["violations"], preload: false}).then(found => found.violations
+		.filter(v => ["serious", "critical"].includes(v.impact)).map(v => v.id + " at " + v.nodes[0].target + ": " + v.nodes[0].failureSummary))`) {
+		t.Errorf("%s: %s", name, finding)
 	}
 }
 
@@ -55,7 +72,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 			b.look(t, stage+"-"+name)
 		}
 	}
-	sections := []string{"overview /", "dead /dead", "messages /messages", "jobs /jobs", "capture /capture", "audit /audit"}
+	sections := []string{"overview /", "dead /dead", "messages /messages", "jobs /jobs", "capture /capture", "audit /audit", "stuck /stuck", "alerts /alerts", "check-up /check-up"}
 	tour("empty", append(sections, "sign-in /sign-in", "missing /messages/nothing")...)
 
 	d.consume("billing", "shipping")
@@ -93,4 +110,13 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	b.follow("#editor button")
 	b.WaitText(".diff ins", `"sku": "B-2"`)
 	b.look(t, "busy-diff")
+
+	secrets := d.publish(secretOrders(t)...)
+	d.waitFor(37+len(secrets), message.StateDead)
+	tour("busy", "masked /messages/"+secrets[0].String(), "xml /messages/"+secrets[1].String(), "batch /messages/"+secrets[5].String(),
+		"loop /messages/"+d.loop(dead[0]).String(), "ids /search?q=order-48001,order-48200,order-7,order-8,cart-48300", "problem /search?q=since:1/2/2026",
+		"no-hits /messages?q=nothing", "hits /messages?q=4830&where=body.customer.country~no")
+	b.focusSearch().keys("bo")
+	b.WaitText("[role=option]", "body.order:")
+	b.look(t, "busy-suggestions")
 }

@@ -45,6 +45,11 @@ func FilterQuery(query url.Values) url.Values {
 	return conditions
 }
 
+// Filter reads the conditions that FilterQuery keeps. None of them can see a masked value.
+func (s *Services) Filter(query url.Values) (ledger.Filter, error) {
+	return parseFilter(query, time.Now(), s.Mask)
+}
+
 // ParseFilter is Services.Filter for a caller that searches no content, and so needs only the built-in masks.
 func ParseFilter(query url.Values, now time.Time) (ledger.Filter, error) {
 	return parseFilter(query, now, mask.Rules{})

@@ -4,8 +4,10 @@ import { fieldsOf, startActions } from "./actions.js";
 import { all, first, nearest } from "./dom.js";
 import { showKeys, startKeys } from "./keys.js";
 import { startLive } from "./live.js";
+import { startScan } from "./scan.js";
 import { startSelection } from "./selection.js";
-import { showTimes } from "./times.js";
+import { startSuggestions } from "./suggest.js";
+import { showTimes, usesUTC } from "./times.js";
 import { toast } from "./toasts.js";
 
 function startPreferences() {
@@ -27,6 +29,8 @@ function startViewForms() {
     const form = nearest(event.target, "form[data-view]", HTMLFormElement);
     if (!form) return;
     event.preventDefault();
+    // A typed time is on the reader's clock.
+    first("[name=zone]", HTMLInputElement, form)?.setAttribute("value", usesUTC() ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone);
     const filled = [...fieldsOf(form, event.submitter)].filter(([, value]) => value !== "");
     location.assign(`${form.getAttribute("action")}?${new URLSearchParams(filled)}`);
   });
@@ -64,4 +68,6 @@ startActions();
 startSelection();
 startKeys();
 startLive();
+startScan();
+startSuggestions();
 if (document.getElementById("charts")) void import("./charts.js").then((charts) => charts.startCharts());

@@ -5,12 +5,13 @@ import { clock, usesUTC } from "./times.js";
 import uPlot from "./vendor/uplot.js";
 
 /**
- * @typedef {"percent" | "seconds" | "rate"} Unit
+ * @typedef {"percent" | "seconds" | "rate" | "count"} Unit
  * @typedef {{label: string, tone: string, values: (number | null)[]}} Line
- * @typedef {{unit: Unit, step: number, times: number[], lines: Line[], link: string}} Figures
+ * @typedef {{unit: Unit, step: number, times: number[], lines: Line[], link: string, dip: string}} Figures
  */
 
 const height = 168;
+const wholeSteps = [0, 1, 2, 3, 4, 5, 6, 7, 8].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
 const dashes = [[], [], [5, 3], [2, 3]];
 
 /** @param {number} value */
@@ -21,6 +22,7 @@ const formats = {
   // Rounding down keeps a rate with one failure in it from reading as 100%.
   percent: (value) => `${Math.floor(value * 10_000 + 1e-6) / 100}%`,
   rate: (value) => `${short(value)}/s`,
+  count: short,
   seconds: (value) =>
     value === 0 ? "0" : value < 1 ? `${short(value * 1000)} ms` : value < 120 ? `${short(value)} s` : value < 7200 ? `${short(value / 60)} min` : `${short(value / 3600)} h`,
 };
@@ -65,16 +67,18 @@ function showTip(plot, figures, tip) {
 }
 
 /**
- * Lists the messages behind a dragged-over stretch.
+ * Lists the messages behind a dragged-over stretch or, if a rate dips in it, those that failed.
  * @param {uPlot} plot
  * @param {Figures} figures
  */
 function openSelection(plot, figures) {
   const { left, width } = plot.select;
   if (width < 4) return;
-  const url = new URL(figures.link, location.href);
-  url.searchParams.set("since", new Date(figures.times[plot.posToIdx(left)] * 1000).toISOString());
-  url.searchParams.set("until", new Date((figures.times[plot.posToIdx(left + width)] + figures.step) * 1000).toISOString());
+  const [from, to] = [plot.posToIdx(left), plot.posToIdx(left + width)];
+  const dips = figures.lines[0].values.slice(from, to + 1).some((value) => value != null && value < 1);
+  const url = new URL(dips ? figures.dip : figures.link, location.href);
+  url.searchParams.set("since", new Date(figures.times[from] * 1000).toISOString());
+  url.searchParams.set("until", new Date((figures.times[to] + figures.step) * 1000).toISOString());
   location.assign(url);
 }
 
@@ -109,13 +113,14 @@ function create(holder, figures) {
         values: (_, ticks, _axis, _space, step) =>
           ticks.map((tick) => clock(new Date(tick * 1000)).slice(...(step >= 86_400 ? [5, 10] : step >= 60 ? [11, 16] : [11, 19]))),
       },
-      { ...axis, size: 58, space: 34, grid: { stroke: line, width: 1 }, values: (_, ticks) => ticks.map(formats[unit]) },
+      { ...axis, size: 58, space: 34, incrs: unit === "count" ? wholeSteps : undefined, grid: { stroke: line, width: 1 }, values: (_, ticks) => ticks.map(formats[unit]) },
     ],
     series: [
       {},
       ...lines.map(({ tone }, i) => {
         const stroke = colour(tone);
         const fill = i === 0 && unit !== "seconds" ? stroke.replace("rgb(", "rgba(").replace(")", ", 0.08)") : undefined;
+        if (unit === "count") return { stroke, fill: stroke, width: 0, paths: uPlot.paths.bars?.({ size: [0.7] }), points: { show: false } };
         return { stroke, fill, width: 1.5, dash: dashes[i], points: { show: false, filter: lonePoints, size: 5, fill: stroke } };
       }),
     ],

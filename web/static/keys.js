@@ -28,7 +28,7 @@ export const showKeys = () => first("#keys", HTMLDialogElement)?.showModal();
 
 /** @type {Record<string, (() => void) | undefined>} */
 const shortcuts = {
-  "/": () => first(".search input", HTMLInputElement)?.select(),
+  "/": () => first("#search", HTMLInputElement)?.select(),
   j: () => move(1),
   k: () => move(-1),
   x: () => currentRow()?.querySelector("input[type=checkbox]")?.dispatchEvent(new MouseEvent("click", { bubbles: true })),

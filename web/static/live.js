@@ -76,6 +76,8 @@ function updateInPlace(list, fresh) {
     if (next) morph(row, next);
     row.toggleAttribute("data-gone", !next);
   }
+  // Hits that are added at the end move nothing.
+  if ("grows" in list.dataset) list.append(...current.slice(last + 1));
   const more = last < 0 && fresh.querySelector("[rel=next]") ? "+" : "";
   offer(waiting ? `${waiting}${more} new` : current.length < showing.size ? "Refresh the list" : "");
 }
@@ -142,6 +144,16 @@ function reconsider() {
 export function holdList() {
   actedOn = true;
   reconsider();
+}
+
+/**
+ * Gives a region another view.
+ * @param {string} name
+ * @param {string} view
+ */
+export function changeView(name, view) {
+  document.getElementById(name)?.setAttribute("data-live", view);
+  resubscribe();
 }
 
 function release() {

@@ -1,13 +1,17 @@
 package templates
 
 import (
+	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"html"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/tracker/tracker/internal/mask"
 )
 
 // BodyForm is a way to show a body.
@@ -16,6 +20,7 @@ type BodyForm string
 // The forms.
 const (
 	AsJSON BodyForm = "json"
+	AsXML  BodyForm = "xml"
 	AsText BodyForm = "text"
 	AsHex  BodyForm = "hex"
 )
@@ -35,13 +40,21 @@ func BodyForms(body []byte) []BodyForm {
 		return []BodyForm{AsHex, AsText}
 	case json.Valid(body):
 		return []BodyForm{AsJSON, AsText, AsHex}
+	case bytes.HasPrefix(bytes.TrimLeft(body, "\uFEFF \t\r\n"), []byte("<")):
+		return []BodyForm{AsXML, AsText, AsHex}
 	default:
 		return []BodyForm{AsText, AsHex}
 	}
 }
 
+// formFor is the form that was asked for if it suits the body, and otherwise the best.
+func formFor(body []byte, asked string) BodyForm {
+	forms := BodyForms(body)
+	return forms[max(slices.Index(forms, BodyForm(asked)), 0)]
+}
+
 func (f BodyForm) label() string {
-	return map[BodyForm]string{AsJSON: "JSON", AsText: "Text", AsHex: "Hex"}[f]
+	return map[BodyForm]string{AsJSON: "JSON", AsXML: "XML", AsText: "Text", AsHex: "Hex"}[f]
 }
 
 func (f BodyForm) limit() int { return when(f == AsHex, maxShownHex, maxShownText) }
@@ -54,6 +67,8 @@ func bodySpans(body []byte, form BodyForm) []span {
 	switch form {
 	case AsJSON:
 		return jsonSpans(string(start))
+	case AsXML:
+		return xmlSpans(string(start))
 	case AsHex:
 		return []span{{text: hex.Dump(start)}}
 	default:
@@ -90,14 +105,43 @@ func jsonSpans(text string) []span {
 	return spans
 }
 
+// xmlSpans puts each element on its own line. Like jsonSpans it only moves what is there, and resolves no entity.
+func xmlSpans(text string) []span {
+	tokens := regexp.MustCompile(`(?s)<!\[CDATA\[.*?(?:\]\]>|$)|<!--.*?(?:-->|$)|<(?:[^>"']|"[^"]*"?|'[^']*'?)*>?|[^<]+`).FindAllString(text, -1)
+	var spans []span
+	depth, inline := 0, true
+	for _, token := range tokens {
+		if token[0] != '<' || strings.HasPrefix(token, "<![CDATA[") {
+			if strings.TrimSpace(token) != "" {
+				spans = append(spans, span{"json-text", shown(token, len(token))})
+			}
+			continue
+		}
+		closes := strings.HasPrefix(token, "</")
+		opens := !closes && !strings.HasSuffix(token, "/>") && !strings.HasPrefix(token, "<?") && !strings.HasPrefix(token, "<!")
+		if closes {
+			depth--
+		}
+		if len(spans) > 0 && (!closes || !inline) {
+			spans = append(spans, span{text: "\n" + strings.Repeat("  ", max(min(depth, maxIndent), 0))})
+		}
+		spans = append(spans, span{"json-key", shown(token, len(token))})
+		if inline = opens; opens {
+			depth++
+		}
+	}
+	return spans
+}
+
 // bodyHTML is written by hand because a template would add white space between the spans.
 func bodyHTML(body []byte, form BodyForm) string {
+	markMasks := strings.NewReplacer(mask.Hidden, "<mark>"+mask.Hidden+"</mark>")
 	var out strings.Builder
 	for _, s := range bodySpans(body, form) {
 		if s.class == "" {
-			out.WriteString(html.EscapeString(s.text))
+			out.WriteString(markMasks.Replace(html.EscapeString(s.text)))
 		} else {
-			out.WriteString(`<span class="` + s.class + `">` + html.EscapeString(s.text) + "</span>")
+			out.WriteString(`<span class="` + s.class + `">` + markMasks.Replace(html.EscapeString(s.text)) + "</span>")
 		}
 	}
 	return out.String()

@@ -3,10 +3,12 @@ package templates
 import (
 	"encoding/json"
 	"math"
+	"net/url"
 	"slices"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stats"
+	"github.com/tracker/tracker/web/request"
 )
 
 // unit tells charts.js how to print a value.
@@ -16,6 +18,7 @@ const (
 	unitPercent unit = "percent"
 	unitSeconds unit = "seconds"
 	unitRate    unit = "rate"
+	unitCount   unit = "count"
 )
 
 // panel describes a chart in terms of any stretch's figures, so that its lines, legend and headline agree.
@@ -27,9 +30,22 @@ type panel struct {
 	headline func(*stats.Figures) (figure, basis string)
 	// quiet says why there may be no data.
 	quiet string
-	// event is the kind whose messages a drag over the chart lists.
-	event message.Kind
+	// event and behind select the messages that the chart counts, and failures those behind a dip in a rate.
+	event            message.Kind
+	behind, failures string
+	// ofPublishes marks a chart of publishes, which belong to an exchange.
+	ofPublishes bool
 }
+
+// filter selects the messages behind the chart, or behind a dip in it.
+func (p panel) filter(route url.Values, dip bool) url.Values {
+	if dip && p.failures != "" {
+		return With(route, "behind", p.failures)
+	}
+	return With(route, "event", p.event.String(), "behind", p.behind)
+}
+
+func (p panel) dips(f *stats.Figures) bool { return p.failures != "" && *p.lines[0].value(f) < 1 }
 
 // measure is one line. Its value is nil where there is no data.
 type measure struct {
@@ -56,7 +72,7 @@ func panels() []panel {
 			},
 		},
 		{
-			id: "confirm-rate", title: "Confirm rate", unit: unitPercent, event: message.Sent,
+			id: "confirm-rate", title: "Confirm rate", unit: unitPercent, event: message.Sent, failures: request.BehindFailedPublish, ofPublishes: true,
 			meaning: "Publishes acked and not returned, over those that asked for a confirm and have an outcome.",
 			quiet:   "No publish got the broker's answer in this range.",
 			lines:   []measure{{"confirmed", Info, func(f *stats.Figures) *float64 { return f.ConfirmRate }}},
@@ -64,20 +80,52 @@ func panels() []panel {
 				return percent(*f.ConfirmRate), number(f.Confirmed) + " of " + number(f.Answered)
 			},
 		},
-		latencyPanel("compensation-latency", "Compensation latency", "No re-send or replay succeeded in this range.",
-			"From the first send, or the death, to the re-send or replay that succeeded.",
-			func(f *stats.Figures) *stats.Latency { return f.CompensationLatency }),
-		{
-			id: "compensation-success", title: "Compensation success rate", unit: unitPercent,
-			meaning: "Re-sends and replays that succeeded, over those that have an outcome.",
-			quiet:   "Nothing was re-sent or replayed in this range.",
-			lines:   []measure{{"succeeded", Good, func(f *stats.Figures) *float64 { return f.CompensationSuccessRate }}},
-			headline: func(f *stats.Figures) (string, string) {
-				return percent(*f.CompensationSuccessRate), number(f.Compensated) + " of " + number(f.CompensationAttempts)
-			},
+		latencyPanel(panel{
+			id: "confirm-latency", title: "Confirm latency", event: message.Acked, ofPublishes: true,
+			meaning: "From a send to the broker's ack.", quiet: "No publish was acked in this range.",
+		}, func(f *stats.Figures) *stats.Latency { return f.ConfirmLatency }),
+		latencyPanel(panel{
+			id: "consume-latency", title: "Publish to consume", event: message.Consumed,
+			meaning: "From the first send to a consumer's ack.", quiet: "No message was seen both sent and consumed in this range.",
+		}, func(f *stats.Figures) *stats.Latency { return f.ConsumeLatency }),
+		compensationLatency("Compensation latency"), compensationSuccess("Compensation success rate"),
+	}
+}
+
+// capturePanels are those that dead letters and their replays can fill.
+func capturePanels() []panel {
+	arrivals := panel{
+		id: "arrivals", title: "Arrivals", unit: unitCount, event: message.DeadLettered,
+		meaning: "Dead letters captured in each step.", quiet: "No dead letter arrived in this range.",
+		lines: []measure{{"dead-lettered", Bad, func(f *stats.Figures) *float64 { return new(float64(f.Events[message.DeadLettered])) }}},
+		headline: func(f *stats.Figures) (string, string) {
+			return number(f.Events[message.DeadLettered]), "dead letters captured"
 		},
-		latencyPanel("confirm-latency", "Confirm latency", "No publish was acked in this range.", "From a send to the broker's ack.",
-			func(f *stats.Figures) *stats.Latency { return f.ConfirmLatency }),
+	}
+	outcomes := compensationSuccess("Replay outcomes")
+	outcomes.quiet, outcomes.meaning = "Nothing was replayed in this range.", "Replays that the broker took and that have not died again, over those that have an outcome."
+	outcomes.headline = func(f *stats.Figures) (string, string) {
+		return percent(*f.CompensationSuccessRate), number(f.Compensated) + " not seen again, " + number(f.CompensationAttempts-f.Compensated) + " failed"
+	}
+	return []panel{arrivals, outcomes, compensationLatency("Time from death to replay")}
+}
+
+func compensationLatency(title string) panel {
+	return latencyPanel(panel{
+		id: "compensation-latency", title: title, behind: request.BehindCompensation,
+		meaning: "From the first send, or the death, to the re-send or replay that succeeded.", quiet: "No re-send or replay succeeded in this range.",
+	}, func(f *stats.Figures) *stats.Latency { return f.CompensationLatency })
+}
+
+func compensationSuccess(title string) panel {
+	return panel{
+		id: "compensation-success", title: title, unit: unitPercent, behind: request.BehindCompensation, failures: request.BehindFailedCompensation,
+		meaning: "Re-sends and replays that succeeded, over those that have an outcome.",
+		quiet:   "Nothing was re-sent or replayed in this range.",
+		lines:   []measure{{"succeeded", Good, func(f *stats.Figures) *float64 { return f.CompensationSuccessRate }}},
+		headline: func(f *stats.Figures) (string, string) {
+			return percent(*f.CompensationSuccessRate), number(f.Compensated) + " of " + number(f.CompensationAttempts)
+		},
 	}
 }
 
@@ -91,7 +139,7 @@ func perSecond(label string, tone Tone, kinds ...message.Kind) measure {
 	}}
 }
 
-func latencyPanel(id, title, quiet, meaning string, of func(*stats.Figures) *stats.Latency) panel {
+func latencyPanel(p panel, of func(*stats.Figures) *stats.Latency) panel {
 	part := func(label string, tone Tone, value func(*stats.Latency) float64) measure {
 		return measure{label, tone, func(f *stats.Figures) *float64 {
 			if of(f) == nil {
@@ -100,27 +148,25 @@ func latencyPanel(id, title, quiet, meaning string, of func(*stats.Figures) *sta
 			return new(value(of(f)))
 		}}
 	}
-	return panel{
-		id: id, title: title, quiet: quiet, meaning: meaning, unit: unitSeconds,
-		lines: []measure{
-			part("mean", Quiet, func(l *stats.Latency) float64 { return l.Mean }),
-			part("p50", Info, func(l *stats.Latency) float64 { return l.P50 }),
-			part("p95", Other, func(l *stats.Latency) float64 { return l.P95 }),
-			part("p99", Warn, func(l *stats.Latency) float64 { return l.P99 }),
-		},
-		headline: func(f *stats.Figures) (string, string) { return seconds(of(f).Mean), "mean of " + number(of(f).Count) },
+	p.unit, p.lines = unitSeconds, []measure{
+		part("mean", Quiet, func(l *stats.Latency) float64 { return l.Mean }),
+		part("p50", Info, func(l *stats.Latency) float64 { return l.P50 }),
+		part("p95", Other, func(l *stats.Latency) float64 { return l.P95 }),
+		part("p99", Warn, func(l *stats.Latency) float64 { return l.P99 }),
 	}
+	p.headline = func(f *stats.Figures) (string, string) { return seconds(of(f).Mean), "mean of " + number(of(f).Count) }
+	return p
 }
 
 func (p panel) hasData(total *stats.Figures) bool {
 	return slices.ContainsFunc(p.lines, func(m measure) bool {
 		value := m.value(total)
-		return value != nil && (p.unit != unitRate || *value > 0)
+		return value != nil && (p.unit != unitRate && p.unit != unitCount || *value > 0)
 	})
 }
 
 // figures is the chart as charts.js reads it.
-func (p panel) figures(report *stats.Report, link string) (string, error) {
+func (p panel) figures(report *stats.Report, link, dipLink string) (string, error) {
 	type line struct {
 		Label  string     `json:"label"`
 		Tone   Tone       `json:"tone"`
@@ -130,9 +176,10 @@ func (p panel) figures(report *stats.Report, link string) (string, error) {
 		Unit  unit    `json:"unit"`
 		Step  float64 `json:"step"`
 		Link  string  `json:"link"`
+		Dip   string  `json:"dip"`
 		Times []int64 `json:"times"`
 		Lines []line  `json:"lines"`
-	}{Unit: p.unit, Step: report.Step.Seconds(), Link: link}
+	}{Unit: p.unit, Step: report.Step.Seconds(), Link: link, Dip: dipLink}
 	for i := range report.Points {
 		chart.Times = append(chart.Times, report.Points[i].At.Unix())
 	}

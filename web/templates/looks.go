@@ -31,6 +31,8 @@ const (
 	iconReplay   glyph = "M2.5 2.5V6H6M2.75 6A5.6 5.6 0 1 1 2.6 9.5"
 	iconArrow    glyph = "M2.5 8h11M9.5 4l4 4l-4 4"
 	iconInbox    glyph = "M2 9l1.75-6h8.5L14 9v4H2zM2 9h3.5l.75 1.5h3.5L10.5 9H14"
+	iconLock     glyph = "M4 7.2h8v6.3H4zM5.6 7.2V5a2.4 2.4 0 0 1 4.8 0v2.2"
+	iconOut      glyph = "M6 3.5h6.5V10M12.5 3.5l-9 9"
 	iconSearch   glyph = "M7 2.25a4.75 4.75 0 1 0 0 9.5a4.75 4.75 0 0 0 0-9.5M10.5 10.5L14 14"
 	iconDownload glyph = "M8 2v8M4.75 7L8 10.25L11.25 7M2.5 13.5h11"
 	iconCopy     glyph = "M5.5 5.5h8v8h-8zM10.5 3.5v-1h-8v8h1"

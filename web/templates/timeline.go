@@ -16,17 +16,46 @@ type step struct {
 	*message.Event
 	// after is the time since the step before it on the same queue or, for a queue's first, since the publish.
 	after time.Duration
+	// times counts the events that the step stands for, and last is when the latest of them happened.
+	times int
+	last  message.Instant
 	lane  int
 	// lanes holds each lane's CSS classes at this step.
 	lanes []string
 }
 
-func timeline(events []message.Event) []step {
-	steps := make([]step, len(events))
-	laneOf, previous := map[string]int{}, map[string]message.Instant{}
-	var first, last []int
+// foldLoops makes one step of the like events in a queue's run of redeliveries and refusals.
+func foldLoops(events []message.Event) []step {
+	var steps []step
+	type repeat struct {
+		kind  message.Kind
+		cause string
+	}
+	loops := map[string]map[repeat]int{}
 	for i := range events {
 		e := &events[i]
+		if e.Kind != message.Redelivered && e.Kind != message.Delivered && e.Kind != message.Requeued && e.Kind != message.Rejected || e.Flags != 0 {
+			delete(loops, e.Queue)
+		} else if at, again := loops[e.Queue][repeat{e.Kind, message.Cause(e.Reason)}]; again {
+			steps[at].times, steps[at].last = steps[at].times+1+e.Repeats, e.At
+			continue
+		} else {
+			if loops[e.Queue] == nil {
+				loops[e.Queue] = map[repeat]int{}
+			}
+			loops[e.Queue][repeat{e.Kind, message.Cause(e.Reason)}] = len(steps)
+		}
+		steps = append(steps, step{Event: e, times: 1 + e.Repeats, last: e.At})
+	}
+	return steps
+}
+
+func timeline(events []message.Event) []step {
+	steps := foldLoops(events)
+	laneOf, previous := map[string]int{}, map[string]message.Instant{}
+	var first, last []int
+	for i := range steps {
+		e := steps[i].Event
 		lane, known := laneOf[e.Queue]
 		if !known {
 			lane = min(len(laneOf), maxLanes-1)
@@ -35,8 +64,11 @@ func timeline(events []message.Event) []step {
 		if lane == len(first) {
 			first, last = append(first, i), append(last, i)
 		}
-		steps[i] = step{Event: e, after: e.At.Sub(previous[e.Queue]), lane: lane}
-		last[lane], previous[e.Queue] = i, e.At
+		steps[i].after, steps[i].lane = e.At.Sub(previous[e.Queue]), lane
+		if previous[e.Queue] = e.At; i+1 < len(steps) && steps[i].last < steps[i+1].At {
+			previous[e.Queue] = steps[i].last
+		}
+		last[lane] = i
 	}
 	for i := range steps {
 		for lane := range first {
@@ -55,6 +87,7 @@ func (s step) remarks() string {
 			remarks = append(remarks, text)
 		}
 	}
+	add(s.last > s.At, "over "+duration(s.last.Sub(s.At)))
 	add(s.Actor != "", "by "+line(s.Actor))
 	add(s.Actor == "" && (s.Kind == message.Acked || s.Kind == message.Nacked || s.Kind == message.Returned), "by the broker")
 	add(s.Kind == message.Sent && s.Attempt > 1, "attempt "+number(s.Attempt))
