@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -23,19 +24,20 @@ import (
 // markup would leave a text, attribute, title or text area, and make an element or attribute named "planted".
 const markup = `'" planted=x></title></textarea></pre></select><planted>&amp;#?/`
 
-// mustBeInert checks that the markup is shown, as text, and that every address stays under the prefix.
+// mustBeInert checks that the markup is shown, as text, and that every address stays under the prefix or is the configured link.
 func (p page) mustBeInert(t *testing.T, where string) {
 	t.Helper()
 	if !strings.Contains(p.text(), markup) {
 		t.Errorf("%s does not show the text, so it proves nothing", where)
 	}
+	toLogs := regexp.MustCompile(`^https://logs\.example\.com/\?q=[\w%]+$`)
 	for node := range p.Descendants() {
 		if node.Type == html.ElementNode && node.Data == "planted" {
 			t.Errorf("%s: text became an element", where)
 		}
 		for _, a := range node.Attr {
 			address := a.Key == "href" || a.Key == "src" || strings.HasSuffix(a.Key, "action")
-			if a.Key == "planted" || a.Key == "style" || address && a.Val != "#main" && !strings.HasPrefix(a.Val, prefix+"/") {
+			if a.Key == "planted" || a.Key == "style" || address && a.Val != "#main" && !strings.HasPrefix(a.Val, prefix+"/") && !toLogs.MatchString(a.Val) {
 				t.Errorf("%s: <%s %s=%q>", where, node.Data, a.Key, a.Val)
 			}
 		}

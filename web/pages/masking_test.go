@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gorilla/websocket"
-
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
@@ -62,22 +60,18 @@ func TestSecretsAreMaskedUntilRevealed(t *testing.T) {
 		paths = append(paths, "/messages/"+id.String(), "/messages/"+id.String()+"?body=hex", "/api/v1/messages/"+id.String())
 	}
 	for _, path := range paths {
-		if status, body := ada.do(http.MethodGet, path, nil, "text/html"); status != http.StatusOK || strings.Contains(body, hush) || strings.Contains(body, card) {
+		if status, body := ada.do(http.MethodGet, path, nil, "text/html"); status != http.StatusOK || strings.Contains(body, hush) || strings.Contains(body, card) || strings.Contains(body, "68 75 73") {
 			t.Errorf("%s gave %d: %s", path, status, body)
 		}
 	}
-	socket, response, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(d.url("/ws"), "http"), http.Header{"Authorization": {"Bearer " + ada.token}})
-	if err != nil || socket.WriteJSON(map[string][]string{"views": {"rows?", "legs?id=" + ids[0].String()}}) != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	defer socket.Close()
-	for waiting := map[string]bool{"rows": true, "legs": true}; len(waiting) > 0; {
-		var frame struct{ Region, HTML string }
-		if err := socket.ReadJSON(&frame); err != nil || strings.Contains(frame.HTML, hush) || frame.Region != "" && !strings.Contains(frame.HTML, "password=[masked]") {
-			t.Fatalf("the socket sent %v, %v", frame, err)
+	for _, view := range []string{"rows?", "legs?id=" + ids[0].String()} {
+		socket := ada.dial()
+		if err := socket.WriteJSON(map[string][]string{"views": {view}}); err != nil {
+			t.Fatal(err)
 		}
-		delete(waiting, frame.Region)
+		if f := readUntil(t, socket, func(f frame) bool { return f.Region != "" }); strings.Contains(f.HTML, hush) || !strings.Contains(f.HTML, "password=[masked]") {
+			t.Errorf("the socket sent %s", f.HTML)
+		}
 	}
 
 	t.Log("a right guess finds no more than a wrong one")

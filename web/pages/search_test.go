@@ -101,7 +101,7 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 	b.focusSearch().keys("count")
 	b.WaitText("[role=option]", "body.customer.country:")
 	b.WaitFor(`document.querySelectorAll("[role=option]").length === 1`)
-	b.keys(kb.ArrowDown + "\r")
+	b.keys(kb.ArrowDown + kb.Tab)
 	b.WaitText("[role=option]", "body.customer.country:PE")
 	b.enter("no queue:BILLING state:dead\r")
 	expect(t, "the hits", b.names(), "order-48213")

@@ -36,7 +36,7 @@ func ParseBox(text string, now time.Time) (url.Values, error) {
 			continue
 		}
 		if value == "" && len(words) == 0 {
-			return nil, Invalid("%s needs a value after its colon; to look for that text, put it in quotes", word)
+			return nil, Invalid("the field in %.60q needs a value after its colon; to look for that text, put it in quotes", word)
 		} else if value == "" {
 			value, words = strings.TrimSpace(words[0]), words[1:]
 		}
