@@ -16,6 +16,15 @@ import (
 
 type ids struct{ IDs []string }
 
+func TestARepeatedPublishGivesTheFirstIDs(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, nil)
+	const asked = `{"messages":[{"routing_key":"billing","headers":{"a":1,"b":2,"c":3},"body":"once"}]}`
+	first := testkit.Decode[ids](s.Post("/publish", asked, "Idempotency-Key", "k")).IDs
+	s.Post("/publish", asked, "Idempotency-Key", "k").Want(http.StatusOK, first[0])
+	s.Post("/publish", `{"messages":[{"routing_key":"billing","body":"other"}]}`, "Idempotency-Key", "k").Want(http.StatusConflict, "different request")
+}
+
 func TestPublishArrivesAndIsListed(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, nil)

@@ -190,6 +190,7 @@ paths:
       operationId: publish
       summary: Accept messages for delivery, all or none. It answers after the commit, without waiting for the broker.
       x-least-role: publisher
+      parameters: [{$ref: "#/components/parameters/key"}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PublishRequest"}}}}
       responses:
         "200": {description: "The ids, in order.", content: {application/json: {schema: {$ref: "#/components/schemas/Published"}}}}
@@ -360,7 +361,7 @@ components:
 
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string}}
-    key: {name: Idempotency-Key, in: header, description: Makes a repeat of the request return the first job., schema: {type: string, maxLength: 255}}
+    key: {name: Idempotency-Key, in: header, description: Makes a repeat of the request return the first job or ids., schema: {type: string, maxLength: 255}}
     filter: {name: filter, in: query, style: form, explode: true, description: Each condition is a parameter., schema: {$ref: "#/components/schemas/Filter"}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}

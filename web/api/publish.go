@@ -2,11 +2,14 @@ package api
 
 import (
 	"errors"
+	"net/http"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/web/request"
 )
@@ -81,9 +84,15 @@ func (a *API) publish(c echo.Context) error {
 			return refuseMessage(i, err)
 		}
 	}
-	ids, err := a.Publisher.Accept(c.Request().Context(), request.CallerOf(c).Name, messages)
+	key := c.Request().Header.Get("Idempotency-Key")
+	if len(key) > replay.MaxKey {
+		return request.Invalid("the idempotency key has %d bytes, and may have %d", len(key), replay.MaxKey)
+	}
+	ids, err := a.Publisher.AcceptOnce(c.Request().Context(), request.CallerOf(c).Name, key, messages)
 	if invalid, ok := errors.AsType[*tap.InvalidError](err); ok {
 		return refuseMessage(invalid.Index, invalid.Err)
+	} else if errors.Is(err, ledger.ErrKeyReused) {
+		return request.Errorf(http.StatusConflict, "%s; no message was accepted", err)
 	} else if err != nil {
 		return err
 	}
