@@ -18,7 +18,7 @@ func verbTitle(verb ledger.Verb) string { return strings.TrimSuffix(sentence(str
 
 // JobTitle names a job by what it does.
 func JobTitle(job *ledger.Job) string {
-	return verbTitle(job.Verb) + " of " + Count(job.Total, "message")
+	return when(job.Terms.Via == message.ViaSource, "Hand-back", verbTitle(job.Verb)) + " of " + Count(job.Total, "message")
 }
 
 func jobLook(job *ledger.Job) look {

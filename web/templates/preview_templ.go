@@ -656,7 +656,7 @@ func consequences(p replay.Preview) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = counted(p.StillQueued, "may still be in a queue.").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = counted(p.StillQueued, "may still be in a queue or, if capture copied them, in their dead-letter queue.").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
