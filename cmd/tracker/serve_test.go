@@ -158,13 +158,16 @@ func TestStorageAndTapFlags(t *testing.T) {
 	var parsed commands
 	must(must(newParser(t.Context(), &parsed)).Parse([]string{
 		"serve", "--amqp", "amqp://one.invalid", "--retain", "2d", "--retain-failures", "Unlimited", "--max-size", "1.5 GiB",
-		"--no-content", "cards, payroll", "--tap", "127.0.0.1:0", "--tap-body-limit", "1MB", "--tap-loopback-user", "",
+		"--no-content", "cards, payroll", "--tap", "127.0.0.1:0", "--tap-body-limit", "1MB", "--tap-loopback-user", "none",
 	}))
 	got := must(parsed.Serve.config())
 	if got.Retention != (tracker.Retention{Age: 48 * time.Hour, FailureAge: tracker.Unlimited, Bytes: 3 << 29}) ||
 		!slices.Equal(got.NoContent, []string{"cards", "payroll"}) ||
 		got.Tap.BodyLimit != 1e6 || got.Tap.LoopbackUsers == nil || len(got.Tap.LoopbackUsers) > 0 {
 		t.Errorf("got %+v", got)
+	}
+	if users := loopbackUsers([]string{"", " "}); users != nil {
+		t.Errorf("a blank gave %#v, not the default", users)
 	}
 }
 

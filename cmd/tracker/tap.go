@@ -19,13 +19,13 @@ type tapFlags struct {
 	TapClientCA     string   `group:"Wire tap" placeholder:"FILE" name:"tap-client-ca" help:"PEM authorities, one of which must have signed each client's certificate."`
 	TapBodyLimit    size     `group:"Wire tap" placeholder:"SIZE" help:"The largest body that is stored (default: 16MiB). A larger one is tracked, and cannot be replayed."`
 	TapGrace        span     `group:"Wire tap" placeholder:"TIME" help:"How long a rejected message has to come back before it is dead (default: 15m)."`
-	TapLoopbackUser []string `group:"Wire tap" placeholder:"NAME" sep:"none" help:"A user whom remote clients may not log in as (default: guest); empty for none. May be repeated."`
+	TapLoopbackUser []string `group:"Wire tap" placeholder:"NAME" sep:"none" help:"A user whom remote clients may not log in as (default: guest), or none. May be repeated."`
 }
 
 func (f *tapFlags) tapConfig(log *slog.Logger) (tracker.Tap, error) {
 	tap := tracker.Tap{
 		Address: f.Tap, BodyLimit: int(min(f.TapBodyLimit, math.MaxInt32)), Grace: time.Duration(f.TapGrace),
-		LoopbackUsers: slices.DeleteFunc(f.TapLoopbackUser, func(name string) bool { return name == "" }),
+		LoopbackUsers: loopbackUsers(f.TapLoopbackUser),
 	}
 	switch {
 	case f.Tap == "" && !reflect.ValueOf(*f).IsZero():
@@ -41,4 +41,15 @@ func (f *tapFlags) tapConfig(log *slog.Logger) (tracker.Tap, error) {
 		tap.TLS.ClientCAs, err = readAuthorities("--tap-client-ca", f.TapClientCA)
 	}
 	return tap, err
+}
+
+// loopbackUsers is nil, the default, for a blank: a variable that a template left empty must not switch a guard off.
+func loopbackUsers(names []string) []string {
+	switch names = slices.DeleteFunc(trimmed(names), func(name string) bool { return name == "" }); {
+	case len(names) == 0:
+		return nil
+	case slices.Equal(names, []string{"none"}):
+		return []string{}
+	}
+	return names
 }
