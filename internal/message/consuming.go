@@ -2,10 +2,18 @@ package message
 
 // This file is the half of the state function that follows a delivery to the consumer's answer.
 
+// Late marks a delivery that waited for a slow client before the wire tap saw it.
+// The broker may have taken it back since, and given it to another consumer.
+const Late Flags = 1 << 15
+
 func (s *Summary) delivered(leg *Leg, e *Event) {
 	s.reachedQueue(e.At)
 	leg.Deliveries += 1 + e.Repeats
 	if leg.awaitsReplay() {
+		return
+	}
+	if leg.overtook(e) {
+		leg.unanswered++ // Its requeue then changes nothing, while any other answer counts.
 		return
 	}
 	if !leg.died && !leg.seen {
@@ -15,6 +23,22 @@ func (s *Summary) delivered(leg *Leg, e *Event) {
 	leg.adopt(e.Copy)
 	leg.Holder, leg.DeliveredAt, leg.seen = e.Actor, e.At, true
 	leg.unanswered++
+}
+
+// overtook reports whether the leg's outcome is newer than a delivery that was seen after it.
+func (l *Leg) overtook(e *Event) bool {
+	if !e.Flags.Has(Late) {
+		return false
+	}
+	switch l.State {
+	case StateConsumed:
+		return true
+	case StateRejected, StateDead, StateKilled:
+		// One that dead-lettering has rerouted may be on its way back from a retry queue.
+		return e.Kind == Redelivered || e.Copy == nil
+	default:
+		return false
+	}
 }
 
 // awaitsReplay reports whether a replay has yet to leave, so that anything seen now is an older copy.

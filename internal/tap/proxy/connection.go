@@ -32,6 +32,8 @@ type connection struct {
 	fromBroker     *intake
 	toClient       *outbox
 	guard          guard
+	// behind is set while the broker's frames may be old. It belongs to the goroutine that reads them.
+	behind bool
 
 	view                          atomic.Pointer[Connection]
 	published, delivered, unacked atomic.Int64

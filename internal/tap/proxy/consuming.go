@@ -75,6 +75,9 @@ func (ch *channel) delivered() {
 	if in.deliver.Redelivered {
 		event.Kind = message.Redelivered
 	}
+	if c.behind {
+		event.Flags = message.Late
+	}
 	deadLettered := in.hasHeader("x-death")
 	if deadLettered {
 		event.Copy = new(route) // Dead-lettering gave it another route, which a replay to this queue must keep.

@@ -2,13 +2,21 @@ package proxy
 
 import (
 	"errors"
+	"time"
 
 	"github.com/tracker/tracker/internal/wire"
+)
+
+// After the tap has not read from the broker for stallLimit, what it reads within backlogTime may be old.
+const (
+	stallLimit  = 50 * time.Millisecond
+	backlogTime = 5 * time.Second
 )
 
 // forwardReplies passes the broker's frames to the client until the broker's
 // side ends. If the client goes first, the answers are still recorded.
 func (c *connection) forwardReplies() {
+	var caughtUp time.Time
 	for {
 		frames, err := c.fromBroker.next(anyFrameLimit)
 		if errors.Is(err, errUnframed) {
@@ -17,8 +25,13 @@ func (c *connection) forwardReplies() {
 		if err != nil {
 			return
 		}
+		read := time.Now()
+		c.behind = read.Before(caughtUp)
 		c.replies(frames)
 		c.toClient.flush()
+		if stall := time.Since(read); stall > stallLimit {
+			caughtUp = read.Add(stall + backlogTime)
+		}
 	}
 }
 
