@@ -37,7 +37,7 @@ func (p *Pages) search(c echo.Context) error {
 		if problem == nil && len(typed) == 1 && typed.Has("q") && len(ids) > 1 {
 			if view, isList, err := p.lookUpAll(ctx, ids); err != nil {
 				return err
-			} else if view.Text = text; isList {
+			} else if view.Text, view.At = text, message.InstantOf(now); isList {
 				return p.live(c).page(templates.SectionMessages, "Ids", templates.PastedIDs(view))
 			}
 		}
