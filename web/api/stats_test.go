@@ -88,6 +88,6 @@ func TestMetricLabelsAreBounded(t *testing.T) {
 			s.add(message.Envelope{}, nil, message.Event{Kind: message.DeadLettered, Queue: fmt.Sprint("q\"\n\xff", i)})
 		}
 	})
-	scraped := s.metrics().Want(http.StatusOK, `tracker_dead_legs{queue="amq.other",vhost=""} 20`, `queue="q\"\n`+"\uFFFD"+`0"`).Body
+	scraped := s.metrics().Want(http.StatusOK, `tracker_dead_legs{queue="amq.other",vhost=""} 20`, `queue="q\"`+"\uFFFD\uFFFD"+`0"`).Body
 	same(t, "series", strings.Count(scraped, "\ntracker_dead_legs{"), stats.MaxLabelled+1)
 }
