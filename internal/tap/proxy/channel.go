@@ -67,6 +67,9 @@ func (ch *channel) leave(why string) {
 		return
 	}
 	ch.left = why
+	for _, p := range ch.unconfirmed.All {
+		ch.conn.proxy.orphans.put(p.print, p.id)
+	}
 	// After an unknown tag the broker's own close is on its way, and says more.
 	if !ch.doomed {
 		ch.rollBack(why + " without committing")

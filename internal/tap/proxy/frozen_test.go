@@ -62,3 +62,24 @@ func TestFrozenConsumerDoesNotUndoItsSuccessorsWork(t *testing.T) {
 		}
 	}
 }
+
+func TestTwinHealsAPublishLeftOnAHungNode(t *testing.T) {
+	t.Parallel()
+	r := newLedgerRig(t, testkit.NewVHost(t))
+	hung := testkit.NewRelay(t, r.Addr)
+	r.start(Options{}, r.URLVia(hung.Addr()), r.URL)
+	r.declare("q")
+	client := r.login()
+	hung.Stall(true)
+	hung.Refuse(true)
+	client.say(publishing(1, "q", "m", note("m").Body))
+	check(t, client.Close())
+	testkit.Eventually(t, "the tap to see the client leave", func() bool {
+		r.proxy.orphans.mu.Lock()
+		defer r.proxy.orphans.mu.Unlock()
+		return r.proxy.orphans.added == 1
+	})
+	r.send(r.confirming(), "", "q", note("m"))
+	hung.Cut()
+	r.expect("m", "sent lost acked => confirmed", "sent acked => confirmed")
+}

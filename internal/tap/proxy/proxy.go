@@ -73,6 +73,8 @@ type Proxy struct {
 	prints     printer
 	holdings   holdings
 	failures   recall // failed publishes, which a twin may heal
+	orphans    recall // unconfirmed publishes whose client has left, and may repeat them before they fail
+	twins      recall // by an orphan's id, the confirmed publish that repeats it
 	strays     recall // messages with no id that may be delivered again
 	rejections chan rejection
 	assembling atomic.Int64           // bytes reserved for bodies that have partly arrived

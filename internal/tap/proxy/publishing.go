@@ -161,14 +161,31 @@ func (ch *channel) ack(p publish, reason string) {
 		return
 	}
 	// Without a message_id, equal messages may each be meant, so one success stands for one failure.
-	for _, failed := range ch.conn.proxy.failures.take(p.print, p.id, p.named) {
-		ch.brokerAnswer(failed, message.Acked, message.Twin, "its publisher sent it again, as "+p.id.String()+", and the broker confirmed that")
+	proxy := ch.conn.proxy
+	failures := proxy.failures.take(p.print, p.id, p.named)
+	for _, failed := range failures {
+		ch.heal(failed, p.id)
 	}
+	if p.named || failures == nil {
+		for _, orphan := range proxy.orphans.take(p.print, p.id, p.named) {
+			proxy.twins.put(proxy.prints.id(orphan), p.id)
+		}
+	}
+}
+
+func (ch *channel) heal(failed, twin message.ID) {
+	ch.brokerAnswer(failed, message.Acked, message.Twin, "its publisher sent it again, as "+twin.String()+", and the broker confirmed that")
 }
 
 func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reason string) {
 	ch.brokerAnswer(p.id, kind, flags, reason)
-	if !ch.returns.forget(p.id) && !flags.Has(message.RolledBack) {
-		ch.conn.proxy.failures.put(p.print, p.id)
+	if ch.returns.forget(p.id) || flags.Has(message.RolledBack) {
+		return
+	}
+	proxy := ch.conn.proxy
+	if twin := proxy.twins.take(proxy.prints.id(p.id), message.ID{}, false); twin != nil {
+		ch.heal(p.id, twin[0])
+	} else {
+		proxy.failures.put(p.print, p.id)
 	}
 }
