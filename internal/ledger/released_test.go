@@ -102,7 +102,9 @@ func writeReleased(t *testing.T, path string) {
 	_, err := f.StartJob(t.Context(), NewJob{
 		Action: Action{Verb: VerbReplay, Actor: "on-call", Reason: "fixed"}, Terms: Terms{Rate: 5}, Selection: &selection, First: 1,
 		Approve: func(*Job) error { return nil },
-	}, func(*Job, *Item, *message.Leg) (message.Event, bool) { return message.Event{Kind: message.Replayed}, true })
+	}, func(*Job, *Item, *message.Leg) (message.Event, bool) {
+		return message.Event{Kind: message.Replayed}, true
+	})
 	f.ok(err)
 	unfolded := f.published("in the journal")
 	unfolded.Envelope.Accepted, unfolded.Event = true, message.Event{}
