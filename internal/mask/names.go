@@ -63,17 +63,15 @@ const (
 // kindOf judges a name by its end, so "db_password" is a secret and "password_changed_at" is not.
 func (r Rules) kindOf(name string) kind {
 	s := spell(name)
-	isExtra := func() bool {
-		return slices.ContainsFunc(r.extra, func(word string) bool { return s.endsInWord(word) })
-	}
+	isExtra := func() bool { return slices.ContainsFunc(r.extra, s.endsInWord) }
 	if isExtra() {
 		return secret
 	}
 	s.letters = strings.TrimRightFunc(s.letters, unicode.IsDigit)
 	// Its last letters rule out nearly every name at once.
-	const telling = 3
-	if singular := strings.TrimSuffix(s.letters, "s"); len(r.extra) == 0 && (len(singular) < telling ||
-		!strings.Contains(tokenEndings+credentialEndings+secretEndings+secretWords+qualifiers, singular[len(singular)-telling:])) {
+	const telling, all = 3, tokenEndings + credentialEndings + secretEndings + secretWords + qualifiers
+	singular := strings.TrimSuffix(s.letters, "s")
+	if len(r.extra) == 0 && (len(singular) < telling || !strings.Contains(all, singular[len(singular)-telling:])) {
 		return ordinary
 	}
 	for qualifier := range strings.FieldsSeq(qualifiers) {

@@ -130,7 +130,8 @@ func (p *Pages) lookUpAll(ctx context.Context, ids []string) (view templates.Pas
 		found, err := p.lookUp(ctx, id, true)
 		if err != nil {
 			return view, false, err
-		} else if len(found.Items) == 0 {
+		}
+		if len(found.Items) == 0 {
 			view.Missing = append(view.Missing, id)
 		} else {
 			view.Found = append(view.Found, found)

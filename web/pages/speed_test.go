@@ -56,7 +56,7 @@ func (d *dashboard) traffic(ctx context.Context, rate int) (count int) {
 	return count
 }
 
-// TestScreenSpeed prints figures and judges none. It fails only if a change never reaches the screen.
+// TestScreenSpeed prints figures and judges none. It fails only if the newest change never reaches the screen.
 func TestScreenSpeed(t *testing.T) {
 	const probes, gap = 100, 97 * time.Millisecond
 	for _, rate := range []int{200, 20_000} {
@@ -78,12 +78,16 @@ func TestScreenSpeed(t *testing.T) {
 				d.record(message.Envelope{MessageID: fmt.Sprint("probe-", i)}, died[i], message.Event{Kind: message.DeadLettered, Queue: "billing", Reason: "declined"})
 				time.Sleep(gap)
 			}
-			b.WaitFor(fmt.Sprintf("Object.keys(painted).length === %d", probes))
-			painted, delays := browser.Eval[map[string]float64](b.Browser, "painted"), make([]float64, probes)
-			for i := range delays {
-				delays[i] = painted[fmt.Sprint("probe-", i)] - float64(died[i])/1000
+			// A machine that cannot keep up drops probes into a gap, or moves them off the page between two renders.
+			newest := must(d.Ledger.List(t.Context(), ledger.Filter{State: message.StateDead}, 0, 1))(t).Items[0]
+			b.WaitFor(fmt.Sprintf("painted[%q]", newest.MessageID))
+			painted, delays := browser.Eval[map[string]float64](b.Browser, "painted"), []float64{}
+			for i := range died {
+				if at, seen := painted[fmt.Sprint("probe-", i)]; seen {
+					delays = append(delays, at-float64(died[i])/1000)
+				}
 			}
-			t.Log("from a death to its painted row:", spread(delays))
+			t.Logf("from a death to its painted row: %s; %d were never painted", spread(delays), probes-len(delays))
 
 			for _, path := range []string{"/", "/messages"} {
 				asked := time.Now()
