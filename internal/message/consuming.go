@@ -2,10 +2,6 @@ package message
 
 // This file is the half of the state function that follows a delivery to the consumer's answer.
 
-// Late marks a delivery that waited for a slow client before the wire tap saw it.
-// The broker may have taken it back since, and given it to another consumer.
-const Late Flags = 1 << 15
-
 func (s *Summary) delivered(leg *Leg, e *Event) {
 	s.reachedQueue(e.At)
 	leg.Deliveries += 1 + e.Repeats

@@ -75,6 +75,9 @@ const (
 	Twin
 	// Suspended marks, as lost, an unfinished send in a restored backup. It may have gone since, so a person decides.
 	Suspended
+	// Late marks a delivery that waited for a slow client before the wire tap saw it.
+	// The broker may have taken it back since, and given it to another consumer.
+	Late
 )
 
 // Has reports whether flag is set.

@@ -40,7 +40,7 @@ func (m *Message) FoldRepeats() {
 func (m *Message) alike(a, b []int) bool {
 	refusal, delivery, nextRefusal, nextDelivery := &m.Events[a[0]], &m.Events[a[1]], &m.Events[b[0]], &m.Events[b[1]]
 	return isRefusal(refusal) && refusal.Kind == nextRefusal.Kind && (refusal.Reason == "") == (nextRefusal.Reason == "") &&
-		isDelivery(delivery) && delivery.Kind == nextDelivery.Kind
+		isDelivery(delivery) && delivery.Kind == nextDelivery.Kind && delivery.Flags == nextDelivery.Flags
 }
 
 func isRefusal(e *Event) bool {
