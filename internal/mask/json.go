@@ -1,8 +1,10 @@
 package mask
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,12 +18,14 @@ func (r Rules) json(text string, depth int) (string, bool) {
 	if start == "" || start[0] != '{' && start[0] != '[' && start[0] != '"' {
 		return "", false
 	}
-	w := rewriter{source: text}
 	decoder := jsontext.NewDecoder(strings.NewReader(start), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	replace := func(value jsontext.Value, with string) {
+	editOf := func(value jsontext.Value, with string) edit {
 		end := len(text) - len(start) + int(decoder.InputOffset())
-		w.replace(end-len(value), end, with)
+		return edit{end - len(value), end, with}
 	}
+	var edits []edit
+	// unlabelled holds, by depth, the hiding of a "value" whose label may yet follow it.
+	unlabelled := map[int]edit{}
 	// pair is the depth of the object that began like {"name":"password","value":…}.
 	var name string
 	var pair int
@@ -36,10 +40,11 @@ func (r Rules) json(text string, depth int) (string, bool) {
 		}
 		if next != '"' && next != '0' && (named == ordinary || next != '{' && next != '[') {
 			if _, err := decoder.ReadToken(); err != nil {
-				return w.result(), errors.Is(err, io.EOF)
+				return apply(text, edits), errors.Is(err, io.EOF)
 			} else if decoder.StackDepth() < pair {
 				pair = 0
 			}
+			delete(unlabelled, decoder.StackDepth()+1)
 			continue
 		}
 		value, err := decoder.ReadValue()
@@ -50,17 +55,37 @@ func (r Rules) json(text string, depth int) (string, bool) {
 		// "max_tokens": 100 is a count.
 		isCount := named == token && next == '0' && strings.HasSuffix(strings.ToLower(name), "s")
 		if named != ordinary && plain != "" && !isCount {
-			replace(value, quotedHidden)
+			edits = append(edits, editOf(value, quotedHidden))
 		} else if masked := r.text(plain, depth+1); masked != plain {
 			quoted, _ := jsontext.AppendQuote(nil, masked) // Bytes that are not UTF-8 are replaced, which will do.
-			replace(value, string(quoted))
+			edits = append(edits, editOf(value, string(quoted)))
 		}
 		if isName {
 			name = plain
 		} else if within == '{' && labelsPair(name) && r.kindOf(plain) != ordinary {
 			pair = decoder.StackDepth()
+			edits = append(edits, unlabelled[pair])
+		} else if within == '{' && plain != "" && strings.EqualFold(name, "value") {
+			unlabelled[decoder.StackDepth()] = editOf(value, quotedHidden)
 		}
 	}
+}
+
+// edit replaces a part of a text. The zero edit does nothing.
+type edit struct {
+	from, to int
+	with     string
+}
+
+// apply takes edits in any order. Of two at one place, the later wins.
+func apply(text string, edits []edit) string {
+	slices.Reverse(edits)
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.from, b.from) })
+	w := rewriter{source: text}
+	for _, e := range edits {
+		w.replace(e.from, e.to, e.with)
+	}
+	return w.result()
 }
 
 func labelsPair(name string) bool {

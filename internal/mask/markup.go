@@ -2,6 +2,12 @@ package mask
 
 import "strings"
 
+// A part of a multipart form may have more headers after its name.
+const (
+	partHeader     = "\r\nContent-"
+	maxPartHeaders = 500
+)
+
 // element masks the attributes and content of <password>…</password>.
 func (s *scanner) element(start int) int {
 	end := s.until(start, " \t\r\n/<>")
@@ -41,8 +47,10 @@ func (s *scanner) pair(start int) int {
 	switch rest = s.rest(next); {
 	case strings.HasPrefix(rest, ">"):
 		return s.hide(next+1, s.until(next, "<"))
-	case strings.HasPrefix(rest, "\r\n\r\n"):
-		return s.hide(next+4, s.until(next+4, "\r\n"))
+	case strings.HasPrefix(rest, "\r\n\r\n"), strings.EqualFold(rest[:min(len(rest), len(partHeader))], partHeader):
+		if headers := strings.Index(rest[:min(len(rest), maxPartHeaders)], "\r\n\r\n"); headers >= 0 {
+			return s.hide(next+headers+4, s.until(next+headers+4, "\r\n"))
+		}
 	case strings.EqualFold(rest[:min(len(rest), len("value"))], "value"):
 		return s.delimited(s.skip(s.skip(next+len("value"), `"'`), " :="))
 	}

@@ -6,6 +6,7 @@ package mask
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -53,10 +54,25 @@ func (r Rules) text(text string, depth int) string {
 
 // Body is Text for any bytes. Nothing says where a value ends in a binary format, so one that names a secret is hidden whole.
 func (r Rules) Body(body []byte) []byte {
-	if (!utf8.Valid(body) || bytes.ContainsFunc(body, isBinary)) && r.namedIn(body) {
+	if (!utf8.Valid(body) || bytes.ContainsFunc(body, isBinary)) && (r.namedIn(body) || r.inWideText(body) || isCompressed(body)) {
 		return []byte(Hidden)
 	}
 	return []byte(r.Text(string(body)))
+}
+
+// inWideText reports whether UTF-16 or UTF-32 text has anything to mask. A hex dump would spell it out.
+func (r Rules) inWideText(body []byte) bool {
+	if bytes.Count(body, []byte{0}) < len(body)/4 {
+		return false
+	}
+	narrow := strings.TrimLeft(strings.ReplaceAll(string(body), "\x00", ""), "\xff\xfe")
+	return r.Text(narrow) != narrow
+}
+
+// isCompressed finds gzip, zstd and zlib data that was not opened, being damaged or compressed twice. Its reader could open it.
+func isCompressed(body []byte) bool {
+	return slices.ContainsFunc([]string{"\x1f\x8b", "\x28\xb5\x2f\xfd", "\x78\x9c", "\x78\x01", "\x78\xda"},
+		func(start string) bool { return bytes.HasPrefix(body, []byte(start)) })
 }
 
 func isBinary(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }

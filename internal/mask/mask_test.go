@@ -25,6 +25,8 @@ func samples() []string {
 		`dial amqp://ada:«p@ss»@broker:5672/ refused`, `sent Bearer «abcdefghijklmnop1234» and «eyJhbGciOiJIUzI1NiJ9.e30.c2ln»`,
 		`charge «378282246310005» and «5555-5555-5555-4444» 12/28 declined`, `bad card_number=«4111 1111 1111 1111» here`,
 		"«-----BEGIN RSA PRIVATE KEY-----\nMIIE\n»-----END RSA PRIVATE KEY-----", `{'password' => '«x»'}`, `invalid token: «a1b2c3»`,
+		`[{"value":"«a pin=1»","x":{"pin":"«1»"},"name":"password"},{"value":"Oslo"},{"name":"pin"},{"value":"Oslo","name":"city"}]`,
+		"Content-Disposition: form-data; name=\"password\"\r\nContent-Type: text/plain\r\n\r\n«x y»\r\n--b",
 
 		`refresh token: connection refused`, `PasswordResetException: no such user`, `Unexpected token: <`, `http://host:80/a@b`,
 		`{"password_changed_at":"2027","spin":3,"max_tokens":100,"token_type":"x","has_password":true,"secret":null,"password":"","bypass":"no"}`,
@@ -60,6 +62,9 @@ func TestText(t *testing.T) {
 		`{"pin":1234,"credentials":{"a":["b"]},"n":4111111111111111}`: `{"pin":"[masked]","credentials":"[masked]","n":"[masked]"}`,
 		`{"a":"\u003cpin\u003e1\u003c/pin\u003e"}`:                    `{"a":"<pin>[masked]</pin>"}`,
 		"\x81\xa8password\xa7hunter2":                                 mask.Hidden,
+		"\xff\xfec\x00v\x00v\x00=\x001\x00":                           mask.Hidden,
+		"\xff\xfei\x00d\x00=\x001\x00":                                "\xff\xfei\x00d\x00=\x001\x00",
+		"\x1f\x8b\x08\x00cut short":                                   mask.Hidden,
 		"t\x00o\x00k\x00e\x00n\x00=\x00x\x00":                         mask.Hidden,
 		"\x08\x01\x12\x104111111111111111\x18":                        "\x08\x01\x12\x10[masked]\x18",
 	} {
