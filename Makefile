@@ -5,7 +5,12 @@ TESTFLAGS ?=
 RABBITMQ ?=
 
 # SQLite and zstd run four times slower when instrumented, and their races are not ours to find.
-RACE = GOFLAGS="$$(go env GOFLAGS) -race -gcflags=modernc.org/...=-race=false -gcflags=github.com/klauspost/...=-race=false"
+# Add no package that uses sync.Map: the whole binary would share its blind copy, and report false races.
+UNINSTRUMENTED = modernc.org/sqlite/lib modernc.org/libc modernc.org/memory github.com/klauspost/compress/...
+RACE = GOFLAGS="$$(go env GOFLAGS) -race $(foreach package,$(UNINSTRUMENTED),-gcflags=$(package)=-race=false)"
+
+# Property tests draw the same cases each time. RAPID_SEED=0 draws new ones.
+export RAPID_SEED ?= 1
 
 .PHONY: build demo test lint generate interop
 .NOTPARALLEL:

@@ -91,7 +91,7 @@ func (s *Summary) failed(leg *Leg, e *Event) {
 	case e.Flags.Has(RolledBack):
 		// Its publisher gave it up. A person who thinks otherwise can restore it, and replay it.
 		leg.enter(StateKilled, e.At, e.Reason)
-		leg.beforeKill = standing{state: StateDead}
+		leg.beforeKill, leg.Held = standing{state: StateDead, held: leg.Held}, false
 	case e.Flags.Has(Interrupted):
 		leg.enter(StateLost, e.At, e.Reason)
 		leg.Duty = DutyOwed
