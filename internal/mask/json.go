@@ -60,12 +60,13 @@ func (r Rules) json(text string, depth int) (string, bool) {
 			quoted, _ := jsontext.AppendQuote(nil, masked) // Bytes that are not UTF-8 are replaced, which will do.
 			edits = append(edits, editOf(value, string(quoted)))
 		}
-		if isName {
+		switch {
+		case isName:
 			name = plain
-		} else if within == '{' && labelsPair(name) && r.kindOf(plain) != ordinary {
+		case within == '{' && labelsPair(name) && r.kindOf(plain) != ordinary:
 			pair = decoder.StackDepth()
 			edits = append(edits, unlabelled[pair])
-		} else if within == '{' && plain != "" && strings.EqualFold(name, "value") {
+		case within == '{' && plain != "" && strings.EqualFold(name, "value"):
 			unlabelled[decoder.StackDepth()] = editOf(value, quotedHidden)
 		}
 	}

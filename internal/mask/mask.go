@@ -65,7 +65,7 @@ func (r Rules) inWideText(body []byte) bool {
 	if bytes.Count(body, []byte{0}) < len(body)/4 {
 		return false
 	}
-	narrow := strings.TrimLeft(strings.ReplaceAll(string(body), "\x00", ""), "\xff\xfe")
+	narrow := strings.ToValidUTF8(strings.ReplaceAll(string(body), "\x00", ""), "")
 	return r.Text(narrow) != narrow
 }
 
