@@ -155,7 +155,6 @@ func TestIdleConnectionsGiveTheirBuffersBack(t *testing.T) {
 		ends = append(ends, client, broker)
 	}
 	settledHeap := func() int64 {
-		check(t, s.ledger.Sync(t.Context()))
 		liveHeap() // Pools take two collections to empty.
 		return liveHeap()
 	}
@@ -166,6 +165,8 @@ func TestIdleConnectionsGiveTheirBuffersBack(t *testing.T) {
 		}
 		pass(ends[i+1], ends[i], ackFrame(burst, true))
 	}
+	// The ledger's caches come and go by the clock, and would count as the connections'.
+	check(t, s.ledger.Close())
 	open := settledHeap()
 	for _, e := range ends {
 		check(t, e.Close())
