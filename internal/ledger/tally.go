@@ -104,16 +104,6 @@ func (h *Histogram) Quantile(q float64) (time.Duration, bool) {
 	return 0, false
 }
 
-// AtMost counts the durations up to a bound, which it too takes to within about 3%.
-func (h *Histogram) AtMost(bound time.Duration) (count int64) {
-	for bin, n := range h.bins {
-		if middleOf(bin) <= bound {
-			count += n
-		}
-	}
-	return count
-}
-
 // counter numbers a Tally's fields as they are stored. Those below KindLimit count events. Append only.
 type counter uint16
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
@@ -138,17 +139,21 @@ func (p *Pages) edit(c echo.Context) error {
 	return p.showEditor(c, e)
 }
 
+// submittedEdit reads the editor's form, the leg that it is about, and the request that would replay that leg.
+func (p *Pages) submittedEdit(c echo.Context) (form url.Values, e *editing, r replay.Request, err error) {
+	if form, err = formOf(c); err != nil {
+		return form, e, r, err
+	}
+	if e, err = p.editing(c, form); err != nil {
+		return form, e, r, err
+	}
+	r, err = oneLeg(e.Item, form)
+	return form, e, r, err
+}
+
 // reviewEdit shows the difference. A mistake leaves the text in the editor.
 func (p *Pages) reviewEdit(c echo.Context) error {
-	form, err := formOf(c)
-	if err != nil {
-		return err
-	}
-	e, err := p.editing(c, form)
-	if err != nil {
-		return err
-	}
-	r, err := oneLeg(e.Item, form)
+	form, e, r, err := p.submittedEdit(c)
 	if err != nil {
 		return err
 	}
@@ -163,15 +168,7 @@ func (p *Pages) reviewEdit(c echo.Context) error {
 }
 
 func (p *Pages) replayEdit(c echo.Context) error {
-	form, err := formOf(c)
-	if err != nil {
-		return err
-	}
-	e, err := p.editing(c, form)
-	if err != nil {
-		return err
-	}
-	r, err := oneLeg(e.Item, form)
+	form, e, r, err := p.submittedEdit(c)
 	if err != nil {
 		return err
 	}
