@@ -28,7 +28,7 @@ func BenchmarkSearch(b *testing.B) {
 	f := newFixture(b)
 	fill(b, f)
 	b.ResetTimer()
-	if found := f.scan(Filter{Text: "Warehouse South"}, NewestFirst); len(found) > 0 {
+	if found := f.scan(Filter{Hints: []string{"Warehouse South"}}, NewestFirst); len(found) > 0 {
 		b.Fatal("found what is not there")
 	}
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")

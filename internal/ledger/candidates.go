@@ -9,8 +9,11 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// window is how many pages one query for candidates covers.
-const window = 256
+// One query for candidates covers firstWindow pages, which most lists end within, and later ones up to widestWindow.
+const (
+	firstWindow  = 8
+	widestWindow = 512
+)
 
 // Order is a direction through the ledger.
 type Order bool
@@ -39,8 +42,8 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 		}
 		return nil
 	}
-	for {
-		pages, next, err := l.pagesFrom(ctx, f, order, from)
+	for window := pageNumber(firstWindow); ; window = min(4*window, widestWindow) {
+		pages, next, err := l.pagesFrom(ctx, f, order, from, window)
 		if err != nil || next == from {
 			return err
 		}
@@ -85,7 +88,7 @@ func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber
 }
 
 // pagesFrom returns the next stretch of candidates, and where the one after starts: from itself, at the end.
-func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from pageNumber) ([]pageNumber, pageNumber, error) {
+func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, window pageNumber) ([]pageNumber, pageNumber, error) {
 	nearest, onward, direction, step := "min", ">=", "ASC", pageNumber(1)
 	if order == NewestFirst {
 		nearest, onward, direction, step = "max", "<=", "DESC", -1

@@ -3,6 +3,7 @@ package ledger
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
@@ -27,8 +28,26 @@ func newCompressor() (*compressor, error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder, err := zstd.NewReader(nil)
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(maxReaders))
 	return &compressor{encoder, decoder}, err
+}
+
+// unpacker is a column's destination that appends it, unpacked, to data. That spares a copy of the packed bytes.
+type unpacker struct {
+	zstd *compressor
+	data []byte
+	// raw may be scanned from an earlier column, to say that this one is not packed.
+	raw bool
+}
+
+// Scan implements sql.Scanner.
+func (u *unpacker) Scan(column any) (err error) {
+	if stored, _ := column.([]byte); u.raw {
+		u.data = append(u.data, stored...)
+	} else if u.data, err = u.zstd.DecodeAll(stored, u.data); err != nil {
+		return fmt.Errorf("%w: %w", errDamaged, err)
+	}
+	return nil
 }
 
 func appendNumber[T ~int | ~int64 | ~uint8 | ~uint16](dst []byte, n T) []byte {

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tracker/tracker/internal/message"
 )
 
-// maxCachedBlocks bounds a ContentReader's memory.
-const maxCachedBlocks = 32
+const (
+	// maxCachedBlocks bounds a ContentReader's memory.
+	maxCachedBlocks = 8
+	// unpackSlack lets zstd copy in whole words up to a block's end.
+	unpackSlack = 64
+)
 
 // Content reads a message's bytes. It fails with ErrNotFound if they were not stored.
 func (l *Ledger) Content(ctx context.Context, ref message.ContentRef) (message.Content, error) {
@@ -19,19 +22,27 @@ func (l *Ledger) Content(ctx context.Context, ref message.ContentRef) (message.C
 
 // ContentReader reads the contents of many messages, unpacking shared blocks once. It is not safe for concurrent use.
 type ContentReader struct {
-	zstd   *compressor
-	q      querier
-	blocks map[int64][]byte
+	zstd *compressor
+	q    querier
+	// recycles means that what is read is valid only until the next read.
+	recycles bool
+	blocks   [maxCachedBlocks]cachedBlock
+	unpacked int
+}
+
+type cachedBlock struct {
+	number int64
+	data   []byte
 }
 
 // ContentReader returns a new ContentReader.
 func (l *Ledger) ContentReader() *ContentReader { return l.contentReader(l.reads) }
 
 func (l *Ledger) contentReader(q querier) *ContentReader {
-	return &ContentReader{zstd: l.zstd, q: q, blocks: map[int64][]byte{}}
+	return &ContentReader{zstd: l.zstd, q: q}
 }
 
-// Read is Ledger.Content. The bytes stay valid, and must not be changed while the reader is in use.
+// Read is Ledger.Content. The bytes must not be changed. They stay valid, unless the reader was given to a Derive.
 func (r *ContentReader) Read(ctx context.Context, ref message.ContentRef) (message.Content, error) {
 	if !ref.Stored() {
 		return message.Content{}, fmt.Errorf("the message's content is %w", ErrNotFound)
@@ -83,42 +94,28 @@ func (r *ContentReader) fromKept(ctx context.Context, ref message.ContentRef) ([
 
 // block returns at least size bytes of a block, which may still be the tail.
 func (r *ContentReader) block(ctx context.Context, number int64, size int) ([]byte, error) {
-	if block := r.blocks[number]; len(block) >= size {
-		return block, nil
+	for i := range r.blocks {
+		if cached := &r.blocks[i]; cached.number == number && len(cached.data) >= size {
+			return cached.data, nil
+		}
 	}
-	block, err := r.unpack(ctx, number, nil)
-	if err != nil {
-		return nil, err
+	oldest := &r.blocks[r.unpacked%maxCachedBlocks]
+	r.unpacked++
+	if !r.recycles || oldest.data == nil {
+		oldest.data = make([]byte, 0, blockSize+unpackSlack)
 	}
-	if len(block) < size {
-		return nil, ErrNotFound
-	}
-	if len(r.blocks) >= maxCachedBlocks {
-		clear(r.blocks)
-	}
-	r.blocks[number] = block
-	return block, nil
-}
-
-func (r *ContentReader) unpack(ctx context.Context, number int64, into []byte) ([]byte, error) {
+	into := unpacker{zstd: r.zstd, data: oldest.data[:0]}
+	oldest.data = into.data
 	// One statement, so that it sees the bytes even as the tail becomes a block.
-	rows, err := selectAll(ctx, r.q, (*contentRow).columns, `
-		SELECT -1, data FROM blocks WHERE block = ?1
-		UNION ALL SELECT start, data FROM tail WHERE start >= ?2 AND start < ?3 ORDER BY 1`,
+	_, err := selectAll(ctx, r.q, func(start *int64) []any { return []any{start, &into.raw, &into} }, `
+		SELECT block, false, data FROM blocks WHERE block = ?1
+		UNION ALL SELECT start, true, data FROM tail WHERE start >= ?2 AND start < ?3 ORDER BY 1`,
 		number, number*blockSize, (number+1)*blockSize)
 	if err != nil {
 		return nil, err
 	}
-	if len(rows) == 0 {
+	if *oldest = (cachedBlock{number, into.data}); len(into.data) < size {
 		return nil, ErrNotFound
 	}
-	block := slices.Grow(into[:0], blockSize)
-	for _, row := range rows {
-		if row.start >= 0 {
-			block = append(block, row.data...)
-		} else if block, err = r.zstd.DecodeAll(row.data, block); err != nil {
-			return nil, fmt.Errorf("%w: %w", errDamaged, err)
-		}
-	}
-	return block, nil
+	return into.data, nil
 }

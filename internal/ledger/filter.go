@@ -2,9 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -30,9 +27,11 @@ type Filter struct {
 	Kind         message.Kind
 	Actor        string
 	Action       message.ActionID
-	// Text is looked for, in any case, in ids, routes, reasons, properties, headers and the body.
-	Text string
-	// Where has the last word. It gets the content of the first matching leg, which is empty if none is stored.
+	// Hints spare Where most of the messages whose stored bytes lack any of these texts, in either ASCII case.
+	// None may be empty. A compressed body is taken to have them all.
+	Hints []string
+	// Where has the last word. It gets the content of the first matching leg, which is empty if none is stored,
+	// and is called as a Derive is.
 	Where func(*Item, message.Content) bool
 
 	// After leaves out the messages up to a position.
@@ -52,6 +51,12 @@ func (f *Filter) HasLeg(leg *message.Leg) bool {
 		(f.Cause == "" || f.Cause == CauseOf(leg))
 }
 
+// HasFacet reports whether a facet's legs fit the filter's State, VHost, Exchange, Queue and Cause.
+func (f *Filter) HasFacet(facet *Facet) bool {
+	return admits(f.State, facet.State) && admits(f.VHost, facet.VHost) && admits(f.Exchange, facet.Exchange) &&
+		admits(f.Queue, cmp.Or(facet.Queue, NoQueue)) && admits(f.Cause, facet.Cause)
+}
+
 // HasEvent reports whether an event fits the filter's Since, Until, Kind, Actor and Action.
 func (f *Filter) HasEvent(e *message.Event) bool {
 	return f.covers(e.At) && admits(f.Kind, e.Kind) && admits(f.Actor, e.Actor) && admits(f.Action, e.Action)
@@ -63,76 +68,16 @@ func (f *Filter) covers(at message.Instant) bool {
 
 func (f *Filter) byLead() bool { return f.Queue == "" && f.Cause == "" && f.Source == "" }
 
-// matcher applies a filter to one message after another.
-type matcher struct {
-	*Filter
-	ids      map[message.ID]bool
-	text     *textSearch
-	contents *ContentReader
-}
-
-func (l *Ledger) newMatcher(f *Filter) *matcher {
-	m := &matcher{Filter: f, text: newTextSearch(f.Text), contents: l.ContentReader()}
-	if f.IDs != nil {
-		m.ids = make(map[message.ID]bool, len(f.IDs))
-		for _, id := range f.IDs {
-			m.ids[id] = true
-		}
-	}
-	return m
-}
-
-// mayMatch spares most messages of a selective filter the cost of being decoded.
-func (m *matcher) mayMatch(r *record) bool {
-	return (m.State == 0 || r.states&(1<<m.State) != 0) && (m.ids == nil || m.ids[r.id]) &&
-		strings.Contains(r.rest, m.MessageID) && strings.Contains(r.rest, m.CorrelationID) && (m.Queue == NoQueue || strings.Contains(r.rest, m.Queue))
-}
-
-func (m *matcher) matches(ctx context.Context, item *Item) (bool, error) {
-	if m.ids != nil && !m.ids[item.ID] || !admits(m.VHost, item.VHost) || !admits(m.Exchange, item.ExchangeName()) ||
-		!admits(m.MessageID, item.MessageID) || !admits(m.CorrelationID, item.CorrelationID) || !admits(m.Parent, item.Parent) ||
-		!m.hasAnyEvent(item) {
-		return false, nil
-	}
-	leg := m.firstLeg(item)
-	if leg == nil {
-		return false, nil
-	}
-	found := m.text == nil || m.text.inDescription(item)
-	if found && m.Where == nil {
-		return true, nil
-	}
-	content, err := m.contents.Read(ctx, leg.Copy.Content)
-	if errors.Is(err, ErrNotFound) && leg.Copy.Content.Stored() {
-		return false, nil // Retention has just removed it.
-	} else if err != nil && !errors.Is(err, ErrNotFound) {
-		return false, err
-	}
-	found = found || m.text.in(content.Body) || m.text.in(content.Properties)
-	return found && (m.Where == nil || m.Where(item, content)), nil
-}
-
-func (m *matcher) hasAnyEvent(item *Item) bool {
-	if m.Kind == 0 && m.Actor == "" && m.Action == 0 && m.covers(item.At) {
-		return true
-	}
-	for i := range item.Events {
-		if m.HasEvent(&item.Events[i]) {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *matcher) firstLeg(item *Item) *message.Leg {
-	if m.byLead() {
-		if lead := item.Summary.Lead(); m.HasLeg(lead) {
+// FirstLeg is the first leg that fits the filter, or nil.
+func (f *Filter) FirstLeg(item *Item) *message.Leg {
+	if f.byLead() {
+		if lead := item.Summary.Lead(); f.HasLeg(lead) {
 			return lead
 		}
 		return nil
 	}
 	for i := range item.Summary.Legs {
-		if leg := &item.Summary.Legs[i]; m.HasLeg(leg) {
+		if leg := &item.Summary.Legs[i]; f.HasLeg(leg) {
 			return leg
 		}
 	}

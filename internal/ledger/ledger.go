@@ -11,7 +11,6 @@ package ledger
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -53,7 +52,7 @@ type Options struct {
 type Ledger struct {
 	log   *slog.Logger
 	lock  *flock.Flock
-	reads *sql.DB
+	reads *readPool
 	zstd  *compressor
 
 	origin  message.Origin
@@ -106,11 +105,11 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	} else if !locked {
 		return nil, fmt.Errorf("%w (%s): stop it, or choose another folder", ErrLocked, dir)
 	}
-	if l.reads, err = connect(ctx, dir); err != nil {
+	db, err := connect(ctx, dir)
+	if err != nil {
 		return nil, errors.Join(err, l.lock.Close())
 	}
-	l.reads.SetMaxOpenConns(maxReaders + 1)
-	l.reads.SetMaxIdleConns(maxReaders)
+	l.reads = newReadPool(db)
 
 	w, err := newWriter(ctx, l)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,7 +113,10 @@ func checkFilters(f *fixture, model []*Item) {
 		{}, {State: message.StateDead}, {State: message.StateDelivered, Queue: "amq.gen-1"}, {Queue: "nowhere"},
 		{State: message.StateDead, Queue: "billing", Cause: message.Cause("card 99 declined")}, {Cause: NoCause, Exchange: message.DefaultExchange},
 		{MessageID: middle.MessageID}, {IDs: []message.ID{model[0].ID, middle.ID}}, {IDs: []message.ID{}},
-		{Since: middle.At, Until: model[len(model)/2+20].At}, {Text: " CARD 17 "},
+		{Since: middle.At, Until: model[len(model)/2+20].At},
+		{Hints: []string{"CARD 17"}, Where: func(item *Item, _ message.Content) bool {
+			return slices.ContainsFunc(item.Events, func(e message.Event) bool { return strings.Contains(e.Reason, "card 17") })
+		}},
 	} {
 		var want []message.ID
 		for _, item := range model {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -145,8 +144,17 @@ func appendRecords(records []record, number pageNumber, encoded string) ([]recor
 
 // decode fills an empty item.
 func (r *record) decode(item *Item) error {
+	err := r.decodeEvents(item)
+	if err == nil {
+		item.Summary.Derive(&item.Message)
+	}
+	return err
+}
+
+// decodeEvents is decode without the summary.
+func (r *record) decodeEvents(item *Item) error {
 	d := decoder{rest: r.rest}
-	item.Seq, item.ID = r.seq, r.id
+	item.Seq, item.ID, item.spares = r.seq, r.id, item.spares[:0]
 	d.envelope(&item.Envelope)
 	item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
 	since := item.At
@@ -156,9 +164,6 @@ func (r *record) decode(item *Item) error {
 	}
 	for range d.count() {
 		item.spares = append(item.spares, d.ref())
-	}
-	if d.err == nil {
-		item.Summary.Derive(&item.Message)
 	}
 	return d.err
 }
@@ -192,12 +197,7 @@ func (p *page) reset() {
 
 // unpackPage appends a page's encoding to dst: nothing, if none is stored.
 func (l *Ledger) unpackPage(ctx context.Context, q querier, number pageNumber, dst []byte) ([]byte, error) {
-	packed, err := selectValue[[]byte](ctx, q, "SELECT data FROM pages WHERE page = ?", number)
-	if err != nil || packed == nil {
-		return dst, err
-	}
-	if dst, err = l.zstd.DecodeAll(packed, dst); err != nil {
-		return nil, fmt.Errorf("%w: %w", errDamaged, err)
-	}
-	return dst, nil
+	into := unpacker{zstd: l.zstd, data: dst}
+	_, err := selectAll(ctx, q, func(*struct{}) []any { return []any{&into} }, "SELECT data FROM pages WHERE page = ?", number)
+	return into.data, err
 }

@@ -35,83 +35,36 @@ func (l *Ledger) Get(ctx context.Context, id message.ID) (*Item, error) {
 func (l *Ledger) List(ctx context.Context, f Filter, cursor Cursor, limit int) (Listing, error) {
 	var listing Listing
 	deadline := time.Now().Add(listBudget)
-	err := l.walk(ctx, &f, NewestFirst, message.Seq(cursor), func(item *Item) bool {
-		if len(listing.Items) >= max(limit, 1) {
-			listing.Next = Cursor(item.Seq + 1)
-			return false
+	w := walk[*Item]{ledger: l, filter: &f, order: NewestFirst, below: message.Seq(cursor), derive: itself}
+	w.visit = func(number pageNumber, items []*Item) bool {
+		room := max(limit, 1) - len(listing.Items)
+		listing.Items = append(listing.Items, items[:min(room, len(items))]...)
+		if len(items) > room {
+			listing.Next = Cursor(items[room].Seq + 1)
+		} else if time.Now().After(deadline) {
+			listing.Next = Cursor(number.seq(0))
 		}
-		listing.Items = append(listing.Items, item)
-		return true
-	}, func(done pageNumber) bool {
-		if done == 0 || time.Now().Before(deadline) {
-			return true
-		}
-		listing.Next = Cursor(done.seq(0))
-		return false
-	})
+		return listing.Next == 0
+	}
+	err := w.run(ctx)
 	return listing, err
 }
 
 // Scan yields every match among the messages recorded before it began, in constant memory.
-// It holds no transaction, so each message is as it stood when its turn came.
+// It holds no transaction, so each message is as it stood shortly before its turn came.
 func (l *Ledger) Scan(ctx context.Context, f Filter, order Order) iter.Seq2[*Item, error] {
-	return fallible(func(yield func(*Item) bool) error {
-		return l.walk(ctx, &f, order, 0, yield, func(pageNumber) bool { return true })
+	return Gather(ctx, l, f, order, itself)
+}
+
+// Gather is Scan for work on each match that is worth sharing among cores. It yields what derive made of them.
+func Gather[T any](ctx context.Context, l *Ledger, f Filter, order Order, derive Derive[T]) iter.Seq2[T, error] {
+	return fallible(func(yield func(T) bool) error {
+		w := walk[T]{ledger: l, filter: &f, order: order, derive: derive}
+		w.visit = func(_ pageNumber, found []T) bool {
+			return !slices.ContainsFunc(found, func(one T) bool { return !yield(one) })
+		}
+		return w.run(ctx)
 	})
 }
 
-// walk visits the matches below a position (0 for all), and asks after each page whether to go on.
-func (l *Ledger) walk(ctx context.Context, f *Filter, order Order, below message.Seq, visit func(*Item) bool, goOn func(pageNumber) bool) error {
-	if below <= 0 {
-		if !f.Folded {
-			l.catchUp(ctx)
-		}
-		below = l.NextSeq()
-	}
-	last, from := pageOf(below-1), pageOf(f.After)
-	if order == NewestFirst {
-		from = last
-	}
-	m := l.newMatcher(f)
-	var failure error
-	var encoded []byte
-	var records []record
-	err := l.candidates(ctx, f, order, from, func(number pageNumber) bool {
-		if number > last {
-			return false
-		}
-		if encoded, failure = l.unpackPage(ctx, l.reads, number, encoded[:0]); failure != nil {
-			return false
-		}
-		if possible, err := m.mayMatchPage(ctx, number, encoded); err != nil || !possible {
-			failure = err
-			return err == nil && goOn(number)
-		}
-		if records, failure = appendRecords(records[:0], number, string(encoded)); failure != nil {
-			return false
-		}
-		if order == NewestFirst {
-			slices.Reverse(records)
-		}
-		for i := range records {
-			if records[i].seq >= below || records[i].seq <= f.After || !m.mayMatch(&records[i]) {
-				continue
-			}
-			item, matches := &Item{}, false
-			if failure = records[i].decode(item); failure == nil {
-				matches, failure = m.matches(ctx, item)
-			}
-			if failure != nil || matches && !visit(item) {
-				return false
-			}
-		}
-		return goOn(number)
-	})
-	if err == nil {
-		err = failure
-	}
-	if err != nil {
-		return fmt.Errorf("read messages: %w", err)
-	}
-	return nil
-}
+func itself(_ context.Context, item *Item, _ *ContentReader) (*Item, error) { return item, nil }

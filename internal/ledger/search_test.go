@@ -2,12 +2,13 @@ package ledger
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/tracker/tracker/internal/message"
 )
 
-func TestTextIsFoundInAnyCaseAndAcrossBlocks(t *testing.T) {
+func TestHintIsFoundInAnyCaseAndAcrossBlocks(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	record := func(body []byte) message.ID {
@@ -19,20 +20,19 @@ func TestTextIsFoundInAnyCaseAndAcrossBlocks(t *testing.T) {
 	}
 	want := map[string]message.ID{
 		// The stream's first byte and the properties come before it.
-		"straddle":   record(append(bytes.Repeat([]byte("."), blockSize-3-4), "STRADdle"...)),
-		"zoë müller": record([]byte(`{"name":"ZOË Müller"}`)),
-		"東京 Tower":   record([]byte("東京 TOWER")),
-		"declined":   f.dead("x", "Card DECLINED"),
+		"straddle": record(append(bytes.Repeat([]byte("."), blockSize-3-4), "STRADdle"...)),
+		"東京 Tower": record([]byte("東京 TOWER")),
+		"declined": f.dead("x", "Card DECLINED"),
 	}
 	last := record(make([]byte, blockSize))
 	want[last.String()] = last
 	check := func() {
 		for text, id := range want {
-			if found := f.scan(Filter{Text: "\t" + text + " "}, NewestFirst); len(found) != 1 || found[0].ID != id {
+			if found := f.scan(Filter{Hints: []string{text}}, NewestFirst); len(found) != 1 || found[0].ID != id {
 				t.Errorf("%q: %d found", text, len(found))
 			}
 		}
-		if found := f.scan(Filter{Text: "nowhere"}, NewestFirst); len(found) > 0 {
+		if found := f.scan(Filter{Hints: []string{"straddle", "tower"}}, NewestFirst); len(found) > 0 {
 			t.Errorf("%d found for nothing", len(found))
 		}
 	}
@@ -41,17 +41,31 @@ func TestTextIsFoundInAnyCaseAndAcrossBlocks(t *testing.T) {
 	check()
 }
 
-func FuzzLower(f *testing.F) {
-	f.Add([]byte("@AZ[`az{ \xc1\xda\x00 Hello, WORLD"))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		for i, got := range new(textSearch).lower(text) {
-			want := text[i]
-			if 'A' <= want && want <= 'Z' {
-				want += 'a' - 'A'
-			}
-			if got != want {
-				t.Fatalf("byte %d became %d", text[i], got)
-			}
+func FuzzTextSearch(f *testing.F) {
+	f.Add([]byte("@AZ[`az{ \xc1\xda\x00 Hello, WORLD"), "o, w")
+	f.Add([]byte("[@\x10"), "{`0")
+	f.Fuzz(func(t *testing.T, text []byte, needle string) {
+		if needle == "" {
+			t.Skip()
+		}
+		want := bytes.Contains(appendLower(nil, text), appendLower(nil, []byte(needle)))
+		if got := newTextSearch(needle).in(text); got != want {
+			t.Fatalf("found is %v", got)
 		}
 	})
+}
+
+func TestTextSearchFindsANeedleAtEveryPlace(t *testing.T) {
+	t.Parallel()
+	for _, needle := range []string{"a", "Ab", "order-48213", strings.Repeat("xy", likeness) + "Z"} {
+		for size := len(needle); size < len(needle)+20; size++ {
+			for at := 0; at+len(needle) <= size; at++ {
+				text := bytes.Repeat([]byte("."), size)
+				copy(text[at:], strings.ToUpper(needle))
+				if !newTextSearch(needle).in(text) || newTextSearch(needle+"!").in(text) {
+					t.Fatalf("%q in %q", needle, text)
+				}
+			}
+		}
+	}
 }

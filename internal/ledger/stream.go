@@ -26,7 +26,6 @@ type stream struct {
 }
 
 type contentRow struct {
-	// start is negative for a compressed block.
 	start int64
 	data  []byte
 }

@@ -75,8 +75,14 @@ type choice struct {
 	why string
 }
 
-// choose passes each leg that a request selects to take, oldest first.
-func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, take func(*ledger.Item, *message.Leg) error) (choice, error) {
+// candidate is a message that matches, with a plan for each leg that can be replayed if plans were asked for.
+type candidate struct {
+	*ledger.Item
+	plans []Plan
+}
+
+// choose passes each leg that a request selects to take, oldest first. If planned, it passes the leg's plan too.
+func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, planned bool, take func(*ledger.Item, *message.Leg, *Plan) error) (choice, error) {
 	if err := r.check(); err != nil {
 		return choice{}, err
 	}
@@ -87,10 +93,22 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, take
 		c.terms.AsOf = min(r.AsOf, c.terms.AsOf)
 	}
 	reserved := s.ledger.Reserved()
-	for item, err := range s.ledger.Scan(ctx, r.Filter, ledger.OldestFirst) {
+	consider := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) (found candidate, err error) {
+		found.Item = item
+		for i := 0; planned && i < len(item.Summary.Legs) && err == nil; i++ {
+			var plan Plan
+			if leg := &item.Summary.Legs[i]; r.Filter.HasLeg(leg) && obstacle(verb, &c.terms, leg) == "" {
+				plan, err = s.plan(ctx, contents, item, leg, r)
+			}
+			found.plans = append(found.plans, plan)
+		}
+		return found, err
+	}
+	for found, err := range ledger.Gather(ctx, s.ledger, r.Filter, ledger.OldestFirst, consider) {
 		if err != nil {
 			return c, err
 		}
+		item := found.Item
 		for i := range item.Summary.Legs {
 			leg := &item.Summary.Legs[i]
 			if !r.Filter.HasLeg(leg) || verb == ledger.VerbRestore && !killedBy(item, leg, r.Filter.Action) {
@@ -108,7 +126,11 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, take
 				c.leaveOut(item, leg, hindrance)
 				continue
 			}
-			if err := take(item, leg); err != nil {
+			var plan *Plan
+			if planned {
+				plan = &found.plans[i]
+			}
+			if err := take(item, leg, plan); err != nil {
 				return c, err
 			}
 			if c.total++; c.total == r.First {

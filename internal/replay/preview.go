@@ -68,7 +68,7 @@ type Count struct {
 
 // Count counts the legs that a replay, kill or restore would act on.
 func (s *Service) Count(ctx context.Context, verb ledger.Verb, r Request) (Count, error) {
-	c, err := s.choose(ctx, verb, &r, func(*ledger.Item, *message.Leg) error { return nil })
+	c, err := s.choose(ctx, verb, &r, false, func(*ledger.Item, *message.Leg, *Plan) error { return nil })
 	return Count{c.terms.AsOf, c.total, c.leftOut}, err
 }
 
@@ -108,11 +108,9 @@ type CommonChange struct {
 // Preview describes a replay without changing anything.
 func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 	var p Preview
-	contents := s.ledger.ContentReader()
-	c, err := s.choose(ctx, ledger.VerbReplay, &r, func(item *ledger.Item, leg *message.Leg) error {
-		plan, err := s.plan(ctx, contents, item, leg, &r)
-		p.add(item, leg, &plan)
-		return err
+	c, err := s.choose(ctx, ledger.VerbReplay, &r, true, func(item *ledger.Item, leg *message.Leg, plan *Plan) error {
+		p.add(item, leg, plan)
+		return nil
 	})
 	if err != nil {
 		return Preview{}, err

@@ -80,7 +80,7 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *
 	}
 
 	var places, fanouts []ledger.Place
-	c, err := s.choose(ctx, verb, r, func(item *ledger.Item, leg *message.Leg) error {
+	c, err := s.choose(ctx, verb, r, false, func(item *ledger.Item, leg *message.Leg, _ *Plan) error {
 		n.Selection.Add(item, leg)
 		queue, _ := tap.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
 		if place := (ledger.Place{VHost: item.VHost, Queue: queue}); r.Via == message.ViaSource && s.captures != nil &&

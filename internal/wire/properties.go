@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 )
 
 // Flags is a set of properties, with the bits that they have on the wire.
@@ -131,6 +132,12 @@ func splitProperties(raw []byte) (list propertyList, err error) {
 		return list, fmt.Errorf("%w properties: more than the %d that AMQP defines", ErrMalformed, propertyCount)
 	}
 	return list, c.err("properties")
+}
+
+// ContentEncoding reads that one of some raw properties. It is empty if they have none, or are unreadable.
+func ContentEncoding(raw []byte) string {
+	list, _ := splitProperties(raw)
+	return string(list.values[bits.LeadingZeros16(uint16(FlagContentEncoding))])
 }
 
 // ParseProperties parses raw properties: the flags and the list, or no bytes for

@@ -40,42 +40,25 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 		return view, err
 	}
 	counts := map[value]int{}
-	count := func(item *ledger.Item, content message.Content) {
-		var v value
-		if !ofLeg {
-			v.text, v.present = field.Value(item, content)
+	count := func(queue, cause string, v value, legs int) {
+		switch by {
+		case "queue":
+			v = value{templates.QueueKey(queue), true}
+		case "cause":
+			v = value{cause, true}
 		}
-		for i := range item.Summary.Legs {
-			leg := &item.Summary.Legs[i]
-			if !filter.HasLeg(leg) {
-				continue
-			}
-			switch by {
-			case "queue":
-				v = value{templates.QueueKey(leg.Queue), true}
-			case "cause":
-				v = value{ledger.CauseOf(leg), true}
-			}
-			if view.Total++; counts[v] > 0 || len(counts) < maxValues && len(v.text) <= maxValueSize {
-				// A clone, so that a key does not keep its whole page of the ledger in memory.
-				counts[value{strings.Clone(v.text), v.present}]++
-			}
+		if view.Total += legs; counts[v] > 0 || len(counts) < maxValues && len(v.text) <= maxValueSize {
+			// A clone, so that a key does not keep its whole page of the ledger in memory.
+			counts[value{strings.Clone(v.text), v.present}] += legs
 		}
 	}
-
-	limited, cancel := context.WithTimeout(ctx, regroupBudget)
-	defer cancel()
-	counting := filter
-	counting.Where = func(item *ledger.Item, content message.Content) bool {
-		if filter.Where == nil || filter.Where(item, content) {
-			count(item, content)
-		}
-		return false
+	if ofLeg && len(only(query, "state", "vhost", "exchange", "queue", "cause")) == len(query) {
+		err = p.countFacets(ctx, &filter, count)
+	} else {
+		view.Partial, err = p.countLegs(ctx, &filter, field, count)
 	}
-	for _, err := range p.Ledger.Scan(limited, counting, ledger.NewestFirst) {
-		if view.Partial = errors.Is(limited.Err(), context.DeadlineExceeded); err != nil && !view.Partial {
-			return view, err
-		}
+	if err != nil {
+		return view, err
 	}
 
 	values := slices.SortedFunc(maps.Keys(counts), func(a, b value) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a.text, b.text)) })
@@ -94,4 +77,57 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 		view.Values, view.Others = append(view.Values, shown), view.Others-counts[v]
 	}
 	return view, nil
+}
+
+// tally counts some legs that are alike.
+type tally func(queue, cause string, v value, legs int)
+
+// countFacets answers from the ledger's counters, which know a leg's route and cause and nothing else.
+func (p *Pages) countFacets(ctx context.Context, filter *ledger.Filter, count tally) error {
+	facets, err := p.Ledger.Facets(ctx, filter.State)
+	for i := range facets {
+		if f := &facets[i]; filter.HasFacet(f) {
+			count(f.Queue, f.Cause, value{}, f.Count)
+		}
+	}
+	return err
+}
+
+// countLegs reads the messages, newest first, and reports whether it ran out of time.
+func (p *Pages) countLegs(ctx context.Context, filter *ledger.Filter, field request.Field, count tally) (partial bool, _ error) {
+	type valued struct {
+		*ledger.Item
+		value
+	}
+	read := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) (v valued, err error) {
+		var content message.Content
+		if field.InContent() {
+			if content, err = contents.Read(ctx, filter.FirstLeg(item).Copy.Content); err != nil && !errors.Is(err, ledger.ErrNotFound) {
+				return v, err
+			}
+		}
+		if v.Item = item; field.String() != "" {
+			v.text, v.present = field.Value(item, content)
+		}
+		return v, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, regroupBudget)
+	defer cancel()
+	for v, err := range ledger.Gather(ctx, p.Ledger, *filter, ledger.NewestFirst, read) {
+		if errors.Is(err, context.DeadlineExceeded) {
+			return true, nil
+		} else if err != nil {
+			return false, err
+		}
+		for i := range v.Summary.Legs {
+			if leg := &v.Summary.Legs[i]; filter.HasLeg(leg) {
+				cause := ""
+				if field.String() == "" {
+					cause = ledger.CauseOf(leg)
+				}
+				count(leg.Queue, cause, v.value, 1)
+			}
+		}
+	}
+	return false, nil
 }

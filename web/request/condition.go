@@ -8,8 +8,6 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/payload"
-	"github.com/tracker/tracker/internal/wire"
 )
 
 // condition is a part of a filter that the ledger cannot judge alone. It reads content only as it is shown, masked,
@@ -42,36 +40,6 @@ func parseWhere(text string, rules mask.Rules) (condition, error) {
 	return func(item *ledger.Item, content message.Content) bool {
 		return (!quick || fits(field.values(item, content, false))) && fits(field.values(item, content, true))
 	}, err
-}
-
-// mentions finds every one of some texts, in any case.
-func mentions(texts []string, rules mask.Rules) condition {
-	return func(item *ledger.Item, content message.Content) bool {
-		var shown strings.Builder
-		add := func(parts ...string) {
-			for _, part := range parts {
-				shown.WriteString(strings.ToLower(part))
-				shown.WriteByte(0)
-			}
-		}
-		found := func() bool {
-			return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(shown.String(), strings.ToLower(text)) })
-		}
-		add(item.ID.String(), item.MessageID, item.CorrelationID, item.RoutingKey, item.Exchange)
-		for i := range item.Events {
-			add(item.Events[i].Queue, item.Events[i].Reason)
-		}
-		if found() {
-			return true
-		}
-		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is kept, and masked too.
-		encoded, _ := rules.Properties(properties).Append(nil)    // What was parsed can be written.
-		add(string(encoded))
-		for _, part := range payload.Open(&properties, content.Body).Parts {
-			add(string(rules.Body(part)))
-		}
-		return found()
-	}
 }
 
 // The values of "behind", which selects the messages that a chart counted.

@@ -35,6 +35,9 @@ func ParseField(text string, rules mask.Rules) (Field, error) {
 
 func (f Field) String() string { return f.name }
 
+// InContent reports whether Value needs a message's content.
+func (f Field) InContent() bool { return strings.Contains(f.name, ".") }
+
 // Value is the field as masked text, and whether the message has it.
 func (f Field) Value(item *ledger.Item, content message.Content) (string, bool) {
 	if values := f.values(item, content, true); len(values) > 0 {

@@ -72,8 +72,7 @@ func parseFilter(query url.Values, now time.Time, rules mask.Rules) (ledger.Filt
 		return ledger.Filter{}, Invalid("since is later than until")
 	}
 	if len(p.texts) > 0 {
-		// The ledger skims the true bytes for the likely rarest text. What it finds is then looked at masked.
-		p.Text = slices.MaxFunc(p.texts, func(a, b string) int { return rarity(a) - rarity(b) })
+		p.Hints = hintsFor(p.texts)
 		p.conditions = append(p.conditions, mentions(p.texts, rules))
 	}
 	if len(p.conditions) > 0 {
@@ -82,13 +81,6 @@ func parseFilter(query url.Values, now time.Time, rules mask.Rules) (ledger.Filt
 		}
 	}
 	return p.Filter, nil
-}
-
-func rarity(text string) int {
-	if strings.ContainsAny(text, "0123456789") {
-		return 4 * len(text)
-	}
-	return len(text)
 }
 
 type filterParser struct {

@@ -1,0 +1,44 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"sync"
+)
+
+// readPool is the readers' connections. It prepares each query once, so none may be built from users' text.
+type readPool struct {
+	*sql.DB
+
+	mu         sync.Mutex
+	statements map[string]*sql.Stmt
+}
+
+func newReadPool(db *sql.DB) *readPool {
+	db.SetMaxOpenConns(maxReaders + 1)
+	db.SetMaxIdleConns(maxReaders)
+	return &readPool{DB: db, statements: map[string]*sql.Stmt{}}
+}
+
+// QueryContext heeds ctx only before it starts. Statements are short, and watching ctx takes two goroutines for each.
+func (p *readPool) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	statement, err := p.prepared(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return statement.QueryContext(context.WithoutCancel(ctx), args...)
+}
+
+func (p *readPool) prepared(ctx context.Context, query string) (statement *sql.Stmt, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if statement = p.statements[query]; statement == nil {
+		if statement, err = p.PrepareContext(ctx, query); err == nil {
+			p.statements[query] = statement
+		}
+	}
+	return statement, err
+}

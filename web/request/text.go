@@ -1,0 +1,93 @@
+package request
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/payload"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// maxHints bounds the passes over a message that has them all.
+const maxHints = 8
+
+// hintsFor cuts texts into the parts that are stored as they are typed, longest first.
+// It leaves out what some JSON writer escapes, and so the letters whose cases the ledger does not know.
+func hintsFor(texts []string) (hints []string) {
+	for _, text := range texts {
+		hints = append(hints, strings.FieldsFunc(text, func(r rune) bool {
+			return r < ' ' || r > unicode.MaxASCII || strings.ContainsRune("\"\\/<>&'+=`", r)
+		})...)
+	}
+	slices.SortStableFunc(hints, func(a, b string) int { return len(b) - len(a) })
+	return hints[:min(len(hints), maxHints)]
+}
+
+// unseen is the texts, in lower case, that a message has yet to show.
+type unseen [][]byte
+
+func (u *unseen) strike(shown []byte) {
+	if len(*u) > 0 && len(shown) > 0 {
+		shown = bytes.ToLower(shown)
+		*u = slices.DeleteFunc(*u, func(text []byte) bool { return bytes.Contains(shown, text) })
+	}
+}
+
+// strikeBody reads a body as it is and, if it is JSON with escapes, as they read.
+func (u *unseen) strikeBody(body []byte) {
+	if u.strike(body); len(*u) == 0 || !bytes.Contains(body, []byte(`\`)) {
+		return
+	}
+	var plain []byte
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(body, []byte("\uFEFF"))),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
+		if token.Kind() == '"' {
+			plain = append(append(plain, token.String()...), 0)
+		}
+	}
+	u.strike(plain)
+}
+
+// mentions finds every one of some texts, in any case.
+func mentions(texts []string, rules mask.Rules) condition {
+	var lowered unseen
+	for _, text := range texts {
+		lowered = append(lowered, bytes.ToLower([]byte(text)))
+	}
+	return func(item *ledger.Item, content message.Content) bool {
+		description := []string{item.ID.String(), item.MessageID, item.CorrelationID, item.RoutingKey, item.Exchange}
+		for i := range item.Events {
+			description = append(description, item.Events[i].Queue, item.Events[i].Reason)
+		}
+		masked := slices.Clone(lowered)
+		if masked.strike([]byte(strings.Join(description, "\x00"))); len(masked) == 0 {
+			return true
+		}
+		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is kept, and masked too.
+		parts := payload.Open(&properties, content.Body).Parts
+
+		// Masking costs more than reading, so only what the true bytes have is looked for again.
+		plain := slices.Clone(masked)
+		plain.strike(content.Properties)
+		for _, part := range parts {
+			plain.strikeBody(part)
+		}
+		if len(plain) > 0 {
+			return false
+		}
+		encoded, _ := rules.Properties(properties).Append(nil) // What was parsed can be written.
+		masked.strike(encoded)
+		for i := 0; i < len(parts) && len(masked) > 0; i++ {
+			masked.strikeBody(rules.Body(parts[i]))
+		}
+		return len(masked) == 0
+	}
+}
