@@ -77,6 +77,9 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]Parcel, error) {
 			if leg.State == message.StateLost {
 				add(message.Event{Kind: message.Resent, Actor: take.Actor})
 			}
+			if parcels == nil {
+				parcels = make([]Parcel, 0, min(take.Legs, len(pages)*pageSize))
+			}
 			parcel := Parcel{ID: item.ID, Seq: item.Seq, Origin: item.Copy, Leg: *leg}
 			parcel.Leg.Attempt++
 			add(message.Event{Kind: message.Sent, Attempt: parcel.Leg.Attempt, Actor: take.Actor, Action: leg.Action})

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
@@ -20,16 +21,16 @@ var errDamaged = errors.New("the ledger is damaged: a stored record cannot be re
 type compressor struct {
 	*zstd.Encoder
 	*zstd.Decoder
+	// quick leaves out entropy coding. Pages are written several times and read often, and are small beside their contents.
+	quick *zstd.Encoder
 }
 
 func newCompressor() (*compressor, error) {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(packers),
-		zstd.WithWindowSize(128<<10))
-	if err != nil {
-		return nil, err
-	}
+	level, window := zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(128<<10)
+	encoder, encoderErr := zstd.NewWriter(nil, level, window, zstd.WithEncoderConcurrency(min(packers, runtime.GOMAXPROCS(0))))
+	quick, quickErr := zstd.NewWriter(nil, level, window, zstd.WithEncoderConcurrency(1), zstd.WithNoEntropyCompression(true))
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(maxReaders))
-	return &compressor{encoder, decoder}, err
+	return &compressor{encoder, decoder, quick}, errors.Join(encoderErr, quickErr, err)
 }
 
 // unpacker is a column's destination that appends it, unpacked, to data. That spares a copy of the packed bytes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tracker/tracker/internal/message"
@@ -97,7 +98,7 @@ type posting struct {
 	first, last, due message.Instant
 }
 
-// writePostings replaces a page's postings; triggers carry the difference to the facets. ids caches their keys.
+// writePostings brings a page's postings up to date; triggers carry the difference to the facets. ids caches their keys.
 func (tx *txn) writePostings(p *page, ids map[facetKey]int64) error {
 	postings := map[facetKey]*posting{}
 	var key facetKey
@@ -119,13 +120,19 @@ func (tx *txn) writePostings(p *page, ids map[facetKey]int64) error {
 			}
 		}
 	}
-	if err := tx.exec("DELETE FROM postings WHERE page = ?", p.number); err != nil {
+	type storedPosting struct {
+		facet int64
+		posting
+	}
+	outdated, err := selectAll(context.Background(), tx, func(s *storedPosting) []any { return []any{&s.facet, &s.legs, &s.first, &s.last, &s.due} },
+		"SELECT facet, n, first_at, last_at, due_at FROM postings WHERE page = ?", p.number)
+	if err != nil {
 		return err
 	}
+	var fresh []storedPosting
 	for key, post := range postings {
 		id, known := ids[key]
 		if !known {
-			var err error
 			id, err = selectValue[int64](context.Background(), tx, `
 				INSERT INTO facets (state, vhost, queue, exchange, cause, duty, step, capture, held, lead)
 				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n RETURNING facet`,
@@ -135,11 +142,22 @@ func (tx *txn) writePostings(p *page, ids map[facetKey]int64) error {
 			}
 			ids[key] = id
 		}
-		err := tx.exec("INSERT INTO postings VALUES (?, ?, ?, ?, ?, ?)", id, p.number, post.legs, post.first, post.last, post.due)
-		if err != nil {
-			return err
+		if i := slices.Index(outdated, storedPosting{id, *post}); i >= 0 {
+			outdated = slices.Delete(outdated, i, i+1)
+		} else {
+			fresh = append(fresh, storedPosting{id, *post})
 		}
 		tx.projection.owes = tx.projection.owes || key.Duty == message.DutyOwed
+	}
+	for _, s := range outdated {
+		if err := tx.exec("DELETE FROM postings WHERE facet = ? AND page = ?", s.facet, p.number); err != nil {
+			return err
+		}
+	}
+	for _, s := range fresh {
+		if err := tx.exec("INSERT INTO postings VALUES (?, ?, ?, ?, ?, ?)", s.facet, p.number, s.legs, s.first, s.last, s.due); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -216,7 +216,7 @@ func (tx *txn) writePage(p *page, facets map[facetKey]int64) error {
 	if err := tx.loadStream(); err != nil {
 		return err
 	}
-	pr.packed = tx.ledger.zstd.EncodeAll(pr.encoded, pr.packed[:0])
+	pr.packed = tx.ledger.zstd.quick.EncodeAll(pr.encoded, pr.packed[:0])
 	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?)", p.number, pr.packed); err != nil {
 		return err
 	}

@@ -268,7 +268,7 @@ func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
 		job.Started, job.MovedAt = job.Started+1, e.At
 	}
 	if len(touches) > 0 {
-		err := tx.exec("INSERT INTO touches (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.EncodeAll(touches, nil))
+		err := tx.exec("INSERT INTO touches (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.quick.EncodeAll(touches, nil))
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,9 @@ type txn struct {
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
 
+	// unsynced means that the connection is set to commit without waiting for the disk.
+	unsynced bool
+
 	stream     stream
 	projection projection
 }
@@ -56,8 +59,25 @@ func (tx *txn) QueryContext(_ context.Context, query string, args ...any) (*sql.
 	return rows, nil
 }
 
-// transact runs work in a transaction. After a failure it forgets all that it had cached.
-func (tx *txn) transact(work func(*txn) error) error {
+// transact runs work in a durable transaction. After a failure it forgets all that it had cached.
+func (tx *txn) transact(work func(*txn) error) error { return tx.run(false, work) }
+
+// rederive is transact for work that the journal would bring about again. It does not wait for the disk:
+// a power cut undoes it whole or not at all, and the next durable commit covers it too.
+func (tx *txn) rederive(work func(*txn) error) error { return tx.run(true, work) }
+
+func (tx *txn) run(unsynced bool, work func(*txn) error) error {
+	if unsynced != tx.unsynced {
+		pragma := "PRAGMA synchronous = FULL"
+		if unsynced {
+			pragma = "PRAGMA synchronous = NORMAL"
+		}
+		// SQLite acts on a pragma as it prepares it.
+		if _, err := tx.conn.ExecContext(context.Background(), pragma); err != nil {
+			return fmt.Errorf("%w: %w", ErrWrite, err)
+		}
+		tx.unsynced = unsynced
+	}
 	if err := tx.exec("BEGIN IMMEDIATE"); err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func (l *Ledger) Sync(ctx context.Context) error {
 	if l.unfolded.Load() == 0 {
 		return nil
 	}
-	return l.amend(ctx, func(*txn) error { return nil })
+	return l.ask(ctx, request{folded: true})
 }
 
 // catchUp is Sync for readers, who would rather have slightly old news than none.
@@ -142,11 +142,17 @@ func (w *writer) serve(r request) error {
 		}
 	}
 	var saved savedNotes
-	err := w.transact(func(tx *txn) (err error) {
-		if r.folded {
+	noted, transact := w.hasUnsavedNotes(), w.transact
+	if r.work == nil && !noted && w.resume == nil {
+		transact = w.tx.rederive
+	}
+	err := transact(func(tx *txn) (err error) {
+		if r.folded && noted {
 			if saved, err = w.saveNotes(tx); err != nil {
 				return err
 			}
+		}
+		if r.folded {
 			if err := tx.fold(); err != nil {
 				return err
 			}

@@ -15,9 +15,9 @@ import (
 
 const (
 	// stride is the most legs that a job starts in one transaction.
-	stride = 2048
+	stride = 1024
 	// maxUnsettled bounds a job's replays that the broker has not answered, and so what a pause cannot stop.
-	maxUnsettled = 2 * stride
+	maxUnsettled = 4 * stride
 	// jobTick is how often a running job is looked at while nothing changes.
 	jobTick = 50 * time.Millisecond
 )

@@ -15,6 +15,7 @@ import (
 const (
 	// maxOverdue bounds the timed-out sends that are kept in case their answer still comes.
 	maxOverdue   = 4 * maxFlights
+	bindingLife  = time.Second
 	nackedReason = "the broker refused it (nack): a queue is full or failing, and other queues may have it"
 )
 
@@ -24,6 +25,9 @@ type session struct {
 	conn    *link.Link
 	channel *link.Channel
 	known   *knowledge
+	// bound has, by queue, what came of binding its fanout since boundSince.
+	bound      map[string]error
+	boundSince time.Time
 
 	// windowMu is taken before the sender's lock, never after.
 	windowMu sync.Mutex
@@ -65,10 +69,13 @@ func (s *session) run(parent context.Context) (err error) {
 
 // send returns the flights that it did not get to.
 func (s *session) send(ctx context.Context, flights []*flight) ([]*flight, error) {
-	bound := map[string]error{}
+	// A queue that is deleted and declared again loses its binding, so one is trusted only briefly, in an unbroken run of sends.
+	if s.idle() || time.Since(s.boundSince) > bindingLife {
+		s.bound, s.boundSince = map[string]error{}, time.Now()
+	}
+	bound := s.bound
 	for i, f := range flights {
 		if _, tried := bound[f.fanoutTo]; f.fanoutTo != "" && !tried {
-			// For each batch anew, since a queue that is deleted and declared again loses its binding.
 			if bound[f.fanoutTo] = bindFanout(ctx, s.conn, f.fanoutTo); s.conn.Err() != nil || ctx.Err() != nil {
 				return flights[i:], errors.Join(s.conn.Err(), context.Cause(ctx))
 			}
@@ -88,6 +95,12 @@ func (s *session) send(ctx context.Context, flights []*flight) ([]*flight, error
 		}
 	}
 	return nil, nil
+}
+
+func (s *session) idle() bool {
+	s.windowMu.Lock()
+	defer s.windowMu.Unlock()
+	return s.window.Len() == 0
 }
 
 // publish reports whether the flight has left the caller's hands, and an error if the channel has ended.

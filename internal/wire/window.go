@@ -107,7 +107,7 @@ func (w *Window[T]) compact() {
 		return
 	}
 	w.entries, w.head = slices.DeleteFunc(w.entries, func(e windowEntry[T]) bool { return e.settled }), 0
-	const keptCapacity = 4096
+	const keptCapacity = 64
 	if cap(w.entries) > 8*w.live+keptCapacity {
 		w.entries = append([]windowEntry[T](nil), w.entries...)
 	}

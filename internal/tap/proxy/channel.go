@@ -38,7 +38,6 @@ type channel struct {
 	// doomed is set once the client has answered an unknown tag, after which the broker ignores it.
 	doomed bool
 
-	settled  []publish
 	answered []*delivery
 
 	habits habits

@@ -23,9 +23,10 @@ func (p *pool[T]) put(item *T) { p.spare.Put(item) }
 
 // pools are shared by all of a tap's connections.
 type pools struct {
-	inputs  pool[[largeBuffer]byte]
-	outputs pool[output]
-	batches pool[batch]
+	inputs    pool[[largeBuffer]byte]
+	outputs   pool[output]
+	batches   pool[batch]
+	publishes pool[[]publish]
 }
 
 // output holds the frames that one read gave, until they are written.

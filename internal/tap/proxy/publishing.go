@@ -134,9 +134,10 @@ func (ch *channel) confirmed(answer wire.Answer) {
 	if !ch.unconfirmed.Has(answer.Tag) {
 		ch.conn.toClient.holdFor(ch.number, ch.lastCommit)
 	}
-	ch.settled = ch.unconfirmed.Settle(ch.settled, answer.Tag, answer.Multiple)
+	settled := ch.conn.proxy.pools.publishes.get()
+	*settled = ch.unconfirmed.Settle(*settled, answer.Tag, answer.Multiple)
 	var held *commit
-	for _, p := range ch.settled {
+	for _, p := range *settled {
 		if p.commit != held {
 			held = p.commit
 			ch.conn.toClient.holdFor(ch.number, held)
@@ -147,7 +148,8 @@ func (ch *channel) confirmed(answer wire.Answer) {
 			ch.fail(p, message.Nacked, 0, "the broker refused it: a queue is full or unavailable, though others may have taken a copy")
 		}
 	}
-	ch.settled = emptied(ch.settled)
+	*settled = emptied(*settled)
+	ch.conn.proxy.pools.publishes.put(settled)
 }
 
 func (ch *channel) brokerAnswer(id message.ID, kind message.Kind, flags message.Flags, reason string) {
