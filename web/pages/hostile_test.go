@@ -59,8 +59,21 @@ func (c client) dial() *websocket.Conn {
 }
 
 type frame struct {
-	Region, HTML string
-	States       map[string]int
+	Region string
+	Pieces []json.RawMessage
+	States map[string]int
+}
+
+// html is the pieces that were sent in full.
+func (f frame) html() string {
+	var html strings.Builder
+	for _, piece := range f.Pieces {
+		var text string
+		if json.Unmarshal(piece, &text) == nil {
+			html.WriteString(text)
+		}
+	}
+	return html.String()
 }
 
 func readUntil(t *testing.T, socket *websocket.Conn, wanted func(frame) bool) frame {
@@ -122,7 +135,7 @@ func TestHostileTextStaysText(t *testing.T) {
 		t.Fatal(err)
 	}
 	pushed := readUntil(t, socket, func(f frame) bool { return f.Region == "rows" })
-	page{must(html.Parse(strings.NewReader(pushed.HTML)))(t)}.mustBeInert(t, "the socket")
+	page{must(html.Parse(strings.NewReader(pushed.html())))(t)}.mustBeInert(t, "the socket")
 }
 
 func TestASocketRefusesWhatItCannotServe(t *testing.T) {

@@ -1,26 +1,29 @@
 package pages
 
 import (
-	"bytes"
 	"context"
 	"sync"
 	"time"
 )
 
 const (
-	// quickest is the least time between two renders of one view.
+	// quickest is the least time between two frames of one view.
 	quickest = 40 * time.Millisecond
+	// soonest is the least rest after a render that found nothing new.
+	soonest = 10 * time.Millisecond
 	// idleRefresh catches what changes without the ledger: the clock, and the broker's health.
 	idleRefresh = time.Second
 	// leastRest is how many times its own cost a view rests after a render.
 	leastRest = 4
+	// A view's cost falls at once but rises by one part in rise, so that one render that waited for a core brings no long rest.
+	rise = 4
 )
 
 // source makes the frames of one view. Viewers whose sources have the same key share its renders.
 type source struct {
 	key   string
 	every time.Duration
-	frame func(context.Context) []byte
+	frame func(context.Context) frame
 }
 
 // hub renders each distinct view once, however many browsers show it.
@@ -36,14 +39,16 @@ type hub struct {
 type feed struct {
 	stop    context.CancelFunc
 	readers map[*mailbox]struct{}
-	latest  []byte
+	latest  *frame
+	// cost is how long its renders have lately taken.
+	cost time.Duration
 }
 
 // mailbox holds the newest unsent frame of each of one browser's views. A newer
 // frame replaces an older one, so a slow browser costs no memory and delays nobody.
 type mailbox struct {
 	// unsent is guarded by the hub's mutex.
-	unsent map[string][]byte
+	unsent map[string]*frame
 	ready  chan struct{}
 }
 
@@ -52,11 +57,11 @@ func newHub(changed func() <-chan struct{}) *hub {
 }
 
 func newMailbox() *mailbox {
-	return &mailbox{unsent: map[string][]byte{}, ready: make(chan struct{}, 1)}
+	return &mailbox{unsent: map[string]*frame{}, ready: make(chan struct{}, 1)}
 }
 
-func (m *mailbox) put(key string, frame []byte) {
-	m.unsent[key] = frame
+func (m *mailbox) put(key string, newest *frame) {
+	m.unsent[key] = newest
 	select {
 	case m.ready <- struct{}{}:
 	default:
@@ -64,11 +69,11 @@ func (m *mailbox) put(key string, frame []byte) {
 }
 
 // take empties a mailbox.
-func (h *hub) take(box *mailbox) map[string][]byte {
+func (h *hub) take(box *mailbox) map[string]*frame {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	frames := box.unsent
-	box.unsent = map[string][]byte{}
+	box.unsent = map[string]*frame{}
 	return frames
 }
 
@@ -119,9 +124,10 @@ func (h *hub) render(ctx context.Context, f *feed, s source) {
 		if ctx.Err() != nil {
 			return
 		}
-		// Resting longer as views multiply keeps all of them together within one core.
-		views := h.deliver(f, s.key, frame)
-		rest := max(s.every, quickest, time.Since(began)*time.Duration(max(leastRest, views)))
+		rest := max(s.every, soonest, h.charge(f, time.Since(began)))
+		if h.deliver(f, s.key, &frame) {
+			rest = max(rest, quickest-time.Since(began))
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -136,17 +142,34 @@ func (h *hub) render(ctx context.Context, f *feed, s source) {
 	}
 }
 
-// deliver hands a changed frame to the feed's readers, and returns the number of views being rendered.
-func (h *hub) deliver(f *feed, key string, frame []byte) int {
+// charge notes the cost of a render, and returns the rest that pays for it. The rest is a turn for every view, so
+// that they share about one core. No turn counts for more than the view's own, so a costly view delays no cheap one.
+func (h *hub) charge(f *feed, cost time.Duration) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !bytes.Equal(frame, f.latest) {
-		f.latest = frame
-		for box := range f.readers {
-			box.put(key, frame)
-		}
+	if f.latest == nil {
+		f.cost = cost
 	}
-	return len(h.feeds)
+	f.cost = min(cost, f.cost+(cost-f.cost)/rise)
+	var turns time.Duration
+	for _, other := range h.feeds {
+		turns += min(other.cost, f.cost)
+	}
+	return max(turns, leastRest*f.cost)
+}
+
+// deliver hands a frame to the feed's readers if it has changed, and reports whether it had.
+func (h *hub) deliver(f *feed, key string, newest *frame) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if newest.equal(f.latest) {
+		return false
+	}
+	f.latest = newest
+	for box := range f.readers {
+		box.put(key, newest)
+	}
+	return true
 }
 
 // stop ends every render, and waits for them.

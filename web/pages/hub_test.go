@@ -40,12 +40,12 @@ func (c *counter) churn(times int) {
 	}
 }
 
-func (c *counter) view(cost time.Duration) source {
-	return source{key: "n", frame: func(context.Context) []byte {
+func (c *counter) view(key string, cost time.Duration) source {
+	return source{key: key, frame: func(context.Context) frame {
 		c.renders.Add(1)
-		text := strconv.AppendInt(nil, c.value.Load(), 10)
+		text := strconv.FormatInt(c.value.Load(), 10)
 		time.Sleep(cost)
-		return text
+		return frame{pieces: []string{text}}
 	}}
 }
 
@@ -59,7 +59,7 @@ func TestRendersDoNotGrowWithReadersOrChanges(t *testing.T) {
 			boxes := make([]*mailbox, 100)
 			for i := range boxes {
 				boxes[i] = newMailbox()
-				h.watch(boxes[i], c.view(cost))
+				h.watch(boxes[i], c.view("n", cost))
 			}
 			c.churn(1000)
 			if n := c.renders.Load(); n > most || n < most/2 {
@@ -68,12 +68,36 @@ func TestRendersDoNotGrowWithReadersOrChanges(t *testing.T) {
 			// Nobody has read anything yet, and so each is owed exactly the newest frame.
 			time.Sleep(idleRefresh / 2)
 			for _, box := range boxes {
-				if frames := h.take(box); len(frames) != 1 || string(frames["n"]) != "1000" {
-					t.Fatalf("a slow reader has %q", frames)
+				if frames := h.take(box); len(frames) != 1 || frames["n"].pieces[0] != "1000" {
+					t.Fatalf("a slow reader has %v", frames)
 				}
 			}
 		})
 	}
+}
+
+func TestViewsShareACoreFairly(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const slowViews, slowCost, quickCost = 20, 100 * time.Millisecond, time.Millisecond
+		var quick, slow counter
+		h := newHub(quick.changed)
+		defer h.stop()
+		for i := range slowViews {
+			h.watch(newMailbox(), slow.view(strconv.Itoa(i), slowCost))
+		}
+		h.watch(newMailbox(), quick.view("quick", quickCost))
+		quick.churn(3000)
+		slow.renders.Store(0)
+		quick.renders.Store(0)
+		quick.churn(10_000)
+		if spent := time.Duration(slow.renders.Load()) * slowCost; spent > 11*time.Second || spent < 5*time.Second {
+			t.Errorf("slow views took %v of ten seconds, want about one core", spent)
+		}
+		if n, want := quick.renders.Load(), int64(10*time.Second/quickest); n < want-2 {
+			t.Errorf("beside slow views, a quick one was rendered %d times, want %d", n, want)
+		}
+	})
 }
 
 func TestOnlyChangesAreSent(t *testing.T) {
@@ -82,14 +106,14 @@ func TestOnlyChangesAreSent(t *testing.T) {
 		var c counter
 		h, early, late := newHub(c.changed), newMailbox(), newMailbox()
 		defer h.stop()
-		h.watch(early, c.view(0))
+		h.watch(early, c.view("n", 0))
 		synctest.Wait()
 		h.take(early)
 		time.Sleep(time.Minute)
 		if frames := h.take(early); len(frames) != 0 {
-			t.Errorf("an unchanged view was sent again: %q", frames)
+			t.Errorf("an unchanged view was sent again: %v", frames)
 		}
-		if h.watch(late, c.view(0)); string(h.take(late)["n"]) != "0" {
+		if h.watch(late, c.view("n", 0)); h.take(late)["n"].pieces[0] != "0" {
 			t.Error("a new reader did not get the current render")
 		}
 

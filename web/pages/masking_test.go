@@ -69,8 +69,8 @@ func TestSecretsAreMaskedUntilRevealed(t *testing.T) {
 		if err := socket.WriteJSON(map[string][]string{"views": {view}}); err != nil {
 			t.Fatal(err)
 		}
-		if f := readUntil(t, socket, func(f frame) bool { return f.Region != "" }); strings.Contains(f.HTML, hush) || !strings.Contains(f.HTML, "password=[masked]") {
-			t.Errorf("the socket sent %s", f.HTML)
+		if f := readUntil(t, socket, func(f frame) bool { return f.Region != "" }); strings.Contains(f.html(), hush) || !strings.Contains(f.html(), "password=[masked]") {
+			t.Errorf("the socket sent %s", f.html())
 		}
 	}
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/a-h/templ"
@@ -24,6 +25,8 @@ type Pages struct {
 	files   *static.Files
 	hub     *hub
 	sockets atomic.Int32
+	// buffers are lent to sockets while they write.
+	buffers sync.Pool
 }
 
 // New builds the dashboard. Its pages are live until Run returns.

@@ -1,9 +1,7 @@
 package pages
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -13,7 +11,6 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -97,21 +94,6 @@ func (l *live) page(section templates.Section, title string, main templ.Componen
 	return l.pages.draw(l.c, http.StatusOK, templates.Page(frame, main))
 }
 
-// frame is one message on the socket. With nothing set, it is a heartbeat.
-type frame struct {
-	Region string                `json:"region,omitempty"`
-	HTML   string                `json:"html,omitempty"`
-	States map[message.State]int `json:"states,omitzero"`
-}
-
-func (f frame) encode() []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(f) // Strings and counts always encode.
-	return text.Bytes()
-}
-
 // viewSource renders a view, which is a region's name and its query: "rows?state=dead".
 func (p *Pages) viewSource(viewer templates.Viewer, view string) (source, error) {
 	name, rawQuery, _ := strings.Cut(view, "?")
@@ -120,7 +102,7 @@ func (p *Pages) viewSource(viewer templates.Viewer, view string) (source, error)
 	if !known || err != nil {
 		return source{}, fmt.Errorf("%.60q is not a view", view)
 	}
-	return source{key: string(viewer.Role) + " " + view, every: r.every, frame: func(ctx context.Context) []byte {
+	return source{key: string(viewer.Role) + " " + view, every: r.every, frame: func(ctx context.Context) frame {
 		ctx = templates.For(ctx, viewer)
 		var html strings.Builder
 		content, err := r.build(ctx, query)
@@ -131,18 +113,18 @@ func (p *Pages) viewSource(viewer templates.Viewer, view string) (source, error)
 			html.Reset()
 			_ = templates.RegionFailure(p.explain(ctx, err)).Render(ctx, &html) // It fails only once nobody is watching.
 		}
-		return frame{Region: name, HTML: html.String()}.encode()
+		return regionFrame(name, html.String())
 	}}, nil
 }
 
 // statesSource is what a program gets that connects and asks for no view.
 func (p *Pages) statesSource() source {
-	return source{key: "counts", frame: func(ctx context.Context) []byte {
+	return source{key: "counts", frame: func(ctx context.Context) frame {
 		states, err := p.Ledger.States(ctx)
 		if err != nil {
 			p.explain(ctx, err)
 		}
-		return frame{States: states}.encode()
+		return frame{states: states}
 	}}
 }
 

@@ -2,6 +2,7 @@ package pages
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -21,6 +22,8 @@ const (
 	// maxViews and maxSubscription, in bytes, bound what one socket may ask for.
 	maxViews        = 8
 	maxSubscription = 512 << 10
+	// writeBuffer holds a page of rows, so that it takes one write.
+	writeBuffer = 128 << 10
 	// heartbeat lets each end tell a quiet connection from a dead one.
 	heartbeat = 5 * time.Second
 	// patience is how long a browser may take to accept one frame.
@@ -42,7 +45,7 @@ func (p *Pages) socket(c echo.Context) error {
 		return request.Errorf(http.StatusServiceUnavailable, "there are already %d live connections", maxSockets)
 	}
 	// The server's guards have checked the origin, knowing of any proxy.
-	upgrader := websocket.Upgrader{CheckOrigin: func(*http.Request) bool { return true }}
+	upgrader := websocket.Upgrader{CheckOrigin: func(*http.Request) bool { return true }, WriteBufferSize: writeBuffer, WriteBufferPool: &p.buffers}
 	connection, err := upgrader.Upgrade(c.Response(), c.Request(), nil)
 	if err != nil {
 		return nil //nolint:nilerr // Upgrade has answered.
@@ -93,20 +96,34 @@ func (p *Pages) receive(connection *websocket.Conn, box *mailbox, viewer templat
 }
 
 func (p *Pages) send(ctx context.Context, connection *websocket.Conn, box *mailbox) {
+	// sent is what the browser has of each region.
+	sent := map[string][]string{}
 	for {
-		var frames [][]byte
+		var frames []*frame
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(heartbeat):
-			frames = [][]byte{frame{}.encode()}
+			frames = []*frame{{}}
 		case <-box.ready:
 			frames = slices.Collect(maps.Values(p.hub.take(box)))
 		}
-		for _, text := range frames {
-			if connection.SetWriteDeadline(time.Now().Add(patience)) != nil || connection.WriteMessage(websocket.TextMessage, text) != nil {
+		for _, f := range frames {
+			if writeFrame(connection, f, sent[f.region]) != nil {
 				return
 			}
+			sent[f.region] = f.pieces
 		}
 	}
+}
+
+func writeFrame(connection *websocket.Conn, f *frame, previous []string) error {
+	if err := connection.SetWriteDeadline(time.Now().Add(patience)); err != nil {
+		return err
+	}
+	w, err := connection.NextWriter(websocket.TextMessage)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.write(w, previous), w.Close())
 }

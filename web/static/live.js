@@ -15,8 +15,10 @@ const scrolledAway = 160;
 // What the reader typed or ticked is theirs, and a chart draws itself.
 const leftAlone = "input:not([type=hidden]), select, textarea, .plot";
 
-/** @type {Map<string, string>} */
+/** @type {Map<string, string[]>} */
 const latest = new Map();
+/** @type {WeakMap<Element, string>} The HTML that each row of a list was drawn from. */
+const drawnFrom = new WeakMap();
 /** @type {WeakMap<Element, number>} */
 const settleTimers = new WeakMap();
 let actedOn = false;
@@ -45,6 +47,30 @@ function views() {
   });
 }
 
+/** @param {Node} node */
+const isStandIn = (node) => node instanceof Element && node.hasAttribute("data-same");
+
+/** @param {string} piece */
+const rowOf = (piece) => document.getElementById(/^<tr id="([^"]+)"/.exec(piece)?.[1] ?? "");
+
+/**
+ * Parses a render. A row that is already showing as it should gets an empty stand-in, which costs nothing to parse or compare.
+ * @param {string[]} pieces
+ */
+function parse(pieces) {
+  const template = document.createElement("template");
+  template.innerHTML = pieces
+    .map((piece) => {
+      const row = rowOf(piece);
+      return row && drawnFrom.get(row) === piece ? `${piece.slice(0, piece.indexOf(">"))} data-same></tr>` : piece;
+    })
+    .join("");
+  const fresh = document.createElement("div");
+  fresh.append(template.content);
+  showTimes(fresh);
+  return fresh;
+}
+
 /**
  * @param {Element} target
  * @param {Element} source
@@ -53,7 +79,7 @@ function morph(target, source) {
   Idiomorph.morph(target, [...source.childNodes], {
     morphStyle: "innerHTML",
     callbacks: {
-      beforeNodeMorphed: (old, next) => !old.isEqualNode(next) && !(old instanceof Element && old.matches(leftAlone)),
+      beforeNodeMorphed: (old, next) => !isStandIn(next) && !old.isEqualNode(next) && !(old instanceof Element && old.matches(leftAlone)),
       beforeAttributeUpdated: (name) => !["open", "data-moved", "aria-busy"].includes(name),
     },
   });
@@ -73,7 +99,8 @@ function updateInPlace(list, fresh) {
   const waiting = (last < 0 ? current : current.slice(0, last)).filter((row) => !showing.has(row.id)).length;
   for (const row of list.children) {
     const next = rows.find((candidate) => candidate.id === row.id);
-    if (next) morph(row, next);
+    if (!next) drawnFrom.delete(row);
+    else if (!isStandIn(next)) morph(row, next);
     row.toggleAttribute("data-gone", !next);
   }
   // Hits that are added at the end move nothing.
@@ -109,34 +136,44 @@ function guardingButtons(change) {
 }
 
 /**
- * @param {string} name
- * @param {boolean} [force] moves a list that would otherwise hold still
+ * @param {HTMLElement} region
+ * @param {boolean} force
  */
-function show(name, force = false) {
-  const region = document.getElementById(name);
-  const html = latest.get(name);
-  if (!region || html === undefined) return;
-  const template = document.createElement("template");
-  template.innerHTML = html;
-  const fresh = document.createElement("div");
-  fresh.append(template.content);
-  showTimes(fresh);
-
+function update(region, force) {
+  const pieces = latest.get(region.id) ?? [];
+  const fresh = parse(pieces);
   const list = first("[data-list]", HTMLElement, region);
-  const held = list && !force && isHeld();
-  guardingButtons(() => {
-    if (held) return updateInPlace(list, fresh);
+  if (list && !force && isHeld()) {
+    updateInPlace(list, fresh);
+  } else {
     for (const row of fresh.querySelectorAll("[data-extra]")) row.remove();
     morph(region, fresh);
     if (list) offer("");
-  });
-  region.dispatchEvent(new Event("rendered", { bubbles: true }));
+  }
+  for (const piece of pieces) {
+    const row = rowOf(piece);
+    if (row && row.parentElement === list) drawnFrom.set(row, piece);
+  }
 }
+
+/**
+ * Shows the latest renders of some regions, for the price of one layout.
+ * @param {string[]} names
+ * @param {boolean} [force] moves a list that would otherwise hold still
+ */
+function show(names, force = false) {
+  const regions = names.flatMap((name) => (latest.has(name) && document.getElementById(name)) || []);
+  guardingButtons(() => regions.forEach((region) => update(region, force)));
+  for (const region of regions) region.dispatchEvent(new Event("rendered", { bubbles: true }));
+}
+
+/** @param {boolean} [force] */
+const showList = (force) => show([theList()?.closest("[data-live]")?.id ?? ""], force);
 
 function reconsider() {
   if (isHeld() === wasHeld) return;
   wasHeld = !wasHeld;
-  if (!wasHeld) show(theList()?.closest("[data-live]")?.id ?? "");
+  if (!wasHeld) showList();
   resubscribe();
 }
 
@@ -160,7 +197,7 @@ function release() {
   actedOn = false;
   for (const box of all("[data-list] :checked", HTMLInputElement)) box.checked = false;
   scrollTo(0, 0);
-  show(theList()?.closest("[data-live]")?.id ?? "", true);
+  showList(true);
   wasHeld = isHeld();
   resubscribe();
 }
@@ -173,13 +210,13 @@ export function startLive() {
   function showWaiting() {
     const names = [...waiting];
     waiting.clear();
-    for (const name of names) show(name);
+    show(names);
     reconsider();
   }
-  resubscribe = connect(views, (name, html) => {
+  resubscribe = connect(views, (name, pieces) => {
     if (waiting.size === 0) requestAnimationFrame(showWaiting);
     waiting.add(name);
-    latest.set(name, html);
+    latest.set(name, pieces);
   });
   document.addEventListener("pointerover", (event) => (touched = event.pointerType === "touch"));
   for (const type of ["pointerover", "pointerout", "focusin", "focusout", "change", "scroll"]) {

@@ -2,7 +2,11 @@
 
 import { first, prefix } from "./dom.js";
 
-/** @typedef {{region?: string, html?: string}} Frame A frame with no region is a heartbeat. */
+/**
+ * @typedef {object} Frame One with no region is a heartbeat.
+ * @property {string} [region]
+ * @property {(string | number)[]} pieces The region's HTML. A number is a piece's place in the region's previous frame.
+ */
 
 // The server speaks at least every five seconds.
 const longestSilence = 12_000;
@@ -24,7 +28,7 @@ function showState(state, text) {
  * Keeps a socket open. Each connection starts with the current render of every
  * view, so nothing that was missed needs replaying.
  * @param {() => string[]} views
- * @param {(region: string, html: string) => void} receive
+ * @param {(region: string, pieces: string[]) => void} receive
  * @returns {() => void} tells the server that the views have changed
  */
 export function connect(views, receive) {
@@ -81,13 +85,19 @@ export function connect(views, receive) {
     socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}${prefix}/ws`);
     schedule(retry, longestSilence);
     socket.onopen = subscribe;
+    /** @type {Map<string, string[]>} */
+    const received = new Map();
     socket.onmessage = (event) => {
       failures = 0;
       schedule(retry, longestSilence);
       showState("live", "Live");
       /** @type {Frame} */
       const frame = JSON.parse(event.data);
-      if (frame.region) receive(frame.region, frame.html ?? "");
+      if (!frame.region) return;
+      const previous = received.get(frame.region) ?? [];
+      const pieces = frame.pieces.map((piece) => (typeof piece === "number" ? previous[piece] : piece));
+      received.set(frame.region, pieces);
+      receive(frame.region, pieces);
     };
     socket.onclose = retry;
   }
