@@ -1,10 +1,8 @@
 package mask
 
 import (
-	"cmp"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,85 +10,91 @@ import (
 
 const quotedHidden = `"` + Hidden + `"`
 
-// json masks a JSON object or array, or several in a row. It reports false for anything else.
+// container is a JSON object or array that is being read.
+type container struct {
+	from int
+	// isValue marks one that is itself the value of what may be a pair.
+	isValue bool
+	// secret is set once a label has named one, and values then hides what it labels.
+	secret bool
+	values []edit
+}
+
+// json masks a JSON object or array, or several in a row. For anything else it reports false, and masks as far as it could read.
 func (r Rules) json(text string, depth int) (string, bool) {
 	start := strings.TrimLeft(text, "\uFEFF \t\r\n")
 	if start == "" || start[0] != '{' && start[0] != '[' && start[0] != '"' {
-		return "", false
+		return text, false
 	}
 	decoder := jsontext.NewDecoder(strings.NewReader(start), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	editOf := func(value jsontext.Value, with string) edit {
-		end := len(text) - len(start) + int(decoder.InputOffset())
-		return edit{end - len(value), end, with}
-	}
+	offset := func() int { return len(text) - len(start) + int(decoder.InputOffset()) }
 	var edits []edit
-	// unlabelled holds, by depth, the hiding of a "value" whose label may yet follow it.
-	unlabelled := map[int]edit{}
-	// pair is the depth of the object that began like {"name":"password","value":…}.
 	var name string
-	var pair int
+	open := make([]container, 1, 8)
 	for {
 		within, position := decoder.StackIndex(decoder.StackDepth())
-		next, isName := decoder.PeekKind(), within == '{' && position%2 == 0
+		next, isName, isMember := decoder.PeekKind(), within == '{' && position%2 == 0, within == '{' && position%2 == 1
+		top := &open[len(open)-1]
 		var named kind
-		if within == '{' && !isName {
-			if named = r.kindOf(name); pair == decoder.StackDepth() && strings.EqualFold(name, "value") {
-				named = secret
-			}
+		if isMember {
+			named = r.kindOf(name)
+		} else if within == '[' && position == 1 && top.secret {
+			named = secret
 		}
 		if next != '"' && next != '0' && (named == ordinary || next != '{' && next != '[') {
 			if _, err := decoder.ReadToken(); err != nil {
 				return apply(text, edits), errors.Is(err, io.EOF)
-			} else if decoder.StackDepth() < pair {
-				pair = 0
+			} else if next == '{' || next == '[' {
+				open = append(open, container{from: offset() - 1, isValue: isMember && isValue(name)})
+			} else if next == '}' || next == ']' {
+				if open = open[:len(open)-1]; top.secret {
+					edits = append(edits, top.values...)
+				}
+				if parent := &open[len(open)-1]; top.isValue {
+					parent.values = append(parent.values, edit{top.from, offset(), quotedHidden})
+				}
 			}
-			delete(unlabelled, decoder.StackDepth()+1)
 			continue
 		}
 		value, err := decoder.ReadValue()
 		if err != nil {
-			return "", false
+			if next == '"' && errors.Is(err, io.ErrUnexpectedEOF) {
+				edits = append(edits, r.cutString(text, offset(), depth))
+			}
+			return apply(text, edits), false
 		}
-		plain := unquote(value)
+		plain, hidden := unquote(value), edit{offset() - len(value), offset(), quotedHidden}
 		// "max_tokens": 100 is a count.
 		isCount := named == token && next == '0' && strings.HasSuffix(strings.ToLower(name), "s")
 		if named != ordinary && plain != "" && !isCount {
-			edits = append(edits, editOf(value, quotedHidden))
+			edits = append(edits, hidden)
 		} else if masked := r.text(plain, depth+1); masked != plain {
-			quoted, _ := jsontext.AppendQuote(nil, masked) // Bytes that are not UTF-8 are replaced, which will do.
-			edits = append(edits, editOf(value, string(quoted)))
+			edits = append(edits, edit{hidden.from, hidden.to, quote(masked)})
 		}
 		switch {
 		case isName:
 			name = plain
-		case within == '{' && labelsPair(name) && r.kindOf(plain) != ordinary:
-			pair = decoder.StackDepth()
-			edits = append(edits, unlabelled[pair])
-		case within == '{' && plain != "" && strings.EqualFold(name, "value"):
-			unlabelled[decoder.StackDepth()] = editOf(value, quotedHidden)
+		case isMember && plain != "" && isValue(name):
+			top.values = append(top.values, hidden)
+		case next == '"' && (isMember && isLabel(name) || within == '[' && position == 0):
+			top.secret = top.secret || r.kindOf(plain) != ordinary
 		}
 	}
 }
 
-// edit replaces a part of a text. The zero edit does nothing.
-type edit struct {
-	from, to int
-	with     string
-}
-
-// apply takes edits in any order. Of two at one place, the later wins.
-func apply(text string, edits []edit) string {
-	slices.Reverse(edits)
-	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.from, b.from) })
-	w := rewriter{source: text}
-	for _, e := range edits {
-		w.replace(e.from, e.to, e.with)
+// cutString masks the string that a text ends in, whose escapes may be hiding a secret's name.
+func (r Rules) cutString(text string, after, depth int) edit {
+	from := after + strings.IndexByte(text[after:], '"')
+	plain := unquote(jsontext.Value(text[from:]))
+	if masked := r.text(plain, depth+1); masked != plain {
+		return edit{from, len(text), strings.TrimSuffix(quote(masked), `"`)}
 	}
-	return w.result()
+	return edit{}
 }
 
-func labelsPair(name string) bool {
-	return strings.EqualFold(name, "name") || strings.EqualFold(name, "key") || strings.EqualFold(name, "field")
+func quote(text string) string {
+	quoted, _ := jsontext.AppendQuote(nil, text) // Bytes that are not UTF-8 are replaced, which will do.
+	return string(quoted)
 }
 
 func unquote(value jsontext.Value) string {
@@ -98,6 +102,6 @@ func unquote(value jsontext.Value) string {
 		return string(value)
 	}
 	var buffer [64]byte
-	plain, _ := jsontext.AppendUnquote(buffer[:0], value) // The decoder has checked all but its UTF-8.
+	plain, _ := jsontext.AppendUnquote(buffer[:0], value) // What comes before a fault will do.
 	return string(plain)
 }

@@ -4,19 +4,19 @@
 package mask
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/tracker/tracker/internal/payload"
 	"github.com/tracker/tracker/internal/wire"
 )
 
 // Hidden stands for a masked value, whatever its length.
 const Hidden = "[masked]"
 
-// maxNesting bounds JSON within JSON strings. What lies deeper is hidden whole.
+// maxNesting bounds escaped text within escaped text, such as JSON in a JSON string. What lies deeper is hidden whole.
 const maxNesting = 8
 
 // Rules say what is masked. The zero Rules has the built-in names.
@@ -39,43 +39,60 @@ func New(names []string) (Rules, error) {
 	return r, nil
 }
 
-// Text masks JSON, XML, a form or prose. JSON stays valid, and all that is not masked keeps its bytes.
+// Text masks JSON, XML, YAML, a form or prose. JSON stays valid, and all that is not masked keeps its bytes.
 func (r Rules) Text(text string) string { return r.text(text, 0) }
 
 func (r Rules) text(text string, depth int) string {
 	if depth > maxNesting {
 		return Hidden
 	}
-	if masked, isJSON := r.json(text, depth); isJSON {
+	masked, isJSON := r.json(text, depth)
+	if isJSON {
 		return masked
 	}
-	return r.prose(text)
+	return r.prose(masked, depth)
 }
 
-// Body is Text for any bytes. Nothing says where a value ends in a binary format, so one that names a secret is hidden whole.
+// Body is Text for any bytes. Nothing says where a value ends in a binary format, so one that has a secret is hidden whole.
 func (r Rules) Body(body []byte) []byte {
-	if (!utf8.Valid(body) || bytes.ContainsFunc(body, isBinary)) && (r.namedIn(body) || r.inWideText(body) || isCompressed(body)) {
+	text := string(body)
+	if !isBinary(body) {
+		return []byte(r.Text(r.rows(text)))
+	} else if r.namedIn(text) || r.inWideText(text) || r.isCompressed(body) {
+		return []byte(Hidden)
+	} else if text = r.Text(r.rows(text)); hasShape(text) {
 		return []byte(Hidden)
 	}
-	return []byte(r.Text(string(body)))
+	return []byte(text)
 }
 
-// inWideText reports whether UTF-16 or UTF-32 text has anything to mask. A hex dump would spell it out.
-func (r Rules) inWideText(body []byte) bool {
-	if bytes.Count(body, []byte{0}) < len(body)/4 {
-		return false
+// Part is Body for a part of an opened payload. What is still packed is hidden, because its reader could open it.
+func (r Rules) Part(opened *payload.Opened, part []byte) []byte {
+	if opened.Packed && isBinary(part) {
+		return []byte(Hidden)
 	}
-	narrow := strings.ToValidUTF8(strings.ReplaceAll(string(body), "\x00", ""), "")
-	return r.Text(narrow) != narrow
+	return r.Body(part)
 }
 
-// isCompressed finds gzip, zstd and zlib data that was not opened, being damaged or compressed twice. Its reader could open it.
-func isCompressed(body []byte) bool {
-	return slices.ContainsFunc([]string{"\x1f\x8b", "\x28\xb5\x2f\xfd", "\x78\x9c", "\x78\x01", "\x78\xda"},
-		func(start string) bool { return bytes.HasPrefix(body, []byte(start)) })
+// rows hides all the rows of a CSV or TSV table that has a secret's column.
+func (r Rules) rows(text string) string {
+	heading, rows, _ := strings.Cut(text, "\n")
+	if rows == "" || strings.ContainsAny(heading, "{[<:=") {
+		return text
+	}
+	first, _, _ := strings.Cut(rows, "\n")
+	for _, comma := range []string{",", ";", "\t", "|"} {
+		if count := strings.Count(heading, comma); count == 0 || strings.Count(first, comma) < count {
+			continue
+		}
+		for column := range strings.SplitSeq(heading, comma) {
+			if r.kindOf(column) != ordinary {
+				return heading + "\n" + Hidden
+			}
+		}
+	}
+	return text
 }
-
-func isBinary(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
 
 // Field masks the value of a named header or property.
 func (r Rules) Field(name, value string) string {
@@ -102,6 +119,20 @@ func (r Rules) table(table wire.Table) wire.Table {
 	return masked
 }
 
+// pair hides the value in a header's table such as {name: "password", value: "…"}.
+func (r Rules) pair(table wire.Table) wire.Table {
+	labelled := slices.ContainsFunc(table, func(field wire.Field) bool {
+		text, _ := field.Value.Text()
+		return isLabel(field.Key) && r.kindOf(text) != ordinary
+	})
+	for i := range table {
+		if labelled && isValue(table[i].Key) {
+			table[i].Value = wire.String(Hidden)
+		}
+	}
+	return table
+}
+
 // Header masks one header's value. A value that changes becomes a string.
 func (r Rules) Header(name string, value wire.Value) wire.Value {
 	var err error
@@ -114,7 +145,7 @@ func (r Rules) Header(name string, value wire.Value) wire.Value {
 	} else if r.kindOf(name) != ordinary || value.Type() == wire.TypeInt64 && isCard(value.String()) {
 		return wire.String(Hidden)
 	} else if table, isTable := value.Table(); isTable {
-		value, err = wire.TableValue(r.table(table))
+		value, err = wire.TableValue(r.pair(r.table(table)))
 	} else if values, isArray := value.Array(); isArray {
 		for i := range values {
 			values[i] = r.Header("", values[i])
@@ -127,24 +158,28 @@ func (r Rules) Header(name string, value wire.Value) wire.Value {
 	return value
 }
 
-// rewriter replaces parts of a text, from left to right. It copies nothing until it must.
-type rewriter struct {
-	source string
-	out    strings.Builder
-	done   int
+// edit replaces a part of a text. The zero edit does nothing.
+type edit struct {
+	from, to int
+	with     string
 }
 
-func (w *rewriter) replace(from, to int, with string) {
-	if from = max(from, w.done); from < to {
-		w.out.WriteString(w.source[w.done:from])
-		w.out.WriteString(with)
-		w.done = to
+// apply takes edits in any order. Of two at one place the longer wins, and else the later.
+func apply(text string, edits []edit) string {
+	if len(edits) == 0 {
+		return text
 	}
-}
-
-func (w *rewriter) result() string {
-	if w.done == 0 {
-		return w.source
+	slices.Reverse(edits)
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(a.from-b.from, b.to-a.to) })
+	var out strings.Builder
+	done := 0
+	for _, e := range edits {
+		if from := max(e.from, done); from < e.to {
+			out.WriteString(text[done:from])
+			out.WriteString(e.with)
+			done = e.to
+		}
 	}
-	return w.out.String() + w.source[w.done:]
+	out.WriteString(text[done:])
+	return out.String()
 }

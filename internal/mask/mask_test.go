@@ -28,6 +28,29 @@ func samples() []string {
 		`[{"value":"«a pin=1»","x":{"pin":"«1»"},"name":"password"},{"value":"Oslo"},{"name":"pin"},{"value":"Oslo","name":"city"}]`,
 		"Content-Disposition: form-data; name=\"password\"\r\nContent-Type: text/plain\r\n\r\n«x y»\r\n--b",
 
+		// Pairs, in either order.
+		`<a><field value="«hunter2»" name="password"/><field value="Oslo" name="city"/><f name='pin' type="a>b" value='«1»'/></a>`,
+		`<p><value>«a(b»</value><name>db.password</name></p><p><name>city</name><value>Oslo</value></p><p><name> pin </name><value>«<i>1</i>»</value></p>`,
+		`<f name="password" type="s">«<![CDATA[</f>]]><f>a</f>b»</f><f name="city">Oslo</f><pay type="CreditCard">12</pay>`,
+		`<key>Password</key> <string>«x»</string><key>City</key><string>Oslo</string>`, `<input value="«x»" type="password">`,
+		`<f name="city" value="Oslo"/><f value="«x»" na`, `<p><value>«x»</value><na`, `<pin a="«>»" b="«1»">«2»</pin>kept`,
+		`[{"value":"Oslo","name":"city"},{"value":"«a}b»","m":{"a":1},"name":"password","cut`, `[{"name":"city","value":"Oslo"},{"id":"a","value":"«x»","name`,
+		`[{"value":"«x»","name":"passw`, `[{"name":"pin","type":"text","value":"«cut»`, `bad: [{\"value\":\"«x»\",\"name\":\"pin\"}] given`,
+		`[{"ParameterValue":"«x»","ParameterKey":"DBPassword"},{"type":"password","value":"«x»"},["X-Api-Key","«x»"],["city","Oslo"]]`,
+		`Field(value='«x»', name='pin'), Field(value='Oslo', name='city')`, `[('password', '«x»'), ('pin', «1»), ('city', 'Oslo')]`, `value=«x»&name=password`,
+		"env:\n- value: «a (b»\n  name: DB_PASSWORD\n- name: CITY\n  value: Oslo\n- name: PIN\n  tags:\n  - a\n  value: «1»\n",
+		`a:2:{s:8:"password";s:1:"«x»";s:3:"pin";i:«1»;}`,
+
+		// Text within text.
+		`{"Message":"{\"a\":1,\"pin\":\"«cut»`, `a=1&payload=«%7B%22pin%22%3A%221%22%7D»&b=%7B%7D`, `next=«amqp%3A%2F%2Fu%3Ap%40h%2»`,
+		`<a>«&lt;pin&gt;1&lt;/pin&gt;»</a><b c="{«&quot;pin&quot;:1}»">&lt;kept&gt;</b>`,
+
+		"db:\n  password: «|\n    one\n\n    two»\n  user: ada\nsecrets:\n«- a\n- b»\ntoken: «abc»\nusers:\n- pin: «1 2»\n  pwd: '«it''s»'\n  id: 7",
+		"id,Card Number\n«1,2\n3,4»", "Content-Disposition: form-data; name=\"secret\"\r\n\r\n«x\r\ny»\r\n--b", `Server=db;Password=«a b»;Pooling=true`,
+		`redis://:«x»@cache and postgres://ada:«a/b'c»@db/x`, `sent Basic «YWRhOng=» for the Basic plan`, `{"X-Auth":"«x»"}`, `auth=«Digest»`,
+		"«3782 822463 10005», «4111\u00a01111\u00a01111\u00a01111» and «4111 - 1111 - 1111 - 1111»",
+
+		`expected <nil> (value: 5`, `auth: denied`, `token: expired`, "invalid token, try again\n\tat a.b(c)", `{"value":12,"unit":"kg"}`, `a=100%&b=%41`,
 		`refresh token: connection refused`, `PasswordResetException: no such user`, `Unexpected token: <`, `http://host:80/a@b`,
 		`{"password_changed_at":"2027","spin":3,"max_tokens":100,"token_type":"x","has_password":true,"secret":null,"password":"","bypass":"no"}`,
 		`order 4111111111111112 at 1798859040000000 costs 0.4111111111111111`, `card 4242 declined`, "",
@@ -59,14 +82,16 @@ func TestText(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		`{"pin":1234,"credentials":{"a":["b"]},"n":4111111111111111}`: `{"pin":"[masked]","credentials":"[masked]","n":"[masked]"}`,
-		`{"a":"\u003cpin\u003e1\u003c/pin\u003e"}`:                    `{"a":"<pin>[masked]</pin>"}`,
-		"\x81\xa8password\xa7hunter2":                                 mask.Hidden,
-		"\xff\xfec\x00v\x00v\x00=\x001\x00":                           mask.Hidden,
-		"\xff\xfei\x00d\x00=\x001\x00":                                "\xff\xfei\x00d\x00=\x001\x00",
-		"\x1f\x8b\x08\x00cut short":                                   mask.Hidden,
-		"t\x00o\x00k\x00e\x00n\x00=\x00x\x00":                         mask.Hidden,
-		"\x08\x01\x12\x104111111111111111\x18":                        "\x08\x01\x12\x10[masked]\x18",
+		`{"pin":1234,"credentials":{"a":["b"]},"n":4111111111111111}`:          `{"pin":"[masked]","credentials":"[masked]","n":"[masked]"}`,
+		`{"a":"\u003cpin\u003e1\u003c/pin\u003e"}`:                             `{"a":"<pin>[masked]</pin>"}`,
+		`{"value":{"a":[1]},"name":"pin"}`:                                     `{"value":"[masked]","name":"pin"}`,
+		`{"a":"\u003cpin\u003e1\u003c/pin\u003e","b":"{\u0022pin\u0022:12\u00`: `{"a":"<pin>[masked]</pin>","b":"{\"pin\":\"[masked]\"`,
+		"\x81\xa8password\xa7hunter2":                                          mask.Hidden,
+		"\xff\xfec\x00v\x00v\x00=\x001\x00":                                    mask.Hidden,
+		"\xff\xfei\x00d\x00=\x001\x00":                                         "\xff\xfei\x00d\x00=\x001\x00",
+		"\x1f\x8b\x08\x00cut short":                                            mask.Hidden,
+		"t\x00o\x00k\x00e\x00n\x00=\x00x\x00":                                  mask.Hidden,
+		"\x08\x01\x12\x104111111111111111\x18":                                 "\x08\x01\x12\x10[masked]\x18",
 	} {
 		if got := string(rules(t).Body([]byte(text))); got != want {
 			t.Errorf("%q gave %q", text, got)
@@ -76,11 +101,11 @@ func TestText(t *testing.T) {
 
 func TestHeaders(t *testing.T) {
 	var headers wire.Table
-	if err := json.Unmarshal([]byte(`{"Authorization":"x","n":7,"pin":1,"deep":[{"token":"x","a":"b"}],"error":"bad pwd=x"}`), &headers); err != nil {
+	if err := json.Unmarshal([]byte(`{"Authorization":"x","n":7,"pin":1,"deep":[{"token":"x","a":"b"},{"value":"x","name":"pin"}],"error":"bad pwd=x"}`), &headers); err != nil {
 		t.Fatal(err)
 	}
 	got, err := json.Marshal(mask.Rules{}.Properties(wire.Properties{Headers: headers}).Headers)
-	if want := `{"Authorization":"[masked]","n":7,"pin":"[masked]","deep":[{"token":"[masked]","a":"b"}],"error":"bad pwd=[masked]"}`; err != nil || string(got) != want {
+	if want := `{"Authorization":"[masked]","n":7,"pin":"[masked]","deep":[{"token":"[masked]","a":"b"},{"value":"[masked]","name":"pin"}],"error":"bad pwd=[masked]"}`; err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if text, _ := headers.Get("Authorization").Text(); text != "x" {
@@ -98,13 +123,14 @@ func TestNamesThatWouldMaskNothingAreRefused(t *testing.T) {
 
 // The cost of a byte must not grow with the number of repeats.
 func BenchmarkRepeats(b *testing.B) {
-	for _, unit := range []string{"pin=a&", "<pin ", "token:a ", "://", "=", `\`, "4111 ", "eyJ-", `a="`, "<pin a='>", "[", ": ", ">=", "token:token"} {
+	for _, unit := range []string{"pin=a&", "<pin ", "token:a ", "://", "=", `\`, "4111 ", "eyJ-", `a="`, "<pin a='>", "[", ": ", ">=", "token:token",
+		"{value:", "<value>", `<a b="pin">`, "<key>pin", "- ", "\n- ", "a=%41", "&lt;", `("`, "pin:\n", "a://b:c/", "Basic ", `{"value":`, "value=a ", ";pin=", `<pin a=">" `, "<a", "\x00cpi", "a:'"} {
 		for _, repeats := range []int{1000, 100_000} {
 			text := strings.Repeat(unit, repeats)
 			b.Run(fmt.Sprint(unit, repeats), func(b *testing.B) {
 				b.SetBytes(int64(len(text)))
 				for b.Loop() {
-					mask.Rules{}.Text(text)
+					mask.Rules{}.Body([]byte(text))
 				}
 			})
 		}
@@ -117,6 +143,7 @@ func FuzzText(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		r := rules(t)
+		r.Body([]byte(text))
 		if masked := r.Text(text); json.Valid([]byte(text)) && strings.ContainsAny(text, `{["`) && !json.Valid([]byte(masked)) {
 			t.Errorf("%s became %s", text, masked)
 		}

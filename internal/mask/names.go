@@ -1,7 +1,6 @@
 package mask
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"unicode"
@@ -51,29 +50,44 @@ func (s *spelling) endsInWord(word string) bool {
 // The built-in names, in lower case.
 const (
 	tokenEndings      = "token "
+	tokenWord         = "auth"
 	credentialEndings = "authorization cookie "
 	secretEndings     = "password passwd passphrase passcode secret credential apikey secretkey privatekey accesskey signingkey " +
-		"encryptionkey cardnumber cardnum cardno creditcard ccnumber securitycode pincode accountnumber socialsecuritynumber "
+		"encryptionkey accountkey cardnumber cardnum cardno creditcard ccnumber securitycode pincode accountnumber socialsecuritynumber "
 	// secretWords are too short to count unless they are a whole word.
 	secretWords = "pwd pass pin pan cvv cvc otp jwt ssn iban "
 	// qualifiers may follow a name, as in "password_confirmation".
 	qualifiers = "confirmation confirm repeat hash value plain text base new old "
 )
 
+// mayBeBuiltIn rules out nearly every name by its last three letters, less a plural's "s".
+func mayBeBuiltIn(name string) bool {
+	const all = tokenEndings + tokenWord + credentialEndings + secretEndings + secretWords + qualifiers
+	var last [4]byte
+	missing := len(last)
+	for i := len(name) - 1; i >= 0 && missing > 0; i-- {
+		if isAlphanumeric(name[i]) && !isDigit(name[i]) {
+			missing--
+			last[missing] = name[i] | 0x20
+		}
+	}
+	if last[3] == 's' {
+		return missing == 0 && strings.Contains(all, string(last[:3]))
+	}
+	return missing <= 1 && strings.Contains(all, string(last[1:]))
+}
+
 // kindOf judges a name by its end, so "db_password" is a secret and "password_changed_at" is not.
 func (r Rules) kindOf(name string) kind {
+	if len(r.extra) == 0 && !mayBeBuiltIn(name) {
+		return ordinary
+	}
 	s := spell(name)
 	isExtra := func() bool { return slices.ContainsFunc(r.extra, s.endsInWord) }
 	if isExtra() {
 		return secret
 	}
 	s.letters = strings.TrimRightFunc(s.letters, unicode.IsDigit)
-	// Its last letters rule out nearly every name at once.
-	const telling, all = 3, tokenEndings + credentialEndings + secretEndings + secretWords + qualifiers
-	singular := strings.TrimSuffix(s.letters, "s")
-	if len(r.extra) == 0 && (len(singular) < telling || !strings.Contains(all, singular[len(singular)-telling:])) {
-		return ordinary
-	}
 	for qualifier := range strings.FieldsSeq(qualifiers) {
 		s.letters = strings.TrimSuffix(s.letters, qualifier)
 	}
@@ -86,7 +100,7 @@ func (r Rules) kindOf(name string) kind {
 		return false
 	}
 	switch {
-	case endsIn(tokenEndings):
+	case endsIn(tokenEndings), s.endsInWord(tokenWord):
 		return token
 	case endsIn(credentialEndings):
 		return credentials
@@ -94,17 +108,4 @@ func (r Rules) kindOf(name string) kind {
 		return secret
 	}
 	return ordinary
-}
-
-// namedIn reports whether binary data, or UTF-16 text, holds a secret's name. Random bytes would spell the shortest names.
-func (r Rules) namedIn(data []byte) bool {
-	const shortest = 5
-	data = bytes.ReplaceAll(data, []byte{0}, nil)
-	for word := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r > unicode.MaxASCII || !isWordByte(byte(r)) }) {
-		// The byte after a name, often its value's length, may happen to be a letter.
-		if len(word) >= shortest && (r.kindOf(string(word)) != ordinary || r.kindOf(string(word[:len(word)-1])) != ordinary) {
-			return true
-		}
-	}
-	return false
 }

@@ -1,72 +1,160 @@
 package mask
 
 import (
+	"html"
 	"net/url"
 	"strings"
 )
 
-// scanner masks text of no known grammar: XML, forms, logs, errors, and JSON that is cut short or quoted in them.
+// scanner masks text of no known grammar: XML, YAML, forms, logs, errors, and JSON that is cut short or quoted in them.
 // Each of its steps returns the position to go on from.
 type scanner struct {
 	Rules
-	rewriter
+	records
+	source string
+	depth  int
+	edits  []edit
+	// tag is the "<" of the tag that is being read, or -1. Escaped text has been decoded up to decodedTo.
+	tag, decodedTo int
 }
 
-func (r Rules) prose(text string) string {
-	s := scanner{r, rewriter{source: text}}
+func (r Rules) prose(text string, depth int) string {
+	s := scanner{Rules: r, source: text, depth: depth, tag: -1}
 	for i := 0; i < len(text); {
 		next := i
 		switch c := text[i]; {
+		case isAlphanumeric(c):
+			if i == 0 || !isAlphanumeric(text[i-1]) {
+				next = s.hide(shape(text, i))
+			}
 		case c == ':' && strings.HasPrefix(text[i:], "://"):
 			next = s.login(i + len("://"))
 		case c == ':' || c == '=':
 			next = s.assignment(i)
 		case c == '<':
-			next = s.element(i + 1)
-		case c == '-' || isAlphanumeric(c) && (i == 0 || !isAlphanumeric(text[i-1])):
-			if from, to := shape(text, i); to > from {
-				next = s.hide(from, to)
+			next = s.element(i)
+		case c == '>':
+			s.endTag(i)
+		case c == '&':
+			next = s.entities(i)
+		case c == '[' || c == '(':
+			s.bracket(i, c)
+			next = s.follower(s.skip(i+1, " \t\r\n"), true)
+		case c == '{' || c == '}' || c == ']' || c == ')':
+			s.bracket(i, c)
+		case c == '-' && strings.HasPrefix(text[i:], "- "):
+			if column := s.column(i); column >= 0 {
+				s.dedent(i, column)
+				s.push(i, record{opener: '-', column: column})
 			}
+		case c == '-':
+			next = s.hide(shape(text, i))
 		}
 		i = max(next, i+1)
 	}
-	return s.result()
+	s.hidePairs()
+	return apply(text, s.edits)
 }
 
-func (s *scanner) rest(i int) string { return s.source[i:] }
+func (s *scanner) rest(i int) string { return s.source[min(i, len(s.source)):] }
+
+// near is as much of the rest as a name can take.
+func (s *scanner) near(i int) string { return s.rest(i)[:min(len(s.rest(i)), maxName)] }
 
 func (s *scanner) hide(from, to int) int {
-	s.replace(from, to, Hidden)
+	if from < to {
+		s.edits = append(s.edits, edit{from, to, Hidden})
+	}
 	return to
 }
 
 // skip passes over the bytes in a set, and until passes over all others.
 func (s *scanner) skip(i int, set string) int {
-	return i + len(s.rest(i)) - len(strings.TrimLeft(s.rest(i), set))
+	return len(s.source) - len(strings.TrimLeft(s.rest(i), set))
 }
 
 func (s *scanner) until(i int, set string) int {
 	if n := strings.IndexAny(s.rest(i), set); n >= 0 {
 		return i + n
 	}
-	return i + len(s.rest(i))
+	return len(s.source)
+}
+
+// column is -1 unless only indentation and the dashes of a list come before i on its line.
+func (s *scanner) column(i int) int {
+	from := max(i-maxName, 0)
+	lead := strings.TrimRight(s.source[from:i], " \t-")
+	if lead == "" && from == 0 || strings.HasSuffix(lead, "\n") {
+		return i - from - len(lead)
+	}
+	return -1
 }
 
 // login masks the password in scheme://user:password@host.
 func (s *scanner) login(i int) int {
-	authority := s.rest(i)[:s.until(i, "/ \t\r\n\"'<>")-i]
-	if colon, at := strings.IndexByte(authority, ':'), strings.LastIndexByte(authority, '@'); colon >= 0 && colon < at {
+	authority := s.source[i:s.until(i, "/ \t\r\n\"'<>")]
+	colon, at := strings.IndexByte(authority, ':'), strings.LastIndexByte(authority, '@')
+	if colon >= 0 && at < 0 && authority[0] != '[' && strings.Trim(authority[colon:], ":0123456789.,;)") != "" {
+		// That is no port, so it is a password with a slash or a quote that was not escaped.
+		address, _, _ := strings.Cut(s.near(i), " ")
+		at = strings.LastIndexByte(address, '@')
+	}
+	if colon >= 0 && colon < at {
 		return s.hide(i+colon+1, i+at)
 	}
 	return i
 }
 
+// escaped hides a stretch whole if it has a secret once it is decoded, as JSON in a form's field may.
+func (s *scanner) escaped(from, to int, decoded string) int {
+	if s.decodedTo = to; decoded != s.source[from:to] && s.text(decoded, s.depth+1) != decoded {
+		return s.hide(from, to)
+	}
+	return from
+}
+
+func (s *scanner) entities(start int) int {
+	if name, _, _ := strings.Cut(s.near(start), ";"); start < s.decodedTo || name != "&lt" && name != "&quot" && name != "&apos" && !strings.HasPrefix(name, "&#") {
+		return start
+	}
+	end := s.until(start, "<")
+	if s.tag >= 0 && start < s.quotedTo {
+		end = s.quotedTo
+	}
+	return s.escaped(start, end, html.UnescapeString(s.source[start:end]))
+}
+
+func (s *scanner) percents(start int) int {
+	if start < s.decodedTo {
+		return start
+	}
+	s.decodedTo = s.until(start, "& \t\r\n\"'<")
+	value := s.source[start:s.decodedTo]
+	last := strings.LastIndexByte(value, '%')
+	if last < 0 {
+		return start
+	}
+	decoded, err := url.QueryUnescape(value)
+	if err != nil {
+		decoded, _ = url.QueryUnescape(value[:last]) // It was cut short in an escape, or is not escaped at all.
+	}
+	return s.escaped(start, s.decodedTo, decoded)
+}
+
+// name is what comes before a separator.
+type name struct {
+	text   string
+	quoted bool
+	// column is -1 unless the name is unquoted, and starts its line.
+	column int
+}
+
 // nameBefore reads back from a separator. A name is quoted, or one word, or two as in "API key".
-func (s *scanner) nameBefore(separator int) (named kind, quoted, startsLine bool) {
+func (s *scanner) nameBefore(separator int) name {
 	from := max(separator-maxName, 0)
 	before := strings.TrimRight(s.source[from:separator], " \t")
 	if bare := strings.TrimRight(before, `\"'`); bare != before {
-		return s.kindOf(bare[strings.LastIndexAny(bare, `"'`)+1:]), true, false
+		return name{bare[strings.LastIndexAny(bare, `"'`)+1:], true, -1}
 	}
 	start := len(before)
 	for spaces := 0; start > 0; start-- {
@@ -76,55 +164,97 @@ func (s *scanner) nameBefore(separator int) (named kind, quoted, startsLine bool
 			break
 		}
 	}
-	name := strings.TrimSpace(before[start:])
-	if decoded, err := url.QueryUnescape(name); err == nil {
-		name = decoded
+	n := name{text: strings.TrimLeft(before[start:], " -"), column: -1}
+	if !strings.Contains(n.text, " ") {
+		n.column = s.column(from + len(before) - len(n.text))
 	}
-	lead := strings.TrimRight(before[:start], " \t")
-	return s.kindOf(name), false, !strings.Contains(name, " ") && (lead == "" && from == 0 || strings.HasSuffix(lead, "\n"))
+	if decoded, err := url.QueryUnescape(n.text); err == nil {
+		n.text = decoded
+	}
+	return n
 }
 
-// assignment masks the value in name=value, name: value, "name": "value" and name => 'value'.
+func (s *scanner) valueAfter(separator int) int { return s.skip(s.skip(separator, ":=>"), " \t") }
+
+// assignment reads name=value, name: value, "name": "value" and name => 'value'.
 func (s *scanner) assignment(separator int) int {
-	named, quoted, startsLine := s.nameBefore(separator)
-	start := s.skip(s.skip(separator, ":=>"), " \t")
-	if named == ordinary {
-		return max(s.pair(start), start)
-	} else if quoted {
-		start = s.skip(start, " \t\r\n")
+	n := s.nameBefore(separator)
+	if named := s.kindOf(n.text); named != ordinary {
+		return s.assigned(separator, n, named)
 	}
-	if end := s.delimited(start); end > start {
+	start := s.valueAfter(separator)
+	if s.member(separator, n, start); s.source[separator] == '=' {
+		start = s.percents(start)
+	}
+	return max(s.follower(start, false), start)
+}
+
+// assigned masks the value that follows a separator.
+func (s *scanner) assigned(separator int, n name, named kind) int {
+	start, startsLine := s.valueAfter(separator), n.column >= 0
+	if n.quoted {
+		return s.literal(s.skip(start, " \t\r\n"), ",}]\r\n")
+	} else if end := s.delimited(start); end > start {
 		return end
 	}
-	colon := s.rest(separator)[0] == ':'
+	colon := s.source[separator] == ':'
+	if !colon && strings.HasSuffix(s.source[:max(separator-len(n.text), 0)], ";") {
+		// A connection string's values may have spaces.
+		return s.hide(start, s.until(start, ";\r\n"))
+	}
 	end := s.until(start, "& \t\r\n")
-	switch word := s.rest(start)[:end-start]; {
-	case colon && named == token && !quoted && len(word) < 16 && !strings.ContainsAny(word, "0123456789"):
+	switch word := s.source[start:end]; {
+	case colon && startsLine && (word == "" || word[0] == '|' || word[0] == '>' || n.column > 0):
+		end = s.block(start, n.column)
+		start = s.skip(start, " \t\r\n")
+	case colon && named == token && len(word) < 16 && !strings.ContainsAny(word, "0123456789") && (!startsLine || separator == len(n.text) && end == len(s.source)):
 		return start
-	case quoted:
-		end = s.until(start, ",}]\r\n")
-		if strings.HasPrefix(word, Hidden) {
-			return start + len(Hidden)
-		}
 	case named == credentials && colon, startsLine && (colon || start > separator+1):
 		end = s.until(start, "\r\n")
-	case named == credentials && (strings.EqualFold(word, "basic") || strings.EqualFold(word, "bearer")):
+	case strings.EqualFold(word, "basic") || strings.EqualFold(word, "bearer"):
 		end = s.until(s.skip(end, " "), " \t\r\n")
-	case colon || !strings.Contains(s.rest(end)[:min(len(s.rest(end)), maxName)], "="):
+	case colon || !strings.Contains(s.near(end), "="):
 		// An ampersand ends a value only before the next field of a form.
 		end = s.until(end, " \t\r\n")
 	}
-	if _, to := shape(s.source, start); to > end {
+	if _, to := shape(s.source, start); to > max(start, end) {
 		end = to
 	}
 	return s.hide(start, end)
 }
 
+// block finds the end of a YAML value: its own line, and those that are indented further or make its list.
+func (s *scanner) block(start, column int) int {
+	end := s.until(start, "\r\n")
+	for empty := end == start; ; {
+		next := s.skip(end, " \t\r\n")
+		indent := next - end - 1 - strings.LastIndexByte(s.source[end:next], '\n')
+		if next == len(s.source) || indent < column || indent == column && (!empty || !strings.HasPrefix(s.rest(next), "- ")) {
+			return end
+		}
+		end = s.until(next, "\r\n")
+	}
+}
+
+// literal masks a value in quotes or brackets, or else up to one of some bytes.
+func (s *scanner) literal(start int, ends string) int {
+	if end := s.delimited(start); end > start {
+		return end
+	} else if strings.HasPrefix(s.rest(start), Hidden) {
+		return start + len(Hidden)
+	}
+	return s.hide(start, s.until(start, ends))
+}
+
 // delimited masks a value in quotes or brackets, to the end of the text if it is never closed. It returns start for any other.
 func (s *scanner) delimited(start int) int {
 	rest := s.rest(start)
-	if open := s.skip(start, `\`); len(s.rest(open)) > 0 && strings.ContainsRune(`"'`, rune(s.rest(open)[0])) {
+	if open := s.skip(start, `\`); open < len(s.source) && isQuote(s.source[open]) {
 		end := s.closingQuote(open+1, s.rest(open)[0], open-start)
+		// YAML and SQL escape a quote by doubling it.
+		for strings.HasPrefix(s.rest(end), "''") {
+			end = s.closingQuote(end+2, '\'', 0)
+		}
 		return min(s.hide(open+1, end)+open-start+1, start+len(rest))
 	} else if rest == "" || rest[0] != '{' && rest[0] != '[' || strings.HasPrefix(rest, Hidden) {
 		return start

@@ -1,12 +1,18 @@
 package mask
 
-import "strings"
+import (
+	"bytes"
+	"encoding/base64"
+	"strings"
+)
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func isAlphanumeric(c byte) bool { return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' }
 
 func isWordByte(c byte) bool { return isAlphanumeric(c) || c == '_' || c == '-' }
+
+func isQuote(c byte) bool { return c == '"' || c == '\'' }
 
 // shape finds a secret that needs no name, in the word that starts at i.
 func shape(text string, i int) (from, to int) {
@@ -33,6 +39,15 @@ func shape(text string, i int) (from, to int) {
 			return i + strings.IndexByte(prefix, ' ') + 1, i + end
 		}
 	}
+	if login, isBasic := strings.CutPrefix(rest, "Basic "); isBasic {
+		end := 0
+		for end < len(login) && (isAlphanumeric(login[end]) || strings.IndexByte("+/=", login[end]) >= 0) {
+			end++
+		}
+		if plain, err := base64.StdEncoding.DecodeString(login[:end]); err == nil && !isBinary(plain) && bytes.ContainsRune(plain, ':') {
+			return len(text) - len(login), len(text) - len(login) + end
+		}
+	}
 	if strings.HasPrefix(rest, "-----BEGIN ") && strings.Contains(rest[:min(len(rest), 50)], "PRIVATE KEY") {
 		if end := strings.Index(rest, "-----END "); end >= 0 {
 			return i, i + end
@@ -49,10 +64,11 @@ func cardLength(text string) (length int) {
 	digits, group := buffer[:0], 0
 	for i := 0; i < len(text) && len(digits) < len(buffer); i++ {
 		if !isDigit(text[i]) {
-			if group < shortestGroup || text[i] != ' ' && text[i] != '-' && text[i] != '+' {
+			gap := gapLength(text[i:])
+			if group < shortestGroup || gap == 0 {
 				break
 			}
-			group = 0
+			group, i = 0, i+gap-1
 			continue
 		}
 		digits, group = append(digits, text[i]), group+1
@@ -61,6 +77,16 @@ func cardLength(text string) (length int) {
 		}
 	}
 	return length
+}
+
+// gapLength is the length of what may stand between a card number's groups, or 0.
+func gapLength(text string) int {
+	for _, gap := range [...]string{" - ", "  ", " ", "-", "+", "%20", "\u00a0", "\u202f"} {
+		if strings.HasPrefix(text, gap) {
+			return len(gap)
+		}
+	}
+	return 0
 }
 
 // isCard asks for an issuer's first digits and length as well as the check digit, which one id in ten would pass alone.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/flate"
@@ -29,6 +30,8 @@ type Opened struct {
 	Batch bool
 	// Compression names what was undone, if anything.
 	Compression string
+	// Packed means that the body is said to be compressed, and could not be opened.
+	Packed bool
 	// Problem says why the body could not be opened in full.
 	Problem string
 }
@@ -47,7 +50,7 @@ func Open(properties *wire.Properties, body []byte) Opened {
 			o.Compression, body = compression, plain
 		}
 	}
-	o.Parts = [][]byte{body}
+	o.Parts, o.Packed = [][]byte{body}, o.Compression == "" && (o.Problem != "" || declaresCompression(properties))
 	if format, _ := properties.Headers.Get(wire.BatchFormatHeader).Text(); format == wire.BatchFormat && o.Problem == "" {
 		if parts, err := wire.SplitBatch(body); err != nil {
 			o.Problem = fmt.Sprintf("it cannot be split as a batch: %v", err)
@@ -56,6 +59,17 @@ func Open(properties *wire.Properties, body []byte) Opened {
 		}
 	}
 	return o
+}
+
+// declaresCompression reads the content encoding, which as often names a character set, and Celery's header.
+func declaresCompression(properties *wire.Properties) bool {
+	celery, _ := properties.Headers.Get("compression").Text()
+	for word := range strings.FieldsFuncSeq(strings.ToLower(properties.ContentEncoding+" "+celery), func(r rune) bool { return r < 'a' || r > 'z' }) {
+		if slices.Contains([]string{"gzip", "deflate", "zlib", "zstd", "zip", "br", "brotli", "snappy", "lz", "lzma", "xz", "bz", "bzip", "compress"}, word) {
+			return true
+		}
+	}
+	return false
 }
 
 // compressionOf trusts a body's first bytes, because many publishers set no content encoding.

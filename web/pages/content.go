@@ -44,7 +44,7 @@ func (p *Pages) addContent(c echo.Context, view *templates.MessageView) error {
 		view.Masked = !slices.Equal(view.Properties.Headers, properties.Headers)
 		for i, part := range view.Body.Parts {
 			part = start(part, payload.MaxOpened/len(view.Body.Parts))
-			view.Body.Parts[i] = p.Mask.Body(part)
+			view.Body.Parts[i] = p.Mask.Part(&view.Body, part)
 			view.Masked = view.Masked || !bytes.Equal(view.Body.Parts[i], part)
 		}
 	}

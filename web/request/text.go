@@ -72,7 +72,8 @@ func mentions(texts []string, rules mask.Rules) condition {
 			return true
 		}
 		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is kept, and masked too.
-		parts := payload.Open(&properties, content.Body).Parts
+		opened := payload.Open(&properties, content.Body)
+		parts := opened.Parts
 
 		// Masking costs more than reading, so only what the true bytes have is looked for again.
 		plain := slices.Clone(masked)
@@ -86,7 +87,7 @@ func mentions(texts []string, rules mask.Rules) condition {
 		encoded, _ := rules.Properties(properties).Append(nil) // What was parsed can be written.
 		masked.strike(encoded)
 		for i := 0; i < len(parts) && len(masked) > 0; i++ {
-			masked.strikeBody(rules.Body(parts[i]))
+			masked.strikeBody(rules.Part(&opened, parts[i]))
 		}
 		return len(masked) == 0
 	}
