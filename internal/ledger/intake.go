@@ -45,9 +45,12 @@ type batch struct {
 	err     error
 }
 
-type buffers struct{ entries, content []byte }
+type buffers struct {
+	entries []byte
+	content chunks
+}
 
-func (b *batch) size() int { return len(b.entries) + len(b.content) }
+func (b *batch) size() int { return len(b.entries) + b.content.size }
 
 // Receipt stands for the commit of some entries. The zero Receipt has succeeded.
 type Receipt struct{ batch *batch }
@@ -270,10 +273,9 @@ func (in *intake) release(batches []*batch) {
 	defer in.mu.Unlock()
 	for _, b := range batches {
 		in.buffered -= b.size()
-		if cap(b.content) <= maxBuffered {
-			b.entries, b.content = b.entries[:0], b.content[:0]
-			in.spare.Put(b.buffers)
-		}
+		b.entries = b.entries[:0]
+		b.content.reset()
+		in.spare.Put(b.buffers)
 		b.buffers, b.hooks = nil, nil
 	}
 	in.overflowing = in.overflowing && in.buffered >= maxBuffered

@@ -23,8 +23,9 @@ func (b *batch) append(e *Entry) {
 		dst = appendEvent(dst, &e.Event, e.ID.Issued())
 	}
 	if e.Content != nil {
-		dst = appendRef(dst, message.ContentRef{Offset: int64(len(b.content)), PropertiesSize: len(e.Content.Properties), BodySize: len(e.Content.Body)})
-		b.content = append(append(b.content, e.Content.Properties...), e.Content.Body...)
+		dst = appendRef(dst, message.ContentRef{Offset: int64(b.content.size), PropertiesSize: len(e.Content.Properties), BodySize: len(e.Content.Body)})
+		b.content.append(e.Content.Properties)
+		b.content.append(e.Content.Body)
 	}
 	b.entries = dst
 }
@@ -58,7 +59,7 @@ func (d *decoder) entry(e *journalEntry, contentBase int64) {
 // journal is the durable step: a row for each batch, and its content.
 func (tx *txn) journal(batches []*batch) error {
 	for _, b := range batches {
-		base, err := tx.store(b.content)
+		base, err := tx.store(b.content.used()...)
 		if err != nil {
 			return err
 		}

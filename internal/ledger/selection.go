@@ -152,7 +152,7 @@ func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err 
 		}
 		job = Job{Action: n.Action, State: JobRunning, Terms: n.Terms, Stage: n.Stage}
 		if n.Edit != nil {
-			offset, err := tx.store(slices.Concat(n.Edit.Properties, n.Edit.Body))
+			offset, err := tx.store(n.Edit.Properties, n.Edit.Body)
 			if err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ const blockSize = 64 << 10
 
 const (
 	packers      = 4
-	packedAtOnce = 64
+	packedAtOnce = chunkSize / blockSize
 )
 
 // stream is the writer's copy of the raw tail of the content stream.
@@ -53,15 +53,35 @@ func (tx *txn) loadStream() error {
 }
 
 // store appends to the content stream and returns where the data starts.
-func (tx *txn) store(data []byte) (int64, error) {
+func (tx *txn) store(pieces ...[]byte) (int64, error) {
 	if err := tx.loadStream(); err != nil {
 		return 0, err
 	}
 	s := &tx.stream
-	offset := s.tailStart + int64(len(s.tail))
-	if len(data) == 0 {
+	offset := s.end()
+	for _, data := range pieces {
+		if err := tx.storeWholeBlocks(data); err != nil {
+			return 0, err
+		}
+	}
+	if s.end() == offset {
 		return offset, nil
 	}
+	if s.tailStart > offset {
+		if err := tx.exec("DELETE FROM tail"); err != nil {
+			return 0, err
+		}
+	}
+	// Even an empty row is written, because the tail records where the stream ends.
+	start := max(offset, s.tailStart)
+	return offset, tx.exec("INSERT OR REPLACE INTO tail VALUES (?, coalesce(?, x''))", start, s.tail[start-s.tailStart:])
+}
+
+func (s *stream) end() int64 { return s.tailStart + int64(len(s.tail)) }
+
+// storeWholeBlocks stores the blocks that data completes, and keeps the rest of it in the tail.
+func (tx *txn) storeWholeBlocks(data []byte) error {
+	s := &tx.stream
 	if missing := blockSize - len(s.tail); len(data) >= missing {
 		s.tail = append(s.tail, data[:missing]...)
 		blocks := [][]byte{s.tail}
@@ -70,18 +90,13 @@ func (tx *txn) store(data []byte) (int64, error) {
 		}
 		for some := range slices.Chunk(blocks, packedAtOnce) {
 			if err := tx.storeBlocks(some); err != nil {
-				return 0, err
+				return err
 			}
 		}
 		s.tail = s.tail[:0]
-		if err := tx.exec("DELETE FROM tail"); err != nil {
-			return 0, err
-		}
 	}
-	// Even an empty row is written, because the tail records where the stream ends.
-	start := s.tailStart + int64(len(s.tail))
 	s.tail = append(s.tail, data...)
-	return offset, tx.exec("INSERT OR REPLACE INTO tail VALUES (?, coalesce(?, x''))", start, data)
+	return nil
 }
 
 // storeBlocks shares out the compression, which is half of the writer's work under load.

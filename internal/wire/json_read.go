@@ -3,13 +3,13 @@ package wire
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // UnmarshalJSON reads what MarshalJSON writes, and any plain JSON. A plain whole
@@ -87,44 +87,43 @@ type node struct {
 }
 
 func parseJSON(data []byte) (node, error) {
-	if !utf8.Valid(data) { // the decoder would silently replace the bytes
+	if !utf8.Valid(data) {
 		return node{}, errors.New(`the JSON is not valid UTF-8; write such text as {"type":"string","base64":"…"}`)
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	return readNode(decoder, 0)
+	// A table may repeat a name.
+	return readNode(jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true)), 0)
 }
 
-func readNode(decoder *json.Decoder, depth int) (node, error) {
-	token, err := decoder.Token()
+func readNode(decoder *jsontext.Decoder, depth int) (node, error) {
+	token, err := decoder.ReadToken()
 	if err != nil {
 		return node{}, err
 	}
-	switch token := token.(type) {
-	case string:
-		return node{kind: TypeString, text: token}, nil
-	case bool:
-		return node{kind: TypeBool, text: strconv.FormatBool(token)}, nil
-	case json.Number:
-		if strings.ContainsAny(string(token), ".eE") {
-			return node{kind: TypeFloat64, text: string(token)}, nil
+	switch token.Kind() {
+	case '"':
+		return node{kind: TypeString, text: token.String()}, nil
+	case 't', 'f':
+		return node{kind: TypeBool, text: token.String()}, nil
+	case '0':
+		digits := token.String()
+		if strings.ContainsAny(digits, ".eE") {
+			return node{kind: TypeFloat64, text: digits}, nil
 		}
-		return node{kind: TypeInt64, text: string(token)}, nil
-	case json.Delim:
-		if token == '{' {
-			return readChildren(decoder, node{kind: TypeTable}, depth+1)
-		}
+		return node{kind: TypeInt64, text: digits}, nil
+	case '{':
+		return readChildren(decoder, node{kind: TypeTable}, depth+1)
+	case '[':
 		return readChildren(decoder, node{kind: TypeArray}, depth+1)
 	default:
 		return node{kind: TypeVoid}, nil
 	}
 }
 
-func readChildren(decoder *json.Decoder, parent node, depth int) (node, error) {
+func readChildren(decoder *jsontext.Decoder, parent node, depth int) (node, error) {
 	if depth > 3*(MaxDepth+1) { // a table takes up to three levels: wrapper, pairs and pair
 		return node{}, errTooDeep
 	}
-	for decoder.More() {
+	for next := decoder.PeekKind(); next != '}' && next != ']'; next = decoder.PeekKind() {
 		var key node
 		var err error
 		if parent.kind == TypeTable {
@@ -139,7 +138,7 @@ func readChildren(decoder *json.Decoder, parent node, depth int) (node, error) {
 		child.key = key.text
 		parent.children = append(parent.children, child)
 	}
-	_, err := decoder.Token()
+	_, err := decoder.ReadToken()
 	return parent, err
 }
 
