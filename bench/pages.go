@@ -17,16 +17,18 @@ const (
 	// steadyRate is the messages a second that are recorded while pages are timed.
 	steadyRate = 2000
 	// slowest is when a call is abandoned, so that one that reads the whole ledger does not hold up the run.
-	slowest = 2 * time.Second
+	slowest = time.Minute
 )
 
 // calls lists what is timed. {id}, {message_id}, {queue} and {cursor} are those of a message nine tenths of the way back.
+// {300_ids} are those of that one and its neighbours, and as many that are missing.
 func calls() []string {
 	const deadInBilling = ` {"filter":{"state":"dead","queue":"billing"},"dry_run":true}`
 	return []string{
 		"GET /", "GET /?range=30d", "GET /dead", "GET /dead?by=routing_key", "GET /messages", "GET /messages?state=dead",
 		"GET /messages?state=dead&queue=billing", "GET /messages?cursor={cursor}", "GET /messages?queue=absent",
 		"GET /messages/{id}", "GET /messages/{id}/edit?queue={queue}", "GET /search?q={message_id}", "GET /replay?state=dead&queue=billing",
+		"GET /dead?queue=billing", "GET /search?q={300_ids}", "GET /messages?state=dead&q=absent", "GET /stuck", "GET /check-up", "GET /alerts",
 		"GET /jobs", "GET /audit", "GET /capture", "GET /metrics",
 		"GET /api/v1/stats", "GET /api/v1/stats?since=24h&series=true", "GET /api/v1/groups", "GET /api/v1/jobs", "GET /api/v1/captures",
 		"GET /api/v1/messages", "GET /api/v1/messages?state=dead&queue=billing", "GET /api/v1/messages?cursor={cursor}",
@@ -63,7 +65,7 @@ func pageRows(r *run) {
 
 func abandoned(seconds samples) bool { return slices.Contains(seconds, math.Inf(1)) }
 
-// browse times each call up to ten times, or for a fifth of a second, while the server records.
+// browse times each call up to twenty times, or for a fifth of a second, while the server records.
 func (r *run) browse(w *workload, size int, seconds map[string]samples) func() float64 {
 	data := r.stored(size)
 	return func() float64 {
@@ -72,9 +74,14 @@ func (r *run) browse(w *workload, size int, seconds map[string]samples) func() f
 		defer s.kill()
 		var old api.Messages
 		cursor := fmt.Sprint(r.count(size) / 10)
-		decode(s.get("/api/v1/messages?state=dead&limit=1&cursor="+cursor), &old)
-		insist(len(old.Messages) == 1, "no dead message is before the cursor %s", cursor)
-		fillIn := strings.NewReplacer("{id}", old.Messages[0].ID.String(), "{message_id}", old.Messages[0].MessageID, "{queue}", old.Messages[0].Queue, "{cursor}", cursor)
+		decode(s.get("/api/v1/messages?state=dead&limit=150&cursor="+cursor), &old)
+		insist(len(old.Messages) > 0, "no dead message is before the cursor %s", cursor)
+		var pasted []string
+		for i, m := range old.Messages {
+			pasted = append(pasted, m.MessageID, uuid(uint64(i), uint64(size)))
+		}
+		fillIn := strings.NewReplacer("{300_ids}", strings.Join(pasted, ","),
+			"{id}", old.Messages[0].ID.String(), "{message_id}", old.Messages[0].MessageID, "{queue}", old.Messages[0].Queue, "{cursor}", cursor)
 
 		to := r.route(w, nil)
 		defer to.Close()
@@ -86,7 +93,7 @@ func (r *run) browse(w *workload, size int, seconds map[string]samples) func() f
 		})
 		for _, call := range calls() {
 			words := strings.Fields(fillIn.Replace(call))
-			for i, start := 0, time.Now(); i < 10 && !abandoned(seconds[call]) && time.Since(start) < r.duration(200*time.Millisecond); i++ {
+			for i, start := 0, time.Now(); i < 20 && !abandoned(seconds[call]) && time.Since(start) < r.duration(200*time.Millisecond); i++ {
 				seconds[call] = append(seconds[call], s.timeCall(words))
 			}
 		}

@@ -20,6 +20,8 @@ import (
 func TestWriterIsDurable(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
+	f.Record(f.published(""))
+	f.ok(f.Sync(t.Context())) // A fold relaxes the connection.
 	f.ok(f.write(t.Context(), func(tx *txn) error {
 		for query, want := range map[string]string{"PRAGMA journal_mode": "wal", "PRAGMA synchronous": "2"} {
 			if got, err := selectValue[string](t.Context(), tx, query); err != nil || got != want {
@@ -74,7 +76,7 @@ func TestContentIsExactAcrossBlocksAndRestarts(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{1})
 	want := map[message.ID][]byte{}
 	// The stream starts with one byte and each entry has two of properties, so the first fills a block exactly.
-	for round, size := range []int{blockSize - 3, 0, 1, 700, blockSize, 70*blockSize + 17, 5, blockSize - 1} {
+	for round, size := range []int{blockSize - 3, 0, 1, 700, blockSize, 70*blockSize + 17, 5, chunkSize - 2, 2*chunkSize - 1, blockSize - 1} {
 		entry := f.published("")
 		entry.Content.Body = make([]byte, size)
 		_, _ = random.Read(entry.Content.Body)

@@ -38,7 +38,9 @@ func (p *Pages) list(c echo.Context) error {
 	}
 	l := p.live(c)
 	shown := templates.With(query, "cursor", c.QueryParam("cursor"))
-	if needsScan(&filter) {
+	if scanned, err := p.needsScan(ctx, &filter); err != nil {
+		return err
+	} else if scanned {
 		s, err := p.scanOf(shown)
 		if err == nil {
 			err = s.begin(ctx, p.Ledger)

@@ -24,13 +24,24 @@ import (
 const (
 	// firstLook is how long a page waits for its scan before it leaves the rest to the browser.
 	firstLook = 300 * time.Millisecond
+	// fewDead messages can be searched again for each change, even if each has a block of the ledger to itself.
+	fewDead = 1000
 	// pastDead starts the cursor of a scan that has finished with the dead messages, which come first.
 	pastDead = "rest-"
 )
 
-func needsScan(f *ledger.Filter) bool {
-	indexed := f.IDs != nil || f.MessageID != "" || f.CorrelationID != "" || !f.Parent.IsZero() || f.Action != 0
-	return f.Where != nil && f.State != message.StateDead && !indexed
+func unindexed(f *ledger.Filter) bool {
+	return f.Where != nil && f.IDs == nil && f.MessageID == "" && f.CorrelationID == "" && f.Parent.IsZero() && f.Action == 0
+}
+
+// needsScan spares a search of a few dead messages, whose list can then stay live.
+func (p *Pages) needsScan(ctx context.Context, f *ledger.Filter) (bool, error) {
+	if !unindexed(f) || f.State != message.StateDead {
+		return unindexed(f), nil
+	}
+	dead := 0
+	err := p.countFacets(ctx, f, func(_, _ string, _ value, legs int) { dead += legs })
+	return dead > fewDead, err
 }
 
 // scan is where a scan stands.
@@ -46,7 +57,7 @@ func (p *Pages) scanOf(query url.Values) (*scan, error) {
 	filter, err := p.Filter(query)
 	if err != nil {
 		return nil, err
-	} else if !needsScan(&filter) {
+	} else if !unindexed(&filter) {
 		return nil, request.Invalid("that filter needs no scan")
 	}
 	position, rest := strings.CutPrefix(query.Get("cursor"), pastDead)
