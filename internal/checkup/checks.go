@@ -1,5 +1,7 @@
 package checkup
 
+import "slices"
+
 // Check is one way to lose, repeat or hold up messages. Its name is stored, and is part of the API.
 type Check string
 
@@ -29,24 +31,31 @@ func Checks() []Check {
 	}
 }
 
-// Grade is a route's worst finding. A later letter is worse.
+// Grade is a route's worst finding.
 type Grade string
 
 // The grades.
 const (
-	GradeSound   Grade = "A"
+	GradeSound Grade = "A"
+	// GradeUnknown is for a route with no finding, of which too little was seen to call it sound.
+	GradeUnknown Grade = "?"
 	GradeAdvice  Grade = "B"
 	GradeRepeats Grade = "C"
 	GradeLoses   Grade = "D"
 )
 
 // Grades lists the grades, worst first.
-func Grades() []Grade { return []Grade{GradeLoses, GradeRepeats, GradeAdvice, GradeSound} }
+func Grades() []Grade {
+	return []Grade{GradeLoses, GradeRepeats, GradeAdvice, GradeUnknown, GradeSound}
+}
+
+func (g Grade) rank() int { return slices.Index(Grades(), g) }
 
 // Meaning is the grade in words.
 func (g Grade) Meaning() string {
 	return map[Grade]string{
-		GradeSound: "nothing found", GradeAdvice: "could be better", GradeRepeats: "repeats or stalls", GradeLoses: "can lose messages",
+		GradeSound: "nothing found", GradeUnknown: "too little seen",
+		GradeAdvice: "could be better", GradeRepeats: "repeats or stalls", GradeLoses: "can lose messages",
 	}[g]
 }
 

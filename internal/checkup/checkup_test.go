@@ -1,6 +1,7 @@
 package checkup_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"
@@ -167,6 +169,47 @@ func TestMisbehavingClients(t *testing.T) {
 	}
 	if i := slices.IndexFunc(checkup.Checks(), func(c checkup.Check) bool { return !strings.Contains(wanted, " "+string(c)+" ") }); i >= 0 {
 		t.Errorf("no client produces %s", checkup.Checks()[i])
+	}
+}
+
+func TestNoGoodGradeWithoutEvidence(t *testing.T) {
+	t.Parallel()
+	r := rig.StartTapped(t)
+	ch := r.Client("shop")
+	r.VHost.DeclareExchange("elsewhere", "fanout")
+	r.OK(ch.ExchangeDeclare("orders", "fanout", true, false, false, false, nil))
+	for _, queue := range []string{"billing", "unread"} {
+		_, err := ch.QueueDeclare(queue, true, false, false, false, amqp.Table{"x-dead-letter-exchange": "dlx", "x-queue-type": "quorum"})
+		r.OK(errors.Join(err, ch.QueueBind(queue, "", "orders", false, nil), ch.QueueBind(queue, "", "elsewhere", false, nil)))
+	}
+	_, err := ch.QueueDeclare("mine", false, false, true, false, nil)
+	r.OK(errors.Join(err, ch.QueueBind("mine", "", "orders", false, nil)))
+	r.Confirmed(ch, "orders", "", "1")
+	r.Confirmed(ch, "elsewhere", "", "2")
+	r.Next(r.Consume(ch, "billing", 10))
+	mine, err := ch.Consume("mine", "", true, false, false, false, nil)
+	r.OK(err)
+	r.Next(mine)
+	grades := func(want string) {
+		t.Helper()
+		var got []string
+		for _, route := range r.Checkup.Report(time.Now()).Routes {
+			got = append(got, route.Name+" "+string(route.Grade))
+		}
+		if strings.Join(got, ", ") != want {
+			t.Errorf("the grades are %q, want %s", got, want)
+		}
+	}
+	grades("elsewhere ?, unread ?, billing A, orders A")
+
+	r.OK(r.VHost.Channel().ExchangeDelete("orders", false, false))
+	client, err := management.New(r.VHost.ManagementURL, management.Options{AMQP: r.VHost.URL})
+	r.OK(err)
+	r.OK(r.Checkup.Topology.Read(t.Context(), client))
+	for _, route := range r.Checkup.Report(time.Now()).Routes {
+		if !route.IsQueue && (route.Grade == checkup.GradeSound) != (route.Name == "elsewhere") {
+			t.Errorf("with the management API, %s has %s", route.Name, route.Grade)
+		}
 	}
 }
 

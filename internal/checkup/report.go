@@ -3,7 +3,6 @@ package checkup
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -83,12 +82,13 @@ func (s routeSet) get(place topology.Place, isQueue bool) *Route {
 func (c *Checkup) Report(now time.Time) Report {
 	at, routes := message.InstantOf(now), routeSet{}
 	for _, u := range c.current(at) {
-		route := routes.get(topology.Place{VHost: u.VHost, Name: u.Name}, u.IsQueue)
-		route.seen.join(u.Seen)
-		route.Messages, route.Clients = route.seen.N, append(route.Clients, u.Client)
-		if queue, _ := c.Topology.Queue(route.Place); u.IsQueue && queue.Exclusive {
+		place := topology.Place{VHost: u.VHost, Name: u.Name}
+		if queue, _ := c.Topology.Queue(place); u.IsQueue && queue.Exclusive {
 			continue
 		}
+		route := routes.get(place, u.IsQueue)
+		route.seen.join(u.Seen)
+		route.Messages, route.Clients = route.seen.N, append(route.Clients, u.Client)
 		for _, f := range u.Findings {
 			route.Findings = append(route.Findings, f.finding(f.Check, u.Client))
 		}
@@ -105,27 +105,28 @@ func (c *Checkup) Report(now time.Time) Report {
 		}
 	}
 
-	var report Report
+	c.mu.Lock()
+	report := Report{Full: c.fullAt > at.Add(-Lapse)}
+	c.mu.Unlock()
 	for _, route := range routes {
 		c.checkDeclaration(route)
 		slices.SortStableFunc(route.Findings, func(a, b Finding) int {
-			return cmp.Or(cmp.Compare(b.Check.Advice().Grade, a.Check.Advice().Grade), cmp.Compare(a.Check, b.Check))
+			return cmp.Or(a.Check.Advice().Grade.rank()-b.Check.Advice().Grade.rank(), cmp.Compare(a.Check, b.Check))
 		})
 		if len(route.Findings) > 0 {
 			route.Grade = route.Findings[0].Check.Advice().Grade
+		} else if route.Messages == 0 || route.Undeclared || report.Full {
+			route.Grade = GradeUnknown
 		}
 		report.Routes = append(report.Routes, *route)
 	}
 	slices.SortFunc(report.Routes, func(a, b Route) int {
-		return cmp.Or(cmp.Compare(b.Grade, a.Grade), a.Compare(b.Place), cmp.Compare(a.Kind(), b.Kind()))
+		return cmp.Or(a.Grade.rank()-b.Grade.rank(), a.Compare(b.Place), cmp.Compare(a.Kind(), b.Kind()))
 	})
 	var trouble error
 	if report.Managed, trouble = c.Topology.Management(); trouble != nil {
 		report.Trouble = trouble.Error()
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	report.Full = c.fullAt > at.Add(-Lapse)
 	return report
 }
 
@@ -135,6 +136,10 @@ func (r *Route) Kind() string {
 		return "queue"
 	}
 	return "exchange"
+}
+
+func isBuiltIn(exchange string) bool {
+	return slices.Contains([]string{message.DefaultExchange, "amq.direct", "amq.fanout", "amq.topic", "amq.headers", "amq.match"}, exchange)
 }
 
 func (c *Checkup) checkDeclaration(r *Route) {
@@ -150,7 +155,7 @@ func (c *Checkup) checkDeclaration(r *Route) {
 	}
 	if !r.IsQueue {
 		exchange, known := c.Topology.Exchange(r.Place)
-		r.Undeclared = !known && !strings.HasPrefix(r.Name, "amq.")
+		r.Undeclared = !known && !isBuiltIn(r.Name)
 		add(known && !exchange.Durable, NonDurable, exchange.DeclaredBy, "")
 		return
 	}

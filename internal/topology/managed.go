@@ -39,7 +39,7 @@ func (m *Map) Management() (asked bool, trouble error) {
 // Read takes the management API's word on every vhost that it shows.
 func (m *Map) Read(ctx context.Context, client *management.Client) error {
 	m.mu.RLock()
-	began, before := now(), slices.Collect(maps.Keys(m.queues))
+	began, queues, exchanges := now(), slices.Collect(maps.Keys(m.queues)), slices.Collect(maps.Keys(m.exchanges))
 	m.mu.RUnlock()
 	layout, err := client.Layout(ctx)
 	vhosts, present, bound := map[string]bool{}, map[Destination]bool{}, map[Binding]bool{}
@@ -67,8 +67,13 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 		}
 	}
 	m.unbindAll(func(b Binding, since message.Instant) bool { return vhosts[b.To.VHost] && !bound[b] && since < began })
-	// A queue that was not known before the reading may be newer than it.
-	for _, place := range before {
+	// What was not known before the reading may be newer than it.
+	for _, place := range exchanges {
+		if vhosts[place.VHost] && !present[Destination{place, true}] {
+			delete(m.exchanges, place)
+		}
+	}
+	for _, place := range queues {
 		if vhosts[place.VHost] && !present[Destination{Place: place}] {
 			m.forget(place)
 		}
