@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -21,7 +22,7 @@ import (
 )
 
 func open(t *testing.T, config tracker.Config) *site {
-	config.Logger = slog.New(slog.DiscardHandler)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s := &site{tracker: must(tracker.Open(t.Context(), config))}
 	listening := httptest.NewServer(must(s.tracker.Handler(tracker.HandlerOptions{})))
 	t.Cleanup(func() {
