@@ -90,6 +90,11 @@ groups:
         expr: instance:tracker_stuck_legs:sum >= 100
         labels: {severity: critical}
         annotations: {summary: "Stuck messages: {{ $value }}"}
+      # This takes over when a gap or a silent broker empties the count above.
+      - alert: TrackerStuckMessagesUnknown
+        expr: tracker_queues_in_doubt >= 1
+        labels: {severity: warning}
+        annotations: {summary: "Queues that may have stuck messages: {{ $value }}"}
 
       - alert: TrackerRecordingGaps
         expr: tracker_recent_gaps >= 1

@@ -26,3 +26,15 @@ tests:
             exp_annotations: {summary: "Dead messages: 100"}
           - exp_labels: {job: tracker, instance: a, severity: critical}
             exp_annotations: {summary: "Dead messages: 100"}
+  - name: a gap turns stuck messages into unknown ones
+    interval: 1m
+    input_series:
+      - {series: 'tracker_stuck_legs{job="tracker", instance="a", kind="undelivered"}', values: 5 5 0 0}
+      - {series: 'tracker_queues_in_doubt{job="tracker", instance="a"}', values: 0 0 1 1}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: TrackerStuckMessagesUnknown, exp_alerts: []}
+      - eval_time: 2m
+        alertname: TrackerStuckMessagesUnknown
+        exp_alerts:
+          - exp_labels: {job: tracker, instance: a, severity: warning}
+            exp_annotations: {summary: "Queues that may have stuck messages: 1"}

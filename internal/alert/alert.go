@@ -120,8 +120,12 @@ func (s *Service) Judge(ctx context.Context, now time.Time) error {
 	s.mu.Lock()
 	s.readings = measured
 	for i := range s.options.Rules {
-		if r, known := measured[s.options.Rules[i].Name]; known {
-			s.step(&s.options.Rules[i], r, at)
+		rule := &s.options.Rules[i]
+		if r, known := measured[rule.Name]; known || rule.Off {
+			s.step(rule, r, at)
+		} else if e, firing := s.state.Firing[rule.Name]; firing {
+			e.CalmSince = 0 // A time with no measure is not known to be calm.
+			s.state.Firing[rule.Name] = e
 		}
 	}
 	s.mu.Unlock()

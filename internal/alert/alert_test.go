@@ -85,7 +85,7 @@ func start(t *testing.T, dir string, webhook *Webhook) *fixture {
 }
 
 func (f *fixture) judge(later time.Duration, stuckLegs int) {
-	f.report = &stuck.Report{}
+	f.report = &stuck.Report{Observed: 1}
 	if stuckLegs > 0 {
 		f.report.Groups = []stuck.Group{{Place: topology.Place{Name: "billing"}, Count: stuckLegs}}
 	}
@@ -173,11 +173,16 @@ func TestNotifiesOnceAcrossRestartsAndFailures(t *testing.T) {
 	f.stop()
 
 	f = start(t, dir, webhook)
-	// It flaps, becomes critical twice, and the broker cannot be asked for a while.
-	for i, legs := range []int{2, 0, 100, 0, 1, 100} {
-		f.judge(time.Duration(i)*time.Second, legs)
+	// It flaps between all three levels, before and after a restart, and is then in doubt for a while.
+	for range 2 {
+		for i, legs := range []int{2, 0, 100, 0, 1, 100, 1, 0} {
+			f.judge(time.Duration(i)*time.Second, legs)
+		}
+		f.awaitSent()
+		f.stop()
+		f = start(t, dir, webhook)
 	}
-	f.report = &stuck.Report{Unjudged: []stuck.Unjudged{{Unasked: true}}}
+	f.report = &stuck.Report{Observed: 1, Unjudged: []stuck.Unjudged{{InDoubt: true}}}
 	ok(t, errors.Join(f.Judge(t.Context(), time.Now()), f.Judge(t.Context(), time.Now().Add(2*Calm))))
 	f.judge(3*Calm, 0)
 	if len(f.Firing()) != 1 {
@@ -199,6 +204,25 @@ func TestNotifiesOnceAcrossRestartsAndFailures(t *testing.T) {
 	const rest = " production https://ops.example/tracker/stuck"
 	if want := []string{"firing warning stuck 1" + rest, "firing critical stuck 100" + rest, "resolved critical stuck 0" + rest}; !slices.Equal(got, want) {
 		t.Errorf("the webhook got %q", got)
+	}
+}
+
+func TestARestartIsNoBackup(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	f := start(t, dir, nil)
+	f.began = f.began.Add(-3 * time.Hour)
+	f.judge(0, 0)
+	f.stop()
+	f = start(t, dir, nil)
+	f.judge(0, 0)
+	if f.judge(2*Calm, 0); len(f.Firing()) != 1 || len(f.History()) != 1 {
+		t.Errorf("the history is %+v", f.History())
+	}
+	ok(t, f.ledger.Audit(t.Context(), ledger.Action{Verb: ledger.VerbBackup, Actor: "ada"}))
+	f.judge(3*Calm, 0)
+	if f.judge(5*Calm, 0); len(f.Firing()) > 0 {
+		t.Error("a backup has not resolved it")
 	}
 }
 

@@ -36,7 +36,19 @@ type readings map[Name]reading
 func (s *Service) measure(ctx context.Context, now message.Instant) (readings, error) {
 	r := readings{}
 	r.stuck(s.options.Stuck())
-	return r, errors.Join(r.rates(ctx, s.ledger, now), r.dead(ctx, s.ledger, now), r.gaps(ctx, s.ledger, now), r.backup(ctx, s.ledger, now, s.began))
+	return r, errors.Join(r.rates(ctx, s.ledger, now), r.dead(ctx, s.ledger, now), r.gaps(ctx, s.ledger, now), r.backup(ctx, s.ledger, now, s.unbackedSince()))
+}
+
+// unbackedSince is when the wait for a first backup began. A restart must not resolve the alert by beginning it anew.
+func (s *Service) unbackedSince() message.Instant {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, rule := range s.options.Rules {
+		if e, firing := s.state.Firing[BackupAge]; firing && rule.Name == BackupAge {
+			return min(s.began, e.Since.Add(-time.Duration(rule.Warning*float64(time.Second))))
+		}
+	}
+	return s.began
 }
 
 func (r readings) rates(ctx context.Context, l *ledger.Ledger, now message.Instant) error {
@@ -104,8 +116,12 @@ func (r readings) stuck(report *stuck.Report) {
 	for _, group := range report.Groups {
 		counts[group.Name] += group.Count
 	}
-	// A broker that cannot be asked has not delivered what was stuck.
-	if len(counts) > 0 || !slices.ContainsFunc(report.Unjudged, func(u stuck.Unjudged) bool { return u.Unasked }) {
+	switch {
+	case len(counts) == 0 && report.InDoubt() > 0:
+		// What cannot be seen has not moved.
+	case report.Observed == 0:
+		r[Stuck] = reading{}
+	default:
 		r[Stuck] = counted(counts)
 	}
 }

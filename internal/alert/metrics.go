@@ -32,6 +32,7 @@ func (s *Service) Collect(metrics chan<- prometheus.Metric) {
 		for _, kind := range stuck.Kinds() {
 			gauge("stuck_legs", "Legs that are stuck, at least.", float64(report.Total(kind)), prometheus.Labels{"kind": string(kind)})
 		}
+		gauge("queues_in_doubt", "Queues of which it is unknown whether what was stuck has moved.", float64(report.InDoubt()), nil)
 	}
 	waiting := 0.0
 	for _, n := range s.History() {

@@ -18,8 +18,8 @@ const (
 // ask returns the broker's word on a queue if messages are ready in it and all its consumers are observed.
 func (l *look) ask(ctx context.Context, place topology.Place, settings *topology.Queue) *tap.Queue {
 	memory, observed := l.queues[place], l.topology.Consumers(place)
-	unjudged := func(unasked bool, format string, args ...any) *tap.Queue {
-		l.report.Unjudged = append(l.report.Unjudged, Unjudged{place, fmt.Sprintf(format, args...), unasked})
+	unjudged := func(inDoubt bool, format string, args ...any) *tap.Queue {
+		l.report.Unjudged = append(l.report.Unjudged, Unjudged{place, fmt.Sprintf(format, args...), inDoubt})
 		return nil
 	}
 	if settings.Expires && observed == 0 {

@@ -11,8 +11,12 @@ import (
 	"github.com/tracker/tracker/internal/topology"
 )
 
-// loopQuiet is how long after its last delivery a loop counts as over.
-const loopQuiet = 10 * time.Minute
+const (
+	// loopQuiet is how long after its last delivery a loop counts as over.
+	loopQuiet = 10 * time.Minute
+	// longestHold is the broker's default consumer timeout, after which it takes a delivery back.
+	longestHold = 30 * time.Minute
+)
 
 // look is one pass over the queues.
 type look struct {
@@ -55,6 +59,9 @@ func (l *look) run(ctx context.Context) error {
 			return err
 		}
 		if err := l.delivered(ctx, queue); err != nil {
+			return err
+		}
+		if err := l.heldAcrossGap(ctx, queue); err != nil {
 			return err
 		}
 	}
@@ -119,6 +126,30 @@ func (l *look) delivered(ctx context.Context, queue topology.Place) error {
 	r.add(unanswered)
 	r.add(looping)
 	return nil
+}
+
+// heldAcrossGap doubts a queue with an overdue delivery whose answer may have fallen in the gap.
+// One from before this start is held no longer, because its connection ended with Tracker.
+func (l *look) heldAcrossGap(ctx context.Context, queue topology.Place) error {
+	r := &l.report
+	since, until := max(l.began, r.At.Add(-r.Unanswered-longestHold)), min(r.Gap, r.At.Add(-r.Unanswered))
+	if until <= since || !l.has(queue, message.StateDelivered, since) {
+		return nil
+	}
+	filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Name, State: message.StateDelivered, Since: since, Until: until}
+	_, err := l.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
+		at := item.Summary.Leg(queue.Name).DeliveredAt
+		held := at > since && at <= until
+		if held {
+			r.doubt(queue, "a consumer may still hold messages from before the last gap in the record")
+		}
+		return !held
+	})
+	return err
+}
+
+func (r *Report) doubt(queue topology.Place, why string) {
+	r.Unjudged = append(r.Unjudged, Unjudged{queue, why, true})
 }
 
 // sinceReplay counts a leg's deliveries since a person last replayed it, and says when the first was.

@@ -3,7 +3,8 @@
 // Not consumed and not observed differ. A leg is undelivered only if an observed
 // consumer has used its queue, and the broker, asked there and then, has messages
 // ready in it and no consumer that Tracker does not see. Nothing from before the
-// latest gap in the record is judged. Every scan is bounded, so a count may be "at least".
+// latest gap in the record is judged, and a queue that may still hold such messages is
+// in doubt. Every scan is bounded, so a count may be "at least".
 package stuck
 
 import (
@@ -77,7 +78,7 @@ type Report struct {
 	Thresholds
 	// Groups are in the order of their queues.
 	Groups []Group
-	// Unjudged lists the queues in which messages may be undelivered, for all that Tracker can tell.
+	// Unjudged lists the queues in which messages may be stuck, for all that Tracker can tell.
 	Unjudged []Unjudged
 	// Observed counts the queues that an observed consumer has used.
 	Observed int
@@ -95,12 +96,23 @@ func (r *Report) Total(kinds ...Kind) (total int) {
 	return total
 }
 
+// InDoubt counts the queues of which it is unknown whether what was stuck has moved.
+func (r *Report) InDoubt() int {
+	queues := map[topology.Place]bool{}
+	for _, u := range r.Unjudged {
+		if u.InDoubt {
+			queues[u.Place] = true
+		}
+	}
+	return len(queues)
+}
+
 // Unjudged is a queue, and why.
 type Unjudged struct {
 	topology.Place
 	Why string
-	// Unasked means that the broker did not answer, and so that an earlier finding may still stand.
-	Unasked bool
+	// InDoubt means that an earlier finding may still stand: the broker did not answer, or a gap hides what became of it.
+	InDoubt bool
 }
 
 // Group is the legs that are stuck in one way in one queue.
@@ -154,6 +166,7 @@ type Service struct {
 	publisher *tap.Publisher
 	replays   *replay.Service
 	options   Options
+	began     message.Instant
 	latest    atomic.Pointer[Report]
 
 	// turn lets one look run at a time, and guards the rest.
@@ -168,7 +181,7 @@ func New(l *ledger.Ledger, known *topology.Map, publisher *tap.Publisher, replay
 	options.Thresholds = options.Thresholds.Or(Thresholds{5 * time.Minute, 5 * time.Minute, 10})
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	return &Service{
-		ledger: l, topology: known, publisher: publisher, replays: replays, options: options,
+		ledger: l, topology: known, publisher: publisher, replays: replays, options: options, began: l.Now(),
 		turn: make(chan struct{}, 1), inspectors: map[string]*tap.Inspector{},
 	}
 }

@@ -192,16 +192,43 @@ func TestUnansweredLoopingAndGaps(t *testing.T) {
 	for range 8 {
 		s.OK(s.Next(deliveries).Nack(false, true))
 	}
-	s.Next(deliveries)
+	last := s.Next(deliveries)
 	s.wantNow(stuck.Thresholds{Unanswered: time.Hour}, "billing looping 1 1:seen")
 	s.wantNow(stuck.Thresholds{Unanswered: time.Hour, Deliveries: 11}, "")
 
 	s.order("2")
 	s.await("billing undelivered 1 2:inferred; billing unanswered 1 1:seen")
 	s.Ledger.NoteGap(s.Ledger.Now(), s.Ledger.Now(), "a test")
-	s.wantNow(stuck.Thresholds{}, "")
+	const ready, held = "billing? the broker has messages ready in it that may be from before the last gap in the record",
+		"billing? a consumer may still hold messages from before the last gap in the record"
+	s.wantNow(stuck.Thresholds{}, ready+"; "+held)
 	s.order("3")
-	s.await("billing undelivered 1 3:inferred")
+	if report := s.await("billing undelivered 1 3:inferred; " + ready + "; " + held); report.InDoubt() != 1 {
+		t.Errorf("%d queues are in doubt", report.InDoubt())
+	}
+	s.OK(last.Ack(false))
+	second := s.Next(deliveries)
+	s.await("billing undelivered 1 3:inferred; billing unanswered 1 2:seen")
+	s.OK(second.Ack(false))
+	s.OK(s.Next(deliveries).Ack(false))
+	s.await("")
+}
+
+func TestAGapLeavesAnIdleQueueInDoubtUntilItIsEmpty(t *testing.T) {
+	s := newShop(t, true)
+	s.drain("billing", 0)
+	s.order("1")
+	s.await("billing undelivered 1 1:inferred")
+	s.Ledger.NoteGap(s.Ledger.Now(), s.Ledger.Now(), "a test")
+	// As after a crash, nothing is remembered of earlier looks.
+	s.Service = stuck.New(s.Ledger, s.Checkup.Topology, s.Publisher, s.Replays, stuck.Options{Thresholds: s.Thresholds()})
+	s.Rig.Run(s.Service.Run)
+	if report, got := s.look(stuck.Thresholds{}); report.InDoubt() != 1 || len(report.Groups) > 0 {
+		t.Errorf("found %q", got)
+	}
+	_, err := s.publisher.QueuePurge("billing", false)
+	s.OK(err)
+	s.wantNow(stuck.Thresholds{}, "")
 }
 
 // record writes confirmed publishes that never went near the broker.

@@ -48,7 +48,9 @@ func (l *look) undelivered(ctx context.Context, queue topology.Place) error {
 	floor, cutoff := max(memory.floor, r.Gap), r.At.Add(-r.Undelivered)
 	bound := l.topology.Sources(queue)
 	sources := l.activeSources(queue, bound, floor)
-	if settings.Stream || settings.Exclusive || len(sources) == 0 {
+	// The floor passes a gap once the queue is known to hold nothing from before it.
+	beforeGap := memory.floor < r.Gap
+	if settings.Stream || settings.Exclusive || len(sources) == 0 && !beforeGap {
 		return nil
 	}
 	p, err := l.progress(ctx, queue)
@@ -77,6 +79,9 @@ func (l *look) undelivered(ctx context.Context, queue topology.Place) error {
 			return err
 		}
 		all, group.AtLeast = append(all, expected...), group.AtLeast || cut
+	}
+	if beforeGap && p.queuedAt <= r.Gap && broker.Messages > len(all) && !group.AtLeast {
+		r.doubt(queue, "the broker has messages ready in it that may be from before the last gap in the record")
 	}
 	// If the broker has fewer, the oldest have expired, been purged or been taken unobserved.
 	slices.SortStableFunc(all, func(a, b waiting) int { return cmp.Compare(a.Since, b.Since) })

@@ -99,7 +99,7 @@ func (p *Pages) checkupPage(c echo.Context) error {
 func (p *Pages) checkup(_ context.Context, query url.Values) (templ.Component, error) {
 	view := templates.CheckupView{Report: p.Checkup.Report(time.Now()), Grade: checkup.Grade(query.Get("grade")), Grades: map[checkup.Grade]int{}}
 	if view.Grade != "" && !slices.Contains(checkup.Grades(), view.Grade) {
-		return nil, request.Invalid("grade: %.60q is not one of A, B, C and D", view.Grade)
+		return nil, request.Invalid("grade: %.60q is not one of A, B, C, D and ?", view.Grade)
 	}
 	for _, route := range view.Report.Routes {
 		if view.Grades[route.Grade]++; view.Grade != "" && view.Grade != route.Grade {
@@ -151,6 +151,9 @@ func (p *Pages) stuckNeeds(context.Context) ([]templates.Need, error) {
 	}
 	if rest := len(groups) - mostOfAKind; rest > 0 {
 		needs = append(needs, templates.Need{Tone: templates.Warn, Title: templates.Count(rest, "more group") + " of stuck messages", Path: "/stuck"})
+	}
+	if n := report.InDoubt(); n > 0 {
+		needs = append(needs, templates.Need{Tone: templates.Warn, Title: "Tracker cannot tell what is stuck in " + templates.Count(n, "queue"), Path: "/stuck"})
 	}
 	return needs, nil
 }
