@@ -54,7 +54,7 @@ func (l *look) undelivered(ctx context.Context, queue topology.Place) error {
 		return nil
 	}
 	p, err := l.progress(ctx, queue)
-	if err != nil || p.queuedAt >= cutoff {
+	if beforeGap = beforeGap && p.queuedAt <= r.Gap; err != nil || p.queuedAt >= cutoff && !beforeGap {
 		return err
 	}
 	broker := l.ask(ctx, queue, &settings)
@@ -80,7 +80,7 @@ func (l *look) undelivered(ctx context.Context, queue topology.Place) error {
 		}
 		all, group.AtLeast = append(all, expected...), group.AtLeast || cut
 	}
-	if beforeGap && p.queuedAt <= r.Gap && broker.Messages > len(all) && !group.AtLeast {
+	if beforeGap && broker.Messages > len(all) && !group.AtLeast {
 		r.doubt(queue, "the broker has messages ready in it that may be from before the last gap in the record")
 	}
 	// If the broker has fewer, the oldest have expired, been purged or been taken unobserved.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -66,6 +67,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	b.AllowError("status of 404")
 	b.Resize(390, 800)
 	tour := func(stage string, pages ...string) {
+		d.ok(d.Alerts.Judge(t.Context(), time.Now())) // The fixture does not judge by itself.
 		for _, entry := range pages {
 			name, path, _ := strings.Cut(entry, " ")
 			b.Open(b.root + path)

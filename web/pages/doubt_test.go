@@ -1,0 +1,41 @@
+package pages_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/testkit"
+)
+
+func TestAGapDoesNotMakeStuckMessagesFine(t *testing.T) {
+	t.Parallel()
+	d := newDashboard(t)
+	ch := d.channelThroughTap("billing-7")
+	d.publish(order(1, ""))
+	deliveries := must(ch.Consume("billing", "", false, false, false, false, nil))(t)
+	for range 10 {
+		d.ok((<-deliveries).Nack(false, true))
+	}
+	d.ok(ch.Close())
+	judge := func(later time.Duration) *stuck.Report {
+		d.ok(d.Ledger.Sync(t.Context()))
+		report := must(d.Stuck.Look(t.Context(), stuck.Thresholds{}))(t)
+		d.ok(d.Alerts.Judge(t.Context(), time.Now().Add(later)))
+		return report
+	}
+	testkit.Eventually(t, "the loop", func() bool { return d.vhost.Depth("billing") == 1 && judge(0).Total(stuck.Looping) == 1 })
+
+	d.Ledger.NoteGap(d.Ledger.Now(), d.Ledger.Now(), "a test")
+	judge(0)
+	judge(2 * alert.Calm)
+	viewer := d.client("vi", auth.Viewer)
+	viewer.get("/stuck").mustSay(t, "Nothing is known to be stuck", "from before the last gap")
+	viewer.get("/").mustSay(t, "Tracker cannot tell what is stuck in 1 queue")
+	if history := viewer.get("/alerts").all("id", "history")[0].text(); strings.Contains(history, "resolved") {
+		t.Errorf("the history says: %s", history)
+	}
+}
