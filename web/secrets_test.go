@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -30,6 +29,8 @@ func (s *transcript) Write(data []byte) (int, error) {
 	defer s.mu.Unlock()
 	return s.text.Write(data)
 }
+
+func (s *transcript) add(text string) { _, _ = s.Write([]byte(text + "\n")) }
 
 func (s *transcript) String() string {
 	s.mu.Lock()
@@ -80,7 +81,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 
 	test := func(want string) {
 		for _, failed := range []testkit.Answer{s.Post("/api/v1/alerts/test", ""), s.postForm("/alerts/test", nil, "Accept", "application/json")} {
-			if fmt.Fprintln(said, failed.Body); !strings.Contains(failed.Body, want) {
+			if said.add(failed.Body); !strings.Contains(failed.Body, want) {
 				t.Errorf("a test gave %s, want %s", failed.Body, want)
 			}
 		}
@@ -96,7 +97,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 		"/", "/alerts", "/dead", "/audit", "/stuck", "/check-up", "/messages", "/messages/" + id, "/metrics", "/api/v1/alerts", "/api/v1/status",
 		"/api/v1/groups", "/api/v1/check-up", "/api/v1/messages", "/api/v1/messages/" + id, "/api/v1/audit.csv",
 	} {
-		fmt.Fprintln(said, path, s.Get(path).Want(http.StatusOK).Body)
+		said.add(s.Get(path).Want(http.StatusOK).Body)
 	}
 
 	all := said.String()

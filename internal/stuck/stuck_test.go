@@ -222,7 +222,7 @@ func TestAGapLeavesAnIdleQueueInDoubtUntilItIsEmpty(t *testing.T) {
 	s.Ledger.NoteGap(s.Ledger.Now(), s.Ledger.Now(), "a test")
 	// As after a crash, nothing is remembered of earlier looks.
 	s.Service = stuck.New(s.Ledger, s.Checkup.Topology, s.Publisher, s.Replays, stuck.Options{Thresholds: s.Thresholds()})
-	s.Rig.Run(s.Service.Run)
+	s.Rig.Run(s.Run)
 	if report, got := s.look(stuck.Thresholds{}); report.InDoubt() != 1 || len(report.Groups) > 0 {
 		t.Errorf("found %q", got)
 	}
