@@ -21,21 +21,34 @@ const (
 
 func ledgerRows(r *run) {
 	w, count, full := typical().workload(), r.count(250_000), r.stored(large)
-	into := func(data string) float64 {
+	into := func(data string, queues []string) float64 {
 		before := r.readRecord(data)
 		stop := r.profile()
 		defer stop()
-		rate := r.fill(data, w, count, false)
+		rate := r.fill(data, w, queues, count, false)
 		r.verify(data, before, consumed(count, 1))
 		return rate
 	}
-	rates := r.interleave(func() float64 {
-		data := r.folder()
-		defer os.RemoveAll(data)
-		return into(data)
-	}, func() float64 { return into(full) }, r.direct(w, r.lasting(2*time.Second), r.outstanding(window)))
+	intoEmpty := func(queues []string) func() float64 {
+		return func() float64 {
+			data := r.folder()
+			defer os.RemoveAll(data)
+			return into(data, queues)
+		}
+	}
+	var many []string
+	for i := range 200 {
+		many = append(many, fmt.Sprint("queue-", i))
+	}
+	rates := r.interleave(intoEmpty(fewQueues()), func() float64 { return into(full, fewQueues()) },
+		r.direct(w, r.lasting(2*time.Second), r.outstanding(window)), intoEmpty(many))
 	printRates("Ledger alone, four events a message", rates[0], "the direct broker", rates[2], 4)
 	printRates("Ledger alone, with "+r.sized(large)+" stored", rates[1], "empty", rates[0], 0.8)
+	printRates("Ledger alone, 200 queues in turn", rates[3], "seven", rates[0], noTarget)
+}
+
+func fewQueues() []string {
+	return []string{"billing", "shipping", "mail", "search", "audit", "fraud", "loyalty"}
 }
 
 func (r *run) sized(full int) string { return whole(float64(r.count(full))) }
@@ -49,7 +62,7 @@ func (r *run) stored(full int) string {
 	}
 	partial := data + ".partial"
 	check(os.RemoveAll(partial))
-	r.fill(partial, typical().workload(), count, true)
+	r.fill(partial, typical().workload(), fewQueues(), count, true)
 	want := consumed(count-count/10, 1)
 	want.events[message.Sent], want.events[message.Acked], want.events[message.Delivered] = count, count, count
 	want.events[message.Rejected] = count / 10
@@ -60,10 +73,9 @@ func (r *run) stored(full int) string {
 
 // fill records messages as the wire tap does, and returns their rate until all are durable and can be listed.
 // Their other three events trail them by a window, as under load.
-func (r *run) fill(data string, w *workload, count int, deaths bool) float64 {
+func (r *run) fill(data string, w *workload, queues []string, count int, deaths bool) float64 {
 	l := must(ledger.Open(r.ctx, data, ledger.Options{Logger: warnings()}))
 	defer func() { check(l.Close()) }()
-	queues := []string{"billing", "shipping", "mail", "search", "audit", "fraud", "loyalty"}
 	causes := []string{"card declined for order %d", "timeout after %d ms calling the tax service", "no such customer: %d"}
 	answer := func(i int, id message.ID) {
 		queue := queues[i%len(queues)]

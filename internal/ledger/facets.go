@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -98,8 +99,9 @@ type posting struct {
 	first, last, due message.Instant
 }
 
-// writePostings brings a page's postings up to date; triggers carry the difference to the facets. ids caches their keys.
-func (tx *txn) writePostings(p *page, ids map[facetKey]int64) error {
+// writePostings brings a page's postings up to date; triggers carry the difference to the facets.
+func (tx *txn) writePostings(p *page) error {
+	ids := tx.projection.facets
 	postings := map[facetKey]*posting{}
 	var key facetKey
 	var post *posting
@@ -162,7 +164,19 @@ func (tx *txn) writePostings(p *page, ids map[facetKey]int64) error {
 	return nil
 }
 
-func (tx *txn) dropEmptyFacets() error { return tx.exec("DELETE FROM facets WHERE n = 0") }
+func (tx *txn) dropEmptyFacets() error {
+	dropped, err := selectColumn[int64](context.Background(), tx, "DELETE FROM facets WHERE n = 0 RETURNING facet")
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrWrite, err)
+	}
+	if slices.Sort(dropped); len(dropped) > 0 {
+		maps.DeleteFunc(tx.projection.facets, func(_ facetKey, id int64) bool {
+			_, gone := slices.BinarySearch(dropped, id)
+			return gone
+		})
+	}
+	return nil
+}
 
 // Facets returns the facets in the given states, or in all. It reads counters, never messages.
 func (l *Ledger) Facets(ctx context.Context, states ...message.State) ([]Facet, error) {

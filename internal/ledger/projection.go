@@ -22,12 +22,13 @@ type projection struct {
 	pages   map[pageNumber]*page
 	aliases map[message.ID]message.Seq
 	causes  causes
+	facets  map[facetKey]int64
 	dirty   []*page
 	// unused holds empty pages whose memory is used again.
 	unused []*page
 
 	keys     keyLog
-	rollups  rollups
+	counting counting
 	outcomes map[jobOutcome]int
 	// owes means that the tap publisher has been given something to send.
 	owes bool
@@ -46,7 +47,8 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 		}
 	}
 	if pr.pages == nil {
-		pr.since, pr.pages, pr.aliases, pr.causes = time.Now(), map[pageNumber]*page{}, map[message.ID]message.Seq{}, causes{}
+		pr.since, pr.pages, pr.aliases = time.Now(), map[pageNumber]*page{}, map[message.ID]message.Seq{}
+		pr.causes, pr.facets = causes{}, map[facetKey]int64{}
 	}
 	var p *page
 	if last := len(pr.unused) - 1; last >= 0 {
@@ -131,7 +133,7 @@ func aliasOf(ctx context.Context, q querier, id message.ID) (message.Seq, error)
 func (tx *txn) addEvent(p *page, item *Item, e *message.Event) {
 	tx.unsettle(p, item.Seq)
 	item.Events = append(item.Events, *e)
-	tx.projection.rollups.countEvent(item, e)
+	tx.projection.counting.countEvent(item, e)
 }
 
 // unsettle takes an item that is about to change out of the counters.
@@ -153,7 +155,7 @@ func (tx *txn) markDirty(p *page) {
 
 // count adds what an item's summary contributes to the counters or, with sign -1, takes it away.
 func (pr *projection) count(item *Item, sign int) {
-	pr.rollups.countSummary(item, pr.causes, int64(sign))
+	pr.counting.countSummary(item, pr.causes, int64(sign))
 	for _, remedy := range item.Summary.Remedies {
 		if remedy.Action == 0 {
 			continue
@@ -172,9 +174,8 @@ func (pr *projection) count(item *Item, sign int) {
 func (tx *txn) flush() error {
 	pr := &tx.projection
 	if len(pr.dirty) > 0 {
-		facets := map[facetKey]int64{}
 		for _, p := range pr.dirty {
-			if err := tx.writePage(p, facets); err != nil {
+			if err := tx.writePage(p); err != nil {
 				return err
 			}
 		}
@@ -190,12 +191,12 @@ func (tx *txn) flush() error {
 			p.reset()
 			pr.unused = append(pr.unused, p)
 		}
-		pr.pages, pr.aliases, pr.causes, pr.rollups.stored = nil, nil, nil, nil
+		pr.pages, pr.aliases, pr.causes, pr.facets = nil, nil, nil, nil
 	}
 	return nil
 }
 
-func (tx *txn) writePage(p *page, facets map[facetKey]int64) error {
+func (tx *txn) writePage(p *page) error {
 	pr := &tx.projection
 	for slot, stale := range p.stale {
 		if item := &p.items[slot]; stale && !item.ID.IsZero() {
@@ -206,7 +207,7 @@ func (tx *txn) writePage(p *page, facets map[facetKey]int64) error {
 	}
 	p.stale, p.dirty = [pageSize]bool{}, false
 
-	if err := tx.writePostings(p, facets); err != nil {
+	if err := tx.writePostings(p); err != nil {
 		return err
 	}
 	var first, last message.Instant

@@ -94,6 +94,9 @@ func writeReleased(t *testing.T, path string) {
 	filler("dropped")
 	f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.Now()))
 	filler("in a block")
+	for i := range maxChangeRows {
+		f.dieIn(fmt.Sprint("queue-", i%digestFrom))
+	}
 	var selection Selection
 	for _, name := range []string{"replayed", "waiting in a job"} {
 		item := f.get(f.dead(name, "card 17 declined"))

@@ -2,22 +2,22 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
 )
 
+// With hundreds of routes the coarse rollups are too large to write for each fold.
+// So a fold only logs its changes, and they are added up once there are this many rows or bytes of them.
+const (
+	maxChangeRows  = 64
+	maxChangeBytes = 256 << 10
+)
+
 // maxRoutes bounds a rollup. Further routes are counted together, and so only in the totals.
 const maxRoutes = 500
-
-// Route says where something happened. In a query, an empty field matches any.
-type Route struct {
-	// Exchange is the name of the one that the message was first published to.
-	VHost, Exchange, Queue string
-	// Cause is set for Deaths alone.
-	Cause string
-}
 
 // resolution is a length of time that is counted together, and how long its rollups are kept, in seconds.
 type resolution struct{ step, keep int64 }
@@ -43,192 +43,118 @@ func (r resolution) key(level int, second int64) int64 {
 
 type rollup map[Route]counters
 
-type secondAndRoute struct {
-	second int64
-	route  Route
-}
-
-// rollups gathers changes by the second, and caches the stored rollups that they go into.
-type rollups struct {
-	changes  map[secondAndRoute]counters
-	stored   map[int64]rollup
-	prunedAt time.Time
-	// recent spares most events the hashing of their route: a publish's and a queue's alternate.
-	recent [2]recentChange
-}
-
-type recentChange struct {
-	key    secondAndRoute
-	change counters
-}
-
-func (r *rollups) at(at message.Instant, item *Item, queue, cause string) counters {
-	key := secondAndRoute{secondOf(at), Route{item.VHost, item.ExchangeName(), pooledQueue(queue), cause}}
-	for i := range r.recent {
-		if hit := &r.recent[i]; hit.key == key && hit.change != nil {
-			return hit.change
-		}
-	}
-	change := r.changes[key]
-	if change == nil {
-		if r.changes == nil {
-			r.changes = map[secondAndRoute]counters{}
-		}
-		change = counters{}
-		r.changes[key] = change
-	}
-	r.recent[1], r.recent[0] = r.recent[0], recentChange{key, change}
-	return change
-}
-
-func (r *rollups) countEvent(item *Item, e *message.Event) {
-	if e.Flags.Has(message.Twin | message.Reported | message.RolledBack | message.Suspended) {
-		return // It borrows its kind, and is no answer from a broker or a consumer.
-	}
-	change := r.at(e.At, item, e.Queue, "")
-	change[counter(e.Kind)]++
-	if e.Kind == message.Consumed {
-		if sentAt := firstSend(item); sentAt != 0 {
-			change.observe(consumeLatency, sentAt, e.At, 1)
-		}
-	}
-}
-
-// firstSend is zero for a message whose publish was not seen.
-func firstSend(item *Item) message.Instant {
-	for i := range item.Events {
-		if e := &item.Events[i]; e.Kind == message.Sent && e.Queue == "" {
-			return e.At
-		}
-	}
-	return 0
-}
-
-// countSummary counts the facts that later events can change.
-func (r *rollups) countSummary(item *Item, causes causes, sign int64) {
-	s := &item.Summary
-	for _, publish := range s.Publishes {
-		if !publish.Rated || publish.Answer == 0 {
-			continue
-		}
-		change := r.at(publish.AnsweredAt, item, publish.Queue, "")
-		change[countRated] += sign
-		if publish.Answer == message.Acked {
-			change[countConfirmed] += sign
-			change.observe(confirmLatency, publish.SentAt, publish.AnsweredAt, sign)
-		}
-	}
-	for _, death := range s.Deaths {
-		r.at(death.At, item, death.Queue, causes.of(death.Reason))[countDeaths] += sign
-	}
-	for _, remedy := range s.Remedies {
-		if !remedy.Outcome.Settled() || isHandBack(item, remedy) {
-			continue
-		}
-		change := r.at(remedy.SettledAt, item, remedy.Queue, "")
-		change[countRemedies] += sign
-		if remedy.Outcome.Succeeded() {
-			change[countRemedied] += sign
-			change.observe(compensationLatency, troubleStart(item, remedy.Queue), remedy.SettledAt, sign)
-		}
-	}
-}
-
-// isHandBack picks out the replays that mend nothing, and so are no compensation.
-func isHandBack(item *Item, remedy message.Remedy) bool {
-	for i := 0; remedy.Action != 0 && i < len(item.Events); i++ {
-		if e := &item.Events[i]; e.Kind == message.Replayed && e.Action == remedy.Action {
-			return e.Via == message.ViaSource
-		}
-	}
-	return false
-}
-
-func troubleStart(item *Item, queue string) message.Instant {
-	if sentAt := firstSend(item); sentAt != 0 {
-		return sentAt
-	}
-	for _, death := range item.Summary.Deaths {
-		if death.Queue == queue {
-			return death.At
-		}
-	}
-	return item.At
-}
-
 func (tx *txn) writeRollups() error {
-	r := &tx.projection.rollups
-	now := time.Now()
-	changed := map[int64]rollup{}
-	for where, change := range r.changes {
+	c := &tx.projection.counting
+	seconds := map[int64]rollup{}
+	for where, change := range c.changes {
 		if maps.DeleteFunc(change, func(_ counter, n int64) bool { return n == 0 }); len(change) == 0 {
 			continue
 		}
-		for level, res := range resolutions() {
-			if where.second < now.Unix()-res.keep {
-				continue
-			}
-			key := res.key(level, where.second)
-			stored, err := tx.rollup(key)
-			if err != nil {
-				return err
-			}
-			stored.add(where.route, change)
-			changed[key] = stored
+		if seconds[where.second] == nil {
+			seconds[where.second] = rollup{}
 		}
+		seconds[where.second][where.route] = change
 	}
-	r.changes, r.recent = nil, [2]recentChange{}
-	for key, stored := range changed {
-		if err := tx.exec("INSERT OR REPLACE INTO rollups VALUES (?, ?)", key, stored.encode()); err != nil {
+	*c = counting{}
+	for second, changes := range seconds {
+		if err := tx.exec("INSERT INTO rollup_changes VALUES (?, ?)", max(second, 0), changes.encode()); err != nil {
 			return err
 		}
 	}
-	if now.Sub(r.prunedAt) < time.Minute {
-		return nil
+	due, err := selectValue[bool](context.Background(), tx, "SELECT count(*) >= ? OR total(length(data)) >= ? FROM rollup_changes", maxChangeRows, maxChangeBytes)
+	if err != nil || !due {
+		return err
 	}
-	r.prunedAt = now
-	for level, res := range resolutions() {
-		err := tx.exec("DELETE FROM rollups WHERE bucket >= ? AND bucket < ?", res.key(level, 0), res.key(level, now.Unix()-res.keep))
+	return errors.Join(tx.addUpChanges(), tx.pruneRollups())
+}
+
+func (tx *txn) addUpChanges() error {
+	rows, err := selectAll(context.Background(), tx, (*rollupRow).columns, "DELETE FROM rollup_changes RETURNING second, data")
+	if err != nil {
+		return err
+	}
+	now, logged := time.Now().Unix(), map[int64][]string{}
+	for _, row := range rows {
+		for level, res := range resolutions() {
+			if second := row.key; second >= now-res.keep {
+				logged[res.key(level, second)] = append(logged[res.key(level, second)], row.data)
+			}
+		}
+	}
+	for key, changes := range logged {
+		stored, err := selectValue[string](context.Background(), tx, "SELECT data FROM rollups WHERE bucket = ?", key)
 		if err != nil {
+			return err
+		}
+		sum := rollup{}
+		for _, encoded := range append([]string{stored}, changes...) {
+			if err := sum.add(encoded); err != nil {
+				return err
+			}
+		}
+		if err := tx.exec("INSERT OR REPLACE INTO rollups VALUES (?, ?)", key, sum.encode()); err != nil {
+			return err
+		}
+		if len(sum) < digestFrom {
+			continue
+		}
+		if err := tx.exec("INSERT OR REPLACE INTO rollup_digests VALUES (?, ?)", key, sum.digest().encode()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (tx *txn) rollup(key int64) (rollup, error) {
-	r := &tx.projection.rollups
-	if stored := r.stored[key]; stored != nil {
-		return stored, nil
-	}
-	encoded, err := selectValue[string](context.Background(), tx, "SELECT data FROM rollups WHERE bucket = ?", key)
-	if err != nil {
-		return nil, err
-	}
-	stored := rollup{}
-	err = decodeRollup(encoded, Route{}, func(route Route, c counter, n int64) {
-		if stored[route] == nil {
-			stored[route] = counters{}
+func (tx *txn) pruneRollups() error {
+	now := time.Now().Unix()
+	for level, res := range resolutions() {
+		for _, table := range []string{"rollups", "rollup_digests"} {
+			if err := tx.exec("DELETE FROM "+table+" WHERE bucket >= ? AND bucket < ?", res.key(level, 0), res.key(level, now-res.keep)); err != nil {
+				return err
+			}
 		}
-		stored[route][c] = n
-	})
-	if r.stored == nil {
-		r.stored = map[int64]rollup{}
 	}
-	r.stored[key] = stored
-	return stored, err
+	return nil
 }
 
-func (r rollup) add(route Route, change counters) {
-	if r[route] == nil && len(r) >= maxRoutes {
-		route = Route{}
-	}
+// add adds an encoded rollup.
+func (r rollup) add(encoded string) error {
+	var last Route
+	var counts counters
+	return decodeRollup(encoded, Route{}, func(route Route, c counter, n int64) {
+		if counts == nil || route != last {
+			if last = route; r[route] == nil && len(r) >= maxRoutes {
+				route = Route{}
+			}
+			counts = r.of(route)
+		}
+		counts[c] += n
+	})
+}
+
+func (r rollup) of(route Route) counters {
 	if r[route] == nil {
 		r[route] = counters{}
 	}
-	for c, n := range change {
-		r[route][c] += n
+	return r[route]
+}
+
+// digestFrom is how many routes make a digest worth its room. A rollup never loses one, so no digest goes stale.
+const digestFrom = 8
+
+// digest serves the queries that name no route, and the trends of groups.
+func (r rollup) digest() rollup {
+	digest := rollup{}
+	for route, counts := range r {
+		if route.Cause == "" {
+			route = Route{}
+		}
+		sum := digest.of(route)
+		for c, n := range counts {
+			sum[c] += n
+		}
 	}
+	return digest
 }
 
 func (r rollup) encode() []byte {

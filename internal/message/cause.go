@@ -18,6 +18,7 @@ const (
 // Cause is a reason's first line with its ids, numbers, times, addresses and
 // quoted values taken out, so that one fault gives one cause. Status codes and
 // the names of types and fields stay, because they tell faults apart.
+// Ledgers index their legs by it, so a change needs a migration.
 func Cause(reason string) string {
 	var buffer [2 * maxCauseLength]byte
 	cause := buffer[:0]

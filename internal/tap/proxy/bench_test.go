@@ -6,9 +6,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"testing"
-	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
@@ -26,65 +23,6 @@ func orders() [][]byte {
 		bodies[i] = body[:1024]
 	}
 	return bodies
-}
-
-// carry times persistent messages from a publisher with a window of unconfirmed ones to a consumer that acks each.
-func carry(b *testing.B, url string, bodies [][]byte, messages, window int) time.Duration {
-	publisher, consumer := must(amqp.Dial(url)), must(amqp.Dial(url))
-	out, in := must(publisher.Channel()), must(consumer.Channel())
-	check(b, out.Confirm(false), in.Qos(1000, 0, false))
-	confirms, deliveries := out.NotifyPublish(make(chan amqp.Confirmation, window)), must(in.Consume("q", "", false, false, false, false, nil))
-	consumed := make(chan error, 1)
-	start := time.Now()
-	go func() {
-		var err error
-		for i := 0; i < messages && err == nil; i++ {
-			err = (<-deliveries).Ack(false)
-		}
-		consumed <- err
-	}()
-	for i := range messages + window {
-		if i >= window && !(<-confirms).Ack {
-			b.Fatal("a publish was not acked")
-		}
-		if i < messages {
-			check(b, out.Publish("", "q", false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, MessageId: fmt.Sprint(i), Body: bodies[i%len(bodies)]}))
-		}
-	}
-	check(b, <-consumed, in.Close(), publisher.Close(), consumer.Close())
-	return time.Since(start)
-}
-
-// BenchmarkTapOverDirect takes turns between the broker's port and the tap's, and reports the ratio of their rates.
-func BenchmarkTapOverDirect(b *testing.B) {
-	for _, load := range []struct{ messages, window int }{{50_000, 1000}, {2000, 1}} {
-		b.Run(fmt.Sprint("window=", load.window), func(b *testing.B) {
-			r, bodies := newRig(b, Options{}), orders()
-			r.declare("q")
-			carry(b, r.URL, bodies, load.messages, load.window)
-			var direct, tapped time.Duration
-			total := 0
-			for b.Loop() {
-				direct += carry(b, r.URL, bodies, load.messages, load.window)
-				tapped += carry(b, r.tapURL(), bodies, load.messages, load.window)
-				start := time.Now()
-				check(b, r.ledger.Sync(b.Context()))
-				tapped, total = tapped+time.Since(start), total+load.messages
-			}
-			events := must(r.ledger.Total(b.Context())).Events
-			for _, kind := range []message.Kind{message.Sent, message.Acked, message.Delivered, message.Consumed} {
-				if int(events[kind]) != total {
-					b.Errorf("%d %s events for %d messages", events[kind], kind, total)
-				}
-			}
-			if states := must(r.ledger.States(b.Context())); states[message.StateConsumed] != total || len(r.gaps()) > 0 {
-				b.Errorf("the ledger has %v and the gaps %+v", states, r.gaps())
-			}
-			b.ReportMetric(float64(total)/direct.Seconds(), "direct/s")
-			b.ReportMetric(float64(total)/tapped.Seconds(), "tapped/s")
-			b.ReportMetric(direct.Seconds()/tapped.Seconds(), "tap/direct")
-		})
-	}
 }
 
 // BenchmarkMessage is the cost of one message's publish, confirm, delivery and ack, with a ledger but no sockets.

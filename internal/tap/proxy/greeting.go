@@ -34,7 +34,7 @@ func (p *Proxy) serve(ctx context.Context, socket net.Conn) {
 	if err != nil {
 		// A health check connects and leaves without a word.
 		if ctx.Err() == nil && (header != "" || !errors.Is(err, io.EOF)) {
-			p.log.Warn("the wire tap turned a client away", "client", socket.RemoteAddr(), "error", err)
+			p.turnedAway.Do(func() { p.log.Warn("the wire tap turned a client away", "client", socket.RemoteAddr(), "error", err) })
 		}
 		return
 	}

@@ -67,6 +67,8 @@ type Proxy struct {
 	listener net.Listener
 	log      *slog.Logger
 	checkup  *checkup.Checkup
+	// turnedAway keeps a fleet that is reconnecting to a dead broker from flooding the log.
+	turnedAway rate.Sometimes
 
 	seats      chan struct{} // one for each client
 	pools      pools
@@ -104,9 +106,10 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 	}
 	return &Proxy{
 		options: options, ledger: l, dialer: dialer, listener: listener, checkup: cmp.Or(options.Checkup, checkup.New()),
-		log:    cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		seats:  make(chan struct{}, clientLimit),
-		prints: newPrinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
+		log:        cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		turnedAway: rate.Sometimes{First: 10, Interval: 10 * time.Second},
+		seats:      make(chan struct{}, clientLimit),
+		prints:     newPrinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
 	}, nil
 }
 
