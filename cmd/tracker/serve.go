@@ -10,12 +10,15 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/pprof"
 	"strings"
 	"time"
 
 	"github.com/tracker/tracker"
 )
+
+const heapFloor = 32 << 20
 
 type serveCommand struct {
 	brokerFlags
@@ -52,6 +55,9 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	// The collector runs each time the heap has doubled, which for a heap as small as ours is a sixth of a replay's work.
+	// It counts this as heap, although the pages are never touched.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	if c.CPUProfile != "" {
 		profile, err := os.Create(c.CPUProfile)
 		if err != nil {

@@ -131,7 +131,7 @@ func (r *Replay) setHeader(key string, value wire.Value, why string) {
 
 func (r *Replay) note(field, from, to, why string) {
 	if r.Changes == nil {
-		r.Changes = make([]Change, 0, 8) // A plain dead letter has seven.
+		r.Changes = make([]Change, 0, 9) // A plain dead letter has seven, and its sender adds two.
 	}
 	r.Changes = append(r.Changes, Change{clip(field, wire.MaxName), from, to, why})
 }

@@ -36,7 +36,7 @@ func connect(ctx context.Context, dir string) (*sql.DB, error) {
 	// The busy timeout comes first, because switching to WAL can itself meet a lock.
 	pragmas := url.Values{"_txlock": {"immediate"}, "_pragma": {
 		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
-		"wal_autocheckpoint(4000)", "journal_size_limit(67108864)", "cache_size(-8000)", "temp_store(MEMORY)", "secure_delete(FAST)",
+		"wal_autocheckpoint(4000)", "journal_size_limit(67108864)", "cache_size(-4000)", "temp_store(MEMORY)", "secure_delete(FAST)",
 	}}
 	source, err := sourceName(path, pragmas)
 	if err != nil {

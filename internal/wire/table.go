@@ -100,11 +100,12 @@ func (c *cursor[B]) value() (Type, B) {
 
 // splitTable splits fields that have passed checkTable.
 func splitTable(data string) Table {
-	var t Table
+	var few [16]Field
+	t := few[:0]
 	for c := (cursor[string]{rest: data}); len(c.rest) > 0; {
 		t = append(t, Field{c.short(), newValue(c.value())})
 	}
-	return t
+	return append(Table(nil), t...)
 }
 
 func checkTable(data []byte, depth int) error { return checkContainer(TypeTable, data, depth) }
