@@ -33,7 +33,7 @@ func (s *scanner) element(open int) int {
 	}
 	switch entry := name == "key" || name == "string"; {
 	case isValue(name):
-		s.value(member{open, true})
+		s.value(member{open, name != "v"})
 	case closed && (entry || isLabel(name)):
 		text := s.skip(closing+1, " \t\r\n")
 		if strings.HasPrefix(s.rest(text), cdata) {

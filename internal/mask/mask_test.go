@@ -41,6 +41,8 @@ func samples() []string {
 		"env:\n- value: «a (b»\n  name: DB_PASSWORD\n- name: CITY\n  value: Oslo\n- name: PIN\n  tags:\n  - a\n  value: «1»\n",
 		`a:2:{s:8:"password";s:1:"«x»";s:3:"pin";i:«1»;}`,
 
+		`{"v":"«x»","k":"pin"}`, "got [{\"value\":\n\"«x»\",\"name\":\n\"pin\"}]", `dump --user ada --password «x» --token --all`, `open ada:«x»@tcp(db:3306)/shop`,
+
 		// Text within text.
 		`{"Message":"{\"a\":1,\"pin\":\"«cut»`, `a=1&payload=«%7B%22pin%22%3A%221%22%7D»&b=%7B%7D`, `next=«amqp%3A%2F%2Fu%3Ap%40h%2»`,
 		`<a>«&lt;pin&gt;1&lt;/pin&gt;»</a><b c="{«&quot;pin&quot;:1}»">&lt;kept&gt;</b>`,
@@ -50,7 +52,7 @@ func samples() []string {
 		`redis://:«x»@cache and postgres://ada:«a/b'c»@db/x`, `sent Basic «YWRhOng=» for the Basic plan`, `{"X-Auth":"«x»"}`, `auth=«Digest»`,
 		"«3782 822463 10005», «4111\u00a01111\u00a01111\u00a01111» and «4111 - 1111 - 1111 - 1111»",
 
-		`expected <nil> (value: 5`, `auth: denied`, `token: expired`, "invalid token, try again\n\tat a.b(c)", `{"value":12,"unit":"kg"}`, `a=100%&b=%41`,
+		`expected <nil> (value: 5`, `auth: user ada is unknown`, `token: expired`, "invalid token, try again\n\tat a.b(c)", `{"value":12,"unit":"kg"}`, `a=100%&b=%41`,
 		`refresh token: connection refused`, `PasswordResetException: no such user`, `Unexpected token: <`, `http://host:80/a@b`,
 		`{"password_changed_at":"2027","spin":3,"max_tokens":100,"token_type":"x","has_password":true,"secret":null,"password":"","bypass":"no"}`,
 		`order 4111111111111112 at 1798859040000000 costs 0.4111111111111111`, `card 4242 declined`, "",
@@ -124,7 +126,7 @@ func TestNamesThatWouldMaskNothingAreRefused(t *testing.T) {
 // The cost of a byte must not grow with the number of repeats.
 func BenchmarkRepeats(b *testing.B) {
 	for _, unit := range []string{"pin=a&", "<pin ", "token:a ", "://", "=", `\`, "4111 ", "eyJ-", `a="`, "<pin a='>", "[", ": ", ">=", "token:token",
-		"{value:", "<value>", `<a b="pin">`, "<key>pin", "- ", "\n- ", "a=%41", "&lt;", `("`, "pin:\n", "a://b:c/", "Basic ", `{"value":`, "value=a ", ";pin=", `<pin a=">" `, "<a", "\x00cpi", "a:'"} {
+		"{value:", "<value>", `<a b="pin">`, "<key>pin", "- ", "\n- ", "a=%41", "&lt;", `("`, "pin:\n", "a://b:c/", "Basic ", `{"value":`, "value=a ", ";pin=", `<pin a=">" `, "<a", "\x00cpi", "a:'", "--a", ":@tcp("} {
 		for _, repeats := range []int{1000, 100_000} {
 			text := strings.Repeat(unit, repeats)
 			b.Run(fmt.Sprint(unit, repeats), func(b *testing.B) {

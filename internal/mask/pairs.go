@@ -19,10 +19,10 @@ func hasEnding(name string, endings ...string) bool {
 }
 
 func isLabel(name string) bool {
-	return hasEnding(name, "name", "key", "field", "label", "type", "id", "header", "param", "parameter")
+	return name == "k" || name == "n" || hasEnding(name, "name", "key", "field", "label", "type", "id", "header", "param", "parameter")
 }
 
-func isValue(name string) bool { return hasEnding(name, "value", "values", "val") }
+func isValue(name string) bool { return name == "v" || hasEnding(name, "value", "values", "val") }
 
 // record is what may hold a pair in prose: an element, a bracket or an item of a YAML list.
 type record struct {
@@ -142,7 +142,8 @@ func (s *scanner) member(separator int, n name, start int) {
 	}
 	switch inTag := s.tag >= 0; {
 	case isValue(n.text):
-		s.value(member{separator, n.quoted || inTag})
+		// A lone "v" is too common to hide without its label.
+		s.value(member{separator, (n.quoted || inTag) && n.text != "v"})
 	case isLabel(n.text) || inTag:
 		named := s.kindOf(s.word(start))
 		s.label(named)

@@ -47,6 +47,10 @@ func (r Rules) prose(text string, depth int) string {
 				s.dedent(i, column)
 				s.push(i, record{opener: '-', column: column})
 			}
+		case c == '-' && strings.HasPrefix(text[i:], "--") && i+2 < len(text) && isAlphanumeric(text[i+2]):
+			next = s.flag(i)
+		case c == '@' && (strings.HasPrefix(text[i:], "@tcp(") || strings.HasPrefix(text[i:], "@unix(")):
+			s.dataSource(i)
 		case c == '-':
 			next = s.hide(shape(text, i))
 		}
@@ -103,6 +107,23 @@ func (s *scanner) login(i int) int {
 		return s.hide(i+colon+1, i+at)
 	}
 	return i
+}
+
+// dataSource masks the password in MySQL's user:password@tcp(host).
+func (s *scanner) dataSource(at int) {
+	login := s.source[max(at-maxName, 0):at]
+	if _, password, found := strings.Cut(login[strings.LastIndexAny(login, " \"\n")+1:], ":"); found {
+		s.hide(at-len(password), at)
+	}
+}
+
+// flag masks the value in a command line's --password value.
+func (s *scanner) flag(dashes int) int {
+	name, value, spaced := strings.Cut(s.near(dashes), " ")
+	if !spaced || strings.HasPrefix(value, "-") || strings.ContainsAny(name, "=:<>\"'\n") || s.kindOf(name) == ordinary {
+		return dashes
+	}
+	return s.literal(dashes+len(name)+1, " \t\r\n")
 }
 
 // escaped hides a stretch whole if it has a secret once it is decoded, as JSON in a form's field may.
@@ -183,6 +204,9 @@ func (s *scanner) assignment(separator int) int {
 		return s.assigned(separator, n, named)
 	}
 	start := s.valueAfter(separator)
+	if n.quoted {
+		start = s.skip(start, " \t\r\n")
+	}
 	if s.member(separator, n, start); s.source[separator] == '=' {
 		start = s.percents(start)
 	}
@@ -203,11 +227,12 @@ func (s *scanner) assigned(separator int, n name, named kind) int {
 		return s.hide(start, s.until(start, ";\r\n"))
 	}
 	end := s.until(start, "& \t\r\n")
+	isOnlyLine := func() bool { return separator == len(n.text) && s.until(end, "\n") == len(s.source) }
 	switch word := s.source[start:end]; {
 	case colon && startsLine && (word == "" || word[0] == '|' || word[0] == '>' || n.column > 0):
 		end = s.block(start, n.column)
 		start = s.skip(start, " \t\r\n")
-	case colon && named == token && len(word) < 16 && !strings.ContainsAny(word, "0123456789") && (!startsLine || separator == len(n.text) && end == len(s.source)):
+	case colon && named == token && len(word) < 16 && !strings.ContainsAny(word, "0123456789") && (!startsLine || isOnlyLine()):
 		return start
 	case named == credentials && colon, startsLine && (colon || start > separator+1):
 		end = s.until(start, "\r\n")
