@@ -45,6 +45,13 @@ func (s *site) await(t *testing.T, path, text string) (body string) {
 	return body
 }
 
+func TestPublishesToAMissingExchangeAreAFinding(t *testing.T) {
+	s := newSite(t, tracker.HandlerOptions{})
+	s.Caller = s.as(tracker.RoleAdmin)
+	s.Post("/api/v1/publish", `{"messages":[{"exchange":"ordres","body":""},{"exchange":"ordres","body":""}]}`).Want(http.StatusOK)
+	s.await(t, "/api/v1/check-up", `"check":"failed-publishes","grade":"D","title":"Failed publishes","client":"tracker","count":2`)
+}
+
 // TestFindingsFromEndToEnd uses Tracker's own publisher and consumer, and has a restart in the middle.
 func TestFindingsFromEndToEnd(t *testing.T) {
 	t.Parallel()

@@ -10,6 +10,7 @@ const (
 	NoConfirms        Check = "no-confirms"
 	Transactions      Check = "transactions"
 	Unroutable        Check = "unroutable"
+	FailedPublishes   Check = "failed-publishes"
 	Transient         Check = "transient"
 	NoMessageID       Check = "no-message-id"
 	NonDurable        Check = "non-durable"
@@ -26,7 +27,7 @@ const (
 // Checks lists every check.
 func Checks() []Check {
 	return []Check{
-		NoConfirms, Transactions, Unroutable, Transient, NoMessageID, NonDurable, OneReplica, NoDeadLetters,
+		NoConfirms, Transactions, Unroutable, FailedPublishes, Transient, NoMessageID, NonDurable, OneReplica, NoDeadLetters,
 		AutoAck, UnlimitedPrefetch, PrefetchOfOne, RequeueLoop, DoubleAck, Duplicates,
 	}
 }
@@ -81,6 +82,10 @@ func (c Check) Advice() Advice {
 		return Advice{GradeLoses, "Unroutable messages", "message",
 			"They matched no queue, so the broker kept no copy.",
 			"Correct the routing key or add the binding. To catch strays, give the exchange an `alternate-exchange`, or publish with `mandatory` and handle returns."}
+	case FailedPublishes:
+		return Advice{GradeLoses, "Failed publishes", "message",
+			"The broker refused them, or never answered.",
+			"An example gives the reason: often a mistyped exchange, a missing permission, a full queue, or a channel closed before its confirms came."}
 	case Transient:
 		return Advice{GradeLoses, "Transient messages", "message",
 			"A classic queue drops them when the broker restarts, even if it is durable and they were confirmed.",

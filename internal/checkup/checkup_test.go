@@ -76,6 +76,11 @@ func TestMisbehavingClients(t *testing.T) {
 			s.OK(s.culprit.TxCommit())
 		}},
 		{"D orders unroutable culprit 1", func(s shop) { s.Confirmed(s.culprit, "orders", "typo", "1") }},
+		{"D ordres failed-publishes culprit 1", func(s shop) { s.Confirmed(s.culprit, "ordres", "order", "1") }},
+		{"D amq.default failed-publishes culprit 2", func(s shop) {
+			s.VHost.DeclareQueue("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+			s.Confirmed(s.culprit, "", "full", "1", "2")
+		}},
 		{"D orders transient culprit 1", func(s shop) {
 			s.OK(s.culprit.Confirm(false))
 			s.publish(amqp.Publishing{MessageId: "1"})

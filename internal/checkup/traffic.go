@@ -56,7 +56,7 @@ func (c *Checkup) Published(p *Publish) {
 	}
 }
 
-// Found counts a later finding on a publish: Transactions or Unroutable.
+// Found counts a later finding on a publish: Transactions, Unroutable or FailedPublishes.
 func (c *Checkup) Found(check Check, exchange Use, id message.ID, at message.Instant) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -20,8 +20,12 @@ func (s *sender) settle(flights []*flight, kind message.Kind, flags message.Flag
 		if kind != message.Acked && flags == 0 && f.action == 0 && f.step < len(s.Schedule) && !isDirectReply(f.exchange, f.key) {
 			e.Step, e.RetryAt = f.step+1, e.At.Add(s.Schedule[f.step].jittered())
 		}
-		if kind == message.Returned && flags == 0 && f.attempt == 1 && f.action == 0 && !checkup.Reply(f.exchange, f.key) {
-			s.Checkup.Found(checkup.Unroutable, checkup.Use{VHost: s.vhost, Name: f.exchange, Client: Actor}, f.id, e.At)
+		if kind != message.Acked && flags&^message.Final == 0 && f.step == 0 && f.action == 0 && !checkup.Reply(f.exchange, f.key) {
+			check := checkup.FailedPublishes
+			if kind == message.Returned {
+				check = checkup.Unroutable
+			}
+			s.Checkup.Found(check, checkup.Use{VHost: s.vhost, Name: f.exchange, Client: Actor}, f.id, e.At)
 		}
 		entries[i] = ledger.Entry{ID: f.id, Event: e}
 	}

@@ -808,7 +808,7 @@ components:
         vhost: {type: string}
         kind: {type: string, enum: [exchange, queue]}
         name: {type: string}
-        grade: {type: string, enum: [A, B, C, D]}
+        grade: {type: string, enum: [A, B, C, D, "?"]}
         messages: {type: integer}
         clients: {type: array, items: {type: string}}
         settings_unknown: {type: boolean}

@@ -3,6 +3,7 @@ package proxy
 import (
 	"time"
 
+	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -185,6 +186,7 @@ func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reaso
 		return
 	}
 	proxy := ch.conn.proxy
+	proxy.checkup.Found(checkup.FailedPublishes, ch.conn.use(p.exchange), p.id, ch.now())
 	if twin := proxy.twins.take(proxy.prints.id(p.id), message.ID{}, false); twin != nil {
 		ch.heal(p.id, twin[0])
 	} else {
