@@ -107,6 +107,11 @@ func (p *Pages) charts(ctx context.Context, query url.Values) (templ.Component, 
 		return nil, err
 	}
 	view := templates.ChartsView{Report: &report, Route: only(query, "vhost", "exchange", "queue"), Range: cmp.Or(query.Get("range"), defaultRange)}
+	if view.Gaps, err = p.Ledger.Gaps(ctx, message.InstantOf(report.Since)); err != nil {
+		return nil, err
+	}
+	// The ledger does not say when earlier runs were watching.
+	view.Gaps = append(view.Gaps, ledger.Gap{To: p.started})
 	if view.CaptureAlone, err = p.captureAlone(ctx); err != nil || !view.CaptureAlone {
 		return templates.Charts(view), err
 	}

@@ -108,6 +108,10 @@ func TestIsAnythingWrong(t *testing.T) {
 	b.WaitText("#throughput .headline", "210\nsent")
 	b.WaitText("#confirm-rate .headline", "93.8%\n197 of 210")
 	b.WaitText("#compensation-success .headline", "70%\n7 of 10")
+	sent := browser.Eval[[]*float64](b.Browser, `JSON.parse(document.querySelector("#throughput").dataset.figures).lines[0].values`)
+	if sent[0] != nil || sent[20] == nil || *sent[20] != 0.066666 {
+		t.Errorf("throughput is %v before Tracker started and %v in the run, want no data and four a minute", sent[0], sent[20])
+	}
 	b.wantLatency(t, "#confirm-latency", confirms)
 	b.wantLatency(t, "#consume-latency", consumes)
 	b.wantLatency(t, "#compensation-latency", compensations)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/static"
 	"github.com/tracker/tracker/web/templates"
@@ -24,6 +25,7 @@ type Pages struct {
 	request.Services
 	files   *static.Files
 	hub     *hub
+	started message.Instant
 	sockets atomic.Int32
 	// buffers are lent to sockets while they write.
 	buffers sync.Pool
@@ -31,7 +33,7 @@ type Pages struct {
 
 // New builds the dashboard. Its pages are live until Run returns.
 func New(services request.Services) *Pages {
-	return &Pages{Services: services, files: static.New(), hub: newHub(services.Ledger.Changed)}
+	return &Pages{Services: services, files: static.New(), hub: newHub(services.Ledger.Changed), started: services.Ledger.Now()}
 }
 
 // Routes lists every page and action.

@@ -5,7 +5,9 @@ import (
 	"math"
 	"net/url"
 	"slices"
+	"time"
 
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stats"
 	"github.com/tracker/tracker/web/request"
@@ -165,8 +167,14 @@ func (p panel) hasData(total *stats.Figures) bool {
 	})
 }
 
+// unseen reports whether a step may be empty only because Tracker was not recording.
+func unseen(point *stats.Point, step time.Duration, gaps []ledger.Gap) bool {
+	from := message.InstantOf(point.At)
+	return len(point.Events) == 0 && slices.ContainsFunc(gaps, func(gap ledger.Gap) bool { return gap.From < from.Add(step) && gap.To > from })
+}
+
 // figures is the chart as charts.js reads it.
-func (p panel) figures(report *stats.Report, link, dipLink string) (string, error) {
+func (p panel) figures(report *stats.Report, gaps []ledger.Gap, link, dipLink string) (string, error) {
 	type line struct {
 		Label  string     `json:"label"`
 		Tone   Tone       `json:"tone"`
@@ -186,7 +194,8 @@ func (p panel) figures(report *stats.Report, link, dipLink string) (string, erro
 	for _, m := range p.lines {
 		values := make([]*float64, len(report.Points))
 		for i := range report.Points {
-			if value := m.value(&report.Points[i].Figures); value != nil {
+			point := &report.Points[i]
+			if value := m.value(&point.Figures); value != nil && !unseen(point, report.Step, gaps) {
 				values[i] = new(math.Floor(*value*1e6) / 1e6)
 			}
 		}
