@@ -128,7 +128,9 @@ func TestCaptureAskAndHandBack(t *testing.T) {
 
 	ada.get("/dead").mustSay(t, "captured from errors, failing queue unknown")
 	ada.get("/replay?state=dead").mustSay(t, "Replay 0 messages", "cannot tell which queue 5 messages failed in", "Send them to the queue")
-	expect(t, "replay", ada.act(ada.get("/replay?state=dead&via=queue&target=+billing&first=2").form(t, "/replay")).Error, "")
+	toBilling := ada.get("/replay?state=dead&via=queue&target=+billing&first=2")
+	toBilling.mustSay(t, "no consumers")
+	expect(t, "replay", ada.act(toBilling.form(t, "/replay")).Error, "")
 	expect(t, "the first replayed", d.vhost.Collect("billing", 2)[0].MessageId, "e-0")
 
 	d.consume("billing")
@@ -138,7 +140,8 @@ func TestCaptureAskAndHandBack(t *testing.T) {
 
 	expect(t, "stop", ada.act(ada.get("/capture").form(t, "/capture/stop")).Error, "")
 	back := ada.get(ada.get("/capture").link(t, "data-hand-back", 0))
-	back.mustSay(t, "Hand back 3 messages")
+	back.mustSay(t, "Hand back 3 messages", "0 waiting")
+	expect(t, "warns that a dead-letter queue has no consumers", strings.Contains(back.text(), "no consumers"), false)
 	expect(t, "hand back", ada.act(back.form(t, "/replay")).Error, "")
 	expect(t, "the first handed back", d.vhost.Collect("errors", 3)[0].MessageId, "e-2")
 }
