@@ -35,11 +35,16 @@ func (b tab) visit(path string) {
 	b.WaitText(".connection", "Live")
 }
 
-func (b tab) pointAt(selector string) {
+func (b tab) centre(selector string) (x, y float64) {
 	b.WaitFor(fmt.Sprintf("document.querySelector(%q)", selector))
 	at := browser.Eval[[2]float64](b.Browser, fmt.Sprintf(
 		"(r => [r.x + r.width / 2, r.y + r.height / 2])(document.querySelector(%q).getBoundingClientRect())", selector))
-	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at[0], at[1]))
+	return at[0], at[1]
+}
+
+func (b tab) pointAt(selector string) {
+	x, y := b.centre(selector)
+	browser.Run(b.Browser, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
 }
 
 // press clicks as a person does: it points at a button, and clicks once that has stood still.

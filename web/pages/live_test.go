@@ -1,10 +1,12 @@
 package pages_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
@@ -41,6 +43,13 @@ func TestLiveList(t *testing.T) {
 	b.pointAt("h1")
 	b.waitForRows(4)
 
+	t.Log("rows that were redrawn, and rows that were left alone, are those of a page loaded afresh")
+	b.WaitFor(`!document.querySelector("[data-gone], [data-same]")`)
+	both := browser.Eval[[2]string](b.Browser, `fetch(location).then(answer => answer.text()).then(html =>
+		[document, new DOMParser().parseFromString(html, "text/html")].map(page =>
+			[...page.querySelectorAll("[data-list] td:not(.number)")].map(cell => cell.textContent).join("|")))`)
+	expect(t, "the live list", both[0], both[1])
+
 	t.Log("a click on a button that has just moved does nothing")
 	browser.Eval[bool](b.Browser, `document.addEventListener("rendered", function hurry() {
 		const button = document.querySelector("`+row(ids[0])+` [data-key=kill][data-moved]");
@@ -60,6 +69,21 @@ func TestLiveList(t *testing.T) {
 	network.Refuse(false)
 	b.WaitText(".connection", "Live")
 	b.waitForRows(6)
+
+	t.Log("Shift-click ticks a range, and unticks one")
+	for _, click := range []struct {
+		row   int
+		keys  kb.Modifier
+		ticks string
+	}{{5, 0, "----x-"}, {2, kb.ModifierShift, "-xxxx-"}, {3, kb.ModifierShift, "---xx-"}} {
+		x, y := b.centre(fmt.Sprintf("[data-list] > :nth-child(%d) [type=checkbox]", click.row))
+		browser.Run(b.Browser, chromedp.MouseClickXY(x, y, chromedp.ButtonModifiers(click.keys)))
+		expect(t, "ticks", browser.Eval[string](b.Browser,
+			`[...document.querySelectorAll("[data-list] [type=checkbox]")].map(box => box.checked ? "x" : "-").join("")`), click.ticks)
+	}
+	b.WaitText("#selection", "2 selected")
+	b.Click("[data-tick-none]")
+	b.pointAt("h1")
 
 	t.Log("the keyboard alone kills a row, and a selection holds the list")
 	b.keys("jjk")
