@@ -2,7 +2,7 @@
 
 # Every page, in both themes and sizes, under axe-core.
 accessibility:
-	TRACKER_TEST_AXE=$$(scripts/tool axe-core) $(MAKE) test PACKAGES=./web/pages TESTFLAGS='-run EveryPage -timeout 30m'
+	TRACKER_TEST_AXE=$$(scripts/tool axe-core) $(MAKE) test PACKAGES=./web/pages TESTFLAGS='-run "EveryPage|WhatIsStuck" -timeout 30m'
 
 # Without -race, because it measures.
 screen-speed:

@@ -59,7 +59,6 @@ func TestWhatIsStuck(t *testing.T) {
 	for path, text := range map[string]string{"stuck": "No consumer is observed yet", "check-up": "No traffic to grade yet", "alerts": "No alert has fired"} {
 		b.visit("/" + path)
 		b.WaitText("main", text)
-		b.look(t, "empty-"+path)
 	}
 
 	b.visit("/stuck")
@@ -74,7 +73,7 @@ func TestWhatIsStuck(t *testing.T) {
 		b.WaitText("main", text)
 	}
 	expect(t, "disabled buttons", browser.Eval[int](b.Browser, `document.querySelectorAll(".stuck button:disabled").length`), 3)
-	b.look(t, "busy-stuck")
+	b.look(t, "findings-stuck")
 	b.press("[data-kind=undelivered] button")
 	b.WaitText(".toast", "Sending another copy of order-48202.")
 	testkit.Eventually(t, "the copy", func() bool { return d.vhost.Depth("billing") == 7 })
@@ -86,7 +85,7 @@ func TestWhatIsStuck(t *testing.T) {
 	}
 	viewer.get("/check-up?grade=D").mustSay(t, "shipping-2 · 6 messages", "Requeue loop", "<b>emails</b> · 1 message", "Fix: Consume with manual acks")
 	b.visit("/check-up")
-	b.look(t, "busy-check-up")
+	b.look(t, "findings-check-up")
 	b.follow("[data-check=auto-ack] a")
 	b.WaitText("h1", "order-4820")
 
@@ -99,11 +98,11 @@ func TestWhatIsStuck(t *testing.T) {
 	b.visit("/")
 	b.WaitText(".needs", "3 alerts are firing")
 	b.WaitText(".needs", "1 message looping in emails")
-	b.look(t, "busy-needs")
+	b.look(t, "findings-needs")
 	b.follow(`.needs [href$="/alerts"]`)
 	b.WaitText("#alert-stuck", "warning")
 	b.WaitText("#history", "Dead messages: 1 (warning: 1 or more)")
-	b.look(t, "busy-alerts")
+	b.look(t, "findings-alerts")
 	b.Resize(1280, 800)
 	expect(t, "the navigation fits", browser.Eval[bool](b.Browser, `(n => n.scrollWidth <= n.clientWidth)(document.querySelector(".top nav"))`), true)
 	if got := d.client("ann", auth.Admin).act("/alerts/test", nil); !strings.Contains(got.Error, "no webhook is set") {

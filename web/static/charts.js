@@ -108,7 +108,7 @@ function create(holder, figures) {
       {
         ...axis,
         size: 26,
-        space: 60,
+        space: (plot) => (plot.width < 400 ? 44 : 60),
         grid: { show: false },
         values: (_, ticks, _axis, _space, step) =>
           ticks.map((tick) => clock(new Date(tick * 1000)).slice(...(step >= 86_400 ? [5, 10] : step >= 60 ? [11, 16] : [11, 19]))),

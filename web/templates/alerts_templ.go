@@ -239,14 +239,14 @@ func AlertsPage(format alert.Format, alerts Region) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 17, "<p>Nobody is notified. Start Tracker with <code>--webhook-file FILE</code>, which holds the URL of a Slack or JSON webhook, or have Prometheus scrape <code>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 17, "<p>Nobody is notified. Start Tracker with <code>--webhook-file FILE</code>, which holds the URL of a Slack or JSON webhook, or have Prometheus scrape <code class=\"path\">")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
 				var templ_7745c5c3_Var11 string
 				templ_7745c5c3_Var11, templ_7745c5c3_Err = templ.JoinStringErrs(at(ctx, "/metrics"))
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/templates/alerts.templ`, Line: 64, Col: 181}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/templates/alerts.templ`, Line: 64, Col: 194}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var11))
 				if templ_7745c5c3_Err != nil {
@@ -292,7 +292,7 @@ func Alerts(alerts []alert.Alert, history []alert.Notification) templ.Component 
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 20, "<section class=\"card\"><table class=\"list\"><thead><tr><th class=\"w-level\">State</th><th>Alert</th><th class=\"w-s number\">Now</th><th class=\"w-m number wide\">Warning</th><th class=\"w-m number wide\">Critical</th><th class=\"w-m number widest\">Fired</th></tr></thead> <tbody>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 20, "<section class=\"card\"><table class=\"list rules\"><thead><tr><th class=\"w-level\">State</th><th>Alert</th><th class=\"w-s number\">Now</th><th class=\"w-m number wide\">Warning</th><th class=\"w-m number wide\">Critical</th><th class=\"w-m number widest\">Fired</th></tr></thead> <tbody>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

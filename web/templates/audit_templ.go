@@ -168,7 +168,7 @@ func Actions(query url.Values, actions []ledger.Action, next string) templ.Compo
 				return templ_7745c5c3_Err
 			}
 		} else {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 11, "<table class=\"loose\"><thead><tr><th class=\"w-l\">When</th><th class=\"w-l wide\">Who</th><th>What</th><th class=\"w-third wide\">Why</th></tr></thead> <tbody data-list>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 11, "<table class=\"loose\"><thead><tr><th class=\"w-l w-when\">When</th><th class=\"w-l wide\">Who</th><th>What</th><th class=\"w-third wide\">Why</th></tr></thead> <tbody data-list>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

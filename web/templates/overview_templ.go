@@ -70,7 +70,7 @@ func Overview(view OverviewView) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 2, "<div class=\"heading\"><nav class=\"tabs\" aria-label=\"Range\">")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 2, "<div class=\"heading range\"><nav class=\"tabs\" aria-label=\"Range\">")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -497,14 +497,14 @@ func waysIn() templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 33, "\">capture page</a>.</p></div><div class=\"stack tight\"><h3>Tap the wire</h3><p class=\"soft\">Any language. Start Tracker with <code>--tap 127.0.0.1:5673</code>, and put that address in a client's AMQP URL.</p></div><div class=\"stack tight\"><h3>Publish through Tracker</h3><p class=\"soft\">Delivery is guaranteed. Use the Go package, or <code>POST ")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 33, "\">capture page</a>.</p></div><div class=\"stack tight\"><h3>Tap the wire</h3><p class=\"soft\">Any language. Start Tracker with <code>--tap 127.0.0.1:5673</code>, and put that address in a client's AMQP URL.</p></div><div class=\"stack tight\"><h3>Publish through Tracker</h3><p class=\"soft\">Delivery is guaranteed. Use the Go package, or <code class=\"path\">POST ")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
 		var templ_7745c5c3_Var19 string
 		templ_7745c5c3_Var19, templ_7745c5c3_Err = templ.JoinStringErrs(at(ctx, "/api/v1/publish"))
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/templates/overview.templ`, Line: 129, Col: 106}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/templates/overview.templ`, Line: 129, Col: 119}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var19))
 		if templ_7745c5c3_Err != nil {

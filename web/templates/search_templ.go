@@ -420,7 +420,7 @@ func noMatch(title string) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 31, "\">Clear the filter</a> to see them all.</p><p class=\"small\">Masked values are never found. In a compressed body, search by field, as in <code>body.order:48213</code>.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 31, "\">Clear the filter</a> to see them all.</p><p class=\"small\">Masked values are never found. To search one field, name it, as in <code>body.order:48213</code>.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
