@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net"
@@ -22,6 +23,7 @@ type Relay struct {
 	withholding bool
 	stalling    bool
 	slice       int
+	cue         []byte
 }
 
 // link is one relayed connection.
@@ -72,6 +74,23 @@ func (r *Relay) Refuse(refusing bool) { r.change(func() { r.refusing = refusing 
 // Withhold says whether bytes from the broker are kept back, on open and new
 // connections. They flow on, in order, when it is turned off.
 func (r *Relay) Withhold(withholding bool) { r.change(func() { r.withholding = withholding }) }
+
+// WithholdFrom starts withholding, once, just before the broker gets some bytes from a client, so that they go unanswered.
+func (r *Relay) WithholdFrom(cue []byte) { r.change(func() { r.cue = cue }) }
+
+// heed looks for the cue in what a client has just sent and what came before. It returns what to keep for the next look.
+func (r *Relay) heed(before, sent []byte) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.cue == nil {
+		return nil
+	}
+	seen := slices.Concat(before, sent)
+	if bytes.Contains(seen, r.cue) {
+		r.withholding, r.cue = true, nil
+	}
+	return seen[max(len(seen)-len(r.cue), 0):]
+}
 
 // Stall is Withhold in both directions.
 func (r *Relay) Stall(stalling bool) { r.change(func() { r.stalling = stalling }) }
@@ -124,8 +143,12 @@ func (r *Relay) serve(client net.Conn) {
 func (r *Relay) pump(l *link, to, from net.Conn) {
 	defer r.change(func() { r.drop(l) })
 	buffer := make([]byte, 32<<10)
+	var before []byte
 	for {
 		n, err := from.Read(buffer)
+		if from == l.client {
+			before = r.heed(before, buffer[:n])
+		}
 		size := cmp.Or(r.awaitPassage(l, from == l.broker), len(buffer))
 		for part := range slices.Chunk(buffer[:n], size) {
 			if _, err := to.Write(part); err != nil {

@@ -50,8 +50,7 @@ type billingService struct {
 	failed    atomic.Int64
 }
 
-// startBilling calls progress with the number of different orders processed so far.
-func startBilling(t *testing.T, v *testkit.VHost, progress func(int)) *billingService {
+func startBilling(t *testing.T, v *testkit.VHost) *billingService {
 	s, channel := &billingService{processed: map[int]int{}}, v.Channel()
 	deliveries := must(channel.Consume("billing", "", true, false, false, false, nil))(t)
 	var running sync.WaitGroup
@@ -65,7 +64,6 @@ func startBilling(t *testing.T, v *testkit.VHost, progress func(int)) *billingSe
 			if faultOf(n) == fixedFault {
 				s.mu.Lock()
 				s.processed[n]++
-				progress(len(s.processed))
 				s.mu.Unlock()
 				continue
 			}
@@ -150,12 +148,8 @@ func TestThreeInTheMorning(t *testing.T) {
 	t.Log("the fixed group is replayed, and Tracker is killed while it waits for confirms")
 	// The canary waits for billing after each stage, so at this point there is always more to send.
 	const firstStages = 10 + 100
-	var once sync.Once
-	billing := startBilling(t, v, func(processed int) {
-		if processed > firstStages {
-			once.Do(func() { broker.Withhold(true) })
-		}
-	})
+	broker.WithholdFrom(failedOrder(2 * (firstStages + 5)).Body)
+	billing := startBilling(t, v)
 	replayGroup := func(row string, size int, watch string, rate int) {
 		b.follow(row + " [data-key=replay]")
 		b.Type("#unknown-target", "billing")
