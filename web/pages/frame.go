@@ -44,6 +44,20 @@ func (f *frame) equal(other *frame) bool {
 	return other != nil && slices.Equal(f.pieces, other.pieces) && maps.Equal(f.states, other.states)
 }
 
+// replaces reports whether a whole page of the frame's rows is new since the previous one.
+func (f *frame) replaces(previous *frame) bool {
+	if previous == nil {
+		return false
+	}
+	fresh := 0
+	for _, piece := range f.pieces {
+		if !slices.Contains(previous.pieces, piece) {
+			fresh++
+		}
+	}
+	return fresh >= pageLength
+}
+
 // write sends the frame as JSON. A piece that was in the region's previous frame is sent as its place there.
 func (f *frame) write(w io.Writer, previous []string) error {
 	if f.region == "" {

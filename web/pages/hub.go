@@ -9,6 +9,8 @@ import (
 const (
 	// quickest is the least time between two frames of one view.
 	quickest = 40 * time.Millisecond
+	// blurred takes its place while rows pass faster than frames can show them: nobody can read those, and they cost the most.
+	blurred = 200 * time.Millisecond
 	// soonest is the least rest after a render that found nothing new.
 	soonest = 10 * time.Millisecond
 	// idleRefresh catches what changes without the ledger: the clock, and the broker's health.
@@ -124,10 +126,9 @@ func (h *hub) render(ctx context.Context, f *feed, s source) {
 		if ctx.Err() != nil {
 			return
 		}
-		rest := max(s.every, soonest, h.charge(f, time.Since(began)))
-		if h.deliver(f, s.key, &frame) {
-			rest = max(rest, quickest-time.Since(began))
-		}
+		cost := time.Since(began)
+		rest := max(s.every, soonest, h.charge(f, cost))
+		rest = max(rest, h.deliver(f, s.key, &frame)-cost)
 		select {
 		case <-ctx.Done():
 			return
@@ -158,18 +159,22 @@ func (h *hub) charge(f *feed, cost time.Duration) time.Duration {
 	return max(turns, leastRest*f.cost)
 }
 
-// deliver hands a frame to the feed's readers if it has changed, and reports whether it had.
-func (h *hub) deliver(f *feed, key string, newest *frame) bool {
+// deliver hands a frame to the feed's readers if it has changed, and returns the least time until the next.
+func (h *hub) deliver(f *feed, key string, newest *frame) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if newest.equal(f.latest) {
-		return false
+		return 0
+	}
+	interval := quickest
+	if newest.replaces(f.latest) {
+		interval = blurred
 	}
 	f.latest = newest
 	for box := range f.readers {
 		box.put(key, newest)
 	}
-	return true
+	return interval
 }
 
 // stop ends every render, and waits for them.

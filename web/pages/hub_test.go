@@ -100,6 +100,29 @@ func TestViewsShareACoreFairly(t *testing.T) {
 	})
 }
 
+func TestAListSlowsOnlyWhenItsRowsPassUnseen(t *testing.T) {
+	t.Parallel()
+	for rowsAMillisecond, interval := range map[int64]time.Duration{1: quickest, 2: blurred} {
+		synctest.Test(t, func(t *testing.T) {
+			var c counter
+			h := newHub(c.changed)
+			defer h.stop()
+			h.watch(newMailbox(), source{key: "rows", frame: func(context.Context) (f frame) {
+				c.renders.Add(1)
+				newest := c.value.Load() * rowsAMillisecond
+				for i := range int64(pageLength) {
+					f.pieces = append(f.pieces, strconv.FormatInt(newest-i, 10))
+				}
+				return f
+			}})
+			c.churn(2000)
+			if n, want := c.renders.Load(), int64(2*time.Second/interval); n < want-2 || n > want+2 {
+				t.Errorf("at %d rows a millisecond, the list was rendered %d times, want %d", rowsAMillisecond, n, want)
+			}
+		})
+	}
+}
+
 func TestOnlyChangesAreSent(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
