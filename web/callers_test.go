@@ -30,7 +30,7 @@ func TestForwardedHeadersCountOnlyFromANamedProxy(t *testing.T) {
 			"Content-Type": {"application/x-www-form-urlencoded"}, "X-Forwarded-For": {c.forwarded}, "X-Forwarded-Proto": {"https"},
 		}
 		recorded := httptest.NewRecorder()
-		if s.server.ServeHTTP(recorded, r); must(http.ParseSetCookie(recorded.Header().Get("Set-Cookie"))).Secure != c.secure {
+		if s.server.ServeHTTP(recorded, r); testkit.Must(http.ParseSetCookie(recorded.Header().Get("Set-Cookie"))).Secure != c.secure {
 			t.Errorf("%+v: got %v", c, recorded.Header())
 		}
 		viewer.Get("/api/v1/audit.csv?action=sign-in").Want(http.StatusOK, ",browser "+c.source+",")
@@ -39,7 +39,7 @@ func TestForwardedHeadersCountOnlyFromANamedProxy(t *testing.T) {
 
 func TestTooManyWrongPasswords(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	must(0, s.beside().AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
+	testkit.Must(0, s.beside().AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
 	try := func(password string, headers ...string) testkit.Answer {
 		return s.postForm("/sign-in", url.Values{"name": {"omar"}, "password": {password}}, headers...)
 	}

@@ -31,21 +31,15 @@ func TestFiguresOfARealRun(t *testing.T) {
 		AMQP: []string{v.URL}, Data: t.TempDir(), Tap: tracker.Tap{Address: "127.0.0.1:0"},
 		Retry: "20ms:10,20ms:10,100ms:10,500ms:10,2s:10,5s:10,10s:10",
 	})
-	connection := must(amqp.Dial(v.URLVia(s.tracker.TapAddr().String())))
+	connection := testkit.Must(amqp.Dial(v.URLVia(s.tracker.TapAddr().String())))
 	defer connection.Close()
-	ch := must(connection.Channel())
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	check(ch.Confirm(false))
+	ch := testkit.Must(connection.Channel())
+	testkit.OK(t, ch.Confirm(false))
 	returns := ch.NotifyReturn(make(chan amqp.Return, 10))
 
 	began, acked, nacked := time.Now(), 0, 0
 	for i, key := range strings.Fields(strings.Repeat("billing ", 11) + "full full full late nowhere") {
-		if must(ch.PublishWithDeferredConfirm("", key, true, false, amqp.Publishing{MessageId: fmt.Sprint(key, i)})).Wait() {
+		if testkit.Must(ch.PublishWithDeferredConfirm("", key, true, false, amqp.Publishing{MessageId: fmt.Sprint(key, i)})).Wait() {
 			acked++
 		} else {
 			nacked++
@@ -57,8 +51,8 @@ func TestFiguresOfARealRun(t *testing.T) {
 	}
 	for range consumed {
 		d, _, err := ch.Get("billing", false)
-		check(err)
-		check(d.Ack(false))
+		testkit.OK(t, err)
+		testkit.OK(t, d.Ack(false))
 	}
 
 	// One message is re-sent until its way is clear.
@@ -66,7 +60,7 @@ func TestFiguresOfARealRun(t *testing.T) {
 	s.Post("/api/v1/publish", `{"messages":[{"exchange":"both","message_id":"again","body":""}]}`).Want(http.StatusOK)
 	accepted := time.Now()
 	testkit.Eventually(t, "a failed re-send", func() bool { return v.Depth("witness") >= 2 })
-	check(v.Channel().QueueUnbind("full", "", "both", nil))
+	testkit.OK(t, v.Channel().QueueUnbind("full", "", "both", nil))
 	s.await(t, "/api/v1/messages?state=confirmed", `"again"`)
 	resent, resentWithin := v.Depth("witness")-1, time.Since(firstSend)
 
@@ -90,7 +84,7 @@ func TestFiguresOfARealRun(t *testing.T) {
 		if found == nil {
 			t.Fatalf("%s is not exported", series)
 		}
-		return must(strconv.ParseFloat(found[1], 64))
+		return testkit.Must(strconv.ParseFloat(found[1], 64))
 	}
 	equal := func(series string, inAPI, want float64) {
 		if inMetrics := metric(series); inAPI != want || inMetrics != want {

@@ -1,11 +1,9 @@
 package web_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,21 +18,6 @@ import (
 	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/testkit"
 )
-
-func open(t *testing.T, config tracker.Config) *site {
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	s := &site{tracker: must(tracker.Open(t.Context(), config))}
-	listening := httptest.NewServer(must(s.tracker.Handler(tracker.HandlerOptions{})))
-	t.Cleanup(func() {
-		if err := s.tracker.Close(); err != nil {
-			t.Error(err)
-		}
-		listening.Close()
-	})
-	s.Caller = testkit.Caller{T: t, Base: listening.URL}
-	s.Caller = s.as(tracker.RoleAdmin)
-	return s
-}
 
 func (s *site) await(t *testing.T, path, text string) (body string) {
 	t.Helper()
@@ -57,7 +40,7 @@ func TestFindingsFromEndToEnd(t *testing.T) {
 	t.Parallel()
 	v, posted := testkit.NewVHost(t), make(chan string, 100)
 	v.DeclareQueue("billing", nil)
-	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { posted <- string(must(io.ReadAll(r.Body))) }))
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { posted <- string(testkit.Must(io.ReadAll(r.Body))) }))
 	defer hook.Close()
 	config := tracker.Config{
 		AMQP: []string{v.URL}, Management: v.ManagementURL, Data: t.TempDir(), Name: "staging", Retry: "none",
@@ -67,7 +50,7 @@ func TestFindingsFromEndToEnd(t *testing.T) {
 	s := open(t, config)
 	ctx, stop := context.WithCancel(t.Context())
 	var consuming sync.WaitGroup
-	consumer := must(s.tracker.Consumer("billing", func(_ context.Context, d tracker.Delivery) error {
+	consumer := testkit.Must(s.tracker.Consumer("billing", func(_ context.Context, d tracker.Delivery) error {
 		if d.MessageId == "bad" && !strings.HasPrefix(d.Exchange, "tracker") {
 			return tracker.Permanent(errors.New("card 4242 declined"))
 		}
@@ -109,7 +92,7 @@ func TestFindingsFromEndToEnd(t *testing.T) {
 
 	s.await(t, "/metrics", "tracker_compensation_latency_seconds")
 	exported := s.await(t, "/metrics", "tracker_stuck_legs")
-	rules := string(must(os.ReadFile("../deploy/prometheus/recording.yml"))) + string(must(os.ReadFile("../deploy/prometheus/alerts.yml")))
+	rules := string(testkit.Must(os.ReadFile("../deploy/prometheus/recording.yml"))) + string(testkit.Must(os.ReadFile("../deploy/prometheus/alerts.yml")))
 	used := regexp.MustCompile(`[ (]((?:instance\w*:)?tracker_[\w:]+)(?:\{(.*?)\})?`).FindAllStringSubmatch(rules, -1)
 	if len(used) < 30 {
 		t.Errorf("the rules use only %d metrics", len(used))

@@ -96,7 +96,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 func TestBodyOfUnstatedSizeIsBounded(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
 	chunked := io.MultiReader(strings.NewReader(strings.Repeat(" ", request.DefaultMaxBody+1)))
-	must(s.as(auth.Operator).Try(http.MethodPost, "/api/v1/kills", chunked)).Want(http.StatusRequestEntityTooLarge, "1048576 bytes")
+	testkit.Must(s.as(auth.Operator).Try(http.MethodPost, "/api/v1/kills", chunked)).Want(http.StatusRequestEntityTooLarge, "1048576 bytes")
 }
 
 func TestOtherSitesMayOnlyLink(t *testing.T) {

@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"cmp"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -22,13 +23,23 @@ type site struct {
 	data    string
 }
 
+// newSite has a vhost and a ledger of its own, and its caller is not signed in.
 func newSite(t *testing.T, options tracker.HandlerOptions) *site {
 	t.Parallel()
-	s := &site{data: t.TempDir()}
-	s.tracker = must(tracker.Open(t.Context(), tracker.Config{
-		AMQP: []string{testkit.NewVHost(t).URL}, Data: s.data, Retry: "none", Logger: slog.New(slog.DiscardHandler),
-	}))
-	s.server = must(s.tracker.Handler(options)).(*web.Server)
+	return serve(t, tracker.Config{AMQP: []string{testkit.NewVHost(t).URL}, Data: t.TempDir(), Retry: "none"}, options)
+}
+
+// open is a site whose caller is an admin.
+func open(t *testing.T, config tracker.Config) *site {
+	s := serve(t, config, tracker.HandlerOptions{})
+	s.Caller = s.as(tracker.RoleAdmin)
+	return s
+}
+
+func serve(t *testing.T, config tracker.Config, options tracker.HandlerOptions) *site {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	s := &site{tracker: testkit.Must(tracker.Open(t.Context(), config)), data: config.Data}
+	s.server = testkit.Must(s.tracker.Handler(options)).(*web.Server)
 	listening := httptest.NewServer(s.server)
 	t.Cleanup(func() {
 		if err := s.tracker.Close(); err != nil {
@@ -40,19 +51,12 @@ func newSite(t *testing.T, options tracker.HandlerOptions) *site {
 	return s
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func (s *site) as(role tracker.Role) testkit.Caller {
-	return testkit.Caller{T: s.T, Base: s.Base, Token: must(s.tracker.CreateToken(s.T.Context(), "a "+string(role), role))}
+	return testkit.Caller{T: s.T, Base: s.Base, Token: testkit.Must(s.tracker.CreateToken(s.T.Context(), "a "+string(role), role))}
 }
 
 func (s *site) linkCode(name string) string {
-	return must(url.Parse(must(s.tracker.SignInLink(s.T.Context(), s.Base, name, tracker.RoleOperator)))).Query().Get("link")
+	return testkit.Must(url.Parse(testkit.Must(s.tracker.SignInLink(s.T.Context(), s.Base, name, tracker.RoleOperator)))).Query().Get("link")
 }
 
 func (s *site) postForm(path string, form url.Values, headers ...string) testkit.Answer {

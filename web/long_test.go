@@ -11,6 +11,7 @@ import (
 
 	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 func TestTooManySocketsAreRefusedInWords(t *testing.T) {
@@ -19,9 +20,9 @@ func TestTooManySocketsAreRefusedInWords(t *testing.T) {
 	for range 500 {
 		socket, response, err := websocket.DefaultDialer.DialContext(t.Context(), "ws"+strings.TrimPrefix(s.Base, "http")+"/ws",
 			http.Header{"Authorization": {"Bearer " + operator.Token}})
-		must(0, err)
+		testkit.Must(0, err)
 		defer socket.Close()
-		must(0, response.Body.Close())
+		testkit.Must(0, response.Body.Close())
 	}
 	operator.Get("/ws", "Upgrade", "websocket").Want(http.StatusServiceUnavailable, "already 500")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/browser"
 )
 
@@ -17,8 +18,8 @@ const password = "correct horse battery"
 
 // beside opens the site's credentials as the command line does.
 func (s *site) beside() *auth.Service {
-	access := must(auth.Open(s.T.Context(), s.data))
-	s.T.Cleanup(func() { must(0, access.Close()) })
+	access := testkit.Must(auth.Open(s.T.Context(), s.data))
+	s.T.Cleanup(func() { testkit.Must(0, access.Close()) })
 	return access
 }
 
@@ -28,11 +29,11 @@ func TestSignInFromABrowserUnderASubPath(t *testing.T) {
 	// The provider is at 127.0.0.1, so the browser comes back from another site.
 	public := "http://" + strings.Replace(front.Listener.Addr().String(), "127.0.0.1", "localhost", 1) + "/tracker"
 	s := newSite(t, tracker.HandlerOptions{PublicURL: public, OIDC: p.config()})
-	front.Config.Handler = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(must(url.Parse(s.Base))) }}
+	front.Config.Handler = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(testkit.Must(url.Parse(s.Base))) }}
 	front.Start()
 	access, b := s.beside(), browser.New(t)
 	b.AllowError(`401|WebSocket`)
-	must(0, access.AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
+	testkit.Must(0, access.AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
 
 	// A step that begins while a page is still loading can lose its element.
 	arriveAt := func(selector string) {
@@ -60,7 +61,7 @@ func TestSignInFromABrowserUnderASubPath(t *testing.T) {
 	b.Resize(1440, 900)
 	b.Type("[name=password]", password+"\r")
 	b.WaitText(".connection", "Live")
-	must(0, access.RemoveUser(t.Context(), auth.Issuer{}, "omar"))
+	testkit.Must(0, access.RemoveUser(t.Context(), auth.Issuer{}, "omar"))
 	b.WaitFor(`document.querySelector(".connection")?.textContent !== "Live"`)
 }
 
@@ -69,7 +70,7 @@ func TestOnlyAValidTokenWithANamedGroupGetsIn(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{PublicURL: "https://ops.example", OIDC: p.config()})
 	begin := func(claims string) (callback, cookie string) {
 		left := s.Get("/sign-in/oidc?next=//other.example")
-		return strings.TrimPrefix(p.grant(must(url.Parse(left.Header.Get("Location"))).Query(), claims), "https://ops.example"), session(left)
+		return strings.TrimPrefix(p.grant(testkit.Must(url.Parse(left.Header.Get("Location"))).Query(), claims), "https://ops.example"), session(left)
 	}
 	for claims, want := range map[string]string{
 		`{"groups":"staff"}`:                           "viewer for maria@example.com",
@@ -79,7 +80,7 @@ func TestOnlyAValidTokenWithANamedGroupGetsIn(t *testing.T) {
 	} {
 		callback, cookie := begin(claims)
 		back := s.Get(callback, "Cookie", cookie)
-		set := must(http.ParseSetCookie(back.Want(http.StatusSeeOther).Header.Values("Set-Cookie")[1]))
+		set := testkit.Must(http.ParseSetCookie(back.Want(http.StatusSeeOther).Header.Values("Set-Cookie")[1]))
 		if !set.Secure || set.MaxAge != 12*60*60 || back.Header.Get("Location") != "/" {
 			t.Errorf("got %v", back.Header)
 		}
@@ -125,7 +126,7 @@ func TestARoleByAddressNeedsAVerifiedOne(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{PublicURL: "https://ops.example", OIDC: config})
 	for verified, status := range map[string]int{"true": http.StatusSeeOther, "false": http.StatusForbidden, "null": http.StatusForbidden} {
 		left := s.Get("/sign-in/oidc")
-		callback := p.grant(must(url.Parse(left.Header.Get("Location"))).Query(), `{"email_verified":`+verified+`}`)
+		callback := p.grant(testkit.Must(url.Parse(left.Header.Get("Location"))).Query(), `{"email_verified":`+verified+`}`)
 		s.Get(strings.TrimPrefix(callback, "https://ops.example"), "Cookie", session(left)).Want(status)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 const clientSecret = "client-secret"
@@ -34,7 +35,7 @@ type provider struct {
 }
 
 func newProvider(t *testing.T) *provider {
-	p := &provider{key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
+	p := &provider{key: testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
 	routes := http.NewServeMux()
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
@@ -50,7 +51,7 @@ func newProvider(t *testing.T) *provider {
 	})
 	routes.HandleFunc("/favicon.ico", func(http.ResponseWriter, *http.Request) {})
 	routes.HandleFunc("/authorize", func(w http.ResponseWriter, r *http.Request) {
-		must(fmt.Fprintf(w, `<!DOCTYPE html><a id="allow" href="%s">Allow</a>`, html.EscapeString(p.grant(r.URL.Query(), `{}`))))
+		testkit.Must(fmt.Fprintf(w, `<!DOCTYPE html><a id="allow" href="%s">Allow</a>`, html.EscapeString(p.grant(r.URL.Query(), `{}`))))
 	})
 	routes.HandleFunc("/token", p.exchange)
 	return p
@@ -83,18 +84,18 @@ func (p *provider) exchange(w http.ResponseWriter, r *http.Request) {
 		"iss": p.url, "aud": "tracker", "sub": "u7", "exp": time.Now().Add(time.Hour).Unix(), "nonce": asked.Get("nonce"),
 		"email": "maria@example.com", "email_verified": true, "groups": []string{"staff", "on-call"},
 	}, object{}
-	must(0, json.Unmarshal([]byte(asked.Get("claims")), &changes))
+	testkit.Must(0, json.Unmarshal([]byte(asked.Get("claims")), &changes))
 	maps.Copy(claims, changes)
 	key := p.key
 	if claims["another_key"] == true {
-		key = must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+		key = testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	}
-	signed := must(must(jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, nil)).Sign(must(json.Marshal(claims))))
-	reply(w, http.StatusOK, object{"access_token": "unused", "token_type": "Bearer", "id_token": must(signed.CompactSerialize())})
+	signed := testkit.Must(testkit.Must(jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, nil)).Sign(testkit.Must(json.Marshal(claims))))
+	reply(w, http.StatusOK, object{"access_token": "unused", "token_type": "Bearer", "id_token": testkit.Must(signed.CompactSerialize())})
 }
 
 func reply[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	must(0, json.NewEncoder(w).Encode(body))
+	testkit.Must(0, json.NewEncoder(w).Encode(body))
 }

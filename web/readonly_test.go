@@ -25,13 +25,13 @@ func TestReadOnlyRefusesEveryActAndOffersNone(t *testing.T) {
 	if !acts.MatchString(admin.Get("/dead").Want(http.StatusOK).Body) {
 		t.Fatal("the pattern does not find the acts on a page that has them")
 	}
-	must(0, s.tracker.Close())
+	testkit.Must(0, s.tracker.Close())
 
-	readOnly := must(tracker.Open(t.Context(), tracker.Config{
+	readOnly := testkit.Must(tracker.Open(t.Context(), tracker.Config{
 		AMQP: []string{testkit.NewVHost(t).URL}, Data: s.data, ReadOnly: true, Logger: slog.New(slog.DiscardHandler),
 	}))
 	defer readOnly.Close()
-	server := httptest.NewServer(must(readOnly.Handler(tracker.HandlerOptions{})))
+	server := httptest.NewServer(testkit.Must(readOnly.Handler(tracker.HandlerOptions{})))
 	defer server.Close()
 	admin.Base = server.URL
 	admin.Get("/api/v1/jobs").Want(http.StatusOK, `"paused"`, "read-only")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -18,30 +19,10 @@ import (
 	"github.com/tracker/tracker/internal/testkit"
 )
 
-// transcript gathers all that Tracker says.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (s *transcript) Write(data []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.Write(data)
-}
-
-func (s *transcript) add(text string) { _, _ = s.Write([]byte(text + "\n")) }
-
-func (s *transcript) String() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.String()
-}
-
 // TestNoSecretGetsOut marks the secrets of a webhook and of a dead message with "s3cret", and has the webhook fail in each way.
 func TestNoSecretGetsOut(t *testing.T) {
 	t.Parallel()
-	v, said := testkit.NewVHost(t), new(transcript)
+	v, said := testkit.NewVHost(t), new(testkit.Transcript)
 	v.DeclareQueue("billing", nil)
 	var answer atomic.Value
 	answer.Store("HTTP/1.1 500 $URL\r\nConnection: close\r\n\r\n$URL")
@@ -61,7 +42,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 	s := open(t, config)
 	ctx, stop := context.WithCancel(t.Context())
 	var consuming sync.WaitGroup
-	consumer := must(s.tracker.Consumer("billing", func(_ context.Context, d tracker.Delivery) error {
+	consumer := testkit.Must(s.tracker.Consumer("billing", func(_ context.Context, d tracker.Delivery) error {
 		return tracker.Permanent(errors.New("cannot read " + string(d.Body)))
 	}, tracker.ConsumerOptions{}))
 	consuming.Go(func() { _ = consumer.Run(ctx) })
@@ -81,7 +62,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 
 	test := func(want string) {
 		for _, failed := range []testkit.Answer{s.Post("/api/v1/alerts/test", ""), s.postForm("/alerts/test", nil, "Accept", "application/json")} {
-			if said.add(failed.Body); !strings.Contains(failed.Body, want) {
+			if fmt.Fprintln(said, failed.Body); !strings.Contains(failed.Body, want) {
 				t.Errorf("a test gave %s, want %s", failed.Body, want)
 			}
 		}
@@ -97,7 +78,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 		"/", "/alerts", "/dead", "/audit", "/stuck", "/check-up", "/messages", "/messages/" + id, "/metrics", "/api/v1/alerts", "/api/v1/status",
 		"/api/v1/groups", "/api/v1/check-up", "/api/v1/messages", "/api/v1/messages/" + id, "/api/v1/audit.csv",
 	} {
-		said.add(s.Get(path).Want(http.StatusOK).Body)
+		fmt.Fprintln(said, s.Get(path).Want(http.StatusOK).Body)
 	}
 
 	all := said.String()

@@ -25,7 +25,7 @@ func TestLinkSurvivesPreviewsAndWorksOnce(t *testing.T) {
 		}
 	}
 	signIn := s.postForm("/sign-in", url.Values{"link": {code}})
-	if set := must(http.ParseSetCookie(signIn.Header.Get("Set-Cookie"))); !set.HttpOnly || set.SameSite != http.SameSiteLaxMode || set.Secure {
+	if set := testkit.Must(http.ParseSetCookie(signIn.Header.Get("Set-Cookie"))); !set.HttpOnly || set.SameSite != http.SameSiteLaxMode || set.Secure {
 		t.Errorf("the cookie is %v", set)
 	}
 	cookie := session(signIn)
@@ -42,7 +42,7 @@ func TestLinkSurvivesPreviewsAndWorksOnce(t *testing.T) {
 
 func TestSignInLeadsBackOnlyToTheDashboard(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	asked := must(url.Parse(s.Get("/messages?q=a%26b").Want(http.StatusSeeOther).Header.Get("Location")))
+	asked := testkit.Must(url.Parse(s.Get("/messages?q=a%26b").Want(http.StatusSeeOther).Header.Get("Location")))
 	token := s.as(auth.Viewer).Token
 	for next, want := range map[string]string{
 		asked.Query().Get("next"): "/messages?q=a%26b",
@@ -67,9 +67,9 @@ func TestRevokingATokenClosesItsSessionsSocket(t *testing.T) {
 	defer response.Body.Close()
 	defer socket.Close()
 
-	beside := must(auth.Open(t.Context(), s.data))
+	beside := testkit.Must(auth.Open(t.Context(), s.data))
 	defer beside.Close()
-	must(beside.RevokeToken(t.Context(), auth.Issuer{Actor: "test"}, "a viewer"))
+	testkit.Must(beside.RevokeToken(t.Context(), auth.Issuer{Actor: "test"}, "a viewer"))
 	s.Get("/api/v1/stats", "Cookie", cookie).Want(http.StatusUnauthorized)
 
 	for err = socket.SetReadDeadline(time.Now().Add(testkit.Timeout / 4)); err == nil; {
@@ -87,7 +87,7 @@ func TestBehindAProxyUnderAPrefix(t *testing.T) {
 	}
 	// This proxy rewrites the Host, so only the public URL vouches for the origin.
 	signIn := s.postForm("/tracker/sign-in", url.Values{"link": {s.linkCode("maria")}}, "Origin", "https://ops.example")
-	if set := must(http.ParseSetCookie(signIn.Header.Get("Set-Cookie"))); !set.Secure || set.Path != "/tracker/" || signIn.Header.Get("Location") != "/tracker/" {
+	if set := testkit.Must(http.ParseSetCookie(signIn.Header.Get("Set-Cookie"))); !set.Secure || set.Path != "/tracker/" || signIn.Header.Get("Location") != "/tracker/" {
 		t.Errorf("got %v", signIn.Header)
 	}
 	s.Get("/tracker").Want(http.StatusSeeOther)

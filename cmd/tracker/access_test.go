@@ -49,7 +49,7 @@ func TestUsersFromATerminal(t *testing.T) {
 	for _, change := range [][]string{{"role", "omar", "viewer"}, {"reset", "omar"}, {"remove", "omar"}} {
 		cookie := sessionOf(s.postSignIn(url.Values{"name": {"omar"}, "password": {current}}))
 		socket, response, err := websocket.DefaultDialer.DialContext(t.Context(), "ws"+strings.TrimPrefix(s.url, "http")+"/ws", http.Header{"Cookie": {cookie}})
-		must(0, err)
+		testkit.Must(0, err)
 		s.run(append([]string{"user"}, change...)...).want(0, "signed out", "token in that name still works")
 		for err = socket.SetReadDeadline(time.Now().Add(testkit.Timeout / 4)); err == nil; {
 			_, _, err = socket.ReadMessage()
@@ -78,27 +78,27 @@ func TestServingTLSAndRenewingTheCertificate(t *testing.T) {
 	s.run("health", "--listen", address, "--tls-cert", files.CertFile).want(0)
 	wantSecureCookie := func(trust *tls.Config) {
 		t.Helper()
-		r := must(http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/sign-in", strings.NewReader("token="+configured)))
+		r := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/sign-in", strings.NewReader("token="+configured)))
 		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		answer, err := (&http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}).RoundTrip(r)
-		must(0, err)
+		testkit.Must(0, err)
 		defer answer.Body.Close()
 		if !answer.Cookies()[0].Secure {
 			t.Error("the cookie is not Secure")
 		}
 	}
 	renewed, newTrust := testkit.NewCertificate(t)
-	must(0, os.Rename(renewed.CertFile, files.CertFile))
+	testkit.Must(0, os.Rename(renewed.CertFile, files.CertFile))
 	wantSecureCookie(trust)
-	pasted := strings.ReplaceAll("\uFEFF  "+string(must(os.ReadFile(renewed.KeyFile))), "\n", "\r  ")
-	must(0, os.WriteFile(renewed.KeyFile, []byte(pasted), 0o600))
-	must(0, os.Rename(renewed.KeyFile, files.KeyFile))
+	pasted := strings.ReplaceAll("\uFEFF  "+string(testkit.Must(os.ReadFile(renewed.KeyFile))), "\n", "\r  ")
+	testkit.Must(0, os.WriteFile(renewed.KeyFile, []byte(pasted), 0o600))
+	testkit.Must(0, os.Rename(renewed.KeyFile, files.KeyFile))
 	wantSecureCookie(newTrust)
 }
 
 func TestAccessFromVariablesAndFiles(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
-	must(0, os.WriteFile(file, []byte("\uFEFF# applications\r\n\r\n billing  app\tPublisher "+configured+" \r\n"), 0o600))
+	testkit.Must(0, os.WriteFile(file, []byte("\uFEFF# applications\r\n\r\n billing  app\tPublisher "+configured+" \r\n"), 0o600))
 	for name, value := range map[string]string{
 		"AMQP": "amqp://one.invalid", "API_TOKENS_FILE": file, "CAPTURE": "billing.dlq,mail.dlq?vhost=shop", "READ_ONLY": "true",
 		"OIDC_ISSUER": "https://login.invalid", "OIDC_CLIENT_SECRET": "#secret\n", "OIDC_ADMINS": "cn=root,dc=example; on call",
@@ -106,8 +106,8 @@ func TestAccessFromVariablesAndFiles(t *testing.T) {
 		t.Setenv("TRACKER_"+name, value)
 	}
 	var parsed commands
-	must(must(newParser(t.Context(), &parsed)).Parse([]string{"serve"}))
-	config, oidc := must(parsed.Serve.config()), must(parsed.Serve.oidc())
+	testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{"serve"}))
+	config, oidc := testkit.Must(parsed.Serve.config()), testkit.Must(parsed.Serve.oidc())
 	if !slices.Equal(config.Tokens, []tracker.Token{{Name: "billing app", Role: tracker.RolePublisher, Secret: configured}}) ||
 		!slices.Equal(config.Capture, []string{"billing.dlq", "mail.dlq?vhost=shop"}) || !config.ReadOnly ||
 		!slices.Equal(oidc.Admins, []string{"cn=root,dc=example", "on call"}) || oidc.ClientSecret != "#secret" {
@@ -148,13 +148,13 @@ func TestAConnectionPastTheLimitIsRefusedInWords(t *testing.T) {
 	defer server.Close()
 	var idle [2]net.Conn
 	for i := range idle {
-		idle[i] = must(new(net.Dialer).DialContext(t.Context(), "tcp", server.Listener.Addr().String()))
+		idle[i] = testkit.Must(new(net.Dialer).DialContext(t.Context(), "tcp", server.Listener.Addr().String()))
 		defer idle[i].Close()
 	}
 	caller := testkit.Caller{T: t, Base: server.URL}
 	caller.Get("/").Want(http.StatusServiceUnavailable, "limit of 2 HTTP connections")
 	caller.Get("/healthz").Want(http.StatusOK)
-	must(0, idle[0].Close())
+	testkit.Must(0, idle[0].Close())
 	testkit.Eventually(t, "room", func() bool { return limit.open.Load() == 1 })
 	caller.Get("/").Want(http.StatusOK)
 }

@@ -16,7 +16,7 @@ func TestWebhookFromAFile(t *testing.T) {
 	t.Parallel()
 	posted := make(chan string, 1)
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		posted <- r.URL.Path + " " + string(must(io.ReadAll(r.Body)))
+		posted <- r.URL.Path + " " + string(testkit.Must(io.ReadAll(r.Body)))
 		w.WriteHeader(http.StatusGone)
 	}))
 	defer hook.Close()

@@ -18,10 +18,10 @@ func TestPeopleGetInWhileTheLedgerCannotWrite(t *testing.T) {
 	s := serve(t, data, configured, "--amqp", testkit.NewVHost(t).URL, "--api-tokens", "ci admin "+configured)
 	s.WaitForLine("tracker sign-in NAME")
 	browser, login := testkit.Caller{T: t, Base: s.url}, url.Values{"name": {"omar"}, "password": {password}}
-	link := must(url.Parse(strings.TrimSpace(s.run("sign-in", "maria").want(0).out))).Query()
+	link := testkit.Must(url.Parse(strings.TrimSpace(s.run("sign-in", "maria").want(0).out))).Query()
 	earlier := sessionOf(s.postSignIn(login))
 	allowFilesOf := func(size uint64) {
-		must(0, unix.Prlimit(s.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
+		testkit.Must(0, unix.Prlimit(s.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
 	}
 
 	allowFilesOf(0)

@@ -31,11 +31,11 @@ import (
 func TestSignInThroughARealProviderBehindNginx(t *testing.T) {
 	needs := exec.CommandContext(t.Context(), "../../scripts/sign-in-needs")
 	needs.Stderr = os.Stderr
-	tools, front, data := strings.TrimSpace(string(must(needs.Output()))), freeAddress(t), t.TempDir()
+	tools, front, data := strings.TrimSpace(string(testkit.Must(needs.Output()))), freeAddress(t), t.TempDir()
 	public := "https://" + strings.Replace(front, "127.0.0.1", "localhost", 1) + "/tracker"
 	issuer := startGlewlwyd(t, tools, public+"/sign-in/oidc/callback")
 	secretFile := filepath.Join(t.TempDir(), "secret")
-	must(0, os.WriteFile(secretFile, []byte("\uFEFFclient-secret\r\n"), 0o600))
+	testkit.Must(0, os.WriteFile(secretFile, []byte("\uFEFFclient-secret\r\n"), 0o600))
 	s := serve(t, data, newToken(t, data), "--amqp", testkit.NewVHost(t).URL, "--public-url", public, "--trusted-proxy", "127.0.0.2",
 		"--oidc-issuer", issuer, "--oidc-client-id", "tracker", "--oidc-client-secret-file", secretFile, "--oidc-operators", "on-call")
 	startNginx(t, tools, front, s.url)
@@ -57,7 +57,7 @@ func TestSignInThroughARealProviderBehindNginx(t *testing.T) {
 }
 
 func freeAddress(t *testing.T) string {
-	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	listener := testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	return listener.Addr().String()
 }
@@ -73,8 +73,8 @@ func awaitListener(t *testing.T, address string) {
 func startNginx(t *testing.T, tools, address, upstream string) {
 	dir := t.TempDir()
 	files, _ := testkit.NewCertificate(t)
-	location := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindSubmatch(must(os.ReadFile("../../docs/access.md")))[1]
-	must(0, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `daemon off; master_process off; pid pid; events {}
+	location := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindSubmatch(testkit.Must(os.ReadFile("../../docs/access.md")))[1]
+	testkit.Must(0, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `daemon off; master_process off; pid pid; events {}
 		http {
 			access_log off; client_body_temp_path a; proxy_temp_path b; fastcgi_temp_path c; uwsgi_temp_path d; scgi_temp_path e;
 			server { listen %s ssl; ssl_certificate %s; ssl_certificate_key %s; proxy_bind 127.0.0.2; %s }
@@ -86,12 +86,12 @@ func startNginx(t *testing.T, tools, address, upstream string) {
 // startGlewlwyd returns the issuer of a provider that knows Tracker, and maria of the group on-call.
 func startGlewlwyd(t *testing.T, tools, callback string) string {
 	dir, address := t.TempDir(), freeAddress(t)
-	db := must(sql.Open("sqlite", filepath.Join(dir, "db")))
-	schema := string(must(os.ReadFile(filepath.Join(tools, "usr/share/dbconfig-common/data/glewlwyd/install/sqlite3"))))
-	must(db.ExecContext(t.Context(), strings.Replace(schema, `"picture":{`, `"groups":{"multiple":true,"read":true,"write":true},"picture":{`, 1)))
-	must(0, db.Close())
+	db := testkit.Must(sql.Open("sqlite", filepath.Join(dir, "db")))
+	schema := string(testkit.Must(os.ReadFile(filepath.Join(tools, "usr/share/dbconfig-common/data/glewlwyd/install/sqlite3"))))
+	testkit.Must(db.ExecContext(t.Context(), strings.Replace(schema, `"picture":{`, `"groups":{"multiple":true,"read":true,"write":true},"picture":{`, 1)))
+	testkit.Must(0, db.Close())
 	_, port, _ := net.SplitHostPort(address)
-	must(0, os.WriteFile(filepath.Join(dir, "conf"), fmt.Appendf(nil, `port=%s
+	testkit.Must(0, os.WriteFile(filepath.Join(dir, "conf"), fmt.Appendf(nil, `port=%s
 		bind_address="127.0.0.1"; external_url="http://%s"; login_url="login.html"; api_prefix="api"; log_mode="console"; log_level="INFO"
 		cookie_secure=0; session_key="provider"; admin_scope="g_admin"; profile_scope="g_profile"; hash_algorithm="SHA512"
 		static_files_path="%[3]s/webapp/"; user_module_path="%[3]s/usr/lib/glewlwyd/user"; client_module_path="%[3]s/usr/lib/glewlwyd/client"
@@ -103,9 +103,9 @@ func startGlewlwyd(t *testing.T, tools, callback string) string {
 	testkit.StartProcess(t, nil, filepath.Join(tools, "usr/bin/glewlwyd"), "--config-file", filepath.Join(dir, "conf"))
 	awaitListener(t, address)
 
-	api, key := testkit.Caller{T: t, Base: "http://" + address + "/api"}, must(rsa.GenerateKey(rand.Reader, 2048))
+	api, key := testkit.Caller{T: t, Base: "http://" + address + "/api"}, testkit.Must(rsa.GenerateKey(rand.Reader, 2048))
 	quotedPEM := func(kind string, der []byte) []byte {
-		return must(json.Marshal(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))))
+		return testkit.Must(json.Marshal(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))))
 	}
 	signIn := func(name, password string) []string {
 		answer := api.Post("/auth/", fmt.Sprintf(`{"username":%q,"password":%q}`, name, password), "Content-Type", "application/json")
@@ -119,7 +119,7 @@ func startGlewlwyd(t *testing.T, tools, callback string) string {
 		"auth-type-id-token-enabled":true,"auth-type-none-enabled":false,"auth-type-password-enabled":false,"auth-type-client-enabled":false,
 		"auth-type-refresh-enabled":false,"pkce-allowed":true,"pkce-required":true,"subject-type":"public","allowed-scope":["openid"],
 		"email-claim":"mandatory","claims":[{"name":"groups","user-property":"groups","type":"string","mandatory":true}]}}`,
-		api.Base, quotedPEM("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)), quotedPEM("PUBLIC KEY", must(x509.MarshalPKIXPublicKey(key.Public()))),
+		api.Base, quotedPEM("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)), quotedPEM("PUBLIC KEY", testkit.Must(x509.MarshalPKIXPublicKey(key.Public()))),
 	), admin...).Want(http.StatusOK)
 	api.Post("/client/", fmt.Sprintf(`{"client_id":"tracker","name":"Tracker","confidential":true,"password":"client-secret","enabled":true,"scope":[],
 		"redirect_uri":[%q],"authorization_type":["code"],"token_endpoint_auth_method":["client_secret_basic"]}`, callback), admin...).Want(http.StatusOK)

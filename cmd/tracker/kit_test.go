@@ -16,13 +16,6 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 // promptExit stops a binary with the race detector from lingering for a second.
 const promptExit = "GORACE=atexit_sleep_ms=0"
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // shell runs the real binary in an empty folder, with only these variables.
 type shell struct {
 	t     *testing.T

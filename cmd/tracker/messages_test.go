@@ -31,7 +31,7 @@ func serveDead(t *testing.T, n int) (*server, *testkit.VHost) {
 	channel := v.Channel()
 	for range n {
 		delivery, _, err := channel.Get("billing", false)
-		must(0, cmp.Or(err, delivery.Reject(false)))
+		testkit.Must(0, cmp.Or(err, delivery.Reject(false)))
 	}
 	s := serve(t, data, newToken(t, data), "--amqp", v.URL, "--capture", "billing.dlq")
 	s.awaitStats(fmt.Sprintf(`"dead":%d,`, n))
@@ -56,7 +56,7 @@ func TestReplayAndKillFromATerminal(t *testing.T) {
 	s.run("jobs", "pause", job).want(1, "it is done")
 
 	var first api.Message
-	must(0, json.Unmarshal([]byte(s.run("messages", "--json", "--message-id", "order-0").want(0).out), &first))
+	testkit.Must(0, json.Unmarshal([]byte(s.run("messages", "--json", "--message-id", "order-0").want(0).out), &first))
 	s.run("replay", first.ID.String(), "--to-queue", "missing").want(1, "DOES NOT EXIST", "1 of 1 did not succeed")
 	kill := strings.TrimSpace(s.run("kill", first.ID.String()).want(0, "1 of 1", "tracker jobs undo").out)
 	s.run("kill", "--state", "dead", "-y").want(0, "2 of 2")
@@ -73,10 +73,10 @@ func TestExportAndImportFromATerminal(t *testing.T) {
 
 	from.run("export", "--state", "dead", "-o", path).want(0, "Exported 3.")
 	from.run("export", "-o", path).want(1, "exists")
-	if mode := must(os.Stat(path)).Mode(); mode != 0o600 {
+	if mode := testkit.Must(os.Stat(path)).Mode(); mode != 0o600 {
 		t.Errorf("the file's mode is %v", mode)
 	}
-	file := string(must(os.ReadFile(path)))
+	file := string(testkit.Must(os.ReadFile(path)))
 	firstLine, _, _ := strings.Cut(file, "\n")
 	to.input = firstLine + strings.Repeat("\n", 2*partLines+5) + "{oops\n"
 	to.run("import", "-").want(1, fmt.Sprintf("line %d:", 2*partLines+6), "the 1 imported so far are kept")
@@ -90,12 +90,12 @@ func TestExportThatBreaksOffLeavesNoFile(t *testing.T) {
 	t.Parallel()
 	// A proxy may end a broken answer as if it were whole.
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		must(fmt.Fprint(w, "{}\n", `{"error":"THIS FILE IS INCOMPLETE: the server stopped"}`, "\n"))
+		testkit.Must(fmt.Fprint(w, "{}\n", `{"error":"THIS FILE IS INCOMPLETE: the server stopped"}`, "\n"))
 	}))
 	defer proxy.Close()
 	folder := t.TempDir()
 	shell{t: t}.run("export", "--url", proxy.URL, "--token", "any", "-o", filepath.Join(folder, "a.jsonl")).want(1, "broke off after 1")
-	if left := must(os.ReadDir(folder)); len(left) > 0 {
+	if left := testkit.Must(os.ReadDir(folder)); len(left) > 0 {
 		t.Errorf("%v was left", left)
 	}
 }
@@ -104,7 +104,7 @@ func TestUsersTextCannotControlTheTerminal(t *testing.T) {
 	t.Parallel()
 	s, _ := serveDead(t, 1)
 	const text = "a\x1b[2J\u009b1m\u202e\r\a\x7f\U000e0001é"
-	quoted := must(json.Marshal(text))
+	quoted := testkit.Must(json.Marshal(text))
 	s.Post("/errors", fmt.Sprintf(`{"message_id":"order-0","error":%s}`, quoted)).Want(http.StatusOK)
 	s.Post("/publish", fmt.Sprintf(`{"messages":[{"routing_key":%s,"message_id":%[1]s,"body":%[1]s}]}`, quoted)).Want(http.StatusOK)
 	s.run("replay", "--state", "dead", "--to-queue", text, "--dry-run").want(0, `a\x1b[2J\u009b1m\u202e\r\a\x7f\U000e0001é`)
@@ -118,7 +118,7 @@ func TestUsersTextCannotControlTheTerminal(t *testing.T) {
 		}
 	}
 	var listed api.Message
-	if must(0, json.Unmarshal([]byte(s.run("messages", "--json", "--limit", "1").out), &listed)); listed.MessageID != text {
+	if testkit.Must(0, json.Unmarshal([]byte(s.run("messages", "--json", "--limit", "1").out), &listed)); listed.MessageID != text {
 		t.Errorf("the JSON holds %q", listed.MessageID)
 	}
 }

@@ -31,7 +31,7 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 	user, _ := v.AddUser(testkit.Permissions{Configure: ".*", Write: ".*", Read: ".*"}, "monitoring")
 	v.Management(http.MethodPut, "users/"+user, map[string]string{"password": brokerPassword, "tags": "monitoring"}, nil)
 	as := func(address, password string) string {
-		parsed := must(url.Parse(address))
+		parsed := testkit.Must(url.Parse(address))
 		parsed.User = url.UserPassword(user, password)
 		return parsed.String()
 	}
@@ -39,7 +39,7 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 	v.DeclareQueue(hostile, amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": hostile + ".dlq"})
 	data := filepath.Join(folder, "data")
 	shell{t: t, input: password}.run("user", "add", "omar", "--data", data).want(0)
-	must(0, os.Chmod(filepath.Join(data, ledger.FileName), 0o644)) // As after a restore with cp.
+	testkit.Must(0, os.Chmod(filepath.Join(data, ledger.FileName), 0o644)) // As after a restore with cp.
 	s := serve(t, data, configured, "--amqp", as(v.URL, brokerPassword), "--management", as(v.ManagementURL, brokerPassword),
 		"--tap", "127.0.0.1:0", "--capture", hostile+".dlq", "--capture", hostile+".missing", "--log-level", "debug",
 		"--api-tokens", "ci admin "+configured, "--backup-dir", filepath.Join(folder, "backups"))
@@ -49,13 +49,13 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 		t.Fatal("a wrong password was let in", refused.Close())
 	}
 	const lines = hostile + "\r\nforged_total 1\n"
-	client := must(amqp.DialConfig(as(tap, brokerPassword), amqp.Config{Properties: amqp.Table{"connection_name": lines, "product": lines}}))
+	client := testkit.Must(amqp.DialConfig(as(tap, brokerPassword), amqp.Config{Properties: amqp.Table{"connection_name": lines, "product": lines}}))
 	defer client.Close()
-	channel := must(client.Channel())
-	must(0, channel.PublishWithContext(t.Context(), "", hostile, false, false, amqp.Publishing{
+	channel := testkit.Must(client.Channel())
+	testkit.Must(0, channel.PublishWithContext(t.Context(), "", hostile, false, false, amqp.Publishing{
 		MessageId: lines, Body: []byte(lines), Headers: amqp.Table{lines: lines, "x-exception-message": lines},
 	}))
-	must(0, (<-must(channel.Consume(hostile, lines, false, false, false, false, nil))).Reject(false))
+	testkit.Must(0, (<-testkit.Must(channel.Consume(hostile, lines, false, false, false, false, nil))).Reject(false))
 	s.awaitStats(`"dead":1`)
 	if _, err := channel.QueueDeclarePassive(lines, false, false, false, false, nil); err == nil {
 		t.Fatal("the channel was not closed")
@@ -94,7 +94,7 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 		terminal[fmt.Sprint("log ", i)] = server.Output()
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	if families := must(parser.TextToMetricFamilies(strings.NewReader(terminal["metrics"]))); families["forged_total"] != nil {
+	if families := testkit.Must(parser.TextToMetricFamilies(strings.NewReader(terminal["metrics"]))); families["forged_total"] != nil {
 		t.Error("a name made a metric of its own")
 	}
 	for _, place := range []string{"log 0", "metrics", `["groups"]`} {
@@ -111,7 +111,7 @@ func TestSecretsStayOutAndUsersTextStaysText(t *testing.T) {
 		shown[place] = text
 	}
 
-	must(0, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, _ error) error {
+	testkit.Must(0, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, _ error) error {
 		info, err := entry.Info()
 		if err != nil || path == folder {
 			return nil //nolint:nilerr // A backup's temporary file may have gone.

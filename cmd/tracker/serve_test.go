@@ -20,7 +20,7 @@ import (
 )
 
 func (s *server) signIn(link string) string {
-	form := url.Values{"link": {must(url.Parse(strings.TrimSpace(link))).Query().Get("link")}}
+	form := url.Values{"link": {testkit.Must(url.Parse(strings.TrimSpace(link))).Query().Get("link")}}
 	answer := testkit.Caller{T: s.t, Base: s.url}.Post("/sign-in", form.Encode(), "Content-Type", "application/x-www-form-urlencoded")
 	cookie, _, _ := strings.Cut(answer.Want(http.StatusSeeOther).Header.Get("Set-Cookie"), ";")
 	return cookie
@@ -72,7 +72,7 @@ func TestMistakesGetOneSentence(t *testing.T) {
 	v, data := testkit.NewVHost(t), t.TempDir()
 	s := serve(t, data, newToken(t, data), "--amqp", v.URL)
 	file := filepath.Join(t.TempDir(), "file")
-	must(0, os.WriteFile(file, []byte("\n"), 0o600))
+	testkit.Must(0, os.WriteFile(file, []byte("\n"), 0o600))
 	secretURL := "amqp://app:hunter2@" + v.Addr + "/"
 	start := func(flags ...string) []string {
 		return append([]string{"serve", "--listen", "127.0.0.1:0", "--data", t.TempDir()}, flags...)
@@ -120,9 +120,9 @@ func TestStopIsBoundedWithAStalledClientAndBroker(t *testing.T) {
 	s.Post("/publish", `{"messages":[{"routing_key":"billing","body":"1"}]}`).Want(http.StatusOK)
 	s.awaitStats(`"answered":1`)
 	relay.Withhold(true)
-	stalled := must(new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(s.url, "http://")))
+	stalled := testkit.Must(new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(s.url, "http://")))
 	defer stalled.Close()
-	must(fmt.Fprintf(stalled, "POST /api/v1/publish HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: 9\r\n\r\n{", token))
+	testkit.Must(fmt.Fprintf(stalled, "POST /api/v1/publish HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: 9\r\n\r\n{", token))
 	s.Post("/publish", `{"messages":[{"routing_key":"billing","body":"2"}]}`).Want(http.StatusOK)
 
 	if status := s.Terminate(); status != 0 {
@@ -139,9 +139,9 @@ func TestWireTapOverTLSAndABackup(t *testing.T) {
 	token := newToken(t, data)
 	s := serve(t, data, token, "--amqp", v.URL, "--tap", "127.0.0.1:0", "--tap-cert", files.CertFile, "--tap-key", files.KeyFile)
 	tapURL := "amqps" + strings.TrimPrefix(v.URLVia(s.WaitForLine(`The wire tap is listening on (\S+)`)[1]), "amqp")
-	client := must(amqp.DialTLS(tapURL, trust))
+	client := testkit.Must(amqp.DialTLS(tapURL, trust))
 	defer client.Close()
-	must(0, must(client.Channel()).PublishWithContext(t.Context(), "", "billing", false, false, amqp.Publishing{MessageId: "order-1"}))
+	testkit.Must(0, testkit.Must(client.Channel()).PublishWithContext(t.Context(), "", "billing", false, false, amqp.Publishing{MessageId: "order-1"}))
 	s.awaitStats(`"unconfirmed":1`)
 	s.Get("/connections").Want(http.StatusOK, `"tls":true`, `"published":1`)
 	s.Get("/status").Want(http.StatusOK, `"ledger_failure":""`, `"gaps":[]`)
@@ -156,11 +156,11 @@ func TestWireTapOverTLSAndABackup(t *testing.T) {
 func TestStorageAndTapFlags(t *testing.T) {
 	t.Parallel()
 	var parsed commands
-	must(must(newParser(t.Context(), &parsed)).Parse([]string{
+	testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{
 		"serve", "--amqp", "amqp://one.invalid", "--retain", "2d", "--retain-failures", "Unlimited", "--max-size", "1.5 GiB",
 		"--no-content", "cards, payroll", "--tap", "127.0.0.1:0", "--tap-body-limit", "1MB", "--tap-loopback-user", "none",
 	}))
-	got := must(parsed.Serve.config())
+	got := testkit.Must(parsed.Serve.config())
 	if got.Retention != (tracker.Retention{Age: 48 * time.Hour, FailureAge: tracker.Unlimited, Bytes: 3 << 29}) ||
 		!slices.Equal(got.NoContent, []string{"cards", "payroll"}) ||
 		got.Tap.BodyLimit != 1e6 || got.Tap.LoopbackUsers == nil || len(got.Tap.LoopbackUsers) > 0 {
@@ -173,7 +173,7 @@ func TestStorageAndTapFlags(t *testing.T) {
 
 func TestEveryFlagHasAVariable(t *testing.T) {
 	t.Parallel()
-	for _, command := range must(newParser(t.Context(), &commands{})).Model.Leaves(false) {
+	for _, command := range testkit.Must(newParser(t.Context(), &commands{})).Model.Leaves(false) {
 		for _, flag := range command.Flags {
 			if want := "TRACKER_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); !slices.Equal(flag.Envs, []string{want}) {
 				t.Errorf("%s --%s has the variables %v", command.Path(), flag.Name, flag.Envs)
@@ -185,13 +185,13 @@ func TestEveryFlagHasAVariable(t *testing.T) {
 func TestURLsFromAVariableOrAFile(t *testing.T) {
 	want := []string{"amqp://app:a,b#c@one.invalid/", "amqps://app:x@two.invalid/"}
 	file := filepath.Join(t.TempDir(), "amqp")
-	must(0, os.WriteFile(file, []byte("\uFEFF# production\r\n"+want[0]+" \r\n\r\n"+want[1]), 0o600))
+	testkit.Must(0, os.WriteFile(file, []byte("\uFEFF# production\r\n"+want[0]+" \r\n\r\n"+want[1]), 0o600))
 	for _, variables := range [][2]string{{strings.Join(want, ","), ""}, {strings.Join(want, " ") + "\n", ""}, {"", file}} {
 		t.Setenv("TRACKER_AMQP", variables[0])
 		t.Setenv("TRACKER_AMQP_FILE", variables[1])
 		var parsed commands
-		must(must(newParser(t.Context(), &parsed)).Parse([]string{"serve"}))
-		if got := must(parsed.Serve.config()).AMQP; !slices.Equal(got, want) {
+		testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{"serve"}))
+		if got := testkit.Must(parsed.Serve.config()).AMQP; !slices.Equal(got, want) {
 			t.Errorf("%q gave %q", variables, got)
 		}
 	}

@@ -24,13 +24,6 @@ import (
 
 const secretPath = "/services/T0/s3cret"
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // hook is a webhook that answers with status, and keeps the bodies that it has taken.
 type hook struct {
 	*httptest.Server
@@ -72,14 +65,14 @@ type fixture struct {
 
 func start(t *testing.T, dir string, webhook *Webhook) *fixture {
 	l, err := ledger.Open(t.Context(), dir, ledger.Options{})
-	ok(t, err)
+	testkit.OK(t, err)
 	f := &fixture{t: t}
 	f.Service, err = Open(t.Context(), l, Options{Rules: Rules(time.Hour), Webhook: webhook, Stuck: func() *stuck.Report { return f.report }})
-	ok(t, err)
+	testkit.OK(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	var sender sync.WaitGroup
 	sender.Go(func() { f.notify(ctx) })
-	f.stop = sync.OnceFunc(func() { cancel(); sender.Wait(); ok(t, l.Close()) })
+	f.stop = sync.OnceFunc(func() { cancel(); sender.Wait(); testkit.OK(t, l.Close()) })
 	t.Cleanup(f.stop)
 	return f
 }
@@ -89,8 +82,8 @@ func (f *fixture) judge(later time.Duration, stuckLegs int) {
 	if stuckLegs > 0 {
 		f.report.Groups = []stuck.Group{{Place: topology.Place{Name: "billing"}, Count: stuckLegs}}
 	}
-	ok(f.t, f.ledger.Sync(f.t.Context()))
-	ok(f.t, f.Judge(f.t.Context(), time.Now().Add(later)))
+	testkit.OK(f.t, f.ledger.Sync(f.t.Context()))
+	testkit.OK(f.t, f.Judge(f.t.Context(), time.Now().Add(later)))
 }
 
 func (f *fixture) awaitSent() {
@@ -158,7 +151,7 @@ func TestNotifiesOnceAcrossRestartsAndFailures(t *testing.T) {
 	t.Parallel()
 	h, dir := newHook(t), t.TempDir()
 	webhook, err := NewWebhook(h.URL+secretPath, "", "production", "https://ann:pw@ops.example/tracker/")
-	ok(t, err)
+	testkit.OK(t, err)
 
 	h.status.Store(http.StatusServiceUnavailable)
 	f := start(t, dir, webhook)
@@ -183,7 +176,7 @@ func TestNotifiesOnceAcrossRestartsAndFailures(t *testing.T) {
 		f = start(t, dir, webhook)
 	}
 	f.report = &stuck.Report{Observed: 1, Unjudged: []stuck.Unjudged{{InDoubt: true}}}
-	ok(t, errors.Join(f.Judge(t.Context(), time.Now()), f.Judge(t.Context(), time.Now().Add(2*Calm))))
+	testkit.OK(t, errors.Join(f.Judge(t.Context(), time.Now()), f.Judge(t.Context(), time.Now().Add(2*Calm))))
 	f.judge(3*Calm, 0)
 	if len(f.Firing()) != 1 {
 		t.Error("it resolved before it was calm")
@@ -198,7 +191,7 @@ func TestNotifiesOnceAcrossRestartsAndFailures(t *testing.T) {
 	var got []string
 	for _, body := range h.taken() {
 		var p Payload
-		ok(t, json.Unmarshal([]byte(body), &p))
+		testkit.OK(t, json.Unmarshal([]byte(body), &p))
 		got = append(got, fmt.Sprint(p.Status, " ", p.Level, " ", p.Alert, " ", *p.Value, " ", p.Environment, " ", p.Link))
 	}
 	const rest = " production https://ops.example/tracker/stuck"
@@ -219,7 +212,7 @@ func TestARestartIsNoBackup(t *testing.T) {
 	if f.judge(2*Calm, 0); len(f.Firing()) != 1 || len(f.History()) != 1 {
 		t.Errorf("the history is %+v", f.History())
 	}
-	ok(t, f.ledger.Audit(t.Context(), ledger.Action{Verb: ledger.VerbBackup, Actor: "ada"}))
+	testkit.OK(t, f.ledger.Audit(t.Context(), ledger.Action{Verb: ledger.VerbBackup, Actor: "ada"}))
 	f.judge(3*Calm, 0)
 	if f.judge(5*Calm, 0); len(f.Firing()) > 0 {
 		t.Error("a backup has not resolved it")
@@ -230,10 +223,10 @@ func TestUsersTextStaysTextInSlack(t *testing.T) {
 	t.Parallel()
 	h := newHook(t)
 	webhook, err := NewWebhook(h.URL+secretPath, " Slack", "<!here>", "http://localhost:8080")
-	ok(t, err)
-	ok(t, webhook.send(t.Context(), &Notification{Status: Firing, Level: Critical, Summary: "Dead messages: 2", Path: "/dead", Queues: []string{"a`*b*\n<http://x|y> & @all"}}))
+	testkit.OK(t, err)
+	testkit.OK(t, webhook.send(t.Context(), &Notification{Status: Firing, Level: Critical, Summary: "Dead messages: 2", Path: "/dead", Queues: []string{"a`*b*\n<http://x|y> & @all"}}))
 	var got struct{ Text string }
-	ok(t, json.Unmarshal([]byte(h.taken()[0]), &got))
+	testkit.OK(t, json.Unmarshal([]byte(h.taken()[0]), &got))
 	const want = "*CRITICAL* in `&lt;!here&gt;`\nDead messages: 2\nQueues: `a\uFFFD*b*\uFFFD&lt;http://x|y&gt; &amp; @all`\n<http://localhost:8080/dead|Open in Tracker>"
 	if got.Text != want {
 		t.Errorf("got %q", got.Text)

@@ -12,21 +12,15 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func open(t *testing.T) (*Service, string) {
 	t.Parallel()
 	dir := t.TempDir()
-	s := must(Open(t.Context(), dir))
+	s := testkit.Must(Open(t.Context(), dir))
 	s.hashMemory = 64
-	t.Cleanup(func() { must(0, s.Close()) })
+	t.Cleanup(func() { testkit.Must(0, s.Close()) })
 	return s, dir
 }
 
@@ -44,9 +38,9 @@ func wantUnknown[T any](t *testing.T, what string) func(T, error) {
 func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
 	s, dir := open(t)
 	ctx := t.Context()
-	token, link := must(s.CreateToken(ctx, Issuer{}, maria())), must(s.CreateLink(ctx, Issuer{}, maria()))
-	session := must(s.SignInWithToken(ctx, token, ""))
-	for _, who := range []Identity{must(s.IdentifyToken(ctx, token)), must(s.IdentifyLink(ctx, link)), must(s.IdentifySession(ctx, session))} {
+	token, link := testkit.Must(s.CreateToken(ctx, Issuer{}, maria())), testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
+	session := testkit.Must(s.SignInWithToken(ctx, token, ""))
+	for _, who := range []Identity{testkit.Must(s.IdentifyToken(ctx, token)), testkit.Must(s.IdentifyLink(ctx, link)), testkit.Must(s.IdentifySession(ctx, session))} {
 		if who != maria() {
 			t.Errorf("got %v", who)
 		}
@@ -57,8 +51,8 @@ func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
 	wantUnknown[Identity](t, "nothing")(s.IdentifyToken(ctx, ""))
 
 	var stored []byte
-	for _, path := range must(filepath.Glob(filepath.Join(dir, "ledger.db*"))) {
-		stored = append(stored, must(os.ReadFile(path))...)
+	for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "ledger.db*"))) {
+		stored = append(stored, testkit.Must(os.ReadFile(path))...)
 	}
 	for _, secret := range []string{token, link, session} {
 		if bytes.Contains(stored, []byte(secret)) || !bytes.Contains(stored, hash(secret)) {
@@ -69,7 +63,7 @@ func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
 
 func TestLinkSignsInOneOfManyAtOnce(t *testing.T) {
 	s, _ := open(t)
-	link := must(s.CreateLink(t.Context(), Issuer{}, maria()))
+	link := testkit.Must(s.CreateLink(t.Context(), Issuer{}, maria()))
 	var browsers sync.WaitGroup
 	var signedIn atomic.Int32
 	for range 8 {
@@ -90,17 +84,17 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 	s, _ := open(t)
 	ctx, now := t.Context(), message.InstantOf(time.Now())
 	s.now = func() message.Instant { return now }
-	token, late := must(s.CreateToken(ctx, Issuer{}, maria())), must(s.CreateLink(ctx, Issuer{}, maria()))
-	session := must(s.SignInWithToken(ctx, token, ""))
+	token, late := testkit.Must(s.CreateToken(ctx, Issuer{}, maria())), testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
+	session := testkit.Must(s.SignInWithToken(ctx, token, ""))
 
 	now = now.Add(LinkLife)
 	wantUnknown[string](t, "an old link")(s.SignInWithLink(ctx, late, ""))
-	if !must(s.AnyoneSignedIn(ctx)) {
+	if !testkit.Must(s.AnyoneSignedIn(ctx)) {
 		t.Error("the session ended with the link")
 	}
 	now = now.Add(SessionLife - LinkLife)
 	wantUnknown[Identity](t, "an old session")(s.IdentifySession(ctx, session))
-	if must(s.AnyoneSignedIn(ctx)) || must(s.IdentifyToken(ctx, token)) != maria() {
+	if testkit.Must(s.AnyoneSignedIn(ctx)) || testkit.Must(s.IdentifyToken(ctx, token)) != maria() {
 		t.Error("an old session counts, or the token expired")
 	}
 }
@@ -108,23 +102,23 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 func TestRevoking(t *testing.T) {
 	s, _ := open(t)
 	ctx := t.Context()
-	old, current := must(s.CreateToken(ctx, Issuer{}, maria())), must(s.CreateToken(ctx, Issuer{}, maria()))
-	ofOld, ofCurrent := must(s.SignInWithToken(ctx, old, "")), must(s.SignInWithToken(ctx, current, ""))
+	old, current := testkit.Must(s.CreateToken(ctx, Issuer{}, maria())), testkit.Must(s.CreateToken(ctx, Issuer{}, maria()))
+	ofOld, ofCurrent := testkit.Must(s.SignInWithToken(ctx, old, "")), testkit.Must(s.SignInWithToken(ctx, current, ""))
 	if _, err := s.RevokeToken(ctx, Issuer{}, "maria"); err == nil || !strings.Contains(err.Error(), "t1, t2") {
 		t.Errorf("a shared name gave %v", err)
 	}
-	must(s.RevokeToken(ctx, Issuer{}, "t1"))
+	testkit.Must(s.RevokeToken(ctx, Issuer{}, "t1"))
 	wantUnknown[Identity](t, "a revoked token")(s.IdentifyToken(ctx, old))
 	wantUnknown[Identity](t, "its session")(s.IdentifySession(ctx, ofOld))
-	must(s.IdentifySession(ctx, ofCurrent))
+	testkit.Must(s.IdentifySession(ctx, ofCurrent))
 
-	link := must(s.CreateLink(ctx, Issuer{}, maria()))
-	if ended := must(s.SignOutEverywhere(ctx, Issuer{}, "maria")); ended != 2 {
+	link := testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
+	if ended := testkit.Must(s.SignOutEverywhere(ctx, Issuer{}, "maria")); ended != 2 {
 		t.Errorf("ended %d", ended)
 	}
 	wantUnknown[Identity](t, "a session after signing out")(s.IdentifySession(ctx, ofCurrent))
 	wantUnknown[Identity](t, "a link after signing out")(s.IdentifyLink(ctx, link))
-	must(s.IdentifyToken(ctx, current))
+	testkit.Must(s.IdentifyToken(ctx, current))
 }
 
 func TestBadIdentitiesAreRefused(t *testing.T) {

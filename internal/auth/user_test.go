@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 const password = "caf\u00e9 au lait, twice"
@@ -30,9 +31,9 @@ func TestPasswordsAsPeopleTypeThem(t *testing.T) {
 	s, _ := open(t)
 	ctx := t.Context()
 	wantUnknown[string](t, "no users")(s.try(t, Attempt{}))
-	must(0, s.AddUser(ctx, Issuer{}, maria(), password+"\r\n"))
-	session := must(s.try(t, Attempt{Name: "Maria ", Password: "cafe\u0301 au lait, twice"}))
-	if who := must(s.IdentifySession(ctx, session)); who != maria() {
+	testkit.Must(0, s.AddUser(ctx, Issuer{}, maria(), password+"\r\n"))
+	session := testkit.Must(s.try(t, Attempt{Name: "Maria ", Password: "cafe\u0301 au lait, twice"}))
+	if who := testkit.Must(s.IdentifySession(ctx, session)); who != maria() {
 		t.Errorf("got %v", who)
 	}
 	wantUnknown[string](t, "another case")(s.try(t, Attempt{Name: "maria", Password: strings.ToUpper(password)}))
@@ -44,39 +45,39 @@ func TestPasswordsAsPeopleTypeThem(t *testing.T) {
 	wantError(t, s.AddUser(ctx, Issuer{}, Identity{"omar", Admin}, password+"\n"+password), "one line")
 	wantError(t, s.SetRole(ctx, Issuer{}, "maria", Publisher), "cannot sign in")
 	wantError(t, s.RemoveUser(ctx, Issuer{}, "omar"), "no user named")
-	must(s.IdentifySession(ctx, session))
+	testkit.Must(s.IdentifySession(ctx, session))
 }
 
 func TestChangingAUserEndsEverySessionInTheirName(t *testing.T) {
 	s, _ := open(t)
 	ctx := t.Context()
-	must(0, s.AddUser(ctx, Issuer{}, maria(), password))
-	others := must(s.SignInWithLink(ctx, must(s.CreateLink(ctx, Issuer{}, Identity{"omar", Viewer})), ""))
+	testkit.Must(0, s.AddUser(ctx, Issuer{}, maria(), password))
+	others := testkit.Must(s.SignInWithLink(ctx, testkit.Must(s.CreateLink(ctx, Issuer{}, Identity{"omar", Viewer})), ""))
 	for i, change := range []func() error{
 		func() error { return s.SetRole(ctx, Issuer{}, "maria", Viewer) },
 		func() error { return s.SetPassword(ctx, Issuer{}, "maria", password) },
 		func() error { return s.RemoveUser(ctx, Issuer{}, "maria") },
 	} {
-		session, link := must(s.try(t, Attempt{Name: "maria", Password: password})), must(s.CreateLink(ctx, Issuer{}, maria()))
-		if who := must(s.IdentifySession(ctx, session)); (who.Role == Viewer) != (i > 0) {
+		session, link := testkit.Must(s.try(t, Attempt{Name: "maria", Password: password})), testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
+		if who := testkit.Must(s.IdentifySession(ctx, session)); (who.Role == Viewer) != (i > 0) {
 			t.Errorf("before change %d: %v", i, who)
 		}
-		must(0, change())
+		testkit.Must(0, change())
 		wantUnknown[Identity](t, "the session")(s.IdentifySession(ctx, session))
 		wantUnknown[Identity](t, "the link")(s.IdentifyLink(ctx, link))
 	}
 	wantUnknown[string](t, "a removed user")(s.try(t, Attempt{Name: "maria", Password: password}))
-	must(s.IdentifySession(ctx, others))
+	testkit.Must(s.IdentifySession(ctx, others))
 }
 
 func TestAStrangerCannotLockAPersonOut(t *testing.T) {
 	s, _ := open(t)
 	ctx, now := t.Context(), s.now()
 	s.now = func() message.Instant { return now }
-	must(0, s.AddUser(ctx, Issuer{}, maria(), password))
+	testkit.Must(0, s.AddUser(ctx, Issuer{}, maria(), password))
 	right := Attempt{Name: "maria", Password: password, Address: "192.0.2.1"}
 	_, mark, err := s.SignInWithPassword(ctx, right)
-	must(0, err)
+	testkit.Must(0, err)
 	exhaust := func(mark string) {
 		t.Helper()
 		for range triesPerName {
@@ -86,16 +87,16 @@ func TestAStrangerCannotLockAPersonOut(t *testing.T) {
 		wantError(t, err, "too many tries; wait 5m")
 	}
 	exhaust("made.up")
-	must(s.try(t, Attempt{Name: "maria", Password: password, Address: "192.0.2.2"}))
-	must(s.try(t, Attempt{Name: "maria", Password: password, Address: right.Address, Mark: mark}))
-	must(s.SignInWithLink(ctx, must(s.CreateLink(ctx, Issuer{}, maria())), ""))
+	testkit.Must(s.try(t, Attempt{Name: "maria", Password: password, Address: "192.0.2.2"}))
+	testkit.Must(s.try(t, Attempt{Name: "maria", Password: password, Address: right.Address, Mark: mark}))
+	testkit.Must(s.SignInWithLink(ctx, testkit.Must(s.CreateLink(ctx, Issuer{}, maria())), ""))
 	exhaust(mark)
 
-	must(0, s.SetPassword(ctx, Issuer{}, "maria", password))
-	must(s.try(t, right))
+	testkit.Must(0, s.SetPassword(ctx, Issuer{}, "maria", password))
+	testkit.Must(s.try(t, right))
 	exhaust("")
 	now = now.Add(guessWindow)
-	must(s.try(t, right))
+	testkit.Must(s.try(t, right))
 }
 
 func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
@@ -117,7 +118,7 @@ func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
 		t.Errorf("%d guesses were checked", checked.Load())
 	}
 	for i := range maxCounters + 10 {
-		must(g.charge(now, guesser{allowed: map[string]int{fmt.Sprint(i): 1}}))
+		testkit.Must(g.charge(now, guesser{allowed: map[string]int{fmt.Sprint(i): 1}}))
 	}
 	if len(g.counters) > maxCounters {
 		t.Errorf("there are %d counters", len(g.counters))
@@ -127,21 +128,21 @@ func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
 func TestConfiguredTokensFollowTheConfiguration(t *testing.T) {
 	s, _ := open(t)
 	ctx, first, second := t.Context(), strings.Repeat("a", 24), strings.Repeat("b", 24)
-	byHand := must(s.CreateToken(ctx, Issuer{}, maria()))
+	byHand := testkit.Must(s.CreateToken(ctx, Issuer{}, maria()))
 	both := []ConfiguredToken{{"shop", Publisher, first}, {"grafana", Admin, second}}
-	must(0, s.Provision(ctx, Issuer{}, both))
-	session := must(s.SignInWithToken(ctx, second, ""))
-	must(0, s.Provision(ctx, Issuer{}, both))
-	must(s.IdentifySession(ctx, session))
+	testkit.Must(0, s.Provision(ctx, Issuer{}, both))
+	session := testkit.Must(s.SignInWithToken(ctx, second, ""))
+	testkit.Must(0, s.Provision(ctx, Issuer{}, both))
+	testkit.Must(s.IdentifySession(ctx, session))
 	_, err := s.RevokeToken(ctx, Issuer{}, "shop")
 	wantError(t, err, "configuration")
 	wantError(t, s.Provision(ctx, Issuer{}, []ConfiguredToken{{"shop", Admin, "changeme"}}), "24 to 500")
 	wantError(t, s.Provision(ctx, Issuer{}, append(both, both[0])), "token 3 has the secret")
 
-	must(0, s.Provision(ctx, Issuer{}, []ConfiguredToken{{"grafana", Viewer, second}}))
+	testkit.Must(0, s.Provision(ctx, Issuer{}, []ConfiguredToken{{"grafana", Viewer, second}}))
 	wantUnknown[Identity](t, "a token that was taken out")(s.IdentifyToken(ctx, first))
 	wantUnknown[Identity](t, "a session with the old role")(s.IdentifySession(ctx, session))
-	if who := must(s.IdentifyToken(ctx, second)); who.Role != Viewer || must(s.IdentifyToken(ctx, byHand)) != maria() {
+	if who := testkit.Must(s.IdentifyToken(ctx, second)); who.Role != Viewer || testkit.Must(s.IdentifyToken(ctx, byHand)) != maria() {
 		t.Errorf("got %v", who)
 	}
 }

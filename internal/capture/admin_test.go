@@ -18,7 +18,7 @@ import (
 func spec(t *testing.T, text string) capture.Spec {
 	t.Helper()
 	parsed, err := capture.ParseSpec(text)
-	must(t, err)
+	testkit.OK(t, err)
 	return parsed
 }
 
@@ -37,7 +37,7 @@ func TestSpecs(t *testing.T) {
 		t.Errorf("a pasted name reads as %q", got.Queue)
 	}
 	dialer, err := link.NewDialer([]string{"amqp://127.0.0.1:1"}, link.Options{})
-	must(t, err)
+	testkit.OK(t, err)
 	for text, want := range map[string]string{
 		"": "no queue", "*": "every queue", "q?first=0": "above 0", "q?copy=false": "not an option", "q?vhots=a": "not an option",
 		"q?first=1&first=2": "twice", strings.Repeat("q", 256): "255", "*.dlq": "--management", "q?copy": "--management",

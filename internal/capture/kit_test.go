@@ -259,26 +259,19 @@ func eachQueueType(t *testing.T, test func(*rig, amqp.Table)) {
 func publishRaw(t *testing.T, v *testkit.VHost, exchange, key string, properties, body []byte) {
 	t.Helper()
 	dialer, err := link.NewDialer([]string{v.URL}, link.Options{})
-	must(t, err)
+	testkit.OK(t, err)
 	connection, err := dialer.Dial(t.Context(), "", "test", nil)
-	must(t, err)
+	testkit.OK(t, err)
 	defer connection.Close()
 	acked := make(chan bool, 1)
 	channel, err := connection.Open(t.Context(), link.Handlers{Confirm: func(_ uint64, _, ok bool) { acked <- ok }})
-	must(t, err)
-	must(t, channel.Confirm(t.Context()))
-	must(t, channel.Publish(exchange, key, false, properties, body))
+	testkit.OK(t, err)
+	testkit.OK(t, channel.Confirm(t.Context()))
+	testkit.OK(t, channel.Publish(exchange, key, false, properties, body))
 	select {
 	case <-acked:
 	case <-channel.Done():
 		t.Fatal(channel.Err())
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -302,7 +295,7 @@ func (r *rig) breakTables(tables ...string) (mend func()) {
 func ackEater(t *testing.T, broker string) (addr string) {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.OK(t, err)
 	var relays sync.WaitGroup
 	relay := func(client net.Conn) {
 		defer client.Close()

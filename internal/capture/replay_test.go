@@ -143,7 +143,7 @@ func TestBodiesSurviveARestartAndAReplay(t *testing.T) {
 	}
 	zipper := gzip.NewWriter(&zipped)
 	_, _ = zipper.Write(every.Bytes())
-	must(t, zipper.Close())
+	testkit.OK(t, zipper.Close())
 	sent := []amqp.Publishing{{Body: every.Bytes()}, {Body: zipped.Bytes(), ContentEncoding: "gzip"}, {}}
 	r := withDead(t, nil, sent...)
 	r.start("dlq")

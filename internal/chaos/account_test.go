@@ -13,6 +13,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 // figure is a row of the table.
@@ -79,11 +80,11 @@ func (a *account) gapTime() (total time.Duration) {
 // account compares the book with the ledger of a server that has stopped.
 func (b *book) account(t *testing.T, dir string) *account {
 	l, err := ledger.Open(t.Context(), dir, ledger.Options{})
-	check(t, err)
+	testkit.OK(t, err)
 	defer l.Close()
 	a := &account{counts: map[figure]int{}, wrong: map[figure][]string{}}
 	a.gaps, err = l.Gaps(t.Context(), 0)
-	check(t, err)
+	testkit.OK(t, err)
 	for _, gap := range a.gaps {
 		t.Logf("gap from %s to %s: %s", clock(gap.From), clock(gap.To), gap.Reason)
 	}
@@ -93,7 +94,7 @@ func (b *book) account(t *testing.T, dir string) *account {
 
 	records, contents := make([][]message.ID, len(b.entries)), l.ContentReader()
 	for item, err := range l.Scan(t.Context(), ledger.Filter{}, ledger.OldestFirst) {
-		check(t, err)
+		testkit.OK(t, err)
 		e, o := b.find(item.MessageID)
 		told := story{e, o, []message.ID{item.ID}, l}
 		if e == nil || e.answer == refused {
@@ -103,7 +104,7 @@ func (b *book) account(t *testing.T, dir string) *account {
 		records[o.number] = append(records[o.number], item.ID)
 		if ref := item.Summary.Lead().Copy.Content; ref.Stored() {
 			content, err := contents.Read(t.Context(), ref)
-			check(t, err)
+			testkit.OK(t, err)
 			e.altered = e.altered || !bytes.Equal(content.Body, o.body())
 		} else if !a.inGap(e.offeredAt, e.answeredAt) {
 			a.fail(wrongState, "no content: %s", told)

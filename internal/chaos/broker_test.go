@@ -37,24 +37,24 @@ func startBroker(t *testing.T, size int) *broker {
 		// A small log is recovered quickly.
 		Config: []string{"raft.wal_max_size_bytes = 16000000"},
 	})
-	check(t, err)
-	t.Cleanup(func() { check(t, cluster.Stop()) })
+	testkit.OK(t, err)
+	t.Cleanup(func() { testkit.OK(t, cluster.Stop()) })
 	b := &broker{Cluster: cluster}
 	for _, node := range cluster.Nodes {
 		b.relays = append(b.relays, testkit.NewRelay(t, node.Addr()))
 	}
 	// The broker must lose nothing by itself: no delivery limit is reached, and dead letters are confirmed.
-	check(t, session(t.Context(), b.anyNode(), func(conn *amqp.Connection, ch *amqp.Channel) error {
+	testkit.OK(t, session(t.Context(), b.anyNode(), func(conn *amqp.Connection, ch *amqp.Channel) error {
 		b.version = fmt.Sprint(conn.Properties["version"])
 		arguments := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1 << 30, "x-overflow": "reject-publish"}
 		_, err := ch.QueueDeclare(deadQueue, true, false, false, false, arguments)
-		check(t, err)
-		check(t, ch.ExchangeDeclare(exchange, amqp.ExchangeDirect, true, false, false, false, nil))
+		testkit.OK(t, err)
+		testkit.OK(t, ch.ExchangeDeclare(exchange, amqp.ExchangeDirect, true, false, false, false, nil))
 		arguments["x-dead-letter-exchange"], arguments["x-dead-letter-routing-key"], arguments["x-dead-letter-strategy"] = "", deadQueue, "at-least-once"
 		for _, queue := range []string{tappedQueue, plainQueue} {
 			_, err := ch.QueueDeclare(queue, true, false, false, false, arguments)
-			check(t, err)
-			check(t, ch.QueueBind(queue, keyOf(queue), exchange, false, nil))
+			testkit.OK(t, err)
+			testkit.OK(t, ch.QueueBind(queue, keyOf(queue), exchange, false, nil))
 		}
 		return nil
 	}))

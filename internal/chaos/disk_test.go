@@ -29,8 +29,8 @@ type disk struct {
 func newDisk(t *testing.T, mount bool) *disk {
 	d := &disk{t: t, dir: t.TempDir(), mounted: mount}
 	if mount {
-		check(t, unix.Mount("ledger", d.dir, "tmpfs", 0, roomy))
-		t.Cleanup(func() { check(t, unix.Unmount(d.dir, unix.MNT_DETACH)) })
+		testkit.OK(t, unix.Mount("ledger", d.dir, "tmpfs", 0, roomy))
+		t.Cleanup(func() { testkit.OK(t, unix.Unmount(d.dir, unix.MNT_DETACH)) })
 	}
 	return d
 }
@@ -43,21 +43,21 @@ func (d *disk) fill(server *testkit.Process) {
 	// This fails if more has been written since the look.
 	await(d.t, "the disk to shrink", func() bool {
 		var stat unix.Statfs_t
-		check(d.t, unix.Statfs(d.dir, &stat))
+		testkit.OK(d.t, unix.Statfs(d.dir, &stat))
 		return unix.Mount("", d.dir, "", unix.MS_REMOUNT, fmt.Sprintf("nr_blocks=%d", stat.Blocks-stat.Bfree)) == nil
 	})
 }
 
 func (d *disk) free(server *testkit.Process) {
 	if d.full.Store(false); d.mounted {
-		check(d.t, unix.Mount("", d.dir, "", unix.MS_REMOUNT, roomy))
+		testkit.OK(d.t, unix.Mount("", d.dir, "", unix.MS_REMOUNT, roomy))
 	} else {
 		d.limit(server, unix.RLIM_INFINITY)
 	}
 }
 
 func (d *disk) limit(server *testkit.Process, bytes uint64) {
-	check(d.t, unix.Prlimit(server.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
+	testkit.OK(d.t, unix.Prlimit(server.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
 }
 
 // command makes a command line meet the disk as it is.

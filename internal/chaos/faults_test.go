@@ -84,23 +84,23 @@ func hold(random *rand.Rand, relays []*testkit.Relay, set func(*testkit.Relay, b
 func (w *world) stallBrowser(*rand.Rand) {
 	header := http.Header{"Authorization": {"Bearer " + w.server.api.Token}}
 	socket, answer, err := websocket.DefaultDialer.DialContext(w.t.Context(), "ws://"+w.server.listen+"/ws", header)
-	check(w.t, err)
+	testkit.OK(w.t, err)
 	w.t.Cleanup(func() { _, _ = answer.Body.Close(), socket.Close() })
-	check(w.t, socket.NetConn().(*net.TCPConn).SetReadBuffer(1))
-	check(w.t, socket.WriteJSON(map[string][]string{"views": {"rows", "rows?state=consumed", "groups", "charts"}}))
+	testkit.OK(w.t, socket.NetConn().(*net.TCPConn).SetReadBuffer(1))
+	testkit.OK(w.t, socket.WriteJSON(map[string][]string{"views": {"rows", "rows?state=consumed", "groups", "charts"}}))
 	for drawn := false; !drawn; {
 		_, frame, err := socket.ReadMessage()
-		check(w.t, err)
+		testkit.OK(w.t, err)
 		drawn = strings.Contains(string(frame), `"rows"`)
 	}
 
 	export, err := new(net.Dialer).DialContext(w.t.Context(), "tcp", w.server.listen)
-	check(w.t, err)
+	testkit.OK(w.t, err)
 	w.t.Cleanup(func() { _ = export.Close() })
 	r, err := http.NewRequestWithContext(w.t.Context(), http.MethodGet, w.server.api.Base+"/api/v1/export.jsonl", nil)
-	check(w.t, err)
+	testkit.OK(w.t, err)
 	r.Header = header
-	check(w.t, r.Write(export))
+	testkit.OK(w.t, r.Write(export))
 	w.awaitTraffic(byAPI, byTap)
 }
 

@@ -42,13 +42,6 @@ func want(t *testing.T, found []string, words ...string) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func withoutLogin(address string) string { return strings.Replace(address, "guest:guest@", "", 1) }
 
 func topology(v *testkit.VHost) string {
@@ -135,7 +128,7 @@ func TestAQueueWithAConsumerIsNoProblem(t *testing.T) {
 	v := testkit.NewVHost(t)
 	v.DeclareQueue("dlq", nil)
 	_, err := v.Channel().Consume("dlq", "", false, false, false, false, nil)
-	check(t, err)
+	testkit.OK(t, err)
 	want(t, problems(t, Options{AMQP: []string{v.URL}, Capture: []string{"dlq"}}, false))
 }
 
@@ -148,12 +141,12 @@ func TestDataFolder(t *testing.T) {
 		t.Errorf("it left %v", left)
 	}
 	l, err := ledger.Open(t.Context(), dir, ledger.Options{})
-	check(t, err)
-	check(t, l.Close())
+	testkit.OK(t, err)
+	testkit.OK(t, l.Close())
 	want(t, problems(t, Options{Data: dir}, true))
 	want(t, problems(t, Options{Data: filepath.Join(file, "below")}, true), "is a file")
-	check(t, os.Chmod(file, 0o644))
+	testkit.OK(t, os.Chmod(file, 0o644))
 	want(t, problems(t, Options{Data: dir}, true), "chmod 600")
-	check(t, os.WriteFile(file, []byte("something else"), 0o600))
+	testkit.OK(t, os.WriteFile(file, []byte("something else"), 0o600))
 	want(t, problems(t, Options{Data: dir}, true), "is not a ledger")
 }

@@ -32,7 +32,7 @@ func TestASecondBroker(t *testing.T) {
 	otherAt := func(relay *testkit.Relay) string { return v.URLVia(relay.Addr()) }
 	dialerOf := func(urls ...string) *link.Dialer {
 		dialer, err := link.NewDialer(urls, link.Options{})
-		check(t, err)
+		testkit.OK(t, err)
 		return dialer
 	}
 
@@ -59,7 +59,7 @@ func TestASecondBroker(t *testing.T) {
 		ours, theirs := testkit.NewRelay(t, v.Addr), testkit.NewRelay(t, other.Addr())
 		dialer := dialerOf(otherAt(ours), otherAt(theirs))
 		theirs.Refuse(true)
-		check(t, dialer.CheckCluster(t.Context()))
+		testkit.OK(t, dialer.CheckCluster(t.Context()))
 		theirs.Refuse(false)
 		ours.Refuse(true)
 		if node, err := reach(t, dialer); !errors.Is(err, link.ErrClusters) {
@@ -69,7 +69,7 @@ func TestASecondBroker(t *testing.T) {
 	t.Run("a renamed cluster is still one", func(t *testing.T) {
 		first, second := testkit.NewRelay(t, other.Addr()), testkit.NewRelay(t, other.Addr())
 		dialer := dialerOf(otherAt(first), otherAt(second))
-		check(t, dialer.CheckCluster(t.Context()))
+		testkit.OK(t, dialer.CheckCluster(t.Context()))
 		var shared struct{ Name string }
 		v.Management("GET", "cluster-name", nil, &shared)
 		other.Ctl("set_cluster_name", shared.Name)

@@ -1,14 +1,12 @@
 package testkit
 
 import (
-	"bytes"
 	"context"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -18,7 +16,7 @@ import (
 type Process struct {
 	t      testing.TB
 	cmd    *exec.Cmd
-	output transcript
+	output Transcript
 	done   chan struct{}
 }
 
@@ -113,22 +111,4 @@ func (p *Process) ended() bool {
 	default:
 		return false
 	}
-}
-
-// transcript is a buffer that may be read while it is written.
-type transcript struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (tr *transcript) Write(p []byte) (int, error) {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.buffer.Write(p)
-}
-
-func (tr *transcript) String() string {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.buffer.String()
 }

@@ -8,21 +8,23 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 func TestMessageSurvivesFraming(t *testing.T) {
-	properties := must(Properties{MessageID: "m"}.Append(nil))
+	properties := testkit.Must(Properties{MessageID: "m"}.Append(nil))
 	for _, frameMax := range []int{0, 4096, 131072} {
 		for _, size := range []int{0, 1, 4088, 4089, 300_000} {
 			body := bytes.Repeat([]byte("abcdefg"), size)[:size]
 			r := NewReader(iotest.HalfReader(bytes.NewReader(AppendContent(nil, 9, properties, body, frameMax))), 1<<20)
 			var header ContentHeader
-			if err := header.Decode(must(r.Next())); err != nil || header.BodySize != uint64(size) || !bytes.Equal(header.Properties, properties) {
+			if err := header.Decode(testkit.Must(r.Next())); err != nil || header.BodySize != uint64(size) || !bytes.Equal(header.Properties, properties) {
 				t.Fatalf("header %+v, %v", header, err)
 			}
 			var got []byte
 			for len(got) < size {
-				frame := must(r.Next())
+				frame := testkit.Must(r.Next())
 				if frame.Channel != 9 || frameMax > 0 && len(frame.Payload)+FrameOverhead > frameMax {
 					t.Fatalf("a frame of %d bytes on channel %d", len(frame.Payload), frame.Channel)
 				}
@@ -67,21 +69,21 @@ func TestAnswerBits(t *testing.T) {
 }
 
 func TestHotPathDoesNotAllocate(t *testing.T) {
-	raw := must(Properties{MessageID: "m", Headers: Table{{"a", Int(1)}}}.Append(nil))
+	raw := testkit.Must(Properties{MessageID: "m", Headers: Table{{"a", Int(1)}}}.Append(nil))
 	marked, frames := make([]byte, 0, 256), make([]byte, 0, 256)
 	if n := testing.AllocsPerRun(10, func() {
-		properties := must(AppendWithHeader(marked, raw, "id", "1"))
+		properties := testkit.Must(AppendWithHeader(marked, raw, "id", "1"))
 		if err := CheckContent(properties, 4096); err != nil {
 			t.Fatal(err)
 		}
-		AppendContent(must(Publish{RoutingKey: "k"}.Append(frames, 1)), 1, properties, raw, 4096)
+		AppendContent(testkit.Must(Publish{RoutingKey: "k"}.Append(frames, 1)), 1, properties, raw, 4096)
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
 func FuzzFrames(f *testing.F) {
-	f.Add(AppendContent(must(Publish{Exchange: "e"}.Append(nil, 1)), 1, nil, []byte("body"), 4096))
+	f.Add(AppendContent(testkit.Must(Publish{Exchange: "e"}.Append(nil, 1)), 1, nil, []byte("body"), 4096))
 	f.Add(Answer{Method: BasicNack, Tag: 1}.Append(nil, 1))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var again []byte
@@ -107,7 +109,7 @@ func FuzzFrames(f *testing.F) {
 
 func TestBatch(t *testing.T) {
 	batch := AppendBatch(AppendBatch(nil, []byte("ab")), nil)
-	if string(batch) != "\x00\x00\x00\x02ab\x00\x00\x00\x00" || !slices.EqualFunc(must(SplitBatch(batch)), [][]byte{[]byte("ab"), nil}, bytes.Equal) {
+	if string(batch) != "\x00\x00\x00\x02ab\x00\x00\x00\x00" || !slices.EqualFunc(testkit.Must(SplitBatch(batch)), [][]byte{[]byte("ab"), nil}, bytes.Equal) {
 		t.Errorf("got %q", batch)
 	}
 	for words, batch := range map[string][]byte{

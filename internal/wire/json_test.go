@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 const posted = `{"type":"string","value":1.5,"n":7,"big":9007199254740993,"order":{"type":"book","value":[null]},"small":{"value":"3","type":"int8"}}`
@@ -31,8 +33,8 @@ func TestPlainJSON(t *testing.T) {
 
 func TestTableThatLooksLikeATypedValue(t *testing.T) {
 	inner := Table{{"type", String("int16")}, {"value", Int(3)}}
-	p := Properties{Headers: inner.With("value", must(TableValue(inner)))}
-	checkLossless(t, must(p.Append(nil)), p)
+	p := Properties{Headers: inner.With("value", testkit.Must(TableValue(inner)))}
+	checkLossless(t, testkit.Must(p.Append(nil)), p)
 }
 
 func TestBadJSONNamesTheCause(t *testing.T) {
@@ -64,10 +66,10 @@ func FuzzTableJSON(f *testing.F) {
 		if json.Unmarshal(text, &table) != nil {
 			return
 		}
-		if err := json.Unmarshal(must(json.Marshal(table)), &again); err != nil || !slices.Equal(table, again) {
+		if err := json.Unmarshal(testkit.Must(json.Marshal(table)), &again); err != nil || !slices.Equal(table, again) {
 			t.Fatalf("%v came back from JSON as %v: %v", table, again, err)
 		}
-		if parsed := must(ParseTable(must(table.Append(nil)))); !slices.Equal(table, parsed) {
+		if parsed := testkit.Must(ParseTable(testkit.Must(table.Append(nil)))); !slices.Equal(table, parsed) {
 			t.Fatalf("%v came back from the wire as %v", table, parsed)
 		}
 	})

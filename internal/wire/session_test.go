@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"testing"
+
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 func methodFrame(method Method, arguments string) Frame {
@@ -12,7 +14,7 @@ func methodFrame(method Method, arguments string) Frame {
 }
 
 func TestLoginNamesOneUserOrNone(t *testing.T) {
-	table := func(fields ...Field) string { return string(must(Table(fields).Append(nil))) }
+	table := func(fields ...Field) string { return string(testkit.Must(Table(fields).Append(nil))) }
 	for _, c := range []struct{ mechanism, response, user string }{
 		{"PLAIN", "\x00ann\x00secret", "ann"},
 		{"PLAIN", "ann\x00ann\x00secret", "ann"},
@@ -70,8 +72,8 @@ func TestQueueRequestBits(t *testing.T) {
 
 func FuzzSession(f *testing.F) {
 	f.Add([]byte(saslInitFrame))
-	f.Add(must(Publish{Exchange: "e", RoutingKey: "k"}.Append(nil, 1))[frameStart:][:13])
-	f.Add(must(Properties{MessageID: "m", Type: "t", Headers: Table{{"id", Int(1)}, {"b", String("c")}}}.Append(nil)))
+	f.Add(testkit.Must(Publish{Exchange: "e", RoutingKey: "k"}.Append(nil, 1))[frameStart:][:13])
+	f.Add(testkit.Must(Properties{MessageID: "m", Type: "t", Headers: Table{{"id", Int(1)}, {"b", String("c")}}}.Append(nil)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		frame := Frame{Type: FrameMethod, Channel: 1, Payload: data}
 		_, saslErr := SASLLogin(data)
@@ -102,7 +104,7 @@ func FuzzSession(f *testing.F) {
 			t.Fatalf("%+v has a header of type %q", p, kind)
 		}
 		p.Headers, p.Zero = p.Headers.Without("id"), p.Zero|FlagHeaders
-		if got := must(AppendWithoutHeader(nil, must(AppendWithHeader(nil, data, "id", "1")), "id")); !bytes.Equal(got, must(p.Append(nil))) {
+		if got := testkit.Must(AppendWithoutHeader(nil, testkit.Must(AppendWithHeader(nil, data, "id", "1")), "id")); !bytes.Equal(got, testkit.Must(p.Append(nil))) {
 			t.Fatalf("%x became %x", data, got)
 		}
 	})

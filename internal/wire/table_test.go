@@ -15,14 +15,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"pgregory.net/rapid"
-)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+	"github.com/tracker/tracker/internal/testkit"
+)
 
 func wantError(t *testing.T, err error, words string) {
 	t.Helper()
@@ -89,12 +84,12 @@ func drawProperties(t *rapid.T) []byte {
 // checkLossless holds raw properties that parse to every promise made about them.
 func checkLossless(t rapid.TB, raw []byte, p Properties) {
 	t.Helper()
-	if again := must(p.Append(nil)); !bytes.Equal(again, raw) {
+	if again := testkit.Must(p.Append(nil)); !bytes.Equal(again, raw) {
 		t.Fatalf("parsed %x, appended %x", raw, again)
 	}
-	text := must(json.Marshal(p))
+	text := testkit.Must(json.Marshal(p))
 	var decoded Properties
-	if err := json.Unmarshal(text, &decoded); err != nil || !bytes.Equal(must(decoded.Append(nil)), raw) {
+	if err := json.Unmarshal(text, &decoded); err != nil || !bytes.Equal(testkit.Must(decoded.Append(nil)), raw) {
 		t.Fatalf("%x did not survive as %s: %v", raw, text, err)
 	}
 	for _, f := range p.Headers {
@@ -112,7 +107,7 @@ func checkLossless(t rapid.TB, raw []byte, p Properties) {
 	marked, err := AppendWithHeader([]byte("!"), raw, "type", "id")
 	if p.UnreadableHeaders == nil {
 		p.Headers = p.Headers.Without("type").With("type", String("id"))
-		if want := must(p.Append([]byte("!"))); err != nil || !bytes.Equal(marked, want) {
+		if want := testkit.Must(p.Append([]byte("!"))); err != nil || !bytes.Equal(marked, want) {
 			t.Fatalf("AppendWithHeader = %x, %v; want %x", marked, err, want)
 		}
 	}
@@ -122,7 +117,7 @@ func TestPropertiesAreLossless(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for range 10 {
 			raw := drawProperties(t)
-			checkLossless(t, raw, must(ParseProperties(raw)))
+			checkLossless(t, raw, testkit.Must(ParseProperties(raw)))
 		}
 	})
 }
@@ -145,12 +140,12 @@ func FuzzProperties(f *testing.F) {
 }
 
 func TestZeroIsNotAbsent(t *testing.T) {
-	p := must(ParseProperties([]byte("\x08\x14\x00\x03bob\x01c")))
+	p := testkit.Must(ParseProperties([]byte("\x08\x14\x00\x03bob\x01c")))
 	if want := (Properties{Zero: FlagPriority, UserID: "bob", ClusterID: "c"}); !reflect.DeepEqual(p, want) {
 		t.Fatalf("got %+v", p)
 	}
 	p.UserID = ""
-	if got := must(p.Append(nil)); string(got) != "\x08\x04\x00\x01c" {
+	if got := testkit.Must(p.Append(nil)); string(got) != "\x08\x04\x00\x01c" {
 		t.Errorf("without user_id: %q", got)
 	}
 	_, err := Properties{MessageID: strings.Repeat("x", 256)}.Append(nil)
@@ -173,10 +168,10 @@ func TestUnreadableHeadersSpareTheOtherProperties(t *testing.T) {
 func TestDepthLimit(t *testing.T) {
 	var v Value
 	for range MaxDepth - 1 {
-		v = must(TableValue(Table{{"k", v}, {"k", Value{}}})) // repeated keys make the deepest JSON
+		v = testkit.Must(TableValue(Table{{"k", v}, {"k", Value{}}})) // repeated keys make the deepest JSON
 	}
 	p := Properties{Headers: Table{{"k", v}, {"k", Int64(1)}}}
-	checkLossless(t, must(p.Append(nil)), p)
+	checkLossless(t, testkit.Must(p.Append(nil)), p)
 	_, err := ArrayValue(v)
 	wantError(t, err, "nested more than 64 deep")
 	_, err = ParseTable(append([]byte("\x01kA"), withLength(v.append(nil))...))
@@ -221,9 +216,9 @@ func TestEachTypeInEachForm(t *testing.T) {
 		{amqp.Table{"a": nil}, "F\x00\x00\x00\x03\x01aV", `{"a":null}`, `table {"a":null}`},
 		{[]any{false}, "A\x00\x00\x00\x02t\x00", `[false]`, "array [false]"},
 	} {
-		table := must(FromAMQP(amqp.Table{"k": c.native}))
+		table := testkit.Must(FromAMQP(amqp.Table{"k": c.native}))
 		v := table.Get("k")
-		got := []string{string(must(table.Append(nil))), string(must(json.Marshal(v))), v.Type().String() + " " + v.String()}
+		got := []string{string(testkit.Must(table.Append(nil))), string(testkit.Must(json.Marshal(v))), v.Type().String() + " " + v.String()}
 		if want := []string{"\x01k" + c.wire, c.json, c.shown}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -234,7 +229,7 @@ func TestEachTypeInEachForm(t *testing.T) {
 }
 
 func TestFromAMQPWidensAndRefuses(t *testing.T) {
-	got := must(FromAMQP(amqp.Table{"a": 1, "b": 1 << 40, "c": uint(2), "d": []string{"x"}, "e": map[string]any{}})).AMQP()
+	got := testkit.Must(FromAMQP(amqp.Table{"a": 1, "b": 1 << 40, "c": uint(2), "d": []string{"x"}, "e": map[string]any{}})).AMQP()
 	if want := (amqp.Table{"a": int32(1), "b": int64(1 << 40), "c": int64(2), "d": []any{"x"}, "e": amqp.Table{}}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v", got)
 	}

@@ -70,7 +70,7 @@ func TestOperatorsActsOutliveMessages(t *testing.T) {
 	want := slices.Sorted(slices.Values(s.audit("actor=maria", "at", "id", "message_id", "event", "reason", "queue", "job")))
 	same(t, "events before", len(want), 603)
 
-	must(0, s.tracker.Close())
+	testkit.Must(0, s.tracker.Close())
 	s.open(t, tracker.Retention{Age: time.Microsecond, FailureAge: time.Microsecond})
 	same(t, "what retention keeps", messageIDs(s.awaitCount("", 1)), "order-7")
 	same(t, "events after", slices.Sorted(slices.Values(s.audit("actor=maria", "at", "id", "message_id", "event", "reason", "queue", "job"))), want)

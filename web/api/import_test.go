@@ -60,7 +60,7 @@ func TestExportKeepsWhatJSONCannotSay(t *testing.T) {
 	})
 	file := from.Get("/export.jsonl").Want(http.StatusOK, `"message_id":{"type":"string","base64":"/w=="}`, `"properties_base64":"gAAJ"`, `"bit_15"`).Body
 	to := newServer(t, nil)
-	asWindowsSavesIt := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(file, "\n", "\r\n\r\n")))
+	asWindowsSavesIt := testkit.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(file, "\n", "\r\n\r\n")))
 	to.Post("/imports", asWindowsSavesIt).Want(http.StatusOK, `"imported":2`)
 	same(t, "the export of the import", to.Get("/export.jsonl").Body, file)
 }

@@ -19,7 +19,7 @@ func TestReplayOfOneGroup(t *testing.T) {
 	if len(groups) != 2 || groups[0].Count != 5 || groups[1].Filter.Cause != "card declined" {
 		t.Fatalf("the groups are %+v", groups)
 	}
-	filter := string(must(json.Marshal(groups[0].Filter)))
+	filter := string(testkit.Must(json.Marshal(groups[0].Filter)))
 
 	preview := testkit.Decode[api.Preview](s.Post("/replays", `{"dry_run":true,"filter":`+filter+`}`))
 	same(t, "the preview", preview.Destinations, []api.Destination{

@@ -24,13 +24,6 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // server is a tracker on a vhost where billing and shipping get every order, and billing's rejections go to billing.dlq.
 // Its Caller is the admin maria.
 type server struct {
@@ -52,7 +45,7 @@ func newServer(t *testing.T, seed func(seeder)) *server {
 	s.Bind("billing", "orders", "order.#")
 	s.Bind("shipping", "orders", "order.#")
 	if seed != nil {
-		l := must(ledger.Open(t.Context(), data, ledger.Options{}))
+		l := testkit.Must(ledger.Open(t.Context(), data, ledger.Options{}))
 		seed(seeder{l, s.Name})
 		if err := l.Close(); err != nil {
 			t.Fatal(err)
@@ -63,11 +56,11 @@ func newServer(t *testing.T, seed func(seeder)) *server {
 }
 
 func (s *server) open(t *testing.T, retention tracker.Retention) {
-	s.tracker = must(tracker.Open(t.Context(), tracker.Config{
+	s.tracker = testkit.Must(tracker.Open(t.Context(), tracker.Config{
 		AMQP: []string{s.URL}, Management: s.ManagementURL, Data: s.data, Name: "staging", Retry: "none", Retention: retention,
 		Logger: slog.New(slog.DiscardHandler),
 	}))
-	s.handler = must(s.tracker.Handler(tracker.HandlerOptions{}))
+	s.handler = testkit.Must(s.tracker.Handler(tracker.HandlerOptions{}))
 	listening := httptest.NewServer(s.handler)
 	t.Cleanup(func() {
 		if err := s.tracker.Close(); err != nil {
@@ -76,7 +69,7 @@ func (s *server) open(t *testing.T, retention tracker.Retention) {
 		listening.Close()
 	})
 	s.root = listening.URL
-	s.Caller = testkit.Caller{T: t, Base: s.root + api.Root, Token: must(s.tracker.CreateToken(t.Context(), "maria", tracker.RoleAdmin))}
+	s.Caller = testkit.Caller{T: t, Base: s.root + api.Root, Token: testkit.Must(s.tracker.CreateToken(t.Context(), "maria", tracker.RoleAdmin))}
 }
 
 type seeder struct {
@@ -101,7 +94,7 @@ func (s seeder) add(envelope message.Envelope, content *message.Content, events 
 
 // dead records an order that shipping consumed and billing gave up on.
 func (s seeder) dead(messageID, body, reason string) message.ID {
-	properties := must(wire.Properties{MessageID: messageID, Headers: wire.Table{{Key: "tenant", Value: wire.String("acme")}}}.Append(nil))
+	properties := testkit.Must(wire.Properties{MessageID: messageID, Headers: wire.Table{{Key: "tenant", Value: wire.String("acme")}}}.Append(nil))
 	return s.add(message.Envelope{MessageID: messageID}, &message.Content{Properties: properties, Body: []byte(body)},
 		message.Event{Kind: message.Consumed, Queue: "shipping", At: 1},
 		message.Event{Kind: message.DeadLettered, Queue: "billing", Source: "billing.dlq", Reason: reason, At: 2})
@@ -153,7 +146,7 @@ func (s *server) reject(n int) {
 // audit returns the named columns of each row, joined by bars.
 func (s *server) audit(query string, columns ...string) (rows []string) {
 	s.T.Helper()
-	records := must(csv.NewReader(strings.NewReader(s.Get("/audit.csv?" + query).Want(http.StatusOK).Body)).ReadAll())
+	records := testkit.Must(csv.NewReader(strings.NewReader(s.Get("/audit.csv?" + query).Want(http.StatusOK).Body)).ReadAll())
 	for _, record := range records[1:] {
 		var cells []string
 		for _, column := range columns {

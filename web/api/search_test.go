@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -18,7 +19,7 @@ func TestTextIsFoundHoweverItsBodyIsWritten(t *testing.T) {
 	pack := func(open func(io.Writer) io.WriteCloser) string {
 		var packed bytes.Buffer
 		w := open(&packed)
-		must(io.WriteString(w, plain+string(bytes.Repeat([]byte(" "), 500))))
+		testkit.Must(io.WriteString(w, plain+string(bytes.Repeat([]byte(" "), 500))))
 		same(t, "closing", w.Close(), nil)
 		return packed.String()
 	}
@@ -27,8 +28,8 @@ func TestTextIsFoundHoweverItsBodyIsWritten(t *testing.T) {
 		s.dead("escaped", `{"name":"ZO\u00cb M\u00fcller","link":"shop\/48213","note":"say \u0022hi\u0022 \u0026 go","password":"hunter\u0032"}`, "no")
 		s.dead("gzip", pack(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }), "no")
 		s.add(message.Envelope{MessageID: "deflate"}, &message.Content{
-			Properties: must(wire.Properties{ContentEncoding: "deflate"}.Append(nil)),
-			Body:       []byte(pack(func(w io.Writer) io.WriteCloser { return must(flate.NewWriter(w, flate.BestCompression)) })),
+			Properties: testkit.Must(wire.Properties{ContentEncoding: "deflate"}.Append(nil)),
+			Body:       []byte(pack(func(w io.Writer) io.WriteCloser { return testkit.Must(flate.NewWriter(w, flate.BestCompression)) })),
 		})
 		s.dead("other", `{"name":"Zoe Miller","link":"48213/shop"}`, "no")
 	})

@@ -14,7 +14,7 @@ import (
 
 func wantDialError(t *testing.T, address, vhost, words string) error {
 	t.Helper()
-	link, err := must(NewDialer([]string{address}, Options{})).Dial(t.Context(), vhost, "", nil)
+	link, err := testkit.Must(NewDialer([]string{address}, Options{})).Dial(t.Context(), vhost, "", nil)
 	if err == nil {
 		link.Close()
 	}
@@ -47,7 +47,7 @@ func TestBadURLsNameTheCauseAndNotThePassword(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", urls, err, words)
 		}
 	}
-	d := must(NewDialer([]string{" AMQP://ops:p@ss@a/%2F\n", "amqps://b"}, Options{}))
+	d := testkit.Must(NewDialer([]string{" AMQP://ops:p@ss@a/%2F\n", "amqps://b"}, Options{}))
 	if d.VHost() != "/" || d.User() != "ops" {
 		t.Errorf("vhost %q, user %q", d.VHost(), d.User())
 	}
@@ -56,7 +56,7 @@ func TestBadURLsNameTheCauseAndNotThePassword(t *testing.T) {
 func TestDialErrorsAreInPlainWords(t *testing.T) {
 	t.Parallel()
 	v := testkit.NewVHost(t)
-	wrong := must(url.Parse(v.URL))
+	wrong := testkit.Must(url.Parse(v.URL))
 	wrong.User = url.UserPassword(wrong.User.Username(), "s3cret")
 	if err := wantDialError(t, wrong.String(), "", "password"); !errors.Is(err, ErrLogin) {
 		t.Errorf("%v is not ErrLogin", err)
@@ -72,11 +72,11 @@ func TestDialErrorsAreInPlainWords(t *testing.T) {
 		t.Errorf("%v is not permanent", err)
 	}
 
-	_ = wantDialError(t, v.URLVia(must(url.Parse(v.ManagementURL)).Host), "", "AMQP port")
+	_ = wantDialError(t, v.URLVia(testkit.Must(url.Parse(v.ManagementURL)).Host), "", "AMQP port")
 	_ = wantDialError(t, "amqps://"+v.Addr, "", "does not speak TLS")
-	silent := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	silent := testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	_ = wantDialError(t, "amqp://"+silent.Addr().String()+"?connection_timeout=100", "", "did not answer in time")
-	check(t, silent.Close())
+	testkit.OK(t, silent.Close())
 	_ = wantDialError(t, "amqp://"+silent.Addr().String(), "", "connection refused")
 }
 
@@ -84,7 +84,7 @@ func TestFailoverStaysWithTheLastGoodAddress(t *testing.T) {
 	t.Parallel()
 	v := testkit.NewVHost(t)
 	a, b := testkit.NewRelay(t, v.Addr), testkit.NewRelay(t, v.Addr)
-	d := must(NewDialer([]string{v.URLVia(a.Addr()), v.URLVia(b.Addr())}, Options{}))
+	d := testkit.Must(NewDialer([]string{v.URLVia(a.Addr()), v.URLVia(b.Addr())}, Options{}))
 	for i, step := range []struct {
 		refuseA, refuseB bool
 		want             *testkit.Relay
@@ -92,7 +92,7 @@ func TestFailoverStaysWithTheLastGoodAddress(t *testing.T) {
 		a.Refuse(step.refuseA)
 		b.Refuse(step.refuseB)
 		link, err := d.Dial(t.Context(), "", "", nil)
-		check(t, err)
+		testkit.OK(t, err)
 		if link.Close(); link.Address() != step.want.Addr() {
 			t.Errorf("step %d reached %s", i, link.Address())
 		}

@@ -20,31 +20,6 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func next[T any](t *testing.T, from <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-from:
-		return value
-	case <-time.After(testkit.Timeout):
-		t.Fatal("timed out")
-		panic("unreachable")
-	}
-}
-
 func wantClosed(t *testing.T, err error, cause Cause, words string) {
 	t.Helper()
 	var closed *CloseError
@@ -55,8 +30,8 @@ func wantClosed(t *testing.T, err error, cause Cause, words string) {
 
 func dial(t *testing.T, url string, onBlocked func(bool, string)) *Link {
 	t.Helper()
-	link, err := must(NewDialer([]string{url}, Options{})).Dial(t.Context(), "", t.Name(), onBlocked)
-	check(t, err)
+	link, err := testkit.Must(NewDialer([]string{url}, Options{})).Dial(t.Context(), "", t.Name(), onBlocked)
+	testkit.OK(t, err)
 	t.Cleanup(link.Close)
 	return link
 }
@@ -78,15 +53,15 @@ func open(t *testing.T, link *Link) probe {
 		Confirm: func(tag uint64, _, acked bool) { p.events <- fmt.Sprintf("confirm %d %v", tag, acked) },
 		Cancel:  func(tag string) { p.events <- "cancel " + tag },
 	})
-	check(t, err)
-	check(t, p.Confirm(t.Context()))
+	testkit.OK(t, err)
+	testkit.OK(t, p.Confirm(t.Context()))
 	return p
 }
 
 func (p probe) expect(t *testing.T, events ...string) {
 	t.Helper()
 	for _, want := range events {
-		if got := next(t, p.events); got != want {
+		if got := testkit.Receive(t, p.events); got != want {
 			t.Fatalf("heard %q, want %q", got, want)
 		}
 	}
@@ -98,20 +73,20 @@ func TestEveryHeaderTypeSurvivesTheBroker(t *testing.T) {
 	v.DeclareQueue("q", nil)
 	// Sorted, because newer brokers sort headers.
 	var sent wire.Properties
-	check(t, json.Unmarshal([]byte(`{"priority":0,"message_id":"m","timestamp":60,"headers":{
+	testkit.OK(t, json.Unmarshal([]byte(`{"priority":0,"message_id":"m","timestamp":60,"headers":{
 		"A":[1,"a"], "B":{"type":"uint8","value":200}, "D":{"type":"decimal","value":"1.50"}, "F":{"k":true}, "I":-1,
 		"L":{"type":"int64-L","value":-5}, "S":{"type":"string","base64":"/w=="}, "T":{"type":"timestamp","value":60},
 		"V":null, "b":{"type":"int8","value":-1}, "d":0.1, "f":{"type":"float32","value":0.5},
 		"i":{"type":"uint32","value":4000000000}, "l":9007199254740993, "s":{"type":"int16","value":-1}, "t":false,
 		"u":{"type":"uint16","value":65535}, "x":{"type":"bytes","base64":"AP8="}}}`), &sent))
-	raw := must(sent.Append(nil))
+	raw := testkit.Must(sent.Append(nil))
 	sent.Headers = sent.Headers.With("L", wire.Int64(-5)) // as newer brokers rewrite it
 
 	p := open(t, dial(t, v.URL, nil))
-	check(t, p.Consume(t.Context(), "q", "c"))
-	check(t, p.Publish("", "q", true, raw, nil))
-	d := next(t, p.deliveries)
-	if !bytes.Equal(d.Properties, raw) && !bytes.Equal(d.Properties, must(sent.Append(nil))) {
+	testkit.OK(t, p.Consume(t.Context(), "q", "c"))
+	testkit.OK(t, p.Publish("", "q", true, raw, nil))
+	d := testkit.Receive(t, p.deliveries)
+	if !bytes.Equal(d.Properties, raw) && !bytes.Equal(d.Properties, testkit.Must(sent.Append(nil))) {
 		t.Errorf("sent %q\n got %q", raw, d.Properties)
 	}
 	if want := (wire.Deliver{ConsumerTag: "c", Tag: 1, RoutingKey: "q"}); d.Deliver != want || len(d.Body) != 0 {
@@ -125,7 +100,7 @@ func TestHeadersAtAndAboveFrameMax(t *testing.T) {
 	v.DeclareQueue("dead", nil)
 	v.DeclareQueue("work", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
 	padded := func(size int) []byte {
-		return must(wire.AppendWithHeader(nil, nil, "p", strings.Repeat("x", size-13)))
+		return testkit.Must(wire.AppendWithHeader(nil, nil, "p", strings.Repeat("x", size-13)))
 	}
 	const room = 131072 - 20
 	p := open(t, dial(t, v.URL, nil))
@@ -141,15 +116,15 @@ func TestHeadersAtAndAboveFrameMax(t *testing.T) {
 	if err := p.Publish("", "work", true, []byte("\x80\x00"), nil); !errors.Is(err, wire.ErrMalformed) {
 		t.Errorf("malformed properties: %v", err)
 	}
-	check(t, p.Publish("", "work", true, padded(room), []byte("big")))
+	testkit.OK(t, p.Publish("", "work", true, padded(room), []byte("big")))
 	p.expect(t, "confirm 1 true")
-	check(t, p.Consume(t.Context(), "work", "work"))
-	check(t, p.Consume(t.Context(), "dead", "dead"))
-	check(t, p.Reject(next(t, p.deliveries).Tag, false))
-	if d := next(t, p.deliveries); d.ConsumerTag != "dead" || len(d.Properties) <= 131072 || string(d.Body) != "big" {
+	testkit.OK(t, p.Consume(t.Context(), "work", "work"))
+	testkit.OK(t, p.Consume(t.Context(), "dead", "dead"))
+	testkit.OK(t, p.Reject(testkit.Receive(t, p.deliveries).Tag, false))
+	if d := testkit.Receive(t, p.deliveries); d.ConsumerTag != "dead" || len(d.Properties) <= 131072 || string(d.Body) != "big" {
 		t.Errorf("%s got %d bytes of properties", d.ConsumerTag, len(d.Properties))
 	}
-	check(t, p.Barrier(t.Context()))
+	testkit.OK(t, p.Barrier(t.Context()))
 }
 
 func TestReturnPrecedesItsAckAndNacksAreHeard(t *testing.T) {
@@ -157,9 +132,9 @@ func TestReturnPrecedesItsAckAndNacksAreHeard(t *testing.T) {
 	v := testkit.NewVHost(t)
 	v.DeclareQueue("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
 	p := open(t, dial(t, v.URL, nil))
-	check(t, p.Publish("", "nowhere", true, nil, []byte("body")))
+	testkit.OK(t, p.Publish("", "nowhere", true, nil, []byte("body")))
 	p.expect(t, "return 312 nowhere body", "confirm 1 true")
-	check(t, p.Publish("", "full", true, nil, nil))
+	testkit.OK(t, p.Publish("", "full", true, nil, nil))
 	p.expect(t, "confirm 2 false")
 }
 
@@ -170,27 +145,27 @@ func TestConsumerAnswersAndCancels(t *testing.T) {
 	v.Publish("", "q", make([]amqp.Publishing, 5)...)
 	link := dial(t, v.URL, nil)
 	p := open(t, link)
-	check(t, p.Qos(t.Context(), 3))
-	check(t, p.Consume(t.Context(), "q", "first"))
+	testkit.OK(t, p.Qos(t.Context(), 3))
+	testkit.OK(t, p.Consume(t.Context(), "q", "first"))
 	for range 3 {
-		next(t, p.deliveries)
+		testkit.Receive(t, p.deliveries)
 	}
-	check(t, p.Cancel(t.Context(), "first"))
+	testkit.OK(t, p.Cancel(t.Context(), "first"))
 	if depth := v.Depth("q"); depth != 2 {
 		t.Fatalf("prefetch left %d of 5", depth)
 	}
-	check(t, p.Ack(2, true))
-	check(t, p.Nack(3, false, true))
+	testkit.OK(t, p.Ack(2, true))
+	testkit.OK(t, p.Nack(3, false, true))
 	testkit.Eventually(t, "the requeue", func() bool { return v.Depth("q") == 3 })
 	p.Close()
 	wantClosed(t, p.Ack(1, false), ClosedHere, "")
 
 	p = open(t, link)
-	check(t, p.Consume(t.Context(), "q", "second"))
-	if got := []bool{next(t, p.deliveries).Redelivered, next(t, p.deliveries).Redelivered}; !slices.Equal(got, []bool{true, false}) {
+	testkit.OK(t, p.Consume(t.Context(), "q", "second"))
+	if got := []bool{testkit.Receive(t, p.deliveries).Redelivered, testkit.Receive(t, p.deliveries).Redelivered}; !slices.Equal(got, []bool{true, false}) {
 		t.Errorf("redelivered: %v", got)
 	}
-	check(t, link.Control(t.Context(), func(c *amqp.Channel) error {
+	testkit.OK(t, link.Control(t.Context(), func(c *amqp.Channel) error {
 		_, err := c.QueueDelete("q", false, false, false)
 		return err
 	}))
@@ -203,7 +178,7 @@ func TestConcurrentBodiesArriveIntact(t *testing.T) {
 	v.DeclareQueue("q", nil)
 	link := dial(t, v.URL, nil)
 	consumer := open(t, link)
-	check(t, consumer.Consume(t.Context(), "q", "c"))
+	testkit.OK(t, consumer.Consume(t.Context(), "q", "c"))
 	body := func(n byte) []byte { return bytes.Repeat([]byte{n}, 1+int(n)*5000) }
 	var publishers sync.WaitGroup
 	defer publishers.Wait()
@@ -221,7 +196,7 @@ func TestConcurrentBodiesArriveIntact(t *testing.T) {
 	}
 	got := map[byte][]byte{}
 	for range 90 {
-		d := next(t, consumer.deliveries)
+		d := testkit.Receive(t, consumer.deliveries)
 		got[d.Body[0]] = d.Body
 	}
 	for n := range byte(90) {
@@ -248,7 +223,7 @@ func TestAChannelClosedUnderLoadSparesTheLink(t *testing.T) {
 		if round%2 == 0 {
 			p.Close() // crosses with the broker's close
 		}
-		next(t, p.Done())
+		testkit.Receive(t, p.Done())
 		busy.Wait()
 		wantClosed(t, p.Barrier(t.Context()), ChannelClosed, "404 NOT_FOUND - no exchange 'missing'")
 	}
@@ -256,7 +231,7 @@ func TestAChannelClosedUnderLoadSparesTheLink(t *testing.T) {
 		_, err := c.QueueDeclarePassive("missing", false, false, false, false, nil)
 		return err
 	}), ChannelClosed, "no queue 'missing'")
-	check(t, link.Err())
+	testkit.OK(t, link.Err())
 }
 
 func TestCloseSendsWhatIsQueued(t *testing.T) {
@@ -266,10 +241,10 @@ func TestCloseSendsWhatIsQueued(t *testing.T) {
 	link := dial(t, v.URL, nil)
 	p := open(t, link)
 	for range 100 {
-		check(t, p.Publish("", "q", true, nil, nil))
+		testkit.OK(t, p.Publish("", "q", true, nil, nil))
 	}
 	link.Close()
-	next(t, p.Done())
+	testkit.Receive(t, p.Done())
 	wantClosed(t, p.Err(), ClosedHere, "")
 	_, err := link.Open(t.Context(), Handlers{})
 	wantClosed(t, err, ClosedHere, "")
@@ -296,8 +271,8 @@ func TestAbandonedCallsLeaveTheLinkUsable(t *testing.T) {
 		cancel()
 	}
 	relay.Withhold(false)
-	check(t, p.Qos(t.Context(), 1))
-	next(t, consumer.Done())
+	testkit.OK(t, p.Qos(t.Context(), 1))
+	testkit.Receive(t, consumer.Done())
 	open(t, link)
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -309,7 +284,7 @@ func TestAbandonedCallsLeaveTheLinkUsable(t *testing.T) {
 	}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
-	next(t, link.Done())
+	testkit.Receive(t, link.Done())
 }
 
 func TestCutAndForcedClose(t *testing.T) {
@@ -318,14 +293,14 @@ func TestCutAndForcedClose(t *testing.T) {
 	relay := testkit.NewRelay(t, v.Addr)
 	p := open(t, dial(t, v.URLVia(relay.Addr()), nil))
 	relay.Cut()
-	next(t, p.Done())
+	testkit.Receive(t, p.Done())
 	wantClosed(t, p.Publish("", "q", true, nil, nil), NetworkFailed, "")
 
 	link := dial(t, v.URL, nil)
 	p = open(t, link)
 	err := link.Control(t.Context(), func(c *amqp.Channel) error { return c.Flow(false) })
 	wantClosed(t, err, ConnectionClosed, "540 NOT_IMPLEMENTED")
-	next(t, link.Done())
+	testkit.Receive(t, link.Done())
 	wantClosed(t, p.Err(), ConnectionClosed, "540 NOT_IMPLEMENTED")
 }
 
@@ -336,17 +311,17 @@ func TestHeartbeats(t *testing.T) {
 	relay := testkit.NewRelay(t, v.Addr)
 	link := dial(t, v.URLVia(relay.Addr())+"?heartbeat=2", nil)
 	p, feeder := open(t, link), open(t, dial(t, v.URL, nil))
-	check(t, p.Consume(t.Context(), "q", "c"))
+	testkit.OK(t, p.Consume(t.Context(), "q", "c"))
 	// Steady deliveries stop the broker's heartbeats, so the library sees no frame for over two periods.
 	pace := time.NewTicker(100 * time.Millisecond)
 	defer pace.Stop()
 	for range 70 {
 		<-pace.C
-		check(t, link.Err())
-		check(t, feeder.Publish("", "q", true, nil, nil))
-		next(t, p.deliveries)
+		testkit.OK(t, link.Err())
+		testkit.OK(t, feeder.Publish("", "q", true, nil, nil))
+		testkit.Receive(t, p.deliveries)
 	}
 	relay.Withhold(true)
-	next(t, link.Done())
+	testkit.Receive(t, link.Done())
 	wantClosed(t, link.Err(), NetworkFailed, "missed heartbeats")
 }

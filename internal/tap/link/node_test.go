@@ -24,21 +24,21 @@ import (
 // selfSigned makes a certificate for loopback, and a pool that trusts it.
 func selfSigned(t *testing.T) (*rabbitnode.TLS, *x509.CertPool) {
 	t.Helper()
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	template.Subject.CommonName = "test"
-	certificate := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	certificate := testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	write := func(kind string, der []byte) string {
 		path := filepath.Join(t.TempDir(), "file.pem")
-		check(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+		testkit.OK(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 		return path
 	}
 	pool := x509.NewCertPool()
-	pool.AddCert(must(x509.ParseCertificate(certificate)))
+	pool.AddCert(testkit.Must(x509.ParseCertificate(certificate)))
 	path := write("CERTIFICATE", certificate)
-	return &rabbitnode.TLS{CAFile: path, CertFile: path, KeyFile: write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))}, pool
+	return &rabbitnode.TLS{CAFile: path, CertFile: path, KeyFile: write("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(key)))}, pool
 }
 
 // One node serves both halves, because booting one is slow.
@@ -53,8 +53,8 @@ func TestTLSAndABlockedBroker(t *testing.T) {
 	_ = wantDialError(t, plain, "", "certificate is not trusted")
 	_ = wantDialError(t, trusting+"&server_name_indication=other", "", "not other")
 	_ = wantDialError(t, strings.Replace(plain, "amqps", "amqp", 1), "", "amqps://")
-	configured, err := must(NewDialer([]string{plain}, Options{TLS: &tls.Config{RootCAs: pool}})).Dial(t.Context(), "", "", nil)
-	check(t, err)
+	configured, err := testkit.Must(NewDialer([]string{plain}, Options{TLS: &tls.Config{RootCAs: pool}})).Dial(t.Context(), "", "", nil)
+	testkit.OK(t, err)
 	configured.Close()
 
 	notices := make(chan string, 10)
@@ -63,14 +63,14 @@ func TestTLSAndABlockedBroker(t *testing.T) {
 	flood, single := open(t, flooded), open(t, patient)
 	node.RaiseMemoryAlarm()
 	for _, p := range []probe{flood, single} {
-		check(t, p.Publish("", "q", true, nil, []byte("first")))
-		if reason := next(t, notices); !strings.Contains(reason, "memory") {
+		testkit.OK(t, p.Publish("", "q", true, nil, []byte("first")))
+		if reason := testkit.Receive(t, notices); !strings.Contains(reason, "memory") {
 			t.Errorf("blocked for %q", reason)
 		}
 	}
 	megabyte := make([]byte, 1<<20)
 	for range 32 { // more than the sockets hold
-		check(t, flood.Publish("", "q", true, nil, megabyte))
+		testkit.OK(t, flood.Publish("", "q", true, nil, megabyte))
 	}
 	closed := make(chan struct{})
 	go func() { flooded.Close(); close(closed) }()
@@ -79,13 +79,13 @@ func TestTLSAndABlockedBroker(t *testing.T) {
 	if err := single.Barrier(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a barrier while blocked: %v", err)
 	}
-	next(t, closed)
+	testkit.Receive(t, closed)
 	wantClosed(t, flood.Err(), ClosedHere, "")
 
 	node.ClearMemoryAlarm()
-	if reason := next(t, notices); reason != "" {
+	if reason := testkit.Receive(t, notices); reason != "" {
 		t.Errorf("still blocked for %q", reason)
 	}
 	single.expect(t, "confirm 1 true")
-	check(t, single.Barrier(t.Context()))
+	testkit.OK(t, single.Barrier(t.Context()))
 }

@@ -18,7 +18,7 @@ import (
 func TestBacklogOfMillions(t *testing.T) {
 	s := newScript(t)
 	client, broker := s.open()
-	check(t, client.SetDeadline(time.Now().Add(10*testkit.Timeout)), broker.SetDeadline(time.Now().Add(10*testkit.Timeout)))
+	testkit.OK(t, client.SetDeadline(time.Now().Add(10*testkit.Timeout)), broker.SetDeadline(time.Now().Add(10*testkit.Timeout)))
 	pass(client, broker, consuming(1))
 	go func() { _, _ = io.Copy(io.Discard, client) }()
 	var tag uint64
@@ -32,7 +32,7 @@ func TestBacklogOfMillions(t *testing.T) {
 			broker.say(frames)
 		}
 		testkit.Eventually(t, "the deliveries", func() bool { return s.proxy.Connections()[0].Delivered == int64(tag) })
-		check(t, s.ledger.Sync(t.Context()))
+		testkit.OK(t, s.ledger.Sync(t.Context()))
 		return liveHeap() >> 20
 	}
 	atLimit, after := heapAfter(openLimit+settledLimit), heapAfter(2*openLimit)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func BenchmarkMessage(b *testing.B) {
 	for tag := uint64(0); tag < uint64(b.N); {
 		publishes, replies, acks = publishes[:0], replies[:0], acks[:0]
 		for i := range uint64(burst) {
-			publishes = wire.AppendContent(must(wire.Publish{RoutingKey: "q"}.Append(publishes, 1)), 1, nil, bodies[(tag+i)%uint64(len(bodies))], 0)
+			publishes = wire.AppendContent(testkit.Must(wire.Publish{RoutingKey: "q"}.Append(publishes, 1)), 1, nil, bodies[(tag+i)%uint64(len(bodies))], 0)
 		}
 		out, _, _ = c.requests(out[:0], publishes)
 		for frame, raw := range eachFrame(out) {
@@ -53,8 +54,8 @@ func BenchmarkMessage(b *testing.B) {
 		c.toClient.flush()
 		out, _, _ = c.requests(out[:0], acks)
 	}
-	check(b, p.ledger.Sync(b.Context()))
-	if states := must(p.ledger.States(b.Context())); states[message.StateConsumed] < b.N {
+	testkit.OK(b, p.ledger.Sync(b.Context()))
+	if states := testkit.Must(p.ledger.States(b.Context())); states[message.StateConsumed] < b.N {
 		b.Errorf("the ledger has %v", states)
 	}
 }

@@ -29,14 +29,14 @@ func TestInteropConfirmedMessagesSurviveAKill(t *testing.T) {
 	var confirmed []string
 	for round, window := range []int{1, 20, 500} {
 		server, tap, _ := serveBinary(t, data, "--amqp", r.URL)
-		ch := must(r.dial(r.URLVia(tap), amqp.Config{}).Channel())
-		check(t, ch.Confirm(false))
+		ch := testkit.Must(r.dial(r.URLVia(tap), amqp.Config{}).Channel())
+		testkit.OK(t, ch.Confirm(false))
 		confirms := ch.NotifyPublish(make(chan amqp.Confirmation, window))
 		name := func(tag uint64) string { return fmt.Sprint(round, "-", tag) }
 		for tag := 1; tag < 200+4*window; tag++ {
 			r.sendAhead(ch, note(name(uint64(tag))))
 			if tag >= window {
-				confirmed = append(confirmed, name(receive(t, confirms).DeliveryTag))
+				confirmed = append(confirmed, name(testkit.Receive(t, confirms).DeliveryTag))
 			}
 		}
 		server.Kill()
@@ -45,11 +45,11 @@ func TestInteropConfirmedMessagesSurviveAKill(t *testing.T) {
 		}
 	}
 
-	r.ledger = must(ledger.Open(t.Context(), data, ledger.Options{}))
-	defer func() { check(t, r.ledger.Close()) }()
+	r.ledger = testkit.Must(ledger.Open(t.Context(), data, ledger.Options{}))
+	defer func() { testkit.OK(t, r.ledger.Close()) }()
 	contents, stored := r.ledger.ContentReader(), map[string]string{}
 	for _, item := range r.items("") {
-		stored[item.MessageID] = string(must(contents.Read(t.Context(), item.Content)).Body)
+		stored[item.MessageID] = string(testkit.Must(contents.Read(t.Context(), item.Content)).Body)
 	}
 	if missing := slices.DeleteFunc(slices.Clone(confirmed), func(id string) bool { return stored[id] == "body of "+id }); len(missing) > 0 {
 		t.Errorf("%d of %d confirmed messages are missing, with the gaps %+v", len(missing), len(confirmed), r.gaps())
@@ -58,7 +58,7 @@ func TestInteropConfirmedMessagesSurviveAKill(t *testing.T) {
 }
 
 func (r *rig) sendAhead(ch *amqp.Channel, m amqp.Publishing) {
-	check(r.t, ch.Publish("", "q", false, false, m))
+	testkit.OK(r.t, ch.Publish("", "q", false, false, m))
 }
 
 // Each failure is one dead message, whether or not capture sees it too, and its replay reaches only the queue that failed.
@@ -78,15 +78,15 @@ func TestInteropFailuresAreReplayed(t *testing.T) {
 	for _, r := range []*rig{home, other} {
 		r.Bind(r.declare("billing"), "amq.topic", "#")
 		r.Bind(r.declare("shipping"), "amq.topic", "#")
-		ch := must(r.dial(r.URLVia(tap), amqp.Config{}).Channel())
-		check(t, ch.Confirm(false))
+		ch := testkit.Must(r.dial(r.URLVia(tap), amqp.Config{}).Channel())
+		testkit.OK(t, ch.Confirm(false))
 		r.send(ch, "amq.topic", "order.created", note("m"))
-		check(t, r.get(ch, "shipping").Ack(false))
+		testkit.OK(t, r.get(ch, "shipping").Ack(false))
 		channels[r] = ch
 	}
 	failed := home.get(channels[home], "billing")
 	home.send(channels[home], "", "errors", springError(failed))
-	check(t, failed.Ack(false), other.get(channels[other], "billing").Reject(false))
+	testkit.OK(t, failed.Ack(false), other.get(channels[other], "billing").Reject(false))
 	testkit.Eventually(t, "the capture", func() bool {
 		return strings.Contains(api.Get("/messages/"+failed.Headers[message.IDHeader].(string)).Body, `"errors"`)
 	})
@@ -95,7 +95,7 @@ func TestInteropFailuresAreReplayed(t *testing.T) {
 	api.Post("/replays", `{"filter":{"state":"dead"},"reason":"fixed","canary":false,"expect":2}`).Want(http.StatusOK)
 	for r, ch := range channels {
 		again := r.get(ch, "billing")
-		if check(t, again.Ack(false)); string(again.Body) != "body of m" || again.RoutingKey != "order.created" || len(again.Headers) != 1 || r.Depth("shipping") > 0 {
+		if testkit.OK(t, again.Ack(false)); string(again.Body) != "body of m" || again.RoutingKey != "order.created" || len(again.Headers) != 1 || r.Depth("shipping") > 0 {
 			t.Errorf("the replay is %+v, and shipping has %d", again, r.Depth("shipping"))
 		}
 	}

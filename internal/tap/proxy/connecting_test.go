@@ -32,8 +32,8 @@ func TestHandshakeIsTheClientsOwn(t *testing.T) {
 		if c := conn.Config; c.FrameSize != 9000 || c.ChannelMax != 7 || c.Heartbeat != 33*time.Second || conn.Properties["product"] != "RabbitMQ" {
 			t.Errorf("the tuning is %+v", c)
 		}
-		ch := must(conn.Channel())
-		check(t, ch.Confirm(false))
+		ch := testkit.Must(conn.Channel())
+		testkit.OK(t, ch.Confirm(false))
 		r.send(ch, "", "nowhere", note(login.Mechanism()))
 		contains(t, r.items(login.Mechanism())[0].Events[0].Actor, user+" at ")
 	}
@@ -44,13 +44,13 @@ func TestHandshakeIsTheClientsOwn(t *testing.T) {
 
 	r.stop()
 	for _, item := range r.items("") {
-		log.Write(must(r.ledger.Content(t.Context(), item.Content)).Properties)
+		log.Write(testkit.Must(r.ledger.Content(t.Context(), item.Content)).Properties)
 		for _, e := range item.Events {
 			log.WriteString(e.Actor + e.Reason)
 		}
 	}
-	for _, file := range must(filepath.Glob(filepath.Join(r.dir, "*"))) {
-		log.Write(must(os.ReadFile(file)))
+	for _, file := range testkit.Must(filepath.Glob(filepath.Join(r.dir, "*"))) {
+		log.Write(testkit.Must(os.ReadFile(file)))
 	}
 	if strings.Contains(log.String(), password) {
 		t.Error("the password was logged or stored")
@@ -65,7 +65,7 @@ func TestFailsOverWhenConnecting(t *testing.T) {
 	closed := r.connect("before").NotifyClose(make(chan *amqp.Error, 1))
 	first.Refuse(true)
 	first.Cut()
-	_ = receive(t, closed)
+	_ = testkit.Receive(t, closed)
 	r.connect("after")
 	testkit.Eventually(t, "one client, on the second node", func() bool {
 		views := r.proxy.Connections()
@@ -80,9 +80,9 @@ func TestFailsOverWhenConnecting(t *testing.T) {
 func TestTapDoesNotConnectToItself(t *testing.T) {
 	t.Parallel()
 	p := newIdleProxy(t)
-	p.dialer = must(link.NewDialer([]string{"amqp://" + p.Addr().String()}, link.Options{}))
+	p.dialer = testkit.Must(link.NewDialer([]string{"amqp://" + p.Addr().String()}, link.Options{}))
 	dialEnd(t, p.Addr().String(), wire.ProtocolHeader)
-	socket := must(p.listener.Accept())
+	socket := testkit.Must(p.listener.Accept())
 	defer socket.Close()
 	_, err := newConnection(p, socket).greet(t.Context())
 	contains(t, errors.Join(err, io.EOF).Error(), "the wire tap's own address")
@@ -98,8 +98,8 @@ func TestFullTapTurnsClientsAway(t *testing.T) {
 	if _, err := amqp.Dial(r.tapURL()); err == nil {
 		t.Error("a third client got in")
 	}
-	must(served.Channel())
-	check(t, silent.Close())
+	testkit.Must(served.Channel())
+	testkit.OK(t, silent.Close())
 	testkit.Eventually(t, "a free seat", func() bool { return len(p.seats) == 1 })
 	r.connect("next")
 }
@@ -200,6 +200,6 @@ func TestRefusedLoginNeverReachesTheBroker(t *testing.T) {
 		} else if got, _ := io.ReadAll(broker); len(got) > 0 {
 			t.Errorf("after %q the broker got %q", c.header, got)
 		}
-		check(t, client.Close(), broker.Close())
+		testkit.OK(t, client.Close(), broker.Close())
 	}
 }

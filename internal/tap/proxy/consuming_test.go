@@ -23,18 +23,18 @@ func TestEveryAnswer(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Options{Grace: time.Hour})
 	r.fill("q", "1", "2", "3", "4", "5", "6", "7", "8")
-	ch := must(r.connect("billing-7").Channel())
-	deliveries := must(ch.Consume("q", "worker", false, false, false, false, nil))
+	ch := testkit.Must(r.connect("billing-7").Channel())
+	deliveries := testkit.Must(ch.Consume("q", "worker", false, false, false, false, nil))
 	for range 8 {
-		receive(t, deliveries)
+		testkit.Receive(t, deliveries)
 	}
-	check(t, ch.Cancel("worker", false))
+	testkit.OK(t, ch.Cancel("worker", false))
 	contains(t, r.expect("8", "sent acked | q: delivered => delivered").Summary.Lead().Holder, "billing-7 (guest at 127.0.0.1:", "consumer worker")
 	if view := r.proxy.Connections()[1]; view.Name != "billing-7" || view.VHost != r.Name || view.Delivered != 8 || view.Unacked != 8 {
 		t.Errorf("the connection is shown as %+v", view)
 	}
 
-	check(t, ch.Reject(2, false), ch.Ack(3, true), ch.Reject(4, true), ch.Nack(6, true, false), ch.Nack(0, true, true))
+	testkit.OK(t, ch.Reject(2, false), ch.Ack(3, true), ch.Reject(4, true), ch.Nack(6, true, false), ch.Nack(0, true, true))
 	const rejected = "sent acked | q: delivered rejected => rejected"
 	r.expect("", consumedFromQ, rejected, consumedFromQ, requeuedToQ, rejected, rejected, requeuedToQ, requeuedToQ)
 	if e := event(r.items("2")[0], message.Rejected); e.RetryAt.Sub(e.At) != time.Hour {
@@ -44,7 +44,7 @@ func TestEveryAnswer(t *testing.T) {
 	for range 3 {
 		r.get(ch, "q")
 	}
-	check(t, ch.Ack(0, true))
+	testkit.OK(t, ch.Ack(0, true))
 	contains(t, r.expect("7", "sent acked | q: delivered requeued redelivered consumed => consumed").Summary.Lead().Holder, "basic.get")
 	if view := r.proxy.Connections()[1]; view.Unacked != 0 {
 		t.Errorf("the client still holds %d", view.Unacked)
@@ -62,9 +62,9 @@ func TestImpliedRequeues(t *testing.T) {
 		ch    *amqp.Channel
 	}
 	for words, end := range map[string]func(client){
-		"basic.recover":                    func(c client) { check(t, c.ch.Recover(true)) }, //nolint:staticcheck // Clients still use it.
-		"the client closed its channel":    func(c client) { check(t, c.ch.Close()) },
-		"the client closed its connection": func(c client) { check(t, c.conn.Close()) },
+		"basic.recover":                    func(c client) { testkit.OK(t, c.ch.Recover(true)) }, //nolint:staticcheck // Clients still use it.
+		"the client closed its channel":    func(c client) { testkit.OK(t, c.ch.Close()) },
+		"the client closed its connection": func(c client) { testkit.OK(t, c.conn.Close()) },
 		"the client's connection dropped":  func(c client) { c.relay.Cut() },
 		"a queue that does not exist":      func(c client) { _, _, _ = c.ch.Get("missing", false) },
 		// The broker ignores the right ack that follows a wrong one.
@@ -72,7 +72,7 @@ func TestImpliedRequeues(t *testing.T) {
 	} {
 		c := client{relay: testkit.NewRelay(t, r.proxy.Addr().String())}
 		c.conn = r.dial(r.URLVia(c.relay.Addr()), amqp.Config{})
-		c.ch = must(c.conn.Channel())
+		c.ch = testkit.Must(c.conn.Channel())
 		r.send(publisher, "", "q", note(words))
 		r.get(c.ch, "q")
 		end(c)
@@ -85,21 +85,21 @@ func TestFanOutToServerNamedQueuesAndCancelByTheBroker(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Options{})
 	ch := r.confirming()
-	named := must(ch.QueueDeclare("", false, true, true, false, nil)).Name
+	named := testkit.Must(ch.QueueDeclare("", false, true, true, false, nil)).Name
 	r.Bind(r.declare("z"), "amq.fanout", "")
-	check(t, ch.QueueBind("", "", "amq.fanout", false, nil))
-	first := must(ch.Consume("", "", true, false, false, false, nil))
-	second := must(ch.Consume("z", "quiet", false, false, false, true, nil))
+	testkit.OK(t, ch.QueueBind("", "", "amq.fanout", false, nil))
+	first := testkit.Must(ch.Consume("", "", true, false, false, false, nil))
+	second := testkit.Must(ch.Consume("z", "quiet", false, false, false, true, nil))
 	r.send(ch, "amq.fanout", "", note("m"))
-	receive(t, first)
-	held := receive(t, second)
+	testkit.Receive(t, first)
+	held := testkit.Receive(t, second)
 	r.expect("m", "sent acked | "+named+": delivered consumed | z: delivered => delivered")
 
 	cancelled := ch.NotifyCancel(make(chan string, 1))
-	must(r.Channel().QueueDelete("z", false, false, false))
-	receive(t, cancelled)
+	testkit.Must(r.Channel().QueueDelete("z", false, false, false))
+	testkit.Receive(t, cancelled)
 	r.expectNotice("cancelled consumer quiet, because queue z")
-	check(t, held.Ack(false))
+	testkit.OK(t, held.Ack(false))
 	r.expect("m", "sent acked | "+named+": delivered consumed | z: delivered consumed => consumed")
 }
 
@@ -114,12 +114,12 @@ func TestMessageFromOutsideIsRecordedFromItsDelivery(t *testing.T) {
 	r.Publish("", r.declare("q"), note("m"))
 	ch := r.channel()
 	for range 2 {
-		check(t, r.get(ch, "q").Nack(false, true))
+		testkit.OK(t, r.get(ch, "q").Nack(false, true))
 	}
 	last := r.get(ch, "q")
-	check(t, last.Ack(false))
+	testkit.OK(t, last.Ack(false))
 	item := r.expect("m", "q: delivered requeued redelivered requeued redelivered consumed => consumed")
-	if body := must(r.ledger.Content(t.Context(), item.Content)).Body; string(body) != "body of m" || last.Headers != nil {
+	if body := testkit.Must(r.ledger.Content(t.Context(), item.Content)).Body; string(body) != "body of m" || last.Headers != nil {
 		t.Errorf("the ledger has %q, and the client got the headers %v", body, last.Headers)
 	}
 
@@ -134,7 +134,7 @@ func TestMessageFromOutsideIsRecordedFromItsDelivery(t *testing.T) {
 func TestRejectionIsFinalOnlyWithoutADeadLetterExchange(t *testing.T) {
 	t.Parallel()
 	r := newLedgerRig(t, testkit.NewVHost(t))
-	api := must(management.New(r.ManagementURL, management.Options{AMQP: r.URL}))
+	api := testkit.Must(management.New(r.ManagementURL, management.Options{AMQP: r.URL}))
 	r.start(Options{Discards: func(ctx context.Context, vhost, queue string) (bool, error) {
 		if queue == "unknown" {
 			return true, errors.New("the API is down")
@@ -145,13 +145,13 @@ func TestRejectionIsFinalOnlyWithoutADeadLetterExchange(t *testing.T) {
 	ch := r.channel()
 	for queue, state := range map[string]string{"bare": "dead", "policy": "rejected", "unknown": "rejected"} {
 		r.fill(queue, queue)
-		check(t, r.get(ch, queue).Reject(false))
+		testkit.OK(t, r.get(ch, queue).Reject(false))
 		if leg := r.expect(queue, "sent acked | "+queue+": delivered rejected => "+state).Summary.Lead(); !leg.Copy.Content.Stored() {
 			t.Errorf("%s cannot be replayed", queue)
 		}
 	}
 	r.Publish("", "bare", note("outside"))
-	check(t, r.get(ch, "bare").Reject(false))
+	testkit.OK(t, r.get(ch, "bare").Reject(false))
 	r.expect("outside", "bare: delivered rejected rejected => dead")
 }
 
@@ -163,8 +163,8 @@ func TestRejectedMessageComesBackThroughARetryQueue(t *testing.T) {
 	r.Bind("q", "amq.direct", "again")
 	ch := r.confirming()
 	r.send(ch, "", "q", note("m"))
-	check(t, r.get(ch, "q").Reject(false))
-	check(t, r.get(ch, "q").Ack(false))
+	testkit.OK(t, r.get(ch, "q").Reject(false))
+	testkit.OK(t, r.get(ch, "q").Ack(false))
 	if route := r.expect("m", "sent acked | q: delivered rejected delivered consumed => consumed").Summary.Lead().Copy; route.RoutingKey != "again" || !route.Content.Stored() {
 		t.Errorf("a replay would start from %+v", route)
 	}
@@ -174,18 +174,18 @@ func TestQuorumQueuesAndStreams(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Options{})
 	ch := r.confirming()
-	check(t, ch.Qos(1, 0, false))
+	testkit.OK(t, ch.Qos(1, 0, false))
 	for _, kind := range []string{"quorum", "stream"} {
 		r.DeclareQueue(kind, amqp.Table{"x-queue-type": kind})
 		r.send(ch, "", kind, note(kind))
 	}
-	deliveries := must(ch.Consume("quorum", "", false, false, false, false, nil))
-	check(t, receive(t, deliveries).Nack(false, true))
-	check(t, receive(t, deliveries).Ack(false))
+	deliveries := testkit.Must(ch.Consume("quorum", "", false, false, false, false, nil))
+	testkit.OK(t, testkit.Receive(t, deliveries).Nack(false, true))
+	testkit.OK(t, testkit.Receive(t, deliveries).Ack(false))
 	r.expect("quorum", "sent acked | quorum: delivered requeued redelivered consumed => consumed")
 
-	deliveries = must(ch.Consume("stream", "", false, false, false, false, amqp.Table{"x-stream-offset": "first"}))
-	check(t, receive(t, deliveries).Reject(false))
+	deliveries = testkit.Must(ch.Consume("stream", "", false, false, false, false, amqp.Table{"x-stream-offset": "first"}))
+	testkit.OK(t, testkit.Receive(t, deliveries).Reject(false))
 	r.expect("stream", "sent acked | stream: delivered requeued => confirmed")
 }
 
@@ -205,14 +205,14 @@ func TestMoveToAnErrorQueueIsADeath(t *testing.T) {
 	r.Bind(r.declare("billing"), "amq.topic", "order.#")
 	r.Bind(r.declare("shipping"), "amq.topic", "order.#")
 	conn, shipping := r.connect("billing"), r.channel()
-	billing, template := must(conn.Channel()), must(conn.Channel())
-	check(t, template.Confirm(false))
+	billing, template := testkit.Must(conn.Channel()), testkit.Must(conn.Channel())
+	testkit.OK(t, template.Confirm(false))
 	const child = "sent acked => confirmed"
 
 	r.send(r.confirming(), "amq.topic", "order.created", note("m"))
 	failed, fine := r.get(billing, "billing"), r.get(shipping, "shipping")
 	r.send(template, "", "errors", springError(failed))
-	check(t, failed.Ack(false), fine.Ack(false))
+	testkit.OK(t, failed.Ack(false), fine.Ack(false))
 	const parentStory = "sent acked | billing: delivered dead-lettered consumed | shipping: delivered consumed"
 	parent := r.expect("m", parentStory+" => dead", child)
 	if lead, moved := parent.Summary.Lead(), r.items("m")[1]; lead.Queue != "billing" || lead.Reason != "card declined" || moved.Parent != parent.ID || !moved.Continues {
@@ -222,7 +222,7 @@ func TestMoveToAnErrorQueueIsADeath(t *testing.T) {
 	// Someone's own tool moves it on, with the headers of the old failure.
 	letter := r.get(billing, "errors")
 	r.send(template, "", r.declare("archive"), amqp.Publishing{MessageId: "m", Headers: letter.Headers, Body: []byte("changed")})
-	check(t, letter.Ack(false))
+	testkit.OK(t, letter.Ack(false))
 	r.expect("m", parentStory+" => dead", "sent acked | errors: delivered consumed => consumed", child)
 	if items := r.items("m"); items[2].Parent != items[1].ID || items[2].Continues {
 		t.Errorf("a message with another body is recorded as %+v", items[2].Envelope)
@@ -231,7 +231,7 @@ func TestMoveToAnErrorQueueIsADeath(t *testing.T) {
 	r.Publish("amq.topic", "order.created", note("outside"))
 	failed = r.get(billing, "billing")
 	r.send(template, "", "errors", springError(failed))
-	check(t, failed.Ack(false))
+	testkit.OK(t, failed.Ack(false))
 	r.expect("outside", "billing: delivered dead-lettered consumed => dead", child)
 }
 
@@ -247,7 +247,7 @@ func TestTapDoesNotGuessWhichQueueFailed(t *testing.T) {
 	r.expect("m", "sent acked | a: delivered | b: delivered => delivered", "sent acked => confirmed")
 
 	// EasyNetQ names the queue, inside the body.
-	wrapped := must(json.Marshal(map[string]any{
+	wrapped := testkit.Must(json.Marshal(map[string]any{
 		"Queue": "b", "Exchange": "amq.fanout", "RoutingKey": "", "Exception": "System.Exception: boom", "Message": "body of m",
 		"BasicProperties": map[string]any{"Headers": map[string]any{message.IDHeader: map[string]any{"Type": 13, "Value": failed.Headers[message.IDHeader]}}},
 	}))
@@ -260,8 +260,8 @@ func TestEveryVHostIsTracked(t *testing.T) {
 	r, other := newRig(t, Options{}), testkit.NewVHost(t)
 	other.DeclareQueue("q", nil)
 	conn := r.dial(other.URLVia(r.proxy.Addr().String()), amqp.Config{})
-	ch := must(conn.Channel())
-	check(t, ch.Confirm(false))
+	ch := testkit.Must(conn.Channel())
+	testkit.OK(t, ch.Confirm(false))
 	r.send(ch, "", "q", note("m"))
 	if item := r.expect("m", "sent acked => confirmed"); item.VHost != other.Name {
 		t.Errorf("it is recorded in %s", item.VHost)

@@ -60,11 +60,11 @@ func TestInterleavedBodiesAndOneCutShort(t *testing.T) {
 	for i := range a {
 		client.say(a[i], heartbeat(), b[i])
 	}
-	check(t, quitter.Close())
+	testkit.OK(t, quitter.Close())
 	client.until(wire.BasicAck)
 	client.until(wire.BasicAck)
 	for _, d := range r.Collect("q", 2) {
-		stored := must(r.ledger.Content(t.Context(), r.expect(d.MessageId, "sent acked => confirmed").Content))
+		stored := testkit.Must(r.ledger.Content(t.Context(), r.expect(d.MessageId, "sent acked => confirmed").Content))
 		if !bytes.Equal(d.Body, bodies[d.MessageId]) || !bytes.Equal(stored.Body, d.Body) {
 			t.Errorf("the body of %s changed", d.MessageId)
 		}
@@ -79,7 +79,7 @@ func TestWhatCannotBeDecodedIsForwardedAsItIs(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	client, broker := s.open()
-	publish := must(wire.Publish{RoutingKey: "q"}.Append(nil, 1))
+	publish := testkit.Must(wire.Publish{RoutingKey: "q"}.Append(nil, 1))
 	unknownType := []byte("\x20\x00" + long(short("k")+"?"))
 	pass(client, broker, wire.AppendContent(publish, 1, unknownType, []byte("x"), 0))
 	pass(broker, client, ackFrame(1, false))
@@ -141,7 +141,7 @@ func TestNothingIsRecordedBeforeTheBrokerLetsTheClientIn(t *testing.T) {
 	pass(broker, client, method(0, connectionStart, ""))
 	pass(client, broker, startOk("PLAIN", "\x00ann\x00wrong"), opening("v"), confirmingChannel(1), publishing(1, "q", "m", []byte("x")))
 	pass(broker, client, wire.Close{Code: 403, Text: "ACCESS_REFUSED"}.Append(nil))
-	check(t, broker.Close())
+	testkit.OK(t, broker.Close())
 	if _, err := client.frames.Next(); !errors.Is(err, io.EOF) || len(s.items("")) > 0 {
 		t.Errorf("the client got %v, and the ledger has %d messages", err, len(s.items("")))
 	}
@@ -152,7 +152,7 @@ func TestAnswersAreRecordedAfterTheClientHasGone(t *testing.T) {
 	s := newScript(t)
 	client, broker := s.open()
 	client.say(publishing(1, "q", "m", []byte("x")))
-	check(t, client.Close())
+	testkit.OK(t, client.Close())
 	broker.takeMessage()
 	if _, err := broker.frames.Next(); !errors.Is(err, io.EOF) {
 		t.Fatalf("the broker got %v", err)
@@ -175,13 +175,13 @@ func TestStopWaitsForConfirmsAndSaysWhy(t *testing.T) {
 	go func() { defer close(stopped); s.stop() }()
 	pass(broker, client, ackFrame(1, false))
 	_, _ = io.Copy(io.Discard, broker)
-	check(t, broker.Close())
+	testkit.OK(t, broker.Close())
 	var goodbye wire.Close
-	if check(t, goodbye.Decode(client.until(wire.ConnectionClose))); goodbye.Code != 320 {
+	if testkit.OK(t, goodbye.Decode(client.until(wire.ConnectionClose))); goodbye.Code != 320 {
 		t.Errorf("the client was told %+v", goodbye)
 	}
-	check(t, client.Close())
-	receive(t, stopped)
+	testkit.OK(t, client.Close())
+	testkit.Receive(t, stopped)
 	s.expect("", "q: delivered requeued => confirmed", "sent acked => confirmed", "sent lost => dead")
 	contains(t, event(s.items("unanswered")[0], message.Lost).Reason, "Tracker stopped")
 }

@@ -21,9 +21,9 @@ func TestFrozenConsumerDoesNotUndoItsSuccessorsWork(t *testing.T) {
 	publisher := r.confirming()
 	var last *amqp.DeferredConfirmation
 	for i := range messages {
-		last = must(publisher.PublishWithDeferredConfirm("", "q", false, false, amqp.Publishing{MessageId: fmt.Sprint(i), Body: make([]byte, 16<<10)}))
+		last = testkit.Must(publisher.PublishWithDeferredConfirm("", "q", false, false, amqp.Publishing{MessageId: fmt.Sprint(i), Body: make([]byte, 16<<10)}))
 	}
-	receive(t, last.Done())
+	testkit.Receive(t, last.Done())
 
 	frozen := r.login()
 	frozen.say(consuming(1))
@@ -36,22 +36,22 @@ func TestFrozenConsumerDoesNotUndoItsSuccessorsWork(t *testing.T) {
 	relay.Cut()
 
 	successor := r.channel()
-	deliveries := must(successor.Consume("q", "", false, false, false, false, nil))
+	deliveries := testkit.Must(successor.Consume("q", "", false, false, false, false, nil))
 	want := map[string]message.State{}
 	for i := range messages {
-		if d := receive(t, deliveries); i%2 == 0 {
+		if d := testkit.Receive(t, deliveries); i%2 == 0 {
 			want[d.MessageId] = message.StateConsumed
-			check(t, d.Ack(false))
+			testkit.OK(t, d.Ack(false))
 		} else {
 			want[d.MessageId] = message.StateRejected
-			check(t, d.Reject(false))
+			testkit.OK(t, d.Reject(false))
 		}
 	}
-	check(t, successor.Close())
+	testkit.OK(t, successor.Close())
 
 	_, _ = io.Copy(io.Discard, frozen)
 	r.stop()
-	check(t, r.ledger.Sync(t.Context()))
+	testkit.OK(t, r.ledger.Sync(t.Context()))
 	items := r.items("")
 	if len(items) != messages {
 		t.Errorf("the ledger has %d messages", len(items))
@@ -73,7 +73,7 @@ func TestTwinHealsAPublishLeftOnAHungNode(t *testing.T) {
 	hung.Stall(true)
 	hung.Refuse(true)
 	client.say(publishing(1, "q", "m", note("m").Body))
-	check(t, client.Close())
+	testkit.OK(t, client.Close())
 	testkit.Eventually(t, "the tap to see the client leave", func() bool {
 		r.proxy.orphans.mu.Lock()
 		defer r.proxy.orphans.mu.Unlock()

@@ -38,7 +38,7 @@ func TestInteropAMQP091(t *testing.T) {
 	r.start(Options{}, r.URL)
 	dir := run(t, "", nil, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/rabbitmq/amqp091-go")
 	var tests []string
-	for _, match := range regexp.MustCompile(`(?m)^func (Test\w+)\(t `).FindAllSubmatch(must(os.ReadFile(dir+"/integration_test.go")), -1) {
+	for _, match := range regexp.MustCompile(`(?m)^func (Test\w+)\(t `).FindAllSubmatch(testkit.Must(os.ReadFile(dir+"/integration_test.go")), -1) {
 		tests = append(tests, string(match[1]))
 	}
 	output := run(t, dir, []string{"AMQP_URL=" + r.tapURL()}, "go", slices.Concat(

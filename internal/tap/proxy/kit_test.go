@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,8 +40,8 @@ func newRig(t testing.TB, options Options) *rig {
 func newLedgerRig(t testing.TB, vhost *testkit.VHost) *rig {
 	t.Helper()
 	r := &rig{VHost: vhost, t: t, dir: t.TempDir()}
-	r.ledger = must(ledger.Open(t.Context(), r.dir, ledger.Options{}))
-	t.Cleanup(func() { check(t, r.ledger.Close()) })
+	r.ledger = testkit.Must(ledger.Open(t.Context(), r.dir, ledger.Options{}))
+	t.Cleanup(func() { testkit.OK(t, r.ledger.Close()) })
 	return r
 }
 
@@ -61,7 +60,7 @@ func (r *rig) listen(options Options, upstream ...string) *Proxy {
 	if options.Address == "" {
 		options.Address = "127.0.0.1:0"
 	}
-	return must(Listen(r.t.Context(), r.ledger, must(link.NewDialer(upstream, link.Options{})), options))
+	return testkit.Must(Listen(r.t.Context(), r.ledger, testkit.Must(link.NewDialer(upstream, link.Options{})), options))
 }
 
 func (r *rig) run(p *Proxy) {
@@ -70,7 +69,7 @@ func (r *rig) run(p *Proxy) {
 	go func() { done <- p.Run(ctx) }()
 	r.proxy, r.stop = p, sync.OnceFunc(func() {
 		cancel()
-		check(r.t, <-done)
+		testkit.OK(r.t, <-done)
 		if left := p.assembling.Load(); left != 0 {
 			r.t.Errorf("%d bytes are still reserved for bodies", left)
 		}
@@ -87,7 +86,7 @@ func (r *rig) throughTap(url string) string {
 func (r *rig) dial(url string, config amqp.Config) *amqp.Connection {
 	r.t.Helper()
 	conn, err := amqp.DialConfig(url, config)
-	check(r.t, err)
+	testkit.OK(r.t, err)
 	r.t.Cleanup(func() { _ = conn.CloseDeadline(time.Now().Add(2 * time.Second)) })
 	return conn
 }
@@ -97,11 +96,11 @@ func (r *rig) connect(name string) *amqp.Connection {
 	return r.dial(r.tapURL(), amqp.Config{Properties: amqp.Table{"connection_name": name}})
 }
 
-func (r *rig) channel() *amqp.Channel { return must(r.connect("app").Channel()) }
+func (r *rig) channel() *amqp.Channel { return testkit.Must(r.connect("app").Channel()) }
 
 func (r *rig) confirming() *amqp.Channel {
 	ch := r.channel()
-	check(r.t, ch.Confirm(false))
+	testkit.OK(r.t, ch.Confirm(false))
 	return ch
 }
 
@@ -113,11 +112,11 @@ func note(id string) amqp.Publishing {
 func (r *rig) send(ch *amqp.Channel, exchange, key string, m amqp.Publishing) bool {
 	r.t.Helper()
 	confirm, err := ch.PublishWithDeferredConfirm(exchange, key, false, false, m)
-	check(r.t, err)
+	testkit.OK(r.t, err)
 	if confirm == nil {
 		return false
 	}
-	receive(r.t, confirm.Done())
+	testkit.Receive(r.t, confirm.Done())
 	return confirm.Acked()
 }
 
@@ -136,7 +135,7 @@ func (r *rig) get(ch *amqp.Channel, queue string) (d amqp.Delivery) {
 	testkit.Eventually(r.t, "a message in "+queue, func() (ok bool) {
 		var err error
 		d, ok, err = ch.Get(queue, false)
-		check(r.t, err)
+		testkit.OK(r.t, err)
 		return ok
 	})
 	return d
@@ -146,7 +145,7 @@ func (r *rig) get(ch *amqp.Channel, queue string) (d amqp.Delivery) {
 func (r *rig) items(messageID string) (items []*ledger.Item) {
 	r.t.Helper()
 	for item, err := range r.ledger.Scan(r.t.Context(), ledger.Filter{MessageID: messageID}, ledger.OldestFirst) {
-		check(r.t, err)
+		testkit.OK(r.t, err)
 		items = append(items, item)
 	}
 	return items
@@ -201,7 +200,7 @@ func event(item *ledger.Item, kind message.Kind) message.Event {
 func (r *rig) expectNotice(words string) {
 	r.t.Helper()
 	testkit.Eventually(r.t, "a notice that "+words, func() bool {
-		return slices.ContainsFunc(must(r.ledger.Notices(r.t.Context(), 100)), func(n ledger.Notice) bool { return strings.Contains(n.Text, words) })
+		return slices.ContainsFunc(testkit.Must(r.ledger.Notices(r.t.Context(), 100)), func(n ledger.Notice) bool { return strings.Contains(n.Text, words) })
 	})
 }
 
@@ -212,29 +211,4 @@ func contains(t testing.TB, text string, parts ...string) {
 			t.Errorf("%q lacks %q", text, part)
 		}
 	}
-}
-
-func receive[T any](t testing.TB, from <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-from:
-		return value
-	case <-time.After(testkit.Timeout):
-		t.Fatal("timed out waiting on a channel")
-		panic("unreachable")
-	}
-}
-
-func check(t testing.TB, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

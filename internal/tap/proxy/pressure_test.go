@@ -22,14 +22,14 @@ import (
 
 // stallLedger takes the ledger's write lock, as a hung disk would, until the returned function is called.
 func (r *rig) stallLedger() (resume func()) {
-	db := must(sql.Open("sqlite", "file:"+filepath.Join(r.dir, ledger.FileName)+"?_txlock=immediate&_pragma=busy_timeout(60000)"))
-	tx := must(db.BeginTx(r.t.Context(), nil))
+	db := testkit.Must(sql.Open("sqlite", "file:"+filepath.Join(r.dir, ledger.FileName)+"?_txlock=immediate&_pragma=busy_timeout(60000)"))
+	tx := testkit.Must(db.BeginTx(r.t.Context(), nil))
 	resume = func() { _, _ = tx.Rollback(), db.Close() }
 	r.t.Cleanup(resume)
 	return resume
 }
 
-func (r *rig) gaps() []ledger.Gap { return must(r.ledger.Gaps(r.t.Context(), 0)) }
+func (r *rig) gaps() []ledger.Gap { return testkit.Must(r.ledger.Gaps(r.t.Context(), 0)) }
 
 func TestConfirmWaitsForTheLedgerWhileOtherChannelsFlow(t *testing.T) {
 	t.Parallel()
@@ -81,7 +81,7 @@ func TestTrafficFlowsPastAStalledLedger(t *testing.T) {
 	if recorded := len(r.items("")); r.Depth("q") != messages || recorded == messages || dropped < messages-recorded {
 		t.Errorf("%d were queued, %d recorded and %d entries dropped", r.Depth("q"), recorded, dropped)
 	}
-	check(t, r.ledger.Sync(t.Context()))
+	testkit.OK(t, r.ledger.Sync(t.Context()))
 	r.send(ch, "", "q", note("after"))
 	r.expect("after", "sent acked => confirmed")
 }
@@ -97,12 +97,12 @@ func liveHeap() int64 {
 func flood(t *testing.T, to *end, next func() []byte) {
 	t.Helper()
 	for written := 0; written < 1<<30; {
-		check(t, to.SetWriteDeadline(time.Now().Add(300*time.Millisecond)))
+		testkit.OK(t, to.SetWriteDeadline(time.Now().Add(300*time.Millisecond)))
 		n, err := to.Write(next())
 		if written += n; errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
-		check(t, err)
+		testkit.OK(t, err)
 	}
 	t.Fatal("the tap took a gigabyte that it could not pass on")
 }
@@ -112,7 +112,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	s := newScript(t)
 	before := liveHeap()
 	bounded := func(what string) {
-		check(t, s.ledger.Sync(t.Context()))
+		testkit.OK(t, s.ledger.Sync(t.Context()))
 		if grown := liveHeap() - before; grown > 48<<20 {
 			t.Errorf("%s took %d MiB", what, grown>>20)
 		}
@@ -121,8 +121,8 @@ func TestMemoryIsBounded(t *testing.T) {
 
 	client, broker := s.open()
 	go func() { _, _ = io.Copy(io.Discard, broker) }()
-	header := wire.ContentHeader{BodySize: 128 << 20, Properties: must(wire.Properties{MessageID: "huge"}.Append(nil))}
-	client.say(header.Append(must(wire.Publish{}.Append(nil, 1)), 1))
+	header := wire.ContentHeader{BodySize: 128 << 20, Properties: testkit.Must(wire.Properties{MessageID: "huge"}.Append(nil))}
+	client.say(header.Append(testkit.Must(wire.Publish{}.Append(nil, 1)), 1))
 	part := wire.Frame{Type: wire.FrameBody, Channel: 1, Payload: body}.Append(nil)
 	for range 128<<20/len(body) - 1 {
 		client.say(part)
@@ -166,10 +166,10 @@ func TestIdleConnectionsGiveTheirBuffersBack(t *testing.T) {
 		pass(ends[i+1], ends[i], ackFrame(burst, true))
 	}
 	// The ledger's caches come and go by the clock, and would count as the connections'.
-	check(t, s.ledger.Close())
+	testkit.OK(t, s.ledger.Close())
 	open := settledHeap()
 	for _, e := range ends {
-		check(t, e.Close())
+		testkit.OK(t, e.Close())
 	}
 	testkit.Eventually(t, "the connections to end", func() bool { return len(s.proxy.Connections()) == 0 })
 	if each := (open - settledHeap()) / connections; each > 64<<10 {

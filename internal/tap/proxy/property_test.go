@@ -26,7 +26,7 @@ func TestLedgerAgreesWithRandomClients(t *testing.T) {
 	r.Bind(r.declare("a"), "amq.fanout", "")
 	r.Bind(r.declare("b"), "amq.fanout", "")
 	r.DeclareQueue("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
-	for seed := range must(strconv.Atoi(cmp.Or(os.Getenv(seedsVariable), "6"))) {
+	for seed := range testkit.Must(strconv.Atoi(cmp.Or(os.Getenv(seedsVariable), "6"))) {
 		s := &session{rig: r, seed: seed, random: rand.New(rand.NewPCG(uint64(seed), 0)), seen: map[string]map[string][]string{}, queued: map[string]int{}}
 		s.run()
 	}
@@ -83,23 +83,23 @@ func (s *session) run() {
 	for _, a := range actors {
 		a.close()
 	}
-	last := &actor{session: s, ch: must(own.Channel())}
+	last := &actor{session: s, ch: testkit.Must(own.Channel())}
 	for _, queue := range []string{"a", "b"} {
 		for s.queued[queue] > 0 {
 			d := s.get(last.ch, queue)
 			last.received(d, queue, true)
-			check(s.t, d.Ack(false))
+			testkit.OK(s.t, d.Ack(false))
 		}
 		if depth := s.Depth(queue); depth > 0 {
 			s.t.Fatalf("seed %d: the broker has %d more in %s than the clients think", s.seed, depth, queue)
 		}
 	}
-	check(s.t, shared.Close(), own.Close())
+	testkit.OK(s.t, shared.Close(), own.Close())
 	testkit.Eventually(s.t, "the tap to finish with the clients", func() bool { return len(s.proxy.Connections()) == 0 })
 
 	recorded := map[string][]string{}
 	for item, err := range s.ledger.Scan(s.t.Context(), ledger.Filter{Since: start}, ledger.OldestFirst) {
-		check(s.t, err)
+		testkit.OK(s.t, err)
 		recorded[item.MessageID] = append(recorded[item.MessageID], story(item))
 	}
 	if len(recorded) != len(s.seen) {
@@ -133,12 +133,12 @@ func finalState(id string, legs map[string][]string) string {
 
 func (a *actor) open() {
 	mode := a.random.IntN(3)
-	a.ch, a.confirms, a.tx = must(a.conn.Channel()), mode == 1, mode == 2
+	a.ch, a.confirms, a.tx = testkit.Must(a.conn.Channel()), mode == 1, mode == 2
 	a.returns = a.ch.NotifyReturn(make(chan amqp.Return, 1000))
 	if a.confirms {
-		check(a.t, a.ch.Confirm(false))
+		testkit.OK(a.t, a.ch.Confirm(false))
 	} else if a.tx {
-		check(a.t, a.ch.Tx())
+		testkit.OK(a.t, a.ch.Tx())
 	}
 }
 
@@ -163,7 +163,7 @@ func (a *actor) publish() {
 		mandatory := a.chance(2)
 		id := fmt.Sprintf("seed %d, message %d, mandatory %t", a.seed, len(a.seen), mandatory)
 		body := make([]byte, []int{0, 1, 100, 1000, 1000, 5000, 5000, 140_000}[a.random.IntN(8)])
-		confirm := must(a.ch.PublishWithDeferredConfirm(exchange, key, mandatory, false, amqp.Publishing{MessageId: id, Body: body}))
+		confirm := testkit.Must(a.ch.PublishWithDeferredConfirm(exchange, key, mandatory, false, amqp.Publishing{MessageId: id, Body: body}))
 		a.saw(id, "", "sent")
 		answered := func() {
 			for _, queue := range queues {
@@ -173,12 +173,12 @@ func (a *actor) publish() {
 				a.saw(id, "", "returned")
 			}
 			if key == "nowhere" && mandatory {
-				if got := receive(a.t, a.returns).MessageId; got != id {
+				if got := testkit.Receive(a.t, a.returns).MessageId; got != id {
 					a.t.Fatalf("%q came back in place of %q", got, id)
 				}
 			}
 			if a.confirms {
-				receive(a.t, confirm.Done())
+				testkit.Receive(a.t, confirm.Done())
 			}
 			if a.confirms && !confirm.Acked() {
 				a.saw(id, "", "nacked")
@@ -207,16 +207,16 @@ func (a *actor) take() {
 	queue, autoAck := []string{"a", "b"}[a.random.IntN(2)], a.chance(5)
 	if a.queued[queue] == 0 || a.chance(2) {
 		d, ok, err := a.ch.Get(queue, autoAck)
-		if check(a.t, err); ok {
+		if testkit.OK(a.t, err); ok {
 			a.received(d, queue, autoAck)
 		}
 		return
 	}
-	deliveries := must(a.ch.Consume(queue, "again and again", autoAck, false, false, a.chance(2), nil))
+	deliveries := testkit.Must(a.ch.Consume(queue, "again and again", autoAck, false, false, a.chance(2), nil))
 	for a.queued[queue] > 0 {
-		a.received(receive(a.t, deliveries), queue, autoAck)
+		a.received(testkit.Receive(a.t, deliveries), queue, autoAck)
 	}
-	check(a.t, a.ch.Cancel("again and again", false))
+	testkit.OK(a.t, a.ch.Cancel("again and again", false))
 }
 
 func (a *actor) settled(h held, kind string) {
@@ -240,11 +240,11 @@ func (a *actor) answer() {
 	kind := []string{"consumed", "requeued", "rejected"}[a.random.IntN(3)]
 	switch {
 	case kind == "consumed":
-		check(a.t, a.ch.Ack(tag, multiple))
+		testkit.OK(a.t, a.ch.Ack(tag, multiple))
 	case multiple || a.chance(2):
-		check(a.t, a.ch.Nack(tag, multiple, kind == "requeued"))
+		testkit.OK(a.t, a.ch.Nack(tag, multiple, kind == "requeued"))
 	default:
-		check(a.t, a.ch.Reject(tag, kind == "requeued"))
+		testkit.OK(a.t, a.ch.Reject(tag, kind == "requeued"))
 	}
 	for _, h := range a.held[from:to] {
 		a.eventually(func() { a.settled(h, kind) }, func() { a.held = append(a.held, h) })
@@ -263,10 +263,10 @@ func (a *actor) endTransaction() {
 	switch {
 	case !a.tx:
 	case a.chance(3):
-		check(a.t, a.ch.TxRollback())
+		testkit.OK(a.t, a.ch.TxRollback())
 		a.follow(a.onRollback)
 	default:
-		check(a.t, a.ch.TxCommit())
+		testkit.OK(a.t, a.ch.TxCommit())
 		a.follow(a.onCommit)
 	}
 }
@@ -279,7 +279,7 @@ func (a *actor) requeued() {
 }
 
 func (a *actor) close() {
-	check(a.t, a.ch.Close())
+	testkit.OK(a.t, a.ch.Close())
 	a.follow(a.onRollback)
 	a.requeued()
 	if unasked, ok := <-a.returns; ok {
@@ -293,6 +293,6 @@ func (a *actor) giveBack() {
 		a.open()
 		return
 	}
-	check(a.t, a.ch.Recover(true)) //nolint:staticcheck // Clients still use it.
+	testkit.OK(a.t, a.ch.Recover(true)) //nolint:staticcheck // Clients still use it.
 	a.requeued()
 }

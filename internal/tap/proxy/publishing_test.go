@@ -54,12 +54,12 @@ func TestBodiesAreStoredExactlyUpToTheLimit(t *testing.T) {
 		bodies = append(bodies, bytes.Repeat(fmt.Appendf(nil, "%d,", i), 200))
 	}
 	ch := r.channel()
-	deliveries := must(ch.Consume("q", "", true, false, false, false, nil))
+	deliveries := testkit.Must(ch.Consume("q", "", true, false, false, false, nil))
 	for _, body := range bodies {
 		r.send(ch, "", "q", amqp.Publishing{Body: body})
 	}
 	for i, body := range bodies {
-		if !bytes.Equal(receive(t, deliveries).Body, body) {
+		if !bytes.Equal(testkit.Receive(t, deliveries).Body, body) {
 			t.Fatalf("body %d changed on its way", i)
 		}
 	}
@@ -71,7 +71,7 @@ func TestBodiesAreStoredExactlyUpToTheLimit(t *testing.T) {
 		if item.Content.BodySize != len(bodies[i]) || item.Content.Stored() != (len(bodies[i]) <= limit) {
 			t.Fatalf("body %d of %d bytes is recorded as %+v", i, len(bodies[i]), item.Content)
 		}
-		if item.Content.Stored() && !bytes.Equal(must(contents.Read(t.Context(), item.Content)).Body, bodies[i]) {
+		if item.Content.Stored() && !bytes.Equal(testkit.Must(contents.Read(t.Context(), item.Content)).Body, bodies[i]) {
 			t.Fatalf("body %d changed in the ledger", i)
 		}
 	}
@@ -85,21 +85,21 @@ func TestClientSeesOnlyTheReturnsItAskedFor(t *testing.T) {
 	for _, confirms := range []bool{true, false} {
 		ch, tail := r.channel(), ""
 		if confirms {
-			check(t, ch.Confirm(false))
+			testkit.OK(t, ch.Confirm(false))
 			tail = " acked"
 		}
 		returns := ch.NotifyReturn(make(chan amqp.Return, 10))
 		asked := []bool{false, true, true, false, false, true}
 		name := func(i int) string { return fmt.Sprint(confirms, i) }
 		for i, mandatory := range asked {
-			check(t, ch.Publish("", "nowhere", mandatory, false, amqp.Publishing{MessageId: name(i), Body: make([]byte, i%3*100_000)}))
+			testkit.OK(t, ch.Publish("", "nowhere", mandatory, false, amqp.Publishing{MessageId: name(i), Body: make([]byte, i%3*100_000)}))
 		}
 		for i, mandatory := range asked {
 			if !mandatory {
 				r.expect(name(i), "sent returned"+tail+" => unrouted")
 				continue
 			}
-			if got := receive(t, returns); got.MessageId != name(i) || len(got.Body) != i%3*100_000 {
+			if got := testkit.Receive(t, returns); got.MessageId != name(i) || len(got.Body) != i%3*100_000 {
 				t.Fatalf("%s came back with %d bytes, in place of %s", got.MessageId, len(got.Body), name(i))
 			}
 			contains(t, r.expect(name(i), "sent returned"+tail+" => dead").Summary.Lead().Reason, "no queue", "312 NO_ROUTE")
@@ -118,12 +118,12 @@ func TestDelayedMessagesAreNotMadeMandatory(t *testing.T) {
 
 	returns := ch.NotifyReturn(make(chan amqp.Return, 1))
 	delayed.MessageId = "asked"
-	check(t, ch.Publish("", "later", true, false, delayed))
-	returned := receive(t, returns)
+	testkit.OK(t, ch.Publish("", "later", true, false, delayed))
+	returned := testkit.Receive(t, returns)
 	r.expect("asked", "sent returned acked => unrouted")
 	r.DeclareQueue("later", nil)
 	r.Publish("", "later", amqp.Publishing{Headers: returned.Headers})
-	check(t, r.get(ch, "later").Ack(false))
+	testkit.OK(t, r.get(ch, "later").Ack(false))
 	r.expect("asked", "sent returned acked | later: delivered consumed => consumed")
 }
 
@@ -133,12 +133,12 @@ func TestDirectReplyTo(t *testing.T) {
 	r.DeclareQueue("rpc", nil)
 	client, server := r.confirming(), r.confirming()
 	returns := server.NotifyReturn(make(chan amqp.Return, 1))
-	answers := must(client.Consume(directReplyQueue, "", true, false, false, false, nil))
+	answers := testkit.Must(client.Consume(directReplyQueue, "", true, false, false, false, nil))
 	r.send(client, "", "rpc", amqp.Publishing{MessageId: "ask", ReplyTo: directReplyQueue})
 	request := r.get(server, "rpc")
 	r.send(server, "", request.ReplyTo, note("answer"))
-	check(t, request.Ack(false))
-	if got := receive(t, answers); got.MessageId != "answer" || len(returns) > 0 {
+	testkit.OK(t, request.Ack(false))
+	if got := testkit.Receive(t, answers); got.MessageId != "answer" || len(returns) > 0 {
 		t.Errorf("got %q and %d returns", got.MessageId, len(returns))
 	}
 	r.expect("ask", "sent acked | rpc: delivered consumed => consumed")
@@ -175,11 +175,11 @@ func TestCutLosesUnconfirmedPublishesAndTwinsHealThemAfterARestart(t *testing.T)
 	ch := r.confirming()
 	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 	relay.Withhold(true)
-	check(t, ch.Publish("", "q", false, false, note("a")), ch.Publish("", "q", false, false, note("b")))
+	testkit.OK(t, ch.Publish("", "q", false, false, note("a")), ch.Publish("", "q", false, false, note("b")))
 	testkit.Eventually(t, "both to be queued", func() bool { return r.Depth("q") == 2 })
 	r.expect("a", "sent => pending")
 	relay.Cut()
-	_ = receive(t, closed)
+	_ = testkit.Receive(t, closed)
 	if leg := r.expect("b", "sent lost => dead").Summary.Lead(); !leg.MaybeDuplicate || !strings.Contains(leg.Reason, "connection to the broker dropped") {
 		t.Errorf("the leg is %+v", leg)
 	}
@@ -198,7 +198,7 @@ func TestCutLosesUnconfirmedPublishesAndTwinsHealThemAfterARestart(t *testing.T)
 	r.send(ch, "", "q", note("b"))
 	r.expect("b", "sent lost acked => confirmed", "sent acked => confirmed")
 	r.expect("a", "sent lost => dead")
-	check(t, r.get(ch, "q").Ack(false))
+	testkit.OK(t, r.get(ch, "q").Ack(false))
 	r.expect("a", "sent lost | q: delivered consumed => consumed")
 	if depth := r.Depth("q"); depth != 2 {
 		t.Errorf("%d messages are left, so the tap sent one again", depth)
@@ -222,16 +222,16 @@ func TestRefusedPublishShowsTheBrokersReason(t *testing.T) {
 		{"", amqp.Publishing{Expiration: "soon"}, "expiration is not a whole number"},
 	} {
 		for _, confirms := range []bool{true, false} {
-			ch, good := must(conn.Channel()), "sent => unconfirmed"
+			ch, good := testkit.Must(conn.Channel()), "sent => unconfirmed"
 			if confirms {
-				check(t, ch.Confirm(false))
+				testkit.OK(t, ch.Confirm(false))
 				good = "sent acked => confirmed"
 			}
 			closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 			c.bad.MessageId = fmt.Sprint(c.words, confirms)
 			r.send(ch, "", "q", note("before "+c.bad.MessageId))
 			r.send(ch, c.exchange, "q", c.bad)
-			_ = receive(t, closed)
+			_ = testkit.Receive(t, closed)
 			leg := r.expect(c.bad.MessageId, "sent lost => dead").Summary.Lead()
 			if contains(t, leg.Reason, c.words); leg.MaybeDuplicate {
 				t.Errorf("%s: the broker certainly has no copy", c.words)
@@ -247,8 +247,8 @@ func TestFullHeaderFrameIsForwardedAsItIs(t *testing.T) {
 	const frameMax = 8192
 	r := newRig(t, Options{})
 	r.DeclareQueue("q", nil)
-	small := must(r.dial(r.tapURL(), amqp.Config{FrameSize: frameMax}).Channel())
-	check(t, small.Confirm(false))
+	small := testkit.Must(r.dial(r.tapURL(), amqp.Config{FrameSize: frameMax}).Channel())
+	testkit.OK(t, small.Confirm(false))
 	full := func(id string) amqp.Publishing {
 		return amqp.Publishing{MessageId: id, Headers: amqp.Table{"pad": strings.Repeat("x", frameMax-50)}}
 	}
@@ -260,15 +260,15 @@ func TestFullHeaderFrameIsForwardedAsItIs(t *testing.T) {
 
 	returns := small.NotifyReturn(make(chan amqp.Return, 2))
 	r.send(small, "", "nowhere", full("unasked"))
-	check(t, small.Publish("", "nowhere", true, false, full("asked")))
-	if got := receive(t, returns).MessageId; got != "asked" {
+	testkit.OK(t, small.Publish("", "nowhere", true, false, full("asked")))
+	if got := testkit.Receive(t, returns).MessageId; got != "asked" {
 		t.Errorf("%s came back", got)
 	}
 	r.expect("asked", "sent returned acked => dead")
 
 	// The publisher's frames have room for the id, and the consumer's do not.
 	r.send(r.confirming(), "", "q", full("large"))
-	check(t, r.get(small, "q").Ack(false))
+	testkit.OK(t, r.get(small, "q").Ack(false))
 	r.expect("large", "sent acked | q: delivered consumed => consumed")
 }
 
@@ -278,26 +278,26 @@ func TestTransactions(t *testing.T) {
 	r.fill("in", "a", "b", "c")
 	r.DeclareQueue("out", nil)
 	ch := r.channel()
-	check(t, ch.Tx())
+	testkit.OK(t, ch.Tx())
 	a, b, c := r.get(ch, "in"), r.get(ch, "in"), r.get(ch, "in")
 
 	r.send(ch, "", "out", note("withdrawn"))
-	check(t, a.Ack(false), b.Reject(false))
+	testkit.OK(t, a.Ack(false), b.Reject(false))
 	r.expect("withdrawn", "sent => pending")
-	check(t, ch.TxRollback())
+	testkit.OK(t, ch.TxRollback())
 	r.expect("withdrawn", "sent lost => killed")
 	r.expect("a", "sent acked | in: delivered => delivered")
 
 	r.send(ch, "", "out", note("kept"))
 	r.send(ch, "", "nowhere", note("unrouted"))
-	check(t, b.Ack(true), ch.TxCommit())
+	testkit.OK(t, b.Ack(true), ch.TxCommit())
 	r.expect("kept", "sent acked => confirmed")
 	r.expect("unrouted", "sent returned acked => unrouted")
 	r.expect("a", "sent acked | in: delivered consumed => consumed")
 	r.expect("b", "sent acked | in: delivered consumed => consumed")
 
 	r.send(ch, "", "out", note("forgotten"))
-	check(t, c.Ack(false), ch.Close())
+	testkit.OK(t, c.Ack(false), ch.Close())
 	r.expect("forgotten", "sent lost => killed")
 	r.expect("c", "sent acked | in: delivered requeued => confirmed")
 	testkit.Eventually(t, "the broker to agree", func() bool { return r.Depth("in") == 1 && r.Depth("out") == 1 })

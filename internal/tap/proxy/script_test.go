@@ -23,13 +23,13 @@ type end struct {
 
 func newEnd(t testing.TB, conn net.Conn) *end {
 	t.Cleanup(func() { _ = conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
+	testkit.OK(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	return &end{conn, t, wire.NewReader(conn, 1<<20)}
 }
 
 func dialEnd(t testing.TB, address, header string) *end {
 	t.Helper()
-	e := newEnd(t, must(new(net.Dialer).DialContext(t.Context(), "tcp", address)))
+	e := newEnd(t, testkit.Must(new(net.Dialer).DialContext(t.Context(), "tcp", address)))
 	e.say([]byte(header))
 	return e
 }
@@ -37,13 +37,13 @@ func dialEnd(t testing.TB, address, header string) *end {
 func (e *end) say(frames ...[]byte) {
 	e.t.Helper()
 	_, err := e.Write(slices.Concat(frames...))
-	check(e.t, err)
+	testkit.OK(e.t, err)
 }
 
 func (e *end) next() wire.Frame {
 	e.t.Helper()
 	frame, err := e.frames.Next()
-	check(e.t, err)
+	testkit.OK(e.t, err)
 	return frame
 }
 
@@ -74,7 +74,7 @@ func (e *end) read(n int) string {
 	e.t.Helper()
 	got := make([]byte, n)
 	_, err := io.ReadFull(e.Conn, got)
-	check(e.t, err)
+	testkit.OK(e.t, err)
 	return string(got)
 }
 
@@ -108,8 +108,8 @@ func confirmingChannel(channel uint16) []byte {
 }
 
 func publishing(channel uint16, key, messageID string, body []byte) []byte {
-	properties := must(wire.Properties{MessageID: messageID}.Append(nil))
-	return wire.AppendContent(must(wire.Publish{RoutingKey: key}.Append(nil, channel)), channel, properties, body, testFrameMax)
+	properties := testkit.Must(wire.Properties{MessageID: messageID}.Append(nil))
+	return wire.AppendContent(testkit.Must(wire.Publish{RoutingKey: key}.Append(nil, channel)), channel, properties, body, testFrameMax)
 }
 
 func consuming(channel uint16) []byte {
@@ -130,7 +130,7 @@ type script struct {
 }
 
 func newScript(t testing.TB) *script {
-	s := &script{newLedgerRig(t, nil), must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))}
+	s := &script{newLedgerRig(t, nil), testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))}
 	t.Cleanup(func() { _ = s.listener.Close() })
 	s.start(Options{}, "amqp://"+s.listener.Addr().String())
 	return s
@@ -138,7 +138,7 @@ func newScript(t testing.TB) *script {
 
 func (s *script) greet(header string) (client, broker *end) {
 	client = dialEnd(s.t, s.proxy.Addr().String(), header)
-	broker = newEnd(s.t, must(s.listener.Accept()))
+	broker = newEnd(s.t, testkit.Must(s.listener.Accept()))
 	if got := broker.read(len(header)); got != header {
 		s.t.Fatalf("the broker got the header %q", got)
 	}
@@ -185,9 +185,9 @@ func (r *rig) login() *end {
 
 // newIdleProxy gives a tap that is not run.
 func newIdleProxy(t testing.TB) *Proxy {
-	l := must(ledger.Open(t.Context(), t.TempDir(), ledger.Options{}))
-	p := must(Listen(t.Context(), l, nil, Options{Address: "127.0.0.1:0"}))
-	t.Cleanup(func() { check(t, p.Close(), l.Close()) })
+	l := testkit.Must(ledger.Open(t.Context(), t.TempDir(), ledger.Options{}))
+	p := testkit.Must(Listen(t.Context(), l, nil, Options{Address: "127.0.0.1:0"}))
+	t.Cleanup(func() { testkit.OK(t, p.Close(), l.Close()) })
 	return p
 }
 

@@ -76,9 +76,7 @@ func Start(t testing.TB, options Options) *Rig {
 // OK fails the test on an error.
 func (r *Rig) OK(err error) {
 	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	testkit.OK(r.t, err)
 }
 
 // Context ends with the test, or after testkit.Timeout.
