@@ -147,36 +147,3 @@ func (f *Future) await(ctx context.Context, wait func(*tap.Future, context.Conte
 	}
 	return sent.ID, err
 }
-
-// BatchLimits say when a Batcher sends a batch: by default at 100 messages, 1 MB or 3 s.
-type BatchLimits = tap.BatchLimits
-
-// Batcher packs small messages into one, in Spring AMQP's lengthHeader4 format, which a Consumer
-// splits again. Messages share a batch only if their route and all their properties are the same.
-// The batch is one tracked message. It is safe for concurrent use.
-type Batcher struct{ batcher *tap.Batcher }
-
-// Batcher returns a new batcher. Closing the Tracker sends what it still holds.
-func (p *Publisher) Batcher(limits BatchLimits) *Batcher {
-	batcher := p.tracker.publisher.NewBatcher(p.name, limits)
-	if !p.tracker.onClose(func() error { batcher.Close(); return nil }) {
-		batcher.Close()
-	}
-	return &Batcher{batcher}
-}
-
-// PublishAsync adds a message to a batch. Until its future is Accepted, it is only in memory.
-func (b *Batcher) PublishAsync(ctx context.Context, m Message) (*Future, error) {
-	outgoing, err := m.outgoing()
-	if err != nil {
-		return nil, err
-	}
-	batch, err := b.batcher.Add(ctx, outgoing)
-	if err != nil {
-		return nil, err
-	}
-	return &Future{batch: batch}, nil
-}
-
-// Flush sends every batch now, full or not.
-func (b *Batcher) Flush() { b.batcher.Flush() }

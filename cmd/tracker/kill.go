@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 )
 
 type killCommand struct{ selectionFlags }
@@ -14,9 +13,6 @@ func (c *killCommand) Run(ctx context.Context) error {
 	}
 	job, err := startJob(ctx, &c.selectionFlags, "kill", &s, &s)
 	if err != nil || job == nil {
-		return err
-	}
-	if _, err := fmt.Println(job.ID); err != nil {
 		return err
 	}
 	err = follow(ctx, &c.client, *job)

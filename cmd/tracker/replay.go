@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/tracker/tracker/web/api"
 )
@@ -29,10 +28,7 @@ func (c *replayCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	job, err := startJob(ctx, &c.selectionFlags, "replay", &asked, &asked.Selection)
-	if err != nil || job == nil {
-		return err
-	}
-	if _, err := fmt.Println(job.ID); err != nil || c.Detach {
+	if err != nil || job == nil || c.Detach {
 		return err
 	}
 	return follow(ctx, &c.client, *job)

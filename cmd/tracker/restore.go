@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 )
 
 type restoreCommand struct{ selectionFlags }
@@ -14,9 +13,6 @@ func (c *restoreCommand) Run(ctx context.Context) error {
 	}
 	job, err := startJob(ctx, &c.selectionFlags, "restore", &s, &s)
 	if err != nil || job == nil {
-		return err
-	}
-	if _, err := fmt.Println(job.ID); err != nil {
 		return err
 	}
 	return follow(ctx, &c.client, *job)

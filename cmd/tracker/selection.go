@@ -1,15 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"os"
-	"slices"
-	"strings"
 
 	"github.com/tracker/tracker/web/api"
 )
@@ -38,7 +33,8 @@ func (f *selectionFlags) selection() (api.Selection, error) {
 	return s, err
 }
 
-// startJob previews a request, and then makes it for exactly what was shown. asked holds s. A dry run gives no job.
+// startJob previews a request, makes it for exactly what was shown, and prints the job's number.
+// asked holds s. A dry run gives no job.
 func startJob[Request any](ctx context.Context, f *selectionFlags, verb string, asked *Request, s *api.Selection) (*api.Job, error) {
 	path := "/" + verb + "s"
 	preview, err := post[api.Preview](ctx, &f.client, path, asked)
@@ -56,63 +52,9 @@ func startJob[Request any](ctx context.Context, f *selectionFlags, verb string, 
 	}
 	s.DryRun, s.AsOf, s.Expect = false, preview.AsOf, cmp.Or(f.Expect, &preview.Total)
 	job, err := post[api.Job](ctx, &f.client, path, asked)
+	if err != nil {
+		return nil, err
+	}
+	_, err = fmt.Println(job.ID)
 	return &job, err
-}
-
-func showPreview(verb string, p *api.Preview) {
-	say("%d to %s.", p.Total, verb)
-	for _, to := range p.Destinations {
-		switch {
-		case to.Queue == "":
-			say("  %d to the exchange %s in %s, and so to every queue that it routes them to", to.Count, to.Exchange, to.VHost)
-		case to.Exists == nil:
-			say("  %d to the queue %s in %s; the broker could not be asked about it", to.Count, to.Queue, to.VHost)
-		case !*to.Exists:
-			say("  %d to the queue %s in %s, which DOES NOT EXIST", to.Count, to.Queue, to.VHost)
-		default:
-			say("  %d to the queue %s in %s (consumers: %d, waiting: %d)", to.Count, to.Queue, to.VHost, *to.Consumers, *to.Depth)
-		}
-	}
-	if !p.Oldest.IsZero() {
-		say("  first seen from %s to %s", timeCell(p.Oldest), timeCell(p.Newest))
-	}
-	for _, change := range p.Changes {
-		say("  %d change in %s: %s", change.Count, change.Field, change.Why)
-	}
-	warn := func(count int, text string) {
-		if count > 0 {
-			say("  %d %s", count, text)
-		}
-	}
-	warn(p.Expired, "expired, and may be stale on purpose")
-	warn(p.Consumed, "will be duplicates: they were consumed there before")
-	warn(p.StillQueued, "may be duplicates: they may still be in a queue")
-	warn(p.Unsure, "may be duplicates: they may have arrived once already")
-	for _, why := range slices.Sorted(maps.Keys(p.LeftOut)) {
-		warn(p.LeftOut[why], "left out: "+string(why))
-	}
-	if p.Canary {
-		say("  A canary sends a few first, and pauses the job if they die again.")
-	}
-}
-
-func confirm(ctx context.Context, question string) error {
-	if !isTerminal(os.Stdin) {
-		return errors.New("nothing was done, because there is no terminal to ask at; add --yes, or --expect with the count")
-	}
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
-	answers := make(chan string, 1)
-	// A read from a terminal cannot be cancelled. After Ctrl-C, this one ends with the process.
-	go func() {
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return errors.New("nothing was done")
 }
