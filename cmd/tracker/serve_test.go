@@ -166,8 +166,18 @@ func TestStorageAndTapFlags(t *testing.T) {
 		got.Tap.BodyLimit != 1e6 || got.Tap.LoopbackUsers == nil || len(got.Tap.LoopbackUsers) > 0 {
 		t.Errorf("got %+v", got)
 	}
-	if users := loopbackUsers([]string{"", " "}); users != nil {
+	if users := loopbackUsers([]string{"", " ", " , "}); users != nil {
 		t.Errorf("a blank gave %#v, not the default", users)
+	}
+}
+
+func TestEachLoopbackUserOfAVariableIsGuarded(t *testing.T) {
+	t.Setenv("TRACKER_TAP_LOOPBACK_USER", "guest, admin")
+	var parsed commands
+	testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{"serve", "--amqp", "amqp://one.invalid", "--tap", "127.0.0.1:0"}))
+	got := testkit.Must(parsed.Serve.config()).Tap.LoopbackUsers
+	if !slices.Equal(got, []string{"guest, admin", "guest", "admin"}) {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tracker/tracker"
@@ -44,8 +45,15 @@ func (f *tapFlags) tapConfig(log *slog.Logger) (tracker.Tap, error) {
 }
 
 // loopbackUsers is nil, the default, for a blank: a variable that a template left empty must not switch a guard off.
-func loopbackUsers(names []string) []string {
-	switch names = slices.DeleteFunc(trimmed(names), func(name string) bool { return name == "" }); {
+func loopbackUsers(given []string) []string {
+	names := slices.Clone(given)
+	// A comma may be part of a name, or divide a variable's names. Both readings are guarded.
+	for _, name := range given {
+		if strings.Contains(name, ",") {
+			names = append(names, strings.Split(name, ",")...)
+		}
+	}
+	switch names = slices.DeleteFunc(trimmed(names), func(name string) bool { return strings.Trim(name, ", ") == "" }); {
 	case len(names) == 0:
 		return nil
 	case slices.Equal(names, []string{"none"}):
