@@ -84,6 +84,9 @@ func (f *fixture) listing() string {
 
 // writeReleased makes a ledger that uses every kind of storage for messages and jobs.
 func writeReleased(t *testing.T, path string) {
+	if _, err := os.Stat(path + ".db.gz"); err == nil {
+		t.Fatalf("%s is released, and is never changed; choose a new name", path)
+	}
 	f := newFixture(t)
 	filler := func(name string) {
 		entry := f.published(name)
