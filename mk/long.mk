@@ -1,0 +1,16 @@
+# Tests that are too slow or large for CI.
+
+.PHONY: test-capture-long test-tap-long test-web-long
+
+# Adds the tests that kill a broker or move 100 MB.
+test-capture-long:
+	$(MAKE) test PACKAGES=./internal/capture TESTFLAGS='-tags long $(TESTFLAGS)'
+
+# Without -race, under which two million deliveries take too long.
+test-tap-long:
+	@scripts/need rabbitmq
+	go test -tags long -count=1 -v -run BacklogOfMillions ./internal/tap/proxy
+
+# Adds the test that opens as many websockets as the dashboard allows.
+test-web-long:
+	$(MAKE) test PACKAGES=./web TESTFLAGS='-tags long $(TESTFLAGS)'
