@@ -29,7 +29,8 @@ type Backups struct {
 }
 
 // Backup copies the ledger in a data folder to a new file, whether or not a Tracker has it open. actor goes in the audit record.
-// To restore, put the file in an empty data folder as ledger.db. It opens with jobs and re-sends paused.
+// To restore, put the file in an empty data folder as ledger.db.
+// It opens with jobs paused, and what was waiting to be sent dead.
 func Backup(ctx context.Context, data, file, actor string) error {
 	return ledger.Backup(ctx, data, file, ledger.Action{Actor: actor, Source: "this machine"})
 }

@@ -22,7 +22,7 @@ const (
 	RoleViewer = auth.Viewer
 	// RoleOperator also publishes, replays, kills and restores.
 	RoleOperator = auth.Operator
-	// RoleAdmin also imports messages, and starts and stops capture.
+	// RoleAdmin also imports and erases messages, and starts and stops capture.
 	RoleAdmin = auth.Admin
 )
 
