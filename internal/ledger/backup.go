@@ -21,7 +21,8 @@ func Backup(ctx context.Context, dir, path string, by Action) (err error) {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists already; name a new file", path)
 	}
-	db, err := connect(ctx, dir)
+	// Migrating would shut the earlier release out of both the ledger and the copy that was made for going back.
+	db, err := connectAs(ctx, dir, foundFormat)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,15 @@ var migrations embed.FS
 
 // connect opens the ledger's file, creating and migrating it as needed. It takes no lasting lock.
 func connect(ctx context.Context, dir string) (*sql.DB, error) {
+	return connectAs(ctx, dir, latestFormat)
+}
+
+// formatChoice says whether a ledger of an earlier format is migrated.
+type formatChoice bool
+
+const latestFormat, foundFormat formatChoice = true, false
+
+func connectAs(ctx context.Context, dir string, format formatChoice) (*sql.DB, error) {
 	path, err := createPrivate(dir)
 	if err != nil {
 		return nil, unusableFolder(dir, err)
@@ -46,7 +55,7 @@ func connect(ctx context.Context, dir string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := withReserve(dir, func() error { return migrate(ctx, db, dir) }); err != nil {
+	if err := withReserve(dir, func() error { return migrate(ctx, db, dir, format) }); err != nil {
 		_ = db.Close() // The first error says more.
 		var refused *sqlite.Error
 		switch {
@@ -89,7 +98,7 @@ func createPrivate(dir string) (string, error) {
 	return path, file.Close()
 }
 
-func migrate(ctx context.Context, db *sql.DB, dir string) error {
+func migrate(ctx context.Context, db *sql.DB, dir string, format formatChoice) error {
 	// A server and a command may both start on a new folder.
 	turn := flock.New(filepath.Join(dir, "migrate.lock"))
 	if _, err := turn.TryLockContext(ctx, 20*time.Millisecond); err != nil {
@@ -112,6 +121,8 @@ func migrate(ctx context.Context, db *sql.DB, dir string) error {
 	if current > known {
 		return fmt.Errorf("%w (format %d; this one knows up to %d): upgrade Tracker", ErrNewer, current, known)
 	}
-	_, err = provider.Up(ctx)
+	if format == latestFormat {
+		_, err = provider.Up(ctx)
+	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -42,7 +43,28 @@ func TestReleasedLedgersOpenWhole(t *testing.T) {
 	}
 }
 
-func openReleased(t *testing.T, path string) *fixture {
+// A backup is the way back from an upgrade, whichever release takes it.
+func TestBackupLeavesAnEarlierFormatAsItIs(t *testing.T) {
+	t.Parallel()
+	f := &fixture{t: t, dir: unpackReleased(t, filepath.Join(releasedLedgers, "1.db.gz"))}
+	backups := t.TempDir()
+	f.ok(Backup(t.Context(), f.dir, filepath.Join(backups, FileName), Action{}))
+	for _, dir := range []string{f.dir, backups} {
+		db, err := sql.Open("sqlite", filepath.Join(dir, FileName))
+		f.ok(err)
+		format, err := selectValue[int](t.Context(), db, "SELECT max(version_id) FROM goose_db_version")
+		if f.ok(errors.Join(err, db.Close())); format != 7 {
+			t.Errorf("%s has format %d", dir, format)
+		}
+	}
+	if len(openFixture(t, backups).scan(Filter{}, OldestFirst)) == 0 {
+		t.Error("the backup is empty")
+	}
+}
+
+func openReleased(t *testing.T, path string) *fixture { return openFixture(t, unpackReleased(t, path)) }
+
+func unpackReleased(t *testing.T, path string) (dir string) {
 	f := &fixture{t: t, dir: t.TempDir()}
 	packed, err := os.ReadFile(path)
 	f.ok(err)
@@ -50,7 +72,7 @@ func openReleased(t *testing.T, path string) *fixture {
 	f.ok(err)
 	data, err := io.ReadAll(reader)
 	f.ok(errors.Join(err, os.WriteFile(filepath.Join(f.dir, FileName), data, 0o600)))
-	return openFixture(t, f.dir)
+	return f.dir
 }
 
 // listing names its fields, so that it stays the same when types gain new ones.
