@@ -1,5 +1,7 @@
 package ledger
 
+import "slices"
+
 // chunkSize is enough blocks to share out their compression.
 const chunkSize = 16 * blockSize
 
@@ -24,10 +26,13 @@ func (c *chunks) append(data []byte) {
 
 func (c *chunks) used() [][]byte { return c.pieces[:(c.size+chunkSize-1)/chunkSize] }
 
-// reset keeps the pieces' memory.
+// reset keeps the pieces' memory, up to what a batch ordinarily needs.
 func (c *chunks) reset() {
 	for i := range c.used() {
 		c.pieces[i] = c.pieces[i][:0]
 	}
 	c.size = 0
+	if kept := maxBuffered / chunkSize; len(c.pieces) > kept {
+		c.pieces = slices.Clone(c.pieces[:kept])
+	}
 }

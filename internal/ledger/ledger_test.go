@@ -295,3 +295,50 @@ func TestAFileThatIsNoLedgerIsNamedAndLeftAlone(t *testing.T) {
 		t.Errorf("Open: %v", err)
 	}
 }
+
+func TestFoldThatSkipsTheSyncDoesNotEndAFailure(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	exec := func(statement string) {
+		f.ok(f.write(t.Context(), func(tx *txn) error { return tx.exec(statement) }))
+	}
+	// This stands for a disk that takes writes and fails to sync them.
+	const refuse = " WHEN (SELECT * FROM pragma_synchronous) = 2 BEGIN SELECT raise(ABORT, 'cannot sync'); END"
+	exec("CREATE TEMP TRIGGER folds BEFORE UPDATE ON ledger" + refuse)
+	exec("CREATE TEMP TRIGGER commits BEFORE INSERT ON journal" + refuse)
+	if err := f.Commit(t.Context(), f.published("")); err == nil || !strings.Contains(err.Error(), "cannot sync") {
+		t.Errorf("Commit: %v", err)
+	}
+	if err := f.ask(t.Context(), request{folded: true}); err == nil || f.Failure() == nil {
+		t.Errorf("the fold gave %v, and Failure is %v", err, f.Failure())
+	}
+	exec("DROP TRIGGER folds")
+	exec("DROP TRIGGER commits")
+	f.ok(f.ask(t.Context(), request{folded: true}))
+	f.ok(f.Failure())
+}
+
+func TestSavedGapIsNotSavedAgain(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.NoteGap(f.Now(), f.Now(), "a test")
+	for fold := range 4 {
+		if f.ok(f.ask(t.Context(), request{folded: true})); f.hasUnsavedNotes() {
+			t.Errorf("the gap counts as unsaved after fold %d", fold)
+		}
+	}
+}
+
+func TestHugeBatchLeavesLittleMemoryToTheNext(t *testing.T) {
+	t.Parallel()
+	var c chunks
+	c.append(make([]byte, maxBuffered+3*chunkSize))
+	c.reset()
+	if kept := len(c.pieces) * chunkSize; kept > maxBuffered {
+		t.Errorf("%d bytes are kept", kept)
+	}
+	c.append([]byte("next"))
+	if got := bytes.Join(c.used(), nil); string(got) != "next" {
+		t.Errorf("the next batch has %.20q", got)
+	}
+}

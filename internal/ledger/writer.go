@@ -142,12 +142,13 @@ func (w *writer) serve(r request) error {
 		}
 	}
 	var saved savedNotes
-	noted, transact := w.hasUnsavedNotes(), w.transact
-	if r.work == nil && !noted && w.resume == nil {
+	noted, transact := r.folded && w.hasUnsavedNotes(), w.transact
+	// Only a durable commit shows that a disk which has failed works again.
+	if r.work == nil && !noted && w.resume == nil && w.Failure() == nil {
 		transact = w.tx.rederive
 	}
 	err := transact(func(tx *txn) (err error) {
-		if r.folded && noted {
+		if noted {
 			if saved, err = w.saveNotes(tx); err != nil {
 				return err
 			}
@@ -172,6 +173,8 @@ func (w *writer) serve(r request) error {
 	if r.folded {
 		w.unfolded.Add(-w.journaled)
 		w.journaled = 0
+	}
+	if noted {
 		w.forgetNotes(saved)
 	}
 	if w.tx.projection.owes {
