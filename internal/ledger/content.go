@@ -28,6 +28,8 @@ type ContentReader struct {
 	recycles bool
 	blocks   [maxCachedBlocks]cachedBlock
 	unpacked int
+	// given counts the bytes of the contents that have been read.
+	given int
 }
 
 type cachedBlock struct {
@@ -54,6 +56,7 @@ func (r *ContentReader) Read(ctx context.Context, ref message.ContentRef) (messa
 	if err != nil {
 		return message.Content{}, fmt.Errorf("read a message's content: %w", err)
 	}
+	r.given += len(data)
 	return message.Content{Properties: data[:ref.PropertiesSize:ref.PropertiesSize], Body: data[ref.PropertiesSize:]}, nil
 }
 
@@ -101,7 +104,8 @@ func (r *ContentReader) block(ctx context.Context, number int64, size int) ([]by
 	}
 	oldest := &r.blocks[r.unpacked%maxCachedBlocks]
 	r.unpacked++
-	if !r.recycles || oldest.data == nil {
+	// An empty one has been given to nobody. Each read of a kept content leaves one.
+	if oldest.data == nil || !r.recycles && len(oldest.data) > 0 {
 		oldest.data = make([]byte, 0, blockSize+unpackSlack)
 	}
 	into := unpacker{zstd: r.zstd, data: oldest.data[:0]}

@@ -13,6 +13,8 @@ const (
 	caseBits = 0x20 * eachByte
 	// likeness is how many bytes must look alike before a text is searched exactly.
 	likeness = 32
+	// exactWindow is how many places are then searched exactly, in a copy.
+	exactWindow = 4096
 )
 
 // textSearch looks for a text in either ASCII case.
@@ -39,12 +41,15 @@ func appendLower(dst, text []byte) []byte {
 }
 
 func (s *textSearch) in(text []byte) bool {
-	at := s.firstLikeness(text)
-	if at < 0 {
-		return false
+	for at := s.firstLikeness(text); at >= 0; at = s.firstLikeness(text) {
+		text = text[at:]
+		s.lowered = appendLower(s.lowered[:0], text[:min(len(text), exactWindow+len(s.needle))])
+		if bytes.Contains(s.lowered, s.needle) {
+			return true
+		}
+		text = text[min(len(text), exactWindow):]
 	}
-	s.lowered = appendLower(s.lowered[:0], text[at:])
-	return bytes.Contains(s.lowered, s.needle)
+	return false
 }
 
 // firstLikeness finds the first place where the needle may start, or returns -1.

@@ -69,3 +69,15 @@ func TestTextSearchFindsANeedleAtEveryPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestTextSearchCopiesLittleOfALargeText(t *testing.T) {
+	t.Parallel()
+	// Every place looks like the needle, which differs only far in.
+	needle := strings.Repeat("x", 2*likeness) + "!x"
+	for _, size := range []int{exactWindow - 1, exactWindow, exactWindow + 1, 100 * exactWindow} {
+		s, text := newTextSearch(needle), bytes.Repeat([]byte("X"), size)
+		if s.in(text) || !s.in(append(text, needle...)) || cap(s.lowered) > 2*exactWindow {
+			t.Errorf("after %d bytes: a wrong answer, or a copy of %d", size, cap(s.lowered))
+		}
+	}
+}

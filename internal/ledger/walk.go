@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 
 	"github.com/tracker/tracker/internal/message"
@@ -12,6 +13,10 @@ import (
 const (
 	// longestStretch is the most pages that one goroutine reads in a row.
 	longestStretch = 16
+	// stretchBytes is roughly the most that the results of a stretch hold, after the page that takes them past it.
+	stretchBytes = 8 << 20
+	// eventBytes is roughly what a decoded event takes, with its share of the summary.
+	eventBytes = 256
 	// maxWalkers leaves most connections, and on a large machine most cores, to others.
 	maxWalkers = 4
 )
@@ -33,18 +38,23 @@ type walk[T any] struct {
 	visit func(pageNumber, []T) bool
 
 	gathered []pageNumber
-	reading  []stretch[T]
-	idle     []*matcher
-	visited  int
-	readers  sync.WaitGroup
-	failure  error
+	// longest is the most pages that have been found to fit in a stretch.
+	longest int
+	reading []*stretch[T]
+	idle    []*matcher
+	visited int
+	readers sync.WaitGroup
+	failure error
 }
 
 // stretch is some pages that are being read.
 type stretch[T any] struct {
 	matcher *matcher
-	// pages has room for them all, and is closed after the last.
-	pages chan readPage[T]
+	// pages has room for them all, and is closed when the reading stops. Until then the rest belongs to the reader.
+	pages  chan readPage[T]
+	unread []pageNumber
+	// panicked is passed to the walk's caller, who may recover as if it had read the page itself.
+	panicked string
 }
 
 type readPage[T any] struct {
@@ -70,12 +80,13 @@ func (w *walk[T]) run(ctx context.Context) error {
 	defer cancel()
 
 	goOn := true
+	w.longest = longestStretch
 	err := l.candidates(ctx, w.filter, w.order, from, func(number pageNumber) bool {
 		if number > last {
 			return false
 		}
 		// Reading ahead is kept to a fraction of what has been of use.
-		if w.gathered = append(w.gathered, number); len(w.gathered) >= min(w.visited/8, longestStretch) {
+		if w.gathered = append(w.gathered, number); len(w.gathered) >= min(w.visited/8, w.longest) {
 			goOn = w.start(ctx, min(w.visited/8, runtime.GOMAXPROCS(0), maxWalkers-1))
 		}
 		return goOn
@@ -94,8 +105,8 @@ func (w *walk[T]) run(ctx context.Context) error {
 
 // start begins on the gathered pages, then visits stretches until only some are left ahead. It reports whether to go on.
 func (w *walk[T]) start(ctx context.Context, ahead int) bool {
-	if numbers := w.gathered; len(numbers) > 0 {
-		s := stretch[T]{pages: make(chan readPage[T], len(numbers))}
+	if len(w.gathered) > 0 {
+		s := &stretch[T]{pages: make(chan readPage[T], len(w.gathered)), unread: w.gathered}
 		if len(w.idle) > 0 {
 			s.matcher, w.idle = w.idle[0], w.idle[1:]
 		} else {
@@ -103,32 +114,62 @@ func (w *walk[T]) start(ctx context.Context, ahead int) bool {
 		}
 		w.gathered, w.reading = nil, append(w.reading, s)
 		if ahead == 0 {
-			w.read(ctx, s, numbers)
+			w.read(ctx, s)
 		} else {
-			w.readers.Go(func() { w.read(ctx, s, numbers) })
+			w.readers.Go(func() { w.read(ctx, s) })
 		}
 	}
 	for ; len(w.reading) > ahead; w.reading = w.reading[1:] {
-		for page := range w.reading[0].pages {
-			if w.failure = page.err; page.err != nil || !w.visit(page.number, page.found) {
-				return false
-			}
-			w.visited++
+		if !w.finish(ctx, w.reading[0]) {
+			return false
 		}
 		w.idle = append(w.idle, w.reading[0].matcher)
 	}
 	return true
 }
 
-func (w *walk[T]) read(ctx context.Context, s stretch[T], numbers []pageNumber) {
+// finish visits a stretch, and reads what did not fit in it. It reports whether to go on.
+func (w *walk[T]) finish(ctx context.Context, s *stretch[T]) bool {
+	for {
+		before := w.visited
+		for page := range s.pages {
+			if w.failure = page.err; page.err != nil || !w.visit(page.number, page.found) {
+				return false
+			}
+			w.visited++
+		}
+		if s.panicked != "" {
+			panic(s.panicked)
+		}
+		if len(s.unread) == 0 {
+			return true
+		}
+		w.longest, s.pages = w.visited-before, make(chan readPage[T], len(s.unread))
+		w.read(ctx, s)
+	}
+}
+
+func (w *walk[T]) read(ctx context.Context, s *stretch[T]) {
 	defer close(s.pages)
-	for _, number := range numbers {
-		page := readPage[T]{number: number}
-		page.err = s.matcher.eachMatch(ctx, number, w.order, w.below, func(item *Item) error {
-			derived, err := w.derive(ctx, item, s.matcher.contents)
+	defer func() {
+		if value := recover(); value != nil {
+			s.panicked = fmt.Sprintf("%v\n\n%s", value, debug.Stack())
+		}
+	}()
+	m := s.matcher
+	for held := 0; len(s.unread) > 0 && held < stretchBytes; s.unread = s.unread[1:] {
+		page := readPage[T]{number: s.unread[0]}
+		page.err = m.eachMatch(ctx, page.number, w.order, w.below, func(item *Item) error {
+			// What is derived may be as large as what was read for it.
+			before := m.contents.given
+			derived, err := w.derive(ctx, item, m.contents)
+			held += m.contents.given - before + len(item.Events)*eventBytes
 			page.found = append(page.found, derived)
 			return err
 		})
+		if len(page.found) > 0 {
+			held += len(m.encoded) // An item's texts keep their whole page in memory.
+		}
 		if s.pages <- page; page.err != nil {
 			return
 		}
