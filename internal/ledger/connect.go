@@ -121,8 +121,11 @@ func migrate(ctx context.Context, db *sql.DB, dir string, format formatChoice) e
 	if current > known {
 		return fmt.Errorf("%w (format %d; this one knows up to %d): upgrade Tracker", ErrNewer, current, known)
 	}
-	if format == latestFormat {
-		_, err = provider.Up(ctx)
+	if format == foundFormat {
+		return nil
+	}
+	if _, err = provider.Up(ctx); err != nil && 0 < current && current < known {
+		return fmt.Errorf("cannot move the ledger from format %d to %d; if the disk is full, make some room and start again: %w", current, known, err)
 	}
 	return err
 }

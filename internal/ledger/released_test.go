@@ -62,6 +62,20 @@ func TestBackupLeavesAnEarlierFormatAsItIs(t *testing.T) {
 	}
 }
 
+func TestUpgradeThatCannotWriteSaysSoAndHarmsNothing(t *testing.T) {
+	t.Parallel()
+	f := &fixture{t: t, dir: unpackReleased(t, filepath.Join(releasedLedgers, "1.db.gz"))}
+	db, err := sql.Open("sqlite", filepath.Join(f.dir, FileName)+"?_pragma=query_only(1)")
+	f.ok(err)
+	if err := migrate(t.Context(), db, f.dir, latestFormat); err == nil || !strings.Contains(err.Error(), "from format 7") {
+		t.Errorf("migrate: %v", err)
+	}
+	f.ok(db.Close())
+	if len(openFixture(t, f.dir).scan(Filter{}, OldestFirst)) == 0 {
+		t.Error("the ledger is empty")
+	}
+}
+
 func openReleased(t *testing.T, path string) *fixture { return openFixture(t, unpackReleased(t, path)) }
 
 func unpackReleased(t *testing.T, path string) (dir string) {
