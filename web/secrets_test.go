@@ -62,7 +62,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 
 	test := func(want string) {
 		for _, failed := range []testkit.Answer{s.Post("/api/v1/alerts/test", ""), s.postForm("/alerts/test", nil, "Accept", "application/json")} {
-			if fmt.Fprintln(said, failed.Body); !strings.Contains(failed.Body, want) {
+			if _, _ = fmt.Fprintln(said, failed.Body); !strings.Contains(failed.Body, want) {
 				t.Errorf("a test gave %s, want %s", failed.Body, want)
 			}
 		}
@@ -78,7 +78,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 		"/", "/alerts", "/dead", "/audit", "/stuck", "/check-up", "/messages", "/messages/" + id, "/metrics", "/api/v1/alerts", "/api/v1/status",
 		"/api/v1/groups", "/api/v1/check-up", "/api/v1/messages", "/api/v1/messages/" + id, "/api/v1/audit.csv",
 	} {
-		fmt.Fprintln(said, s.Get(path).Want(http.StatusOK).Body)
+		_, _ = fmt.Fprintln(said, s.Get(path).Want(http.StatusOK).Body)
 	}
 
 	all := said.String()
