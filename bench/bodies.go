@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -29,7 +30,7 @@ type workload struct {
 }
 
 // workload makes 8 MB of different bodies, which is far more than the ledger compresses at once.
-func (s shape) workload() *workload {
+func (r *run) workload(s shape) *workload {
 	source := rand.NewChaCha8([32]byte{})
 	random := rand.New(source)
 	w := &workload{shape: s, bodies: make([][]byte, s.most(20_000, 8<<20)), tables: make([]amqp.Table, 1024)}
@@ -40,6 +41,7 @@ func (s shape) workload() *workload {
 		} else {
 			w.bodies[i] = order(random, s.size)
 		}
+		r.made[sha256.Sum256(w.bodies[i])] = true
 	}
 	for i := range w.tables {
 		for header := range s.headers {

@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"net/url"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/web/api"
 )
-
-// absent is made of what bodies are made of, and is in none of them.
-const absent = "warehouse%22:%22south"
 
 // searchRow follows a search's pages to the end, since each call gives up after a while.
 func searchRow(r *run) {
@@ -19,19 +17,27 @@ func searchRow(r *run) {
 	count := r.readRecord(data).messages()
 	s := r.serve(data, launch{}).signIn()
 	defer s.kill()
-	var page api.Messages
-	decode(s.get("/api/v1/messages?q=warehouse%22:%22north"), &page)
-	insist(len(page.Messages) > 0, "the search missed a text that every body has")
-	rates := r.interleave(func() float64 {
-		return float64(count) / secondsFor(func() {
-			for cursor, first := "", true; first || cursor != ""; cursor, first = page.Next, false {
-				decode(s.get("/api/v1/messages?q="+absent+"&cursor="+cursor), &page)
-				insist(len(page.Messages) == 0, "the search found what is not there")
-			}
-		})
-	})
+	var oldest api.Messages
+	decode(s.get("/api/v1/messages?cursor=2"), &oldest)
+	insist(len(oldest.Messages) == 1, "there is no first message")
+	search := func(text string, want int) func() float64 {
+		return func() float64 {
+			found := 0
+			seconds := secondsFor(func() {
+				for page, first := (api.Messages{}), true; first || page.Next != ""; first = false {
+					decode(s.get("/api/v1/messages?q="+url.QueryEscape(text)+"&cursor="+page.Next), &page)
+					found += len(page.Messages)
+				}
+			})
+			insist(found == want, "the search for %s found %d, not %d", text, found, want)
+			return float64(count) / seconds
+		}
+	}
+	// Only the last message to be read has the first text. Every body has each word of the second, and none has them in this order.
+	rates := r.interleave(search(oldest.Messages[0].MessageID[1:], 1), search(`"placed":"EUR"`, 0))
 	s.stop()
 	printRate("Body search through "+whole(float64(count))+" messages", rates[0], 1_000_000)
+	printRate("The same, for a phrase whose every word is in every body", rates[1], noTarget)
 }
 
 func exportRows(r *run) {

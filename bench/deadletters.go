@@ -16,7 +16,7 @@ type deadLetterRates struct{ plain, shovel, capture, replay samples }
 
 func deadLetterRows(r *run) {
 	count := r.count(200_000)
-	rates := r.deadLetters(typical().workload(), count)
+	rates := r.deadLetters(r.workload(typical()), count)
 	printRates("Capture of "+whole(float64(count))+" dead letters", rates.capture, "shovel", rates.shovel, 1)
 	replay := "Replay of " + whole(float64(count)) + ", canary off"
 	printRates(replay, rates.replay, "shovel", rates.shovel, 1.1)
@@ -80,6 +80,11 @@ func (r *run) roundTrip(w *workload, count int, rates *deadLetterRates) {
 	}))
 	s.stop()
 	r.verify(data, record{}, expected{map[message.Kind]int{message.Replayed: count, message.Acked: count}, message.StateConfirmed, count})
+	for range min(count, sampled) {
+		replayed, _, err := to.admin.Get(work, true)
+		check(err)
+		r.verifyBody(replayed.Body)
+	}
 }
 
 func (r *run) reject(queue string, count int) {

@@ -20,7 +20,7 @@ const (
 )
 
 func ledgerRows(r *run) {
-	w, count, full := typical().workload(), r.count(250_000), r.stored(large)
+	w, count, full := r.workload(typical()), r.count(250_000), r.stored(large)
 	into := func(data string, queues []string) float64 {
 		before := r.readRecord(data)
 		stop := r.profile()
@@ -55,14 +55,14 @@ func (r *run) sized(full int) string { return whole(float64(r.count(full))) }
 
 // stored returns the folder of a filled ledger, which is built once. Rows add a little to it.
 func (r *run) stored(full int) string {
-	count := r.count(full)
+	count, w := r.count(full), r.workload(typical())
 	data := filepath.Join(cmp.Or(r.ledgers, r.work), fmt.Sprint("ledger-", count))
 	if _, err := os.Stat(data); err == nil {
 		return data
 	}
 	partial := data + ".partial"
 	check(os.RemoveAll(partial))
-	r.fill(partial, typical().workload(), fewQueues(), count, true)
+	r.fill(partial, w, fewQueues(), count, true)
 	want := consumed(count-count/10, 1)
 	want.events[message.Sent], want.events[message.Acked], want.events[message.Delivered] = count, count, count
 	want.events[message.Rejected] = count / 10

@@ -25,7 +25,7 @@ const (
 )
 
 func liveRows(r *run) {
-	w, delays := typical().workload(), &sightings{}
+	w, delays := r.workload(typical()), &sightings{}
 	rates := r.interleave(r.watched(w, dashboards, delays), r.watched(w, 0, delays))
 	p95 := delays.seconds.p95()
 	printRow("Event to screen at full rate, 100 open dashboards", millis(delays.seconds.median())+"; p95 "+millis(p95), "", "", "p95 ≤ 100 ms", verdict(p95 <= 0.1))

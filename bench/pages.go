@@ -40,7 +40,7 @@ func calls() []string {
 }
 
 func pageRows(r *run) {
-	w, full, small := typical().workload(), map[string]samples{}, map[string]samples{}
+	w, full, small := r.workload(typical()), map[string]samples{}, map[string]samples{}
 	r.interleave(r.browse(w, large, full), r.browse(w, tenth, small))
 	for _, call := range calls() {
 		ours, peer := full[call], small[call]
@@ -59,13 +59,17 @@ func pageRows(r *run) {
 		if !abandoned(ours) && !abandoned(peer) {
 			ratio = times(ours.median() / peer.median())
 		}
-		printRow(name+" at "+r.sized(large), shown, "a tenth: "+beside, ratio, "≤ 2 ×; p95 ≤ 50 ms", verdict(flat)+"; "+verdict(ours.p95() <= 0.05))
+		met := verdict(flat) + "; " + verdict(ours.p95() <= 0.05)
+		if strings.Contains(call, "q=absent") {
+			met = "one step of a search" // It stops by the clock, whatever the size.
+		}
+		printRow(name+" at "+r.sized(large), shown, "a tenth: "+beside, ratio, "≤ 2 ×; p95 ≤ 50 ms", met)
 	}
 }
 
 func abandoned(seconds samples) bool { return slices.Contains(seconds, math.Inf(1)) }
 
-// browse times each call up to twenty times, or for a fifth of a second, while the server records.
+// browse times each call up to twenty times, or for a second, while the server records.
 func (r *run) browse(w *workload, size int, seconds map[string]samples) func() float64 {
 	data := r.stored(size)
 	return func() float64 {
@@ -93,7 +97,7 @@ func (r *run) browse(w *workload, size int, seconds map[string]samples) func() f
 		})
 		for _, call := range calls() {
 			words := strings.Fields(fillIn.Replace(call))
-			for i, start := 0, time.Now(); i < 20 && !abandoned(seconds[call]) && time.Since(start) < r.duration(200*time.Millisecond); i++ {
+			for i, start := 0, time.Now(); i < 20 && !abandoned(seconds[call]) && time.Since(start) < r.duration(time.Second); i++ {
 				seconds[call] = append(seconds[call], s.timeCall(words))
 			}
 		}

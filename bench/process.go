@@ -15,7 +15,7 @@ import (
 
 // memoryRow runs once, because publishing its backlog takes minutes.
 func memoryRow(r *run) {
-	w, data := typical().workload(), r.folder()
+	w, data := r.workload(typical()), r.folder()
 	defer os.RemoveAll(data)
 	s := r.serve(data, launch{})
 	defer s.kill()
@@ -50,7 +50,7 @@ func memoryRow(r *run) {
 // restartRow kills the server under a publisher at full rate. That leaves a recorded gap,
 // so what is verified is that the ledger has every message that was confirmed.
 func restartRow(r *run) {
-	w, data := typical().workload(), r.stored(large)
+	w, data := r.workload(typical()), r.stored(large)
 	seconds := r.interleave(func() float64 {
 		before := r.readRecord(data).messages()
 		s := r.serve(data, launch{})

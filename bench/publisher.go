@@ -15,7 +15,7 @@ import (
 )
 
 func publisherRows(r *run) {
-	w, more := typical().workload(), r.lasting(2*time.Second)
+	w, more := r.workload(typical()), r.lasting(2*time.Second)
 	database, stop := r.postgres()
 	defer stop()
 	rates := r.interleave(r.embedded(w, more, r.publishAsync, true), r.watermill(w, more, database), r.direct(w, more, r.outstanding(window)))
@@ -24,7 +24,7 @@ func publisherRows(r *run) {
 }
 
 func apiRow(r *run) {
-	w, more := typical().workload(), r.lasting(2*time.Second)
+	w, more := r.workload(typical()), r.lasting(2*time.Second)
 	rates := r.interleave(r.posted(w, more), r.embedded(w, more, r.publishAsync, false))
 	printRates("`POST /api/v1/publish` in batches of 100", rates[0], "the Go publisher", rates[1], 0.7)
 }

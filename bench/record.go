@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/sha256"
 	"log/slog"
 	"os"
 	"slices"
@@ -8,6 +9,9 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
+
+// sampled is how many bodies are read back after a trial.
+const sampled = 500
 
 // record is what a ledger has counted.
 type record struct {
@@ -27,12 +31,20 @@ func warnings() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-// readRecord opens a ledger that nothing else has open, so it sees only what reached the disk.
+// readRecord opens a ledger that nothing else has open, so it sees only what reached the disk. It checks the newest bodies.
 func (r *run) readRecord(data string) record {
 	l := must(ledger.Open(r.ctx, data, ledger.Options{Logger: warnings()}))
 	defer func() { check(l.Close()) }()
 	check(l.Sync(r.ctx))
+	contents := l.ContentReader()
+	for _, item := range must(l.List(r.ctx, ledger.Filter{}, 0, sampled)).Items {
+		r.verifyBody(must(contents.Read(r.ctx, item.Content)).Body)
+	}
 	return record{must(l.Total(r.ctx)).Events, must(l.States(r.ctx)), must(l.Gaps(r.ctx, 0))}
+}
+
+func (r *run) verifyBody(body []byte) {
+	insist(r.made[sha256.Sum256(body)], "this body was never sent: %.80q", body)
 }
 
 // expected is what a trial should have added to a ledger.

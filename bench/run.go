@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -59,12 +60,14 @@ type run struct {
 	fail    context.CancelCauseFunc
 	family  string
 	spawned sync.WaitGroup
+	// made has the digest of each body that the family has made.
+	made map[[sha256.Size]byte]bool
 }
 
 func (s *suite) try(ctx context.Context, family string, measure func(*run)) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(patience)*max(s.scale, 1)))
 	defer cancel()
-	r := &run{suite: s, family: strings.Split(family, ",")[0]}
+	r := &run{suite: s, family: strings.Split(family, ",")[0], made: map[[sha256.Size]byte]bool{}}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	defer r.spawned.Wait()
 	defer r.fail(nil)

@@ -78,14 +78,14 @@ func (r *run) firehose(w *workload, more extent) func() float64 {
 }
 
 func tapRows(r *run) {
-	w, more, publish := typical().workload(), r.lasting(trial), r.outstanding(window)
+	w, more, publish := r.workload(typical()), r.lasting(trial), r.outstanding(window)
 	rates := r.interleave(r.tapped(w, more, publish, launch{}), r.direct(w, more, publish), r.firehose(w, more))
 	printRates("Wire tap, confirms and acks", rates[0], "direct", rates[1], 0.85)
 	printRates("Wire tap, confirms and acks", rates[0], "firehose", rates[2], 2)
 }
 
 func singleRow(r *run) {
-	w, more, publish := typical().workload(), r.lasting(1500*time.Millisecond), r.outstanding(1)
+	w, more, publish := r.workload(typical()), r.lasting(1500*time.Millisecond), r.outstanding(1)
 	rates := r.interleave(r.tapped(w, more, publish, launch{}), r.direct(w, more, publish))
 	printRates("Wire tap, one publisher waiting on each confirm", rates[0], "direct", rates[1], 0.7)
 }
@@ -113,7 +113,7 @@ func (r *run) batching(transactions bool) client {
 }
 
 func confirmRows(r *run) {
-	w, more := typical().workload(), r.lasting(700*time.Millisecond)
+	w, more := r.workload(typical()), r.lasting(700*time.Millisecond)
 	for _, mode := range []struct {
 		name    string
 		publish client
@@ -140,7 +140,7 @@ func confirmRows(r *run) {
 
 // slowDiskRows has strace hold back the return of each of the server's syncs. Its seccomp filter leaves other calls at full speed.
 func slowDiskRows(r *run) {
-	w, more, log := typical().workload(), r.lasting(1500*time.Millisecond), filepath.Join(r.work, "syncs")
+	w, more, log := r.workload(typical()), r.lasting(1500*time.Millisecond), filepath.Join(r.work, "syncs")
 	slow := launch{under: []string{
 		"strace", "-D", "-f", "--seccomp-bpf", "-qq", "-o", log, "-e", "signal=none",
 		"-e", "trace=fsync,fdatasync", "-e", "inject=fsync,fdatasync:delay_exit=5000",
@@ -155,7 +155,7 @@ func slowDiskRows(r *run) {
 }
 
 func diskRow(r *run) {
-	w, data := typical().workload(), r.folder()
+	w, data := r.workload(typical()), r.folder()
 	defer os.RemoveAll(data)
 	sent, _ := r.tapInto(data, w, exactly(r.count(100_000)), r.outstanding(window), launch{})
 	r.verify(data, record{}, consumed(sent, 1))

@@ -26,7 +26,7 @@ func untuned() []shape {
 
 func wideRows(r *run) {
 	for _, s := range untuned() {
-		w, more, publish := s.workload(), r.lasting(600*time.Millisecond), r.outstanding(window)
+		w, more, publish := r.workload(s), r.lasting(600*time.Millisecond), r.outstanding(window)
 		if s.keys > 1 {
 			more = exactly(r.count(2 * s.keys))
 		}
@@ -42,7 +42,7 @@ func wideDeadLetterRows(r *run) {
 		if s.queues > 1 { // A dead letter failed in one queue, however many had it.
 			continue
 		}
-		rates := r.deadLetters(s.workload(), r.count(s.most(max(5000, s.keys), 64<<20)))
+		rates := r.deadLetters(r.workload(s), r.count(s.most(max(5000, s.keys), 64<<20)))
 		printRates("Capture, "+s.name, rates.capture, "shovel", rates.shovel, noTarget)
 		printRates("Replay, "+s.name, rates.replay, "shovel", rates.shovel, noTarget)
 	}
@@ -50,7 +50,7 @@ func wideDeadLetterRows(r *run) {
 
 // retentionRow is never scaled, because it must fill the smallest ledger allowed, and outlast a check of its size.
 func retentionRow(r *run) {
-	w, publish := typical().workload(), r.outstanding(window)
+	w, publish := r.workload(typical()), r.outstanding(window)
 	more := func(sent int, elapsed time.Duration) bool { return sent < 50_000 || elapsed < 3*time.Second }
 	rates := r.interleave(func() float64 {
 		data := r.folder()

@@ -108,6 +108,7 @@ func (p *Pages) countLegs(ctx context.Context, filter *ledger.Filter, field requ
 		}
 		if v.Item = item; field.String() != "" {
 			v.text, v.present = field.Value(item, content)
+			v.text = strings.Clone(v.text[:min(len(v.text), maxValueSize+1)]) // A longer one is only ever counted as "other".
 		}
 		return v, nil
 	}
