@@ -93,6 +93,12 @@ func TestEveryAcceptedMessageArrivesAfterBrokerAndTrackerAreKilled(t *testing.T)
 	s := apps.server.Load()
 	type counts struct{ States, Events map[string]int }
 	var stats counts
+	defer func() {
+		if t.Failed() {
+			t.Logf("the ledger has %v, and %.2000s", stats, s.Get("/groups?state=lost").Body)
+			t.Log(node.Ctl("list_queues", "name", "state", "messages"))
+		}
+	}()
 	testkit.Eventually(t, "every message to be confirmed", func() bool {
 		stats = testkit.Decode[counts](s.Get("/stats"))
 		return stats.States["pending"]+stats.States["lost"]+stats.States["retrying"] == 0
