@@ -76,8 +76,10 @@ func (r Rules) json(text string, depth int) (string, bool) {
 			name = plain
 		case isMember && plain != "" && isValue(name):
 			top.values = append(top.values, hidden)
-		case next == '"' && (isMember && isLabel(name) || within == '[' && position == 0):
-			top.secret = top.secret || r.kindOf(plain) != ordinary
+		case next == '"' && isMember && isLabel(name):
+			top.secret = top.secret || r.labelled(name, plain) != ordinary
+		case next == '"' && within == '[' && position == 0:
+			top.secret = r.kindOf(plain) != ordinary
 		}
 	}
 }

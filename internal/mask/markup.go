@@ -39,7 +39,7 @@ func (s *scanner) element(open int) int {
 		if strings.HasPrefix(s.rest(text), cdata) {
 			text += len(cdata)
 		}
-		named := s.kindOf(s.word(text))
+		named := s.labelled(name, s.word(text))
 		s.label(named)
 		if entry && named != ordinary {
 			// A property list and a map have no record for each pair: the value is the next element.

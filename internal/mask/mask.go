@@ -123,7 +123,7 @@ func (r Rules) table(table wire.Table) wire.Table {
 func (r Rules) pair(table wire.Table) wire.Table {
 	labelled := slices.ContainsFunc(table, func(field wire.Field) bool {
 		text, _ := field.Value.Text()
-		return isLabel(field.Key) && r.kindOf(text) != ordinary
+		return isLabel(field.Key) && r.labelled(field.Key, text) != ordinary
 	})
 	for i := range table {
 		if labelled && isValue(table[i].Key) {

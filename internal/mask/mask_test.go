@@ -43,6 +43,16 @@ func samples() []string {
 
 		`{"v":"«x»","k":"pin"}`, "got [{\"value\":\n\"«x»\",\"name\":\n\"pin\"}]", `dump --user ada --password «x» --token --all`, `open ada:«x»@tcp(db:3306)/shop`,
 
+		`[{"op":"replace","path":"/user/password","value":"«x»"},{"op":"replace","path":"/city","value":"Oslo"}]`,
+		`[{"field":"password","old":"«x»","new":"«y»"},{"field":"city","old":"Oslo","new":"Lima"}]`, `{"column":"pin","new_val":"«1»","interval":"month"}`,
+		`{"pinNumber":"«1»","cvv_code":"«1»","otpCode":"«1»","passwordStr":"«x»","token_string":"«x»","Ocp-Apim-Subscription-Key":"«x»"}`,
+
+		// A way to pay is no secret, and nor is the cause of an error.
+		`{"type":"credit_card","value":129.90}`, `<pay method="credit card"><amount>5</amount></pay><p><type>CreditCard</type><value>12</value></p>`,
+		`{"creditCard":"«1»","name":"credit_card","value":"«1»"}`, `charge credit card: gateway timed out`, `read secret: permission denied`,
+		`check credentials: Connection refused`, `bad card number: too short`, `wrong password: «connection»`, `wrong password: «notes» given`,
+		"user: ada\npassword: «not this one»",
+
 		// Text within text.
 		`{"Message":"{\"a\":1,\"pin\":\"«cut»`, `a=1&payload=«%7B%22pin%22%3A%221%22%7D»&b=%7B%7D`, `next=«amqp%3A%2F%2Fu%3Ap%40h%2»`,
 		`<a>«&lt;pin&gt;1&lt;/pin&gt;»</a><b c="{«&quot;pin&quot;:1}»">&lt;kept&gt;</b>`,

@@ -19,6 +19,8 @@ const (
 	token
 	// credentials is a secret with spaces in it, such as "Basic dXNlcg==".
 	credentials
+	// card is a secret whose name is also a way to pay.
+	card
 )
 
 // spelling is a name in lower case, without punctuation.
@@ -52,17 +54,19 @@ const (
 	tokenEndings      = "token "
 	tokenWord         = "auth"
 	credentialEndings = "authorization cookie "
+	cardEndings       = "creditcard "
 	secretEndings     = "password passwd passphrase passcode secret credential apikey secretkey privatekey accesskey signingkey " +
-		"encryptionkey accountkey cardnumber cardnum cardno creditcard ccnumber securitycode pincode accountnumber socialsecuritynumber "
+		"encryptionkey accountkey subscriptionkey cardnumber cardnum cardno ccnumber securitycode cvvcode cvccode otpcode pincode " +
+		"pinnumber ssnnumber ibannumber accountnumber socialsecuritynumber "
 	// secretWords are too short to count unless they are a whole word.
 	secretWords = "pwd pass pin pan cvv cvc otp jwt ssn iban "
 	// qualifiers may follow a name, as in "password_confirmation".
-	qualifiers = "confirmation confirm repeat hash value plain text base new old "
+	qualifiers = "confirmation confirm repeat hash value plain text string str base new old "
 )
 
 // mayBeBuiltIn rules out nearly every name by its last three letters, less a plural's "s".
 func mayBeBuiltIn(name string) bool {
-	const all = tokenEndings + tokenWord + credentialEndings + secretEndings + secretWords + qualifiers
+	const all = tokenEndings + tokenWord + credentialEndings + cardEndings + secretEndings + secretWords + qualifiers
 	var last [4]byte
 	missing := len(last)
 	for i := len(name) - 1; i >= 0 && missing > 0; i-- {
@@ -104,6 +108,8 @@ func (r Rules) kindOf(name string) kind {
 		return token
 	case endsIn(credentialEndings):
 		return credentials
+	case endsIn(cardEndings):
+		return card
 	case endsIn(secretEndings), endsIn(secretWords), isExtra():
 		return secret
 	}

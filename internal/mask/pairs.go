@@ -19,10 +19,26 @@ func hasEnding(name string, endings ...string) bool {
 }
 
 func isLabel(name string) bool {
-	return name == "k" || name == "n" || hasEnding(name, "name", "key", "field", "label", "type", "id", "header", "param", "parameter")
+	return name == "k" || name == "n" || hasEnding(name, "name", "key", "field", "label", "type", "id", "header", "param", "parameter",
+		"path", "property", "attribute", "column")
 }
 
-func isValue(name string) bool { return name == "v" || hasEnding(name, "value", "values", "val") }
+// isValue includes the two sides of a change, as an audit event has them. An "interval" is no "val".
+func isValue(name string) bool {
+	if hasEnding(name, "val") {
+		s := spell(name)
+		return s.endsInWord("val")
+	}
+	return name == "v" || name == "old" || name == "new" || hasEnding(name, "value", "values")
+}
+
+// labelled is the kind of value that a label's text announces. A payment of the type "credit card" has an amount for its value.
+func (r Rules) labelled(label, text string) kind {
+	if named := r.kindOf(text); named != card || !hasEnding(label, "type", "method") {
+		return named
+	}
+	return ordinary
+}
 
 // record is what may hold a pair in prose: an element, a bracket or an item of a YAML list.
 type record struct {
@@ -145,9 +161,9 @@ func (s *scanner) member(separator int, n name, start int) {
 		// A lone "v" is too common to hide without its label.
 		s.value(member{separator, (n.quoted || inTag) && n.text != "v"})
 	case isLabel(n.text) || inTag:
-		named := s.kindOf(s.word(start))
+		named := s.labelled(n.text, s.word(start))
 		s.label(named)
-		// <payment type="CreditCard"> holds more than a secret.
+		// <login type="password"> holds more than a secret.
 		if named != ordinary && inTag && !hasEnding(n.text, "type") {
 			s.paired = append(s.paired, member{at: s.tag})
 		}

@@ -234,6 +234,8 @@ func (s *scanner) assigned(separator int, n name, named kind) int {
 		start = s.skip(start, " \t\r\n")
 	case colon && named == token && len(word) < 16 && !strings.ContainsAny(word, "0123456789") && (!startsLine || isOnlyLine()):
 		return start
+	case colon && !startsLine && s.isCause(start, end):
+		return start
 	case named == credentials && colon, startsLine && (colon || start > separator+1):
 		end = s.until(start, "\r\n")
 	case strings.EqualFold(word, "basic") || strings.EqualFold(word, "bearer"):
@@ -246,6 +248,13 @@ func (s *scanner) assigned(separator int, n name, named kind) int {
 		end = to
 	}
 	return s.hide(start, end)
+}
+
+// isCause finds the start of a wrapped error, as in "read secret: permission denied". Errors are masked for good, so it must stay.
+func (s *scanner) isCause(start, end int) bool {
+	const causes = " cannot connection context could dial error failed gateway invalid is missing must no not permission request rpc too unable unexpected "
+	const longest = len("permission")
+	return end-start <= longest && strings.HasPrefix(s.rest(end), " ") && strings.Contains(causes, " "+strings.ToLower(s.source[start:end])+" ")
 }
 
 // block finds the end of a YAML value: its own line, and those that are indented further or make its list.
