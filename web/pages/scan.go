@@ -118,7 +118,8 @@ func (s *scan) rowsQuery() url.Values {
 func (p *Pages) progress(ctx context.Context, s *scan) (templates.Scan, error) {
 	view := templates.Scan{View: templates.Path(regionRows, s.rowsQuery()), Found: len(s.found), Done: s.done}
 	cursor := strconv.FormatInt(int64(s.cursor), 10)
-	if s.rest {
+	// A search of one state keeps a list's cursor, because by the next page there may be too few dead to scan.
+	if s.rest && s.filter.State == 0 {
 		cursor = pastDead + cursor
 	}
 	if s.running() {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/labstack/echo/v4"
 
@@ -42,6 +43,11 @@ func (p *Pages) search(c echo.Context) error {
 			}
 		}
 	}
+	if problem == nil && len(others) == 0 && !strings.ContainsAny(text, `"“”`) {
+		for i, word := range typed["q"] {
+			typed["q"][i] = bare(word)
+		}
+	}
 	if problem == nil {
 		problem = p.combine(ctx, typed, others, now)
 	}
@@ -52,6 +58,16 @@ func (p *Pages) search(c echo.Context) error {
 	}
 	return c.Redirect(http.StatusSeeOther, p.Prefix.Path(templates.Path("/messages", request.FilterQuery(typed))))
 }
+
+// bare is a word without the punctuation of the sentence that it was copied from, as in "order #48213?".
+func bare(word string) string {
+	if trimmed := strings.TrimRight(strings.TrimLeft(word, "#'‘`(*"), ".,:;?!'’`)*"); strings.ContainsFunc(trimmed, isLetterOrDigit) {
+		return trimmed
+	}
+	return word
+}
+
+func isLetterOrDigit(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 // combine adds a form's other conditions to those typed, gives names their known case, and checks the result.
 func (p *Pages) combine(ctx context.Context, typed, others url.Values, now time.Time) error {
@@ -124,7 +140,7 @@ func (p *Pages) lookUpAll(ctx context.Context, ids []string) (view templates.Pas
 	}
 	plain := 0
 	for _, id := range ids {
-		if !strings.ContainsAny(id, "0123456789") {
+		if !hasDigit(id) {
 			plain++
 		}
 		found, err := p.lookUp(ctx, id, true)
@@ -138,5 +154,12 @@ func (p *Pages) lookUpAll(ctx context.Context, ids []string) (view templates.Pas
 		}
 	}
 	const shortestWithHeading = 4
-	return view, plain == 0 || len(ids) >= shortestWithHeading && plain <= 1+len(ids)/10 || len(view.Found) > max(len(view.Missing)-1, 1), nil
+	isList = plain == 0 || len(ids) >= shortestWithHeading && plain <= 1+len(ids)/10 || len(view.Found) > max(len(view.Missing)-1, 1)
+	// A column's heading is the only words with no digit, comes first, and is no message's id.
+	if plain < len(ids) && slices.IndexFunc(ids, hasDigit) == plain && len(view.Missing) >= plain && slices.Equal(view.Missing[:plain], ids[:plain]) {
+		view.Heading, view.Missing = strings.Join(ids[:plain], " "), view.Missing[plain:]
+	}
+	return view, isList, nil
 }
+
+func hasDigit(word string) bool { return strings.ContainsAny(word, "0123456789") }

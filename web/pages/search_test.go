@@ -97,6 +97,12 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 		t.Errorf("the hits are %s", names)
 	}
 
+	t.Log("a sentence's punctuation is dropped, unless it is in quotes")
+	b.paste("Order #48213?")
+	b.WaitText("[data-open]", "order-48213")
+	b.paste(`"#48213"`)
+	b.WaitText("#scan-none", "No message matches")
+
 	t.Log("fields and their values are suggested")
 	b.focusSearch().keys("count")
 	b.WaitText("[role=option]", "body.customer.country:")
@@ -118,12 +124,14 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 
 	t.Log("300 pasted ids are sorted into found and missing")
 	var column strings.Builder
+	column.WriteString("Order ID\n")
 	for i := range 300 {
 		fmt.Fprintf(&column, "\"order-%d\",\n", 48200+i)
 	}
 	b.paste(column.String())
 	b.WaitText("h1", "300 ids: 281 found, 19 missing")
 	b.WaitText("#missing", "order-48212")
+	b.WaitText(".heading", "“Order ID” was taken for a heading")
 	b.WaitText("#found tbody tr:first-child", "gateway timed out")
 	d.client("bo", auth.Viewer).get(strings.TrimPrefix(browser.Eval[string](b.Browser, "location.href"), b.root)).mustSay(t, "281 found", "280 consumed")
 
@@ -182,4 +190,49 @@ func TestPagesOfAScanHaveEachHitOnce(t *testing.T) {
 		}
 	}
 	expect(t, "the hits", fmt.Sprint(got), fmt.Sprint(append(want[message.DeadLettered], want[message.Consumed]...)))
+}
+
+func TestSearchOfManyDead(t *testing.T) {
+	t.Parallel()
+	d := newDashboard(t)
+	// 110 of the 1,100 dead match, and so do as many that were consumed.
+	for i := range 1100 {
+		name := fmt.Sprint([]string{"parcel-", "letter-"}[min(i%10, 1)], i)
+		d.record(message.Envelope{MessageID: name}, d.Ledger.Now(), message.Event{Kind: message.DeadLettered, Queue: "billing", Reason: "no stamp"})
+		if i%10 == 0 {
+			d.record(message.Envelope{MessageID: name + "-b"}, d.Ledger.Now(), message.Event{Kind: message.Consumed, Queue: "billing"})
+		}
+	}
+	d.waitFor(1100, message.StateDead)
+	b := d.signIn(d.address, "ada", auth.Operator)
+	b.visit("/messages?state=dead&q=PARCEL")
+	b.WaitText("#scan", "The first 50 found")
+	b.waitForRows(50)
+	b.follow("#scan-older")
+	b.WaitText("[data-open]", "parcel-590")
+	secondPage := strings.TrimPrefix(browser.Eval[string](b.Browser, "location.href"), b.root)
+
+	t.Log("on any page, all means every match that is dead")
+	ada := d.client("ada", auth.Operator)
+	replayAll := browser.Eval[string](b.Browser, `document.querySelector('.heading [href*="/replay?"]').href`)
+	ada.get(strings.TrimPrefix(replayAll, b.root)).mustSay(t, "Replay 110 messages")
+	b.follow(`.heading [href*="/kill?"]`)
+	b.WaitText("[data-confirm]", "Kill 110 messages")
+	b.Type("[name=reason]", "recalled\r")
+	d.waitFor(110, message.StateKilled)
+	for _, item := range must(d.Ledger.List(t.Context(), ledger.Filter{State: message.StateKilled}, 0, 200))(t).Items {
+		if !strings.HasPrefix(item.MessageID, "parcel-") || strings.HasSuffix(item.MessageID, "-b") {
+			t.Errorf("%s was killed", item.MessageID)
+		}
+	}
+
+	t.Log("a link to a later page outlives the need for a scan")
+	ada.get(secondPage).mustSay(t, "No older message matches")
+
+	t.Log("a phone's one line says why a message died")
+	b.Resize(390, 800)
+	d.record(message.Envelope{MessageID: "crate-1"}, d.Ledger.Now(), message.Event{Kind: message.Delivered, Queue: "billing"},
+		message.Event{Kind: message.Redelivered, Queue: "billing", At: 1}, message.Event{Kind: message.DeadLettered, Queue: "billing", At: 2, Reason: "too heavy"})
+	b.visit("/messages?state=dead")
+	b.WaitText("[data-list] .phone", "billing · too heavy")
 }

@@ -89,6 +89,14 @@ func (v LegView) story() string {
 	}
 }
 
+// gist is for a row with room for one line: what a person did, or else why it failed.
+func (v LegView) gist() string {
+	if v.lastAct() != nil {
+		return v.story()
+	}
+	return cmp.Or(v.Leg.Reason, v.story(), v.Leg.Copy.RoutingKey)
+}
+
 // warnings are the things to know before sending the leg again.
 func (v LegView) warnings() []string {
 	var warnings []string
