@@ -99,6 +99,21 @@ func TestLiveList(t *testing.T) {
 	b.WaitText("[data-confirm]", "Replay 2 messages")
 	expect(t, "jobs so far", len(must(d.Ledger.Jobs(t.Context(), ledger.ActionFilter{}, 10))(t)), 2)
 
+	t.Log("a page that is slow to come is announced, until the reader gives up on it")
+	b.WaitText(".connection", "Live")
+	network.Withhold(true)
+	expect(t, "the notes", browser.Eval[[2]string](b.Browser, `new Promise(done => {
+		const note = document.querySelector(".loading");
+		new MutationObserver((_, observer) => {
+			observer.disconnect();
+			const said = note.innerText;
+			stop();
+			done([said, note.innerText]);
+		}).observe(note, {childList: true});
+		document.querySelector(".brand").click();
+	})`), [2]string{"Loading…", ""})
+	network.Withhold(false)
+
 	t.Log("every page tells of a broker that is down")
 	d.broker.Refuse(true)
 	d.broker.Cut()
