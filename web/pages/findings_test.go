@@ -74,6 +74,8 @@ func TestWhatIsStuck(t *testing.T) {
 	}
 	expect(t, "disabled buttons", browser.Eval[int](b.Browser, `document.querySelectorAll(".stuck button:disabled").length`), 3)
 	b.look(t, "findings-stuck")
+	b.keys("jjk")
+	expect(t, "j and k reach the first row", browser.Eval[bool](b.Browser, `document.activeElement === document.querySelector("[data-open]")`), true)
 	b.press("[data-kind=undelivered] button")
 	b.WaitText(".toast", "Sending another copy of order-48202.")
 	testkit.Eventually(t, "the copy", func() bool { return d.vhost.Depth("billing") == 7 })

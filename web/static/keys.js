@@ -3,11 +3,12 @@
 import { all, first, nearest } from "./dom.js";
 import { tickAll } from "./selection.js";
 
-const currentRow = () => nearest(document.activeElement, "[data-list] > *", HTMLElement);
+const anyRow = "[data-list] > *, tr:has([data-open])";
+const currentRow = () => nearest(document.activeElement, anyRow, HTMLElement);
 
 /** @param {1 | -1} step */
 function move(step) {
-  const rows = all("[data-list] > *", HTMLElement);
+  const rows = all(anyRow, HTMLElement);
   const row = currentRow();
   const next = row ? rows[rows.indexOf(row) + step] : rows[0];
   if (next) first("[data-open]", HTMLElement, next)?.focus();
