@@ -714,7 +714,7 @@ func failedCheck(advice checkup.Advice, findings []checkup.Finding) templ.Compon
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 49, ", last")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 49, ", the latest")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
