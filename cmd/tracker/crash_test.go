@@ -53,6 +53,7 @@ func TestEveryAcceptedMessageArrivesAfterBrokerAndTrackerAreKilled(t *testing.T)
 	t.Parallel()
 	node, data := testkit.PrivateNode(t, rabbitnode.Options{}), t.TempDir()
 	node.VHost().DeclareQueue("billing", nil)
+	node.SaveDeclarations()
 	token := newToken(t, data)
 	var apps applications
 	apps.server.Store(serve(t, data, token, "--amqp", node.URL()))

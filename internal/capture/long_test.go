@@ -22,6 +22,7 @@ func TestKillingTheBrokerLosesAndDoublesNothing(t *testing.T) {
 		messages[i].DeliveryMode = amqp.Persistent
 	}
 	r.DeclareQueue("dlq", nil)
+	node.SaveDeclarations()
 	r.Publish("", "dlq", messages...)
 	r.start("dlq")
 	r.taken("dlq", 500)

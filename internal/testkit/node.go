@@ -51,6 +51,13 @@ func (n *Node) Ctl(args ...string) string {
 	return output
 }
 
+// SaveDeclarations has the broker write out what has been declared. RabbitMQ 3 may otherwise forget,
+// when it is killed, even a durable queue of the last second or two.
+func (n *Node) SaveDeclarations() {
+	n.t.Helper()
+	n.Ctl("eval", "catch mnesia:sync_log().")
+}
+
 // RaiseMemoryAlarm makes the broker block each connection that publishes.
 func (n *Node) RaiseMemoryAlarm() {
 	n.t.Helper()

@@ -16,6 +16,7 @@ func TestPrivateNodeCrashesRecoversAndBlocks(t *testing.T) {
 	node := testkit.PrivateNode(t, rabbitnode.Options{TLS: files, Config: []string{"channel_max = 77"}})
 	v := node.VHost()
 	v.DeclareQueue("kept", nil)
+	node.SaveDeclarations()
 	v.Publish("", "kept", amqp.Publishing{MessageId: "before", DeliveryMode: amqp.Persistent})
 
 	node.Kill()

@@ -14,7 +14,6 @@ const (
 	QueueDeclareOk    Method = 50<<16 | 11
 	BasicConsume      Method = classBasic<<16 | 20
 	BasicConsumeOk    Method = classBasic<<16 | 21
-	BasicCancelOk     Method = classBasic<<16 | 31
 	BasicGet          Method = classBasic<<16 | 70
 	BasicGetOk        Method = classBasic<<16 | 71
 	BasicGetEmpty     Method = classBasic<<16 | 72

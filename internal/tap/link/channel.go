@@ -97,11 +97,6 @@ func (ch *Channel) Ack(tag uint64, multiple bool) error {
 	return ch.answer(wire.Answer{Method: wire.BasicAck, Tag: tag, Multiple: multiple})
 }
 
-// Nack queues a refusal of a delivery or, with multiple, of all up to it.
-func (ch *Channel) Nack(tag uint64, multiple, requeue bool) error {
-	return ch.answer(wire.Answer{Method: wire.BasicNack, Tag: tag, Multiple: multiple, Requeue: requeue})
-}
-
 // Reject queues a refusal of one delivery.
 func (ch *Channel) Reject(tag uint64, requeue bool) error {
 	return ch.answer(wire.Answer{Method: wire.BasicReject, Tag: tag, Requeue: requeue})

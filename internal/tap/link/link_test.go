@@ -155,7 +155,7 @@ func TestConsumerAnswersAndCancels(t *testing.T) {
 		t.Fatalf("prefetch left %d of 5", depth)
 	}
 	testkit.OK(t, p.Ack(2, true))
-	testkit.OK(t, p.Nack(3, false, true))
+	testkit.OK(t, p.Reject(3, true))
 	testkit.Eventually(t, "the requeue", func() bool { return v.Depth("q") == 3 })
 	p.Close()
 	wantClosed(t, p.Ack(1, false), ClosedHere, "")
