@@ -15,7 +15,7 @@ const (
 	// maxBuffered bounds the bytes that await a commit. One call may take it past that.
 	maxBuffered = 32 << 20
 	// fullBatch is the size at which a batch is committed although nobody waits for it.
-	fullBatch = 256 << 10
+	fullBatch = 2 << 20
 	// maxStall is how long observed traffic is held up for a ledger that has no room.
 	maxStall = 500 * time.Millisecond
 )
