@@ -15,7 +15,7 @@ import (
 )
 
 // trial is how long a side of a headline row publishes in each round.
-const trial = 2500 * time.Millisecond
+const trial = 4 * time.Second
 
 // client makes the same publisher for the broker's URL or the tap's.
 type client func(url string) publisher

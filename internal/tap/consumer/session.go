@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/topology"
 )
+
+// maxIdle bounds the goroutines that wait for another delivery.
+const maxIdle = 16
 
 var (
 	errCancelled = errors.New("the broker cancelled the subscription, as it does when a queue is deleted")
@@ -31,6 +35,9 @@ type session struct {
 	// stopping is closed when the drain begins.
 	stopping  chan struct{}
 	unsettled sync.WaitGroup
+	// handOver reaches the idle goroutines.
+	handOver chan func()
+	idle     atomic.Int32
 
 	prefetch, subscriptions int
 }
@@ -40,7 +47,7 @@ func (r *run) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{run: r, link: connection, inbox: inbox{wake: make(chan struct{}, 1)}, stopping: make(chan struct{})}
+	s := &session{run: r, link: connection, inbox: inbox{wake: make(chan struct{}, 1)}, stopping: make(chan struct{}), handOver: make(chan func())}
 	s.live, s.end = context.WithCancelCause(r.work)
 	s.starting, s.stopStarting = context.WithCancel(s.live)
 	s.channel, err = connection.Open(ctx, link.Handlers{Deliver: s.receive, Cancel: func(string) { s.end(errCancelled) }})
@@ -141,12 +148,37 @@ func (s *session) dispatch() {
 	}
 }
 
+// spawn runs f at once: on a goroutine that is idle if there is one, since a new one must first grow its stack.
 func (s *session) spawn(f func()) {
 	s.unsettled.Add(1)
-	s.tasks.Go(func() {
-		defer s.unsettled.Done()
-		f()
-	})
+	select {
+	case s.handOver <- f:
+	default:
+		s.tasks.Go(func() {
+			for next := f; next != nil; next = s.awaitWork() {
+				s.finishWork(next)
+			}
+		})
+	}
+}
+
+func (s *session) finishWork(f func()) {
+	defer s.unsettled.Done()
+	f()
+}
+
+// awaitWork returns nil if the goroutine is not needed.
+func (s *session) awaitWork() func() {
+	defer s.idle.Add(-1)
+	if s.idle.Add(1) > maxIdle {
+		return nil
+	}
+	select {
+	case f := <-s.handOver:
+		return f
+	case <-s.starting.Done():
+		return nil
+	}
 }
 
 // takeSlot waits for a handler's turn to run, and reports false if it will not come.
