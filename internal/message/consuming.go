@@ -13,6 +13,8 @@ func (s *Summary) delivered(leg *Leg, e *Event) {
 		return
 	}
 	if !leg.died && !leg.seen {
+		// This ends a replay's wait for its confirm, which may never come, so it must end custody too.
+		leg.Held = false
 		s.score(leg, OutcomeConfirmed, e.At)
 	}
 	leg.enter(StateDelivered, e.At, "")

@@ -125,6 +125,8 @@ func TestReplay(t *testing.T) {
 		{"sent", sent, "pending @q held in-flight", "replay sent"},
 		{"confirmed, not seen again", sent + ", acked @q", "confirmed @q", "replay confirmed"},
 		{"consumed", sent + ", acked @q, delivered @q, consumed @q", "consumed @q", "replay consumed"},
+		{"a delivery stands for a confirm that never comes", sent + ", delivered @q", "delivered @q", "replay confirmed"},
+		{"and a death after it is held again", sent + ", delivered @q, dead-lettered @q =again, acked @q", "dead @q held =again", "replay dead_again"},
 		{"consumed before its confirm", sent + ", delivered @q, consumed @q, acked @q", "consumed @q", "replay consumed"},
 		{"dead again", sent + ", acked @q, dead-lettered @q =again", "dead @q held =again", "replay dead_again"},
 		{"dead again before its confirm stays held", sent + ", dead-lettered @q =again, acked @q", "dead @q held =again", "replay dead_again"},
