@@ -37,7 +37,7 @@ func searchRow(r *run) {
 	rates := r.interleave(search(oldest.Messages[0].MessageID[1:], 1), search(`"placed":"EUR"`, 0))
 	s.stop()
 	printRate("Body search through "+whole(float64(count))+" messages", rates[0], 1_000_000)
-	printRate("The same, for a phrase whose every word is in every body", rates[1], noTarget)
+	printRate("Body search for a phrase whose every word is in every body", rates[1], noTarget)
 }
 
 func exportRows(r *run) {
