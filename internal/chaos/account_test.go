@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -126,7 +127,7 @@ func (a *account) judgeEntry(told story) {
 	a.count(duplicated, e.processed > 1)
 	a.count(sentTwice, e.copies > 1)
 	a.count(recordedTwice, records > 1)
-	foreign := records > 0 && slices.ContainsFunc(e.carried, func(id message.ID) bool { return !slices.Contains(told.records, id) })
+	foreign := records > 0 && slices.ContainsFunc(e.carried, func(c carriedID) bool { return !slices.Contains(told.records, c.id) })
 	if e.altered || foreign {
 		a.fail(altered, "%s", told)
 	}
@@ -162,7 +163,7 @@ func (a *account) judgeRecord(told story, item *ledger.Item) {
 	// Tracker cannot know more of a publish that was never answered and that it did not see again.
 	case state == message.StateDead && e.way == byTap && e.answer == unanswered && unseen:
 	case e.way == byTap && unseen && a.inGap(e.offeredAt, e.answeredAt),
-		o.queue == tappedQueue && (a.inGap(e.handledAt, 0) || a.inGap(e.rejectedAt, 0)):
+		o.queue == tappedQueue && (a.inGap(cmp.Or(e.lastDeliveredAs(item.ID), e.handledAt), 0) || a.inGap(e.rejectedAt, 0)):
 		a.counts[wrongInGap]++
 	default:
 		a.fail(wrongState, "want %s: %s", want, told)
@@ -183,6 +184,9 @@ func (s story) String() string {
 		fmt.Fprintf(&text, "message %d %s to %s (poison %t), offered %s, %s %s, delivered %d times, rejected %s, processed %d times, last %s",
 			s.order.number, e.way, s.order.queue, s.order.poison, clock(e.offeredAt), [...]string{"unanswered", "safe", "refused"}[e.answer],
 			clock(e.answeredAt), e.deliveries, clock(e.rejectedAt), e.processed, clock(e.handledAt))
+		for _, c := range e.carried {
+			fmt.Fprintf(&text, "\n    last delivered as %s at %s", c.id, clock(c.at))
+		}
 	}
 	for _, id := range s.records {
 		item, err := s.ledger.Get(context.Background(), id)

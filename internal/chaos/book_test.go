@@ -89,7 +89,7 @@ type entry struct {
 	answer answer
 	// id is the one that the API gave, and carried holds those that deliveries had.
 	id                                           message.ID
-	carried                                      []message.ID
+	carried                                      []carriedID
 	altered                                      bool
 	deliveries, processed, copies                int32
 	offeredAt, answeredAt, rejectedAt, handledAt message.Instant
@@ -172,8 +172,8 @@ func (b *book) receive(queue string, d *amqp.Delivery) (ack bool) {
 	text, _ := d.Headers["x-tracker-id"].(string)
 	if id, err := message.ParseID(text); err != nil {
 		e.altered = e.altered || e.way != direct
-	} else if !slices.Contains(e.carried, id) {
-		e.carried = append(e.carried, id)
+	} else {
+		e.carried = append(slices.DeleteFunc(e.carried, func(c carriedID) bool { return c.id == id }), carriedID{id, now()})
 	}
 	e.altered = e.altered || !o.matches(queue, d)
 	ack = !o.poison || strings.HasPrefix(d.Exchange, tap.FanoutPrefix)
@@ -188,6 +188,21 @@ func (b *book) receive(queue string, d *amqp.Delivery) (ack bool) {
 		e.handledAt = now()
 	})
 	return ack
+}
+
+// carriedID is a tracker id, and when a delivery last had it. A message that was captured twice has two.
+type carriedID struct {
+	id message.ID
+	at message.Instant
+}
+
+func (e *entry) lastDeliveredAs(id message.ID) message.Instant {
+	for _, c := range e.carried {
+		if c.id == id {
+			return c.at
+		}
+	}
+	return 0
 }
 
 func (b *book) promised(ways ...way) (total int) {
