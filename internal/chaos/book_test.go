@@ -214,6 +214,13 @@ func (b *book) promised(ways ...way) (total int) {
 	return total
 }
 
+// touch starts the idle time again.
+func (b *book) touch() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.movedAt = time.Now()
+}
+
 func (b *book) outstanding() (owed int, idle time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -79,6 +80,23 @@ func (b *broker) drained(ctx context.Context) bool {
 		return nil
 	})
 	return err == nil && waiting == 0
+}
+
+// stranded counts the rejected messages that their own queues still hold, while the dead-letter queue stands empty.
+// After a crash RabbitMQ may fail to start forwarding them, and no client can reach them until it restarts.
+func (b *broker) stranded(t *testing.T) (held int) {
+	listing, err := b.Nodes[0].Ctl(t.Context(), "--silent", "list_queues", "name", "messages", "messages_ready", "messages_unacknowledged")
+	testkit.OK(t, err)
+	t.Logf("the queues' messages, ready and unacknowledged:\n%s", listing)
+	for line := range strings.Lines(listing) {
+		var name string
+		var all, ready, unacknowledged int
+		if _, err := fmt.Sscan(line, &name, &all, &ready, &unacknowledged); err != nil || name == deadQueue && all > 0 {
+			return 0
+		}
+		held += all - ready - unacknowledged
+	}
+	return held
 }
 
 // session runs use on a new connection. It closes the socket itself, because a blocked broker never answers a close.

@@ -156,6 +156,14 @@ func (w *world) settle() {
 	const quiet = 2 * deadLetterRetry
 	for end := time.Now().Add(2 * patience); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
 		owed, idle := w.book.outstanding()
+		if idle > patience/2 && owed > 0 {
+			if held := w.broker.stranded(w.t); held > 0 {
+				w.t.Logf("the broker has stranded %d dead letters, so it is restarted", held)
+				w.crash(w.broker.Nodes...)
+				w.book.touch()
+				continue
+			}
+		}
 		if idle > patience/2 || owed == 0 && idle > quiet && w.broker.drained(w.t.Context()) && w.server.idle() {
 			return
 		}

@@ -139,24 +139,26 @@ func (w *world) checkFull() {
 	})
 }
 
+func (w *world) report(err error) {
+	if err != nil && w.t.Context().Err() == nil {
+		w.t.Error(err)
+	}
+}
+
+func (w *world) crash(nodes ...*rabbitnode.Node) {
+	for _, node := range nodes {
+		node.Kill()
+	}
+	var booting sync.WaitGroup
+	for _, node := range nodes {
+		booting.Go(func() { w.report(node.Restart(w.t.Context())) })
+	}
+	booting.Wait()
+}
+
 // brokerFaults run beside the test's goroutine, so they must not call Fatal.
 func (w *world) brokerFaults() []fault {
 	nodes := w.broker.Nodes
-	report := func(err error) {
-		if err != nil && w.t.Context().Err() == nil {
-			w.t.Error(err)
-		}
-	}
-	crash := func(nodes ...*rabbitnode.Node) {
-		for _, node := range nodes {
-			node.Kill()
-		}
-		var booting sync.WaitGroup
-		for _, node := range nodes {
-			booting.Go(func() { report(node.Restart(w.t.Context())) })
-		}
-		booting.Wait()
-	}
 	alarm := func(raise, lift string) func(*rand.Rand) {
 		return func(random *rand.Rand) {
 			node := nodes[random.IntN(len(nodes))]
@@ -167,16 +169,16 @@ func (w *world) brokerFaults() []fault {
 			if err == nil && !strings.Contains(out, "raised") {
 				err = errors.New("the alarm was not raised: " + out)
 			}
-			report(err)
+			w.report(err)
 		}
 	}
 	faults := []fault{
-		{"`kill -9` of the whole broker", 1, func(*rand.Rand) { crash(nodes...) }},
+		{"`kill -9` of the whole broker", 1, func(*rand.Rand) { w.crash(nodes...) }},
 		{"Memory alarm", 2, alarm("vm_memory_monitor:set_vm_memory_high_watermark({absolute, 1000})", "vm_memory_monitor:set_vm_memory_high_watermark(0.4)")},
 		{"Disk alarm", 2, alarm("rabbit_disk_monitor:set_disk_free_limit(1 bsl 60)", "rabbit_disk_monitor:set_disk_free_limit(50000000)")},
 	}
 	if len(nodes) > 1 {
-		faults = append(faults, fault{"`kill -9` of one node", 4, func(random *rand.Rand) { crash(nodes[random.IntN(len(nodes))]) }})
+		faults = append(faults, fault{"`kill -9` of one node", 4, func(random *rand.Rand) { w.crash(nodes[random.IntN(len(nodes))]) }})
 	}
 	return faults
 }
