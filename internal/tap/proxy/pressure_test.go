@@ -45,10 +45,12 @@ func TestConfirmWaitsForTheLedgerWhileOtherChannelsFlow(t *testing.T) {
 	blocked, last := method(0, wire.ConnectionBlocked, short("low on disk")), delivering(nil, 2, 2, nil)
 	broker.say(ackFrame(1, false), behind, beside, blocked, last, heartbeat())
 	client.hear(beside, heartbeat(), ackFrame(1, false))
-	if waited := s.ledger.Now().Sub(start); waited < holdLimit {
+	// A new ledger's clock starts on the next millisecond, and so runs slow until that has come.
+	const held = holdLimit - 2*time.Millisecond
+	if waited := s.ledger.Now().Sub(start); waited < held {
 		t.Errorf("the confirm came after %s, with its message not in the ledger", waited)
 	}
-	if gaps := s.gaps(); len(gaps) != 1 || gaps[0].From < start || gaps[0].From.Add(holdLimit) > gaps[0].To {
+	if gaps := s.gaps(); len(gaps) != 1 || gaps[0].From < start || gaps[0].From.Add(held) > gaps[0].To {
 		t.Errorf("the confirm came with the gaps %+v", gaps)
 	}
 	client.hear(behind, blocked, last)
