@@ -88,7 +88,8 @@ func TestAnotherModuleImportsThePackage(t *testing.T) {
 
 func TestArchive(t *testing.T) {
 	dist := t.TempDir()
-	run(t, ".", []string{"DIST=" + dist}, "../../scripts/dist", runtime.GOOS+"/"+runtime.GOARCH)
+	// The tests' own flags may ask for the race detector, which a release built without cgo cannot have.
+	run(t, ".", []string{"DIST=" + dist, "GOFLAGS="}, "../../scripts/dist", runtime.GOOS+"/"+runtime.GOARCH)
 	archive, _, _ := strings.Cut(run(t, dist, nil, "shasum", "-c", "SHA256SUMS"), ": OK")
 	run(t, dist, nil, "tar", "-xzf", archive)
 	serves(t, filepath.Join(dist, strings.TrimSuffix(archive, ".tar.gz"), "tracker"))
