@@ -57,7 +57,7 @@ func verdict(job *api.Job) error {
 	if job.State != ledger.JobDone {
 		return fmt.Errorf("job %d is %s: %s", job.ID, job.State, job.Why)
 	}
-	if failed := job.Outcomes[message.OutcomeDeadAgain] + job.Outcomes[message.OutcomeFailed] + job.Outcomes[message.OutcomeUnknown]; failed > 0 {
+	if failed := message.Failures(job.Outcomes); failed > 0 {
 		return fmt.Errorf("%d of %d did not succeed; `tracker messages --job %d --state dead` lists them", failed, job.Total, job.ID)
 	}
 	return nil

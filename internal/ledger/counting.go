@@ -89,7 +89,7 @@ func (r *counting) countSummary(item *Item, causes causes, sign int64) {
 		r.at(death.At, item, death.Queue, causes.of(death.Reason))[countDeaths] += sign
 	}
 	for _, remedy := range s.Remedies {
-		if !remedy.Outcome.Settled() || isHandBack(item, remedy) {
+		if !remedy.Outcome.Settled() || item.IsHandBack(remedy) {
 			continue
 		}
 		change := r.at(remedy.SettledAt, item, remedy.Queue, "")
@@ -101,8 +101,8 @@ func (r *counting) countSummary(item *Item, causes causes, sign int64) {
 	}
 }
 
-// isHandBack picks out the replays that mend nothing, and so are no compensation.
-func isHandBack(item *Item, remedy message.Remedy) bool {
+// IsHandBack picks out the replays that mend nothing, and so are no compensation.
+func (item *Item) IsHandBack(remedy message.Remedy) bool {
 	for i := 0; remedy.Action != 0 && i < len(item.Events); i++ {
 		if e := &item.Events[i]; e.Kind == message.Replayed && e.Action == remedy.Action {
 			return e.Via == message.ViaSource

@@ -81,6 +81,12 @@ func (m *matcher) mayMatch(r *record) bool {
 }
 
 func (m *matcher) mayHaveHints(ctx context.Context, r *record) (bool, error) {
+	if len(m.hints) == 0 {
+		return true, nil
+	}
+	if err := r.decodeEvents(&m.scratch); err != nil {
+		return false, err
+	}
 	for i, hint := range m.hints {
 		if possible, err := m.mayHave(ctx, r, hint); !possible {
 			m.hints[0], m.hints[i] = hint, m.hints[0] // It will probably rule out the next one too.
@@ -90,12 +96,10 @@ func (m *matcher) mayHaveHints(ctx context.Context, r *record) (bool, error) {
 	return true, nil
 }
 
+// mayHave needs the record decoded in scratch.
 func (m *matcher) mayHave(ctx context.Context, r *record, hint *textSearch) (bool, error) {
 	if hint.id == r.id || hint.in([]byte(r.rest)) {
 		return true, nil
-	}
-	if err := r.decodeEvents(&m.scratch); err != nil {
-		return false, err
 	}
 	for ref := range m.scratch.contents {
 		content, err := m.contents.Read(ctx, *ref)

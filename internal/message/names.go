@@ -134,6 +134,21 @@ func (o Outcome) Settled() bool { return o != OutcomeQueued && o != OutcomeSent 
 // Succeeded reports whether the broker took the message and it has not died again.
 func (o Outcome) Succeeded() bool { return o == OutcomeConfirmed || o == OutcomeConsumed }
 
+// Failed reports whether the message died again, was refused, or cannot be accounted for.
+func (o Outcome) Failed() bool {
+	return o == OutcomeDeadAgain || o == OutcomeFailed || o == OutcomeUnknown
+}
+
+// Failures sums the counts of the failed outcomes.
+func Failures(counts map[Outcome]int) (n int) {
+	for outcome, count := range counts {
+		if outcome.Failed() {
+			n += count
+		}
+	}
+	return n
+}
+
 func nameOf[T ~uint8](value T, names ...string) string {
 	if value == 0 || int(value) > len(names) {
 		return ""

@@ -28,27 +28,14 @@ const (
 	ackPatience = time.Second
 )
 
-func isFailure(outcome message.Outcome) bool {
-	return outcome == message.OutcomeDeadAgain || outcome == message.OutcomeFailed || outcome == message.OutcomeUnknown
-}
-
-func failures(job *ledger.Job) (n int) {
-	for outcome, count := range job.Outcomes {
-		if isFailure(outcome) {
-			n += count
-		}
-	}
-	return n
-}
-
 // failing reports whether too much of the current stage has gone wrong.
 func failing(job *ledger.Job) bool {
-	return (failures(job)-job.Stage.Failures)*tolerance > max(job.Started-job.Stage.From, firstStage)
+	return (message.Failures(job.Outcomes)-job.Stage.Failures)*tolerance > max(job.Started-job.Stage.From, firstStage)
 }
 
 func stageOf(job *ledger.Job, size int) ledger.Stage {
 	return ledger.Stage{
-		From: job.Started, Allowed: job.Started + min(size, job.Total), Failures: failures(job),
+		From: job.Started, Allowed: job.Started + min(size, job.Total), Failures: message.Failures(job.Outcomes),
 		Consumed: job.Outcomes[message.OutcomeConsumed], Unobserved: job.Stage.Unobserved,
 	}
 }
@@ -75,7 +62,7 @@ func (s *Service) judge(ctx context.Context, job *ledger.Job, w *watch) error {
 	}
 	switch consumed := job.Outcomes[message.OutcomeConsumed] - job.Stage.Consumed; {
 	case failing(job):
-		why := fmt.Sprintf("canary: %d of the last %d sent died again%s", failures(job)-job.Stage.Failures, sent, s.example(ctx, job))
+		why := fmt.Sprintf("canary: %d of the last %d sent died again%s", message.Failures(job.Outcomes)-job.Stage.Failures, sent, s.example(ctx, job))
 		return s.decide(ctx, job, func(job *ledger.Job) { job.State, job.Why = ledger.JobPaused, why })
 	case job.Unsettled() > 0 || now.Sub(w.lookedAt) < min(lookEvery, job.Terms.Watch/4):
 		return nil
@@ -163,7 +150,7 @@ func (s *Service) survey(ctx context.Context, job *ledger.Job) ([]score, error) 
 				stages = append(stages, score{size: last.size / growth})
 			}
 			stage := &stages[len(stages)-1]
-			if stage.seen++; isFailure(remedy.Outcome) {
+			if stage.seen++; remedy.Outcome.Failed() {
 				stage.failed++
 			} else if held && remedy.Outcome != message.OutcomeConsumed {
 				stage.held++

@@ -30,14 +30,14 @@ func (p *Pages) overview(c echo.Context) error {
 		return err
 	}
 	l, query := p.live(c), only(c.QueryParams(), "range", "vhost", "exchange", "queue")
-	span := query.Get("range")
-	if alone, err := p.captureAlone(c.Request().Context()); err != nil {
-		return err
-	} else if alone {
-		// Dead letters come now and then, so five minutes would mostly be empty.
-		span = cmp.Or(span, "24h")
+	span := cmp.Or(query.Get("range"), defaultRange)
+	if query.Get("range") == "" {
+		if alone, err := p.captureAlone(c.Request().Context()); err != nil {
+			return err
+		} else if alone {
+			span = "24h" // Dead letters come now and then, so five minutes would mostly be empty.
+		}
 	}
-	span = cmp.Or(span, defaultRange)
 	return l.page(templates.SectionOverview, "Overview", templates.Overview(templates.OverviewView{
 		Query: query, Routes: routes,
 		Ranges: []string{defaultRange, "1h", "6h", "24h", "7d", "30d"}, Range: span,

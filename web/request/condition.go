@@ -64,10 +64,7 @@ func behind(figure string, f *ledger.Filter) (condition, error) {
 	case BehindCompensation, BehindFailedCompensation:
 		return func(item *ledger.Item, _ message.Content) bool {
 			return slices.ContainsFunc(item.Summary.Remedies, func(r message.Remedy) bool {
-				handBack := slices.ContainsFunc(item.Events, func(e message.Event) bool {
-					return e.Kind == message.Replayed && e.Action == r.Action && e.Via == message.ViaSource
-				})
-				return !handBack && r.Outcome.Settled() && r.Outcome.Succeeded() == (figure == BehindCompensation) && counted(r.SettledAt, r.Queue)
+				return !item.IsHandBack(r) && r.Outcome.Settled() && r.Outcome.Succeeded() == (figure == BehindCompensation) && counted(r.SettledAt, r.Queue)
 			})
 		}, nil
 	}

@@ -92,10 +92,15 @@ func (f Field) Where(value string, present bool) string {
 	return f.name + "=" + value
 }
 
+// bodyDecoder reads JSON as leniently as a consumer would.
+func bodyDecoder(body []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(body, []byte("\uFEFF"))),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // member follows a path of names and array positions. A string is unquoted; anything else keeps its digits and spelling.
 func (f Field) member(body []byte, path string) (string, bool) {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(body, []byte("\uFEFF"))),
-		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := bodyDecoder(body)
 	for step := range strings.SplitSeq(path, ".") {
 		if !f.enter(decoder, step) {
 			return "", false

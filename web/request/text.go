@@ -6,8 +6,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
@@ -46,8 +44,7 @@ func (u *unseen) strikeBody(body []byte) {
 		return
 	}
 	var plain []byte
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(body, []byte("\uFEFF"))),
-		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := bodyDecoder(body)
 	for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
 		if token.Kind() == '"' {
 			plain = append(append(plain, token.String()...), 0)

@@ -32,7 +32,7 @@ type Return struct {
 
 // Handlers hear what the broker sends on a channel; any may be nil. They run one
 // at a time, in wire order, on the goroutine that reads the connection, so they
-// must not block. They may call Publish, Ack, Nack and Reject, but nothing that waits.
+// must not block. They may call Publish, Ack and Reject, but nothing that waits.
 type Handlers struct {
 	Deliver func(Delivery)
 	Return  func(Return)
