@@ -3,16 +3,16 @@ package tracker
 import (
 	"context"
 
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // BatchLimits say when a Batcher sends a batch: by default at 100 messages, 1 MB or 3 s.
-type BatchLimits = tap.BatchLimits
+type BatchLimits = publisher.BatchLimits
 
 // Batcher packs small messages into one, in Spring AMQP's lengthHeader4 format, which a Consumer
 // splits again. Messages share a batch only if their route and all their properties are the same.
 // The batch is one tracked message. It is safe for concurrent use.
-type Batcher struct{ batcher *tap.Batcher }
+type Batcher struct{ batcher *publisher.Batcher }
 
 // Batcher returns a new batcher. Closing the Tracker sends what it still holds.
 func (p *Publisher) Batcher(limits BatchLimits) *Batcher {

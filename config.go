@@ -5,11 +5,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // DefaultRetry is the retry schedule unless Config.Retry gives another.
-const DefaultRetry = tap.DefaultSchedule
+const DefaultRetry = publisher.DefaultSchedule
 
 // Config says which broker to track and where to keep the ledger. AMQP and Data are required.
 type Config struct {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/stuck"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/timetext"
 )
 
 // Stuck says when a message is stuck. A zero field takes its default.
@@ -38,7 +38,7 @@ func (c *Config) alertOptions() (options alert.Options, err error) {
 	} else if c.Alerts.Format != "" {
 		err = errors.New("a webhook format is set, but no webhook")
 	}
-	return options, errors.Join(err, alert.Configure(options.Rules, c.Alerts.Thresholds, request.ParseDuration), stuck.Thresholds(c.Stuck).Check())
+	return options, errors.Join(err, alert.Configure(options.Rules, c.Alerts.Thresholds, timetext.ParseDuration), stuck.Thresholds(c.Stuck).Check())
 }
 
 func (t *Tracker) openFindings(ctx context.Context, thresholds Stuck, options alert.Options) (err error) {

@@ -4,26 +4,26 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/web"
 	"github.com/tracker/tracker/web/request"
 )
 
 // Role is what a person or program may do.
-type Role = auth.Role
+type Role = actor.Role
 
 // The roles.
 const (
 	// RolePublisher is for applications: it publishes and reports errors, and reads nothing.
-	RolePublisher = auth.Publisher
+	RolePublisher = actor.Publisher
 	// RoleViewer reads.
-	RoleViewer = auth.Viewer
+	RoleViewer = actor.Viewer
 	// RoleOperator also publishes, replays, kills and restores.
-	RoleOperator = auth.Operator
+	RoleOperator = actor.Operator
 	// RoleAdmin also imports and erases messages, and starts and stops capture.
-	RoleAdmin = auth.Admin
+	RoleAdmin = actor.Admin
 )
 
 // Token is an API token that comes from configuration: a Name for audit records, a Role, and a random Secret.
@@ -77,7 +77,7 @@ func (t *Tracker) Handler(options HandlerOptions) (http.Handler, error) {
 // SignInLink returns a link that signs one browser in, once, within an hour.
 // dashboardURL is where the Handler is reached, and name is who audit records will name.
 func (t *Tracker) SignInLink(ctx context.Context, dashboardURL, name string, role Role) (string, error) {
-	code, err := t.access.CreateLink(ctx, programIssuer(), auth.Identity{Name: name, Role: role})
+	code, err := t.access.CreateLink(ctx, programIssuer(), actor.Actor{Name: name, Role: role})
 	if err != nil {
 		return "", err
 	}
@@ -86,7 +86,7 @@ func (t *Tracker) SignInLink(ctx context.Context, dashboardURL, name string, rol
 
 // CreateToken returns a new API token. It cannot be shown again.
 func (t *Tracker) CreateToken(ctx context.Context, name string, role Role) (string, error) {
-	return t.access.CreateToken(ctx, programIssuer(), auth.Identity{Name: name, Role: role})
+	return t.access.CreateToken(ctx, programIssuer(), actor.Actor{Name: name, Role: role})
 }
 
 // AnyoneSignedIn reports whether any browser has a live session. If none has, someone needs a SignInLink.
@@ -105,10 +105,10 @@ func (t *Tracker) pauseJobs(ctx context.Context) error {
 	jobs, err := t.ledger.OpenJobs(ctx)
 	for i := 0; i < len(jobs) && err == nil; i++ {
 		if jobs[i].State == ledger.JobRunning {
-			err = t.replays.Pause(ctx, replay.Operator{Actor: "read-only mode", Source: "configuration"}, jobs[i].ID)
+			err = t.replays.Pause(ctx, actor.Actor{Name: "read-only mode", Source: "configuration"}, jobs[i].ID)
 		}
 	}
 	return err
 }
 
-func programIssuer() auth.Issuer { return auth.Issuer{Actor: "tracker", Source: "the running program"} }
+func programIssuer() actor.Actor { return actor.Actor{Name: "tracker", Source: "the running program"} }

@@ -9,7 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -30,7 +30,7 @@ const (
 // UnconfirmedError is about a message that Tracker accepted and the broker has not
 // confirmed. Do not publish it again: Tracker re-sends it, or holds it for a replay.
 // Every other error from a Publisher means that the message was not accepted.
-type UnconfirmedError = tap.UnconfirmedError
+type UnconfirmedError = publisher.UnconfirmedError
 
 // Message is a message to publish. It is persistent unless its DeliveryMode is
 // amqp.Transient, and its MessageId is its tracker id unless it has one.
@@ -39,7 +39,7 @@ type Message struct {
 	amqp.Publishing
 }
 
-func (m *Message) outgoing() (tap.Outgoing, error) {
+func (m *Message) outgoing() (publisher.Outgoing, error) {
 	headers, err := wire.FromAMQP(m.Headers)
 	properties := wire.Properties{
 		ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, Headers: headers, DeliveryMode: m.DeliveryMode,
@@ -53,7 +53,7 @@ func (m *Message) outgoing() (tap.Outgoing, error) {
 	default:
 		properties.Timestamp, properties.Zero = uint64(seconds), wire.FlagTimestamp
 	}
-	return tap.Outgoing{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: properties, Body: m.Body}, err
+	return publisher.Outgoing{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: properties, Body: m.Body}, err
 }
 
 // Publisher commits messages to the ledger and then publishes them, mandatory and
@@ -91,7 +91,7 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) ([]Res
 	if err != nil || len(futures) == 0 {
 		return nil, err
 	}
-	if err := futures[0].Accepted(ctx); err != nil && !tap.IsUnconfirmed(err) {
+	if err := futures[0].Accepted(ctx); err != nil && !publisher.IsUnconfirmed(err) {
 		return nil, err
 	}
 	results := make([]Result, len(futures))
@@ -110,12 +110,12 @@ func (p *Publisher) PublishAsync(ctx context.Context, m Message) (*Future, error
 	return &Future{sent: &futures[0]}, nil
 }
 
-func (p *Publisher) send(ctx context.Context, messages []Message) ([]tap.Future, error) {
-	outgoing := make([]tap.Outgoing, len(messages))
+func (p *Publisher) send(ctx context.Context, messages []Message) ([]publisher.Future, error) {
+	outgoing := make([]publisher.Outgoing, len(messages))
 	for i := range messages {
 		var err error
 		if outgoing[i], err = messages[i].outgoing(); err != nil {
-			return nil, &tap.InvalidError{Index: i, Err: err}
+			return nil, &publisher.InvalidError{Index: i, Err: err}
 		}
 	}
 	return p.tracker.publisher.Send(ctx, p.name, outgoing)
@@ -123,26 +123,26 @@ func (p *Publisher) send(ctx context.Context, messages []Message) ([]tap.Future,
 
 // Future is the fate of a message that was published without waiting. It may be dropped.
 type Future struct {
-	sent  *tap.Future
-	batch *tap.Batch
+	sent  *publisher.Future
+	batch *publisher.Batch
 }
 
 // Accepted returns once the message is safe in the ledger. From then on it survives a crash.
 func (f *Future) Accepted(ctx context.Context) (ID, error) {
-	return f.await(ctx, (*tap.Future).Accepted)
+	return f.await(ctx, (*publisher.Future).Accepted)
 }
 
 // Wait returns what Publish would have.
-func (f *Future) Wait(ctx context.Context) (ID, error) { return f.await(ctx, (*tap.Future).Wait) }
+func (f *Future) Wait(ctx context.Context) (ID, error) { return f.await(ctx, (*publisher.Future).Wait) }
 
-func (f *Future) await(ctx context.Context, wait func(*tap.Future, context.Context) error) (_ ID, err error) {
+func (f *Future) await(ctx context.Context, wait func(*publisher.Future, context.Context) error) (_ ID, err error) {
 	sent := f.sent
 	if sent == nil {
 		if sent, err = f.batch.Sealed(ctx); err != nil {
 			return ID{}, err
 		}
 	}
-	if err = wait(sent, ctx); err != nil && !tap.IsUnconfirmed(err) {
+	if err = wait(sent, ctx); err != nil && !publisher.IsUnconfirmed(err) {
 		return ID{}, err
 	}
 	return sent.ID, err

@@ -13,24 +13,25 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
-	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/consumer"
-	"github.com/tracker/tracker/internal/tap/link"
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/web/request"
 )
 
 // ErrClosed is the error of a Tracker that has been closed.
-var ErrClosed = tap.ErrClosed
+var ErrClosed = publisher.ErrClosed
 
 // Tracker is an open ledger, and everything that feeds it and acts on it. It is safe for concurrent use.
 type Tracker struct {
@@ -43,7 +44,7 @@ type Tracker struct {
 	management *management.Client
 	ledger     *ledger.Ledger
 	access     *auth.Service
-	publisher  *tap.Publisher
+	publisher  *publisher.Publisher
 	replays    *replay.Service
 	captures   *capture.Service
 	consumers  *consumer.Group
@@ -51,7 +52,7 @@ type Tracker struct {
 	stuck      *stuck.Service
 	alerts     *alert.Service
 	// proxy is nil unless the wire tap is on.
-	proxy *proxy.Proxy
+	proxy *wiretap.Proxy
 
 	mu sync.Mutex
 	// stops ends what has been started, last first, so that nothing outlives what it uses.
@@ -72,7 +73,7 @@ func Open(ctx context.Context, config Config) (*Tracker, error) {
 }
 
 func (t *Tracker) open(ctx context.Context, config *Config) error {
-	schedule, err := tap.ParseSchedule(cmp.Or(config.Retry, DefaultRetry))
+	schedule, err := publisher.ParseSchedule(cmp.Or(config.Retry, DefaultRetry))
 	if err != nil {
 		return err
 	}
@@ -117,7 +118,7 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 		return err
 	}
 	t.onClose(t.access.Close)
-	if err := t.access.Provision(ctx, auth.Issuer{Actor: "tracker", Source: "configuration"}, config.Tokens); err != nil {
+	if err := t.access.Provision(ctx, actor.Actor{Name: "tracker", Source: "configuration"}, config.Tokens); err != nil {
 		return err
 	}
 	t.captures, err = capture.New(t.ledger, t.dialer, capture.Options{Queues: config.Capture, Management: t.management, Logger: t.log})
@@ -127,7 +128,7 @@ func (t *Tracker) open(ctx context.Context, config *Config) error {
 	if t.checkup, err = checkup.Open(ctx, t.ledger); err != nil {
 		return err
 	}
-	t.publisher = tap.NewPublisher(t.ledger, t.dialer, tap.PublisherOptions{Schedule: schedule, ConfirmTimeout: config.ConfirmTimeout, Checkup: t.checkup, Logger: t.log})
+	t.publisher = publisher.NewPublisher(t.ledger, t.dialer, publisher.PublisherOptions{Schedule: schedule, ConfirmTimeout: config.ConfirmTimeout, Checkup: t.checkup, Logger: t.log})
 	t.replays = replay.New(t.ledger, t.publisher, replay.Options{Captures: t.captures.Active, Logger: t.log})
 	t.consumers = consumer.NewGroup(t.ledger, t.dialer, t.log)
 	t.consumers.Checkup = t.checkup

@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 )
 
 // Tap sets up the wire tap, an AMQP proxy that tracks any client. docs/wire-tap.md gives the defaults.
@@ -24,14 +24,14 @@ type Tap struct {
 }
 
 func (t *Tracker) listen(ctx context.Context, tap Tap) (err error) {
-	options := proxy.Options{
+	options := wiretap.Options{
 		Address: tap.Address, TLS: tap.TLS, BodyLimit: tap.BodyLimit, Grace: tap.Grace, LoopbackUsers: tap.LoopbackUsers, Logger: t.log,
 		Checkup: t.checkup,
 	}
 	if t.management != nil {
 		options.Discards = t.management.Discards
 	}
-	t.proxy, err = proxy.Listen(ctx, t.ledger, t.dialer, options)
+	t.proxy, err = wiretap.Listen(ctx, t.ledger, t.dialer, options)
 	return err
 }
 

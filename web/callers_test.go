@@ -8,13 +8,13 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker"
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
 func TestForwardedHeadersCountOnlyFromANamedProxy(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{TrustedProxies: []string{"192.0.2.1", "10.0.0.0/8"}})
-	viewer := s.as(auth.Viewer)
+	viewer := s.as(actor.Viewer)
 	for _, c := range []struct {
 		peer, forwarded, source string
 		secure                  bool
@@ -39,7 +39,7 @@ func TestForwardedHeadersCountOnlyFromANamedProxy(t *testing.T) {
 
 func TestTooManyWrongPasswords(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	testkit.Must(0, s.beside().AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
+	testkit.Must(0, s.beside().AddUser(t.Context(), actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Admin}, password))
 	try := func(password string, headers ...string) testkit.Answer {
 		return s.postForm("/sign-in", url.Values{"name": {"omar"}, "password": {password}}, headers...)
 	}
@@ -53,7 +53,7 @@ func TestTooManyWrongPasswords(t *testing.T) {
 
 func TestDeepHeadersAreRefusedInWords(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	operator := s.as(auth.Operator)
+	operator := s.as(actor.Operator)
 	for depth, status := range map[int]int{64: http.StatusOK, 65: http.StatusBadRequest} {
 		headers := strings.Repeat(`{"a":`, depth) + "1" + strings.Repeat("}", depth)
 		answer := operator.Post("/api/v1/publish", `{"messages":[{"routing_key":"a","body":"","headers":`+headers+`}]}`).Want(status)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/web/request"
 )
@@ -89,7 +90,7 @@ func (s *Server) checkOrigin(r *http.Request) error {
 
 func (s *Server) checkRole(c echo.Context, route request.Route) error {
 	least := route.Least
-	if least == auth.Anyone {
+	if least == actor.Anyone {
 		return nil
 	}
 	caller, err := s.identify(c.Request())
@@ -97,7 +98,7 @@ func (s *Server) checkRole(c echo.Context, route request.Route) error {
 		return err
 	}
 	request.SetCaller(c, caller)
-	if s.readOnly && (least != auth.Viewer || route.Method != http.MethodGet) {
+	if s.readOnly && (least != actor.Viewer || route.Method != http.MethodGet) {
 		return request.Errorf(http.StatusForbidden, "this server is read-only, so nothing was done; it takes a restart without --read-only")
 	}
 	if !caller.Role.Allows(least) {
@@ -109,8 +110,8 @@ func (s *Server) checkRole(c echo.Context, route request.Route) error {
 // identify says who is calling. On a read-only server they are at most a viewer, so pages offer them nothing more.
 func (s *Server) identify(r *http.Request) (request.Caller, error) {
 	caller, err := s.readCredential(r)
-	if s.readOnly && caller.Role.Allows(auth.Viewer) {
-		caller.Role = auth.Viewer
+	if s.readOnly && caller.Role.Allows(actor.Viewer) {
+		caller.Role = actor.Viewer
 	}
 	return caller, err
 }
@@ -123,7 +124,7 @@ func (s *Server) readCredential(r *http.Request) (request.Caller, error) {
 		if errors.Is(err, auth.ErrUnknown) {
 			err = request.Errorf(http.StatusUnauthorized, "the token is wrong or was revoked; make one with `tracker token create`")
 		}
-		return request.Caller{Identity: who, Source: "api " + s.proxies.client(r)}, err
+		return request.Caller{Actor: who, Source: "api " + s.proxies.client(r)}, err
 	}
 	cookie, err := r.Cookie(cookieName(r, s.prefix))
 	if err != nil {
@@ -133,7 +134,7 @@ func (s *Server) readCredential(r *http.Request) (request.Caller, error) {
 	if errors.Is(err, auth.ErrUnknown) {
 		err = request.Errorf(http.StatusUnauthorized, "the session has ended; sign in again")
 	}
-	return request.Caller{Identity: who, Source: "browser " + s.proxies.client(r), Browser: true}, err
+	return request.Caller{Actor: who, Source: "browser " + s.proxies.client(r), Browser: true}, err
 }
 
 // whileAllowed runs a handler under a context that ends when the caller's credential ends or changes, or with the server.

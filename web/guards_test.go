@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker"
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/web/request"
 )
@@ -37,18 +37,18 @@ func TestOnlyTheProbesAreOutsideTheTable(t *testing.T) {
 
 func TestEveryRouteIsGuarded(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	callers := map[auth.Role]testkit.Caller{}
-	for _, role := range []auth.Role{auth.Publisher, auth.Viewer, auth.Operator, auth.Admin} {
+	callers := map[actor.Role]testkit.Caller{}
+	for _, role := range []actor.Role{actor.Publisher, actor.Viewer, actor.Operator, actor.Admin} {
 		callers[role] = s.as(role)
 	}
-	refused := map[auth.Role][]auth.Role{
-		auth.Anyone:    nil,
-		auth.Publisher: {auth.Viewer},
-		auth.Viewer:    {auth.Publisher},
-		auth.Operator:  {auth.Publisher, auth.Viewer},
-		auth.Admin:     {auth.Publisher, auth.Viewer, auth.Operator},
+	refused := map[actor.Role][]actor.Role{
+		actor.Anyone:    nil,
+		actor.Publisher: {actor.Viewer},
+		actor.Viewer:    {actor.Publisher},
+		actor.Operator:  {actor.Publisher, actor.Viewer},
+		actor.Admin:     {actor.Publisher, actor.Viewer, actor.Operator},
 	}
-	admin, wrong := callers[auth.Admin], testkit.Caller{T: t, Base: s.Base, Token: "trk_WRONG"}
+	admin, wrong := callers[actor.Admin], testkit.Caller{T: t, Base: s.Base, Token: "trk_WRONG"}
 	for _, route := range s.server.Table() {
 		path := strings.NewReplacer(":", "", "*", "x").Replace(route.Path)
 		try := func(c testkit.Caller, headers ...string) testkit.Answer {
@@ -73,12 +73,12 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		switch {
 		case !known:
 			t.Errorf("%s has the least role %q", path, route.Least)
-		case route.Least == auth.Anyone:
+		case route.Least == actor.Anyone:
 			if !slices.Contains([]string{"/sign-in", "/sign-in/oidc", "/sign-in/oidc/callback", "/sign-out", "/static/*"}, route.Path) {
 				t.Errorf("%s needs no sign-in", path)
 			}
 			continue
-		case route.Least == auth.Viewer && route.Method != http.MethodGet:
+		case route.Least == actor.Viewer && route.Method != http.MethodGet:
 			t.Errorf("a viewer may %s %s", route.Method, path)
 		}
 		try(s.Caller).Want(http.StatusUnauthorized)
@@ -96,18 +96,18 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 func TestBodyOfUnstatedSizeIsBounded(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
 	chunked := io.MultiReader(strings.NewReader(strings.Repeat(" ", request.DefaultMaxBody+1)))
-	testkit.Must(s.as(auth.Operator).Try(http.MethodPost, "/api/v1/kills", chunked)).Want(http.StatusRequestEntityTooLarge, "1048576 bytes")
+	testkit.Must(s.as(actor.Operator).Try(http.MethodPost, "/api/v1/kills", chunked)).Want(http.StatusRequestEntityTooLarge, "1048576 bytes")
 }
 
 func TestOtherSitesMayOnlyLink(t *testing.T) {
-	viewer := newSite(t, tracker.HandlerOptions{}).as(auth.Viewer)
+	viewer := newSite(t, tracker.HandlerOptions{}).as(actor.Viewer)
 	viewer.Get("/", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate").Want(http.StatusOK)
 	viewer.Get("/ws", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate", "Upgrade", "websocket").Want(http.StatusForbidden)
 	viewer.Post("/sign-out", "", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate").Want(http.StatusForbidden)
 }
 
 func TestHosts(t *testing.T) {
-	viewer := newSite(t, tracker.HandlerOptions{Hosts: []string{"Tracker.Example:8080"}}).as(auth.Viewer)
+	viewer := newSite(t, tracker.HandlerOptions{Hosts: []string{"Tracker.Example:8080"}}).as(actor.Viewer)
 	for host, status := range map[string]int{
 		"localhost:1": http.StatusOK, "[::1]:8080": http.StatusOK, "192.0.2.7": http.StatusOK, "TRACKER.example.:443": http.StatusOK,
 		"tracker.example.other.example": http.StatusForbidden, "localhost.other.example": http.StatusForbidden,

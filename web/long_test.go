@@ -10,13 +10,13 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/tracker/tracker"
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
 func TestTooManySocketsAreRefusedInWords(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	operator := s.as(auth.Operator)
+	operator := s.as(actor.Operator)
 	for range 500 {
 		socket, response, err := websocket.DefaultDialer.DialContext(t.Context(), "ws"+strings.TrimPrefix(s.Base, "http")+"/ws",
 			http.Header{"Authorization": {"Bearer " + operator.Token}})

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/browser"
@@ -33,7 +34,7 @@ func TestSignInFromABrowserUnderASubPath(t *testing.T) {
 	front.Start()
 	access, b := s.beside(), browser.New(t)
 	b.AllowError(`401|WebSocket`)
-	testkit.Must(0, access.AddUser(t.Context(), auth.Issuer{}, auth.Identity{Name: "omar", Role: auth.Admin}, password))
+	testkit.Must(0, access.AddUser(t.Context(), actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Admin}, password))
 
 	// A step that begins while a page is still loading can lose its element.
 	arriveAt := func(selector string) {
@@ -61,7 +62,7 @@ func TestSignInFromABrowserUnderASubPath(t *testing.T) {
 	b.Resize(1440, 900)
 	b.Type("[name=password]", password+"\r")
 	b.WaitText(".connection", "Live")
-	testkit.Must(0, access.RemoveUser(t.Context(), auth.Issuer{}, "omar"))
+	testkit.Must(0, access.RemoveUser(t.Context(), actor.Actor{}, "omar"))
 	b.WaitFor(`document.querySelector(".connection")?.textContent !== "Live"`)
 }
 

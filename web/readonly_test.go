@@ -9,13 +9,13 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker"
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
 func TestReadOnlyRefusesEveryActAndOffersNone(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	admin := s.as(auth.Admin)
+	admin := s.as(actor.Admin)
 	const unroutable = `{"routing_key":"nowhere","body":"1"}`
 	id := testkit.Decode[struct{ IDs []string }](admin.Post("/api/v1/publish", `{"messages":[`+strings.Repeat(unroutable+",", 4)+unroutable+`]}`)).IDs[0]
 	testkit.Eventually(t, "five failures", func() bool { return strings.Contains(admin.Get("/api/v1/stats").Body, `"dead":5`) })
@@ -42,7 +42,7 @@ func TestReadOnlyRefusesEveryActAndOffersNone(t *testing.T) {
 		}
 	}
 	for _, route := range s.server.Table() {
-		if route.Least != auth.Anyone && route.Least != auth.Viewer {
+		if route.Least != actor.Anyone && route.Least != actor.Viewer {
 			admin.Do(route.Method, route.Path, "", "Accept", "application/json").Want(http.StatusForbidden, "read-only")
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/stats"
@@ -81,7 +82,7 @@ func New(options Options) (*Server, error) {
 	services := options.Services
 	services.Prefix = s.prefix
 	s.pages, s.api = pages.New(services), api.New(services)
-	metrics := request.Get(metricsPath, auth.Viewer, echo.WrapHandler(stats.Metrics(services.Ledger, services.Publisher.Status, services.Alerts)))
+	metrics := request.Get(metricsPath, actor.Viewer, echo.WrapHandler(stats.Metrics(services.Ledger, services.Publisher.Status, services.Alerts)))
 	s.routes = slices.Concat(s.signInRoutes(), s.api.Routes(), s.pages.Routes(), []request.Route{metrics})
 
 	s.echo.HTTPErrorHandler = s.showError

@@ -13,6 +13,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web/request"
@@ -35,11 +36,11 @@ func SignInLink(dashboard, code string) string {
 
 func (s *Server) signInRoutes() []request.Route {
 	return []request.Route{
-		request.Get(request.SignInPath, auth.Anyone, s.showSignIn),
-		request.Post(request.SignInPath, auth.Anyone, s.signIn).Limited(maxSignIn),
-		request.Get(request.ProviderPath, auth.Anyone, s.leaveForProvider),
-		request.Get(request.CallbackPath, auth.Anyone, s.returnFromProvider),
-		request.Post(request.SignOutPath, auth.Anyone, s.signOut),
+		request.Get(request.SignInPath, actor.Anyone, s.showSignIn),
+		request.Post(request.SignInPath, actor.Anyone, s.signIn).Limited(maxSignIn),
+		request.Get(request.ProviderPath, actor.Anyone, s.leaveForProvider),
+		request.Get(request.CallbackPath, actor.Anyone, s.returnFromProvider),
+		request.Post(request.SignOutPath, actor.Anyone, s.signOut),
 	}
 }
 
@@ -57,7 +58,7 @@ func (s *Server) showSignIn(c echo.Context) error {
 		return err
 	}
 	// People click the link in their terminal again to get back to the dashboard.
-	if caller, err := s.identify(c.Request()); err == nil && caller.Role.Allows(auth.Viewer) {
+	if caller, err := s.identify(c.Request()); err == nil && caller.Role.Allows(actor.Viewer) {
 		return c.Redirect(http.StatusSeeOther, form.Next)
 	}
 	form.Problem = spentLink

@@ -12,6 +12,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/testkit"
 )
@@ -43,7 +44,7 @@ func TestLinkSurvivesPreviewsAndWorksOnce(t *testing.T) {
 func TestSignInLeadsBackOnlyToTheDashboard(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
 	asked := testkit.Must(url.Parse(s.Get("/messages?q=a%26b").Want(http.StatusSeeOther).Header.Get("Location")))
-	token := s.as(auth.Viewer).Token
+	token := s.as(actor.Viewer).Token
 	for next, want := range map[string]string{
 		asked.Query().Get("next"): "/messages?q=a%26b",
 		"//other.example":         "/", `/\other.example`: "/", "/\t/other.example": "/", "https://other.example/": "/", "": "/",
@@ -53,12 +54,12 @@ func TestSignInLeadsBackOnlyToTheDashboard(t *testing.T) {
 		}
 	}
 	s.postForm("/sign-in", url.Values{"token": {"trk_WRONG"}}).Want(http.StatusUnauthorized, "wrong or was revoked")
-	s.postForm("/sign-in", url.Values{"token": {s.as(auth.Publisher).Token}}).Want(http.StatusForbidden, "only publish")
+	s.postForm("/sign-in", url.Values{"token": {s.as(actor.Publisher).Token}}).Want(http.StatusForbidden, "only publish")
 }
 
 func TestRevokingATokenClosesItsSessionsSocket(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	cookie := session(s.postForm("/sign-in", url.Values{"token": {s.as(auth.Viewer).Token}}))
+	cookie := session(s.postForm("/sign-in", url.Values{"token": {s.as(actor.Viewer).Token}}))
 	socket, response, err := websocket.DefaultDialer.DialContext(t.Context(), "ws"+strings.TrimPrefix(s.Base, "http")+"/ws",
 		http.Header{"Cookie": {cookie}, "Origin": {s.Base}})
 	if err != nil {
@@ -69,7 +70,7 @@ func TestRevokingATokenClosesItsSessionsSocket(t *testing.T) {
 
 	beside := testkit.Must(auth.Open(t.Context(), s.data))
 	defer beside.Close()
-	testkit.Must(beside.RevokeToken(t.Context(), auth.Issuer{Actor: "test"}, "a viewer"))
+	testkit.Must(beside.RevokeToken(t.Context(), actor.Actor{Name: "test"}, "a viewer"))
 	s.Get("/api/v1/stats", "Cookie", cookie).Want(http.StatusUnauthorized)
 
 	for err = socket.SetReadDeadline(time.Now().Add(testkit.Timeout / 4)); err == nil; {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/tracker/tracker"
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 )
 
 // accessFlags say who may do what.
@@ -42,7 +42,7 @@ func (f *accessFlags) tokens() ([]tracker.Token, error) {
 	for i, line := range lines {
 		words := strings.Fields(line)
 		name := max(len(words)-2, 0)
-		role, err := auth.ParseRole(words[name])
+		role, err := actor.ParseRole(words[name])
 		if name == 0 || err != nil {
 			return nil, fmt.Errorf("configured token %d must be a line of NAME ROLE SECRET, where the role is viewer, operator, admin or publisher", i+1)
 		}

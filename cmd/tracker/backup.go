@@ -15,7 +15,7 @@ func (c *backupCommand) Run(ctx context.Context) error {
 	if err := c.needLedger(); err != nil {
 		return err
 	}
-	if err := tracker.Backup(ctx, c.Data, c.File, localIssuer().Actor); err != nil {
+	if err := tracker.Backup(ctx, c.Data, c.File, localIssuer().Name); err != nil {
 		return err
 	}
 	say("Wrote %s. To restore it, put it in an empty data folder as ledger.db.", c.File)

@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"path/filepath"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
 )
@@ -41,10 +42,10 @@ func (d dataFlag) openAccess(ctx context.Context) (*auth.Service, error) {
 }
 
 // localIssuer names whoever runs this command, for the audit record.
-func localIssuer() auth.Issuer {
-	issuer := auth.Issuer{Actor: fmt.Sprintf("uid %d", os.Getuid()), Source: "command line"}
+func localIssuer() actor.Actor {
+	issuer := actor.Actor{Name: fmt.Sprintf("uid %d", os.Getuid()), Source: "command line"}
 	if current, err := user.Current(); err == nil {
-		issuer.Actor = current.Username
+		issuer.Name = current.Username
 	}
 	return issuer
 }

@@ -8,15 +8,15 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web"
 )
 
 type signInCommand struct {
-	Name string    `arg:"" help:"The person, as audit records will name them."`
-	Role auth.Role `default:"operator" help:"viewer, operator or admin."`
-	URL  string    `help:"The dashboard's address (default: the one that the server last printed)."`
+	Name string     `arg:"" help:"The person, as audit records will name them."`
+	Role actor.Role `default:"operator" help:"viewer, operator or admin."`
+	URL  string     `help:"The dashboard's address (default: the one that the server last printed)."`
 	dataFlag
 }
 
@@ -33,7 +33,7 @@ func (c *signInCommand) Run(ctx context.Context) error {
 		}
 		c.URL = string(saved)
 	}
-	code, err := access.CreateLink(ctx, localIssuer(), auth.Identity{Name: c.Name, Role: c.Role})
+	code, err := access.CreateLink(ctx, localIssuer(), actor.Actor{Name: c.Name, Role: c.Role})
 	if errors.Is(err, ledger.ErrWrite) {
 		return fmt.Errorf("%w; free some room on the disk of %s, or sign in with a password, OIDC or a token, which need none", err, c.Data)
 	} else if err != nil {

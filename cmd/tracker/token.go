@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 )
 
@@ -15,8 +16,8 @@ type tokenCommand struct {
 }
 
 type tokenCreateCommand struct {
-	Name string    `arg:"" help:"The person or program that will use it, as audit records will name them."`
-	Role auth.Role `default:"viewer" help:"viewer, operator, admin, or publisher for an application that only publishes."`
+	Name string     `arg:"" help:"The person or program that will use it, as audit records will name them."`
+	Role actor.Role `default:"viewer" help:"viewer, operator, admin, or publisher for an application that only publishes."`
 	dataFlag
 }
 
@@ -28,7 +29,7 @@ func (c *tokenCreateCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer access.Close()
-	token, err := access.CreateToken(ctx, localIssuer(), auth.Identity{Name: c.Name, Role: c.Role})
+	token, err := access.CreateToken(ctx, localIssuer(), actor.Actor{Name: c.Name, Role: c.Role})
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/tracker/tracker"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/timetext"
 )
 
 // size is a number of bytes above zero, such as 500MB or 10GiB, or "unlimited". Zero means that none was given.
@@ -37,7 +37,7 @@ func (s *span) UnmarshalText(text []byte) error {
 		*s = tracker.Unlimited
 		return nil
 	}
-	duration, err := request.ParseDuration(string(text))
+	duration, err := timetext.ParseDuration(string(text))
 	if err != nil || duration == 0 {
 		return fmt.Errorf("%.60q is not a length of time above zero, such as 2h or 7d, or unlimited", text)
 	}

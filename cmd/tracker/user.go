@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
 )
 
@@ -16,8 +17,8 @@ type userCommand struct {
 }
 
 type userAddCommand struct {
-	Name string    `arg:"" help:"What they sign in as, and what audit records will name them."`
-	Role auth.Role `default:"viewer" help:"viewer, operator or admin."`
+	Name string     `arg:"" help:"What they sign in as, and what audit records will name them."`
+	Role actor.Role `default:"viewer" help:"viewer, operator or admin."`
 	dataFlag
 }
 
@@ -33,7 +34,7 @@ func (c *userAddCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer access.Close()
-	if err := access.AddUser(ctx, localIssuer(), auth.Identity{Name: c.Name, Role: c.Role}, password); err != nil {
+	if err := access.AddUser(ctx, localIssuer(), actor.Actor{Name: c.Name, Role: c.Role}, password); err != nil {
 		return err
 	}
 	say("Added %s, with the %s role.", c.Name, c.Role)
@@ -88,7 +89,7 @@ func (u namedUser) change(ctx context.Context, outcome string, change func(*auth
 
 type userRoleCommand struct {
 	namedUser
-	Role auth.Role `arg:"" help:"viewer, operator or admin."`
+	Role actor.Role `arg:"" help:"viewer, operator or admin."`
 }
 
 func (c *userRoleCommand) Run(ctx context.Context) error {

@@ -76,7 +76,7 @@ type Service struct {
 	queued chan struct{}
 
 	saving sync.Mutex
-	memo   *ledger.Memo[saved]
+	memo   *ledger.Snapshot[saved]
 
 	mu       sync.Mutex
 	state    saved
@@ -87,7 +87,7 @@ type Service struct {
 func Open(ctx context.Context, l *ledger.Ledger, options Options) (s *Service, err error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s = &Service{ledger: l, options: options, began: l.Now(), queued: make(chan struct{}, 1)}
-	if s.memo, s.state, err = ledger.OpenMemo[saved](ctx, l, "alerts"); err != nil {
+	if s.memo, s.state, err = ledger.OpenSnapshot[saved](ctx, l, "alerts"); err != nil {
 		return nil, err
 	}
 	if s.state.Firing == nil {

@@ -15,11 +15,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/testkit"
-	"github.com/tracker/tracker/internal/topology"
 )
 
 const secretPath = "/services/T0/s3cret"

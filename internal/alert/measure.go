@@ -18,9 +18,9 @@ const (
 	confirmWindow = 5 * time.Minute
 	recentWindow  = 15 * time.Minute
 	// With fewer than these, one failure would be a large share. It shows as a dead message instead.
-	leastPublishes = 20
-	leastRemedies  = 10
-	namedQueues    = 3
+	leastPublishes     = 20
+	leastCompensations = 10
+	namedQueues        = 3
 )
 
 // reading is an alert's figure, which is nil if there is no data.
@@ -64,7 +64,7 @@ func (r readings) rates(ctx context.Context, l *ledger.Ledger, now message.Insta
 	if publishes.Answered >= leastPublishes {
 		confirms.value = publishes.ConfirmRate
 	}
-	if remedies.CompensationAttempts >= leastRemedies {
+	if remedies.CompensationAttempts >= leastCompensations {
 		successes.value = remedies.CompensationSuccessRate
 	}
 	if remedies.CompensationLatency != nil {

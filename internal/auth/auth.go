@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -51,11 +52,8 @@ func Open(ctx context.Context, dir string) (*Service, error) {
 // Close releases the ledger's file.
 func (s *Service) Close() error { return s.store.Close() }
 
-// Issuer is who makes or revokes a credential, for the audit record.
-type Issuer = ledger.Issuer
-
 // issue stores a new credential that lasts for life, or for ever if that is zero, and returns its secret.
-func (s *Service) issue(ctx context.Context, by Issuer, kind ledger.CredentialKind, who Identity, life time.Duration) (string, error) {
+func (s *Service) issue(ctx context.Context, by actor.Actor, kind ledger.CredentialKind, who actor.Actor, life time.Duration) (string, error) {
 	secret := newSecret(kind)
 	credential, err := s.newCredential(kind, who, hash(secret), life)
 	if err != nil {
@@ -67,9 +65,9 @@ func (s *Service) issue(ctx context.Context, by Issuer, kind ledger.CredentialKi
 	return secret, nil
 }
 
-func (s *Service) newCredential(kind ledger.CredentialKind, who Identity, hash []byte, life time.Duration) (ledger.Credential, error) {
+func (s *Service) newCredential(kind ledger.CredentialKind, who actor.Actor, hash []byte, life time.Duration) (ledger.Credential, error) {
 	name, nameErr := cleanName(who.Name)
-	role, roleErr := ParseRole(string(who.Role))
+	role, roleErr := actor.ParseRole(string(who.Role))
 	credential := ledger.Credential{Kind: kind, Name: name, Role: string(role), Created: s.now(), Hash: hash}
 	if life != 0 {
 		credential.Expires = credential.Created.Add(life)
@@ -85,12 +83,14 @@ func (s *Service) find(ctx context.Context, kind ledger.CredentialKind, hash []b
 	return credential, err
 }
 
-func (s *Service) identify(ctx context.Context, kind ledger.CredentialKind, secret string) (Identity, error) {
+func (s *Service) identify(ctx context.Context, kind ledger.CredentialKind, secret string) (actor.Actor, error) {
 	credential, err := s.find(ctx, kind, hash(secret))
 	return identityOf(credential), err
 }
 
-func identityOf(c ledger.Credential) Identity { return Identity{Name: c.Name, Role: Role(c.Role)} }
+func identityOf(c ledger.Credential) actor.Actor {
+	return actor.Actor{Name: c.Name, Role: actor.Role(c.Role)}
+}
 
 // newSecret has 128 random bits. A token's prefix lets secret scanners and people recognise it.
 func newSecret(kind ledger.CredentialKind) string {

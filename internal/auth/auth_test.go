@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
 )
@@ -24,7 +25,7 @@ func open(t *testing.T) (*Service, string) {
 	return s, dir
 }
 
-func maria() Identity { return Identity{Name: "maria", Role: Operator} }
+func maria() actor.Actor { return actor.Actor{Name: "maria", Role: actor.Operator} }
 
 func wantUnknown[T any](t *testing.T, what string) func(T, error) {
 	return func(got T, err error) {
@@ -38,17 +39,17 @@ func wantUnknown[T any](t *testing.T, what string) func(T, error) {
 func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
 	s, dir := open(t)
 	ctx := t.Context()
-	token, link := testkit.Must(s.CreateToken(ctx, Issuer{}, maria())), testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
+	token, link := testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria())), testkit.Must(s.CreateLink(ctx, actor.Actor{}, maria()))
 	session := testkit.Must(s.SignInWithToken(ctx, token, ""))
-	for _, who := range []Identity{testkit.Must(s.IdentifyToken(ctx, token)), testkit.Must(s.IdentifyLink(ctx, link)), testkit.Must(s.IdentifySession(ctx, session))} {
+	for _, who := range []actor.Actor{testkit.Must(s.IdentifyToken(ctx, token)), testkit.Must(s.IdentifyLink(ctx, link)), testkit.Must(s.IdentifySession(ctx, session))} {
 		if who != maria() {
 			t.Errorf("got %v", who)
 		}
 	}
-	wantUnknown[Identity](t, "a link as a token")(s.IdentifyToken(ctx, link))
-	wantUnknown[Identity](t, "a link as a session")(s.IdentifySession(ctx, link))
+	wantUnknown[actor.Actor](t, "a link as a token")(s.IdentifyToken(ctx, link))
+	wantUnknown[actor.Actor](t, "a link as a session")(s.IdentifySession(ctx, link))
 	wantUnknown[string](t, "a session as a link")(s.SignInWithLink(ctx, session, ""))
-	wantUnknown[Identity](t, "nothing")(s.IdentifyToken(ctx, ""))
+	wantUnknown[actor.Actor](t, "nothing")(s.IdentifyToken(ctx, ""))
 
 	var stored []byte
 	for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "ledger.db*"))) {
@@ -63,7 +64,7 @@ func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
 
 func TestLinkSignsInOneOfManyAtOnce(t *testing.T) {
 	s, _ := open(t)
-	link := testkit.Must(s.CreateLink(t.Context(), Issuer{}, maria()))
+	link := testkit.Must(s.CreateLink(t.Context(), actor.Actor{}, maria()))
 	var browsers sync.WaitGroup
 	var signedIn atomic.Int32
 	for range 8 {
@@ -84,7 +85,7 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 	s, _ := open(t)
 	ctx, now := t.Context(), message.InstantOf(time.Now())
 	s.now = func() message.Instant { return now }
-	token, late := testkit.Must(s.CreateToken(ctx, Issuer{}, maria())), testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
+	token, late := testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria())), testkit.Must(s.CreateLink(ctx, actor.Actor{}, maria()))
 	session := testkit.Must(s.SignInWithToken(ctx, token, ""))
 
 	now = now.Add(LinkLife)
@@ -93,7 +94,7 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 		t.Error("the session ended with the link")
 	}
 	now = now.Add(SessionLife - LinkLife)
-	wantUnknown[Identity](t, "an old session")(s.IdentifySession(ctx, session))
+	wantUnknown[actor.Actor](t, "an old session")(s.IdentifySession(ctx, session))
 	if testkit.Must(s.AnyoneSignedIn(ctx)) || testkit.Must(s.IdentifyToken(ctx, token)) != maria() {
 		t.Error("an old session counts, or the token expired")
 	}
@@ -102,36 +103,36 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 func TestRevoking(t *testing.T) {
 	s, _ := open(t)
 	ctx := t.Context()
-	old, current := testkit.Must(s.CreateToken(ctx, Issuer{}, maria())), testkit.Must(s.CreateToken(ctx, Issuer{}, maria()))
+	old, current := testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria())), testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria()))
 	ofOld, ofCurrent := testkit.Must(s.SignInWithToken(ctx, old, "")), testkit.Must(s.SignInWithToken(ctx, current, ""))
-	if _, err := s.RevokeToken(ctx, Issuer{}, "maria"); err == nil || !strings.Contains(err.Error(), "t1, t2") {
+	if _, err := s.RevokeToken(ctx, actor.Actor{}, "maria"); err == nil || !strings.Contains(err.Error(), "t1, t2") {
 		t.Errorf("a shared name gave %v", err)
 	}
-	testkit.Must(s.RevokeToken(ctx, Issuer{}, "t1"))
-	wantUnknown[Identity](t, "a revoked token")(s.IdentifyToken(ctx, old))
-	wantUnknown[Identity](t, "its session")(s.IdentifySession(ctx, ofOld))
+	testkit.Must(s.RevokeToken(ctx, actor.Actor{}, "t1"))
+	wantUnknown[actor.Actor](t, "a revoked token")(s.IdentifyToken(ctx, old))
+	wantUnknown[actor.Actor](t, "its session")(s.IdentifySession(ctx, ofOld))
 	testkit.Must(s.IdentifySession(ctx, ofCurrent))
 
-	link := testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
-	if ended := testkit.Must(s.SignOutEverywhere(ctx, Issuer{}, "maria")); ended != 2 {
+	link := testkit.Must(s.CreateLink(ctx, actor.Actor{}, maria()))
+	if ended := testkit.Must(s.SignOutEverywhere(ctx, actor.Actor{}, "maria")); ended != 2 {
 		t.Errorf("ended %d", ended)
 	}
-	wantUnknown[Identity](t, "a session after signing out")(s.IdentifySession(ctx, ofCurrent))
-	wantUnknown[Identity](t, "a link after signing out")(s.IdentifyLink(ctx, link))
+	wantUnknown[actor.Actor](t, "a session after signing out")(s.IdentifySession(ctx, ofCurrent))
+	wantUnknown[actor.Actor](t, "a link after signing out")(s.IdentifyLink(ctx, link))
 	testkit.Must(s.IdentifyToken(ctx, current))
 }
 
 func TestBadIdentitiesAreRefused(t *testing.T) {
 	s, _ := open(t)
-	for who, words := range map[Identity]string{
-		{" ", Viewer}: "empty", {"a\nb", Viewer}: "cannot be shown", {strings.Repeat("é", 101), Viewer}: "limit of 100",
-		{"maria", Anyone}: "not a role", {"maria", ""}: "not a role", {"maria", Publisher}: "cannot sign in",
+	for who, words := range map[actor.Actor]string{
+		{Name: " ", Role: actor.Viewer}: "empty", {Name: "a\nb", Role: actor.Viewer}: "cannot be shown", {Name: strings.Repeat("é", 101), Role: actor.Viewer}: "limit of 100",
+		{Name: "maria", Role: actor.Anyone}: "not a role", {Name: "maria", Role: ""}: "not a role", {Name: "maria", Role: actor.Publisher}: "cannot sign in",
 	} {
-		if _, err := s.CreateLink(t.Context(), Issuer{}, who); err == nil || !strings.Contains(err.Error(), words) {
+		if _, err := s.CreateLink(t.Context(), actor.Actor{}, who); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v", who, err)
 		}
 	}
-	if Admin.Allows("") {
+	if actor.Admin.Allows("") {
 		t.Error("a route with no least role is open")
 	}
 }

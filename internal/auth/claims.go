@@ -8,11 +8,13 @@ import (
 	"slices"
 
 	"github.com/coreos/go-oidc/v3/oidc"
+
+	"github.com/tracker/tracker/internal/actor"
 )
 
 // Vouched is a person whom the provider has identified, and whose groups give them a role.
 type Vouched struct {
-	Identity
+	actor.Actor
 	// Subject is the provider's lasting id for them.
 	Subject string
 }
@@ -72,14 +74,14 @@ func (o *OIDC) vouch(token *oidc.IDToken) (Vouched, error) {
 	among := func(named []string) bool {
 		return slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(named, group) })
 	}
-	who := Vouched{Identity: Identity{Name: name}, Subject: token.Subject}
+	who := Vouched{Actor: actor.Actor{Name: name}, Subject: token.Subject}
 	switch {
 	case among(o.Admins):
-		who.Role = Admin
+		who.Role = actor.Admin
 	case among(o.Operators):
-		who.Role = Operator
+		who.Role = actor.Operator
 	case among(o.Viewers):
-		who.Role = Viewer
+		who.Role = actor.Viewer
 	default:
 		return Vouched{}, &NoRoleError{Name: name, Claim: o.GroupsClaim, Groups: groups}
 	}

@@ -7,25 +7,26 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 )
 
 // ConfiguredToken is an API token that comes from configuration.
 type ConfiguredToken struct {
 	Name string
-	Role Role
+	Role actor.Role
 	// Secret is random, and at least 24 characters long.
 	Secret string
 }
 
 // Provision makes the configured tokens exactly these: others that were once configured are revoked.
 // It writes nothing if nothing has changed, so a server can start on a full disk.
-func (s *Service) Provision(ctx context.Context, by Issuer, tokens []ConfiguredToken) error {
+func (s *Service) Provision(ctx context.Context, by actor.Actor, tokens []ConfiguredToken) error {
 	// The characters are those that RFC 6750 allows in a bearer token.
 	strong := regexp.MustCompile(`^[\w.~+/-]{24,500}=*$`)
 	var wanted []ledger.Credential
 	for i, token := range tokens {
-		c, err := s.newCredential(ledger.CredentialToken, Identity{Name: token.Name, Role: token.Role}, hash(token.Secret), 0)
+		c, err := s.newCredential(ledger.CredentialToken, actor.Actor{Name: token.Name, Role: token.Role}, hash(token.Secret), 0)
 		switch {
 		case err != nil:
 			return fmt.Errorf("configured token %d: %w", i+1, err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 )
 
@@ -23,15 +24,15 @@ const (
 var ErrPublisher = errors.New("the publisher role is for applications and cannot sign in; use viewer, operator or admin")
 
 // CreateLink returns the code of a link that signs one browser in, once, within LinkLife.
-func (s *Service) CreateLink(ctx context.Context, by Issuer, who Identity) (string, error) {
-	if who.Role == Publisher {
+func (s *Service) CreateLink(ctx context.Context, by actor.Actor, who actor.Actor) (string, error) {
+	if who.Role == actor.Publisher {
 		return "", ErrPublisher
 	}
 	return s.issue(ctx, by, ledger.CredentialLink, who, LinkLife)
 }
 
 // IdentifyLink returns who a link would sign in, or ErrUnknown. It does not spend the link.
-func (s *Service) IdentifyLink(ctx context.Context, code string) (Identity, error) {
+func (s *Service) IdentifyLink(ctx context.Context, code string) (actor.Actor, error) {
 	return s.identify(ctx, ledger.CredentialLink, code)
 }
 
@@ -48,7 +49,7 @@ func (s *Service) SignInWithToken(ctx context.Context, token, source string) (st
 // SignInVouched returns the secret of a new session for someone whom an identity provider has vouched for.
 func (s *Service) SignInVouched(ctx context.Context, who Vouched, source string) (string, error) {
 	detail := fmt.Sprintf("%s for %s, OIDC subject %.255q", who.Role, who.Name, who.Subject)
-	return s.startSession(ctx, ledger.SignIn{Source: source, Detail: detail}, who.Identity, ProviderSessionLife)
+	return s.startSession(ctx, ledger.SignIn{Source: source, Detail: detail}, who.Actor, ProviderSessionLife)
 }
 
 func (s *Service) signInWith(ctx context.Context, kind ledger.CredentialKind, secret, source string) (string, error) {
@@ -63,8 +64,8 @@ func (s *Service) exchange(ctx context.Context, with ledger.Credential, source s
 	return s.startSession(ctx, ledger.SignIn{With: with, Source: source, Detail: with.String()}, identityOf(with), SessionLife)
 }
 
-func (s *Service) startSession(ctx context.Context, in ledger.SignIn, who Identity, life time.Duration) (secret string, err error) {
-	if who.Role == Publisher {
+func (s *Service) startSession(ctx context.Context, in ledger.SignIn, who actor.Actor, life time.Duration) (secret string, err error) {
+	if who.Role == actor.Publisher {
 		return "", ErrPublisher
 	}
 	secret = newSecret(ledger.CredentialSession)
@@ -89,20 +90,20 @@ func (s *Service) startSession(ctx context.Context, in ledger.SignIn, who Identi
 
 // IdentifySession returns who a session stands for, or ErrUnknown.
 // A session whose start the ledger has not been able to record yet is a viewer's.
-func (s *Service) IdentifySession(ctx context.Context, secret string) (Identity, error) {
+func (s *Service) IdentifySession(ctx context.Context, secret string) (actor.Actor, error) {
 	s.catchUp(ctx)
 	waiting, ended := s.backlog.find(hash(secret), s.now())
 	switch {
 	case ended:
-		return Identity{}, ErrUnknown
+		return actor.Actor{}, ErrUnknown
 	case waiting == nil:
 		return s.identify(ctx, ledger.CredentialSession, secret)
 	case waiting.With.ID != 0 && waiting.With.Kind != ledger.CredentialLink:
 		if with, err := s.find(ctx, waiting.With.Kind, waiting.With.Hash); err != nil || with.ID != waiting.With.ID {
-			return Identity{}, cmp.Or(err, ErrUnknown)
+			return actor.Actor{}, cmp.Or(err, ErrUnknown)
 		}
 	}
-	return Identity{Name: waiting.Session.Name, Role: Viewer}, nil
+	return actor.Actor{Name: waiting.Session.Name, Role: actor.Viewer}, nil
 }
 
 // Unrecorded returns the name in a session that the ledger has not been able to store yet.
@@ -131,7 +132,7 @@ func (s *Service) AnyoneSignedIn(ctx context.Context) (bool, error) {
 }
 
 // SignOutEverywhere ends a person's sessions and unused links, and counts them.
-func (s *Service) SignOutEverywhere(ctx context.Context, by Issuer, name string) (int, error) {
+func (s *Service) SignOutEverywhere(ctx context.Context, by actor.Actor, name string) (int, error) {
 	var ids []int64
 	for _, kind := range []ledger.CredentialKind{ledger.CredentialLink, ledger.CredentialSession} {
 		credentials, err := s.store.List(ctx, kind, s.now())

@@ -8,25 +8,26 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 )
 
 // Token describes an API token. Its secret cannot be recovered.
 type Token struct {
 	ID int64
-	Identity
+	actor.Actor
 	Created time.Time
 	// Configured marks a token that the server's configuration provides.
 	Configured bool
 }
 
 // CreateToken returns a new token's secret. Tokens may share a name, so that one can replace another without a pause.
-func (s *Service) CreateToken(ctx context.Context, by Issuer, who Identity) (string, error) {
+func (s *Service) CreateToken(ctx context.Context, by actor.Actor, who actor.Actor) (string, error) {
 	return s.issue(ctx, by, ledger.CredentialToken, who, 0)
 }
 
 // IdentifyToken returns who a token stands for, or ErrUnknown.
-func (s *Service) IdentifyToken(ctx context.Context, secret string) (Identity, error) {
+func (s *Service) IdentifyToken(ctx context.Context, secret string) (actor.Actor, error) {
 	return s.identify(ctx, ledger.CredentialToken, secret)
 }
 
@@ -35,13 +36,13 @@ func (s *Service) Tokens(ctx context.Context) ([]Token, error) {
 	credentials, err := s.store.List(ctx, ledger.CredentialToken, s.now())
 	tokens := make([]Token, len(credentials))
 	for i, c := range credentials {
-		tokens[i] = Token{ID: c.ID, Identity: identityOf(c), Created: c.Created.Time(), Configured: c.Parent == ledger.Configured}
+		tokens[i] = Token{ID: c.ID, Actor: identityOf(c), Created: c.Created.Time(), Configured: c.Parent == ledger.Configured}
 	}
 	return tokens, err
 }
 
 // RevokeToken ends the one token with this name or id, and the sessions that were started with it.
-func (s *Service) RevokeToken(ctx context.Context, by Issuer, nameOrID string) (Token, error) {
+func (s *Service) RevokeToken(ctx context.Context, by actor.Actor, nameOrID string) (Token, error) {
 	tokens, err := s.Tokens(ctx)
 	if err != nil {
 		return Token{}, err

@@ -10,12 +10,13 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 )
 
 // User is a person who signs in with a password.
 type User struct {
-	Identity
+	actor.Actor
 	Changed time.Time
 }
 
@@ -24,14 +25,14 @@ func (s *Service) Users(ctx context.Context) ([]User, error) {
 	credentials, err := s.store.List(ctx, ledger.CredentialUser, s.now())
 	users := make([]User, len(credentials))
 	for i, c := range credentials {
-		users[i] = User{Identity: identityOf(c), Changed: c.Created.Time()}
+		users[i] = User{Actor: identityOf(c), Changed: c.Created.Time()}
 	}
 	slices.SortFunc(users, func(a, b User) int { return strings.Compare(foldName(a.Name), foldName(b.Name)) })
 	return users, err
 }
 
 // AddUser adds a user, unless one has that name in any case.
-func (s *Service) AddUser(ctx context.Context, by Issuer, who Identity, password string) error {
+func (s *Service) AddUser(ctx context.Context, by actor.Actor, who actor.Actor, password string) error {
 	hash, err := s.hashPassword(password)
 	if err != nil {
 		return err
@@ -46,14 +47,14 @@ func (s *Service) AddUser(ctx context.Context, by Issuer, who Identity, password
 }
 
 // SetRole gives a user another role, and signs them out.
-func (s *Service) SetRole(ctx context.Context, by Issuer, name string, role Role) error {
+func (s *Service) SetRole(ctx context.Context, by actor.Actor, name string, role actor.Role) error {
 	return s.replaceUser(ctx, by, name, func(old ledger.Credential) ([]ledger.Credential, error) {
-		return s.newUser(Identity{Name: old.Name, Role: role}, old.Hash)
+		return s.newUser(actor.Actor{Name: old.Name, Role: role}, old.Hash)
 	})
 }
 
 // SetPassword gives a user another password, and signs them out.
-func (s *Service) SetPassword(ctx context.Context, by Issuer, name, password string) error {
+func (s *Service) SetPassword(ctx context.Context, by actor.Actor, name, password string) error {
 	hash, err := s.hashPassword(password)
 	if err != nil {
 		return err
@@ -62,7 +63,7 @@ func (s *Service) SetPassword(ctx context.Context, by Issuer, name, password str
 }
 
 // RemoveUser removes a user, and signs them out.
-func (s *Service) RemoveUser(ctx context.Context, by Issuer, name string) error {
+func (s *Service) RemoveUser(ctx context.Context, by actor.Actor, name string) error {
 	return s.replaceUser(ctx, by, name, func(ledger.Credential) ([]ledger.Credential, error) { return nil, nil })
 }
 
@@ -73,7 +74,7 @@ func (s *Service) TokensOf(ctx context.Context, name string) ([]Token, error) {
 }
 
 // replaceUser also ends every session and link in the user's name, however it was come by.
-func (s *Service) replaceUser(ctx context.Context, by Issuer, name string, next func(ledger.Credential) ([]ledger.Credential, error)) error {
+func (s *Service) replaceUser(ctx context.Context, by actor.Actor, name string, next func(ledger.Credential) ([]ledger.Credential, error)) error {
 	return s.store.Revise(ctx, by, s.now(), func(live []ledger.Credential) (revision ledger.Revision, err error) {
 		old, found := userNamed(live, name)
 		if !found {
@@ -89,9 +90,9 @@ func (s *Service) replaceUser(ctx context.Context, by Issuer, name string, next 
 	})
 }
 
-func (s *Service) newUser(who Identity, hash []byte) ([]ledger.Credential, error) {
+func (s *Service) newUser(who actor.Actor, hash []byte) ([]ledger.Credential, error) {
 	user, err := s.newCredential(ledger.CredentialUser, who, hash, 0)
-	if Role(user.Role) == Publisher {
+	if actor.Role(user.Role) == actor.Publisher {
 		err = ErrPublisher
 	}
 	return []ledger.Credential{user}, err

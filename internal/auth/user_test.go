@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
 )
@@ -31,40 +32,40 @@ func TestPasswordsAsPeopleTypeThem(t *testing.T) {
 	s, _ := open(t)
 	ctx := t.Context()
 	wantUnknown[string](t, "no users")(s.try(t, Attempt{}))
-	testkit.Must(0, s.AddUser(ctx, Issuer{}, maria(), password+"\r\n"))
+	testkit.Must(0, s.AddUser(ctx, actor.Actor{}, maria(), password+"\r\n"))
 	session := testkit.Must(s.try(t, Attempt{Name: "Maria ", Password: "cafe\u0301 au lait, twice"}))
 	if who := testkit.Must(s.IdentifySession(ctx, session)); who != maria() {
 		t.Errorf("got %v", who)
 	}
 	wantUnknown[string](t, "another case")(s.try(t, Attempt{Name: "maria", Password: strings.ToUpper(password)}))
 	wantUnknown[string](t, "another name")(s.try(t, Attempt{Name: "mari", Password: password}))
-	wantUnknown[Identity](t, "a password as a token")(s.IdentifyToken(ctx, password))
+	wantUnknown[actor.Actor](t, "a password as a token")(s.IdentifyToken(ctx, password))
 
-	wantError(t, s.AddUser(ctx, Issuer{}, Identity{"MARIA", Admin}, password), "already a user")
-	wantError(t, s.AddUser(ctx, Issuer{}, Identity{"omar", Admin}, "short"), "12 to 256")
-	wantError(t, s.AddUser(ctx, Issuer{}, Identity{"omar", Admin}, password+"\n"+password), "one line")
-	wantError(t, s.SetRole(ctx, Issuer{}, "maria", Publisher), "cannot sign in")
-	wantError(t, s.RemoveUser(ctx, Issuer{}, "omar"), "no user named")
+	wantError(t, s.AddUser(ctx, actor.Actor{}, actor.Actor{Name: "MARIA", Role: actor.Admin}, password), "already a user")
+	wantError(t, s.AddUser(ctx, actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Admin}, "short"), "12 to 256")
+	wantError(t, s.AddUser(ctx, actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Admin}, password+"\n"+password), "one line")
+	wantError(t, s.SetRole(ctx, actor.Actor{}, "maria", actor.Publisher), "cannot sign in")
+	wantError(t, s.RemoveUser(ctx, actor.Actor{}, "omar"), "no user named")
 	testkit.Must(s.IdentifySession(ctx, session))
 }
 
 func TestChangingAUserEndsEverySessionInTheirName(t *testing.T) {
 	s, _ := open(t)
 	ctx := t.Context()
-	testkit.Must(0, s.AddUser(ctx, Issuer{}, maria(), password))
-	others := testkit.Must(s.SignInWithLink(ctx, testkit.Must(s.CreateLink(ctx, Issuer{}, Identity{"omar", Viewer})), ""))
+	testkit.Must(0, s.AddUser(ctx, actor.Actor{}, maria(), password))
+	others := testkit.Must(s.SignInWithLink(ctx, testkit.Must(s.CreateLink(ctx, actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Viewer})), ""))
 	for i, change := range []func() error{
-		func() error { return s.SetRole(ctx, Issuer{}, "maria", Viewer) },
-		func() error { return s.SetPassword(ctx, Issuer{}, "maria", password) },
-		func() error { return s.RemoveUser(ctx, Issuer{}, "maria") },
+		func() error { return s.SetRole(ctx, actor.Actor{}, "maria", actor.Viewer) },
+		func() error { return s.SetPassword(ctx, actor.Actor{}, "maria", password) },
+		func() error { return s.RemoveUser(ctx, actor.Actor{}, "maria") },
 	} {
-		session, link := testkit.Must(s.try(t, Attempt{Name: "maria", Password: password})), testkit.Must(s.CreateLink(ctx, Issuer{}, maria()))
-		if who := testkit.Must(s.IdentifySession(ctx, session)); (who.Role == Viewer) != (i > 0) {
+		session, link := testkit.Must(s.try(t, Attempt{Name: "maria", Password: password})), testkit.Must(s.CreateLink(ctx, actor.Actor{}, maria()))
+		if who := testkit.Must(s.IdentifySession(ctx, session)); (who.Role == actor.Viewer) != (i > 0) {
 			t.Errorf("before change %d: %v", i, who)
 		}
 		testkit.Must(0, change())
-		wantUnknown[Identity](t, "the session")(s.IdentifySession(ctx, session))
-		wantUnknown[Identity](t, "the link")(s.IdentifyLink(ctx, link))
+		wantUnknown[actor.Actor](t, "the session")(s.IdentifySession(ctx, session))
+		wantUnknown[actor.Actor](t, "the link")(s.IdentifyLink(ctx, link))
 	}
 	wantUnknown[string](t, "a removed user")(s.try(t, Attempt{Name: "maria", Password: password}))
 	testkit.Must(s.IdentifySession(ctx, others))
@@ -74,7 +75,7 @@ func TestAStrangerCannotLockAPersonOut(t *testing.T) {
 	s, _ := open(t)
 	ctx, now := t.Context(), s.now()
 	s.now = func() message.Instant { return now }
-	testkit.Must(0, s.AddUser(ctx, Issuer{}, maria(), password))
+	testkit.Must(0, s.AddUser(ctx, actor.Actor{}, maria(), password))
 	right := Attempt{Name: "maria", Password: password, Address: "192.0.2.1"}
 	_, mark, err := s.SignInWithPassword(ctx, right)
 	testkit.Must(0, err)
@@ -89,10 +90,10 @@ func TestAStrangerCannotLockAPersonOut(t *testing.T) {
 	exhaust("made.up")
 	testkit.Must(s.try(t, Attempt{Name: "maria", Password: password, Address: "192.0.2.2"}))
 	testkit.Must(s.try(t, Attempt{Name: "maria", Password: password, Address: right.Address, Mark: mark}))
-	testkit.Must(s.SignInWithLink(ctx, testkit.Must(s.CreateLink(ctx, Issuer{}, maria())), ""))
+	testkit.Must(s.SignInWithLink(ctx, testkit.Must(s.CreateLink(ctx, actor.Actor{}, maria())), ""))
 	exhaust(mark)
 
-	testkit.Must(0, s.SetPassword(ctx, Issuer{}, "maria", password))
+	testkit.Must(0, s.SetPassword(ctx, actor.Actor{}, "maria", password))
 	testkit.Must(s.try(t, right))
 	exhaust("")
 	now = now.Add(guessWindow)
@@ -128,21 +129,21 @@ func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
 func TestConfiguredTokensFollowTheConfiguration(t *testing.T) {
 	s, _ := open(t)
 	ctx, first, second := t.Context(), strings.Repeat("a", 24), strings.Repeat("b", 24)
-	byHand := testkit.Must(s.CreateToken(ctx, Issuer{}, maria()))
-	both := []ConfiguredToken{{"shop", Publisher, first}, {"grafana", Admin, second}}
-	testkit.Must(0, s.Provision(ctx, Issuer{}, both))
+	byHand := testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria()))
+	both := []ConfiguredToken{{"shop", actor.Publisher, first}, {"grafana", actor.Admin, second}}
+	testkit.Must(0, s.Provision(ctx, actor.Actor{}, both))
 	session := testkit.Must(s.SignInWithToken(ctx, second, ""))
-	testkit.Must(0, s.Provision(ctx, Issuer{}, both))
+	testkit.Must(0, s.Provision(ctx, actor.Actor{}, both))
 	testkit.Must(s.IdentifySession(ctx, session))
-	_, err := s.RevokeToken(ctx, Issuer{}, "shop")
+	_, err := s.RevokeToken(ctx, actor.Actor{}, "shop")
 	wantError(t, err, "configuration")
-	wantError(t, s.Provision(ctx, Issuer{}, []ConfiguredToken{{"shop", Admin, "changeme"}}), "24 to 500")
-	wantError(t, s.Provision(ctx, Issuer{}, append(both, both[0])), "token 3 has the secret")
+	wantError(t, s.Provision(ctx, actor.Actor{}, []ConfiguredToken{{"shop", actor.Admin, "changeme"}}), "24 to 500")
+	wantError(t, s.Provision(ctx, actor.Actor{}, append(both, both[0])), "token 3 has the secret")
 
-	testkit.Must(0, s.Provision(ctx, Issuer{}, []ConfiguredToken{{"grafana", Viewer, second}}))
-	wantUnknown[Identity](t, "a token that was taken out")(s.IdentifyToken(ctx, first))
-	wantUnknown[Identity](t, "a session with the old role")(s.IdentifySession(ctx, session))
-	if who := testkit.Must(s.IdentifyToken(ctx, second)); who.Role != Viewer || testkit.Must(s.IdentifyToken(ctx, byHand)) != maria() {
+	testkit.Must(0, s.Provision(ctx, actor.Actor{}, []ConfiguredToken{{"grafana", actor.Viewer, second}}))
+	wantUnknown[actor.Actor](t, "a token that was taken out")(s.IdentifyToken(ctx, first))
+	wantUnknown[actor.Actor](t, "a session with the old role")(s.IdentifySession(ctx, session))
+	if who := testkit.Must(s.IdentifyToken(ctx, second)); who.Role != actor.Viewer || testkit.Must(s.IdentifyToken(ctx, byHand)) != maria() {
 		t.Errorf("got %v", who)
 	}
 }

@@ -5,19 +5,17 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 )
 
-// Operator is who acts, from where and, if they say, why.
-type Operator struct{ Actor, Source, Reason string }
-
-func (o Operator) act(verb ledger.Verb, spec Spec) ledger.Action {
-	return ledger.Action{Verb: verb, Actor: o.Actor, Source: o.Source, Reason: o.Reason, Detail: spec.String()}
+func auditRecord(verb ledger.Verb, by actor.Actor, reason string, spec Spec) ledger.Action {
+	return ledger.Action{Verb: verb, Actor: by.Name, Source: by.Source, Reason: reason, Detail: spec.String()}
 }
 
 // Start captures the one queue that spec names, from now on and after restarts. It also resumes a
-// capture that is stopped, halted or done. What the operator can put right is a *Refusal.
-func (s *Service) Start(ctx context.Context, operator Operator, spec Spec) error {
+// capture that is stopped, halted or done. What the operator can put right is a refusal.
+func (s *Service) Start(ctx context.Context, by actor.Actor, spec Spec, reason string) error {
 	spec.Target = s.resolve(spec.Target)
 	if err := spec.check(); err != nil {
 		return refuse("Cannot capture that: %v.", err)
@@ -42,7 +40,7 @@ func (s *Service) Start(ctx context.Context, operator Operator, spec Spec) error
 			*record = withSpec(*record, spec)
 			record.Requested = s.configured[spec.Target] != spec
 			record.StoppedBy, record.Strikes, record.Fault = "", 0, ""
-			return operator.act(ledger.VerbStartCapture, spec)
+			return auditRecord(ledger.VerbStartCapture, by, reason, spec)
 		})
 	})
 }
@@ -62,7 +60,7 @@ func (s *Service) try(ctx context.Context, spec Spec) error {
 
 // Stop ends the capture of a queue until an admin starts it again, even across restarts. When it returns
 // nothing more is taken, so messages can be handed back. Stopping what is not captured does nothing.
-func (s *Service) Stop(ctx context.Context, operator Operator, target Target) error {
+func (s *Service) Stop(ctx context.Context, by actor.Actor, target Target, reason string) error {
 	target = s.resolve(target)
 	var copying bool
 	err := s.change(ctx, func(running context.Context) error {
@@ -72,8 +70,8 @@ func (s *Service) Stop(ctx context.Context, operator Operator, target Target) er
 		}
 		copying = w.spec.Copy
 		return s.amend(running, target, func(record *ledger.Capture) ledger.Action {
-			record.StoppedBy = cmp.Or(operator.Actor, "an admin")
-			return operator.act(ledger.VerbStopCapture, w.spec)
+			record.StoppedBy = cmp.Or(by.Name, "an admin")
+			return auditRecord(ledger.VerbStopCapture, by, reason, w.spec)
 		})
 	})
 	if err == nil && copying {

@@ -9,9 +9,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -57,9 +58,9 @@ func TestStartAndStopAreAuditedAndOutliveRestarts(t *testing.T) {
 	r.start("dlq")
 	r.await("dlq", capture.Capturing, "")
 	for range 2 { // A second click changes nothing.
-		r.ok(r.service.Start(t.Context(), admin(), spec(t, "errors?vhost="+other.Name)))
+		r.ok(r.service.Start(t.Context(), admin(), spec(t, "errors?vhost="+other.Name), "incident"))
 		r.await("errors", capture.Capturing, "")
-		r.ok(r.service.Stop(t.Context(), admin(), capture.Target{Queue: "dlq"}))
+		r.ok(r.service.Stop(t.Context(), admin(), capture.Target{Queue: "dlq"}, "incident"))
 	}
 	r.Publish("", "dlq", numbered(1)...)
 
@@ -84,7 +85,7 @@ func TestStartAndStopAreAuditedAndOutliveRestarts(t *testing.T) {
 	}
 
 	defer r.breakTables("actions")()
-	if err := r.service.Start(t.Context(), admin(), spec(t, "dlq")); err == nil || r.service.Active("", "dlq") {
+	if err := r.service.Start(t.Context(), admin(), spec(t, "dlq"), "incident"); err == nil || r.service.Active("", "dlq") {
 		t.Errorf("a start that could not be audited gave %v", err)
 	}
 }
@@ -113,8 +114,8 @@ func TestItRefusesWhatItWouldHarm(t *testing.T) {
 		{"busy?vhost=absent", "vhost", false}, {"busy?copy", "default exchange", false},
 		{"ttl", "retry queue", true}, {"by-policy", "retry queue", true}, {"orders.retry", "retry queue", true}, {"busy", "another consumer", true},
 	} {
-		var refusal *capture.Refusal
-		if err := r.service.Start(t.Context(), admin(), spec(t, c.spec)); !errors.As(err, &refusal) ||
+		var refusal *refusal.Error
+		if err := r.service.Start(t.Context(), admin(), spec(t, c.spec), "incident"); !errors.As(err, &refusal) ||
 			!strings.Contains(refusal.Text, c.why) || refusal.Forceable != c.forceable {
 			t.Errorf("%s gave %#v, want a refusal with %q", c.spec, err, c.why)
 		}
@@ -125,7 +126,7 @@ func TestItRefusesWhatItWouldHarm(t *testing.T) {
 
 	r.ok(channel.Close())
 	r.await("busy", capture.Capturing, "")
-	r.ok(r.service.Start(t.Context(), admin(), spec(t, "ttl?force")))
+	r.ok(r.service.Start(t.Context(), admin(), spec(t, "ttl?force"), "incident"))
 	r.taken("ttl", 1)
 }
 
@@ -161,7 +162,7 @@ func TestFirstNTouchesNoMore(t *testing.T) {
 		r.await("dlq", capture.Done, "first 20")
 		r.start("dlq?first=20")
 		r.await("dlq", capture.Done, "first 20")
-		r.ok(r.service.Start(r.t.Context(), admin(), spec(r.t, "dlq?first=3")))
+		r.ok(r.service.Start(r.t.Context(), admin(), spec(r.t, "dlq?first=3"), "incident"))
 		r.await("dlq", capture.Done, "first 3")
 		if n := len(r.items()); n != 23 {
 			r.t.Fatalf("the ledger has %d, want 23", n)
@@ -188,11 +189,11 @@ func TestCopyModeLeavesTheOriginals(t *testing.T) {
 	}
 	r.expect("work dead 0 copied")
 
-	r.ok(r.service.Stop(t.Context(), admin(), capture.Target{Queue: "dlq"}))
+	r.ok(r.service.Stop(t.Context(), admin(), capture.Target{Queue: "dlq"}, "incident"))
 	if _, err := r.Channel().QueueDeclarePassive("tracker.copy.dlq", true, false, false, false, nil); err == nil {
 		t.Error("the copy outlived its capture")
 	}
-	r.ok(r.service.Start(t.Context(), admin(), spec(t, "dlq")))
+	r.ok(r.service.Start(t.Context(), admin(), spec(t, "dlq"), "incident"))
 	r.taken("dlq", 1)
 	r.Publish("dlx", "order.created", amqp.Publishing{Body: []byte("later")})
 	r.taken("dlq", 2)

@@ -3,7 +3,7 @@ package capture
 import (
 	"context"
 
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/broker/link"
 )
 
 // commitAll commits whatever has arrived, batch after batch, so batches grow when the disk is slow.

@@ -8,9 +8,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/testkit"
 )
 

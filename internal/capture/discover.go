@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tracker/tracker/internal/management"
+	"github.com/tracker/tracker/internal/broker/management"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // Candidate is a queue that probably collects failed messages.
@@ -19,7 +20,7 @@ type Candidate struct {
 	// Evidence is a sentence on why it is listed.
 	Evidence string
 	// Refusal, if not nil, is why Start would refuse to empty it.
-	Refusal *Refusal
+	Refusal *refusal.Error
 	// State is that of its capture, or empty if it has none.
 	State State
 }

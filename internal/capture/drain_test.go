@@ -144,7 +144,7 @@ func TestThreeFruitlessConnectionsHaltItAcrossRestarts(t *testing.T) {
 		r.await("dlq", capture.Halted, "the disk is full")
 	}
 	mend()
-	r.ok(r.service.Start(t.Context(), admin(), capture.Spec{Target: capture.Target{Queue: "dlq"}}))
+	r.ok(r.service.Start(t.Context(), admin(), capture.Spec{Target: capture.Target{Queue: "dlq"}}, "incident"))
 	var redeliveries int64
 	for _, item := range r.taken("dlq", 3) {
 		properties, _ := wire.ParseProperties(r.content(item.Summary.Lead()).Properties)

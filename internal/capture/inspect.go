@@ -8,8 +8,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/management"
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // plan is what inspect found out about a queue that may be captured.
@@ -58,8 +59,10 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 }
 
 // judge says why a queue must not be captured, or returns nil.
-func judge(queue *management.Queue, spec Spec) *Refusal {
-	forceable := func(text string) *Refusal { return &Refusal{Text: text, Forceable: true} }
+func judge(queue *management.Queue, spec Spec) *refusal.Error {
+	forceable := func(text string) *refusal.Error {
+		return &refusal.Error{Kind: refusal.Conflict, Text: text, Forceable: true}
+	}
 	switch {
 	case queue.Type == management.Stream && !spec.Copy:
 		return refuse("It is a stream, which cannot be emptied. Copy mode can capture what arrives in it.")

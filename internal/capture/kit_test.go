@@ -20,13 +20,14 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -88,7 +89,7 @@ func (r *rig) start(queues ...string) {
 	}
 	service, err := capture.New(l, dialer, options)
 	r.ok(err)
-	publisher := tap.NewPublisher(l, dialer, tap.PublisherOptions{})
+	publisher := publisher.NewPublisher(l, dialer, publisher.PublisherOptions{})
 	r.ledger, r.service, r.replays = l, service, replay.New(l, publisher, replay.Options{Captures: service.Active})
 	ctx, cancel := context.WithCancel(context.Background())
 	var parts errgroup.Group
@@ -108,7 +109,7 @@ func (r *rig) start(queues ...string) {
 func (r *rig) replay(request replay.Request) ledger.Job {
 	r.t.Helper()
 	request.Filter.State, request.Canary = message.StateDead, new(false)
-	job, err := r.replays.Replay(r.t.Context(), replay.Operator{Actor: "ada"}, request)
+	job, err := r.replays.Replay(r.t.Context(), actor.Actor{Name: "ada"}, request)
 	r.ok(err)
 	return r.awaitJob(job, "the broker's answers", func(job ledger.Job) bool { return job.Remaining() == 0 && job.Unsettled() == 0 })
 }
@@ -205,8 +206,8 @@ func (r *rig) describe() (got []string) {
 	return got
 }
 
-func admin() capture.Operator {
-	return capture.Operator{Actor: "ada", Source: "192.0.2.1", Reason: "incident"}
+func admin() actor.Actor {
+	return actor.Actor{Name: "ada", Source: "192.0.2.1"}
 }
 
 // deadLettering declares work, fed by orders, whose dead letters reach dlq.

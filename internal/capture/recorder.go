@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/wire"
 )
 

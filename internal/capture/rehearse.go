@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // Rehearsal is what a capture would meet if it started now.
@@ -62,7 +64,7 @@ func (s *Service) rehearse(ctx context.Context, r *Rehearsal) error {
 	}
 	defer connection.Close()
 	p, err := s.inspect(ctx, connection, r.Spec, false)
-	if refusal, ok := errors.AsType[*Refusal](err); ok && strings.Contains(refusal.Text, "another consumer") {
+	if refusal, ok := errors.AsType[*refusal.Error](err); ok && strings.Contains(refusal.Text, "another consumer") {
 		forced := r.Spec
 		forced.Force, r.Shared = true, true
 		p, err = s.inspect(ctx, connection, forced, false)

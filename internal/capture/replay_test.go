@@ -9,11 +9,12 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -102,7 +103,7 @@ func TestDyingAgainIsTheSameMessage(t *testing.T) {
 
 func TestTheCanaryLearnsOfDeathsThroughCapture(t *testing.T) {
 	r := withDead(t, nil, numbered(100)...)
-	job, err := r.replays.Replay(t.Context(), replay.Operator{Actor: "ada"}, replay.Request{Filter: ledger.Filter{State: message.StateDead}, Watch: time.Hour})
+	job, err := r.replays.Replay(t.Context(), actor.Actor{Name: "ada"}, replay.Request{Filter: ledger.Filter{State: message.StateDead}, Watch: time.Hour})
 	r.ok(err)
 	job = r.awaitJob(job, "the canary", func(job ledger.Job) bool { return job.Outcomes[message.OutcomeConfirmed] > 0 && job.Unsettled() == 0 })
 	r.reject(job.Started)
@@ -277,11 +278,11 @@ func TestHandingBackRestoresTheQueue(t *testing.T) {
 	}
 	r := withDead(t, func(r *rig) { r.DeclareQueue("audit", nil) }, sent...)
 	handBack := replay.Request{Via: message.ViaSource, Filter: ledger.Filter{State: message.StateDead}}
-	if job, err := r.replays.Replay(t.Context(), replay.Operator{Actor: "ada"}, handBack); err == nil {
+	if job, err := r.replays.Replay(t.Context(), actor.Actor{Name: "ada"}, handBack); err == nil {
 		t.Fatalf("%d were handed back into a running capture", job.Total)
 	}
 	items := r.items()
-	r.ok(r.service.Stop(t.Context(), admin(), capture.Target{Queue: "dlq"}))
+	r.ok(r.service.Stop(t.Context(), admin(), capture.Target{Queue: "dlq"}, "incident"))
 	r.replay(handBack)
 	r.start("dlq")
 	r.await("dlq", capture.Stopped, "")
@@ -294,7 +295,7 @@ func TestHandingBackRestoresTheQueue(t *testing.T) {
 	if slices.ContainsFunc(r.items(), func(item *ledger.Item) bool { return item.Summary.Held() }) || r.Depth("audit")+r.Depth("work") != 0 {
 		t.Error("the ledger still holds a message, or another queue got one")
 	}
-	if total, err := r.ledger.Total(t.Context()); err != nil || total.Remedies != 0 {
-		t.Errorf("%d hand-backs count as compensation (%v)", total.Remedies, err)
+	if total, err := r.ledger.Total(t.Context()); err != nil || total.Compensations != 0 {
+		t.Errorf("%d hand-backs count as compensation (%v)", total.Compensations, err)
 	}
 }

@@ -17,9 +17,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/management"
-	"github.com/tracker/tracker/internal/tap/link"
 )
 
 // Options are a Service's settings.

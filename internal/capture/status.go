@@ -2,10 +2,10 @@ package capture
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // State is where the capture of a queue stands.
@@ -72,18 +72,8 @@ func (t Target) compare(other Target) int {
 	return cmp.Or(cmp.Compare(t.VHost, other.VHost), cmp.Compare(t.Queue, other.Queue))
 }
 
-// Refusal is a reason not to do what was asked. Its Text is for the operator.
-type Refusal struct { //nolint:errname // Named like the refusal of a replay.
-	Text string
-	// Forceable reports that Spec.Force would override it.
-	Forceable bool
+func refuse(format string, args ...any) *refusal.Error {
+	return refusal.New(refusal.Conflict, format, args...)
 }
 
-func (r *Refusal) Error() string { return r.Text }
-
-func refuse(format string, args ...any) *Refusal { return &Refusal{Text: fmt.Sprintf(format, args...)} }
-
-func isRefusal(err error) bool {
-	var refusal *Refusal
-	return errors.As(err, &refusal)
-}
+func isRefusal(err error) bool { return refusal.Of(err) != nil }

@@ -13,11 +13,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap/link"
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -39,7 +39,7 @@ func TestAFailureOnTheWireTapIsOneDeadMessage(t *testing.T) {
 	r.start("dlq")
 	dialer, err := link.NewDialer([]string{r.URL}, link.Options{})
 	r.ok(err)
-	wiretap, err := proxy.Listen(t.Context(), r.ledger, dialer, proxy.Options{Address: "127.0.0.1:0"})
+	wiretap, err := wiretap.Listen(t.Context(), r.ledger, dialer, wiretap.Options{Address: "127.0.0.1:0"})
 	r.ok(err)
 	var running sync.WaitGroup
 	running.Go(func() { _ = wiretap.Run(t.Context()) })

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/tap/link"
 )
 
 const maxStrikes = 3

@@ -16,7 +16,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 type way uint8
@@ -176,7 +176,7 @@ func (b *book) receive(queue string, d *amqp.Delivery) (ack bool) {
 		e.carried = append(slices.DeleteFunc(e.carried, func(c carriedID) bool { return c.id == id }), carriedID{id, now()})
 	}
 	e.altered = e.altered || !o.matches(queue, d)
-	ack = !o.poison || strings.HasPrefix(d.Exchange, tap.FanoutPrefix)
+	ack = !o.poison || strings.HasPrefix(d.Exchange, publisher.FanoutPrefix)
 	b.change(e, func() {
 		if e.deliveries++; !ack {
 			e.rejectedAt = now()

@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/topology"
 )
 
 const (
@@ -90,8 +90,8 @@ type Checkup struct {
 	consumed []uint64
 	requeued []requeues
 
-	memo         *ledger.Memo[[]usage]
-	topologyMemo *ledger.Memo[topology.Saved]
+	memo             *ledger.Snapshot[[]usage]
+	topologySnapshot *ledger.Snapshot[topology.Saved]
 }
 
 // New returns a check-up that has seen nothing, and is not saved.
@@ -102,11 +102,11 @@ func New() *Checkup {
 // Open returns the check-up that a ledger has saved.
 func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
 	c := New()
-	memo, usages, err := ledger.OpenMemo[[]usage](ctx, l, "check-up")
+	memo, usages, err := ledger.OpenSnapshot[[]usage](ctx, l, "check-up")
 	if err != nil {
 		return nil, err
 	}
-	topologyMemo, saved, err := ledger.OpenMemo[topology.Saved](ctx, l, "topology")
+	topologySnapshot, saved, err := ledger.OpenSnapshot[topology.Saved](ctx, l, "topology")
 	if err != nil {
 		return nil, err
 	}
@@ -114,14 +114,14 @@ func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
 		c.usages[usages[i].usageKey] = &usages[i]
 	}
 	c.Topology.Restore(saved)
-	c.memo, c.topologyMemo = memo, topologyMemo
+	c.memo, c.topologySnapshot = memo, topologySnapshot
 	return c, nil
 }
 
 // Run saves a check-up that Open returned, until ctx ends and then once more.
 func (c *Checkup) Run(ctx context.Context) error {
 	var saving sync.WaitGroup
-	saving.Go(func() { c.topologyMemo.Keep(ctx, saveEvery, c.Topology.Save) })
+	saving.Go(func() { c.topologySnapshot.Keep(ctx, saveEvery, c.Topology.Save) })
 	c.memo.Keep(ctx, saveEvery, func() []usage { return c.current(message.InstantOf(time.Now())) })
 	saving.Wait()
 	return nil

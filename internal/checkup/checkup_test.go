@@ -10,8 +10,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/checkup"
-	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/topology"
 )
 
 // Report grades the routes that have had traffic within Lapse.

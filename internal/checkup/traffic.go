@@ -4,9 +4,9 @@ import (
 	"hash/maphash"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/topology"
 )
 
 const (

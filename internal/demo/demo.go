@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tracker/tracker"
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/broker/link"
 )
 
 const (

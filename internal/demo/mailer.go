@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/broker/link"
 )
 
 // throughTap is the broker's URL with the wire tap's address. Any TLS is then the tap's business.

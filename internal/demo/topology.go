@@ -10,8 +10,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/tap"
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // The shop's queues and exchanges, without their prefix.
@@ -162,7 +162,7 @@ func (t *topology) remove(ch *amqp.Channel) error {
 		if _, err := ch.QueueDelete(t.name(queue), false, false, false); err != nil {
 			return err
 		}
-		exchanges = append(exchanges, tap.FanoutPrefix+t.name(queue))
+		exchanges = append(exchanges, publisher.FanoutPrefix+t.name(queue))
 	}
 	for _, exchange := range exchanges {
 		if err := ch.ExchangeDelete(exchange, false, false); err != nil {

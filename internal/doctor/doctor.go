@@ -10,9 +10,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/capture"
-	"github.com/tracker/tracker/internal/management"
-	"github.com/tracker/tracker/internal/tap/link"
 )
 
 const connectionName = "tracker doctor"

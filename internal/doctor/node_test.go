@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/rabbitnode"
-	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/testkit"
 )
 

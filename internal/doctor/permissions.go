@@ -10,8 +10,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/capture"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -40,7 +40,7 @@ func (e *examination) checkReplays(ctx context.Context, captured []capture.Targe
 		}
 	}
 	for _, target := range targets {
-		fanout := tap.FanoutPrefix + target.Queue
+		fanout := publisher.FanoutPrefix + target.Queue
 		fanout = fanout[:min(len(fanout), wire.MaxName)]
 		needs := []need{{configure, fanout}, {write, fanout}, {read, fanout}, {write, target.Queue}, {write, defaultExchange}}
 		e.require(ctx, "replay to "+e.name(target), target.VHost, needs, "permitted")

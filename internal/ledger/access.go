@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -56,9 +57,6 @@ func (c *Credential) columns() []any {
 
 func (c *Credential) String() string { return fmt.Sprintf("%s %s for %s", c.Role, c.Kind, c.Name) }
 
-// Issuer is who changes credentials, and from where.
-type Issuer struct{ Actor, Source string }
-
 // Access is the credentials in a ledger. It has connections of its own and no
 // lock on the folder, so that commands can use it beside a server.
 type Access struct{ db *sql.DB }
@@ -103,7 +101,7 @@ func (a *Access) List(ctx context.Context, kind CredentialKind, now message.Inst
 }
 
 // Add stores a credential with its audit record.
-func (a *Access) Add(ctx context.Context, by Issuer, c Credential) error {
+func (a *Access) Add(ctx context.Context, by actor.Actor, c Credential) error {
 	return a.change(ctx, func(tx accessTx) error { return tx.grant(ctx, by, c) })
 }
 
@@ -114,7 +112,7 @@ type Revision struct {
 }
 
 // Revise shows every live credential to decide, and makes its revision in the same transaction, with audit records.
-func (a *Access) Revise(ctx context.Context, by Issuer, now message.Instant, decide func([]Credential) (Revision, error)) error {
+func (a *Access) Revise(ctx context.Context, by actor.Actor, now message.Instant, decide func([]Credential) (Revision, error)) error {
 	return a.change(ctx, func(tx accessTx) error {
 		live, err := selectAll(ctx, tx, (*Credential).columns, "SELECT "+credentialColumns+" FROM credentials WHERE expires_at = 0 OR expires_at > ?", now)
 		if err != nil {
@@ -157,7 +155,7 @@ func (a *Access) StartSession(ctx context.Context, in SignIn) error {
 		if err := tx.insert(ctx, in.Session); err != nil {
 			return err
 		}
-		return tx.audit(ctx, in.Session.Created, VerbSignIn, Issuer{in.Session.Name, in.Source}, in.Detail)
+		return tx.audit(ctx, in.Session.Created, VerbSignIn, actor.Actor{Name: in.Session.Name, Source: in.Source}, in.Detail)
 	})
 }
 
@@ -175,7 +173,7 @@ func (a *Access) EndSession(ctx context.Context, hash []byte, now message.Instan
 }
 
 // Revoke removes credentials and the sessions that were started with them, with an audit record for each.
-func (a *Access) Revoke(ctx context.Context, by Issuer, now message.Instant, ids ...int64) error {
+func (a *Access) Revoke(ctx context.Context, by actor.Actor, now message.Instant, ids ...int64) error {
 	return a.change(ctx, func(tx accessTx) error { return tx.revoke(ctx, by, now, ids) })
 }
 
@@ -203,14 +201,14 @@ func (tx accessTx) exec(ctx context.Context, query string, args ...any) error {
 	return nil
 }
 
-func (tx accessTx) grant(ctx context.Context, by Issuer, c Credential) error {
+func (tx accessTx) grant(ctx context.Context, by actor.Actor, c Credential) error {
 	if err := tx.insert(ctx, c); err != nil {
 		return err
 	}
 	return tx.audit(ctx, c.Created, VerbGrant, by, c.String())
 }
 
-func (tx accessTx) revoke(ctx context.Context, by Issuer, now message.Instant, ids []int64) error {
+func (tx accessTx) revoke(ctx context.Context, by actor.Actor, now message.Instant, ids []int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -232,7 +230,7 @@ func (tx accessTx) insert(ctx context.Context, c Credential) error {
 		c.Hash, c.Kind, c.Name, c.Role, c.Created, c.Expires, c.Parent)
 }
 
-func (tx accessTx) audit(ctx context.Context, at message.Instant, verb Verb, by Issuer, detail string) error {
+func (tx accessTx) audit(ctx context.Context, at message.Instant, verb Verb, by actor.Actor, detail string) error {
 	return tx.exec(ctx, "INSERT INTO actions (at, verb, actor, source, reason, detail) VALUES (?, ?, ?, ?, '', ?)",
-		at, verb, by.Actor, by.Source, detail)
+		at, verb, by.Name, by.Source, detail)
 }

@@ -94,20 +94,20 @@ func (l *Ledger) Actions(ctx context.Context, f ActionFilter, limit int) ([]Acti
 	return actions, nil
 }
 
-// Touch is the audit record of one leg that a job acted on. It outlives the message.
-type Touch struct {
+// AuditedLeg is the audit record of one leg that a job acted on. It outlives the message.
+type AuditedLeg struct {
 	At                      message.Instant
 	ID                      message.ID
 	MessageID, VHost, Queue string
 }
 
-func (t *Touch) append(dst []byte) []byte {
+func (t *AuditedLeg) append(dst []byte) []byte {
 	return appendText(appendText(appendText(append(appendNumber(dst, t.At), t.ID[:]...), t.MessageID), t.VHost), t.Queue)
 }
 
-// Touches yields the legs that a job acted on, in order.
-func (l *Ledger) Touches(ctx context.Context, action message.ActionID) iter.Seq2[Touch, error] {
-	return fallible(func(yield func(Touch) bool) error {
+// AuditedLegs yields the legs that a job acted on, in order.
+func (l *Ledger) AuditedLegs(ctx context.Context, action message.ActionID) iter.Seq2[AuditedLeg, error] {
+	return fallible(func(yield func(AuditedLeg) bool) error {
 		rows, err := selectColumn[int64](ctx, l.reads, "SELECT touch FROM touches WHERE action = ? ORDER BY touch", action)
 		if err != nil {
 			return err
@@ -122,7 +122,7 @@ func (l *Ledger) Touches(ctx context.Context, action message.ActionID) iter.Seq2
 				return fmt.Errorf("%w: %w", errDamaged, err)
 			}
 			for d := (decoder{rest: string(encoded)}); d.more(); {
-				touch := Touch{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}
+				touch := AuditedLeg{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}
 				if d.err != nil || !yield(touch) {
 					return d.err
 				}

@@ -10,8 +10,8 @@ import (
 // maxClaimedPages bounds the time that one claim keeps the writer.
 const maxClaimedPages = 64
 
-// Parcel is a leg that has been recorded as sent, for the tap publisher to send.
-type Parcel struct {
+// ClaimedSend is a leg that has been recorded as sent, for the tap publisher to send.
+type ClaimedSend struct {
 	ID  message.ID
 	Seq message.Seq
 	// Origin is where the message was first published to.
@@ -31,23 +31,23 @@ type Take struct {
 	Actor string
 }
 
-// Owing signals that legs may be owed. It is meant for one receiver.
-func (l *Ledger) Owing() <-chan struct{} { return l.owed }
+// SendsDue signals that legs may be owed. It is meant for one receiver.
+func (l *Ledger) SendsDue() <-chan struct{} { return l.owed }
 
-// Debt is the tap publisher's work in one vhost.
-type Debt struct {
+// Backlog is the tap publisher's work in one vhost.
+type Backlog struct {
 	VHost string
-	// Owed legs are to be sent now, and Scheduled ones later.
-	Owed, Scheduled int
+	// Due legs are to be sent now, and Scheduled ones later.
+	Due, Scheduled int
 }
 
-// Debts lists the vhosts in which there is something to send.
-func (l *Ledger) Debts(ctx context.Context) ([]Debt, error) {
-	debts, err := selectAll(ctx, l.reads, func(d *Debt) []any { return []any{&d.VHost, &d.Owed, &d.Scheduled} }, `
+// Backlogs lists the vhosts in which there is something to send.
+func (l *Ledger) Backlogs(ctx context.Context) ([]Backlog, error) {
+	debts, err := selectAll(ctx, l.reads, func(d *Backlog) []any { return []any{&d.VHost, &d.Due, &d.Scheduled} }, `
 		SELECT vhost, sum(owed), sum(scheduled) FROM (
 			SELECT vhost, n AS owed, 0 AS scheduled FROM facets WHERE duty > 0 AND duty = ?1
 			UNION ALL SELECT vhost, 0, n FROM facets WHERE state = ?2 AND step > 0
-		) GROUP BY vhost`, message.DutyOwed, message.StateLost)
+		) GROUP BY vhost`, message.SendDue, message.StateLost)
 	if err != nil {
 		return nil, fmt.Errorf("look for messages to send: %w", err)
 	}
@@ -55,14 +55,14 @@ func (l *Ledger) Debts(ctx context.Context) ([]Debt, error) {
 }
 
 // Take claims owed legs, oldest first, and records them as sent. It returns none only if none is owed.
-func (l *Ledger) Take(ctx context.Context, take Take) ([]Parcel, error) {
-	var parcels []Parcel
+func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
+	var parcels []ClaimedSend
 	err := l.amend(ctx, func(tx *txn) error {
 		// The inner limit keeps a long backlog from being read for each claim.
 		pages, err := selectColumn[pageNumber](ctx, tx, `
 			SELECT DISTINCT p.page FROM facets f JOIN postings p ON p.facet = f.facet
 				AND p.page IN (SELECT page FROM postings WHERE facet = f.facet ORDER BY page LIMIT ?3)
-			WHERE duty > 0 AND duty = ?1 AND vhost = ?2 ORDER BY p.page LIMIT ?3`, message.DutyOwed, take.VHost, maxClaimedPages)
+			WHERE duty > 0 AND duty = ?1 AND vhost = ?2 ORDER BY p.page LIMIT ?3`, message.SendDue, take.VHost, maxClaimedPages)
 		if err != nil {
 			return err
 		}
@@ -71,16 +71,16 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]Parcel, error) {
 			if item.Seq >= take.Below || len(parcels) >= take.Legs || size >= take.Bytes {
 				return false
 			}
-			if leg.Duty != message.DutyOwed || item.VHost != take.VHost {
+			if leg.SendState != message.SendDue || item.VHost != take.VHost {
 				return true
 			}
 			if leg.State == message.StateLost {
 				add(message.Event{Kind: message.Resent, Actor: take.Actor})
 			}
 			if parcels == nil {
-				parcels = make([]Parcel, 0, min(take.Legs, len(pages)*pageSize))
+				parcels = make([]ClaimedSend, 0, min(take.Legs, len(pages)*pageSize))
 			}
-			parcel := Parcel{ID: item.ID, Seq: item.Seq, Origin: item.Copy, Leg: *leg}
+			parcel := ClaimedSend{ID: item.ID, Seq: item.Seq, Origin: item.Copy, Leg: *leg}
 			parcel.Leg.Attempt++
 			add(message.Event{Kind: message.Sent, Attempt: parcel.Leg.Attempt, Actor: take.Actor, Action: leg.Action})
 			parcels, size = append(parcels, parcel), size+leg.Copy.Content.Size()

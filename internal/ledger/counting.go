@@ -49,7 +49,7 @@ func (r *counting) at(at message.Instant, item *Item, queue, cause string) count
 }
 
 func (r *counting) countEvent(item *Item, e *message.Event) {
-	if e.Flags.Has(message.Twin | message.Reported | message.RolledBack | message.Suspended) {
+	if e.Flags.Has(message.Republished | message.Reported | message.RolledBack | message.Suspended) {
 		return // It borrows its kind, and is no answer from a broker or a consumer.
 	}
 	change := r.at(e.At, item, e.Queue, "")
@@ -88,21 +88,21 @@ func (r *counting) countSummary(item *Item, causes causes, sign int64) {
 	for _, death := range s.Deaths {
 		r.at(death.At, item, death.Queue, causes.of(death.Reason))[countDeaths] += sign
 	}
-	for _, remedy := range s.Remedies {
+	for _, remedy := range s.Compensations {
 		if !remedy.Outcome.Settled() || item.IsHandBack(remedy) {
 			continue
 		}
 		change := r.at(remedy.SettledAt, item, remedy.Queue, "")
-		change[countRemedies] += sign
+		change[countCompensations] += sign
 		if remedy.Outcome.Succeeded() {
-			change[countRemedied] += sign
+			change[countCompensated] += sign
 			change.observe(compensationLatency, troubleStart(item, remedy.Queue), remedy.SettledAt, sign)
 		}
 	}
 }
 
 // IsHandBack picks out the replays that mend nothing, and so are no compensation.
-func (item *Item) IsHandBack(remedy message.Remedy) bool {
+func (item *Item) IsHandBack(remedy message.Compensation) bool {
 	for i := 0; remedy.Action != 0 && i < len(item.Events); i++ {
 		if e := &item.Events[i]; e.Kind == message.Replayed && e.Action == remedy.Action {
 			return e.Via == message.ViaSource

@@ -25,7 +25,7 @@ func (l *Ledger) Erase(ctx context.Context, id message.ID, by Action) error {
 			return fmt.Errorf("message %s is %w", id, ErrNotFound)
 		}
 		item := &p.items[seq%pageSize]
-		if slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return leg.Held || leg.Duty != message.DutyNone }) {
+		if slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return leg.Held || leg.SendState != message.SendNone }) {
 			return ErrHeld
 		}
 		// Only now are freed pages zeroed too; always doing so would double the journal's writes.

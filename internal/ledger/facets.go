@@ -33,9 +33,9 @@ type facetKey struct {
 	// Queue is empty for a publish that has reached none.
 	Queue string
 	// Cause is set, and never empty, in the states that follow a failure.
-	Cause string
-	State message.State
-	Duty  message.Duty
+	Cause     string
+	State     message.State
+	SendState message.SendState
 	// Step is the schedule step that a lost leg waits for.
 	Step int
 	// Capture holds the QueueUnknown, Copied and PossibleDuplicate flags.
@@ -82,7 +82,7 @@ func pooledQueue(queue string) string {
 
 func (c causes) facet(item *Item, leg, lead *message.Leg) facetKey {
 	key := facetKey{
-		VHost: item.VHost, Exchange: item.ExchangeName(), Queue: leg.Queue, Cause: c.ofLeg(leg), State: leg.State, Duty: leg.Duty,
+		VHost: item.VHost, Exchange: item.ExchangeName(), Queue: leg.Queue, Cause: c.ofLeg(leg), State: leg.State, SendState: leg.SendState,
 		Capture: leg.Capture & (message.QueueUnknown | message.Copied | message.PossibleDuplicate), Held: leg.Held, Lead: leg == lead,
 	}
 	if key.Cause == "" {
@@ -138,7 +138,7 @@ func (tx *txn) writePostings(p *page) error {
 			id, err = selectValue[int64](context.Background(), tx, `
 				INSERT INTO facets (state, vhost, queue, exchange, cause, duty, step, capture, held, lead)
 				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n RETURNING facet`,
-				key.State, key.VHost, key.Queue, key.Exchange, key.Cause, key.Duty, key.Step, key.Capture, key.Held, key.Lead)
+				key.State, key.VHost, key.Queue, key.Exchange, key.Cause, key.SendState, key.Step, key.Capture, key.Held, key.Lead)
 			if err != nil {
 				return err
 			}
@@ -149,7 +149,7 @@ func (tx *txn) writePostings(p *page) error {
 		} else {
 			fresh = append(fresh, storedPosting{id, *post})
 		}
-		tx.projection.owes = tx.projection.owes || key.Duty == message.DutyOwed
+		tx.projection.owes = tx.projection.owes || key.SendState == message.SendDue
 	}
 	for _, s := range outdated {
 		if err := tx.exec("DELETE FROM postings WHERE facet = ? AND page = ?", s.facet, p.number); err != nil {
@@ -184,7 +184,7 @@ func (l *Ledger) Facets(ctx context.Context, states ...message.State) ([]Facet, 
 		states = message.States()
 	}
 	facets, err := selectAll(ctx, l.reads, func(f *Facet) []any {
-		return []any{&f.VHost, &f.Exchange, &f.Queue, &f.Cause, &f.State, &f.Duty, &f.Step, &f.Capture, &f.Held, &f.Lead,
+		return []any{&f.VHost, &f.Exchange, &f.Queue, &f.Cause, &f.State, &f.SendState, &f.Step, &f.Capture, &f.Held, &f.Lead,
 			&f.Count, &f.Last, &f.First}
 	}, `SELECT vhost, exchange, queue, cause, state, duty, step, capture, held, lead, n, last_at,
 			(SELECT first_at FROM postings p WHERE p.facet = f.facet ORDER BY page LIMIT 1)

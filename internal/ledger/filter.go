@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 // NoQueue is the Queue of a Filter that selects the publishes that reached none. Brokers reserve such names.
@@ -13,13 +14,15 @@ const NoQueue = "amq.none"
 type Filter struct {
 	// IDs, if not nil, lists the only messages that can match.
 	IDs []message.ID
-	// State is the one that a message shows or, together with any of the next three, that of the matching leg.
+	// State is the one that a message shows or, together with Queue, Queues, Cause or Source, that of the matching leg.
 	State message.State
 	// Queue, Cause and Source, the queue that it was captured from, are those of one leg.
 	Queue, Cause, Source string
 	VHost                string
 	// Exchange names the one that the message was first published to; the default is message.DefaultExchange.
-	Exchange                 string
+	Exchange string
+	// Queues and Exchanges, if not nil, are patterns that those names must fit as well.
+	Queues, Exchanges        pattern.List
 	MessageID, CorrelationID string
 	Parent                   message.ID
 	// Since and Until (inclusive), Kind, Actor and Action must all fit one event.
@@ -45,16 +48,21 @@ func admits[T comparable](want, have T) bool {
 	return want == anything || want == have
 }
 
-// HasLeg reports whether a leg fits the filter's State, Queue, Cause and Source.
-func (f *Filter) HasLeg(leg *message.Leg) bool {
-	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && admits(f.Source, leg.Source) &&
-		(f.Cause == "" || f.Cause == CauseOf(leg))
+func fits(patterns pattern.List, vhost, name string) bool {
+	return patterns == nil || patterns.Match(vhost, name)
 }
 
-// HasFacet reports whether a facet's legs fit the filter's State, VHost, Exchange, Queue and Cause.
+// HasLeg reports whether a leg fits the filter's State, Queue, Queues, Cause and Source.
+func (f *Filter) HasLeg(item *Item, leg *message.Leg) bool {
+	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && admits(f.Source, leg.Source) &&
+		(f.Cause == "" || f.Cause == CauseOf(leg)) && fits(f.Queues, item.VHost, cmp.Or(leg.Queue, NoQueue))
+}
+
+// HasFacet reports whether a facet's legs fit the filter's state, route and cause.
 func (f *Filter) HasFacet(facet *Facet) bool {
 	return admits(f.State, facet.State) && admits(f.VHost, facet.VHost) && admits(f.Exchange, facet.Exchange) &&
-		admits(f.Queue, cmp.Or(facet.Queue, NoQueue)) && admits(f.Cause, facet.Cause)
+		admits(f.Queue, cmp.Or(facet.Queue, NoQueue)) && admits(f.Cause, facet.Cause) &&
+		fits(f.Queues, facet.VHost, cmp.Or(facet.Queue, NoQueue)) && fits(f.Exchanges, facet.VHost, facet.Exchange)
 }
 
 // HasEvent reports whether an event fits the filter's Since, Until, Kind, Actor and Action.
@@ -66,18 +74,20 @@ func (f *Filter) covers(at message.Instant) bool {
 	return at >= f.Since && (f.Until == 0 || at <= f.Until)
 }
 
-func (f *Filter) byLead() bool { return f.Queue == "" && f.Cause == "" && f.Source == "" }
+func (f *Filter) byLead() bool {
+	return f.Queue == "" && f.Queues == nil && f.Cause == "" && f.Source == ""
+}
 
 // FirstLeg is the first leg that fits the filter, or nil.
 func (f *Filter) FirstLeg(item *Item) *message.Leg {
 	if f.byLead() {
-		if lead := item.Summary.Lead(); f.HasLeg(lead) {
+		if lead := item.Summary.Lead(); f.HasLeg(item, lead) {
 			return lead
 		}
 		return nil
 	}
 	for i := range item.Summary.Legs {
-		if leg := &item.Summary.Legs[i]; f.HasLeg(leg) {
+		if leg := &item.Summary.Legs[i]; f.HasLeg(item, leg) {
 			return leg
 		}
 	}

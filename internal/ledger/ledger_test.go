@@ -109,7 +109,7 @@ func TestCrashLeavesAGapAndOwesWhatWasInFlight(t *testing.T) {
 	uncommitted := before.published("uncommitted")
 
 	f := openFixture(t, dir)
-	if leg := f.get(accepted.ID).Summary.Lead(); leg.State != message.StateLost || leg.Duty != message.DutyOwed || leg.Step != 0 || !leg.Held {
+	if leg := f.get(accepted.ID).Summary.Lead(); leg.State != message.StateLost || leg.SendState != message.SendDue || leg.Step != 0 || !leg.Held {
 		t.Errorf("after the crash the leg is %+v", leg)
 	}
 	if gaps, err := f.Gaps(t.Context(), 0); err != nil || len(gaps) != 1 || gaps[0].From > uncommitted.Event.At {

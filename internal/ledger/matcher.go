@@ -116,7 +116,7 @@ func (m *matcher) mayHave(ctx context.Context, r *record, hint *textSearch) (boo
 func (m *matcher) matches(ctx context.Context, item *Item) (bool, error) {
 	if m.ids != nil && !m.ids[item.ID] || !admits(m.VHost, item.VHost) || !admits(m.Exchange, item.ExchangeName()) ||
 		!admits(m.MessageID, item.MessageID) || !admits(m.CorrelationID, item.CorrelationID) || !admits(m.Parent, item.Parent) ||
-		!m.hasAnyEvent(item) {
+		!fits(m.Exchanges, item.VHost, item.ExchangeName()) || !m.hasAnyEvent(item) {
 		return false, nil
 	}
 	leg := m.FirstLeg(item)

@@ -14,16 +14,16 @@ const VerbTestWebhook Verb = "test-webhook"
 // lastSaveLimit is how long a stop waits to save a memo.
 const lastSaveLimit = 5 * time.Second
 
-// Memo is a small value that outlives a restart. One goroutine uses it at a time.
-type Memo[T any] struct {
+// Snapshot is a small value that outlives a restart. One goroutine uses it at a time.
+type Snapshot[T any] struct {
 	ledger *Ledger
 	name   string
 	saved  []byte
 }
 
-// OpenMemo returns the memo of a name, and its value, which is zero if it has never been saved.
-func OpenMemo[T any](ctx context.Context, l *Ledger, name string) (*Memo[T], T, error) {
-	m := &Memo[T]{ledger: l, name: name}
+// OpenSnapshot returns the memo of a name, and its value, which is zero if it has never been saved.
+func OpenSnapshot[T any](ctx context.Context, l *Ledger, name string) (*Snapshot[T], T, error) {
+	m := &Snapshot[T]{ledger: l, name: name}
 	var value T
 	packed, err := selectValue[[]byte](ctx, l.reads, "SELECT data FROM memos WHERE name = ?", name)
 	if err == nil && packed != nil {
@@ -38,7 +38,7 @@ func OpenMemo[T any](ctx context.Context, l *Ledger, name string) (*Memo[T], T, 
 }
 
 // Save commits a value, unless it is the one saved last.
-func (m *Memo[T]) Save(ctx context.Context, value T) error {
+func (m *Snapshot[T]) Save(ctx context.Context, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil || bytes.Equal(data, m.saved) {
 		return err
@@ -53,7 +53,7 @@ func (m *Memo[T]) Save(ctx context.Context, value T) error {
 }
 
 // Keep saves the current value at intervals, and once more when ctx ends. A ledger that cannot write reports that itself.
-func (m *Memo[T]) Keep(ctx context.Context, every time.Duration, current func() T) {
+func (m *Snapshot[T]) Keep(ctx context.Context, every time.Duration, current func() T) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():

@@ -78,9 +78,9 @@ func checkCounters(f *fixture, model []*Item) {
 				want.Rated++
 			}
 		}
-		for _, remedy := range item.Summary.Remedies {
+		for _, remedy := range item.Summary.Compensations {
 			if remedy.Outcome.Succeeded() {
-				want.Remedied++
+				want.Compensated++
 			}
 		}
 	}
@@ -100,8 +100,8 @@ func checkCounters(f *fixture, model []*Item) {
 		tallies = append(tallies, sum)
 	}
 	for i, got := range tallies {
-		if got.Events != want.Events || got.Deaths != want.Deaths || got.Rated != want.Rated || got.Remedied != want.Remedied ||
-			got.CompensationLatency.Count != want.Remedied {
+		if got.Events != want.Events || got.Deaths != want.Deaths || got.Rated != want.Rated || got.Compensated != want.Compensated ||
+			got.CompensationLatency.Count != want.Compensated {
 			f.t.Errorf("tally %d = %+v\nwant %+v", i, got, want)
 		}
 	}

@@ -156,7 +156,7 @@ func (tx *txn) markDirty(p *page) {
 // count adds what an item's summary contributes to the counters or, with sign -1, takes it away.
 func (pr *projection) count(item *Item, sign int) {
 	pr.counting.countSummary(item, pr.causes, int64(sign))
-	for _, remedy := range item.Summary.Remedies {
+	for _, remedy := range item.Summary.Compensations {
 		if remedy.Action == 0 {
 			continue
 		}

@@ -96,12 +96,12 @@ func (w *writer) transact(work func(*txn) error) error {
 // interruptSends gives up on the answers that the last run was waiting for.
 func (tx *txn) interruptSends() error {
 	pages, err := selectColumn[pageNumber](context.Background(), tx,
-		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 AND duty = ? ORDER BY page", message.DutyInFlight)
+		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 AND duty = ? ORDER BY page", message.SendInFlight)
 	if err != nil {
 		return err
 	}
 	return tx.claim(pages, func(_ *Item, leg *message.Leg, add func(message.Event)) bool {
-		if leg.Duty == message.DutyInFlight {
+		if leg.SendState == message.SendInFlight {
 			add(message.Event{Kind: message.Lost, Flags: message.Interrupted, Attempt: leg.Attempt, Action: leg.Action,
 				Reason: "Tracker stopped before the broker answered"})
 		}
@@ -117,7 +117,7 @@ func (tx *txn) suspendWork() error {
 		return err
 	}
 	err = tx.claim(pages, func(_ *Item, leg *message.Leg, add func(message.Event)) bool {
-		if leg.Duty != message.DutyNone || leg.State == message.StateLost {
+		if leg.SendState != message.SendNone || leg.State == message.StateLost {
 			add(message.Event{Kind: message.Lost, Flags: message.Suspended, Attempt: leg.Attempt,
 				Reason: "paused by a restore: it was waiting to be sent when the backup was made, and may have been sent since"})
 		}

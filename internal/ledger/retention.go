@@ -100,7 +100,7 @@ func (w *sweep) takes(item *Item) bool {
 	failed := false
 	for i := range item.Summary.Legs {
 		leg := &item.Summary.Legs[i]
-		if leg.Held || leg.Duty != message.DutyNone {
+		if leg.Held || leg.SendState != message.SendNone {
 			return false
 		}
 		failed = failed || isFailure(leg.State)

@@ -264,7 +264,7 @@ func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
 		}
 		e.At, e.Queue, e.Action, e.Actor, e.Reason = tx.ledger.Now(), picks[0].queue, job.ID, job.Actor, job.Reason
 		tx.addEvent(p, item, &e)
-		touches = (&Touch{e.At, item.ID, item.MessageID, item.VHost, e.Queue}).append(touches)
+		touches = (&AuditedLeg{e.At, item.ID, item.MessageID, item.VHost, e.Queue}).append(touches)
 		job.Started, job.MovedAt = job.Started+1, e.At
 	}
 	if len(touches) > 0 {

@@ -201,7 +201,7 @@ func TestRestoredBackupIsWholeAndPaused(t *testing.T) {
 	if leg := restored.get(waiting.ID).Summary.Lead(); leg.State != message.StateDead || !leg.Held || !leg.MaybeDuplicate {
 		t.Errorf("the waiting message is %+v", leg)
 	}
-	debts, err := restored.Debts(t.Context())
+	debts, err := restored.Backlogs(t.Context())
 	f.ok(err)
 	gaps, err := restored.Gaps(t.Context(), 0)
 	f.ok(err)

@@ -17,8 +17,8 @@ type Tally struct {
 	// Rated counts the publishes that asked for a confirm and have an outcome, unrouted ones left out.
 	// Confirmed counts those of them that were acked and not returned.
 	Rated, Confirmed int64
-	// Remedies counts the re-sends and replays that have an outcome, and Remedied those that succeeded.
-	Remedies, Remedied int64
+	// Compensations counts the re-sends and replays that have an outcome, and Compensated those that succeeded.
+	Compensations, Compensated int64
 	// Deaths counts the times that a leg became dead.
 	Deaths int64
 	// ConfirmLatency runs from a send to its ack, and ConsumeLatency from the first send to a consumer's ack.
@@ -33,8 +33,8 @@ func (t *Tally) Add(other *Tally) {
 	}
 	t.Rated += other.Rated
 	t.Confirmed += other.Confirmed
-	t.Remedies += other.Remedies
-	t.Remedied += other.Remedied
+	t.Compensations += other.Compensations
+	t.Compensated += other.Compensated
 	t.Deaths += other.Deaths
 	t.ConfirmLatency.Add(&other.ConfirmLatency)
 	t.ConsumeLatency.Add(&other.ConsumeLatency)
@@ -110,8 +110,8 @@ type counter uint16
 const (
 	countRated counter = 32 + iota
 	countConfirmed
-	countRemedies
-	countRemedied
+	countCompensations
+	countCompensated
 	countDeaths
 
 	// A histogram is its sum, followed by its bins.
@@ -152,10 +152,10 @@ func (t *Tally) addCounter(c counter, n int64) {
 		t.Rated += n
 	case c == countConfirmed:
 		t.Confirmed += n
-	case c == countRemedies:
-		t.Remedies += n
-	case c == countRemedied:
-		t.Remedied += n
+	case c == countCompensations:
+		t.Compensations += n
+	case c == countCompensated:
+		t.Compensated += n
 	case c == countDeaths:
 		t.Deaths += n
 	}

@@ -71,8 +71,8 @@ const (
 	Reported
 	// RolledBack marks a lost publish that its publisher withdrew by not committing.
 	RolledBack
-	// Twin marks the ack of a later, identical publish, which heals this one.
-	Twin
+	// Republished marks the ack of a later, identical publish, which heals this one.
+	Republished
 	// Suspended marks, as lost, an unfinished send in a restored backup. It may have gone since, so a person decides.
 	Suspended
 	// Late marks a delivery that waited for a slow client before the wire tap saw it.

@@ -10,8 +10,8 @@ type Leg struct {
 	Reason string
 	// Held reports whether the ledger may have the only copy.
 	Held bool
-	// Duty is what the tap publisher has still to do for the leg.
-	Duty Duty
+	// SendState is what the tap publisher has still to do for the leg.
+	SendState SendState
 	// Copy is the route and content that a replay starts from.
 	Copy Copy
 	// Attempt is the number of the leg's latest send.
@@ -43,7 +43,7 @@ type Leg struct {
 	unanswered int
 	// awaitedDeadLetters counts final rejections whose dead letter has not been captured.
 	awaitedDeadLetters int
-	// remedy is the current entry of Summary.Remedies, counted from 1.
+	// remedy is the current entry of Summary.Compensations, counted from 1.
 	remedy     int
 	beforeKill standing
 }
@@ -69,34 +69,34 @@ type round struct {
 type standing struct {
 	state   State
 	held    bool
-	duty    Duty
+	duty    SendState
 	retryAt Instant
 }
 
-// Duty is the tap publisher's unfinished work on a leg. Its numbers are stored in ledgers.
-type Duty uint8
+// SendState is the tap publisher's unfinished work on a leg. Its numbers are stored in ledgers.
+type SendState uint8
 
 // The duties.
 const (
-	DutyNone Duty = iota
-	// DutyOwed is to be sent as soon as the broker can take it.
-	DutyOwed
-	// DutyInFlight has been sent and awaits the broker's answer.
-	DutyInFlight
+	SendNone SendState = iota
+	// SendDue is to be sent as soon as the broker can take it.
+	SendDue
+	// SendInFlight has been sent and awaits the broker's answer.
+	SendInFlight
 )
 
 // Failed reports whether the leg is in a state that a person may replay without a duplicate warning.
 func (l *Leg) Failed() bool {
 	switch l.State {
 	case StateDead, StateRejected, StateUnrouted, StateLost:
-		return l.Duty == DutyNone
+		return l.SendState == SendNone
 	default:
 		return false
 	}
 }
 
 // Killable reports whether a kill would stop anything or settle a failure.
-func (l *Leg) Killable() bool { return l.Failed() || l.Duty == DutyOwed }
+func (l *Leg) Killable() bool { return l.Failed() || l.SendState == SendDue }
 
 // enter moves the leg to a state, which ends any duty and schedule.
 func (l *Leg) enter(state State, at Instant, reason string) {
@@ -106,7 +106,7 @@ func (l *Leg) enter(state State, at Instant, reason string) {
 	if reason != "" {
 		l.Reason = reason
 	}
-	l.Duty, l.RetryAt = DutyNone, 0
+	l.SendState, l.RetryAt = SendNone, 0
 }
 
 // adopt takes the route, and the content if it has any, that an event saw.
@@ -127,19 +127,19 @@ func (s *Summary) replayed(leg *Leg, e *Event) {
 	leg.enter(StateRetrying, e.At, "")
 	leg.adopt(e.Copy)
 	leg.round = round{firstAttempt: leg.Attempt + 1}
-	leg.ours, leg.Duty, leg.unanswered = true, DutyOwed, 0
+	leg.ours, leg.SendState, leg.unanswered = true, SendDue, 0
 	leg.Action, leg.Via, leg.Target = e.Action, e.Via, e.Target
-	s.startRemedy(leg, e.Action)
+	s.startCompensation(leg, e.Action)
 }
 
 func (s *Summary) killed(leg *Leg, e *Event) {
 	if !leg.Killable() {
 		return
 	}
-	if leg.Duty == DutyOwed {
+	if leg.SendState == SendDue {
 		s.score(leg, OutcomeFailed, e.At)
 	}
-	leg.beforeKill = standing{leg.State, leg.Held, leg.Duty, leg.RetryAt}
+	leg.beforeKill = standing{leg.State, leg.Held, leg.SendState, leg.RetryAt}
 	leg.enter(StateKilled, e.At, "")
 	leg.Held = false
 }
@@ -150,14 +150,14 @@ func (s *Summary) restored(leg *Leg, e *Event) {
 	}
 	was := leg.beforeKill
 	leg.enter(was.state, e.At, "")
-	leg.Held, leg.Duty, leg.RetryAt = was.held, was.duty, was.retryAt
-	if leg.Duty == DutyOwed && (leg.State == StateRetrying || leg.Action != 0) {
+	leg.Held, leg.SendState, leg.RetryAt = was.held, was.duty, was.retryAt
+	if leg.SendState == SendDue && (leg.State == StateRetrying || leg.Action != 0) {
 		s.score(leg, OutcomeQueued, e.At)
 	}
 }
 
 func (s *Summary) suspended(leg *Leg, e *Event) {
-	if leg.Duty != DutyNone {
+	if leg.SendState != SendNone {
 		s.score(leg, OutcomeUnknown, e.At)
 	}
 	leg.enter(StateDead, e.At, e.Reason)

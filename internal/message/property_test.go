@@ -38,7 +38,7 @@ func stamped(accepted bool, events []message.Event) *message.Message {
 }
 
 func requireSame(t *rapid.T, want, got message.Summary) {
-	if !slices.Equal(want.Legs, got.Legs) || !slices.Equal(want.Publishes, got.Publishes) || !slices.Equal(want.Remedies, got.Remedies) {
+	if !slices.Equal(want.Legs, got.Legs) || !slices.Equal(want.Publishes, got.Publishes) || !slices.Equal(want.Compensations, got.Compensations) {
 		t.Fatalf("the summary changed\nwant %+v\n got %+v", want, got)
 	}
 }
@@ -67,7 +67,7 @@ func TestAnyEventsGiveASoundSummary(t *testing.T) {
 			switch {
 			case leg.State.String() == "", leg.State > summary.State(), summary.Leg(leg.Queue) != &summary.Legs[i]:
 				t.Fatalf("leg %+v does not fit in %+v", leg, summary)
-			case leg.State <= message.StateKilled && (leg.Held || leg.Duty != message.DutyNone || leg.RetryAt != 0):
+			case leg.State <= message.StateKilled && (leg.Held || leg.SendState != message.SendNone || leg.RetryAt != 0):
 				t.Fatalf("a finished leg has work left: %+v", leg)
 			}
 		}
@@ -86,7 +86,7 @@ func TestHeldPublishIsNeverForgotten(t *testing.T) {
 			return e.Queue == "" && e.Kind >= message.Delivered && e.Kind <= message.DeadLettered
 		})
 		summary := m.Summary()
-		if publish := summary.Leg(""); publish != nil && publish.Held && publish.Duty == message.DutyNone && !publish.Failed() {
+		if publish := summary.Leg(""); publish != nil && publish.Held && publish.SendState == message.SendNone && !publish.Failed() {
 			t.Fatalf("forgotten: %+v", publish)
 		}
 	})

@@ -16,7 +16,7 @@ func (s *Summary) sent(leg *Leg, e *Event) {
 	}
 	leg.enter(StatePending, e.At, "")
 	if leg.ours {
-		leg.Duty = DutyInFlight
+		leg.SendState = SendInFlight
 	}
 	s.score(leg, OutcomeSent, e.At)
 }
@@ -25,7 +25,7 @@ func (s *Summary) sent(leg *Leg, e *Event) {
 func (l *Leg) arrived() bool { return l.acked || l.died || l.seen && !l.nacked }
 
 func (s *Summary) answered(leg *Leg, e *Event) {
-	if e.Flags.Has(Twin) {
+	if e.Flags.Has(Republished) {
 		leg.healByTwin(e.At)
 		return
 	}
@@ -94,7 +94,7 @@ func (s *Summary) failed(leg *Leg, e *Event) {
 		leg.beforeKill, leg.Held = standing{state: StateDead, held: leg.Held}, false
 	case e.Flags.Has(Interrupted):
 		leg.enter(StateLost, e.At, e.Reason)
-		leg.Duty = DutyOwed
+		leg.SendState = SendDue
 		if leg.Action != 0 {
 			outcome = OutcomeQueued
 		}
@@ -115,13 +115,13 @@ func (s *Summary) resent(leg *Leg, e *Event) {
 		return
 	}
 	leg.enter(StateRetrying, e.At, "")
-	leg.Duty = DutyOwed
+	leg.SendState = SendDue
 	if leg.Action != 0 {
 		// Finishing an interrupted replay is part of that replay.
-		s.Remedies[leg.remedy-1].SentTwice = true
+		s.Compensations[leg.remedy-1].SentTwice = true
 		return
 	}
-	s.startRemedy(leg, 0)
+	s.startCompensation(leg, 0)
 }
 
 // reachedQueue takes a sighting in a queue as the answer that the publish may never get.

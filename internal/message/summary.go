@@ -9,8 +9,8 @@ type Summary struct {
 	Legs []Leg
 	// Publishes lists every time the message was handed to the broker.
 	Publishes []Publish
-	// Remedies lists its re-sends and replays.
-	Remedies []Remedy
+	// Compensations lists its re-sends and replays.
+	Compensations []Compensation
 	// Deaths lists every time that a leg became dead.
 	Deaths []Death
 }
@@ -34,8 +34,8 @@ type Publish struct {
 	Rated bool
 }
 
-// Remedy is one re-send or replay.
-type Remedy struct {
+// Compensation is one re-send or replay.
+type Compensation struct {
 	Queue string
 	// Action is zero for a re-send.
 	Action  ActionID
@@ -56,12 +56,12 @@ func (m *Message) Summary() Summary {
 // Derive sets s to the summary of m, reusing its memory. It sorts m's events in place.
 func (s *Summary) Derive(m *Message) {
 	SortEvents(m.Events)
-	s.Legs, s.Publishes, s.Remedies, s.Deaths = s.Legs[:0], s.Publishes[:0], s.Remedies[:0], s.Deaths[:0]
+	s.Legs, s.Publishes, s.Compensations, s.Deaths = s.Legs[:0], s.Publishes[:0], s.Compensations[:0], s.Deaths[:0]
 	if m.Accepted || len(m.Events) == 0 {
 		publish := s.leg(m, "")
 		publish.enter(StatePending, m.At, "")
 		if m.Accepted {
-			publish.Held, publish.ours, publish.Duty = true, true, DutyOwed
+			publish.Held, publish.ours, publish.SendState = true, true, SendDue
 		}
 	}
 	for i := range m.Events {
@@ -148,7 +148,7 @@ func (s *Summary) score(leg *Leg, outcome Outcome, at Instant) {
 	if leg.remedy == 0 {
 		return
 	}
-	remedy := &s.Remedies[leg.remedy-1]
+	remedy := &s.Compensations[leg.remedy-1]
 	// A replay that reached several queues is scored by the worst.
 	if leg.Queue != remedy.Queue && remedy.Outcome == OutcomeDeadAgain || outcome == OutcomeConfirmed && remedy.Outcome == OutcomeConsumed {
 		return
@@ -161,7 +161,7 @@ func (s *Summary) score(leg *Leg, outcome Outcome, at Instant) {
 
 // inherit lets what happens on a leg score the replay of another leg that sent the message there.
 func (s *Summary) inherit(leg *Leg) {
-	for i := 0; i < len(s.Legs) && len(s.Remedies) > 0; i++ {
+	for i := 0; i < len(s.Legs) && len(s.Compensations) > 0; i++ {
 		from := &s.Legs[i]
 		if from == leg || from.Action == 0 || from.remedy <= leg.remedy || from.awaitsReplay() {
 			continue
@@ -174,7 +174,7 @@ func (s *Summary) inherit(leg *Leg) {
 	}
 }
 
-func (s *Summary) startRemedy(leg *Leg, action ActionID) {
-	s.Remedies = append(s.Remedies, Remedy{Queue: leg.Queue, Action: action, Outcome: OutcomeQueued})
-	leg.remedy = len(s.Remedies)
+func (s *Summary) startCompensation(leg *Leg, action ActionID) {
+	s.Compensations = append(s.Compensations, Compensation{Queue: leg.Queue, Action: action, Outcome: OutcomeQueued})
+	leg.remedy = len(s.Compensations)
 }

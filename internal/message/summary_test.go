@@ -18,7 +18,7 @@ func checkStories(t *testing.T, stories []story) {
 			m := timeline(t, s.steps)
 			slices.Reverse(m.Events) // the order of arrival must not matter
 			summary := m.Summary()
-			if legs, remedies := describeLegs(summary), describeRemedies(summary); legs != s.legs || remedies != s.remedies {
+			if legs, remedies := describeLegs(summary), describeCompensations(summary); legs != s.legs || remedies != s.remedies {
 				t.Errorf("%s\n got legs %q, remedies %q\nwant legs %q, remedies %q", s.steps, legs, remedies, s.legs, s.remedies)
 			}
 		})
@@ -200,9 +200,9 @@ func TestPossibleDuplicatesAreMarked(t *testing.T) {
 	}
 }
 
-func TestRemedySettlesWhenTheBrokerTakesIt(t *testing.T) {
+func TestCompensationSettlesWhenTheBrokerTakesIt(t *testing.T) {
 	summary := timeline(t, "dead-lettered @q, replayed @q, sent @q, acked @q, delivered @q, consumed @q").Summary()
-	if got := summary.Remedies[0].SettledAt; got != 4*tick {
+	if got := summary.Compensations[0].SettledAt; got != 4*tick {
 		t.Errorf("settled at %d, want the confirm at %d", got, 4*tick)
 	}
 }

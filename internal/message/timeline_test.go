@@ -77,8 +77,8 @@ func describeLegs(s message.Summary) string {
 		}{
 			{"@" + leg.Queue, leg.Queue != ""},
 			{"held", leg.Held},
-			{"owed", leg.Duty == message.DutyOwed},
-			{"in-flight", leg.Duty == message.DutyInFlight},
+			{"owed", leg.SendState == message.SendDue},
+			{"in-flight", leg.SendState == message.SendInFlight},
 			{"retry", leg.RetryAt != 0},
 			{"=" + leg.Reason, leg.Reason != "" && (leg.Failed() || leg.State <= message.StateKilled)},
 		} {
@@ -91,9 +91,9 @@ func describeLegs(s message.Summary) string {
 	return strings.Join(legs, ", ")
 }
 
-func describeRemedies(s message.Summary) string {
+func describeCompensations(s message.Summary) string {
 	var remedies []string
-	for _, remedy := range s.Remedies {
+	for _, remedy := range s.Compensations {
 		verb := "re-send"
 		if remedy.Action != 0 {
 			verb = "replay"

@@ -15,11 +15,11 @@ func TestTwinsAndRollbacks(t *testing.T) {
 		legs  string
 		rated bool
 	}{
-		{"sent, nacked =full, acked", 2, message.Twin, "confirmed", true},
-		{"sent, lost =cut, acked", 2, message.Twin, "confirmed", true},
-		{"sent, returned =no-route, acked, acked", 3, message.Twin, "confirmed", true},
-		{"sent, nacked =full, delivered @a, rejected @a final =boom, acked", 4, message.Twin, "dead @a =boom", true},
-		{"sent, nacked =full, killed, acked", 3, message.Twin, "killed =full", true},
+		{"sent, nacked =full, acked", 2, message.Republished, "confirmed", true},
+		{"sent, lost =cut, acked", 2, message.Republished, "confirmed", true},
+		{"sent, returned =no-route, acked, acked", 3, message.Republished, "confirmed", true},
+		{"sent, nacked =full, delivered @a, rejected @a final =boom, acked", 4, message.Republished, "dead @a =boom", true},
+		{"sent, nacked =full, killed, acked", 3, message.Republished, "killed =full", true},
 		{"sent, lost final =rollback", 1, message.RolledBack, "killed =rollback", false},
 		{"sent, lost final =rollback, restored", 1, message.RolledBack, "dead =rollback", false},
 	} {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 const (
@@ -139,7 +139,7 @@ func (s *Service) survey(ctx context.Context, job *ledger.Job) ([]score, error) 
 		held := slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool {
 			return leg.DeliveredAt > job.At && (leg.State == message.StateDelivered || leg.State == message.StateConfirmed || leg.State == message.StateRejected)
 		})
-		for _, remedy := range slices.Backward(item.Summary.Remedies) {
+		for _, remedy := range slices.Backward(item.Summary.Compensations) {
 			if remedy.Action != job.ID {
 				continue
 			}
@@ -162,14 +162,14 @@ func (s *Service) survey(ctx context.Context, job *ledger.Job) ([]score, error) 
 
 // deepest finds the destination with the most messages waiting, and reports whether the broker
 // answered. A queue that the broker refuses to show counts as empty.
-func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name string, deepest tap.Queue, answered bool) {
+func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name string, deepest publisher.Queue, answered bool) {
 	answered = true
-	s.inspect(ctx, places, func(ctx context.Context, i int, inspector *tap.Inspector, err error) {
-		var queue tap.Queue
+	s.inspect(ctx, places, func(ctx context.Context, i int, inspector *publisher.Inspector, err error) {
+		var queue publisher.Queue
 		if err == nil {
 			queue, err = inspector.Queue(ctx, places[i].Queue)
 		}
-		if answered = answered && (err == nil || tap.IsRefusal(err)); queue.Messages > deepest.Messages {
+		if answered = answered && (err == nil || publisher.IsRefusal(err)); queue.Messages > deepest.Messages {
 			name, deepest = places[i].Queue, queue
 		}
 	})

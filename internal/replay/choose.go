@@ -8,7 +8,8 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // Obstacle says why a leg is left out of a job. The empty Obstacle is none.
@@ -37,7 +38,7 @@ func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle 
 		return NotKilled
 	case verb != ledger.VerbReplay:
 		return ""
-	case leg.Duty != message.DutyNone:
+	case leg.SendState != message.SendNone:
 		return UnderWay
 	case leg.State == message.StateKilled:
 		return IsKilled
@@ -46,7 +47,7 @@ func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle 
 	case !leg.Copy.Content.Stored():
 		return NoContent
 	}
-	if _, err := tap.Destination(leg, terms.Via, terms.Target); err != nil {
+	if _, err := publisher.Destination(leg, terms.Via, terms.Target); err != nil {
 		return Obstacle(err.Error())
 	}
 	return ""
@@ -97,7 +98,7 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 		found.Item = item
 		for i := 0; planned && i < len(item.Summary.Legs) && err == nil; i++ {
 			var plan Plan
-			if leg := &item.Summary.Legs[i]; r.Filter.HasLeg(leg) && obstacle(verb, &c.terms, leg) == "" {
+			if leg := &item.Summary.Legs[i]; r.Filter.HasLeg(item, leg) && obstacle(verb, &c.terms, leg) == "" {
 				plan, err = s.plan(ctx, contents, item, leg, r)
 			}
 			found.plans = append(found.plans, plan)
@@ -111,7 +112,7 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 		item := found.Item
 		for i := range item.Summary.Legs {
 			leg := &item.Summary.Legs[i]
-			if !r.Filter.HasLeg(leg) || verb == ledger.VerbRestore && !killedBy(item, leg, r.Filter.Action) {
+			if !r.Filter.HasLeg(item, leg) || verb == ledger.VerbRestore && !killedBy(item, leg, r.Filter.Action) {
 				continue
 			}
 			hindrance := obstacle(verb, &c.terms, leg)
@@ -176,7 +177,7 @@ func killedBy(item *ledger.Item, leg *message.Leg, kill message.ActionID) bool {
 
 func (c *choice) nothingTo(verb ledger.Verb) error {
 	if c.why == "" {
-		return refuse(Conflict, "nothing to %s: no message matches", verb)
+		return refusal.New(refusal.Conflict, "nothing to %s: no message matches", verb)
 	}
-	return refuse(Conflict, "nothing to %s: %s", verb, c.why)
+	return refusal.New(refusal.Conflict, "nothing to %s: %s", verb, c.why)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // graceBatch is how many rejections are called dead in one pass.
@@ -32,12 +32,12 @@ func (s *Service) compensate(ctx context.Context) {
 
 // resendDue releases one batch for each step that is due, and none to a broker that is down, blocked or behind.
 func (s *Service) resendDue(ctx context.Context) error {
-	debts, err := s.ledger.Debts(ctx)
+	debts, err := s.ledger.Backlogs(ctx)
 	if err != nil {
 		return err
 	}
 	for _, debt := range debts {
-		if debt.Scheduled == 0 || s.publisher.Pace(debt.VHost) != tap.Prompt {
+		if debt.Scheduled == 0 || s.publisher.Pace(debt.VHost) != publisher.Prompt {
 			continue
 		}
 		steps, err := s.ledger.DueSteps(ctx, debt.VHost)
@@ -45,7 +45,7 @@ func (s *Service) resendDue(ctx context.Context) error {
 			return err
 		}
 		for _, step := range steps {
-			if _, err := s.ledger.Resend(ctx, debt.VHost, step, batchFor(s.publisher.Schedule, step), tap.Actor); err != nil {
+			if _, err := s.ledger.Resend(ctx, debt.VHost, step, batchFor(s.publisher.Schedule, step), publisher.Actor); err != nil {
 				return err
 			}
 		}
@@ -54,7 +54,7 @@ func (s *Service) resendDue(ctx context.Context) error {
 }
 
 // batchFor also serves a step that was promised under an earlier, longer schedule.
-func batchFor(schedule tap.Schedule, step int) int {
+func batchFor(schedule publisher.Schedule, step int) int {
 	if len(schedule) == 0 {
 		return 100
 	}

@@ -9,8 +9,9 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"
 )
@@ -90,7 +91,7 @@ func TestJobKeepsOrderThroughPauseAndRestart(t *testing.T) {
 	if most := 1 + int(paused.MovedAt.Sub(paused.At).Seconds()*request.Rate); paused.Started > most {
 		t.Errorf("%d were started, and the rate allows %d", paused.Started, most)
 	}
-	wantRefusal(t, s.Replays.Pause(t.Context(), s.who, job.ID), replay.Conflict, "it is paused")
+	wantRefusal(t, s.Replays.Pause(t.Context(), s.who, job.ID), refusal.Conflict, "it is paused")
 	s.OK(s.Replays.Resume(t.Context(), s.who, job.ID))
 	s.Stop()
 
@@ -112,7 +113,7 @@ func TestCancelReleasesTheRestAndAKillIsRespected(t *testing.T) {
 	slow.Rate = 0.001
 	job := s.replay(slow)
 	_, err := s.Replays.Replay(t.Context(), s.who, byID(ids[4]))
-	wantRefusal(t, err, replay.Conflict, "another replay")
+	wantRefusal(t, err, refusal.Conflict, "another replay")
 	s.OK(s.Replays.Cancel(t.Context(), s.who, job.ID))
 
 	slow.Rate = 2
@@ -172,7 +173,7 @@ func TestCanaryDoesNotCountAnOutageAsWatching(t *testing.T) {
 	s := newShop(t)
 	relay := testkit.NewRelay(t, s.Addr)
 	s.Stop()
-	s.Rig = rig.Start(t, rig.Options{URLs: []string{s.URLVia(relay.Addr())}}).AwaitPace(tap.Prompt)
+	s.Rig = rig.Start(t, rig.Options{URLs: []string{s.URLVia(relay.Addr())}}).AwaitPace(publisher.Prompt)
 	s.die(150, "boom")
 	job := s.replay(withCanary(time.Second))
 	s.AwaitCount(message.StateConfirmed, 10)

@@ -8,7 +8,7 @@ import (
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // maxListed bounds a preview's lists of destinations and of changes.
@@ -46,7 +46,7 @@ func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item
 	}
 	routed := *leg
 	routed.Via, routed.Target = r.Via, r.Target
-	shipment, unsendable := tap.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
+	shipment, unsendable := publisher.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
 	plan := Plan{
 		Exchange: shipment.Exchange, RoutingKey: shipment.RoutingKey, Queue: shipment.Queue, Changes: shipment.Changes,
 		Duplicate: !leg.Failed() || leg.WasConsumed || leg.MaybeDuplicate || leg.Capture.Has(message.Copied|message.PossibleDuplicate),
@@ -96,7 +96,7 @@ type Destination struct {
 	VHost, Queue, Exchange string
 	Count                  int
 	// Broker is what the broker says of the queue, or nil if it could not be asked.
-	Broker *tap.Queue
+	Broker *publisher.Queue
 }
 
 // CommonChange is a difference that Count messages share. From and To are those of the first.
@@ -116,14 +116,14 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 		return Preview{}, err
 	}
 	p.Count, p.Canary = Count{c.terms.AsOf, c.total, c.leftOut}, r.canary(c.total)
-	p.QueueUnknown = c.leftOut[Obstacle(tap.ErrQueueUnknown.Error())]
+	p.QueueUnknown = c.leftOut[Obstacle(publisher.ErrQueueUnknown.Error())]
 	slices.SortStableFunc(p.Destinations, func(a, b Destination) int { return cmp.Compare(b.Count, a.Count) })
 
 	places := make([]ledger.Place, min(len(p.Destinations), maxPlaces))
 	for i := range places {
 		places[i] = ledger.Place{VHost: p.Destinations[i].VHost, Queue: p.Destinations[i].Queue}
 	}
-	s.inspect(ctx, places, func(ctx context.Context, i int, inspector *tap.Inspector, err error) {
+	s.inspect(ctx, places, func(ctx context.Context, i int, inspector *publisher.Inspector, err error) {
 		if err != nil {
 			return
 		}

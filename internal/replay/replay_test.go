@@ -10,11 +10,13 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"
 )
@@ -26,7 +28,7 @@ type shop struct {
 	*rig.Rig
 	*testkit.VHost
 	t   *testing.T
-	who replay.Operator
+	who actor.Actor
 }
 
 func newShop(t *testing.T) *shop {
@@ -38,14 +40,14 @@ func newShop(t *testing.T) *shop {
 		vhost.DeclareQueue(queue, nil)
 		vhost.Bind(queue, "orders", "order.#")
 	}
-	r := rig.Start(t, rig.Options{URLs: []string{vhost.URL}}).AwaitPace(tap.Prompt)
-	return &shop{r, vhost, t, replay.Operator{Actor: "on-call", Source: "192.0.2.1"}}
+	r := rig.Start(t, rig.Options{URLs: []string{vhost.URL}}).AwaitPace(publisher.Prompt)
+	return &shop{r, vhost, t, actor.Actor{Name: "on-call", Source: "192.0.2.1"}}
 }
 
 // die records n orders as dead in billing.
 func (s *shop) die(n int, reason string) (ids []message.ID) {
 	for i := range n {
-		ids = append(ids, s.Dead(tap.Outgoing{Exchange: "orders", RoutingKey: "order.created", Body: fmt.Append(nil, i)}, "billing", reason))
+		ids = append(ids, s.Dead(publisher.Outgoing{Exchange: "orders", RoutingKey: "order.created", Body: fmt.Append(nil, i)}, "billing", reason))
 	}
 	return ids
 }
@@ -74,9 +76,9 @@ func (s *shop) awaitJob(id message.ActionID, state ledger.JobState) (job ledger.
 	return job
 }
 
-func wantRefusal(t *testing.T, err error, kind replay.RefusalKind, words string) {
+func wantRefusal(t *testing.T, err error, kind refusal.Kind, words string) {
 	t.Helper()
-	if refusal := (*replay.Refusal)(nil); !errors.As(err, &refusal) || refusal.Kind != kind || !strings.Contains(refusal.Text, words) {
+	if refusal := (*refusal.Error)(nil); !errors.As(err, &refusal) || refusal.Kind != kind || !strings.Contains(refusal.Text, words) {
 		t.Errorf("got %v, want a refusal with %q", err, words)
 	}
 }
@@ -85,7 +87,7 @@ func TestReplayReachesOnlyTheQueueThatFailed(t *testing.T) {
 	s := newShop(t)
 	properties := rig.Header("x-death", "stale")
 	properties.UserID, properties.Type = "alice", "order"
-	id := s.Dead(tap.Outgoing{Exchange: "orders", RoutingKey: "order.created", Properties: properties, Body: []byte{0, 255}}, "billing", "boom")
+	id := s.Dead(publisher.Outgoing{Exchange: "orders", RoutingKey: "order.created", Properties: properties, Body: []byte{0, 255}}, "billing", "boom")
 
 	item := s.Get(id)
 	plan, err := s.Replays.Plan(t.Context(), item, item.Summary.Lead())
@@ -108,7 +110,7 @@ func TestReplayReachesOnlyTheQueueThatFailed(t *testing.T) {
 	if e := s.Get(id).Events[1]; e.Actor != "on-call" || e.Reason != "fixed" || job.Source != "192.0.2.1" || job.Outcomes[message.OutcomeConfirmed] != 1 {
 		t.Errorf("event %+v of job %+v", e, job)
 	}
-	for touch, err := range s.Ledger.Touches(t.Context(), job.ID) {
+	for touch, err := range s.Ledger.AuditedLegs(t.Context(), job.ID) {
 		if s.OK(err); touch.ID == id && touch.Queue == "billing" {
 			return
 		}
@@ -126,7 +128,7 @@ func TestSimultaneousClicksSendOnce(t *testing.T) {
 		clicks.Go(func() { _, results[i] = s.Replays.Replay(t.Context(), s.who, request) })
 	}
 	clicks.Wait()
-	if refused := slices.DeleteFunc(results, func(err error) bool { return !errors.As(err, new(*replay.Refusal)) }); len(refused) != 7 {
+	if refused := slices.DeleteFunc(results, func(err error) bool { return !errors.As(err, new(*refusal.Error)) }); len(refused) != 7 {
 		t.Errorf("%d of 8 clicks were refused", len(refused))
 	}
 
@@ -135,7 +137,7 @@ func TestSimultaneousClicksSendOnce(t *testing.T) {
 	s.Await(id, message.StateConfirmed)
 	s.Ledger.Record(ledger.Entry{ID: id, Event: message.Event{Kind: message.DeadLettered, At: s.Ledger.Now(), Queue: "billing"}})
 	_, err := s.Replays.Replay(t.Context(), s.who, request)
-	wantRefusal(t, err, replay.Conflict, "on-call replayed it")
+	wantRefusal(t, err, refusal.Conflict, "on-call replayed it")
 	if actions, err := s.Ledger.Actions(t.Context(), ledger.ActionFilter{}, 10); err != nil || len(actions) != 1 || s.Depth("billing") != 1 {
 		t.Errorf("actions %v, %v; depth %d", actions, err, s.Depth("billing"))
 	}
@@ -145,7 +147,7 @@ func TestOtherRoutesByChoice(t *testing.T) {
 	s := newShop(t)
 	s.DeclareQueue("billing.dlq", nil)
 	ids := s.die(3, "boom")
-	back := s.Dead(tap.Outgoing{RoutingKey: "billing", Properties: rig.Header("x-death", "kept")}, "billing", "boom")
+	back := s.Dead(publisher.Outgoing{RoutingKey: "billing", Properties: rig.Header("x-death", "kept")}, "billing", "boom")
 	for _, request := range []replay.Request{
 		{Filter: ledger.Filter{IDs: ids[:1]}, Via: message.ViaExchange},
 		{Filter: ledger.Filter{IDs: ids[1:2]}, Via: message.ViaQueue, Target: "shipping"},
@@ -167,7 +169,7 @@ func TestOtherRoutesByChoice(t *testing.T) {
 	}
 
 	_, err := s.Replays.Replay(t.Context(), s.who, byID(ids[2]))
-	wantRefusal(t, err, replay.Conflict, "confirmed")
+	wantRefusal(t, err, refusal.Conflict, "confirmed")
 	another := byID(ids[2])
 	another.Duplicates = true
 	s.replay(another)
@@ -178,10 +180,10 @@ func TestFailedReplayLeavesTheMessageDead(t *testing.T) {
 	s := newShop(t)
 	s.DeclareQueue("full", amqp.Table{"x-max-length": int32(0), "x-overflow": "reject-publish"})
 	want := map[message.ID]string{
-		s.Dead(tap.Outgoing{RoutingKey: "key"}, "gone", "boom"):        "gone is not there",
-		s.Dead(tap.Outgoing{RoutingKey: "gone"}, "gone", "boom"):       "no queue gone",
-		s.Dead(tap.Outgoing{RoutingKey: "key"}, "full", "boom"):        "nack",
-		s.Dead(tap.Outgoing{RoutingKey: "billing"}, "billing", "boom"): "",
+		s.Dead(publisher.Outgoing{RoutingKey: "key"}, "gone", "boom"):        "gone is not there",
+		s.Dead(publisher.Outgoing{RoutingKey: "gone"}, "gone", "boom"):       "no queue gone",
+		s.Dead(publisher.Outgoing{RoutingKey: "key"}, "full", "boom"):        "nack",
+		s.Dead(publisher.Outgoing{RoutingKey: "billing"}, "billing", "boom"): "",
 	}
 	job := s.awaitJob(s.replay(allDead()).ID, ledger.JobDone)
 	if job.Outcomes[message.OutcomeFailed] != 3 || s.Collect("billing", 1)[0].Exchange != "" {
@@ -200,7 +202,7 @@ func TestMissingPermissionIsNamedBeforeAnythingIsDone(t *testing.T) {
 	s.Rig = rig.Start(t, rig.Options{URLs: []string{url}})
 	id := s.die(1, "boom")[0]
 	_, err := s.Replays.Replay(t.Context(), s.who, byID(id))
-	wantRefusal(t, err, replay.Conflict, "permission on the exchange tracker.replay.billing")
+	wantRefusal(t, err, refusal.Conflict, "permission on the exchange tracker.replay.billing")
 	s.WantTimeline(id, "dead-lettered")
 }
 
@@ -211,14 +213,14 @@ func TestPreviewFreezesTheSet(t *testing.T) {
 	request := replay.Request{Filter: ledger.Filter{State: message.StateDead, Queue: "billing"}}
 	p, err := s.Replays.Preview(t.Context(), request)
 	s.OK(err)
-	if to := p.Destinations[0]; p.Total != 32 || !p.Canary || p.Expired != 2 || to.Queue != "billing" || *to.Broker != (tap.Queue{Exists: true}) || p.Changes[0].Count != 32 {
+	if to := p.Destinations[0]; p.Total != 32 || !p.Canary || p.Expired != 2 || to.Queue != "billing" || *to.Broker != (publisher.Queue{Exists: true}) || p.Changes[0].Count != 32 {
 		t.Errorf("preview: %+v", p)
 	}
 	late := s.die(1, "card 2 declined")[0]
 
 	request.Expect, request.Canary, request.Key = &p.Total, new(false), "once"
 	_, err = s.Replays.Replay(t.Context(), s.who, request)
-	wantRefusal(t, err, replay.Conflict, "selects 33, not the 32")
+	wantRefusal(t, err, refusal.Conflict, "selects 33, not the 32")
 	request.AsOf = p.AsOf
 	job := s.awaitJob(s.replay(request).ID, ledger.JobDone)
 	if again := s.replay(request); again.ID != job.ID || s.Depth("billing") != 32 || s.Get(late).Summary.State() != message.StateDead {
@@ -226,7 +228,7 @@ func TestPreviewFreezesTheSet(t *testing.T) {
 	}
 	request.First = 1
 	_, err = s.Replays.Replay(t.Context(), s.who, request)
-	wantRefusal(t, err, replay.Conflict, "different request")
+	wantRefusal(t, err, refusal.Conflict, "different request")
 }
 
 func TestKillAndUndo(t *testing.T) {
@@ -239,7 +241,7 @@ func TestKillAndUndo(t *testing.T) {
 		t.Errorf("kill: %+v", rest)
 	}
 	_, err = s.Replays.Replay(t.Context(), s.who, byID(ids[0]))
-	wantRefusal(t, err, replay.Conflict, "restore it first")
+	wantRefusal(t, err, refusal.Conflict, "restore it first")
 
 	_, err = s.Replays.Undo(t.Context(), s.who, rest.ID)
 	s.OK(err)
@@ -248,17 +250,17 @@ func TestKillAndUndo(t *testing.T) {
 		t.Error("the undo did not put things back as they were")
 	}
 	_, err = s.Replays.Undo(t.Context(), s.who, rest.ID)
-	wantRefusal(t, err, replay.Conflict, "nothing to restore")
+	wantRefusal(t, err, refusal.Conflict, "nothing to restore")
 }
 
 func TestKillStopsResendsAndRestoreResumesThem(t *testing.T) {
 	s := newShop(t)
 	s.Rig = rig.Start(t, rig.Options{URLs: s.URLs, Retry: "1h:1"})
-	id := s.Send(tap.Outgoing{RoutingKey: "later"})[0].ID
+	id := s.Send(publisher.Outgoing{RoutingKey: "later"})[0].ID
 	due := s.Await(id, message.StateLost).Summary.Lead().RetryAt
 	job, err := s.Replays.Kill(t.Context(), s.who, byID(id))
 	s.OK(err)
-	if debts, err := s.Ledger.Debts(t.Context()); err != nil || len(debts) > 0 {
+	if debts, err := s.Ledger.Backlogs(t.Context()); err != nil || len(debts) > 0 {
 		t.Errorf("after the kill, debts are %v, %v", debts, err)
 	}
 	_, err = s.Replays.Undo(t.Context(), s.who, job.ID)
@@ -281,7 +283,7 @@ func TestInvalidRequestsAreRefusedByCause(t *testing.T) {
 		"one message":  {Edit: &message.Content{}},
 	} {
 		_, err := s.Replays.Replay(t.Context(), s.who, request)
-		wantRefusal(t, err, replay.Invalid, words)
+		wantRefusal(t, err, refusal.Invalid, words)
 	}
 	s.AwaitCount(message.StateDead, 2)
 }
@@ -293,6 +295,6 @@ func TestTwoPreviewsOfTheFirstFewSendThemOnce(t *testing.T) {
 	request.First, request.AsOf = 3, s.Ledger.Now()
 	s.awaitJob(s.replay(request).ID, ledger.JobDone)
 	_, err := s.Replays.Replay(t.Context(), s.who, request)
-	wantRefusal(t, err, replay.Conflict, "look again")
+	wantRefusal(t, err, refusal.Conflict, "look again")
 	s.AwaitCount(message.StateDead, 3)
 }

@@ -10,7 +10,8 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -23,9 +24,6 @@ const (
 	maxWatch  = 24 * time.Hour
 	maxDetail = 2000
 )
-
-// Operator is who asks, and from where.
-type Operator struct{ Actor, Source string }
 
 // Request selects legs, and says how to replay them. A kill or restore uses the fields down to Key.
 type Request struct {
@@ -61,28 +59,28 @@ type Request struct {
 func (r *Request) check() error {
 	switch {
 	case r.First < 0:
-		return refuse(Invalid, "the number of messages to take cannot be negative")
+		return refusal.New(refusal.Invalid, "the number of messages to take cannot be negative")
 	case len(r.Reason) > MaxReason:
-		return refuse(Invalid, "the reason has %d bytes, and may have %d", len(r.Reason), MaxReason)
+		return refusal.New(refusal.Invalid, "the reason has %d bytes, and may have %d", len(r.Reason), MaxReason)
 	case len(r.Key) > MaxKey:
-		return refuse(Invalid, "the idempotency key has %d bytes, and may have %d", len(r.Key), MaxKey)
+		return refusal.New(refusal.Invalid, "the idempotency key has %d bytes, and may have %d", len(r.Key), MaxKey)
 	case r.Rate < 0 || math.IsNaN(r.Rate) || math.IsInf(r.Rate, 0):
-		return refuse(Invalid, "the rate must be a number of messages a second, or 0 for no limit")
+		return refusal.New(refusal.Invalid, "the rate must be a number of messages a second, or 0 for no limit")
 	case r.Watch < 0 || r.Watch > maxWatch:
-		return refuse(Invalid, "the time to watch must be from 0 to %v", maxWatch)
+		return refusal.New(refusal.Invalid, "the time to watch must be from 0 to %v", maxWatch)
 	case r.Via > message.ViaSource:
-		return refuse(Invalid, "there is no such route")
+		return refusal.New(refusal.Invalid, "there is no such route")
 	case (r.Via == message.ViaQueue) != (r.Target != ""):
-		return refuse(Invalid, "a target queue must be named when, and only when, replaying to another queue")
+		return refusal.New(refusal.Invalid, "a target queue must be named when, and only when, replaying to another queue")
 	case len(r.Target) > wire.MaxName:
-		return refuse(Invalid, "a queue's name has at most %d bytes", wire.MaxName)
+		return refusal.New(refusal.Invalid, "a queue's name has at most %d bytes", wire.MaxName)
 	case r.Edit != nil && r.Via == message.ViaSource:
-		return refuse(Invalid, "a message that is handed back cannot be edited")
-	case r.Edit != nil && len(r.Edit.Body) > tap.MaxBody:
-		return refuse(Invalid, "the edited body has %d bytes, and may have %d", len(r.Edit.Body), tap.MaxBody)
+		return refusal.New(refusal.Invalid, "a message that is handed back cannot be edited")
+	case r.Edit != nil && len(r.Edit.Body) > publisher.MaxBody:
+		return refusal.New(refusal.Invalid, "the edited body has %d bytes, and may have %d", len(r.Edit.Body), publisher.MaxBody)
 	case r.Edit != nil:
 		if _, err := wire.ParseProperties(r.Edit.Properties); err != nil && !errors.Is(err, wire.ErrHeaders) {
-			return refuse(Invalid, "the edited properties cannot be read: %v", err)
+			return refusal.New(refusal.Invalid, "the edited properties cannot be read: %v", err)
 		}
 	}
 	return nil

@@ -10,18 +10,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // Service runs the compensator and the jobs. It is safe for concurrent use.
 type Service struct {
 	ledger    *ledger.Ledger
-	publisher *tap.Publisher
+	publisher *publisher.Publisher
 	log       *slog.Logger
 	captures  func(vhost, queue string) bool
 	// jobsChanged tells Run that a job has been started or resumed.
@@ -36,7 +35,7 @@ type Options struct {
 }
 
 // New returns a service.
-func New(l *ledger.Ledger, publisher *tap.Publisher, options Options) *Service {
+func New(l *ledger.Ledger, publisher *publisher.Publisher, options Options) *Service {
 	return &Service{
 		ledger: l, publisher: publisher, captures: options.Captures,
 		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1),
@@ -64,27 +63,4 @@ func (s *Service) report(ctx context.Context, what string, err error) {
 	if err != nil && ctx.Err() == nil && !errors.Is(err, ledger.ErrWrite) {
 		s.log.Error(what, "error", err)
 	}
-}
-
-// RefusalKind says whose move it is after a Refusal.
-type RefusalKind uint8
-
-// The kinds of refusal.
-const (
-	// Invalid means that the request is at fault.
-	Invalid RefusalKind = iota + 1
-	// Conflict means that things are not as the request supposes.
-	Conflict
-)
-
-// Refusal is a request that was turned down, with nothing changed. Its Text is for the operator.
-type Refusal struct { //nolint:errname // It is an answer to the operator more than a fault.
-	Kind RefusalKind
-	Text string
-}
-
-func (r *Refusal) Error() string { return r.Text }
-
-func refuse(kind RefusalKind, format string, args ...any) error {
-	return &Refusal{kind, fmt.Sprintf(format, args...)}
 }

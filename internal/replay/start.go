@@ -9,9 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 const (
@@ -22,38 +24,38 @@ const (
 )
 
 // Replay starts a replay job. A small one has been handed to the publisher when it returns.
-func (s *Service) Replay(ctx context.Context, who Operator, r Request) (ledger.Job, error) {
+func (s *Service) Replay(ctx context.Context, who actor.Actor, r Request) (ledger.Job, error) {
 	return s.start(ctx, ledger.VerbReplay, who, &r)
 }
 
 // Kill gives up on legs, and returns when it has. If ctx ends first, the job goes on.
-func (s *Service) Kill(ctx context.Context, who Operator, r Request) (ledger.Job, error) {
+func (s *Service) Kill(ctx context.Context, who actor.Actor, r Request) (ledger.Job, error) {
 	return s.complete(ctx, ledger.VerbKill, who, r)
 }
 
 // Restore brings killed legs back to where they stood, as Kill takes them away.
-func (s *Service) Restore(ctx context.Context, who Operator, r Request) (ledger.Job, error) {
+func (s *Service) Restore(ctx context.Context, who actor.Actor, r Request) (ledger.Job, error) {
 	return s.complete(ctx, ledger.VerbRestore, who, r)
 }
 
 // Undo restores the legs that one kill killed.
-func (s *Service) Undo(ctx context.Context, who Operator, kill message.ActionID) (ledger.Job, error) {
+func (s *Service) Undo(ctx context.Context, who actor.Actor, kill message.ActionID) (ledger.Job, error) {
 	job, err := s.ledger.Job(ctx, kill)
 	if err != nil {
 		return ledger.Job{}, err
 	}
 	if job.Verb != ledger.VerbKill {
-		return ledger.Job{}, refuse(Invalid, "job %d is a %s, and only a kill can be undone", kill, job.Verb)
+		return ledger.Job{}, refusal.New(refusal.Invalid, "job %d is a %s, and only a kill can be undone", kill, job.Verb)
 	}
 	if !job.State.Over() {
-		if err := s.Cancel(ctx, who, kill); err != nil && !errors.As(err, new(*Refusal)) {
+		if err := s.Cancel(ctx, who, kill); err != nil && !errors.As(err, new(*refusal.Error)) {
 			return ledger.Job{}, err
 		}
 	}
 	return s.Restore(ctx, who, Request{Filter: ledger.Filter{Action: kill}, Selection: fmt.Sprint("job=", kill), Reason: fmt.Sprint("undo of job ", kill)})
 }
 
-func (s *Service) complete(ctx context.Context, verb ledger.Verb, who Operator, r Request) (ledger.Job, error) {
+func (s *Service) complete(ctx context.Context, verb ledger.Verb, who actor.Actor, r Request) (ledger.Job, error) {
 	job, err := s.start(ctx, verb, who, &Request{
 		Filter: r.Filter, Selection: r.Selection, First: r.First, AsOf: r.AsOf, Expect: r.Expect, Reason: r.Reason, Key: r.Key,
 	})
@@ -63,14 +65,14 @@ func (s *Service) complete(ctx context.Context, verb ledger.Verb, who Operator, 
 	return job, err
 }
 
-func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *Request) (job ledger.Job, err error) {
+func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, r *Request) (job ledger.Job, err error) {
 	defer func() {
 		if errors.Is(err, ledger.ErrKeyReused) {
-			job, err = ledger.Job{}, refuse(Conflict, "%v", err)
+			job, err = ledger.Job{}, refusal.New(refusal.Conflict, "%v", err)
 		}
 	}()
 	n := ledger.NewJob{
-		Action:    ledger.Action{Verb: verb, Actor: who.Actor, Source: who.Source, Reason: strings.TrimSpace(r.Reason), Detail: r.detail()},
+		Action:    ledger.Action{Verb: verb, Actor: who.Name, Source: who.Source, Reason: strings.TrimSpace(r.Reason), Detail: r.detail()},
 		Selection: &ledger.Selection{}, Edit: r.Edit, Key: r.Key, Digest: r.digest(verb), First: stride,
 	}
 	if earlier, err := s.ledger.JobByKey(ctx, n.Key, n.Digest); err != nil {
@@ -82,10 +84,10 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *
 	var places, fanouts []ledger.Place
 	c, err := s.choose(ctx, verb, r, false, func(item *ledger.Item, leg *message.Leg, _ *Plan) error {
 		n.Selection.Add(item, leg)
-		queue, _ := tap.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
+		queue, _ := publisher.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
 		if place := (ledger.Place{VHost: item.VHost, Queue: queue}); r.Via == message.ViaSource && s.captures != nil &&
 			!slices.Contains(places, place) && s.captures(item.VHost, queue) {
-			return refuse(Conflict, "%s is still being captured, so what is handed back would come straight out again; stop the capture first", queue)
+			return refusal.New(refusal.Conflict, "%s is still being captured, so what is handed back would come straight out again; stop the capture first", queue)
 		}
 		places = addPlace(places, ledger.Place{VHost: item.VHost, Queue: queue})
 		if queue != "" && (queue != leg.Copy.RoutingKey || r.Via == message.ViaSource) {
@@ -100,7 +102,7 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *
 		return ledger.Job{}, err
 	}
 	if r.Edit != nil && c.total > 1 {
-		return ledger.Job{}, refuse(Invalid, "an edit is for one message in one queue, and this selects %d", c.total)
+		return ledger.Job{}, refusal.New(refusal.Invalid, "an edit is for one message in one queue, and this selects %d", c.total)
 	}
 	if n.Terms = c.terms; verb == ledger.VerbReplay {
 		if err := s.checkPermissions(ctx, fanouts); err != nil {
@@ -112,11 +114,11 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who Operator, r *
 	n.Approve = func(job *ledger.Job) error {
 		switch {
 		case job.Total == job.Skipped && c.total > 0:
-			return refuse(Conflict, "nothing to %s: someone else has just acted on it", verb)
+			return refusal.New(refusal.Conflict, "nothing to %s: someone else has just acted on it", verb)
 		case job.Total == 0:
 			return c.nothingTo(verb)
 		case r.Expect != nil && *r.Expect != job.Total:
-			return refuse(Conflict, "this selects %d, not the %d expected, so nothing was done; look again", job.Total, *r.Expect)
+			return refusal.New(refusal.Conflict, "this selects %d, not the %d expected, so nothing was done; look again", job.Total, *r.Expect)
 		}
 		return nil
 	}
@@ -135,7 +137,7 @@ func (s *Service) checkFirstStillHolds(ctx context.Context, r *Request) error {
 	}
 	later, err := s.ledger.Jobs(ctx, ledger.ActionFilter{Since: r.AsOf + 1}, 1)
 	if len(later) > 0 {
-		return refuse(Conflict, "%s has started a %s since you looked, so the first %d may be different ones now; look again", later[0].Actor, later[0].Verb, r.First)
+		return refusal.New(refusal.Conflict, "%s has started a %s since you looked, so the first %d may be different ones now; look again", later[0].Actor, later[0].Verb, r.First)
 	}
 	return err
 }
@@ -160,28 +162,28 @@ func (s *Service) pace(n *ledger.NewJob, canary bool) {
 }
 
 func (s *Service) flowing(places []ledger.Place) bool {
-	return !slices.ContainsFunc(places, func(p ledger.Place) bool { return s.publisher.Pace(p.VHost) == tap.Stopped })
+	return !slices.ContainsFunc(places, func(p ledger.Place) bool { return s.publisher.Pace(p.VHost) == publisher.Stopped })
 }
 
 // checkPermissions refuses a replay that the broker is known to forbid. Any other trouble is recorded on each message.
 func (s *Service) checkPermissions(ctx context.Context, fanouts []ledger.Place) error {
-	var refusal error
-	s.inspect(ctx, fanouts, func(ctx context.Context, i int, inspector *tap.Inspector, err error) {
+	var refused error
+	s.inspect(ctx, fanouts, func(ctx context.Context, i int, inspector *publisher.Inspector, err error) {
 		if err == nil {
 			err = inspector.Bind(ctx, fanouts[i].Queue)
 		}
-		if route := (*tap.RouteError)(nil); errors.As(err, &route) && route.Forbidden {
-			refusal = refuse(Conflict, "%s", route.Text)
+		if route := (*publisher.RouteError)(nil); errors.As(err, &route) && route.Forbidden {
+			refused = refusal.New(refusal.Conflict, "%s", route.Text)
 		}
 	})
-	return refusal
+	return refused
 }
 
 // inspect calls ask for each place that is a queue, with an inspector for its vhost or the reason why there is none.
-func (s *Service) inspect(ctx context.Context, places []ledger.Place, ask func(context.Context, int, *tap.Inspector, error)) {
+func (s *Service) inspect(ctx context.Context, places []ledger.Place, ask func(context.Context, int, *publisher.Inspector, error)) {
 	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
 	defer cancel()
-	inspectors := map[string]*tap.Inspector{}
+	inspectors := map[string]*publisher.Inspector{}
 	for i, place := range places {
 		if place.Queue == "" {
 			continue

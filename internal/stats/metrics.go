@@ -16,7 +16,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 )
 
 // Metrics serves the ledger's figures, and the state of the publisher's connections, to Prometheus.
-func Metrics(l *ledger.Ledger, connections func() []tap.Status, alerts prometheus.Collector) http.Handler {
+func Metrics(l *ledger.Ledger, connections func() []publisher.Status, alerts prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collector{l, connections}, alerts)
@@ -38,7 +38,7 @@ func Metrics(l *ledger.Ledger, connections func() []tap.Status, alerts prometheu
 
 type collector struct {
 	ledger      *ledger.Ledger
-	connections func() []tap.Status
+	connections func() []publisher.Status
 }
 
 // Describe describes nothing, because a figure with no data has no series.

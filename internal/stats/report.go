@@ -54,7 +54,7 @@ func report(series ledger.Series, since, until, now message.Instant) Report {
 func figuresOf(t *ledger.Tally, span time.Duration) Figures {
 	f := Figures{
 		ConfirmRate: ratio(t.Confirmed, t.Rated), Confirmed: t.Confirmed, Answered: t.Rated,
-		CompensationSuccessRate: ratio(t.Remedied, t.Remedies), Compensated: t.Remedied, CompensationAttempts: t.Remedies,
+		CompensationSuccessRate: ratio(t.Compensated, t.Compensations), Compensated: t.Compensated, CompensationAttempts: t.Compensations,
 		ConfirmLatency:      latencyOf(&t.ConfirmLatency),
 		CompensationLatency: latencyOf(&t.CompensationLatency),
 		ConsumeLatency:      latencyOf(&t.ConsumeLatency),

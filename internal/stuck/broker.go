@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tracker/tracker/internal/tap"
-	"github.com/tracker/tracker/internal/topology"
+	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 const (
@@ -16,9 +16,9 @@ const (
 )
 
 // ask returns the broker's word on a queue if messages are ready in it and all its consumers are observed.
-func (l *look) ask(ctx context.Context, place topology.Place, settings *topology.Queue) *tap.Queue {
+func (l *look) ask(ctx context.Context, place topology.Place, settings *topology.Queue) *publisher.Queue {
 	memory, observed := l.queues[place], l.topology.Consumers(place)
-	unjudged := func(inDoubt bool, format string, args ...any) *tap.Queue {
+	unjudged := func(inDoubt bool, format string, args ...any) *publisher.Queue {
 		l.report.Unjudged = append(l.report.Unjudged, Unjudged{place, fmt.Sprintf(format, args...), inDoubt})
 		return nil
 	}
@@ -30,7 +30,7 @@ func (l *look) ask(ctx context.Context, place topology.Place, settings *topology
 	}
 	asked := l.ledger.Now()
 	queue, err := l.inspect(ctx, place)
-	if tap.IsRefusal(err) {
+	if publisher.IsRefusal(err) {
 		memory.refusal, memory.refusedUntil = fmt.Errorf("the broker will not describe it: %w", err), asked.Add(refusalLife)
 		return unjudged(false, "%v", memory.refusal)
 	} else if err != nil {
@@ -53,7 +53,7 @@ func (l *look) ask(ctx context.Context, place topology.Place, settings *topology
 	return &queue
 }
 
-func (l *look) inspect(ctx context.Context, place topology.Place) (queue tap.Queue, err error) {
+func (l *look) inspect(ctx context.Context, place topology.Place) (queue publisher.Queue, err error) {
 	if err := l.unreachable[place.VHost]; err != nil {
 		return queue, err
 	}
@@ -67,7 +67,7 @@ func (l *look) inspect(ctx context.Context, place topology.Place) (queue tap.Que
 		}
 		l.inspectors[place.VHost] = inspector
 	}
-	if queue, err = inspector.Queue(ctx, place.Name); err != nil && !tap.IsRefusal(err) {
+	if queue, err = inspector.Queue(ctx, place.Name); err != nil && !publisher.IsRefusal(err) {
 		l.unreachable[place.VHost] = err
 		inspector.Close()
 		delete(l.inspectors, place.VHost)

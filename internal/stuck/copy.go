@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/topology"
 )
 
 // The obstacles to another copy, beyond those to any replay.
@@ -42,9 +44,9 @@ type Copy struct {
 }
 
 // SendCopy replays a leg that has not failed, to its own queue alone. An inferred leg is recorded first.
-func (s *Service) SendCopy(ctx context.Context, by replay.Operator, c Copy) (ledger.Job, error) {
+func (s *Service) SendCopy(ctx context.Context, by actor.Actor, c Copy) (ledger.Job, error) {
 	if c.Queue == "" || c.Queue == ledger.NoQueue || c.AsOf <= 0 {
-		return ledger.Job{}, &replay.Refusal{Kind: replay.Invalid, Text: "another copy needs a queue, and as_of"}
+		return ledger.Job{}, &refusal.Error{Kind: refusal.Invalid, Text: "another copy needs a queue, and as_of"}
 	}
 	item, err := s.ledger.Get(ctx, c.ID)
 	if err != nil {
@@ -76,7 +78,7 @@ func (s *Service) infer(ctx context.Context, item *ledger.Item, queue string) er
 		plan.Obstacle = "the broker has not confirmed it"
 	}
 	if plan.Obstacle != "" {
-		return &replay.Refusal{Kind: replay.Conflict, Text: "no copy was sent: " + string(plan.Obstacle)}
+		return &refusal.Error{Kind: refusal.Conflict, Text: "no copy was sent: " + string(plan.Obstacle)}
 	}
 	return s.ledger.Commit(ctx, ledger.Entry{ID: item.ID, Event: message.Event{
 		Kind: message.Acked, At: s.ledger.Now(), Queue: queue, Reason: "this queue is inferred from bindings",

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/topology"
 )
 
 const (

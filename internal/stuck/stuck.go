@@ -16,11 +16,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
-	"github.com/tracker/tracker/internal/topology"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 const (
@@ -125,7 +125,7 @@ type Group struct {
 	// Legs are the first few, oldest first.
 	Legs []Leg
 	// Broker is what the broker said of the queue of undelivered legs.
-	Broker *tap.Queue
+	Broker *publisher.Queue
 }
 
 // Basis is how a leg's queue is known.
@@ -163,7 +163,7 @@ type Options struct {
 type Service struct {
 	ledger    *ledger.Ledger
 	topology  *topology.Map
-	publisher *tap.Publisher
+	publisher *publisher.Publisher
 	replays   *replay.Service
 	options   Options
 	began     message.Instant
@@ -172,17 +172,17 @@ type Service struct {
 	// turn lets one look run at a time, and guards the rest.
 	turn       chan struct{}
 	queues     map[topology.Place]*queueMemory
-	inspectors map[string]*tap.Inspector
+	inspectors map[string]*publisher.Inspector
 	stopped    bool
 }
 
 // New returns a service that looks when it is asked, and regularly while it is Run.
-func New(l *ledger.Ledger, known *topology.Map, publisher *tap.Publisher, replays *replay.Service, options Options) *Service {
+func New(l *ledger.Ledger, known *topology.Map, sender *publisher.Publisher, replays *replay.Service, options Options) *Service {
 	options.Thresholds = options.Thresholds.Or(Thresholds{5 * time.Minute, 5 * time.Minute, 10})
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	return &Service{
-		ledger: l, topology: known, publisher: publisher, replays: replays, options: options, began: l.Now(),
-		turn: make(chan struct{}, 1), inspectors: map[string]*tap.Inspector{},
+		ledger: l, topology: known, publisher: sender, replays: replays, options: options, began: l.Now(),
+		turn: make(chan struct{}, 1), inspectors: map[string]*publisher.Inspector{},
 	}
 }
 
@@ -221,7 +221,7 @@ func (s *Service) Look(ctx context.Context, thresholds Thresholds) (*Report, err
 		return nil, ctx.Err()
 	}
 	if s.stopped {
-		return nil, tap.ErrClosed
+		return nil, publisher.ErrClosed
 	}
 	l := &look{Service: s, report: Report{At: s.ledger.Now(), Thresholds: thresholds.Or(s.options.Thresholds)}, unreachable: map[string]error{}}
 	if err := l.run(ctx); err != nil {

@@ -9,9 +9,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"
@@ -96,7 +97,7 @@ func (s shop) wantNow(thresholds stuck.Thresholds, want string) {
 }
 
 func (s shop) sendCopy(report *stuck.Report, leg *stuck.Leg) error {
-	_, err := s.SendCopy(s.t.Context(), replay.Operator{Actor: "ada"}, stuck.Copy{ID: leg.Item.ID, Queue: leg.Queue, AsOf: report.At})
+	_, err := s.SendCopy(s.t.Context(), actor.Actor{Name: "ada"}, stuck.Copy{ID: leg.Item.ID, Queue: leg.Queue, AsOf: report.At})
 	return err
 }
 
@@ -111,7 +112,7 @@ func TestUndeliveredInOneQueueOfTwo(t *testing.T) {
 
 	first := &report.Groups[0].Legs[0]
 	s.OK(s.sendCopy(report, first))
-	if err := s.sendCopy(report, first); !errors.As(err, new(*replay.Refusal)) {
+	if err := s.sendCopy(report, first); !errors.As(err, new(*refusal.Error)) {
 		t.Errorf("a second click gave %v", err)
 	}
 	s.await("billing undelivered 2 2:inferred 1:seen")

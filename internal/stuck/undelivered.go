@@ -5,9 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/topology"
 )
 
 // recentLegs is how many of a queue's latest messages show how far its consumers have come.

@@ -63,7 +63,7 @@ func (a *API) testWebhook(c echo.Context) error {
 		return err
 	}
 	who := request.OperatorOf(c)
-	if err := a.Alerts.Test(c.Request().Context(), who.Actor, who.Source); err != nil {
+	if err := a.Alerts.Test(c.Request().Context(), who.Name, who.Source); err != nil {
 		return err
 	}
 	return c.NoContent(http.StatusNoContent)

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web/request"
 )
@@ -42,47 +42,47 @@ func New(services request.Services) *API { return &API{Services: services} }
 // Routes lists every call.
 func (a *API) Routes() []request.Route {
 	routes := []request.Route{
-		request.Get("/openapi.yaml", auth.Viewer, describe),
+		request.Get("/openapi.yaml", actor.Viewer, describe),
 
-		request.Get("/messages", auth.Viewer, a.listMessages),
-		request.Get("/messages/:id", auth.Viewer, a.getMessage),
-		request.Get("/messages/:id/body", auth.Operator, a.getBody),
-		request.Post("/messages/:id/reveal", auth.Operator, a.revealMessage),
-		request.Post("/messages/:id/erase", auth.Admin, a.erase),
-		request.Get("/groups", auth.Viewer, a.listGroups),
-		request.Get("/stats", auth.Viewer, a.getStats),
-		request.Get("/status", auth.Viewer, a.getStatus),
-		request.Get("/connections", auth.Viewer, a.listConnections),
-		request.Get("/audit.csv", auth.Viewer, a.getAudit).Streamed(),
+		request.Get("/messages", actor.Viewer, a.listMessages),
+		request.Get("/messages/:id", actor.Viewer, a.getMessage),
+		request.Get("/messages/:id/body", actor.Operator, a.getBody),
+		request.Post("/messages/:id/reveal", actor.Operator, a.revealMessage),
+		request.Post("/messages/:id/erase", actor.Admin, a.erase),
+		request.Get("/groups", actor.Viewer, a.listGroups),
+		request.Get("/stats", actor.Viewer, a.getStats),
+		request.Get("/status", actor.Viewer, a.getStatus),
+		request.Get("/connections", actor.Viewer, a.listConnections),
+		request.Get("/audit.csv", actor.Viewer, a.getAudit).Streamed(),
 
-		request.Get("/stuck", auth.Viewer, a.listStuck),
-		request.Post("/stuck/copies", auth.Operator, a.sendCopy),
-		request.Get("/check-up", auth.Viewer, a.getCheckup),
-		request.Get("/alerts", auth.Viewer, a.listAlerts),
-		request.Post("/alerts/test", auth.Admin, a.testWebhook),
+		request.Get("/stuck", actor.Viewer, a.listStuck),
+		request.Post("/stuck/copies", actor.Operator, a.sendCopy),
+		request.Get("/check-up", actor.Viewer, a.getCheckup),
+		request.Get("/alerts", actor.Viewer, a.listAlerts),
+		request.Post("/alerts/test", actor.Admin, a.testWebhook),
 
-		request.Post("/publish", auth.Publisher, a.publish).Limited(maxContentRequest),
-		request.Post("/errors", auth.Publisher, a.reportError),
+		request.Post("/publish", actor.Publisher, a.publish).Limited(maxContentRequest),
+		request.Post("/errors", actor.Publisher, a.reportError),
 
-		request.Post("/replays", auth.Operator, a.replay).Limited(maxContentRequest),
-		request.Get("/replays/:id", auth.Viewer, a.getJob),
-		request.Post("/kills", auth.Operator, a.settle(ledger.VerbKill, a.Replays.Kill)),
-		request.Post("/kills/:id/undo", auth.Operator, a.undo),
-		request.Post("/restores", auth.Operator, a.settle(ledger.VerbRestore, a.Replays.Restore)),
-		request.Get("/jobs", auth.Viewer, a.listJobs),
-		request.Get("/jobs/:id", auth.Viewer, a.getJob),
-		request.Post("/jobs/:id/pause", auth.Operator, a.steer(a.Replays.Pause)),
-		request.Post("/jobs/:id/resume", auth.Operator, a.steer(a.Replays.Resume)),
-		request.Post("/jobs/:id/cancel", auth.Operator, a.steer(a.Replays.Cancel)),
+		request.Post("/replays", actor.Operator, a.replay).Limited(maxContentRequest),
+		request.Get("/replays/:id", actor.Viewer, a.getJob),
+		request.Post("/kills", actor.Operator, a.settle(ledger.VerbKill, a.Replays.Kill)),
+		request.Post("/kills/:id/undo", actor.Operator, a.undo),
+		request.Post("/restores", actor.Operator, a.settle(ledger.VerbRestore, a.Replays.Restore)),
+		request.Get("/jobs", actor.Viewer, a.listJobs),
+		request.Get("/jobs/:id", actor.Viewer, a.getJob),
+		request.Post("/jobs/:id/pause", actor.Operator, a.steer(a.Replays.Pause)),
+		request.Post("/jobs/:id/resume", actor.Operator, a.steer(a.Replays.Resume)),
+		request.Post("/jobs/:id/cancel", actor.Operator, a.steer(a.Replays.Cancel)),
 
-		request.Get("/export.jsonl", auth.Operator, a.export).Streamed(),
-		request.Post("/imports", auth.Admin, a.importMessages).Limited(MaxImport),
+		request.Get("/export.jsonl", actor.Operator, a.export).Streamed(),
+		request.Post("/imports", actor.Admin, a.importMessages).Limited(MaxImport),
 
-		request.Get("/captures", auth.Viewer, a.listCaptures),
-		request.Get("/captures/candidates", auth.Viewer, a.listCandidates),
-		request.Post("/captures/start", auth.Admin, a.startCapture),
-		request.Post("/captures/stop", auth.Admin, a.stopCapture),
-		request.Post("/captures/hand-back", auth.Admin, a.handBack),
+		request.Get("/captures", actor.Viewer, a.listCaptures),
+		request.Get("/captures/candidates", actor.Viewer, a.listCandidates),
+		request.Post("/captures/start", actor.Admin, a.startCapture),
+		request.Post("/captures/stop", actor.Admin, a.stopCapture),
+		request.Post("/captures/hand-back", actor.Admin, a.handBack),
 	}
 	for i := range routes {
 		routes[i].Path = Root + routes[i].Path
@@ -111,5 +111,5 @@ func answerWith[T any](c echo.Context, status int, value T) error {
 // action starts the audit record of something that the caller does.
 func action(c echo.Context, verb ledger.Verb, detail string) ledger.Action {
 	who := request.OperatorOf(c)
-	return ledger.Action{Verb: verb, Actor: who.Actor, Source: who.Source, Detail: detail}
+	return ledger.Action{Verb: verb, Actor: who.Name, Source: who.Source, Detail: detail}
 }

@@ -73,7 +73,7 @@ func eventOfVerb(verb ledger.Verb) message.Kind {
 	}
 }
 
-func touchRow(action *ledger.Action, touch *ledger.Touch) *auditRow {
+func touchRow(action *ledger.Action, touch *ledger.AuditedLeg) *auditRow {
 	return &auditRow{
 		at: touch.At, id: touch.ID, messageID: touch.MessageID, kind: eventOfVerb(action.Verb),
 		actor: action.Actor, reason: action.Reason, vhost: touch.VHost, queue: touch.Queue, action: *action,
@@ -86,7 +86,7 @@ func (f *auditFile) writeActions(ctx context.Context, filter ledger.ActionFilter
 		if err := f.write(&auditRow{at: action.At, actor: action.Actor, reason: action.Reason, action: action, detail: action.Detail}); err != nil {
 			return err
 		}
-		for touch, err := range f.Ledger.Touches(ctx, action.ID) {
+		for touch, err := range f.Ledger.AuditedLegs(ctx, action.ID) {
 			if err != nil {
 				return err
 			}
@@ -121,7 +121,7 @@ func (f *auditFile) writeOutlived(ctx context.Context, filter *ledger.Filter) er
 		if kind == 0 || filter.Kind != 0 && filter.Kind != kind {
 			return nil
 		}
-		for touch, err := range f.Ledger.Touches(ctx, action.ID) {
+		for touch, err := range f.Ledger.AuditedLegs(ctx, action.ID) {
 			if err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/request"
 )
 
@@ -78,11 +78,6 @@ func (a *API) target(name queueName) (capture.Target, error) {
 	return capture.Target{VHost: cmp.Or(name.VHost, a.Publisher.VHost()), Queue: name.Queue}, nil
 }
 
-func captureOperator(c echo.Context, reason string) capture.Operator {
-	who := request.OperatorOf(c)
-	return capture.Operator{Actor: who.Actor, Source: who.Source, Reason: reason}
-}
-
 func (a *API) listCaptures(c echo.Context) error {
 	if _, err := readQuery(c); err != nil {
 		return err
@@ -133,8 +128,8 @@ func (a *API) startCapture(c echo.Context) error {
 			return request.Invalid(`"first" must be at least 1; leave it out to empty the queue`)
 		}
 	}
-	err = a.Captures.Start(c.Request().Context(), captureOperator(c, asked.Reason), spec)
-	if refusal, ok := errors.AsType[*capture.Refusal](err); ok && refusal.Forceable {
+	err = a.Captures.Start(c.Request().Context(), request.OperatorOf(c), spec, asked.Reason)
+	if refusal, ok := errors.AsType[*refusal.Error](err); ok && refusal.Forceable {
 		return request.Errorf(http.StatusConflict, `%s ("force":true overrides this)`, refusal.Text)
 	} else if err != nil {
 		return err
@@ -154,7 +149,7 @@ func (a *API) stopCapture(c echo.Context) error {
 	if !slices.ContainsFunc(a.Captures.Status(), func(s capture.Status) bool { return s.Target == target }) {
 		return request.Errorf(http.StatusNotFound, "%s is not captured", target)
 	}
-	if err := a.Captures.Stop(c.Request().Context(), captureOperator(c, asked.Reason), target); err != nil {
+	if err := a.Captures.Stop(c.Request().Context(), request.OperatorOf(c), target, asked.Reason); err != nil {
 		return err
 	}
 	return a.listCaptures(c)
@@ -178,11 +173,11 @@ func (a *API) handBack(c echo.Context) error {
 	if asked.DryRun || !a.Captures.Active(target.VHost, target.Queue) {
 		return a.replayOrPreview(c, r, asked.DryRun)
 	}
-	if err := a.Captures.Stop(c.Request().Context(), captureOperator(c, asked.Reason), target); err != nil {
+	if err := a.Captures.Stop(c.Request().Context(), request.OperatorOf(c), target, asked.Reason); err != nil {
 		return err
 	}
 	err = a.replayOrPreview(c, r, false)
-	if refusal, ok := errors.AsType[*replay.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*refusal.Error](err); ok {
 		return request.Errorf(http.StatusConflict, "the capture has been stopped, but nothing was handed back: %s", refusal.Text)
 	}
 	return err

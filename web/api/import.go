@@ -138,7 +138,7 @@ func (a *API) withoutDuties(entries []ledger.Entry, actor string) arrival {
 	}
 	result := arrival{entries: entries}
 	for _, leg := range m.Summary().Legs {
-		if leg.Duty != message.DutyNone || leg.State == message.StateLost {
+		if leg.SendState != message.SendNone || leg.State == message.StateLost {
 			result.entries = append(result.entries, ledger.Entry{ID: m.ID, Event: message.Event{
 				Kind: message.Lost, Flags: message.Suspended, At: a.Ledger.Now(), Queue: leg.Queue, Attempt: leg.Attempt, Actor: actor,
 				Reason: "imported while waiting to be sent, and may have been sent since",

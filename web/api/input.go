@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/tracker/tracker/internal/timetext"
 	"github.com/tracker/tracker/web/request"
 )
 
@@ -70,7 +71,7 @@ func decode[T any](data []byte, value *T) error {
 func decodeTime(decoder *jsontext.Decoder, at *time.Time) error {
 	token, err := decoder.ReadToken()
 	if err == nil && token.Kind() != 'n' {
-		*at, err = request.ParseExactTime(token.String())
+		*at, err = timetext.ParseExactTime(token.String())
 	}
 	return err
 }

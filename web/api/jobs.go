@@ -8,6 +8,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
@@ -54,7 +55,7 @@ func jobOf(job *ledger.Job) Job {
 }
 
 // settle serves a kill or a restore, which has finished when it answers.
-func (a *API) settle(verb ledger.Verb, do func(context.Context, replay.Operator, replay.Request) (ledger.Job, error)) echo.HandlerFunc {
+func (a *API) settle(verb ledger.Verb, do func(context.Context, actor.Actor, replay.Request) (ledger.Job, error)) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		asked, err := readBody[Selection](c)
 		if err != nil {
@@ -108,7 +109,7 @@ func (a *API) undo(c echo.Context) error {
 	return answer(c, jobOf(&job))
 }
 
-func (a *API) steer(do func(context.Context, replay.Operator, message.ActionID) error) echo.HandlerFunc {
+func (a *API) steer(do func(context.Context, actor.Actor, message.ActionID) error) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		id, err := jobID(c)
 		if err != nil {

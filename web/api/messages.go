@@ -144,7 +144,7 @@ func (a *API) find(c echo.Context) (item *ledger.Item, ref message.ContentRef, e
 		return item, firstContent(item), nil
 	}
 	for i := range item.Summary.Legs {
-		if leg := &item.Summary.Legs[i]; filter.HasLeg(leg) {
+		if leg := &item.Summary.Legs[i]; filter.HasLeg(item, leg) {
 			return item, leg.Copy.Content, nil
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/web/request"
 )
 
@@ -56,8 +56,8 @@ type published struct {
 	IDs []message.ID `json:"ids"`
 }
 
-func (o *outgoing) forTap() (m tap.Outgoing, err error) {
-	m = tap.Outgoing{VHost: o.VHost, Exchange: o.Exchange, RoutingKey: o.RoutingKey}
+func (o *outgoing) forTap() (m publisher.Outgoing, err error) {
+	m = publisher.Outgoing{VHost: o.VHost, Exchange: o.Exchange, RoutingKey: o.RoutingKey}
 	if len(o.Properties) > 0 {
 		if err := m.Properties.UnmarshalJSON(o.Properties); err != nil {
 			return m, err
@@ -78,7 +78,7 @@ func (a *API) publish(c echo.Context) error {
 	if count := len(asked.Messages); count == 0 || count > maxPublished {
 		return request.Invalid(`"messages" must hold from 1 to %d messages, not %d`, maxPublished, count)
 	}
-	messages := make([]tap.Outgoing, len(asked.Messages))
+	messages := make([]publisher.Outgoing, len(asked.Messages))
 	for i := range messages {
 		if messages[i], err = asked.Messages[i].forTap(); err != nil {
 			return refuseMessage(i, err)
@@ -89,7 +89,7 @@ func (a *API) publish(c echo.Context) error {
 		return request.Invalid("the idempotency key has %d bytes, and may have %d", len(key), replay.MaxKey)
 	}
 	ids, err := a.Publisher.AcceptOnce(c.Request().Context(), request.CallerOf(c).Name, key, messages)
-	if invalid, ok := errors.AsType[*tap.InvalidError](err); ok {
+	if invalid, ok := errors.AsType[*publisher.InvalidError](err); ok {
 		return refuseMessage(invalid.Index, invalid.Err)
 	} else if errors.Is(err, ledger.ErrKeyReused) {
 		return request.Errorf(http.StatusConflict, "%s; no message was accepted", err)

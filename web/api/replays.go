@@ -7,6 +7,7 @@ import (
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/timetext"
 	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web/request"
 )
@@ -117,7 +118,7 @@ func (asked *ReplayRequest) setManner(r *replay.Request) (err error) {
 		r.Via = message.ViaQueue
 	}
 	if asked.Watch != "" {
-		if r.Watch, err = request.ParseDuration(asked.Watch); err != nil {
+		if r.Watch, err = timetext.ParseDuration(asked.Watch); err != nil {
 			return request.Invalid(`"watch": %s`, err)
 		}
 	}

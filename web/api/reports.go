@@ -118,7 +118,7 @@ func (a *API) attach(ctx context.Context, report *waitingReport) (reportResult, 
 			return reportResult{}, err
 		}
 		for i := range item.Summary.Legs {
-			if leg := &item.Summary.Legs[i]; leg.Queue != "" && filter.HasLeg(leg) {
+			if leg := &item.Summary.Legs[i]; leg.Queue != "" && filter.HasLeg(item, leg) {
 				all = append(all, ledger.Entry{ID: item.ID, Event: message.Event{Queue: leg.Queue}})
 				if leg.Failed() || leg.State == message.StateDelivered {
 					troubled = append(troubled, all[len(all)-1])

@@ -10,7 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
@@ -32,7 +32,7 @@ func TestManyClicksSendOnce(t *testing.T) {
 	d.consume("billing")
 	id := d.publish(order(1, "declined"))[0]
 	d.waitFor(1, message.StateDead)
-	ada := d.client("ada", auth.Operator)
+	ada := d.client("ada", actor.Operator)
 	action, form := ada.get("/messages?state=dead").form(t, id.String()+"/replay")
 
 	answers := make([]answer, 8)
@@ -57,7 +57,7 @@ func TestAPreviewFreezesItsSet(t *testing.T) {
 	d.consume("billing")
 	d.publish(orders(0, 6, "declined")...)
 	d.waitFor(6, message.StateDead)
-	ada := d.client("ada", auth.Operator)
+	ada := d.client("ada", actor.Operator)
 
 	values := ada.get("/dead?by=body.customer.country")
 	preview := ada.get("/kill?" + strings.SplitN(values.link(t, "data-open", 0), "?", 2)[1] + "&since=1h")
@@ -95,7 +95,7 @@ func TestEditAndDuplicate(t *testing.T) {
 	d.consume("billing")
 	id := d.publish(order(1, "declined"))[0]
 	d.waitFor(1, message.StateDead)
-	ada, path := d.client("ada", auth.Operator), "/messages/"+id.String()
+	ada, path := d.client("ada", actor.Operator), "/messages/"+id.String()
 
 	_, form := ada.get(path+"/edit?queue=billing").form(t, "/edit")
 	form.Set("body", strings.Replace(form.Get("body"), "A-1", "B-2", 1))
@@ -120,7 +120,7 @@ func TestCaptureAskAndHandBack(t *testing.T) {
 	for i := range 5 {
 		d.vhost.Publish("", "errors", amqp.Publishing{MessageId: fmt.Sprint("e-", i), Body: []byte("who knows")})
 	}
-	ada := d.client("ada", auth.Admin)
+	ada := d.client("ada", actor.Admin)
 	ask := ada.get("/capture/start?queue=errors+")
 	ask.mustSay(t, "Capture empties the queue")
 	expect(t, "start", ada.act(ask.form(t, "/capture/start")).Go, prefix+"/capture")
@@ -152,7 +152,7 @@ func TestSearchPagingAndNotes(t *testing.T) {
 	d.consume("billing")
 	d.publish(orders(100, 60, "card 4242 declined")...)
 	d.waitFor(60, message.StateDead)
-	ada, viewer := d.client("ada", auth.Operator), d.client("vi", auth.Viewer)
+	ada, viewer := d.client("ada", actor.Operator), d.client("vi", actor.Viewer)
 
 	viewer.get("/search?q=+order-123+").mustSay(t, "Timeline", "cart-123")
 	viewer.get("/search?q=cart-124").mustSay(t, "Timeline", "order-124")

@@ -7,7 +7,7 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit/browser"
 	"github.com/tracker/tracker/web"
@@ -20,10 +20,10 @@ type tab struct {
 }
 
 // signIn follows a one-time link to the dashboard at address, which may be a relay's.
-func (d *dashboard) signIn(address, name string, role auth.Role) tab {
+func (d *dashboard) signIn(address, name string, role actor.Role) tab {
 	d.t.Helper()
 	b := tab{browser.New(d.t), "http://" + address + prefix}
-	code := must(d.access.CreateLink(d.t.Context(), auth.Issuer{Actor: "test"}, auth.Identity{Name: name, Role: role}))(d.t)
+	code := must(d.access.CreateLink(d.t.Context(), actor.Actor{Name: "test"}, actor.Actor{Name: name, Role: role}))(d.t)
 	b.Open(web.SignInLink(b.root, code))
 	b.Click("button.primary")
 	b.WaitText(".connection", "Live")

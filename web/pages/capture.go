@@ -12,6 +12,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -37,7 +38,7 @@ func (p *Pages) discover(ctx context.Context) (templates.CandidatesView, error) 
 	defer cancel()
 	var err error
 	view.Candidates, err = p.Captures.Discover(ctx)
-	if refusal, refused := errors.AsType[*capture.Refusal](err); refused {
+	if refusal, refused := errors.AsType[*refusal.Error](err); refused {
 		view.Problem, err = refusal.Text, nil
 	}
 	return view, err
@@ -86,11 +87,6 @@ func (p *Pages) askToCapture(c echo.Context) error {
 	return p.live(c).page(templates.SectionCapture, "Capture "+view.Target.Queue, templates.StartCapture(view))
 }
 
-func captureOperator(c echo.Context, form url.Values) capture.Operator {
-	caller := request.CallerOf(c)
-	return capture.Operator{Actor: caller.Name, Source: caller.Source, Reason: strings.TrimSpace(form.Get("reason"))}
-}
-
 func (p *Pages) startCapture(c echo.Context) error {
 	form, err := formOf(c)
 	if err != nil {
@@ -115,7 +111,7 @@ func (p *Pages) startCapture(c echo.Context) error {
 	default:
 		return request.Invalid("mode must be all, first or copy")
 	}
-	if err := p.Captures.Start(c.Request().Context(), captureOperator(c, form), spec); err != nil {
+	if err := p.Captures.Start(c.Request().Context(), request.OperatorOf(c), spec, strings.TrimSpace(form.Get("reason"))); err != nil {
 		return err
 	}
 	return p.goTo(c, "/capture")
@@ -130,7 +126,7 @@ func (p *Pages) stopCapture(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.Captures.Stop(c.Request().Context(), captureOperator(c, form), target); err != nil {
+	if err := p.Captures.Stop(c.Request().Context(), request.OperatorOf(c), target, strings.TrimSpace(form.Get("reason"))); err != nil {
 		return err
 	}
 	return say(c, "Capture is stopped. New dead letters stay in the queue.")

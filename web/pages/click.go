@@ -7,7 +7,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
@@ -18,7 +18,7 @@ import (
 // legView adds the plan that must be shown beside a Replay button.
 func (p *Pages) legView(ctx context.Context, item *ledger.Item, leg *message.Leg) (templates.LegView, error) {
 	view := templates.LegView{Item: item, Leg: leg}
-	if !leg.Failed() || !templates.ViewerOf(ctx).Role.Allows(auth.Operator) {
+	if !leg.Failed() || !templates.ViewerOf(ctx).Role.Allows(actor.Operator) {
 		return view, nil
 	}
 	plan, err := p.Replays.Plan(ctx, item, leg)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -19,7 +19,7 @@ func (p *Pages) clients(context.Context, url.Values) (templ.Component, error) {
 		return templ.NopComponent, nil
 	}
 	all := p.Connections()
-	slices.SortFunc(all, func(a, b proxy.Connection) int {
+	slices.SortFunc(all, func(a, b wiretap.Connection) int {
 		return cmp.Or(cmp.Compare(b.Blocked, a.Blocked), cmp.Compare(b.Untracked, a.Untracked),
 			cmp.Compare(b.Published+b.Delivered, a.Published+a.Delivered), cmp.Compare(a.Address, b.Address))
 	})

@@ -78,7 +78,7 @@ func (p *Pages) maskPreview(preview *replay.Preview) {
 func (p *Pages) auditReveal(c echo.Context, id message.ID, how string) error {
 	who := request.OperatorOf(c)
 	return p.Ledger.Audit(c.Request().Context(), ledger.Action{
-		Verb: ledger.VerbReveal, Actor: who.Actor, Source: who.Source, Detail: "id=" + id.String() + "; " + how,
+		Verb: ledger.VerbReveal, Actor: who.Name, Source: who.Source, Detail: "id=" + id.String() + "; " + how,
 	})
 }
 
@@ -95,7 +95,7 @@ func (p *Pages) erase(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.Ledger.Erase(c.Request().Context(), item.ID, ledger.Action{Actor: who.Actor, Source: who.Source, Reason: reason}); err != nil {
+	if err := p.Ledger.Erase(c.Request().Context(), item.ID, ledger.Action{Actor: who.Name, Source: who.Source, Reason: reason}); err != nil {
 		return err
 	}
 	return p.goTo(c, templates.MessagePath(item.ID))

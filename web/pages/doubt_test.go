@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
-	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/testkit"
 )
@@ -32,7 +32,7 @@ func TestAGapDoesNotMakeStuckMessagesFine(t *testing.T) {
 	d.Ledger.NoteGap(d.Ledger.Now(), d.Ledger.Now(), "a test")
 	judge(0)
 	judge(2 * alert.Calm)
-	viewer := d.client("vi", auth.Viewer)
+	viewer := d.client("vi", actor.Viewer)
 	viewer.get("/stuck").mustSay(t, "Nothing is known to be stuck", "from before the last gap")
 	viewer.get("/").mustSay(t, "Tracker cannot tell what is stuck in 1 queue")
 	if history := viewer.get("/alerts").all("id", "history")[0].text(); strings.Contains(history, "resolved") {

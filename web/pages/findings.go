@@ -10,8 +10,8 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
-	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stuck"
@@ -58,7 +58,7 @@ func (p *Pages) stuck(ctx context.Context, query url.Values) (templ.Component, e
 			group.Legs = group.Legs[:min(len(group.Legs), legsOfEach)]
 		}
 		shown := templates.StuckGroup{Group: group}
-		for i := 0; i < len(group.Legs) && templates.ViewerOf(ctx).Role.Allows(auth.Operator); i++ {
+		for i := 0; i < len(group.Legs) && templates.ViewerOf(ctx).Role.Allows(actor.Operator); i++ {
 			plan, err := p.Stuck.Plan(ctx, group.Kind, &group.Legs[i])
 			if err != nil {
 				return nil, err
@@ -125,7 +125,7 @@ func (p *Pages) alerts(context.Context, url.Values) (templ.Component, error) {
 
 func (p *Pages) testWebhook(c echo.Context) error {
 	who := request.OperatorOf(c)
-	if err := p.Alerts.Test(c.Request().Context(), who.Actor, who.Source); err != nil {
+	if err := p.Alerts.Test(c.Request().Context(), who.Name, who.Source); err != nil {
 		return err
 	}
 	return say(c, "The webhook took the test notification.")

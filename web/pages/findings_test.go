@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/testkit"
@@ -54,7 +54,7 @@ func (d *dashboard) misbehave() {
 func TestWhatIsStuck(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)
-	b := d.signIn(d.address, "bo", auth.Admin)
+	b := d.signIn(d.address, "bo", actor.Admin)
 	b.Resize(390, 800)
 	for path, text := range map[string]string{"stuck": "No consumer is observed yet", "check-up": "No traffic to grade yet", "alerts": "No alert has fired"} {
 		b.visit("/" + path)
@@ -81,7 +81,7 @@ func TestWhatIsStuck(t *testing.T) {
 	testkit.Eventually(t, "the copy", func() bool { return d.vhost.Depth("billing") == 7 })
 	expect(t, "shipping's depth", d.vhost.Depth("shipping"), 2)
 
-	viewer := d.client("vi", auth.Viewer)
+	viewer := d.client("vi", actor.Viewer)
 	if text := viewer.get("/stuck?undelivered=1ms&queue=shipping").text(); strings.Contains(text, "another copy") || strings.Contains(text, "billing") {
 		t.Errorf("a viewer of shipping sees: %s", text)
 	}
@@ -107,7 +107,7 @@ func TestWhatIsStuck(t *testing.T) {
 	b.look(t, "findings-alerts")
 	b.Resize(1280, 800)
 	expect(t, "the navigation fits", browser.Eval[bool](b.Browser, `(n => n.scrollWidth <= n.clientWidth)(document.querySelector(".top nav"))`), true)
-	if got := d.client("ann", auth.Admin).act("/alerts/test", nil); !strings.Contains(got.Error, "no webhook is set") {
+	if got := d.client("ann", actor.Admin).act("/alerts/test", nil); !strings.Contains(got.Error, "no webhook is set") {
 		t.Errorf("a test with no webhook gave %+v", got)
 	}
 }
@@ -126,7 +126,7 @@ func TestHostileNamesStayTextInFindings(t *testing.T) {
 	d.ok(d.Ledger.Sync(t.Context()))
 	must(d.Stuck.Look(t.Context(), stuck.Thresholds{}))(t)
 	d.ok(d.Alerts.Judge(t.Context(), time.Now()))
-	ada := d.client("ada", auth.Admin)
+	ada := d.client("ada", actor.Admin)
 	for _, path := range []string{"/", "/stuck", "/stuck?unanswered=1us&queue=" + url.QueryEscape(markup), "/check-up", "/alerts"} {
 		ada.get(path).mustBeInert(t, path)
 	}

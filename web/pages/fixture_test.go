@@ -19,20 +19,21 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/net/html"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/management"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
-	"github.com/tracker/tracker/internal/tap"
 	"github.com/tracker/tracker/internal/tap/consumer"
-	"github.com/tracker/tracker/internal/tap/link"
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web"
@@ -92,11 +93,11 @@ func newDashboard(t *testing.T) *dashboard {
 	client := must(management.New(d.vhost.ManagementURL, management.Options{AMQP: d.vhost.URL}))(t)
 	d.Captures = must(capture.New(d.Ledger, d.dialer, capture.Options{Management: client}))(t)
 	d.Checkup = checkup.New()
-	d.Publisher = tap.NewPublisher(d.Ledger, d.dialer, tap.PublisherOptions{Schedule: must(tap.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
+	d.Publisher = publisher.NewPublisher(d.Ledger, d.dialer, publisher.PublisherOptions{Schedule: must(publisher.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
 	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Logger: quiet})
 	d.Stuck = stuck.New(d.Ledger, d.Checkup.Topology, d.Publisher, d.Replays, stuck.Options{})
 	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Stuck: d.Stuck.Latest}))(t)
-	wireTap := must(proxy.Listen(t.Context(), d.Ledger, d.dialer, proxy.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)
+	wireTap := must(wiretap.Listen(t.Context(), d.Ledger, d.dialer, wiretap.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)
 	d.Connections, d.tapURL = wireTap.Connections, d.vhost.URLVia(wireTap.Addr().String())
 	server := must(web.New(web.Options{Services: d.Services, Access: d.access}))(t)
 
@@ -152,8 +153,8 @@ func (d *dashboard) connectThroughTap(name string) {
 }
 
 // order is a made-up message. With a failure, billing dies on it.
-func order(n int, failure string) tap.Outgoing {
-	m := tap.Outgoing{
+func order(n int, failure string) publisher.Outgoing {
+	m := publisher.Outgoing{
 		Exchange: "orders", RoutingKey: "order.created",
 		Properties: wire.Properties{
 			MessageID: fmt.Sprint("order-", n), CorrelationID: fmt.Sprint("cart-", n), Type: "OrderCreated", ContentType: "application/json",
@@ -167,15 +168,15 @@ func order(n int, failure string) tap.Outgoing {
 	return m
 }
 
-func orders(from, count int, failure string) []tap.Outgoing {
-	all := make([]tap.Outgoing, count)
+func orders(from, count int, failure string) []publisher.Outgoing {
+	all := make([]publisher.Outgoing, count)
 	for i := range all {
 		all[i] = order(from+i, failure)
 	}
 	return all
 }
 
-func (d *dashboard) publish(messages ...tap.Outgoing) []message.ID {
+func (d *dashboard) publish(messages ...publisher.Outgoing) []message.ID {
 	d.t.Helper()
 	return must(d.Publisher.Accept(d.t.Context(), "shop", messages))(d.t)
 }
@@ -200,8 +201,8 @@ type client struct {
 	token string
 }
 
-func (d *dashboard) client(name string, role auth.Role) client {
-	return client{d, must(d.access.CreateToken(d.t.Context(), auth.Issuer{Actor: "test"}, auth.Identity{Name: name, Role: role}))(d.t)}
+func (d *dashboard) client(name string, role actor.Role) client {
+	return client{d, must(d.access.CreateToken(d.t.Context(), actor.Actor{Name: "test"}, actor.Actor{Name: name, Role: role}))(d.t)}
 }
 
 func (c client) do(method, path string, form url.Values, accept string) (int, string) {

@@ -12,11 +12,11 @@ import (
 	"github.com/gorilla/websocket"
 	"golang.org/x/net/html"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -96,19 +96,19 @@ func TestHostileTextStaysText(t *testing.T) {
 	d.vhost.Bind("billing", markup, "")
 	d.vhost.Bind(markup, markup, "")
 	d.consume("billing")
-	if err := d.Captures.Start(t.Context(), capture.Operator{Actor: markup, Reason: markup}, capture.Spec{Target: capture.Target{Queue: markup}}); err != nil {
+	if err := d.Captures.Start(t.Context(), actor.Actor{Name: markup}, capture.Spec{Target: capture.Target{Queue: markup}}, "incident"); err != nil {
 		t.Fatal(err)
 	}
 	d.connectThroughTap("client " + markup)
 	d.Ledger.Note(ledger.Notice{At: d.Ledger.Now(), VHost: markup, Actor: markup, Text: markup})
-	id := d.publish(tap.Outgoing{
+	id := d.publish(publisher.Outgoing{
 		Exchange: markup, RoutingKey: markup, Body: must(json.Marshal(map[string]string{"a": markup}))(t),
 		Properties: wire.Properties{MessageID: markup, CorrelationID: "javascript:" + markup, Type: markup, ContentType: "text/html",
 			Headers: wire.Table{{Key: "error", Value: wire.String(markup)}, {Key: markup, Value: wire.String(markup)}}},
 	})[0]
 	testkit.Eventually(t, "both deaths", func() bool { return len(must(d.Ledger.Facets(t.Context(), message.StateDead))(t)) == 2 })
 
-	ada, own, escaped := d.client("ada", auth.Admin), "/messages/"+id.String(), url.QueryEscape(markup)
+	ada, own, escaped := d.client("ada", actor.Admin), "/messages/"+id.String(), url.QueryEscape(markup)
 	ada.get("/").mustSay(t, "1 client", "client "+markup)
 	groups := ada.get("/dead")
 	action, form := ada.get(groups.link(t, "data-open", 0)).form(t, "/dead/note")
@@ -140,7 +140,7 @@ func TestHostileTextStaysText(t *testing.T) {
 
 func TestASocketRefusesWhatItCannotServe(t *testing.T) {
 	t.Parallel()
-	viewer := newDashboard(t).client("vi", auth.Viewer)
+	viewer := newDashboard(t).client("vi", actor.Viewer)
 	for _, subscription := range []string{`{"views":["nothing?"]}`, `{"views":[` + strings.Repeat(`"nav?",`, 8) + `"nav?"]}`, `not JSON`} {
 		socket := viewer.dial()
 		err := socket.WriteMessage(websocket.TextMessage, []byte(subscription))

@@ -7,9 +7,9 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -42,7 +42,7 @@ func (p *Pages) job(ctx context.Context, query url.Values) (templ.Component, err
 	return templates.Job(&job), err
 }
 
-func steer(act func(context.Context, replay.Operator, message.ActionID) error, done string) echo.HandlerFunc {
+func steer(act func(context.Context, actor.Actor, message.ActionID) error, done string) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		id, err := request.ParseJobID(c.Param("id"))
 		if err != nil {

@@ -132,11 +132,11 @@ func (p *Pages) namedItems(ctx context.Context, names string, listed []*ledger.I
 // legToShow picks the leg that a row is about: the one that the filter is
 // after or, if it has moved on, the one that was last acted on.
 func legToShow(item *ledger.Item, filter *ledger.Filter) *message.Leg {
-	if lead := item.Summary.Lead(); filter.HasLeg(lead) {
+	if lead := item.Summary.Lead(); filter.HasLeg(item, lead) {
 		return lead
 	}
 	for i := range item.Summary.Legs {
-		if leg := &item.Summary.Legs[i]; filter.HasLeg(leg) {
+		if leg := &item.Summary.Legs[i]; filter.HasLeg(item, leg) {
 			return leg
 		}
 	}

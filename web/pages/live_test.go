@@ -8,7 +8,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
@@ -20,7 +20,7 @@ func TestLiveList(t *testing.T) {
 	d := newDashboard(t)
 	d.consume("billing")
 	network := testkit.NewRelay(t, d.address)
-	b := d.signIn(network.Addr(), "ada", auth.Operator)
+	b := d.signIn(network.Addr(), "ada", actor.Operator)
 	b.AllowError(`WebSocket connection|net::ERR_|status of 401`)
 	ids := d.publish(orders(0, 3, "declined")...)
 	d.waitFor(3, message.StateDead)
@@ -33,7 +33,7 @@ func TestLiveList(t *testing.T) {
 	b.pointAt(row(ids[1]))
 	before := places()
 	d.publish(orders(3, 2, "declined")...)
-	bo := d.client("bo", auth.Operator)
+	bo := d.client("bo", actor.Operator)
 	expect(t, "bo's kill", bo.act(bo.get("/messages/"+ids[2].String()).form(t, "/kill")).Error, "")
 	b.WaitText(".fresh", "2 new")
 	b.WaitText(row(ids[2]), "killed by bo")
@@ -121,6 +121,6 @@ func TestLiveList(t *testing.T) {
 	d.broker.Refuse(false)
 
 	t.Log("the socket ends with its session")
-	must(d.access.SignOutEverywhere(t.Context(), auth.Issuer{Actor: "test"}, "ada"))(t)
+	must(d.access.SignOutEverywhere(t.Context(), actor.Actor{Name: "test"}, "ada"))(t)
 	b.WaitText(".connection", "Signed out")
 }

@@ -9,24 +9,24 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/wire"
 )
 
 // Every secret starts with hush, or is the card. The fixture masks "nickname" as well as the built-in names.
 const hush, card = "hush", "4111111111111111"
 
-func secretOrders(t *testing.T) []tap.Outgoing {
+func secretOrders(t *testing.T) []publisher.Outgoing {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
 	must(w.Write(wire.AppendBatch(wire.AppendBatch(nil, []byte(`{"order":1}`)), []byte(`{"order":7,"password":"hush1"}`))))(t)
 	if err := w.Close(); err != nil {
 		t.Fatal(err)
 	}
-	var all []tap.Outgoing
+	var all []publisher.Outgoing
 	for i, body := range []string{
 		`{"order":7,"password":"hush1","credentials":{"hush2":1},"user":{"nickname":"hush3"},"paid":` + card + `,"pair":{"name":"pin","value":"hush4"}}`,
 		`<?xml version="1.0"?><order n="7"><password>hush1</password><lines><sku>A-1</sku><gift/></lines></order>`,
@@ -49,7 +49,7 @@ func TestSecretsAreMaskedUntilRevealed(t *testing.T) {
 	sent := secretOrders(t)
 	ids := d.publish(sent...)
 	d.waitFor(len(ids), message.StateDead)
-	ada, viewer, first := d.client("ada", auth.Admin), d.client("vi", auth.Viewer), "/messages/"+ids[0].String()
+	ada, viewer, first := d.client("ada", actor.Admin), d.client("vi", actor.Viewer), "/messages/"+ids[0].String()
 
 	paths := []string{"/", "/dead", "/messages", "/replay?state=dead", "/search?q=order-0+order-1", "/alerts", "/search/suggestions?word=body",
 		"/api/v1/messages", "/api/v1/groups", "/api/v1/audit.csv", "/metrics"}
@@ -105,7 +105,7 @@ func TestSecretsAreMaskedUntilRevealed(t *testing.T) {
 		t.Errorf("the replay was %+v, %v", delivery, err)
 	}
 	action, _ := ada.get(first).form(t, "/erase")
-	expect(t, "an operator may erase", d.client("bo", auth.Operator).act(action, url.Values{"reason": {"asked"}}).Error == "", false)
+	expect(t, "an operator may erase", d.client("bo", actor.Operator).act(action, url.Values{"reason": {"asked"}}).Error == "", false)
 	expect(t, "the erase", ada.act(action, url.Values{"reason": {"asked"}}).Error, "")
 	ada.get(first).mustSay(t, "The content is not in the ledger")
 }

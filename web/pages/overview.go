@@ -12,6 +12,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stats"
+	"github.com/tracker/tracker/internal/timetext"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -97,7 +98,7 @@ func (p *Pages) states(ctx context.Context, _ url.Values) (templ.Component, erro
 }
 
 func (p *Pages) charts(ctx context.Context, query url.Values) (templ.Component, error) {
-	span, err := request.ParseDuration(cmp.Or(query.Get("range"), defaultRange))
+	span, err := timetext.ParseDuration(cmp.Or(query.Get("range"), defaultRange))
 	if err != nil {
 		return nil, request.Invalid("range: %s", err)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit/browser"
@@ -53,13 +53,13 @@ func (b tab) wantLatency(t *testing.T, chart string, millis []float64) {
 func TestIsAnythingWrong(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)
-	b := d.signIn(d.address, "ada", auth.Admin)
+	b := d.signIn(d.address, "ada", actor.Admin)
 	b.WaitText("#confirm-rate", "no data")
 
 	t.Log("capture alone leads with arrivals, the oldest dead message and replay outcomes")
 	letters := deadLetterQueue(d.vhost, "emails")
 	d.vhost.Publish("", "emails", amqp.Publishing{MessageId: "mail-1", Expiration: "0"}, amqp.Publishing{MessageId: "mail-2", Expiration: "0"})
-	if err := d.Captures.Start(t.Context(), capture.Operator{Actor: "bo"}, capture.Spec{Target: capture.Target{Queue: letters}}); err != nil {
+	if err := d.Captures.Start(t.Context(), actor.Actor{Name: "bo"}, capture.Spec{Target: capture.Target{Queue: letters}}, "incident"); err != nil {
 		t.Fatal(err)
 	}
 	b.WaitText("#needs .card", "2 dead messages in emails")

@@ -12,7 +12,7 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/web/request"
@@ -39,48 +39,48 @@ func New(services request.Services) *Pages {
 // Routes lists every page and action.
 func (p *Pages) Routes() []request.Route {
 	routes := []request.Route{
-		request.Get("/static/*", auth.Anyone, p.staticFile),
-		request.Get("/session", auth.Viewer, func(c echo.Context) error { return c.NoContent(http.StatusNoContent) }),
-		request.Get("/ws", auth.Viewer, p.socket).Streamed(),
+		request.Get("/static/*", actor.Anyone, p.staticFile),
+		request.Get("/session", actor.Viewer, func(c echo.Context) error { return c.NoContent(http.StatusNoContent) }),
+		request.Get("/ws", actor.Viewer, p.socket).Streamed(),
 
-		request.Get("/", auth.Viewer, p.overview),
-		request.Get("/search", auth.Viewer, p.search),
-		request.Get("/search/suggestions", auth.Viewer, p.suggest),
-		request.Get("/dead", auth.Viewer, p.dead),
-		request.Post("/dead/note", auth.Operator, p.saveNote),
-		request.Get("/messages", auth.Viewer, p.list),
-		request.Get("/messages/scan", auth.Viewer, p.scanOn),
-		request.Get("/messages/:id", auth.Viewer, p.message),
-		request.Post("/messages/:id", auth.Operator, p.message),
-		request.Post("/messages/:id/erase", auth.Admin, p.erase),
-		request.Get("/messages/:id/edit", auth.Operator, p.edit),
-		request.Post("/messages/:id/edit", auth.Operator, p.reviewEdit),
-		request.Post("/messages/:id/edit/replay", auth.Operator, p.replayEdit),
+		request.Get("/", actor.Viewer, p.overview),
+		request.Get("/search", actor.Viewer, p.search),
+		request.Get("/search/suggestions", actor.Viewer, p.suggest),
+		request.Get("/dead", actor.Viewer, p.dead),
+		request.Post("/dead/note", actor.Operator, p.saveNote),
+		request.Get("/messages", actor.Viewer, p.list),
+		request.Get("/messages/scan", actor.Viewer, p.scanOn),
+		request.Get("/messages/:id", actor.Viewer, p.message),
+		request.Post("/messages/:id", actor.Operator, p.message),
+		request.Post("/messages/:id/erase", actor.Admin, p.erase),
+		request.Get("/messages/:id/edit", actor.Operator, p.edit),
+		request.Post("/messages/:id/edit", actor.Operator, p.reviewEdit),
+		request.Post("/messages/:id/edit/replay", actor.Operator, p.replayEdit),
 
-		request.Get("/jobs", auth.Viewer, p.jobList),
-		request.Get("/jobs/:id", auth.Viewer, p.jobPage),
-		request.Post("/jobs/:id/pause", auth.Operator, steer(p.Replays.Pause, "Paused. What had started is still sent.")),
-		request.Post("/jobs/:id/resume", auth.Operator, steer(p.Replays.Resume, "Resumed.")),
-		request.Post("/jobs/:id/cancel", auth.Operator, steer(p.Replays.Cancel, "Cancelled. The rest stay as they are.")),
-		request.Post("/jobs/:id/undo", auth.Operator, p.undo),
-		request.Get("/audit", auth.Viewer, p.audit),
+		request.Get("/jobs", actor.Viewer, p.jobList),
+		request.Get("/jobs/:id", actor.Viewer, p.jobPage),
+		request.Post("/jobs/:id/pause", actor.Operator, steer(p.Replays.Pause, "Paused. What had started is still sent.")),
+		request.Post("/jobs/:id/resume", actor.Operator, steer(p.Replays.Resume, "Resumed.")),
+		request.Post("/jobs/:id/cancel", actor.Operator, steer(p.Replays.Cancel, "Cancelled. The rest stay as they are.")),
+		request.Post("/jobs/:id/undo", actor.Operator, p.undo),
+		request.Get("/audit", actor.Viewer, p.audit),
 
-		request.Get("/stuck", auth.Viewer, p.stuckPage),
-		request.Post("/messages/:id/copy", auth.Operator, p.sendCopy),
-		request.Get("/check-up", auth.Viewer, p.checkupPage),
-		request.Get("/alerts", auth.Viewer, p.alertsPage),
-		request.Post("/alerts/test", auth.Admin, p.testWebhook),
+		request.Get("/stuck", actor.Viewer, p.stuckPage),
+		request.Post("/messages/:id/copy", actor.Operator, p.sendCopy),
+		request.Get("/check-up", actor.Viewer, p.checkupPage),
+		request.Get("/alerts", actor.Viewer, p.alertsPage),
+		request.Post("/alerts/test", actor.Admin, p.testWebhook),
 
-		request.Get("/capture", auth.Viewer, p.capturePage),
-		request.Get("/capture/start", auth.Admin, p.askToCapture),
-		request.Post("/capture/start", auth.Admin, p.startCapture),
-		request.Post("/capture/stop", auth.Admin, p.stopCapture),
+		request.Get("/capture", actor.Viewer, p.capturePage),
+		request.Get("/capture/start", actor.Admin, p.askToCapture),
+		request.Post("/capture/start", actor.Admin, p.startCapture),
+		request.Post("/capture/stop", actor.Admin, p.stopCapture),
 	}
 	for _, verb := range []ledger.Verb{ledger.VerbReplay, ledger.VerbKill, ledger.VerbRestore} {
 		routes = append(routes,
-			request.Post("/messages/:id/"+string(verb), auth.Operator, p.click(verb)),
-			request.Get("/"+string(verb), auth.Operator, p.preview(verb)),
-			request.Post("/"+string(verb), auth.Operator, p.confirm(verb)))
+			request.Post("/messages/:id/"+string(verb), actor.Operator, p.click(verb)),
+			request.Get("/"+string(verb), actor.Operator, p.preview(verb)),
+			request.Post("/"+string(verb), actor.Operator, p.confirm(verb)))
 	}
 	return routes
 }

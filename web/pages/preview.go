@@ -14,6 +14,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/timetext"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -155,7 +156,7 @@ func readTerms(r *replay.Request, form url.Values) error {
 	r.Reason, r.Key, r.Canary = strings.TrimSpace(form.Get("reason")), form.Get("key"), new(form.Has("canary"))
 	if text := strings.TrimSpace(form.Get("watch")); text != "" {
 		var err error
-		if r.Watch, err = request.ParseDuration(text); err != nil {
+		if r.Watch, err = timetext.ParseDuration(text); err != nil {
 			return request.Invalid("the canary's wait: %s", err)
 		}
 	}

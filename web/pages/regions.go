@@ -85,7 +85,7 @@ func (l *live) region(name string, query url.Values) templates.Region {
 // page answers with main in the frame, unless a region failed.
 func (l *live) page(section templates.Section, title string, main templ.Component) error {
 	frame := templates.Frame{
-		Title: title, Who: request.CallerOf(l.c).Identity,
+		Title: title, Who: request.CallerOf(l.c).Actor,
 		Nav: l.region(regionNav, url.Values{"section": {string(section)}}),
 	}
 	if l.err != nil {

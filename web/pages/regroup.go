@@ -121,7 +121,7 @@ func (p *Pages) countLegs(ctx context.Context, filter *ledger.Filter, field requ
 			return false, err
 		}
 		for i := range v.Summary.Legs {
-			if leg := &v.Summary.Legs[i]; filter.HasLeg(leg) {
+			if leg := &v.Summary.Legs[i]; filter.HasLeg(v.Item, leg) {
 				cause := ""
 				if field.String() == "" {
 					cause = ledger.CauseOf(leg)

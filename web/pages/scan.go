@@ -78,7 +78,7 @@ func (s *scan) step(ctx context.Context, l *ledger.Ledger) error {
 		filter = dead
 	} else if filter.State == 0 {
 		filter.Where = func(item *ledger.Item, content message.Content) bool {
-			seen := slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return dead.HasLeg(&leg) })
+			seen := slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return dead.HasLeg(item, &leg) })
 			return !seen && s.filter.Where(item, content)
 		}
 	}

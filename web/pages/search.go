@@ -12,6 +12,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/timetext"
 	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -73,7 +74,7 @@ func isLetterOrDigit(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigi
 func (p *Pages) combine(ctx context.Context, typed, others url.Values, now time.Time) error {
 	for name, values := range others {
 		if name == "since" || name == "until" {
-			at, err := request.ReadClock(values[0], now, name == "until")
+			at, err := timetext.ReadClock(values[0], now, name == "until")
 			if values = []string{at}; err != nil {
 				return request.Invalid("%s: %s", name, err)
 			}

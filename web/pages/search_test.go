@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit/browser"
@@ -78,7 +78,7 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 	d.publish(orders(48214, 280, "")...)
 	d.waitFor(280, message.StateConsumed)
 	d.loop(dead)
-	b := d.signIn(d.address, "ada", auth.Operator)
+	b := d.signIn(d.address, "ada", actor.Operator)
 
 	t.Log("an id in any case leads to its message, and on to those around it")
 	b.focusSearch().enter(" ORDER-48213 \r")
@@ -133,7 +133,7 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 	b.WaitText("#missing", "order-48212")
 	b.WaitText(".heading", "“Order ID” was taken for a heading")
 	b.WaitText("#found tbody tr:first-child", "gateway timed out")
-	d.client("bo", auth.Viewer).get(strings.TrimPrefix(browser.Eval[string](b.Browser, "location.href"), b.root)).mustSay(t, "281 found", "280 consumed")
+	d.client("bo", actor.Viewer).get(strings.TrimPrefix(browser.Eval[string](b.Browser, "location.href"), b.root)).mustSay(t, "281 found", "280 consumed")
 
 	t.Log("a scan shows its hits as they come, and can be stopped and taken up again")
 	b.visit("/messages?q=no-such-text")
@@ -170,7 +170,7 @@ func TestPagesOfAScanHaveEachHitOnce(t *testing.T) {
 		want[kind] = append([]string{fmt.Sprint("parcel-", i)}, want[kind]...)
 	}
 	var got []string
-	reader := d.client("bo", auth.Viewer)
+	reader := d.client("bo", actor.Viewer)
 	for cursor := ""; ; {
 		var step struct {
 			View, Next, Older string
@@ -204,7 +204,7 @@ func TestSearchOfManyDead(t *testing.T) {
 		}
 	}
 	d.waitFor(1100, message.StateDead)
-	b := d.signIn(d.address, "ada", auth.Operator)
+	b := d.signIn(d.address, "ada", actor.Operator)
 	b.visit("/messages?state=dead&q=PARCEL")
 	b.WaitText("#scan", "The first 50 found")
 	b.waitForRows(50)
@@ -213,7 +213,7 @@ func TestSearchOfManyDead(t *testing.T) {
 	secondPage := strings.TrimPrefix(browser.Eval[string](b.Browser, "location.href"), b.root)
 
 	t.Log("on any page, all means every match that is dead")
-	ada := d.client("ada", auth.Operator)
+	ada := d.client("ada", actor.Operator)
 	replayAll := browser.Eval[string](b.Browser, `document.querySelector('.heading [href*="/replay?"]').href`)
 	ada.get(strings.TrimPrefix(replayAll, b.root)).mustSay(t, "Replay 110 messages")
 	b.follow(`.heading [href*="/kill?"]`)

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit/browser"
@@ -62,7 +62,7 @@ func TestScreenSpeed(t *testing.T) {
 	for _, rate := range []int{200, 20_000} {
 		t.Run(strconv.Itoa(rate), func(t *testing.T) {
 			d := newDashboard(t)
-			b := d.signIn(d.address, "ada", auth.Operator)
+			b := d.signIn(d.address, "ada", actor.Operator)
 			ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
 			var load sync.WaitGroup
 			defer load.Wait()

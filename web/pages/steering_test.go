@@ -5,7 +5,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
 )
@@ -17,7 +17,7 @@ func TestStartingSmallAndSteeringAJob(t *testing.T) {
 	d.vhost.DeclareQueue("error", nil)
 	d.vhost.Bind("error", "dlx", "")
 	d.vhost.Publish("dlx", "", make([]amqp.Publishing, 12)...)
-	b := d.signIn(d.address, "ada", auth.Admin)
+	b := d.signIn(d.address, "ada", actor.Admin)
 	depth := func(n int) {
 		testkit.Eventually(t, "the depth of error", func() bool { return d.vhost.Depth("error") == n })
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit/browser"
 )
 
@@ -28,7 +28,7 @@ func readCSV(t *testing.T, content []byte) []map[string]string {
 func TestFromPublishToExport(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)
-	b := d.signIn(d.address, "ada", auth.Operator)
+	b := d.signIn(d.address, "ada", actor.Operator)
 	b.visit("/messages")
 	b.WaitText(".empty", "No messages yet")
 	browser.Eval[bool](b.Browser, "window.sameDocument = true")

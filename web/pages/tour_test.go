@@ -10,7 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
@@ -63,7 +63,7 @@ func (b tab) checkAccess(t *testing.T, name string) {
 func TestEveryPageFitsAPhone(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)
-	b := d.signIn(d.address, "ada", auth.Admin)
+	b := d.signIn(d.address, "ada", actor.Admin)
 	b.AllowError("status of 404")
 	b.Resize(390, 800)
 	tour := func(stage string, pages ...string) {
@@ -89,14 +89,14 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	deadLetterQueue(d.vhost, "emails")
 	d.vhost.DeclareQueue("errors", nil)
 	d.vhost.Publish("", "errors", amqp.Publishing{Body: []byte{0x1f, 0x8b, 0, 1, 2}}, amqp.Publishing{Body: []byte("plain text")})
-	if err := d.Captures.Start(t.Context(), capture.Operator{Actor: "bo"}, capture.Spec{Target: capture.Target{Queue: "errors"}}); err != nil {
+	if err := d.Captures.Start(t.Context(), actor.Actor{Name: "bo"}, capture.Spec{Target: capture.Target{Queue: "errors"}}, "incident"); err != nil {
 		t.Fatal(err)
 	}
 	d.waitFor(37, message.StateDead)
 
 	group := ledger.Route{VHost: d.vhost.Name, Queue: "billing", Cause: message.Cause(timeout)}
 	filter := ledger.Filter{State: message.StateDead, Queue: group.Queue, Cause: group.Cause}
-	job := must(d.Replays.Replay(t.Context(), replay.Operator{Actor: "bo", Source: "api 127.0.0.1"},
+	job := must(d.Replays.Replay(t.Context(), actor.Actor{Name: "bo", Source: "api 127.0.0.1"},
 		replay.Request{Filter: filter, Selection: "queue=billing", Reason: "gateway says it is back"}))(t)
 	testkit.Eventually(t, "the canary", func() bool { return must(d.Ledger.Job(t.Context(), job.ID))(t).State == ledger.JobPaused })
 	if err := d.Ledger.SetGroupNote(t.Context(), group, "The gateway is still down. Payments will tell us.", "bo", "api 127.0.0.1"); err != nil {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/tracker/tracker/internal/timetext"
 )
 
 // maxTimeWords is the most words in a time, as in "2 Jan 2027 at 9:30 pm UTC".
@@ -97,8 +99,8 @@ func unquoted(word string) string {
 // readLongestTime takes as many of the following words as belong to the time, so that it needs no quotes.
 func readLongestTime(start string, words []string, now time.Time, until bool) (at string, used int, err error) {
 	for used = min(len(words), maxTimeWords-1); ; used-- {
-		at, err = ReadClock(strings.Join(append([]string{start}, words[:used]...), " "), now, until)
-		if err == nil || used == 0 || errors.Is(err, ErrAmbiguous) {
+		at, err = timetext.ReadClock(strings.Join(append([]string{start}, words[:used]...), " "), now, until)
+		if err == nil || used == 0 || errors.Is(err, timetext.ErrAmbiguous) {
 			return at, used, err
 		}
 	}

@@ -63,7 +63,7 @@ func behind(figure string, f *ledger.Filter) (condition, error) {
 		}, nil
 	case BehindCompensation, BehindFailedCompensation:
 		return func(item *ledger.Item, _ message.Content) bool {
-			return slices.ContainsFunc(item.Summary.Remedies, func(r message.Remedy) bool {
+			return slices.ContainsFunc(item.Summary.Compensations, func(r message.Compensation) bool {
 				return !item.IsHandBack(r) && r.Outcome.Settled() && r.Outcome.Succeeded() == (figure == BehindCompensation) && counted(r.SettledAt, r.Queue)
 			})
 		}, nil

@@ -8,10 +8,9 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/alert"
-	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // Error is a failure whose text is meant for the caller. A handler returns it,
@@ -43,13 +42,10 @@ func Explain(err error) *Error {
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return &Error{routing.Code, http.StatusText(routing.Code)}
 	}
-	if refusal, ok := errors.AsType[*replay.Refusal](err); ok && refusal.Kind == replay.Invalid {
-		return &Error{http.StatusBadRequest, refusal.Text}
-	} else if ok {
-		return &Error{http.StatusConflict, refusal.Text}
-	}
-	if refusal, ok := errors.AsType[*capture.Refusal](err); ok {
-		return &Error{http.StatusConflict, refusal.Text}
+	if refused := refusal.Of(err); refused != nil && refused.Kind == refusal.Invalid {
+		return &Error{http.StatusBadRequest, refused.Text}
+	} else if refused != nil {
+		return &Error{http.StatusConflict, refused.Text}
 	}
 	switch {
 	case errors.As(err, new(*alert.SendError)):
@@ -60,7 +56,7 @@ func Explain(err error) *Error {
 		return &Error{http.StatusConflict, err.Error()}
 	case errors.Is(err, ledger.ErrWrite):
 		return &Error{http.StatusServiceUnavailable, err.Error()}
-	case errors.Is(err, ledger.ErrClosed), errors.Is(err, tap.ErrClosed):
+	case errors.Is(err, ledger.ErrClosed), errors.Is(err, publisher.ErrClosed):
 		return &Error{http.StatusServiceUnavailable, "Tracker is stopping"}
 	}
 	return &Error{http.StatusInternalServerError, "Tracker could not do that; its log has the cause"}

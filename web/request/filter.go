@@ -12,6 +12,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/timetext"
 )
 
 const (
@@ -169,7 +170,7 @@ func (p *filterParser) require(text string) error {
 
 // ParseInstant is ParseTime for a filter, where zero would mean no bound.
 func ParseInstant(text string, now time.Time) (message.Instant, error) {
-	at, err := ParseTime(text, now)
+	at, err := timetext.ParseTime(text, now)
 	return max(message.InstantOf(at), 1), err
 }
 

@@ -7,8 +7,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/auth"
-	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/actor"
 )
 
 // DefaultMaxBody bounds a request's body unless its route says otherwise.
@@ -20,8 +19,8 @@ type Route struct {
 	Method string
 	// Path is in echo's syntax, without the prefix: "/messages/:id".
 	Path string
-	// Least is the least role that may call it; auth.Anyone needs no sign-in.
-	Least  auth.Role
+	// Least is the least role that may call it; actor.Anyone needs no sign-in.
+	Least  actor.Role
 	Handle echo.HandlerFunc
 	// MaxBody, in bytes, replaces DefaultMaxBody.
 	MaxBody int64
@@ -31,12 +30,12 @@ type Route struct {
 }
 
 // Get is a route that reads.
-func Get(path string, least auth.Role, handle echo.HandlerFunc) Route {
+func Get(path string, least actor.Role, handle echo.HandlerFunc) Route {
 	return Route{Method: http.MethodGet, Path: path, Least: least, Handle: handle}
 }
 
 // Post is a route that acts.
-func Post(path string, least auth.Role, handle echo.HandlerFunc) Route {
+func Post(path string, least actor.Role, handle echo.HandlerFunc) Route {
 	return Route{Method: http.MethodPost, Path: path, Least: least, Handle: handle}
 }
 
@@ -54,7 +53,7 @@ func (r Route) Streamed() Route {
 
 // Caller is who made a request. It is zero on a route that anyone may call.
 type Caller struct {
-	auth.Identity
+	actor.Actor
 	// Source says where the request came from, for audit records: "browser 10.1.2.3".
 	Source string
 	// Browser marks a caller with a session, not a token.
@@ -70,9 +69,9 @@ func CallerOf(c echo.Context) Caller {
 }
 
 // OperatorOf is the caller as audit records name them.
-func OperatorOf(c echo.Context) replay.Operator {
+func OperatorOf(c echo.Context) actor.Actor {
 	caller := CallerOf(c)
-	return replay.Operator{Actor: caller.Name, Source: caller.Source}
+	return actor.Actor{Name: caller.Name, Source: caller.Source}
 }
 
 // SetCaller is for the server's guards.
@@ -102,7 +101,7 @@ type SignIn struct {
 	// so that a chat program's preview of the link does not spend it.
 	Link string
 	// As is who the link signs in.
-	As auth.Identity
+	As actor.Actor
 	// Next is the page to go on to.
 	Next string
 	// Problem is a sentence on why the last try failed.

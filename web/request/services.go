@@ -10,8 +10,8 @@ import (
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
-	"github.com/tracker/tracker/internal/tap"
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 )
 
 // Services is what handlers work with.
@@ -23,7 +23,7 @@ type Services struct {
 	Prefix    Prefix
 	Logger    *slog.Logger
 	Ledger    *ledger.Ledger
-	Publisher *tap.Publisher
+	Publisher *publisher.Publisher
 	Replays   *replay.Service
 	Captures  *capture.Service
 	Stuck     *stuck.Service
@@ -34,5 +34,5 @@ type Services struct {
 	// Links lead from a message's page to other systems.
 	Links []Link
 	// Connections lists the wire tap's clients. It is nil if the tap is off.
-	Connections func() []proxy.Connection
+	Connections func() []wiretap.Connection
 }

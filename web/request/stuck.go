@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/timetext"
 )
 
 // ThresholdNames lists the parameters that say when a message is stuck.
@@ -21,7 +22,7 @@ func ParseThresholds(query url.Values) (t stuck.Thresholds, err error) {
 		if text == "" {
 			continue
 		}
-		if *limit, err = ParseDuration(text); err != nil || *limit == 0 {
+		if *limit, err = timetext.ParseDuration(text); err != nil || *limit == 0 {
 			return t, Invalid("%s: %.60q is not a length of time above zero, such as 90s or 2h", name, query.Get(name))
 		}
 	}

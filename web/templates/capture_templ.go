@@ -13,7 +13,7 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -36,7 +36,7 @@ type StartCaptureView struct {
 	Last capture.Spec
 }
 
-func mayAdminister(ctx context.Context) bool { return ViewerOf(ctx).Role.Allows(auth.Admin) }
+func mayAdminister(ctx context.Context) bool { return ViewerOf(ctx).Role.Allows(actor.Admin) }
 
 func targetQuery(target capture.Target) url.Values {
 	return With(nil, "vhost", target.VHost, "queue", target.Queue)

@@ -13,11 +13,11 @@ import (
 	"cmp"
 
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 )
 
 // Clients lists some of the wire tap's total connections.
-func Clients(clients []proxy.Connection, total int) templ.Component {
+func Clients(clients []wiretap.Connection, total int) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

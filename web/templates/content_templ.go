@@ -10,7 +10,7 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -422,7 +422,7 @@ func eraser(view MessageView) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if ViewerOf(ctx).Role.Allows(auth.Admin) {
+		if ViewerOf(ctx).Role.Allows(actor.Admin) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 37, "<details id=\"erase\" class=\"card\"><summary>Erase the content…</summary> ")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
-	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/web/request"
 )
 
@@ -39,7 +39,7 @@ const (
 // Frame is what surrounds a page.
 type Frame struct {
 	Title string
-	Who   auth.Identity
+	Who   actor.Actor
 	Nav   Region
 }
 
@@ -535,7 +535,7 @@ func Nav(view NavView) templ.Component {
 	})
 }
 
-func menu(who auth.Identity) templ.Component {
+func menu(who actor.Actor) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

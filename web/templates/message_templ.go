@@ -520,7 +520,7 @@ func legSection(v LegView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if mayOperate(ctx) && v.Leg.Duty == message.DutyNone && v.Leg.State != message.StateKilled {
+		} else if mayOperate(ctx) && v.Leg.SendState == message.SendNone && v.Leg.State != message.StateKilled {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 42, "<a class=\"button plain\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -18,7 +18,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 // PreviewView asks before a replay, kill or restore of a set.
@@ -580,7 +580,7 @@ func leftOut(preview replay.Preview) templ.Component {
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
 		for _, why := range slices.Sorted(maps.Keys(preview.LeftOut)) {
-			if why != replay.Obstacle(tap.ErrQueueUnknown.Error()) {
+			if why != replay.Obstacle(publisher.ErrQueueUnknown.Error()) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 35, "<p class=\"soft wraps left-out\"><strong>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -103,7 +103,7 @@ func (s step) remarks() string {
 	add(s.Flags.Has(message.PossibleDuplicate), "may be a duplicate")
 	add(s.Flags.Has(message.Reported), "reported by the application")
 	add(s.Flags.Has(message.RolledBack), "withdrawn by its publisher")
-	add(s.Flags.Has(message.Twin), "for an identical later publish")
+	add(s.Flags.Has(message.Republished), "for an identical later publish")
 	add(s.Flags.Has(message.Suspended), "unfinished in a restored backup, so it may have been sent since")
 	add(s.RetryAt != 0 && s.Step != message.GraceStep, "re-send "+number(s.Step)+" due "+duration(s.RetryAt.Sub(s.At))+" later")
 	return strings.Join(remarks, " · ")

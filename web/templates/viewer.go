@@ -6,7 +6,7 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/web/request"
 )
 
@@ -15,7 +15,7 @@ import (
 type Viewer struct {
 	Environment string
 	Prefix      request.Prefix
-	Role        auth.Role
+	Role        actor.Role
 	ReadOnly    bool
 }
 
@@ -32,7 +32,7 @@ func ViewerOf(ctx context.Context) Viewer {
 	return viewer
 }
 
-func mayOperate(ctx context.Context) bool { return ViewerOf(ctx).Role.Allows(auth.Operator) }
+func mayOperate(ctx context.Context) bool { return ViewerOf(ctx).Role.Allows(actor.Operator) }
 
 // at is the address of one of the dashboard's paths.
 func at(ctx context.Context, path string) string { return ViewerOf(ctx).Prefix.Path(path) }

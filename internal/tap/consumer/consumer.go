@@ -17,10 +17,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/tap"
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 const (
@@ -103,7 +103,7 @@ type run struct {
 // Run consumes until ctx ends or the group closes, and then drains.
 func (c *Consumer) Run(ctx context.Context) error {
 	if !c.group.join() {
-		return tap.ErrClosed
+		return publisher.ErrClosed
 	}
 	defer c.group.running.Done()
 	ctx, stop := context.WithCancel(ctx)

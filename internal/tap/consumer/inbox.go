@@ -5,7 +5,7 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/broker/link"
 )
 
 // inbox holds deliveries until their turn. Adding never waits; the prefetch bounds it.

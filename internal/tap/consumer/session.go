@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tracker/tracker/internal/tap/link"
-	"github.com/tracker/tracker/internal/topology"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/topology"
 )
 
 // maxIdle bounds the goroutines that wait for another delivery.

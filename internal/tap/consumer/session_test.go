@@ -12,7 +12,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -146,7 +146,7 @@ func TestClosingDrainsWhatWasReceived(t *testing.T) {
 	f.wantBodies("0 1 2 3 4")
 	f.must(stop())
 	f.wantDepths(3, 0)
-	if err := f.start(Options{})(); !errors.Is(err, tap.ErrClosed) {
+	if err := f.start(Options{})(); !errors.Is(err, publisher.ErrClosed) {
 		t.Errorf("a run after Close gave %v", err)
 	}
 }

@@ -3,10 +3,10 @@ package consumer
 import (
 	"bytes"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/tap/link"
 	"github.com/tracker/tracker/internal/wire"
 )
 

@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap"
-	"github.com/tracker/tracker/internal/tap/link"
+	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -34,7 +34,7 @@ type Options struct {
 type Rig struct {
 	Options
 	Ledger    *ledger.Ledger
-	Publisher *tap.Publisher
+	Publisher *publisher.Publisher
 	Replays   *replay.Service
 	Stop      func()
 
@@ -46,13 +46,13 @@ func Start(t testing.TB, options Options) *Rig {
 	t.Helper()
 	options.Dir = cmp.Or(options.Dir, t.TempDir())
 	r := &Rig{Options: options, t: t}
-	schedule, err := tap.ParseSchedule(cmp.Or(options.Retry, "none"))
+	schedule, err := publisher.ParseSchedule(cmp.Or(options.Retry, "none"))
 	r.OK(err)
 	dialer, err := link.NewDialer(options.URLs, link.Options{TLS: options.TLS})
 	r.OK(err)
 	r.Ledger, err = ledger.Open(t.Context(), options.Dir, ledger.Options{})
 	r.OK(err)
-	r.Publisher = tap.NewPublisher(r.Ledger, dialer, tap.PublisherOptions{Schedule: schedule, ConfirmTimeout: options.ConfirmTimeout})
+	r.Publisher = publisher.NewPublisher(r.Ledger, dialer, publisher.PublisherOptions{Schedule: schedule, ConfirmTimeout: options.ConfirmTimeout})
 	r.Replays = replay.New(r.Ledger, r.Publisher, replay.Options{})
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -87,14 +87,14 @@ func (r *Rig) Context() context.Context {
 }
 
 // AwaitPace waits for the publisher's pace in the URL's vhost.
-func (r *Rig) AwaitPace(pace tap.Pace) *Rig {
+func (r *Rig) AwaitPace(pace publisher.Pace) *Rig {
 	r.t.Helper()
 	testkit.Eventually(r.t, "the publisher's pace", func() bool { return r.Publisher.Pace("") == pace })
 	return r
 }
 
 // Send hands messages to the publisher.
-func (r *Rig) Send(messages ...tap.Outgoing) []tap.Future {
+func (r *Rig) Send(messages ...publisher.Outgoing) []publisher.Future {
 	r.t.Helper()
 	futures, err := r.Publisher.Send(r.Context(), "test", messages)
 	r.OK(err)
@@ -147,16 +147,16 @@ func (r *Rig) WantTimeline(id message.ID, want string) {
 }
 
 // Numbered makes n messages for a queue, whose bodies count up from first.
-func Numbered(queue string, first, n int) []tap.Outgoing {
-	messages := make([]tap.Outgoing, n)
+func Numbered(queue string, first, n int) []publisher.Outgoing {
+	messages := make([]publisher.Outgoing, n)
 	for i := range messages {
-		messages[i] = tap.Outgoing{RoutingKey: queue, Body: fmt.Append(nil, first+i)}
+		messages[i] = publisher.Outgoing{RoutingKey: queue, Body: fmt.Append(nil, first+i)}
 	}
 	return messages
 }
 
 // Dead records a message as captured after it failed in a queue.
-func (r *Rig) Dead(m tap.Outgoing, queue, reason string) message.ID {
+func (r *Rig) Dead(m publisher.Outgoing, queue, reason string) message.ID {
 	r.t.Helper()
 	properties, err := m.Properties.Append(nil)
 	r.OK(err)

@@ -7,9 +7,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/checkup"
-	"github.com/tracker/tracker/internal/tap/link"
-	"github.com/tracker/tracker/internal/tap/proxy"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -28,7 +28,7 @@ func StartTapped(t testing.TB) *Tapped {
 	r := &Tapped{Rig: Start(t, Options{URLs: []string{v.URL}}), VHost: v, Checkup: checkup.New()}
 	dialer, err := link.NewDialer(r.URLs, link.Options{})
 	r.OK(err)
-	wireTap, err := proxy.Listen(t.Context(), r.Ledger, dialer, proxy.Options{Address: "127.0.0.1:0", Checkup: r.Checkup})
+	wireTap, err := wiretap.Listen(t.Context(), r.Ledger, dialer, wiretap.Options{Address: "127.0.0.1:0", Checkup: r.Checkup})
 	r.OK(err)
 	r.url = v.URLVia(wireTap.Addr().String())
 	r.Run(wireTap.Run)

@@ -1,0 +1,54 @@
+package actor
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Role is what a person or program may do. The zero Role may do nothing, and
+// nobody may use a route that forgot to name its least role.
+type Role string
+
+// The roles.
+const (
+	// Anyone is the least role of a route that needs no sign-in. Nobody holds it.
+	Anyone Role = "anyone"
+	// Publisher is for applications: it publishes and reports errors, and reads nothing.
+	Publisher Role = "publisher"
+	// Viewer reads.
+	Viewer Role = "viewer"
+	// Operator also publishes, replays, kills, restores and downloads bodies.
+	Operator Role = "operator"
+	// Admin also imports messages, and starts and stops capture.
+	Admin Role = "admin"
+)
+
+// ParseRole reads the name of a role that can be held, forgiving case and surrounding space.
+func ParseRole(text string) (Role, error) {
+	switch role := Role(strings.ToLower(strings.TrimSpace(text))); role {
+	case Publisher, Viewer, Operator, Admin:
+		return role, nil
+	default:
+		return "", fmt.Errorf("%.60q is not a role; use viewer, operator, admin or publisher", text)
+	}
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (r *Role) UnmarshalText(text []byte) (err error) {
+	*r, err = ParseRole(string(text))
+	return err
+}
+
+// Allows reports whether the role may use a route with the given least role.
+func (r Role) Allows(least Role) bool {
+	switch least {
+	case Anyone:
+		return true
+	case Publisher, Viewer, Operator:
+		return r == least || r == Operator || r == Admin
+	case Admin:
+		return r == Admin
+	default:
+		return false
+	}
+}

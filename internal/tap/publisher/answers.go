@@ -1,0 +1,102 @@
+package publisher
+
+import (
+	"context"
+
+	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+// settle records one answer, or the lack of one, for each flight, and tells those who wait.
+func (s *sender) settle(flights []*flight, kind message.Kind, flags message.Flags, reason string) {
+	if len(flights) == 0 {
+		return
+	}
+	entries := make([]ledger.Entry, len(flights))
+	for i, f := range flights {
+		e := message.Event{Kind: kind, Flags: flags, At: s.ledger.Now(), Queue: f.queue, Attempt: f.attempt, Action: f.action, Reason: reason}
+		// A replay is a person's act, and is not repeated without one. A direct reply is of no use late.
+		if kind != message.Acked && flags == 0 && f.action == 0 && f.step < len(s.Schedule) && !isDirectReply(f.exchange, f.key) {
+			e.Step, e.RetryAt = f.step+1, e.At.Add(s.Schedule[f.step].jittered())
+		}
+		if kind != message.Acked && flags&^message.Final == 0 && f.step == 0 && f.action == 0 && !checkup.Reply(f.exchange, f.key) {
+			check := checkup.FailedPublishes
+			if kind == message.Returned {
+				check = checkup.Unroutable
+			}
+			s.Checkup.Found(check, checkup.Use{VHost: s.vhost, Name: f.exchange, Client: Actor}, f.id, e.At)
+		}
+		entries[i] = ledger.Entry{ID: f.id, Event: e}
+	}
+	s.ledger.Keep(entries...)
+	s.change(func() {
+		s.unload(flights)
+		for i, f := range flights {
+			switch future := s.futures[f.id]; {
+			case future == nil:
+			case flags.Has(message.Interrupted):
+				future.owed = true // It goes again at once, so its caller waits on.
+			default:
+				delete(s.futures, f.id)
+				future.resolve(failureOf(f.id, &entries[i].Event))
+			}
+		}
+	})
+}
+
+// resolveUnowed tells the callers whose messages stopped being owed without being sent:
+// a delivery has shown that the broker has them, or an operator has killed them.
+func (s *sender) resolveUnowed(ctx context.Context, below message.Seq) error {
+	var ids []message.ID
+	s.mu.Lock()
+	for id, future := range s.futures {
+		if future.owed && id.Seq() < below {
+			ids = append(ids, id)
+		}
+	}
+	s.mu.Unlock()
+	if len(ids) == 0 {
+		return nil
+	}
+	for item, err := range s.ledger.Scan(ctx, ledger.Filter{IDs: ids}, ledger.OldestFirst) {
+		if err != nil {
+			return err
+		}
+		var failure error
+		switch publish := item.Summary.Leg(""); {
+		case publish == nil || publish.State == message.StateConfirmed:
+		case publish.State == message.StateKilled:
+			failure = &UnconfirmedError{ID: item.ID, State: message.StateKilled, Reason: "an operator killed it"}
+		default:
+			continue
+		}
+		s.change(func() {
+			if future := s.futures[item.ID]; future != nil {
+				delete(s.futures, item.ID)
+				future.resolve(failure)
+			}
+		})
+	}
+	return nil
+}
+
+func (s *sender) unload(flights []*flight) {
+	for _, f := range flights {
+		if !f.settled {
+			f.settled = true
+			s.load, s.loadBytes = s.load-1, s.loadBytes-f.size
+		}
+	}
+}
+
+func failureOf(id message.ID, answer *message.Event) error {
+	switch {
+	case answer.Kind == message.Acked || answer.Flags.Has(message.Unrouted):
+		return nil
+	case answer.RetryAt != 0:
+		return &UnconfirmedError{ID: id, State: message.StateLost, Reason: answer.Reason}
+	default:
+		return &UnconfirmedError{ID: id, State: message.StateDead, Reason: answer.Reason}
+	}
+}

@@ -1,0 +1,37 @@
+package publisher
+
+import (
+	"context"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+// AcceptOnce is Accept for a call that may be repeated. For a day, the same actor and key get the first
+// call's ids and nothing more is sent; with other messages they get ledger.ErrKeyReused. An empty key is none.
+func (p *Publisher) AcceptOnce(ctx context.Context, actor, key string, messages []Outgoing) ([]message.ID, error) {
+	if key == "" {
+		return p.Accept(ctx, actor, messages)
+	}
+	name := ledger.PublishKey{Mark: ledger.NewMark([]byte(actor), []byte(key))}
+	for i := range messages {
+		m := &messages[i]
+		properties, err := m.Properties.Append(nil)
+		if err != nil {
+			return nil, &InvalidError{i, err}
+		}
+		name.Request = ledger.NewMark(name.Request[:], []byte(m.VHost), []byte(m.Exchange), []byte(m.RoutingKey), properties, m.Body)
+	}
+	turn := &p.keyTurns[name.Mark[0]]
+	turn.Lock()
+	defer turn.Unlock()
+	if ids, err := p.ledger.PublishedUnder(ctx, name); ids != nil || err != nil {
+		return ids, err
+	}
+	futures := make([]Future, len(messages))
+	if err := p.hand(ctx, call{actor: actor, key: &name}, messages, futures); err != nil {
+		return nil, err
+	}
+	// The turn lasts until the commit's outcome is known, or a repeat could miss it.
+	return acceptedIDs(context.WithoutCancel(ctx), futures)
+}

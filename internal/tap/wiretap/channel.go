@@ -1,0 +1,103 @@
+package wiretap
+
+import (
+	"cmp"
+
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// openLimit is how many unanswered publishes, and how many unanswered deliveries, one channel's answers are followed for.
+const openLimit = 1 << 20
+
+// channel mirrors what the broker knows of one channel. The connection's lock guards it.
+type channel struct {
+	conn   *connection
+	number uint16
+	// left is why the client has given the channel up, and ended why the broker has.
+	left, ended string
+
+	outgoing    outgoing
+	confirming  bool
+	lastPublish uint64
+	lastCommit  *commit
+	unconfirmed wire.Window[publish]
+	// unasked has the latest publishes that the broker owes no answer, in case it closes the channel over one.
+	unasked []publish
+	returns returns
+
+	transacted bool
+	open       transaction
+	committing []transaction
+
+	incoming incoming
+	queues   queues
+	unacked  wire.Window[*delivery]
+	// partial is set once some delivery is missing from unacked.
+	partial bool
+	// doomed is set once the client has answered an unknown tag, after which the broker ignores it.
+	doomed bool
+
+	answered []*delivery
+
+	habits habits
+}
+
+func (c *connection) openChannel(number uint16) {
+	if old := c.channels[number]; old != nil {
+		old.outgoing.release()
+		old.incoming.release()
+		old.end("the client opened its channel again", nil)
+	}
+	ch := &channel{conn: c, number: number, ended: c.ended}
+	ch.outgoing.proxy, ch.incoming.proxy = c.proxy, c.proxy
+	c.channels[number] = ch
+}
+
+func (ch *channel) now() message.Instant { return ch.conn.proxy.ledger.Now() }
+
+// gone says why the broker now ignores what the client sends, and is empty while it does not.
+func (ch *channel) gone() string { return cmp.Or(ch.ended, ch.left) }
+
+// leave follows the client's close. Its deliveries are requeued as of now, since
+// another consumer may have them before close-ok. Confirms may still come.
+func (ch *channel) leave(why string) {
+	if ch.gone() != "" {
+		return
+	}
+	ch.left = why
+	for _, p := range ch.unconfirmed.All {
+		ch.conn.proxy.orphans.put(p.print, p.id)
+	}
+	// After an unknown tag the broker's own close is on its way, and says more.
+	if !ch.doomed {
+		ch.rollBack(why + " without committing")
+		ch.requeueAll(why)
+	}
+}
+
+// end follows the broker's close, close-ok or silence. Nothing will be answered now.
+func (ch *channel) end(why string, refusal *refusal) {
+	if ch.ended != "" {
+		return
+	}
+	if refusal == nil && ch.left != "" {
+		why = ch.left
+	}
+	ch.ended = why
+	ch.unsubscribeAll()
+	ch.losePublishes(refusal)
+	for _, tx := range append(ch.committing, ch.open) {
+		for _, s := range tx.settlements {
+			ch.settle(settlement{s.delivery, message.Requeued}, ch.now(), ch.ended)
+		}
+	}
+	ch.open, ch.committing = transaction{}, nil
+	ch.requeueAll(ch.ended)
+}
+
+// overflow records that the answer to something that is happening now will not be followed.
+func (ch *channel) overflow(what string) {
+	now := ch.now()
+	ch.conn.proxy.ledger.NoteGap(now, now, "a channel on the wire tap had "+what+", so some of its answers were not recorded")
+}

@@ -1,0 +1,187 @@
+package wiretap
+
+import (
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+const recoveredReason = "the client asked for its unanswered deliveries again (basic.recover)"
+
+// incoming is the delivery or return that the broker is sending.
+type incoming struct {
+	content
+	returned bool
+	refusal  wire.Return
+	hidden   bool
+
+	deliver  wire.Deliver
+	consumer *consumer
+	// early is an answer that the client gave before the body was whole.
+	early wire.Answer
+}
+
+// settlement is a consumer's answer to one delivery.
+type settlement struct {
+	delivery *delivery
+	kind     message.Kind
+}
+
+func (ch *channel) beginDelivery(f wire.Frame) {
+	in := &ch.incoming
+	var err error
+	if f.Method() == wire.BasicGetOk {
+		err = in.deliver.DecodeGetOk(f)
+	} else {
+		err = in.deliver.Decode(f)
+	}
+	if in.consumer = ch.queues.find(f.Method(), in.deliver.ConsumerTag); err != nil || in.consumer == nil {
+		ch.partial = true
+		ch.overflow("a consumer whose queue it never named")
+		return
+	}
+	in.returned, in.hidden, in.early = false, false, wire.Answer{}
+	in.expect(nil)
+}
+
+func (ch *channel) deliveryHeader(f wire.Frame, raw []byte) {
+	c, in := ch.conn, &ch.incoming
+	if !in.begin(f) {
+		ch.partial = true
+		in.release()
+	} else if !in.carried.IsZero() {
+		in.kept = in.kept && !c.proxy.ledger.Owns(in.carried)
+		// This client's frames may be smaller than the publisher's. The id must not be what makes one too large.
+		if header := (wire.ContentHeader{BodySize: in.size, Properties: in.properties}); !header.Fits(c.tune.FrameMax) {
+			var err error
+			if header.Properties, err = wire.AppendWithoutHeader(nil, in.properties, message.IDHeader); err == nil {
+				raw = header.Append(nil, ch.number)
+			}
+		}
+	}
+	c.toClient.add(ch.number, raw)
+}
+
+// delivered records a delivery whose last frame is about to be forwarded.
+func (ch *channel) delivered() {
+	c, in := ch.conn, &ch.incoming
+	if ch.gone() != "" && !in.consumer.autoAck {
+		// The client will not look at it, and by now another may have finished with it.
+		return
+	}
+	c.delivered.Add(1)
+	c.unacked.Add(1)
+	route := message.Copy{Exchange: in.deliver.Exchange, RoutingKey: in.deliver.RoutingKey}
+	event := message.Event{Kind: message.Delivered, At: ch.now(), Queue: in.consumer.queue, Actor: in.consumer.actor}
+	if in.deliver.Redelivered {
+		event.Kind = message.Redelivered
+	}
+	if c.behind {
+		event.Flags = message.Late
+	}
+	deadLettered := in.hasHeader("x-death")
+	if deadLettered {
+		event.Copy = new(route) // Dead-lettering gave it another route, which a replay to this queue must keep.
+	}
+	d := ch.identify(event.At, in.deliver.Redelivered || deadLettered)
+	c.gather().sighting(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
+	ch.watchDelivery(d, event.At)
+	c.proxy.holdings.add(d)
+
+	switch {
+	case in.consumer.autoAck && ch.gone() != "":
+		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack, but it arrived after "+ch.gone())
+	case in.consumer.autoAck:
+		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack")
+	case ch.unacked.Len() >= openLimit || !ch.unacked.Add(d.tag, d):
+		ch.partial = true
+		c.unacked.Add(-1)
+		c.proxy.holdings.settle(d)
+		ch.overflow("over a million unanswered deliveries")
+	case in.early.Method != 0:
+		ch.answer(in.early)
+	}
+}
+
+// identify makes the record of the incoming delivery. A message with no id gets
+// one here, and is recognised by its content if it may have been here before.
+func (ch *channel) identify(at message.Instant, again bool) *delivery {
+	p, in := ch.conn.proxy, &ch.incoming
+	d := &delivery{
+		id: in.carried, tag: in.deliver.Tag, consumer: in.consumer,
+		digest: in.digest, route: p.prints.route(in.deliver.Exchange, in.deliver.RoutingKey),
+	}
+	if d.anonymous = d.id.IsZero(); !d.anonymous {
+		d.key = p.prints.id(d.id)
+		return d
+	}
+	d.key = p.prints.content(in.labels.MessageID, in.digest)
+	if again {
+		if known := p.strays.take(p.prints.stray(ch.conn.vhost, in.consumer.queue, d.key), message.ID{}, false); known != nil {
+			d.id, in.kept = known[0], false
+			return d
+		}
+	}
+	d.id = p.ledger.NewID(at)
+	return d
+}
+
+// answer follows the client's ack, nack or reject.
+func (ch *channel) answer(answer wire.Answer) {
+	if ch.doomed || ch.gone() != "" {
+		return
+	}
+	if all := answer.Multiple && answer.Tag == 0; !all && !ch.unacked.Has(answer.Tag) && !ch.partial {
+		if in := &ch.incoming; in.stage != idle && !in.returned && in.deliver.Tag == answer.Tag {
+			in.early = answer
+		} else {
+			ch.doomed = true
+			ch.watchUnknownTag(answer.Tag)
+		}
+		return
+	}
+	kind := message.Rejected
+	if answer.Method == wire.BasicAck {
+		kind = message.Consumed
+	} else if answer.Requeue {
+		kind = message.Requeued
+	}
+	ch.answered = ch.unacked.Settle(ch.answered, answer.Tag, answer.Multiple)
+	for _, d := range ch.answered {
+		if ch.transacted {
+			ch.open.settlements = append(ch.open.settlements, settlement{d, kind})
+		} else {
+			ch.settle(settlement{d, kind}, ch.now(), "")
+		}
+	}
+	ch.answered = emptied(ch.answered)
+}
+
+func (ch *channel) requeueAll(why string) {
+	for _, d := range ch.unacked.Drain(nil) {
+		ch.settle(settlement{d, message.Requeued}, ch.now(), why)
+	}
+}
+
+// settle records the end of a delivery.
+func (ch *channel) settle(s settlement, at message.Instant, reason string) {
+	c, d := ch.conn, s.delivery
+	c.unacked.Add(-1)
+	c.proxy.holdings.settle(d)
+	ch.watchSettlement(s, at)
+	event := message.Event{Kind: s.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: reason}
+	if d.anonymous && s.kind != message.Consumed {
+		c.proxy.strays.put(c.proxy.prints.stray(c.vhost, event.Queue, d.key), d.id)
+	}
+	switch {
+	case s.kind != message.Rejected:
+	case d.consumer.stream:
+		event.Kind, event.Reason = message.Requeued, "rejected, but a stream keeps its messages"
+	default:
+		event.Reason, event.RetryAt = "rejected", at.Add(c.proxy.options.Grace)
+		// Capture knows a dead letter with no id by this event, so that one cannot wait.
+		if c.proxy.offer(rejection{id: d.id, vhost: c.vhost, event: event, recorded: d.anonymous}) && !d.anonymous {
+			return
+		}
+	}
+	c.event(d.id, event)
+}

@@ -1,0 +1,168 @@
+package wiretap
+
+import (
+	"cmp"
+
+	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// declaringLimit bounds a channel's unanswered declarations. A well-behaved client has one.
+const declaringLimit = 1024
+
+// habits is what a channel remembers for the check-up.
+type habits struct {
+	// declaring has the requests that await their reply, oldest first.
+	declaring []wire.Declaration
+	// prefetch is for consumers yet to start, and shared for all of the channel's together.
+	prefetch, shared int
+	subscribed       map[*consumer]struct{}
+	lastSettled      *delivery
+}
+
+func (c *connection) use(name string) checkup.Use {
+	return checkup.Use{VHost: c.vhost, Name: name, Client: c.peer.client}
+}
+
+// clientName leaves out what changes with each connection.
+func clientName(v *Connection, host string) string {
+	if v.Name != "" {
+		return v.Name
+	}
+	name := cmp.Or(v.User, "a client") + " at " + host
+	if v.Product != "" {
+		name += " (" + v.Product + ")"
+	}
+	return name
+}
+
+func (ch *channel) watchRequest(f wire.Frame) {
+	switch h := &ch.habits; f.Method() {
+	case wire.BasicQos:
+		if qos := (wire.Qos{}); qos.Decode(f) == nil && qos.Global {
+			h.shared = qos.Prefetch
+		} else {
+			h.prefetch = qos.Prefetch
+		}
+	case wire.QueueDeclare, wire.QueueDelete, wire.QueueBind, wire.QueueUnbind,
+		wire.ExchangeDeclare, wire.ExchangeDelete, wire.ExchangeBind, wire.ExchangeUnbind:
+		var d wire.Declaration
+		if d.Decode(f) != nil || ch.gone() != "" {
+			return
+		}
+		if last := ch.queues.last; d.Name == "" && last != nil && (d.Method == wire.QueueBind || d.Method == wire.QueueUnbind || d.Method == wire.QueueDelete) {
+			d.Name = last.name
+		}
+		if d.NoWait {
+			ch.declared(&d)
+		} else if len(h.declaring) < declaringLimit {
+			h.declaring = append(h.declaring, d)
+		}
+	default:
+	}
+}
+
+func (ch *channel) watchReply(f wire.Frame) {
+	switch f.Method() {
+	case wire.QueueDeclareOk, wire.QueueDeleteOk, wire.QueueBindOk, wire.QueueUnbindOk,
+		wire.ExchangeDeclareOk, wire.ExchangeDeleteOk, wire.ExchangeBindOk, wire.ExchangeUnbindOk:
+		if d, ok := shift(&ch.habits.declaring); ok {
+			ch.declared(&d)
+		}
+	default:
+	}
+}
+
+func (ch *channel) declared(d *wire.Declaration) {
+	ch.conn.proxy.checkup.Topology.Declared(ch.conn.vhost, ch.conn.peer.client, d)
+}
+
+// subscribed counts a consumer among its queue's, once. One that polls marks the queue as observed, and no more.
+func (ch *channel) subscribed(c *consumer) {
+	if c.counted {
+		return
+	}
+	c.counted = true
+	change := 0
+	if !c.polls && ch.ended == "" {
+		if change = 1; ch.habits.subscribed == nil {
+			ch.habits.subscribed = map[*consumer]struct{}{}
+		}
+		ch.habits.subscribed[c] = struct{}{}
+	}
+	ch.conn.proxy.checkup.Topology.Subscribed(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, change)
+}
+
+func (ch *channel) unsubscribed(c *consumer) {
+	if _, counted := ch.habits.subscribed[c]; counted {
+		delete(ch.habits.subscribed, c)
+		ch.conn.proxy.checkup.Topology.Subscribed(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, -1)
+	}
+}
+
+func (ch *channel) unsubscribeAll() {
+	for c := range ch.habits.subscribed {
+		ch.unsubscribed(c)
+	}
+}
+
+func (ch *channel) watchPublish(parent message.ID, continues bool, at message.Instant) {
+	m := &ch.outgoing
+	p := checkup.Publish{
+		Use: ch.conn.use(m.Exchange), ID: m.id, At: at, Key: m.RoutingKey,
+		Unconfirmed: !ch.confirming && !ch.transacted, Transient: !m.labels.Persistent, Unnamed: m.labels.MessageID == "",
+	}
+	if continues {
+		p.Continues = parent
+	}
+	ch.conn.proxy.checkup.Published(&p)
+}
+
+func (ch *channel) watchCommit(tx *transaction) {
+	if len(tx.settlements) > 0 {
+		return // Confirms cannot tie a publish to an ack.
+	}
+	for _, p := range tx.publishes {
+		ch.conn.proxy.checkup.Found(checkup.Transactions, ch.conn.use(p.exchange), p.id, tx.at)
+	}
+}
+
+func (ch *channel) watchReturn(id message.ID) {
+	in := &ch.incoming
+	if exchange, key := in.refusal.Exchange, in.refusal.RoutingKey; !checkup.Reply(exchange, key) && !returnMisleads(exchange, key, &in.content) {
+		ch.conn.proxy.checkup.Found(checkup.Unroutable, ch.conn.use(exchange), id, ch.now())
+	}
+}
+
+func (ch *channel) watchDelivery(d *delivery, at message.Instant) {
+	c, seen := d.consumer, ch.conn.proxy.checkup
+	ch.subscribed(c)
+	d.twin = seen.Print(d.id, ch.incoming.labels.MessageID, d.digest)
+	prefetch := min(cmp.Or(c.prefetch, ch.habits.shared), cmp.Or(ch.habits.shared, c.prefetch))
+	seen.Delivered(&checkup.Delivery{Use: ch.conn.use(c.queue), ID: d.id, At: at, AutoAck: c.autoAck, Polled: c.polls, Prefetch: prefetch})
+}
+
+func (ch *channel) watchSettlement(s settlement, at message.Instant) {
+	d, seen := s.delivery, ch.conn.proxy.checkup
+	switch ch.habits.lastSettled = d; {
+	case d.consumer.stream: // Every reader of a stream gets every message.
+	case s.kind == message.Consumed:
+		seen.Consumed(ch.conn.use(d.consumer.queue), d.id, d.twin, at)
+	case s.kind == message.Requeued:
+		seen.Requeued(ch.conn.use(d.consumer.queue), d.id, at)
+	}
+}
+
+// watchUnknownTag blames the queue that the channel last answered for, since the tag itself names none.
+func (ch *channel) watchUnknownTag(tag uint64) {
+	var queue string
+	var id message.ID
+	if d := ch.habits.lastSettled; d != nil {
+		if queue = d.consumer.queue; d.tag == tag {
+			id = d.id
+		}
+	}
+	ch.conn.proxy.checkup.AnsweredTwice(ch.conn.use(queue), id, ch.now())
+}

@@ -1,0 +1,176 @@
+package wiretap
+
+import (
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// heldLimit is how many bytes may wait for the ledger before the tap stops reading from the broker.
+const heldLimit = 1 << 20
+
+// outbox is the way to the client. A confirm whose message is not yet durable
+// waits here, and with it the later frames of its channel, while other channels
+// and heartbeats pass. The connection's own frames keep their place among all.
+type outbox struct {
+	pools  *pools
+	await  func(span)
+	failed func()
+
+	writing sync.Mutex // makes each write whole
+	client  io.Writer  // nil after a failure
+
+	// These belong to the goroutine that reads from the broker.
+	next     *output           // for the next flush, or nil
+	needs    span              // what its late frames wait for
+	parcels  uint64            // the number made so far
+	lastHeld map[uint16]uint64 // by channel, the last parcel with one of its frames
+
+	released atomic.Uint64 // the number of parcels written
+	done     chan struct{}
+
+	mu      sync.Mutex
+	changed sync.Cond
+	held    []byte
+	queue   []parcel
+	closed  bool
+}
+
+// parcel is the part of held, up to end, that waits for the same commits.
+type parcel struct {
+	end   int
+	needs span
+}
+
+func newOutbox(client io.Writer, pools *pools, await func(span), failed func()) *outbox {
+	o := &outbox{client: client, pools: pools, await: await, failed: failed, lastHeld: map[uint16]uint64{}, done: make(chan struct{})}
+	o.changed.L = &o.mu
+	return o
+}
+
+// holdFor makes a channel's next frames wait for a commit.
+func (o *outbox) holdFor(channel uint16, c *commit) {
+	if !c.durable() {
+		o.needs.include(c)
+		o.lastHeld[channel] = o.parcels + 1
+	}
+}
+
+func (o *outbox) add(channel uint16, frames []byte) {
+	if len(frames) == 0 {
+		return
+	}
+	out := o.output()
+	if len(o.lastHeld) > 0 {
+		released := o.released.Load()
+		switch {
+		case released == o.parcels && o.needs.last == nil && len(out.late) == 0:
+			clear(o.lastHeld)
+		case channel == 0 || o.lastHeld[channel] > released || o.lastHeld[0] > released:
+			out.late, o.lastHeld[channel] = append(out.late, frames...), o.parcels+1
+			return
+		}
+	}
+	out.free = append(out.free, frames...)
+}
+
+func (o *outbox) addHeartbeat() {
+	out := o.output()
+	out.free = wire.Frame{Type: wire.FrameHeartbeat}.Append(out.free)
+}
+
+func (o *outbox) output() *output {
+	if o.next == nil {
+		o.next = o.pools.outputs.get()
+	}
+	return o.next
+}
+
+// flush writes what may go now and queues the rest. It blocks for as long as the client does not read.
+func (o *outbox) flush() {
+	out := o.output()
+	o.next = nil
+	defer o.pools.putOutput(out)
+	if o.write(out.free); len(out.late) == 0 {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.held) >= heldLimit {
+		o.changed.Wait()
+	}
+	o.held = append(o.held, out.late...)
+	o.queue = append(o.queue, parcel{len(o.held), o.needs})
+	o.parcels++
+	o.needs = span{}
+	o.changed.Broadcast()
+}
+
+// Write passes on bytes that are not frames, after all that came before.
+func (o *outbox) Write(p []byte) (int, error) {
+	o.add(0, p)
+	o.flush()
+	return len(p), nil
+}
+
+// write sends whole frames at once, or drops them if the client has gone.
+func (o *outbox) write(frames []byte) {
+	if len(frames) == 0 {
+		return
+	}
+	o.writing.Lock()
+	defer o.writing.Unlock()
+	if o.client == nil {
+		return
+	}
+	if _, err := o.client.Write(frames); err != nil {
+		o.client = nil
+		o.failed()
+	}
+}
+
+// release writes each parcel when its commits are done, until close.
+func (o *outbox) release() {
+	defer close(o.done)
+	var held []byte
+	var queue []parcel
+	for o.take(&held, &queue) {
+		start, before := 0, o.released.Load()
+		for i, p := range queue {
+			o.await(p.needs)
+			if next := i + 1; next < len(queue) && queue[next].needs.last.durable() {
+				continue // One write will do for both.
+			}
+			o.write(held[start:p.end])
+			o.released.Store(before + uint64(i) + 1)
+			start = p.end
+		}
+		if clear(queue); cap(held) > smallBuffer {
+			held = nil
+		}
+	}
+}
+
+// take waits for parcels, and swaps them for the caller's used buffers.
+func (o *outbox) take(held *[]byte, queue *[]parcel) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.queue) == 0 && !o.closed {
+		o.changed.Wait()
+	}
+	*held, o.held = o.held, (*held)[:0]
+	*queue, o.queue = o.queue, (*queue)[:0]
+	o.changed.Broadcast()
+	return len(*queue) > 0
+}
+
+// close returns when every parcel has been written.
+func (o *outbox) close() {
+	o.mu.Lock()
+	o.closed = true
+	o.changed.Broadcast()
+	o.mu.Unlock()
+	<-o.done
+}

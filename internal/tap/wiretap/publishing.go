@@ -1,0 +1,195 @@
+package wiretap
+
+import (
+	"time"
+
+	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
+)
+
+// A channel without confirms remembers up to unaskedLimit publishes, none more than suspectFor before its last.
+const (
+	unaskedLimit = 2048
+	suspectFor   = 5 * time.Second
+)
+
+// outgoing is the message that the client is publishing.
+type outgoing struct {
+	wire.Publish
+	content
+	id message.ID
+	// untagged is set if the message could not be given its id.
+	untagged bool
+	spare    []byte
+}
+
+// publish is a message that the broker has been handed.
+type publish struct {
+	id message.ID
+	// print is equal for twins.
+	print  uint64
+	commit *commit
+	// The rest tell whether the broker's reason for closing the channel fits this message.
+	exchange string
+	size     uint32
+	odd      bool
+	// named is set if the message has a message_id.
+	named bool
+}
+
+// publishHeader makes the tap's two changes, if the message allows them, and appends the method and header frames.
+func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
+	m := &ch.outgoing
+	if !m.begin(f) {
+		return append(m.abandon(out), raw...)
+	}
+	m.id = ch.conn.proxy.ledger.NewID(ch.now())
+	tagged, err := wire.AppendWithHeader(m.spare[:0], m.properties, message.IDHeader, m.id.String())
+	header := wire.ContentHeader{BodySize: m.size, Properties: tagged}
+	// A broker may accept properties with no flags at all, or refuse them. That is not for the tap to change.
+	if m.untagged = err != nil || len(m.properties) == 0 || !header.Fits(ch.conn.tune.FrameMax); m.untagged {
+		out = append(append(out, m.method...), raw...)
+	} else {
+		forced := !m.Mandatory && !returnMisleads(m.Exchange, m.RoutingKey, &m.content)
+		if forced {
+			wire.SetMandatory(m.method)
+		}
+		if forced || m.Mandatory {
+			ch.returns.expect(m.id, forced)
+		}
+		out = header.Append(append(out, m.method...), ch.number)
+		m.properties, m.spare = tagged, m.properties
+	}
+	if cap(m.spare) > keptProperties {
+		m.spare = nil
+	}
+	if m.size == 0 && m.add(nil) {
+		ch.published()
+	}
+	return out
+}
+
+// published records a message whose last frame is about to be forwarded.
+func (ch *channel) published() {
+	c, m := ch.conn, &ch.outgoing
+	defer m.release()
+	c.published.Add(1)
+	parent, continues := ch.trace()
+	at := ch.now()
+	ch.watchPublish(parent, continues, at)
+	p := publish{
+		id: m.id, print: c.proxy.prints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest),
+		exchange: m.Exchange, size: uint32(m.size), odd: isOdd(m.labels, c.peer.user), named: m.labels.MessageID != "",
+	}
+	sent := message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: c.peer.actor}
+	if m.untagged {
+		sent.Reason = "forwarded without " + message.IDHeader + ", because its headers are full or unreadable"
+		if m.Mandatory {
+			ch.returns.expectUntagged(p)
+		}
+	}
+	if !ch.follow(p, at) {
+		sent.Flags = message.NoConfirm
+	}
+	route := message.Copy{Exchange: m.Exchange, RoutingKey: m.RoutingKey}
+	c.gather().sighting(m.id, message.Envelope{At: at, VHost: c.vhost, Copy: route, Parent: parent, Continues: continues}, &m.content, sent)
+	if why := ch.gone(); why != "" {
+		ch.fail(p, message.Lost, message.Final, why)
+	}
+}
+
+// follow keeps a publish until its answer, and reports whether one is expected.
+func (ch *channel) follow(p publish, at message.Instant) bool {
+	b := ch.conn.gather()
+	switch {
+	case ch.gone() != "":
+		return ch.confirming || ch.transacted
+	case !ch.confirming && !ch.transacted:
+		// Slicing off the front lets append shrink the list again once the channel slows down.
+		for len(ch.unasked) >= unaskedLimit || len(ch.unasked) > 0 && at.Sub(ch.unasked[0].id.Issued()) > suspectFor {
+			ch.unasked = ch.unasked[1:]
+		}
+		ch.unasked = append(ch.unasked, p)
+		return false
+	case b.commit == nil:
+		b.commit = &commit{at: at}
+	}
+	p.commit, ch.lastCommit = b.commit, b.commit
+	ch.lastPublish++
+	switch {
+	case ch.unconfirmed.Len()+len(ch.open.publishes) >= openLimit:
+		ch.overflow("over a million unconfirmed publishes")
+		return false
+	case ch.transacted:
+		ch.open.publishes = append(ch.open.publishes, p)
+	default:
+		b.awaited = b.awaited || ch.unconfirmed.Len() == 0
+		ch.unconfirmed.Add(ch.lastPublish, p)
+	}
+	return true
+}
+
+// confirmed follows the broker's ack or nack, which then waits for its messages to be durable.
+func (ch *channel) confirmed(answer wire.Answer) {
+	if !ch.unconfirmed.Has(answer.Tag) {
+		ch.conn.toClient.holdFor(ch.number, ch.lastCommit)
+	}
+	settled := ch.conn.proxy.pools.publishes.get()
+	*settled = ch.unconfirmed.Settle(*settled, answer.Tag, answer.Multiple)
+	var held *commit
+	for _, p := range *settled {
+		if p.commit != held {
+			held = p.commit
+			ch.conn.toClient.holdFor(ch.number, held)
+		}
+		if answer.Method == wire.BasicAck {
+			ch.ack(p, "")
+		} else {
+			ch.fail(p, message.Nacked, 0, "the broker refused it: a queue is full or unavailable, though others may have taken a copy")
+		}
+	}
+	*settled = emptied(*settled)
+	ch.conn.proxy.pools.publishes.put(settled)
+}
+
+func (ch *channel) brokerAnswer(id message.ID, kind message.Kind, flags message.Flags, reason string) {
+	ch.conn.event(id, message.Event{Kind: kind, Flags: flags, At: ch.now(), Attempt: 1, Actor: ch.conn.peer.actor, Reason: reason})
+}
+
+// ack records a success, and heals the failed publishes that this one repeats.
+func (ch *channel) ack(p publish, reason string) {
+	ch.brokerAnswer(p.id, message.Acked, 0, reason)
+	if ch.returns.forget(p.id) {
+		return
+	}
+	// Without a message_id, equal messages may each be meant, so one success stands for one failure.
+	proxy := ch.conn.proxy
+	failures := proxy.failures.take(p.print, p.id, p.named)
+	for _, failed := range failures {
+		ch.heal(failed, p.id)
+	}
+	if p.named || failures == nil {
+		for _, orphan := range proxy.orphans.take(p.print, p.id, p.named) {
+			proxy.twins.put(proxy.prints.id(orphan), p.id)
+		}
+	}
+}
+
+func (ch *channel) heal(failed, twin message.ID) {
+	ch.brokerAnswer(failed, message.Acked, message.Republished, "its publisher sent it again, as "+twin.String()+", and the broker confirmed that")
+}
+
+func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reason string) {
+	ch.brokerAnswer(p.id, kind, flags, reason)
+	if ch.returns.forget(p.id) || flags.Has(message.RolledBack) {
+		return
+	}
+	proxy := ch.conn.proxy
+	proxy.checkup.Found(checkup.FailedPublishes, ch.conn.use(p.exchange), p.id, ch.now())
+	if twin := proxy.twins.take(proxy.prints.id(p.id), message.ID{}, false); twin != nil {
+		ch.heal(p.id, twin[0])
+	} else {
+		proxy.failures.put(p.print, p.id)
+	}
+}

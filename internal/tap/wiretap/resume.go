@@ -1,0 +1,66 @@
+package wiretap
+
+import (
+	"context"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+const (
+	// twinAge is how old a failed publish from before a start may be, and still be healed.
+	twinAge = time.Hour
+	// resumeLimit is how long clients wait while those are read.
+	resumeLimit = 2 * time.Second
+)
+
+// resume gives up on the confirms that a crash cut off, and recalls the recent
+// failures, which their publishers are about to send again.
+func (p *Proxy) resume(ctx context.Context) {
+	if err := p.loseUnanswered(ctx); err != nil && ctx.Err() == nil {
+		p.log.Warn("the wire tap cannot settle the publishes of its last run", "error", err)
+	}
+	limited, cancel := context.WithTimeout(ctx, resumeLimit)
+	defer cancel()
+	if err := p.recallFailures(limited); err != nil && limited.Err() == nil {
+		p.log.Warn("the wire tap cannot read the failed publishes of its last run", "error", err)
+	}
+}
+
+// observedPublish reports whether only a client has ever sent the message.
+func observedPublish(item *ledger.Item) bool {
+	leg := item.Summary.Leg("")
+	return !item.Accepted && leg != nil && leg.Attempt == 1 && leg.Action == 0
+}
+
+func (p *Proxy) loseUnanswered(ctx context.Context) error {
+	for item, err := range p.ledger.Scan(ctx, ledger.Filter{Queue: ledger.NoQueue, State: message.StatePending}, ledger.OldestFirst) {
+		if err != nil {
+			return err
+		}
+		if observedPublish(item) {
+			p.ledger.Record(ledger.Entry{ID: item.ID, Event: message.Event{
+				Kind: message.Lost, At: p.ledger.Now(), Attempt: 1, Reason: "no confirm was recorded before " + stoppedReason,
+			}})
+		}
+	}
+	return nil
+}
+
+func (p *Proxy) recallFailures(ctx context.Context) error {
+	contents := p.ledger.ContentReader()
+	recent := ledger.Filter{Queue: ledger.NoQueue, State: message.StateDead, Since: p.ledger.Now().Add(-twinAge)}
+	for item, err := range p.ledger.Scan(ctx, recent, ledger.OldestFirst) {
+		if err != nil {
+			return err
+		}
+		if !observedPublish(item) || !item.Content.Stored() {
+			continue
+		}
+		if content, err := contents.Read(ctx, item.Content); err == nil {
+			p.failures.put(p.prints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, p.prints.body(content.Body)), item.ID)
+		}
+	}
+	return nil
+}
