@@ -122,8 +122,8 @@ func (l *Ledger) AuditedLegs(ctx context.Context, action message.ActionID) iter.
 				return fmt.Errorf("%w: %w", errDamaged, err)
 			}
 			for d := (decoder{rest: string(encoded)}); d.more(); {
-				touch := AuditedLeg{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}
-				if d.err != nil || !yield(touch) {
+				leg := AuditedLeg{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}
+				if d.err != nil || !yield(leg) {
 					return d.err
 				}
 			}

@@ -20,7 +20,7 @@ type ClaimedSend struct {
 	Leg message.Leg
 }
 
-// Take says which owed legs to claim.
+// Take says which due legs to claim.
 type Take struct {
 	VHost string
 	// Below leaves out the messages from this position on.
@@ -31,8 +31,8 @@ type Take struct {
 	Actor string
 }
 
-// SendsDue signals that legs may be owed. It is meant for one receiver.
-func (l *Ledger) SendsDue() <-chan struct{} { return l.owed }
+// SendsDue signals that legs may be due to be sent. It is meant for one receiver.
+func (l *Ledger) SendsDue() <-chan struct{} { return l.sendsDue }
 
 // Backlog is the tap publisher's work in one vhost.
 type Backlog struct {
@@ -43,21 +43,21 @@ type Backlog struct {
 
 // Backlogs lists the vhosts in which there is something to send.
 func (l *Ledger) Backlogs(ctx context.Context) ([]Backlog, error) {
-	debts, err := selectAll(ctx, l.reads, func(d *Backlog) []any { return []any{&d.VHost, &d.Due, &d.Scheduled} }, `
-		SELECT vhost, sum(owed), sum(scheduled) FROM (
-			SELECT vhost, n AS owed, 0 AS scheduled FROM facets WHERE duty > 0 AND duty = ?1
+	backlogs, err := selectAll(ctx, l.reads, func(d *Backlog) []any { return []any{&d.VHost, &d.Due, &d.Scheduled} }, `
+		SELECT vhost, sum(due), sum(scheduled) FROM (
+			SELECT vhost, n AS due, 0 AS scheduled FROM facets WHERE duty > 0 AND duty = ?1
 			UNION ALL SELECT vhost, 0, n FROM facets WHERE state = ?2 AND step > 0
 		) GROUP BY vhost`, message.SendDue, message.StateLost)
 	if err != nil {
 		return nil, fmt.Errorf("look for messages to send: %w", err)
 	}
-	return debts, nil
+	return backlogs, nil
 }
 
-// Take claims owed legs, oldest first, and records them as sent. It returns none only if none is owed.
+// Take claims the legs that are due to be sent, oldest first, and records them as sent. It returns none only if none is due.
 func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
-	var parcels []ClaimedSend
-	err := l.amend(ctx, func(tx *txn) error {
+	var sends []ClaimedSend
+	err := l.writeFolded(ctx, func(tx *txn) error {
 		// The inner limit keeps a long backlog from being read for each claim.
 		pages, err := selectColumn[pageNumber](ctx, tx, `
 			SELECT DISTINCT p.page FROM facets f JOIN postings p ON p.facet = f.facet
@@ -68,7 +68,7 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
 		}
 		size := 0
 		return tx.claim(pages, func(item *Item, leg *message.Leg, add func(message.Event)) bool {
-			if item.Seq >= take.Below || len(parcels) >= take.Legs || size >= take.Bytes {
+			if item.Seq >= take.Below || len(sends) >= take.Legs || size >= take.Bytes {
 				return false
 			}
 			if leg.SendState != message.SendDue || item.VHost != take.VHost {
@@ -77,23 +77,23 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
 			if leg.State == message.StateLost {
 				add(message.Event{Kind: message.Resent, Actor: take.Actor})
 			}
-			if parcels == nil {
-				parcels = make([]ClaimedSend, 0, min(take.Legs, len(pages)*pageSize))
+			if sends == nil {
+				sends = make([]ClaimedSend, 0, min(take.Legs, len(pages)*pageSize))
 			}
-			parcel := ClaimedSend{ID: item.ID, Seq: item.Seq, Origin: item.Copy, Leg: *leg}
-			parcel.Leg.Attempt++
-			add(message.Event{Kind: message.Sent, Attempt: parcel.Leg.Attempt, Actor: take.Actor, Action: leg.Action})
-			parcels, size = append(parcels, parcel), size+leg.Copy.Content.Size()
+			send := ClaimedSend{ID: item.ID, Seq: item.Seq, Origin: item.Copy, Leg: *leg}
+			send.Leg.Attempt++
+			add(message.Event{Kind: message.Sent, Attempt: send.Leg.Attempt, Actor: take.Actor, Action: leg.Action})
+			sends, size = append(sends, send), size+leg.Copy.Content.Size()
 			return true
 		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("take messages to send: %w", err)
 	}
-	return parcels, nil
+	return sends, nil
 }
 
-// Resend makes up to limit legs owed whose schedule step is due, and returns how many.
+// Resend queues up to limit legs whose schedule step is due, and returns how many.
 func (l *Ledger) Resend(ctx context.Context, vhost string, step, limit int, actor string) (int, error) {
 	return l.claimDue(ctx, message.StateLost, vhost, step, limit, func(*message.Leg) message.Event {
 		return message.Event{Kind: message.Resent, Step: step, Actor: actor}
@@ -125,7 +125,7 @@ func (l *Ledger) claimDue(ctx context.Context, state message.State, vhost string
 		return 0, err
 	}
 	claimed := 0
-	err = l.amend(ctx, func(tx *txn) error {
+	err = l.writeFolded(ctx, func(tx *txn) error {
 		return tx.claim(pages, func(item *Item, leg *message.Leg, add func(message.Event)) bool {
 			if leg.State == state && leg.Step == step && leg.RetryAt != 0 && leg.RetryAt <= now && admits(vhost, item.VHost) {
 				add(event(leg))

@@ -88,23 +88,23 @@ func (r *counting) countSummary(item *Item, causes causes, sign int64) {
 	for _, death := range s.Deaths {
 		r.at(death.At, item, death.Queue, causes.of(death.Reason))[countDeaths] += sign
 	}
-	for _, remedy := range s.Compensations {
-		if !remedy.Outcome.Settled() || item.IsHandBack(remedy) {
+	for _, compensation := range s.Compensations {
+		if !compensation.Outcome.Settled() || item.IsHandBack(compensation) {
 			continue
 		}
-		change := r.at(remedy.SettledAt, item, remedy.Queue, "")
+		change := r.at(compensation.SettledAt, item, compensation.Queue, "")
 		change[countCompensations] += sign
-		if remedy.Outcome.Succeeded() {
+		if compensation.Outcome.Succeeded() {
 			change[countCompensated] += sign
-			change.observe(compensationLatency, troubleStart(item, remedy.Queue), remedy.SettledAt, sign)
+			change.observe(compensationLatency, troubleStart(item, compensation.Queue), compensation.SettledAt, sign)
 		}
 	}
 }
 
 // IsHandBack picks out the replays that mend nothing, and so are no compensation.
-func (item *Item) IsHandBack(remedy message.Compensation) bool {
-	for i := 0; remedy.Action != 0 && i < len(item.Events); i++ {
-		if e := &item.Events[i]; e.Kind == message.Replayed && e.Action == remedy.Action {
+func (item *Item) IsHandBack(compensation message.Compensation) bool {
+	for i := 0; compensation.Action != 0 && i < len(item.Events); i++ {
+		if e := &item.Events[i]; e.Kind == message.Replayed && e.Action == compensation.Action {
 			return e.Via == message.ViaSource
 		}
 	}

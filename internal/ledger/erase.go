@@ -16,7 +16,7 @@ var ErrHeld = errors.New("the ledger may have the only copy of this message; rep
 // Its ids, route and timeline stay, and it can no longer be replayed.
 func (l *Ledger) Erase(ctx context.Context, id message.ID, by Action) error {
 	by.Verb, by.Detail = VerbErase, "id="+id.String()
-	err := l.amend(ctx, func(tx *txn) (err error) {
+	err := l.writeFolded(ctx, func(tx *txn) (err error) {
 		p, seq, err := tx.locate(id, false)
 		if err != nil {
 			return err
@@ -38,12 +38,12 @@ func (l *Ledger) Erase(ctx context.Context, id message.ID, by Action) error {
 		}()
 
 		tx.unsettle(p, seq)
-		refs := item.spares
+		refs := item.extraCopies
 		for ref := range item.contents {
 			refs = append(refs, *ref)
 			ref.Offset = 0
 		}
-		item.spares = nil
+		item.extraCopies = nil
 		for _, ref := range refs {
 			if err := tx.blank(ref); err != nil {
 				return err

@@ -149,7 +149,7 @@ func (tx *txn) writePostings(p *page) error {
 		} else {
 			fresh = append(fresh, storedPosting{id, *post})
 		}
-		tx.projection.owes = tx.projection.owes || key.SendState == message.SendDue
+		tx.projection.sendsDue = tx.projection.sendsDue || key.SendState == message.SendDue
 	}
 	for _, s := range outdated {
 		if err := tx.exec("DELETE FROM postings WHERE facet = ? AND page = ?", s.facet, p.number); err != nil {

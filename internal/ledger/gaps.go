@@ -56,7 +56,7 @@ func (l *Ledger) NoteGap(from, to message.Instant, reason string) {
 func (l *Ledger) noteGap(gap Gap) {
 	l.notesMu.Lock()
 	defer l.notesMu.Unlock()
-	defer nudge(l.arrived)
+	defer notify(l.arrived)
 	l.version++
 	for i := range slices.Backward(l.gaps) {
 		if known := &l.gaps[i]; known.Reason == gap.Reason && gap.From <= known.To.Add(gapMargin) && gap.To >= known.From {
@@ -80,7 +80,7 @@ func (l *Ledger) Note(notice Notice) {
 	if len(l.notices) < maxNotices {
 		l.notices = append(l.notices, notice)
 	}
-	nudge(l.arrived)
+	notify(l.arrived)
 }
 
 func (g *gapLog) nearGap(at message.Instant) bool {

@@ -68,10 +68,10 @@ func (r Receipt) Done() bool {
 	}
 }
 
-// Hurry starts the commit now. Otherwise observed entries wait some milliseconds for company.
+// Hurry starts the commit now. Otherwise observed entries wait a few milliseconds, so that more can share the commit.
 func (r Receipt) Hurry() {
 	if !r.Done() && !r.batch.hurried.Swap(true) {
-		nudge(r.batch.intake.hurry)
+		notify(r.batch.intake.hurry)
 	}
 }
 
@@ -92,17 +92,17 @@ func (r Receipt) Wait(ctx context.Context) error {
 }
 
 // intake holds what awaits the writer, in two lanes. If a commit fails, a
-// promised batch is dropped and its callers are told; an observed one is tried again.
+// held batch is dropped and its callers are told; an observed one is tried again.
 type intake struct {
-	mu                 sync.Mutex
-	promised, observed *batch
-	buffered           int
+	mu             sync.Mutex
+	held, observed *batch
+	buffered       int
 	// spare holds the *buffers of finished batches.
 	spare sync.Pool
 	// overflowing means that a stall has run out, so entries are dropped at once until there is room.
 	overflowing bool
 	closed      bool
-	room        beacon
+	room        broadcast
 
 	// arrived tells the writer that there is something to commit soon, and hurry that it should now.
 	arrived, hurry chan struct{}
@@ -150,7 +150,7 @@ func (l *Ledger) submit(ctx context.Context, entries []Entry, hook func(*txn) er
 	if in.closed {
 		return Receipt{}, ErrClosed
 	}
-	b := in.add(&in.promised, entries)
+	b := in.add(&in.held, entries)
 	if hook != nil {
 		b.hooks = append(b.hooks, hook)
 	}
@@ -247,7 +247,7 @@ func (in *intake) add(lane **batch, entries []Entry) *batch {
 		}
 		*lane = &batch{buffers: spare, intake: in, done: make(chan struct{})}
 		in.unfolded.Add(1)
-		nudge(in.arrived)
+		notify(in.arrived)
 	}
 	b := *lane
 	before := b.size()
@@ -259,12 +259,12 @@ func (in *intake) add(lane **batch, entries []Entry) *batch {
 }
 
 // take hands both lanes to the writer; either may be nil.
-func (in *intake) take() (observed, promised *batch) {
+func (in *intake) take() (observed, held *batch) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	observed, promised = in.observed, in.promised
-	in.observed, in.promised = nil, nil
-	return observed, promised
+	observed, held = in.observed, in.held
+	in.observed, in.held = nil, nil
+	return observed, held
 }
 
 // release takes back the memory of batches that the writer has finished with.
@@ -279,12 +279,12 @@ func (in *intake) release(batches []*batch) {
 		b.buffers, b.hooks = nil, nil
 	}
 	in.overflowing = in.overflowing && in.buffered >= maxBuffered
-	in.room.fire()
+	in.room.wake()
 }
 
 func (in *intake) closeIntake() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.closed = true
-	in.room.fire()
+	in.room.wake()
 }

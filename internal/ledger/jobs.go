@@ -22,7 +22,7 @@ const (
 	JobCancelled JobState = "cancelled"
 )
 
-// Over reports whether the job will touch no more legs.
+// Over reports whether the job will act on no more legs.
 func (s JobState) Over() bool { return s == JobDone || s == JobCancelled }
 
 // Job is an action that works through a frozen set of legs.
@@ -194,7 +194,7 @@ func (l *Ledger) LastReplay(ctx context.Context, vhost, queue, cause string) (*J
 // SteerJob lets steer change a job's State, Why and Stage, given its latest figures. If an operator is
 // behind the change, act is committed with it. A job that ends releases the legs that it has not reached.
 func (l *Ledger) SteerJob(ctx context.Context, id message.ActionID, act *Action, steer func(*Job) error) error {
-	return l.amend(ctx, func(tx *txn) error {
+	return l.writeFolded(ctx, func(tx *txn) error {
 		job, err := readJob(ctx, tx, id)
 		if err != nil {
 			return err

@@ -73,9 +73,9 @@ type Ledger struct {
 	stopped  chan struct{}
 	close    func() error
 
-	failure atomic.Pointer[error]
-	changed beacon
-	owed    chan struct{}
+	failure  atomic.Pointer[error]
+	changed  broadcast
+	sendsDue chan struct{}
 }
 
 // Open opens the ledger in a data folder, creating both if need be, and finishes whatever a crash left.
@@ -88,7 +88,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 		requests:  make(chan request),
 		stop:      make(chan struct{}),
 		stopped:   make(chan struct{}),
-		owed:      make(chan struct{}, 1),
+		sendsDue:  make(chan struct{}, 1),
 	}
 	if l.log == nil {
 		l.log = slog.New(slog.DiscardHandler)
@@ -158,13 +158,13 @@ func (l *Ledger) Failure() error {
 // Changed returns a channel that is closed when anything that can be read next changes.
 func (l *Ledger) Changed() <-chan struct{} { return l.changed.next() }
 
-// beacon wakes any number of waiters at once.
-type beacon struct {
+// broadcast wakes any number of waiters at once.
+type broadcast struct {
 	mu      sync.Mutex
 	waiters chan struct{}
 }
 
-func (b *beacon) next() <-chan struct{} {
+func (b *broadcast) next() <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.waiters == nil {
@@ -173,7 +173,7 @@ func (b *beacon) next() <-chan struct{} {
 	return b.waiters
 }
 
-func (b *beacon) fire() {
+func (b *broadcast) wake() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.waiters != nil {
@@ -182,8 +182,8 @@ func (b *beacon) fire() {
 	}
 }
 
-// nudge leaves a signal in a channel with room for one.
-func nudge(signal chan<- struct{}) {
+// notify leaves a signal in a channel with room for one.
+func notify(signal chan<- struct{}) {
 	select {
 	case signal <- struct{}{}:
 	default:

@@ -100,7 +100,7 @@ func TestContentIsExactAcrossBlocksAndRestarts(t *testing.T) {
 	}
 }
 
-func TestCrashLeavesAGapAndOwesWhatWasInFlight(t *testing.T) {
+func TestCrashLeavesAGapAndResendsWhatWasInFlight(t *testing.T) {
 	t.Parallel()
 	before := newFixture(t)
 	accepted := before.published("accepted")

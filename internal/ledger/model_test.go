@@ -78,8 +78,8 @@ func checkCounters(f *fixture, model []*Item) {
 				want.Rated++
 			}
 		}
-		for _, remedy := range item.Summary.Compensations {
-			if remedy.Outcome.Succeeded() {
+		for _, compensation := range item.Summary.Compensations {
+			if compensation.Outcome.Succeeded() {
 				want.Compensated++
 			}
 		}

@@ -17,12 +17,12 @@ type Item struct {
 	message.Message
 	Summary message.Summary
 
-	// spares are further copies of its content, stored when it was seen again. Only Erase has a use for them.
-	spares []message.ContentRef
+	// extraCopies are further copies of its content, stored when it was seen again. Only Erase has a use for them.
+	extraCopies []message.ContentRef
 }
 
-// maxSpares bounds the spares of a message in a redelivery loop.
-const maxSpares = 1024
+// maxExtraCopies bounds the extra copies of a message in a redelivery loop.
+const maxExtraCopies = 1024
 
 // contents yields each stored content that the message shows. The same one may come twice.
 func (item *Item) contents(yield func(*message.ContentRef) bool) {
@@ -108,8 +108,8 @@ func (item *Item) append(dst []byte) []byte {
 		dst = appendEvent(dst, &item.Events[i], since)
 		since = item.Events[i].At
 	}
-	dst = appendNumber(dst, len(item.spares))
-	for _, spare := range item.spares {
+	dst = appendNumber(dst, len(item.extraCopies))
+	for _, spare := range item.extraCopies {
 		dst = appendRef(dst, spare)
 	}
 	return dst
@@ -154,7 +154,7 @@ func (r *record) decode(item *Item) error {
 // decodeEvents is decode without the summary.
 func (r *record) decodeEvents(item *Item) error {
 	d := decoder{rest: r.rest}
-	item.Seq, item.ID, item.spares = r.seq, r.id, item.spares[:0]
+	item.Seq, item.ID, item.extraCopies = r.seq, r.id, item.extraCopies[:0]
 	d.envelope(&item.Envelope)
 	item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
 	since := item.At
@@ -163,7 +163,7 @@ func (r *record) decodeEvents(item *Item) error {
 		since = item.Events[i].At
 	}
 	for range d.count() {
-		item.spares = append(item.spares, d.ref())
+		item.extraCopies = append(item.extraCopies, d.ref())
 	}
 	return d.err
 }

@@ -30,8 +30,8 @@ type projection struct {
 	keys     keyLog
 	counting counting
 	outcomes map[jobOutcome]int
-	// owes means that the tap publisher has been given something to send.
-	owes bool
+	// sendsDue means that the tap publisher has been given something to send.
+	sendsDue bool
 
 	encoded, packed []byte
 }
@@ -79,9 +79,9 @@ func (tx *txn) project(e *journalEntry) error {
 		item.Seq = seq
 		item.ID, item.Envelope, item.Events = e.id, e.envelope, slices.Grow(item.Events, 4)
 		tx.projection.keys.add(item)
-	} else if spare := e.envelope.Content; spare.Stored() && e.event.Copy == nil && len(item.spares) < maxSpares {
+	} else if spare := e.envelope.Content; spare.Stored() && e.event.Copy == nil && len(item.extraCopies) < maxExtraCopies {
 		tx.unsettle(p, seq)
-		item.spares = append(item.spares, spare)
+		item.extraCopies = append(item.extraCopies, spare)
 	}
 	if e.event.Kind != 0 {
 		tx.addEvent(p, item, &e.event)
@@ -156,16 +156,16 @@ func (tx *txn) markDirty(p *page) {
 // count adds what an item's summary contributes to the counters or, with sign -1, takes it away.
 func (pr *projection) count(item *Item, sign int) {
 	pr.counting.countSummary(item, pr.causes, int64(sign))
-	for _, remedy := range item.Summary.Compensations {
-		if remedy.Action == 0 {
+	for _, compensation := range item.Summary.Compensations {
+		if compensation.Action == 0 {
 			continue
 		}
 		if pr.outcomes == nil {
 			pr.outcomes = map[jobOutcome]int{}
 		}
-		pr.outcomes[jobOutcome{remedy.Action, remedy.Outcome}] += sign
-		if remedy.SentTwice {
-			pr.outcomes[jobOutcome{remedy.Action, sentTwice}] += sign
+		pr.outcomes[jobOutcome{compensation.Action, compensation.Outcome}] += sign
+		if compensation.SentTwice {
+			pr.outcomes[jobOutcome{compensation.Action, sentTwice}] += sign
 		}
 	}
 }

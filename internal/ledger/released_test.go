@@ -107,9 +107,9 @@ func (f *fixture) listing() string {
 	f.ok(err)
 	for _, job := range jobs {
 		fmt.Fprintf(&text, "job %d %s %s by %s: %d of %d at %v a second\n", job.ID, job.Verb, job.State, job.Actor, job.Started, job.Total, job.Terms.Rate)
-		for touch, err := range f.AuditedLegs(ctx, job.ID) {
+		for leg, err := range f.AuditedLegs(ctx, job.ID) {
 			f.ok(err)
-			fmt.Fprintf(&text, "\t%s %s\n", touch.ID, touch.Queue)
+			fmt.Fprintf(&text, "\t%s %s\n", leg.ID, leg.Queue)
 		}
 	}
 	total, err := f.Total(ctx)

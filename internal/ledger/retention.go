@@ -164,7 +164,7 @@ func (s *sweeper) step(ctx context.Context, w *sweep) (bool, error) {
 		return false, err
 	}
 	w.next = pages[len(pages)-1] + 1
-	err = s.amend(ctx, func(tx *txn) error {
+	err = s.writeFolded(ctx, func(tx *txn) error {
 		for _, number := range pages {
 			if err := tx.removeFrom(number, w); err != nil {
 				return err
@@ -222,7 +222,7 @@ func (s *sweeper) dropBlocks(ctx context.Context, before message.Instant) error 
 		if err != nil || len(old) == 0 {
 			return err
 		}
-		if err := s.amend(ctx, func(tx *txn) error { return tx.raiseFloor((slices.Max(old) + 1) * blockSize) }); err != nil {
+		if err := s.writeFolded(ctx, func(tx *txn) error { return tx.raiseFloor((slices.Max(old) + 1) * blockSize) }); err != nil {
 			return fmt.Errorf("drop old content: %w", err)
 		}
 	}

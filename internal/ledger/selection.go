@@ -143,7 +143,7 @@ func jobByKey(ctx context.Context, q querier, key, digest string) (*Job, error) 
 
 // StartJob commits a job with its audit record. A replay leaves out the legs that another has reserved.
 func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err error) {
-	err = l.amend(ctx, func(tx *txn) error {
+	err = l.writeFolded(ctx, func(tx *txn) error {
 		if earlier, err := jobByKey(ctx, tx, n.Key, n.Digest); err != nil {
 			return err
 		} else if earlier != nil {
@@ -208,7 +208,7 @@ func (tx *txn) freeze(job *Job, s *Selection) error {
 
 // AdvanceJob lets a running job act on up to limit more legs, in order.
 func (l *Ledger) AdvanceJob(ctx context.Context, id message.ActionID, limit int, act Act) (job Job, err error) {
-	err = l.amend(ctx, func(tx *txn) (err error) {
+	err = l.writeFolded(ctx, func(tx *txn) (err error) {
 		if job, err = readJob(ctx, tx, id); err != nil || job.State != JobRunning {
 			return err
 		}
@@ -251,7 +251,7 @@ func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
 	if err != nil {
 		return err
 	}
-	var touches []byte
+	var audited []byte
 	for ; len(picks) > 0 && job.Started < goal; picks = picks[1:] {
 		item := &p.items[picks[0].slot]
 		e, acts := message.Event{}, false
@@ -264,11 +264,11 @@ func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
 		}
 		e.At, e.Queue, e.Action, e.Actor, e.Reason = tx.ledger.Now(), picks[0].queue, job.ID, job.Actor, job.Reason
 		tx.addEvent(p, item, &e)
-		touches = (&AuditedLeg{e.At, item.ID, item.MessageID, item.VHost, e.Queue}).append(touches)
+		audited = (&AuditedLeg{e.At, item.ID, item.MessageID, item.VHost, e.Queue}).append(audited)
 		job.Started, job.MovedAt = job.Started+1, e.At
 	}
-	if len(touches) > 0 {
-		err := tx.exec("INSERT INTO touches (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.quick.EncodeAll(touches, nil))
+	if len(audited) > 0 {
+		err := tx.exec("INSERT INTO touches (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.quick.EncodeAll(audited, nil))
 		if err != nil {
 			return err
 		}

@@ -161,14 +161,14 @@ func TestNoContentForChosenExchanges(t *testing.T) {
 	f := &fixture{Ledger: l, t: t}
 	f.ok(err)
 	defer l.Close()
-	observed, promised, other := f.published("a"), f.published("b"), f.published("c")
+	observed, held, other := f.published("a"), f.published("b"), f.published("c")
 	other.Envelope.Exchange = ""
 	f.Record(observed, other)
-	f.ok(f.Commit(t.Context(), promised))
+	f.ok(f.Commit(t.Context(), held))
 	if ref := f.get(observed.ID).Content; ref.Stored() || ref.BodySize != len(observed.Content.Body) {
 		t.Errorf("content: %+v", ref)
 	}
-	f.wantBody(promised.ID, promised.Content.Body)
+	f.wantBody(held.ID, held.Content.Body)
 	f.wantBody(other.ID, other.Content.Body)
 }
 
@@ -201,12 +201,12 @@ func TestRestoredBackupIsWholeAndPaused(t *testing.T) {
 	if leg := restored.get(waiting.ID).Summary.Lead(); leg.State != message.StateDead || !leg.Held || !leg.MaybeDuplicate {
 		t.Errorf("the waiting message is %+v", leg)
 	}
-	debts, err := restored.Backlogs(t.Context())
+	backlogs, err := restored.Backlogs(t.Context())
 	f.ok(err)
 	gaps, err := restored.Gaps(t.Context(), 0)
 	f.ok(err)
-	if job, err = restored.Job(t.Context(), job.ID); err != nil || job.State != JobPaused || len(debts) > 0 || len(gaps) != 1 {
-		t.Errorf("job %+v, %v; debts %v; gaps %v", job, err, debts, gaps)
+	if job, err = restored.Job(t.Context(), job.ID); err != nil || job.State != JobPaused || len(backlogs) > 0 || len(gaps) != 1 {
+		t.Errorf("job %+v, %v; backlogs %v; gaps %v", job, err, backlogs, gaps)
 	}
 }
 

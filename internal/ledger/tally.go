@@ -22,7 +22,7 @@ type Tally struct {
 	// Deaths counts the times that a leg became dead.
 	Deaths int64
 	// ConfirmLatency runs from a send to its ack, and ConsumeLatency from the first send to a consumer's ack.
-	// CompensationLatency runs from the first send, or else the death, to the remedy that succeeded.
+	// CompensationLatency runs from the first send, or else the death, to the compensation that succeeded.
 	ConfirmLatency, ConsumeLatency, CompensationLatency Histogram
 }
 

@@ -62,9 +62,9 @@ func (tx *txn) QueryContext(_ context.Context, query string, args ...any) (*sql.
 // transact runs work in a durable transaction. After a failure it forgets all that it had cached.
 func (tx *txn) transact(work func(*txn) error) error { return tx.run(false, work) }
 
-// rederive is transact for work that the journal would bring about again. It does not wait for the disk:
+// transactUnsynced is transact for work that the journal would bring about again. It does not wait for the disk:
 // a power cut undoes it whole or not at all, and the next durable commit covers it too.
-func (tx *txn) rederive(work func(*txn) error) error { return tx.run(true, work) }
+func (tx *txn) transactUnsynced(work func(*txn) error) error { return tx.run(true, work) }
 
 func (tx *txn) run(unsynced bool, work func(*txn) error) error {
 	if unsynced != tx.unsynced {

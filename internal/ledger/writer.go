@@ -26,8 +26,8 @@ func (l *Ledger) write(ctx context.Context, work func(*txn) error) error {
 	return l.ask(ctx, request{work: work})
 }
 
-// amend is write, with everything that was appended before it folded.
-func (l *Ledger) amend(ctx context.Context, work func(*txn) error) error {
+// writeFolded is write, with everything that was appended before it folded.
+func (l *Ledger) writeFolded(ctx context.Context, work func(*txn) error) error {
 	return l.ask(ctx, request{work: work, folded: true})
 }
 
@@ -51,7 +51,7 @@ func (l *Ledger) Sync(ctx context.Context) error {
 	return l.ask(ctx, request{folded: true})
 }
 
-// catchUp is Sync for readers, who would rather have slightly old news than none.
+// catchUp is Sync for readers. If the ledger cannot write, they read what has been folded so far.
 func (l *Ledger) catchUp(ctx context.Context) {
 	if l.Failure() == nil {
 		_ = l.Sync(ctx) // The read that follows meets a cancelled ctx too, and Failure reports the rest.
@@ -100,15 +100,15 @@ func (w *writer) run() error {
 	}
 }
 
-// commit makes both lanes durable. Observed entries go first, since a promised one may follow from them.
+// commit makes both lanes durable. Observed entries go first, since a held one may follow from them.
 func (w *writer) commit() error {
-	observed, promised := w.take()
+	observed, held := w.take()
 	if observed != nil {
 		w.unwritten = append(w.unwritten, observed)
 	}
 	batches := w.unwritten
-	if promised != nil {
-		batches = append(batches, promised)
+	if held != nil {
+		batches = append(batches, held)
 	}
 	if len(batches) == 0 {
 		return nil
@@ -120,13 +120,13 @@ func (w *writer) commit() error {
 		w.journaled += int64(len(batches))
 		w.unwritten = nil
 		w.release(batches)
-	case promised != nil:
+	case held != nil:
 		w.unfolded.Add(-1)
-		w.release([]*batch{promised})
+		w.release([]*batch{held})
 	default:
 		w.release(nil)
 	}
-	for _, b := range []*batch{observed, promised} {
+	for _, b := range []*batch{observed, held} {
 		if b != nil {
 			b.err = err
 			close(b.done)
@@ -145,7 +145,7 @@ func (w *writer) serve(r request) error {
 	noted, transact := r.folded && w.hasUnsavedNotes(), w.transact
 	// Only a durable commit shows that a disk which has failed works again.
 	if r.work == nil && !noted && w.resume == nil && w.Failure() == nil {
-		transact = w.tx.rederive
+		transact = w.tx.transactUnsynced
 	}
 	err := transact(func(tx *txn) (err error) {
 		if noted {
@@ -177,11 +177,11 @@ func (w *writer) serve(r request) error {
 	if noted {
 		w.forgetNotes(saved)
 	}
-	if w.tx.projection.owes {
-		w.tx.projection.owes = false
-		nudge(w.owed)
+	if w.tx.projection.sendsDue {
+		w.tx.projection.sendsDue = false
+		notify(w.sendsDue)
 	}
-	w.changed.fire()
+	w.changed.wake()
 	return nil
 }
 
@@ -195,7 +195,7 @@ func (w *writer) report(err error) {
 		w.failure.Store(&err)
 		if !failing {
 			w.log.Error("the ledger cannot write", "error", err)
-			w.changed.fire()
+			w.changed.wake()
 		}
 	case failing:
 		w.failure.Store(nil)

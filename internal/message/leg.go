@@ -1,6 +1,6 @@
 package message
 
-// Leg is a message's standing in one queue or, with no queue, as a publish.
+// Leg is a message's state in one queue or, with no queue, as a publish.
 type Leg struct {
 	Queue string
 	State State
@@ -43,9 +43,9 @@ type Leg struct {
 	unanswered int
 	// awaitedDeadLetters counts final rejections whose dead letter has not been captured.
 	awaitedDeadLetters int
-	// remedy is the current entry of Summary.Compensations, counted from 1.
-	remedy     int
-	beforeKill standing
+	// compensation is the current entry of Summary.Compensations, counted from 1.
+	compensation int
+	beforeKill   savedState
 }
 
 // round is what is known since the leg was first published or last replayed.
@@ -65,18 +65,18 @@ type round struct {
 	movedOn bool
 }
 
-// standing is the part of a leg that a kill sets aside and a restore brings back.
-type standing struct {
+// savedState is the part of a leg that a kill sets aside and a restore brings back.
+type savedState struct {
 	state   State
 	held    bool
-	duty    SendState
+	send    SendState
 	retryAt Instant
 }
 
 // SendState is the tap publisher's unfinished work on a leg. Its numbers are stored in ledgers.
 type SendState uint8
 
-// The duties.
+// The send states.
 const (
 	SendNone SendState = iota
 	// SendDue is to be sent as soon as the broker can take it.
@@ -98,7 +98,7 @@ func (l *Leg) Failed() bool {
 // Killable reports whether a kill would stop anything or settle a failure.
 func (l *Leg) Killable() bool { return l.Failed() || l.SendState == SendDue }
 
-// enter moves the leg to a state, which ends any duty and schedule.
+// enter moves the leg to a state, which cancels any send and schedule.
 func (l *Leg) enter(state State, at Instant, reason string) {
 	if l.State != state {
 		l.State, l.Since = state, at
@@ -139,7 +139,7 @@ func (s *Summary) killed(leg *Leg, e *Event) {
 	if leg.SendState == SendDue {
 		s.score(leg, OutcomeFailed, e.At)
 	}
-	leg.beforeKill = standing{leg.State, leg.Held, leg.SendState, leg.RetryAt}
+	leg.beforeKill = savedState{leg.State, leg.Held, leg.SendState, leg.RetryAt}
 	leg.enter(StateKilled, e.At, "")
 	leg.Held = false
 }
@@ -150,7 +150,7 @@ func (s *Summary) restored(leg *Leg, e *Event) {
 	}
 	was := leg.beforeKill
 	leg.enter(was.state, e.At, "")
-	leg.Held, leg.SendState, leg.RetryAt = was.held, was.duty, was.retryAt
+	leg.Held, leg.SendState, leg.RetryAt = was.held, was.send, was.retryAt
 	if leg.SendState == SendDue && (leg.State == StateRetrying || leg.Action != 0) {
 		s.score(leg, OutcomeQueued, e.At)
 	}

@@ -26,7 +26,7 @@ func (l *Leg) arrived() bool { return l.acked || l.died || l.seen && !l.nacked }
 
 func (s *Summary) answered(leg *Leg, e *Event) {
 	if e.Flags.Has(Republished) {
-		leg.healByTwin(e.At)
+		leg.healByRepublish(e.At)
 		return
 	}
 	publish := s.publish(leg.Queue, e.Attempt)
@@ -56,8 +56,8 @@ func (s *Summary) answered(leg *Leg, e *Event) {
 	}
 }
 
-// healByTwin ends a failure that its own publisher has made good. The publish's answer stands.
-func (l *Leg) healByTwin(at Instant) {
+// healByRepublish ends a failure that its own publisher has made good. The publish's answer stands.
+func (l *Leg) healByRepublish(at Instant) {
 	if l.State == StateDead && !l.Held {
 		l.enter(StateConfirmed, at, "")
 		l.Reason, l.acked = "", true
@@ -91,7 +91,7 @@ func (s *Summary) failed(leg *Leg, e *Event) {
 	case e.Flags.Has(RolledBack):
 		// Its publisher gave it up. A person who thinks otherwise can restore it, and replay it.
 		leg.enter(StateKilled, e.At, e.Reason)
-		leg.beforeKill, leg.Held = standing{state: StateDead, held: leg.Held}, false
+		leg.beforeKill, leg.Held = savedState{state: StateDead, held: leg.Held}, false
 	case e.Flags.Has(Interrupted):
 		leg.enter(StateLost, e.At, e.Reason)
 		leg.SendState = SendDue
@@ -118,7 +118,7 @@ func (s *Summary) resent(leg *Leg, e *Event) {
 	leg.SendState = SendDue
 	if leg.Action != 0 {
 		// Finishing an interrupted replay is part of that replay.
-		s.Compensations[leg.remedy-1].SentTwice = true
+		s.Compensations[leg.compensation-1].SentTwice = true
 		return
 	}
 	s.startCompensation(leg, 0)

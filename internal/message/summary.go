@@ -143,38 +143,38 @@ func (s *Summary) apply(leg *Leg, e *Event) {
 	}
 }
 
-// score sets the outcome of the leg's current remedy, if it has one.
+// score sets the outcome of the leg's current compensation, if it has one.
 func (s *Summary) score(leg *Leg, outcome Outcome, at Instant) {
-	if leg.remedy == 0 {
+	if leg.compensation == 0 {
 		return
 	}
-	remedy := &s.Compensations[leg.remedy-1]
+	compensation := &s.Compensations[leg.compensation-1]
 	// A replay that reached several queues is scored by the worst.
-	if leg.Queue != remedy.Queue && remedy.Outcome == OutcomeDeadAgain || outcome == OutcomeConfirmed && remedy.Outcome == OutcomeConsumed {
+	if leg.Queue != compensation.Queue && compensation.Outcome == OutcomeDeadAgain || outcome == OutcomeConfirmed && compensation.Outcome == OutcomeConsumed {
 		return
 	}
-	if !remedy.Outcome.Succeeded() && outcome.Settled() {
-		remedy.SettledAt = at
+	if !compensation.Outcome.Succeeded() && outcome.Settled() {
+		compensation.SettledAt = at
 	}
-	remedy.Outcome = outcome
+	compensation.Outcome = outcome
 }
 
 // inherit lets what happens on a leg score the replay of another leg that sent the message there.
 func (s *Summary) inherit(leg *Leg) {
 	for i := 0; i < len(s.Legs) && len(s.Compensations) > 0; i++ {
 		from := &s.Legs[i]
-		if from == leg || from.Action == 0 || from.remedy <= leg.remedy || from.awaitsReplay() {
+		if from == leg || from.Action == 0 || from.compensation <= leg.compensation || from.awaitsReplay() {
 			continue
 		}
 		if from.Via == ViaQueue && from.Target == leg.Queue {
-			leg.remedy, from.movedOn = from.remedy, true
+			leg.compensation, from.movedOn = from.compensation, true
 		} else if from.Via == ViaExchange || from.Via == ViaLeg && from.Queue == "" {
-			leg.remedy, from.movedOn = from.remedy, from.Capture.Has(QueueUnknown)
+			leg.compensation, from.movedOn = from.compensation, from.Capture.Has(QueueUnknown)
 		}
 	}
 }
 
 func (s *Summary) startCompensation(leg *Leg, action ActionID) {
 	s.Compensations = append(s.Compensations, Compensation{Queue: leg.Queue, Action: action, Outcome: OutcomeQueued})
-	leg.remedy = len(s.Compensations)
+	leg.compensation = len(s.Compensations)
 }

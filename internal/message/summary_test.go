@@ -9,7 +9,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-type story struct{ name, steps, legs, remedies string }
+type story struct{ name, steps, legs, compensations string }
 
 func checkStories(t *testing.T, stories []story) {
 	t.Helper()
@@ -18,8 +18,8 @@ func checkStories(t *testing.T, stories []story) {
 			m := timeline(t, s.steps)
 			slices.Reverse(m.Events) // the order of arrival must not matter
 			summary := m.Summary()
-			if legs, remedies := describeLegs(summary), describeCompensations(summary); legs != s.legs || remedies != s.remedies {
-				t.Errorf("%s\n got legs %q, remedies %q\nwant legs %q, remedies %q", s.steps, legs, remedies, s.legs, s.remedies)
+			if legs, compensations := describeLegs(summary), describeCompensations(summary); legs != s.legs || compensations != s.compensations {
+				t.Errorf("%s\n got legs %q, compensations %q\nwant legs %q, compensations %q", s.steps, legs, compensations, s.legs, s.compensations)
 			}
 		})
 	}
@@ -28,19 +28,19 @@ func checkStories(t *testing.T, stories []story) {
 func TestHeldPublish(t *testing.T) {
 	const lost = "accepted, sent, lost retry =timeout"
 	checkStories(t, []story{
-		{"accepted", "accepted", "pending held owed", ""},
+		{"accepted", "accepted", "pending held due", ""},
 		{"sent", "accepted, sent", "pending held in-flight", ""},
 		{"a confirm ends custody", "accepted, sent, acked", "confirmed", ""},
 		{"nacked", "accepted, sent, nacked retry =full", "lost held retry =full", ""},
 		{"a return wins over its ack", "accepted, sent, returned retry =NO_ROUTE, acked", "lost held retry =NO_ROUTE", ""},
 		{"no answer", lost, "lost held retry =timeout", ""},
-		{"re-send due", lost + ", resent", "retrying held owed", "re-send queued"},
+		{"re-send due", lost + ", resent", "retrying held due", "re-send queued"},
 		{"re-send out", lost + ", resent, sent #2", "pending held in-flight", "re-send sent"},
 		{"re-send confirmed", lost + ", resent, sent #2, acked #2", "confirmed", "re-send confirmed"},
 		{"re-send unanswered", lost + ", resent, sent #2, lost #2 retry", "lost held retry =timeout", "re-send unknown"},
 		{"second re-send confirmed", lost + ", resent, sent #2, nacked #2 retry, resent, sent #3, acked #3", "confirmed", "re-send failed, re-send confirmed"},
 		{"schedule used up", lost + ", resent, sent #2, nacked #2 =full", "dead held =full", "re-send failed"},
-		{"an outage uses no retry", "accepted, sent, lost interrupted", "lost held owed", ""},
+		{"an outage uses no retry", "accepted, sent, lost interrupted", "lost held due", ""},
 		{"a late confirm cancels the re-send", lost + ", acked", "confirmed", ""},
 		{"a re-send that raced a late confirm changes nothing", lost + ", acked, resent, sent #2, nacked #2", "confirmed", ""},
 		{"a late nack does not fail the next attempt", lost + ", resent, sent #2, nacked", "pending held in-flight", "re-send sent"},
@@ -110,7 +110,7 @@ func TestDeadLetters(t *testing.T) {
 		{"it beats the ack after it", "delivered @q, dead-lettered @q =NPE, consumed @q", "dead @q held =NPE", ""},
 		{"a later attempt heals it", "dead-lettered @q =NPE, delivered @q, consumed @q", "consumed @q", ""},
 		{"late, after a kill", gaveUp + ", killed @q" + lateLetter, "killed @q =boom", ""},
-		{"late, before the replay leaves", gaveUp + ", replayed @q" + lateLetter, "retrying @q held owed", "replay queued"},
+		{"late, before the replay leaves", gaveUp + ", replayed @q" + lateLetter, "retrying @q held due", "replay queued"},
 		{"one that may be the replay's own is taken as a death", gaveUp + ", replayed @q, sent @q, acked @q" + lateLetter, "dead @q held =rejected", "replay dead_again"},
 		{"until the replay is delivered", gaveUp + ", replayed @q, sent @q, acked @q" + lateLetter + ", delivered @q, consumed @q", "consumed @q", "replay consumed"},
 		{"late, after the replay worked", gaveUp + ", replayed @q, sent @q, acked @q, delivered @q, consumed @q" + lateLetter, "consumed @q", "replay consumed"},
@@ -121,7 +121,7 @@ func TestReplay(t *testing.T) {
 	const replayed = "dead-lettered @q =boom, replayed @q"
 	const sent = replayed + ", sent @q"
 	checkStories(t, []story{
-		{"asked for", replayed, "retrying @q held owed", "replay queued"},
+		{"asked for", replayed, "retrying @q held due", "replay queued"},
 		{"sent", sent, "pending @q held in-flight", "replay sent"},
 		{"confirmed, not seen again", sent + ", acked @q", "confirmed @q", "replay confirmed"},
 		{"consumed", sent + ", acked @q, delivered @q, consumed @q", "consumed @q", "replay consumed"},
@@ -135,7 +135,7 @@ func TestReplay(t *testing.T) {
 		{"never answered", sent + ", lost @q =timeout", "dead @q held =timeout", "replay unknown"},
 		{"cut off and finished", sent + ", lost @q interrupted, resent @q, sent @q #2, acked @q #2", "confirmed @q", "replay confirmed twice"},
 		{"twice", sent + ", acked @q, dead-lettered @q, replayed @q, sent @q #2, acked @q #2", "confirmed @q", "replay dead_again, replay confirmed"},
-		{"an earlier replay's late confirm", sent + ", lost @q, replayed @q, acked @q", "retrying @q held owed", "replay unknown, replay queued"},
+		{"an earlier replay's late confirm", sent + ", lost @q, replayed @q, acked @q", "retrying @q held due", "replay unknown, replay queued"},
 		{"a subscriber that succeeded is left alone", "delivered @a, consumed @a, " + sent + ", acked @q", "consumed @a, confirmed @q", "replay confirmed"},
 		{"another copy of a stuck message", "delivered @q, replayed @q, consumed @q, sent @q, acked @q", "confirmed @q", "replay confirmed"},
 		{"a failed publish", "sent, returned, acked, replayed, sent #2, acked #2", "confirmed", "replay confirmed"},
@@ -149,13 +149,13 @@ func TestKillAndRestore(t *testing.T) {
 		{"a second kill changes nothing", "dead-lettered @q =boom, killed @q, killed @q, restored @q", "dead @q held =boom", ""},
 		{"re-sends stop", "accepted, sent, nacked retry =full, killed, resent", "killed =full", ""},
 		{"and resume", "accepted, sent, nacked retry =full, killed, restored", "lost held retry =full", ""},
-		{"before it was ever sent", "accepted, killed, restored", "pending held owed", ""},
+		{"before it was ever sent", "accepted, killed, restored", "pending held due", ""},
 		{"a queued replay is stopped", "dead-lettered @q, replayed @q, killed @q", "killed @q", "replay failed"},
-		{"and queued again", "dead-lettered @q, replayed @q, killed @q, restored @q", "retrying @q held owed", "replay queued"},
+		{"and queued again", "dead-lettered @q, replayed @q, killed @q, restored @q", "retrying @q held due", "replay queued"},
 		{"success cannot be killed", "delivered @q, consumed @q, killed @q", "consumed @q", ""},
 		{"only a killed leg is restored", "dead-lettered @q, killed @q, delivered @q, consumed @q, restored @q", "consumed @q", ""},
 		{"a kill acts on one leg", "dead-lettered @a, dead-lettered @b, killed @a", "killed @a, dead @b held", ""},
-		{"a replay of a killed leg is held again", "dead-lettered @q, killed @q, replayed @q", "retrying @q held owed", "replay queued"},
+		{"a replay of a killed leg is held again", "dead-lettered @q, killed @q, replayed @q", "retrying @q held due", "replay queued"},
 	})
 }
 

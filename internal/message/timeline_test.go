@@ -77,7 +77,7 @@ func describeLegs(s message.Summary) string {
 		}{
 			{"@" + leg.Queue, leg.Queue != ""},
 			{"held", leg.Held},
-			{"owed", leg.SendState == message.SendDue},
+			{"due", leg.SendState == message.SendDue},
 			{"in-flight", leg.SendState == message.SendInFlight},
 			{"retry", leg.RetryAt != 0},
 			{"=" + leg.Reason, leg.Reason != "" && (leg.Failed() || leg.State <= message.StateKilled)},
@@ -92,17 +92,17 @@ func describeLegs(s message.Summary) string {
 }
 
 func describeCompensations(s message.Summary) string {
-	var remedies []string
-	for _, remedy := range s.Compensations {
+	var compensations []string
+	for _, compensation := range s.Compensations {
 		verb := "re-send"
-		if remedy.Action != 0 {
+		if compensation.Action != 0 {
 			verb = "replay"
 		}
-		text := fmt.Sprintf("%s %s", verb, remedy.Outcome)
-		if remedy.SentTwice {
+		text := fmt.Sprintf("%s %s", verb, compensation.Outcome)
+		if compensation.SentTwice {
 			text += " twice"
 		}
-		remedies = append(remedies, text)
+		compensations = append(compensations, text)
 	}
-	return strings.Join(remedies, ", ")
+	return strings.Join(compensations, ", ")
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-func TestTwinsAndRollbacks(t *testing.T) {
+func TestRepublishesAndRollbacks(t *testing.T) {
 	for _, c := range []struct {
 		steps string
 		// flag goes on the event at this position.

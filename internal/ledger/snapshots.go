@@ -11,7 +11,7 @@ import (
 // VerbTestWebhook sends a test notification.
 const VerbTestWebhook Verb = "test-webhook"
 
-// lastSaveLimit is how long a stop waits to save a memo.
+// lastSaveLimit is how long a stop waits to save a snapshot.
 const lastSaveLimit = 5 * time.Second
 
 // Snapshot is a small value that outlives a restart. One goroutine uses it at a time.
@@ -21,7 +21,7 @@ type Snapshot[T any] struct {
 	saved  []byte
 }
 
-// OpenSnapshot returns the memo of a name, and its value, which is zero if it has never been saved.
+// OpenSnapshot returns the snapshot of a name, and its value, which is zero if it has never been saved.
 func OpenSnapshot[T any](ctx context.Context, l *Ledger, name string) (*Snapshot[T], T, error) {
 	m := &Snapshot[T]{ledger: l, name: name}
 	var value T
@@ -61,7 +61,7 @@ func (m *Snapshot[T]) Keep(ctx context.Context, every time.Duration, current fun
 		}
 		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSaveLimit)
 		if err := m.Save(limited, current()); err != nil {
-			m.ledger.log.Debug("a memo was not saved", "error", err)
+			m.ledger.log.Debug("a snapshot was not saved", "error", err)
 		}
 		cancel()
 	}
