@@ -23,7 +23,7 @@ type batch struct {
 	properties []byte
 	// commit is set if a publish in the batch will be confirmed.
 	commit *commit
-	// awaited is set if a publisher is probably idle until that confirm.
+	// awaited is set if the publisher is probably waiting for that confirm before it sends more.
 	awaited bool
 }
 
@@ -33,10 +33,10 @@ type commit struct {
 	receipt ledger.Receipt
 }
 
-// span is the oldest and the newest of some commits of one connection. They finish in order.
-type span struct{ first, last *commit }
+// commitRange is the oldest and the newest of some commits of one connection. They finish in order.
+type commitRange struct{ first, last *commit }
 
-func (s *span) include(c *commit) {
+func (s *commitRange) include(c *commit) {
 	if s.first == nil || c.at < s.first.at {
 		s.first = c
 	}
@@ -45,13 +45,13 @@ func (s *span) include(c *commit) {
 	}
 }
 
-// durable reports, without waiting, whether the commit has succeeded or is none.
+// durable reports, without waiting, whether the commit has succeeded. A nil commit is durable.
 func (c *commit) durable() bool {
 	return c == nil || c.receipt.Done() && c.receipt.Wait(context.Background()) == nil
 }
 
-// gather returns the batch that the next record will hand over.
-func (c *connection) gather() *batch {
+// currentBatch returns the batch that the next record will hand over.
+func (c *connection) currentBatch() *batch {
 	if c.batch == nil {
 		c.batch = c.proxy.pools.batches.get()
 	}
@@ -60,14 +60,14 @@ func (c *connection) gather() *batch {
 
 // event adds an event to the batch, which must not grow with the million deliveries that one frame can settle.
 func (c *connection) event(id message.ID, event message.Event) {
-	b := c.gather()
+	b := c.currentBatch()
 	if b.entries = append(b.entries, ledger.Entry{ID: id, Event: event}); len(b.entries) >= reusedLength/2 {
 		c.record()
 	}
 }
 
-// sighting adds an event that may be a message's first. Its bytes go with it if they were kept.
-func (b *batch) sighting(id message.ID, envelope message.Envelope, seen *content, event message.Event) {
+// messageEvent adds an event that may be a message's first. Its bytes go with it if they were kept.
+func (b *batch) messageEvent(id message.ID, envelope message.Envelope, seen *content, event message.Event) {
 	envelope.MessageID, envelope.CorrelationID, envelope.Type = seen.labels.MessageID, seen.labels.CorrelationID, seen.labels.Type
 	envelope.Content = message.ContentRef{PropertiesSize: len(seen.properties), BodySize: int(seen.size)}
 	b.envelopes = append(b.envelopes, envelope)
@@ -92,7 +92,7 @@ func (c *connection) record() {
 		b.commit.receipt = receipt
 	}
 	if b.awaited {
-		receipt.Hurry() // The ledger then writes while the broker does.
+		receipt.Hurry() // Commit now, so that the ledger's disk write overlaps the broker's.
 	}
 	*b = batch{entries: emptied(b.entries), envelopes: emptied(b.envelopes), contents: emptied(b.contents), properties: b.properties[:0]}
 	if cap(b.properties) > 2*largeBuffer {
@@ -112,7 +112,7 @@ func emptied[T any](list []T) []T {
 }
 
 // await returns when the commits are durable, or it has recorded that they were not in time.
-func (p *Proxy) await(commits span) {
+func (p *Proxy) await(commits commitRange) {
 	if commits.last.durable() {
 		return
 	}

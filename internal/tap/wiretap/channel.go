@@ -14,7 +14,7 @@ const openLimit = 1 << 20
 type channel struct {
 	conn   *connection
 	number uint16
-	// left is why the client has given the channel up, and ended why the broker has.
+	// left is why the client closed or dropped the channel, and ended why the broker did. Both are empty while it is open.
 	left, ended string
 
 	outgoing    outgoing
@@ -22,9 +22,9 @@ type channel struct {
 	lastPublish uint64
 	lastCommit  *commit
 	unconfirmed wire.Window[publish]
-	// unasked has the latest publishes that the broker owes no answer, in case it closes the channel over one.
-	unasked []publish
-	returns returns
+	// noConfirm has the latest publishes made without confirms, in case the broker closes the channel over one of them.
+	noConfirm []publish
+	returns   returns
 
 	transacted bool
 	open       transaction
@@ -35,12 +35,12 @@ type channel struct {
 	unacked  wire.Window[*delivery]
 	// partial is set once some delivery is missing from unacked.
 	partial bool
-	// doomed is set once the client has answered an unknown tag, after which the broker ignores it.
-	doomed bool
+	// badTag is set once the client has acked or rejected an unknown delivery tag, after which the broker ignores the channel.
+	badTag bool
 
 	answered []*delivery
 
-	habits habits
+	usage usage
 }
 
 func (c *connection) openChannel(number uint16) {
@@ -56,7 +56,7 @@ func (c *connection) openChannel(number uint16) {
 
 func (ch *channel) now() message.Instant { return ch.conn.proxy.ledger.Now() }
 
-// gone says why the broker now ignores what the client sends, and is empty while it does not.
+// gone returns why the channel is closed, or "" while it is open.
 func (ch *channel) gone() string { return cmp.Or(ch.ended, ch.left) }
 
 // leave follows the client's close. Its deliveries are requeued as of now, since
@@ -67,16 +67,16 @@ func (ch *channel) leave(why string) {
 	}
 	ch.left = why
 	for _, p := range ch.unconfirmed.All {
-		ch.conn.proxy.orphans.put(p.print, p.id)
+		ch.conn.proxy.abandoned.put(p.fingerprint, p.id)
 	}
 	// After an unknown tag the broker's own close is on its way, and says more.
-	if !ch.doomed {
+	if !ch.badTag {
 		ch.rollBack(why + " without committing")
 		ch.requeueAll(why)
 	}
 }
 
-// end follows the broker's close, close-ok or silence. Nothing will be answered now.
+// end handles the broker's close or close-ok, or the loss of the connection. No confirm or ack counts after it.
 func (ch *channel) end(why string, refusal *refusal) {
 	if ch.ended != "" {
 		return
@@ -96,7 +96,7 @@ func (ch *channel) end(why string, refusal *refusal) {
 	ch.requeueAll(ch.ended)
 }
 
-// overflow records that the answer to something that is happening now will not be followed.
+// overflow records a tracking gap: the channel is past a limit, so a confirm or ack will go unrecorded.
 func (ch *channel) overflow(what string) {
 	now := ch.now()
 	ch.conn.proxy.ledger.NoteGap(now, now, "a channel on the wire tap had "+what+", so some of its answers were not recorded")

@@ -84,7 +84,7 @@ func TestTapDoesNotConnectToItself(t *testing.T) {
 	dialEnd(t, p.Addr().String(), wire.ProtocolHeader)
 	socket := testkit.Must(p.listener.Accept())
 	defer socket.Close()
-	_, err := newConnection(p, socket).greet(t.Context())
+	_, err := newConnection(p, socket).exchangeHeaders(t.Context())
 	contains(t, errors.Join(err, io.EOF).Error(), "the wire tap's own address")
 }
 
@@ -92,7 +92,7 @@ func TestFullTapTurnsClientsAway(t *testing.T) {
 	t.Parallel()
 	r := newLedgerRig(t, testkit.NewVHost(t))
 	p := r.listen(Options{}, r.URL)
-	p.seats = make(chan struct{}, 2)
+	p.slots = make(chan struct{}, 2)
 	r.run(p)
 	served, silent := r.connect("served"), dialEnd(t, p.Addr().String(), "")
 	if _, err := amqp.Dial(r.tapURL()); err == nil {
@@ -100,7 +100,7 @@ func TestFullTapTurnsClientsAway(t *testing.T) {
 	}
 	testkit.Must(served.Channel())
 	testkit.OK(t, silent.Close())
-	testkit.Eventually(t, "a free seat", func() bool { return len(p.seats) == 1 })
+	testkit.Eventually(t, "a free slot", func() bool { return len(p.slots) == 1 })
 	r.connect("next")
 }
 
@@ -190,7 +190,7 @@ func TestRefusedLoginNeverReachesTheBroker(t *testing.T) {
 		{header10SASL, saslInit("PLAIN", "\x00guest\x00guest"), false},
 		{header10SASL, saslInit("ANONYMOUS", ""), false},
 	} {
-		client, broker := s.greet(c.header)
+		client, broker := s.exchangeHeaders(c.header)
 		client.say(c.login)
 		broker.say(heartbeat())
 		if c.allowed {

@@ -29,7 +29,7 @@ const (
 type connection struct {
 	proxy          *Proxy
 	client, broker link.Stream
-	fromBroker     *intake
+	fromBroker     *frameReader
 	toClient       *outbox
 	guard          guard
 	// behind is set while the broker's frames may be old. It belongs to the goroutine that reads them.

@@ -65,7 +65,7 @@ func (ch *channel) deliveryHeader(f wire.Frame, raw []byte) {
 func (ch *channel) delivered() {
 	c, in := ch.conn, &ch.incoming
 	if ch.gone() != "" && !in.consumer.autoAck {
-		// The client will not look at it, and by now another may have finished with it.
+		// The client has closed the channel and will ignore this delivery. Another consumer may already have acked the message.
 		return
 	}
 	c.delivered.Add(1)
@@ -83,9 +83,9 @@ func (ch *channel) delivered() {
 		event.Copy = new(route) // Dead-lettering gave it another route, which a replay to this queue must keep.
 	}
 	d := ch.identify(event.At, in.deliver.Redelivered || deadLettered)
-	c.gather().sighting(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
+	c.currentBatch().messageEvent(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
 	ch.watchDelivery(d, event.At)
-	c.proxy.holdings.add(d)
+	c.proxy.deliveries.add(d)
 
 	switch {
 	case in.consumer.autoAck && ch.gone() != "":
@@ -95,7 +95,7 @@ func (ch *channel) delivered() {
 	case ch.unacked.Len() >= openLimit || !ch.unacked.Add(d.tag, d):
 		ch.partial = true
 		c.unacked.Add(-1)
-		c.proxy.holdings.settle(d)
+		c.proxy.deliveries.settle(d)
 		ch.overflow("over a million unanswered deliveries")
 	case in.early.Method != 0:
 		ch.answer(in.early)
@@ -108,15 +108,15 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 	p, in := ch.conn.proxy, &ch.incoming
 	d := &delivery{
 		id: in.carried, tag: in.deliver.Tag, consumer: in.consumer,
-		digest: in.digest, route: p.prints.route(in.deliver.Exchange, in.deliver.RoutingKey),
+		digest: in.digest, route: p.fingerprints.route(in.deliver.Exchange, in.deliver.RoutingKey),
 	}
 	if d.anonymous = d.id.IsZero(); !d.anonymous {
-		d.key = p.prints.id(d.id)
+		d.key = p.fingerprints.id(d.id)
 		return d
 	}
-	d.key = p.prints.content(in.labels.MessageID, in.digest)
+	d.key = p.fingerprints.content(in.labels.MessageID, in.digest)
 	if again {
-		if known := p.strays.take(p.prints.stray(ch.conn.vhost, in.consumer.queue, d.key), message.ID{}, false); known != nil {
+		if known := p.redeliverable.take(p.fingerprints.queued(ch.conn.vhost, in.consumer.queue, d.key), message.ID{}, false); known != nil {
 			d.id, in.kept = known[0], false
 			return d
 		}
@@ -127,14 +127,14 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 
 // answer follows the client's ack, nack or reject.
 func (ch *channel) answer(answer wire.Answer) {
-	if ch.doomed || ch.gone() != "" {
+	if ch.badTag || ch.gone() != "" {
 		return
 	}
 	if all := answer.Multiple && answer.Tag == 0; !all && !ch.unacked.Has(answer.Tag) && !ch.partial {
 		if in := &ch.incoming; in.stage != idle && !in.returned && in.deliver.Tag == answer.Tag {
 			in.early = answer
 		} else {
-			ch.doomed = true
+			ch.badTag = true
 			ch.watchUnknownTag(answer.Tag)
 		}
 		return
@@ -166,11 +166,11 @@ func (ch *channel) requeueAll(why string) {
 func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 	c, d := ch.conn, s.delivery
 	c.unacked.Add(-1)
-	c.proxy.holdings.settle(d)
+	c.proxy.deliveries.settle(d)
 	ch.watchSettlement(s, at)
 	event := message.Event{Kind: s.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: reason}
 	if d.anonymous && s.kind != message.Consumed {
-		c.proxy.strays.put(c.proxy.prints.stray(c.vhost, event.Queue, d.key), d.id)
+		c.proxy.redeliverable.put(c.proxy.fingerprints.queued(c.vhost, event.Queue, d.key), d.id)
 	}
 	switch {
 	case s.kind != message.Rejected:
@@ -178,7 +178,7 @@ func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 		event.Kind, event.Reason = message.Requeued, "rejected, but a stream keeps its messages"
 	default:
 		event.Reason, event.RetryAt = "rejected", at.Add(c.proxy.options.Grace)
-		// Capture knows a dead letter with no id by this event, so that one cannot wait.
+		// Capture matches a dead letter with no id against this event, so for such a message it is recorded at once.
 		if c.proxy.offer(rejection{id: d.id, vhost: c.vhost, event: event, recorded: d.anonymous}) && !d.anonymous {
 			return
 		}

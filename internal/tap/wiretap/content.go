@@ -46,7 +46,7 @@ func (c *content) expect(method []byte) {
 	c.stage, c.method = awaitingHeader, append(c.method[:0], method...)
 }
 
-// begin reads the header frame, and reports false if the broker is the one to deal with it.
+// begin reads the header frame. It reports false for an invalid one, which is forwarded for the broker to refuse.
 func (c *content) begin(f wire.Frame) bool {
 	var header wire.ContentHeader
 	if header.Decode(f) != nil || header.BodySize > math.MaxInt32 {
@@ -55,7 +55,7 @@ func (c *content) begin(f wire.Frame) bool {
 	c.stage, c.size, c.arrived = awaitingBody, header.BodySize, 0
 	c.kept = c.size <= uint64(c.proxy.options.BodyLimit)
 	c.properties = append(c.properties[:0], header.Properties...)
-	_ = c.labels.Decode(c.properties) // The labels before a fault are still right.
+	_ = c.labels.Decode(c.properties) // After an error, the labels decoded so far are still right.
 	c.carried = message.ID{}
 	if kind, text := wire.RawHeader(c.properties, message.IDHeader); kind == wire.TypeString || kind == wire.TypeBytes {
 		c.carried, _ = message.ParseID(string(text)) // Anything else under that name is no id.
@@ -77,10 +77,10 @@ func (c *content) add(part []byte) bool {
 		c.release() // The broker will close the connection.
 		return false
 	case first && c.arrived == c.size:
-		c.body, c.digest = part, c.proxy.prints.body(part)
+		c.body, c.digest = part, c.proxy.fingerprints.body(part)
 		return true
 	case first:
-		c.hash.SetSeed(c.proxy.prints.seed)
+		c.hash.SetSeed(c.proxy.fingerprints.seed)
 		c.reserve()
 	}
 	_, _ = c.hash.Write(part) // It cannot fail.

@@ -137,7 +137,7 @@ func TestPublishAfterTheBrokersCloseIsLost(t *testing.T) {
 func TestNothingIsRecordedBeforeTheBrokerLetsTheClientIn(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
-	client, broker := s.greet(wire.ProtocolHeader)
+	client, broker := s.exchangeHeaders(wire.ProtocolHeader)
 	pass(broker, client, method(0, connectionStart, ""))
 	pass(client, broker, startOk("PLAIN", "\x00ann\x00wrong"), opening("v"), confirmingChannel(1), publishing(1, "q", "m", []byte("x")))
 	pass(broker, client, wire.Close{Code: 403, Text: "ACCESS_REFUSED"}.Append(nil))
@@ -189,7 +189,7 @@ func TestStopWaitsForConfirmsAndSaysWhy(t *testing.T) {
 func TestAMQP10IsRelayedUntracked(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
-	client, broker := s.greet(header10SASL)
+	client, broker := s.exchangeHeaders(header10SASL)
 	broker.say([]byte(header10SASL))
 	client.say([]byte("anything"))
 	if down, up := client.read(8), broker.read(8); down != header10SASL || up != "anything" {

@@ -63,7 +63,7 @@ func TestFrozenConsumerDoesNotUndoItsSuccessorsWork(t *testing.T) {
 	}
 }
 
-func TestTwinHealsAPublishLeftOnAHungNode(t *testing.T) {
+func TestRepublishResolvesAPublishLeftOnAHungNode(t *testing.T) {
 	t.Parallel()
 	r := newLedgerRig(t, testkit.NewVHost(t))
 	hung := testkit.NewRelay(t, r.Addr)
@@ -75,9 +75,9 @@ func TestTwinHealsAPublishLeftOnAHungNode(t *testing.T) {
 	client.say(publishing(1, "q", "m", note("m").Body))
 	testkit.OK(t, client.Close())
 	testkit.Eventually(t, "the tap to see the client leave", func() bool {
-		r.proxy.orphans.mu.Lock()
-		defer r.proxy.orphans.mu.Unlock()
-		return r.proxy.orphans.added == 1
+		r.proxy.abandoned.mu.Lock()
+		defer r.proxy.abandoned.mu.Unlock()
+		return r.proxy.abandoned.added == 1
 	})
 	r.send(r.confirming(), "", "q", note("m"))
 	hung.Cut()

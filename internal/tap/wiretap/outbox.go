@@ -11,12 +11,11 @@ import (
 // heldLimit is how many bytes may wait for the ledger before the tap stops reading from the broker.
 const heldLimit = 1 << 20
 
-// outbox is the way to the client. A confirm whose message is not yet durable
-// waits here, and with it the later frames of its channel, while other channels
-// and heartbeats pass. The connection's own frames keep their place among all.
+// outbox writes frames to the client. A confirm is held here until its message is durable, along with the later frames of its
+// channel; other channels and heartbeats are not held. Frames on channel 0 keep their order relative to all others.
 type outbox struct {
 	pools  *pools
-	await  func(span)
+	await  func(commitRange)
 	failed func()
 
 	writing sync.Mutex // makes each write whole
@@ -24,27 +23,27 @@ type outbox struct {
 
 	// These belong to the goroutine that reads from the broker.
 	next     *output           // for the next flush, or nil
-	needs    span              // what its late frames wait for
-	parcels  uint64            // the number made so far
-	lastHeld map[uint16]uint64 // by channel, the last parcel with one of its frames
+	needs    commitRange       // what its late frames wait for
+	segments uint64            // the number made so far
+	lastHeld map[uint16]uint64 // by channel, the last segment with one of its frames
 
-	released atomic.Uint64 // the number of parcels written
+	released atomic.Uint64 // the number of segments written
 	done     chan struct{}
 
 	mu      sync.Mutex
 	changed sync.Cond
 	held    []byte
-	queue   []parcel
+	queue   []segment
 	closed  bool
 }
 
-// parcel is the part of held, up to end, that waits for the same commits.
-type parcel struct {
+// segment is the part of held, up to end, that waits for the same commits.
+type segment struct {
 	end   int
-	needs span
+	needs commitRange
 }
 
-func newOutbox(client io.Writer, pools *pools, await func(span), failed func()) *outbox {
+func newOutbox(client io.Writer, pools *pools, await func(commitRange), failed func()) *outbox {
 	o := &outbox{client: client, pools: pools, await: await, failed: failed, lastHeld: map[uint16]uint64{}, done: make(chan struct{})}
 	o.changed.L = &o.mu
 	return o
@@ -54,7 +53,7 @@ func newOutbox(client io.Writer, pools *pools, await func(span), failed func()) 
 func (o *outbox) holdFor(channel uint16, c *commit) {
 	if !c.durable() {
 		o.needs.include(c)
-		o.lastHeld[channel] = o.parcels + 1
+		o.lastHeld[channel] = o.segments + 1
 	}
 }
 
@@ -66,10 +65,10 @@ func (o *outbox) add(channel uint16, frames []byte) {
 	if len(o.lastHeld) > 0 {
 		released := o.released.Load()
 		switch {
-		case released == o.parcels && o.needs.last == nil && len(out.late) == 0:
+		case released == o.segments && o.needs.last == nil && len(out.late) == 0:
 			clear(o.lastHeld)
 		case channel == 0 || o.lastHeld[channel] > released || o.lastHeld[0] > released:
-			out.late, o.lastHeld[channel] = append(out.late, frames...), o.parcels+1
+			out.late, o.lastHeld[channel] = append(out.late, frames...), o.segments+1
 			return
 		}
 	}
@@ -102,9 +101,9 @@ func (o *outbox) flush() {
 		o.changed.Wait()
 	}
 	o.held = append(o.held, out.late...)
-	o.queue = append(o.queue, parcel{len(o.held), o.needs})
-	o.parcels++
-	o.needs = span{}
+	o.queue = append(o.queue, segment{len(o.held), o.needs})
+	o.segments++
+	o.needs = commitRange{}
 	o.changed.Broadcast()
 }
 
@@ -131,11 +130,11 @@ func (o *outbox) write(frames []byte) {
 	}
 }
 
-// release writes each parcel when its commits are done, until close.
+// release writes each segment when its commits are done, until close.
 func (o *outbox) release() {
 	defer close(o.done)
 	var held []byte
-	var queue []parcel
+	var queue []segment
 	for o.take(&held, &queue) {
 		start, before := 0, o.released.Load()
 		for i, p := range queue {
@@ -153,8 +152,8 @@ func (o *outbox) release() {
 	}
 }
 
-// take waits for parcels, and swaps them for the caller's used buffers.
-func (o *outbox) take(held *[]byte, queue *[]parcel) bool {
+// take waits for segments, and swaps them for the caller's used buffers.
+func (o *outbox) take(held *[]byte, queue *[]segment) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.queue) == 0 && !o.closed {
@@ -166,7 +165,7 @@ func (o *outbox) take(held *[]byte, queue *[]parcel) bool {
 	return len(*queue) > 0
 }
 
-// close returns when every parcel has been written.
+// close returns when every segment has been written.
 func (o *outbox) close() {
 	o.mu.Lock()
 	o.closed = true

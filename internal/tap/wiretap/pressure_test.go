@@ -202,7 +202,7 @@ func FuzzIntake(f *testing.F) {
 			reads, rest = append(reads, bytes.NewReader(rest[:n])), rest[n:]
 		}
 		var got []byte
-		for in := newIntake(io.MultiReader(reads...), new(pools)); ; {
+		for in := newFrameReader(io.MultiReader(reads...), new(pools)); ; {
 			frames, err := in.next(anyFrameLimit)
 			if got = append(got, frames...); err != nil {
 				if !errors.Is(err, io.EOF) || !bytes.Equal(got, stream) {

@@ -282,8 +282,8 @@ func (a *actor) close() {
 	testkit.OK(a.t, a.ch.Close())
 	a.follow(a.onRollback)
 	a.requeued()
-	if unasked, ok := <-a.returns; ok {
-		a.t.Fatalf("%q came back", unasked.MessageId)
+	if unexpected, ok := <-a.returns; ok {
+		a.t.Fatalf("%q came back", unexpected.MessageId)
 	}
 }
 

@@ -67,20 +67,20 @@ type Proxy struct {
 	listener net.Listener
 	log      *slog.Logger
 	checkup  *checkup.Checkup
-	// turnedAway keeps a fleet that is reconnecting to a dead broker from flooding the log.
-	turnedAway rate.Sometimes
+	// refusalLog keeps a fleet that is reconnecting to a dead broker from flooding the log.
+	refusalLog rate.Sometimes
 
-	seats      chan struct{} // one for each client
-	pools      pools
-	prints     printer
-	holdings   holdings
-	failures   recall // failed publishes, which a twin may heal
-	orphans    recall // unconfirmed publishes whose client has left, and may repeat them before they fail
-	twins      recall // by an orphan's id, the confirmed publish that repeats it
-	strays     recall // messages with no id that may be delivered again
-	rejections chan rejection
-	assembling atomic.Int64           // bytes reserved for bodies that have partly arrived
-	overdue    atomic.Pointer[commit] // the last commit that a confirm gave up on
+	slots         chan struct{} // one for each client
+	pools         pools
+	fingerprints  fingerprinter
+	deliveries    deliveryIndex
+	failures      idCache // failed publishes, which a confirmed republish resolves
+	abandoned     idCache // unconfirmed publishes of closed channels, which the client may republish before they fail
+	republishedAs idCache // by an abandoned publish's id, its confirmed republish
+	redeliverable idCache // messages with no id that may be delivered again
+	rejections    chan rejection
+	assembling    atomic.Int64           // bytes reserved for bodies that have partly arrived
+	overdue       atomic.Pointer[commit] // the last commit that a confirm gave up on
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
@@ -106,10 +106,10 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 	}
 	return &Proxy{
 		options: options, ledger: l, dialer: dialer, listener: listener, checkup: cmp.Or(options.Checkup, checkup.New()),
-		log:        cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		turnedAway: rate.Sometimes{First: 10, Interval: 10 * time.Second},
-		seats:      make(chan struct{}, clientLimit),
-		prints:     newPrinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
+		log:          cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		refusalLog:   rate.Sometimes{First: 10, Interval: 10 * time.Second},
+		slots:        make(chan struct{}, clientLimit),
+		fingerprints: newFingerprinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
 	}, nil
 }
 
@@ -124,9 +124,9 @@ func (p *Proxy) Close() error { return p.listener.Close() }
 func (p *Proxy) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = p.listener.Close() })()
 	p.resume(ctx)
-	var judge, clients sync.WaitGroup
-	judge.Go(func() { p.judgeRejections(ctx) })
-	complaint := rate.Sometimes{Interval: time.Minute}
+	var recorder, clients sync.WaitGroup
+	recorder.Go(func() { p.recordRejections(ctx) })
+	acceptLog := rate.Sometimes{Interval: time.Minute}
 	for {
 		socket, err := p.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -134,21 +134,21 @@ func (p *Proxy) Run(ctx context.Context) error {
 		}
 		if err != nil {
 			// Running out of file descriptors must not end the connections that have one.
-			complaint.Do(func() { p.log.Warn("the wire tap cannot accept a client", "error", err) })
+			acceptLog.Do(func() { p.log.Warn("the wire tap cannot accept a client", "error", err) })
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
 		select {
-		case p.seats <- struct{}{}:
-			clients.Go(func() { p.serve(ctx, socket); <-p.seats })
+		case p.slots <- struct{}{}:
+			clients.Go(func() { p.serve(ctx, socket); <-p.slots })
 		default:
 			_ = socket.Close()
-			complaint.Do(func() { p.log.Warn("the wire tap is full, and turns new clients away", "limit", cap(p.seats)) })
+			acceptLog.Do(func() { p.log.Warn("the wire tap is full, and turns new clients away", "limit", cap(p.slots)) })
 		}
 	}
 	clients.Wait()
 	close(p.rejections)
-	judge.Wait()
+	recorder.Wait()
 	return nil
 }
 

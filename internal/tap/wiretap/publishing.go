@@ -8,10 +8,10 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// A channel without confirms remembers up to unaskedLimit publishes, none more than suspectFor before its last.
+// A channel without confirms remembers up to noConfirmLimit publishes, none more than noConfirmAge before its last.
 const (
-	unaskedLimit = 2048
-	suspectFor   = 5 * time.Second
+	noConfirmLimit = 2048
+	noConfirmAge   = 5 * time.Second
 )
 
 // outgoing is the message that the client is publishing.
@@ -27,18 +27,19 @@ type outgoing struct {
 // publish is a message that the broker has been handed.
 type publish struct {
 	id message.ID
-	// print is equal for twins.
-	print  uint64
-	commit *commit
+	// fingerprint is equal for a publish and its republish.
+	fingerprint uint64
+	commit      *commit
 	// The rest tell whether the broker's reason for closing the channel fits this message.
-	exchange string
-	size     uint32
-	odd      bool
+	exchange      string
+	size          uint32
+	badProperties bool
 	// named is set if the message has a message_id.
 	named bool
 }
 
-// publishHeader makes the tap's two changes, if the message allows them, and appends the method and header frames.
+// publishHeader adds the id header and the mandatory flag, if the message
+// allows them, and appends the method and header frames.
 func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
 	m := &ch.outgoing
 	if !m.begin(f) {
@@ -47,7 +48,7 @@ func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
 	m.id = ch.conn.proxy.ledger.NewID(ch.now())
 	tagged, err := wire.AppendWithHeader(m.spare[:0], m.properties, message.IDHeader, m.id.String())
 	header := wire.ContentHeader{BodySize: m.size, Properties: tagged}
-	// A broker may accept properties with no flags at all, or refuse them. That is not for the tap to change.
+	// Brokers differ on whether they accept properties with no flag bytes, so the tap leaves those as they are.
 	if m.untagged = err != nil || len(m.properties) == 0 || !header.Fits(ch.conn.tune.FrameMax); m.untagged {
 		out = append(append(out, m.method...), raw...)
 	} else {
@@ -75,12 +76,12 @@ func (ch *channel) published() {
 	c, m := ch.conn, &ch.outgoing
 	defer m.release()
 	c.published.Add(1)
-	parent, continues := ch.trace()
+	parent, continues := ch.findParent()
 	at := ch.now()
 	ch.watchPublish(parent, continues, at)
 	p := publish{
-		id: m.id, print: c.proxy.prints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest),
-		exchange: m.Exchange, size: uint32(m.size), odd: isOdd(m.labels, c.peer.user), named: m.labels.MessageID != "",
+		id: m.id, fingerprint: c.proxy.fingerprints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest),
+		exchange: m.Exchange, size: uint32(m.size), badProperties: hasBadProperties(m.labels, c.peer.user), named: m.labels.MessageID != "",
 	}
 	sent := message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: c.peer.actor}
 	if m.untagged {
@@ -93,7 +94,7 @@ func (ch *channel) published() {
 		sent.Flags = message.NoConfirm
 	}
 	route := message.Copy{Exchange: m.Exchange, RoutingKey: m.RoutingKey}
-	c.gather().sighting(m.id, message.Envelope{At: at, VHost: c.vhost, Copy: route, Parent: parent, Continues: continues}, &m.content, sent)
+	c.currentBatch().messageEvent(m.id, message.Envelope{At: at, VHost: c.vhost, Copy: route, Parent: parent, Continues: continues}, &m.content, sent)
 	if why := ch.gone(); why != "" {
 		ch.fail(p, message.Lost, message.Final, why)
 	}
@@ -101,16 +102,16 @@ func (ch *channel) published() {
 
 // follow keeps a publish until its answer, and reports whether one is expected.
 func (ch *channel) follow(p publish, at message.Instant) bool {
-	b := ch.conn.gather()
+	b := ch.conn.currentBatch()
 	switch {
 	case ch.gone() != "":
 		return ch.confirming || ch.transacted
 	case !ch.confirming && !ch.transacted:
 		// Slicing off the front lets append shrink the list again once the channel slows down.
-		for len(ch.unasked) >= unaskedLimit || len(ch.unasked) > 0 && at.Sub(ch.unasked[0].id.Issued()) > suspectFor {
-			ch.unasked = ch.unasked[1:]
+		for len(ch.noConfirm) >= noConfirmLimit || len(ch.noConfirm) > 0 && at.Sub(ch.noConfirm[0].id.Issued()) > noConfirmAge {
+			ch.noConfirm = ch.noConfirm[1:]
 		}
-		ch.unasked = append(ch.unasked, p)
+		ch.noConfirm = append(ch.noConfirm, p)
 		return false
 	case b.commit == nil:
 		b.commit = &commit{at: at}
@@ -157,7 +158,7 @@ func (ch *channel) brokerAnswer(id message.ID, kind message.Kind, flags message.
 	ch.conn.event(id, message.Event{Kind: kind, Flags: flags, At: ch.now(), Attempt: 1, Actor: ch.conn.peer.actor, Reason: reason})
 }
 
-// ack records a success, and heals the failed publishes that this one repeats.
+// ack records a success, and resolves the failed publishes that this one repeats.
 func (ch *channel) ack(p publish, reason string) {
 	ch.brokerAnswer(p.id, message.Acked, 0, reason)
 	if ch.returns.forget(p.id) {
@@ -165,19 +166,19 @@ func (ch *channel) ack(p publish, reason string) {
 	}
 	// Without a message_id, equal messages may each be meant, so one success stands for one failure.
 	proxy := ch.conn.proxy
-	failures := proxy.failures.take(p.print, p.id, p.named)
+	failures := proxy.failures.take(p.fingerprint, p.id, p.named)
 	for _, failed := range failures {
-		ch.heal(failed, p.id)
+		ch.markRepublished(failed, p.id)
 	}
 	if p.named || failures == nil {
-		for _, orphan := range proxy.orphans.take(p.print, p.id, p.named) {
-			proxy.twins.put(proxy.prints.id(orphan), p.id)
+		for _, earlier := range proxy.abandoned.take(p.fingerprint, p.id, p.named) {
+			proxy.republishedAs.put(proxy.fingerprints.id(earlier), p.id)
 		}
 	}
 }
 
-func (ch *channel) heal(failed, twin message.ID) {
-	ch.brokerAnswer(failed, message.Acked, message.Republished, "its publisher sent it again, as "+twin.String()+", and the broker confirmed that")
+func (ch *channel) markRepublished(failed, repeat message.ID) {
+	ch.brokerAnswer(failed, message.Acked, message.Republished, "its publisher sent it again, as "+repeat.String()+", and the broker confirmed that")
 }
 
 func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reason string) {
@@ -187,9 +188,9 @@ func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reaso
 	}
 	proxy := ch.conn.proxy
 	proxy.checkup.Found(checkup.FailedPublishes, ch.conn.use(p.exchange), p.id, ch.now())
-	if twin := proxy.twins.take(proxy.prints.id(p.id), message.ID{}, false); twin != nil {
-		ch.heal(p.id, twin[0])
+	if repeat := proxy.republishedAs.take(proxy.fingerprints.id(p.id), message.ID{}, false); repeat != nil {
+		ch.markRepublished(p.id, repeat[0])
 	} else {
-		proxy.failures.put(p.print, p.id)
+		proxy.failures.put(p.fingerprint, p.id)
 	}
 }

@@ -145,7 +145,7 @@ func TestDirectReplyTo(t *testing.T) {
 	r.expect("answer", "sent acked | amq.rabbitmq.reply-to: delivered consumed => consumed")
 }
 
-func TestTwinHealsANack(t *testing.T) {
+func TestRepublishResolvesANack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Options{})
 	r.DeclareQueue("q", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
@@ -157,7 +157,7 @@ func TestTwinHealsANack(t *testing.T) {
 			t.Fatal("a full queue took a message")
 		}
 	}
-	const failed, healed, confirmed = "sent nacked => dead", "sent nacked acked => confirmed", "sent acked => confirmed"
+	const failed, resolved, confirmed = "sent nacked => dead", "sent nacked acked => confirmed", "sent acked => confirmed"
 	if leg := r.expect("m", failed, failed, failed).Summary.Lead(); !leg.MaybeDuplicate {
 		t.Error("a nack may be partial")
 	}
@@ -165,10 +165,10 @@ func TestTwinHealsANack(t *testing.T) {
 		r.Collect("q", 1)
 		r.send(r.confirming(), "", "q", m)
 	}
-	r.expect("", healed, healed, failed, healed, failed, confirmed, confirmed)
+	r.expect("", resolved, resolved, failed, resolved, failed, confirmed, confirmed)
 }
 
-func TestCutLosesUnconfirmedPublishesAndTwinsHealThemAfterARestart(t *testing.T) {
+func TestCutLosesUnconfirmedPublishesAndRepublishesResolveThemAfterARestart(t *testing.T) {
 	t.Parallel()
 	r, relay := newRelayRig(t)
 	r.DeclareQueue("q", nil)

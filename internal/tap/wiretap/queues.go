@@ -21,8 +21,8 @@ type queues struct {
 	// declaring, consuming and getting have the requests that await their reply, oldest first.
 	declaring          []*queue
 	consuming, getting []*consumer
-	// untold has the consumers whose tag the broker chose and, being told not to reply, has not revealed.
-	untold    []*consumer
+	// tagless has the consumers whose tag the broker chose and, being told not to reply, has not revealed.
+	tagless   []*consumer
 	consumers map[string]*consumer
 	cancelled []*consumer
 }
@@ -66,14 +66,14 @@ func (ch *channel) queueRequest(f wire.Frame) {
 		source = q.last
 	}
 	c := &consumer{peer: ch.conn.peer, channel: ch.number, source: source, autoAck: request.AutoAck, stream: request.Arguments.Has("x-stream-offset")}
-	c.polls, c.prefetch = f.Method() == wire.BasicGet, ch.habits.prefetch
+	c.polls, c.prefetch = f.Method() == wire.BasicGet, ch.usage.prefetch
 	switch {
 	case c.polls:
 		q.getting = append(q.getting, c)
 	case !request.NoWait:
 		q.consuming = append(q.consuming, c)
 	case request.ConsumerTag == "":
-		q.untold = append(q.untold, c)
+		q.tagless = append(q.tagless, c)
 	default:
 		q.register(request.ConsumerTag, c)
 		ch.subscribed(c)
@@ -111,8 +111,8 @@ func (q *queues) find(method wire.Method, tag string) *consumer {
 	if method == wire.BasicGetOk {
 		c, _ = shift(&q.getting)
 		role = "basic.get"
-	} else if c == nil && len(q.untold) == 1 {
-		c, _ = shift(&q.untold)
+	} else if c == nil && len(q.tagless) == 1 {
+		c, _ = shift(&q.tagless)
 		q.register(tag, c)
 	}
 	if c == nil || c.source.name == "" {
@@ -127,7 +127,7 @@ func (q *queues) find(method wire.Method, tag string) *consumer {
 // cancelled follows a cancel from either side. The consumer's deliveries stay unanswered.
 func (ch *channel) cancelled(f wire.Frame) *consumer {
 	q := &ch.queues
-	tag, _ := wire.FirstText(f) // No consumer has an unreadable tag.
+	tag, _ := wire.FirstText(f) // An unreadable tag matches no consumer.
 	c := q.consumers[tag]
 	ch.unsubscribed(c)
 	if c == nil || slices.Contains(q.cancelled, c) {

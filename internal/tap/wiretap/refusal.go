@@ -19,7 +19,7 @@ type refusal struct {
 
 func readRefusal(f wire.Frame, closed string) refusal {
 	var r refusal
-	_ = r.Decode(f) // Whatever could be read is the best there is.
+	_ = r.Decode(f) // After an error, keep the fields decoded so far.
 	r.reason = fmt.Sprintf("the broker closed the %s%s (%d %s)", closed, r.because(), r.Code, printable(r.Text))
 	return r
 }
@@ -45,8 +45,8 @@ func (r *refusal) because() string {
 	return ""
 }
 
-// isOdd reports whether a broker might refuse a message over its properties.
-func isOdd(labels wire.Labels, user string) bool {
+// hasBadProperties reports whether a broker might refuse a message over its properties.
+func hasBadProperties(labels wire.Labels, user string) bool {
 	return labels.UserID != "" && labels.UserID != user || strings.Trim(labels.Expiration, "0123456789") != ""
 }
 
@@ -56,7 +56,7 @@ func (r *refusal) fits(p publish) bool {
 	case r == nil || r.Cause != wire.BasicPublish:
 		return false
 	case strings.Contains(r.Text, "user_id property"), strings.Contains(r.Text, "invalid expiration"):
-		return p.odd
+		return p.badProperties
 	case strings.Contains(r.Text, "message size"):
 		return strings.Contains(r.Text, "message size "+strconv.Itoa(int(p.size))+" ")
 	}
@@ -69,17 +69,17 @@ func (ch *channel) losePublishes(r *refusal) {
 	for _, tx := range ch.committing {
 		unanswered = append(unanswered, tx.publishes...)
 	}
-	if n := len(ch.unasked); n > 0 && r != nil && r.Cause == wire.BasicPublish {
+	if n := len(ch.noConfirm); n > 0 && r != nil && r.Cause == wire.BasicPublish {
 		// The broker dropped the publish that it refused and all after it. The earlier ones stand.
-		first := slices.IndexFunc(ch.unasked, r.fits)
+		first := slices.IndexFunc(ch.noConfirm, r.fits)
 		if first < 0 && len(unanswered)+len(ch.open.publishes) == 0 {
 			first = n - 1
 		}
 		if first >= 0 {
-			unanswered = append(ch.unasked[first:], unanswered...)
+			unanswered = append(ch.noConfirm[first:], unanswered...)
 		}
 	}
-	// Only from the last that fits is it certain that the broker has none of them.
+	// The broker certainly dropped the last publish that fits its reason, and all after it. It may have the earlier ones.
 	certain := len(unanswered)
 	for i, p := range unanswered {
 		if r.fits(p) {
@@ -93,5 +93,5 @@ func (ch *channel) losePublishes(r *refusal) {
 			ch.fail(p, message.Lost, 0, "no confirm came before "+ch.ended)
 		}
 	}
-	ch.unasked = nil
+	ch.noConfirm = nil
 }

@@ -12,8 +12,8 @@ const (
 	waitingRejections = 16 << 10
 	// lookupLimit is how long a rejection waits to learn whether its queue has a dead-letter exchange.
 	lookupLimit = 2 * time.Second
-	// verdictLife is how long the answer is believed, since a policy can change it.
-	verdictLife = 2 * time.Second
+	// lookupTTL is how long the answer is believed, since a policy can change it.
+	lookupTTL = 2 * time.Second
 )
 
 // rejection is a Rejected event that has its grace period, unless it proves final.
@@ -25,7 +25,7 @@ type rejection struct {
 	recorded bool
 }
 
-// offer hands a rejection to judgeRejections, if that can take it at once.
+// offer hands a rejection to recordRejections, if that can take it at once.
 func (p *Proxy) offer(r rejection) bool {
 	if p.options.Discards == nil {
 		return false
@@ -38,17 +38,17 @@ func (p *Proxy) offer(r rejection) bool {
 	}
 }
 
-// judgeRejections records each rejection, as final if its queue is known to discard it. Traffic does not wait for this.
-func (p *Proxy) judgeRejections(ctx context.Context) {
+// recordRejections records each rejection, as final if its queue is known to discard it. Traffic does not wait for this.
+func (p *Proxy) recordRejections(ctx context.Context) {
 	type place struct{ vhost, queue string }
-	verdicts, expires := map[place]bool{}, time.Time{}
+	cache, expires := map[place]bool{}, time.Time{}
 	for r := range p.rejections {
 		if time.Now().After(expires) {
-			clear(verdicts)
-			expires = time.Now().Add(verdictLife)
+			clear(cache)
+			expires = time.Now().Add(lookupTTL)
 		}
 		where := place{r.vhost, r.event.Queue}
-		discards, known := verdicts[where]
+		discards, known := cache[where]
 		if left := lookupLimit - p.ledger.Now().Sub(r.event.At); !known && left > 0 {
 			limited, cancel := context.WithTimeout(ctx, left)
 			answer, err := p.options.Discards(limited, where.vhost, where.queue)
@@ -57,7 +57,7 @@ func (p *Proxy) judgeRejections(ctx context.Context) {
 				p.log.Debug("cannot tell whether a queue has a dead-letter exchange", "queue", where.queue, "error", err)
 			}
 			discards = answer && err == nil
-			verdicts[where] = discards
+			cache[where] = discards
 		}
 		if discards {
 			r.event.Flags, r.event.RetryAt = message.Final, 0

@@ -37,7 +37,7 @@ func (c *connection) admitUntracked(header string) error {
 	if header != header10SASL {
 		return errUnreadableLogin
 	}
-	_ = c.client.Socket.SetReadDeadline(time.Now().Add(greetingLimit))
+	_ = c.client.Socket.SetReadDeadline(time.Now().Add(handshakeTimeout))
 	defer func() { _ = c.client.Socket.SetReadDeadline(time.Time{}) }()
 	const sizeField = 4
 	size := make([]byte, sizeField)

@@ -57,7 +57,7 @@ func (c *connection) reply(f wire.Frame) {
 	case wire.ConnectionOpenOk:
 		c.opened()
 	case wire.ConnectionBlocked:
-		why, _ := wire.FirstText(f) // The reason only describes it.
+		why, _ := wire.FirstText(f) // The connection is blocked even if the reason cannot be read.
 		c.describe(func(v *Connection) { v.Blocked = printable(why) })
 	case wire.ConnectionUnblocked:
 		c.describe(func(v *Connection) { v.Blocked = "" })
@@ -86,7 +86,7 @@ func (ch *channel) reply(f wire.Frame, raw []byte) {
 		return
 	case f.Type == wire.FrameBody && in.stage == awaitingBody:
 		if in.hidden {
-			ch.conn.standInForHidden()
+			ch.conn.heartbeatForHidden()
 		} else {
 			out.add(f.Channel, raw)
 		}

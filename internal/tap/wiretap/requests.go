@@ -17,12 +17,12 @@ const (
 
 // forwardRequests passes the client's frames to the broker. It reports whether it was the client's side that ended.
 func (c *connection) forwardRequests() (clientLeft bool) {
-	in, limit := newIntake(c.client.Conn, &c.proxy.pools), loginFrameLimit
+	in, limit := newFrameReader(c.client.Conn, &c.proxy.pools), loginFrameLimit
 	defer c.abandonPublishes()
 	for {
 		frames, err := in.next(limit)
 		if errors.Is(err, errUnframed) && (c.admitted || !c.guard.active()) {
-			// The broker is the one to say what is wrong with it.
+			// Forward it untouched, so that the client gets the broker's own error.
 			c.untrack()
 			_ = in.copyRest(c.broker.Conn)
 		}

@@ -9,21 +9,21 @@ import (
 )
 
 const (
-	// twinAge is how old a failed publish from before a start may be, and still be healed.
-	twinAge = time.Hour
-	// resumeLimit is how long clients wait while those are read.
+	// republishWindow is how old a failed publish from before a start may be, and still be resolved by a republish.
+	republishWindow = time.Hour
+	// resumeLimit is how long clients wait while those publishes are read.
 	resumeLimit = 2 * time.Second
 )
 
-// resume gives up on the confirms that a crash cut off, and recalls the recent
-// failures, which their publishers are about to send again.
+// resume marks as lost the publishes that the last run left unconfirmed, and loads the recent
+// failures, since their publishers are about to send them again.
 func (p *Proxy) resume(ctx context.Context) {
-	if err := p.loseUnanswered(ctx); err != nil && ctx.Err() == nil {
+	if err := p.markUnconfirmedLost(ctx); err != nil && ctx.Err() == nil {
 		p.log.Warn("the wire tap cannot settle the publishes of its last run", "error", err)
 	}
 	limited, cancel := context.WithTimeout(ctx, resumeLimit)
 	defer cancel()
-	if err := p.recallFailures(limited); err != nil && limited.Err() == nil {
+	if err := p.loadFailures(limited); err != nil && limited.Err() == nil {
 		p.log.Warn("the wire tap cannot read the failed publishes of its last run", "error", err)
 	}
 }
@@ -34,7 +34,7 @@ func observedPublish(item *ledger.Item) bool {
 	return !item.Accepted && leg != nil && leg.Attempt == 1 && leg.Action == 0
 }
 
-func (p *Proxy) loseUnanswered(ctx context.Context) error {
+func (p *Proxy) markUnconfirmedLost(ctx context.Context) error {
 	for item, err := range p.ledger.Scan(ctx, ledger.Filter{Queue: ledger.NoQueue, State: message.StatePending}, ledger.OldestFirst) {
 		if err != nil {
 			return err
@@ -48,9 +48,9 @@ func (p *Proxy) loseUnanswered(ctx context.Context) error {
 	return nil
 }
 
-func (p *Proxy) recallFailures(ctx context.Context) error {
+func (p *Proxy) loadFailures(ctx context.Context) error {
 	contents := p.ledger.ContentReader()
-	recent := ledger.Filter{Queue: ledger.NoQueue, State: message.StateDead, Since: p.ledger.Now().Add(-twinAge)}
+	recent := ledger.Filter{Queue: ledger.NoQueue, State: message.StateDead, Since: p.ledger.Now().Add(-republishWindow)}
 	for item, err := range p.ledger.Scan(ctx, recent, ledger.OldestFirst) {
 		if err != nil {
 			return err
@@ -59,7 +59,7 @@ func (p *Proxy) recallFailures(ctx context.Context) error {
 			continue
 		}
 		if content, err := contents.Read(ctx, item.Content); err == nil {
-			p.failures.put(p.prints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, p.prints.body(content.Body)), item.ID)
+			p.failures.put(p.fingerprints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, p.fingerprints.body(content.Body)), item.ID)
 		}
 	}
 	return nil

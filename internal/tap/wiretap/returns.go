@@ -18,7 +18,8 @@ const (
 
 // returns remembers, for one channel, which returns the client asked for.
 type returns struct {
-	// switches has each publish at which the one to set mandatory changed: the tap first, then the client, and so on.
+	// switches has the position of each publish at which the setter of the mandatory flag changed.
+	// The tap set it from the first, the client from the second, and so on.
 	switches []message.Seq
 	// untagged has the latest mandatory publishes that carry no id.
 	untagged []publish
@@ -51,7 +52,7 @@ func (r *returns) expectUntagged(p publish) {
 
 // findUntagged gives the id of the oldest such publish that a return could be.
 func (r *returns) findUntagged(fingerprint uint64) (message.ID, bool) {
-	i := slices.IndexFunc(r.untagged, func(p publish) bool { return p.print == fingerprint })
+	i := slices.IndexFunc(r.untagged, func(p publish) bool { return p.fingerprint == fingerprint })
 	if i < 0 {
 		return message.ID{}, false
 	}
@@ -88,16 +89,16 @@ func (ch *channel) returnHeader(f wire.Frame, raw []byte) {
 		in.release()
 	}
 	if in.hidden {
-		ch.conn.standInForHidden()
+		ch.conn.heartbeatForHidden()
 		return
 	}
 	ch.conn.toClient.add(ch.number, in.method)
 	ch.conn.toClient.add(ch.number, raw)
 }
 
-// standInForHidden sends a heartbeat now and then in place of hidden frames. The
+// heartbeatForHidden sends a heartbeat now and then in place of hidden frames. The
 // broker sends none while it has other traffic, and the client would take it for dead.
-func (c *connection) standInForHidden() {
+func (c *connection) heartbeatForHidden() {
 	if c.tune.Heartbeat > 0 && time.Since(c.lastBeat) > c.tune.Heartbeat/4 {
 		c.lastBeat = time.Now()
 		c.toClient.addHeartbeat()
@@ -107,7 +108,7 @@ func (c *connection) standInForHidden() {
 func (ch *channel) returned() {
 	c, in := ch.conn, &ch.incoming
 	exchange, key := in.refusal.Exchange, in.refusal.RoutingKey
-	fingerprint := c.proxy.prints.publish(c.vhost, exchange, key, in.labels.MessageID, in.digest)
+	fingerprint := c.proxy.fingerprints.publish(c.vhost, exchange, key, in.labels.MessageID, in.digest)
 	id, known := in.carried, ch.tagged(in.carried)
 	if !known {
 		if id, known = ch.returns.findUntagged(fingerprint); !known {

@@ -136,7 +136,7 @@ func newScript(t testing.TB) *script {
 	return s
 }
 
-func (s *script) greet(header string) (client, broker *end) {
+func (s *script) exchangeHeaders(header string) (client, broker *end) {
 	client = dialEnd(s.t, s.proxy.Addr().String(), header)
 	broker = newEnd(s.t, testkit.Must(s.listener.Accept()))
 	if got := broker.read(len(header)); got != header {
@@ -147,7 +147,7 @@ func (s *script) greet(header string) (client, broker *end) {
 
 // open gives a connection with channels 1 and 2, both with confirms.
 func (s *script) open() (client, broker *end) {
-	client, broker = s.greet(wire.ProtocolHeader)
+	client, broker = s.exchangeHeaders(wire.ProtocolHeader)
 	pass(broker, client, method(0, connectionStart, ""))
 	pass(client, broker, startOk("PLAIN", "\x00ann\x00secret"), opening("v"))
 	pass(broker, client, method(0, wire.ConnectionOpenOk, "\x00"))
@@ -193,7 +193,7 @@ func newIdleProxy(t testing.TB) *Proxy {
 
 // newDetachedConnection gives an open connection with no sockets. Close its outbox.
 func newDetachedConnection(p *Proxy, client io.Writer) *connection {
-	c := &connection{proxy: p, admitted: true, channels: map[uint16]*channel{}, toClient: newOutbox(client, &p.pools, func(span) {}, func() {})}
+	c := &connection{proxy: p, admitted: true, channels: map[uint16]*channel{}, toClient: newOutbox(client, &p.pools, func(commitRange) {}, func() {})}
 	c.view.Store(&Connection{})
 	c.opened()
 	go c.toClient.release()

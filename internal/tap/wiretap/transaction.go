@@ -7,7 +7,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// transaction is the work that a commit makes real.
+// transaction holds the publishes and acks that take effect at tx.commit.
 type transaction struct {
 	publishes   []publish
 	settlements []settlement
@@ -17,7 +17,7 @@ type transaction struct {
 }
 
 func (ch *channel) commit() {
-	if !ch.transacted || ch.doomed || ch.gone() != "" {
+	if !ch.transacted || ch.badTag || ch.gone() != "" {
 		return
 	}
 	ch.open.at, ch.open.commit = ch.now(), ch.lastCommit

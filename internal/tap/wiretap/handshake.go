@@ -14,27 +14,27 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// greetingLimit is RabbitMQ's own limit on a handshake.
-const greetingLimit = 10 * time.Second
+// handshakeTimeout is RabbitMQ's own limit on a handshake.
+const handshakeTimeout = 10 * time.Second
 
-// The protocol headers, other than wire.ProtocolHeader, that the tap tells apart.
+// The protocol headers, other than wire.ProtocolHeader, that the tap recognises.
 const (
 	header09     = "AMQP\x01\x01\x00\x09" // which RabbitMQ treats as 0-9-1
 	header10     = "AMQP\x00\x01\x00\x00"
 	header10SASL = "AMQP\x03\x01\x00\x00"
 )
 
-// serve takes a client from its first byte to its last.
+// serve handles one client connection until it ends.
 func (p *Proxy) serve(ctx context.Context, socket net.Conn) {
 	defer socket.Close()
 	c := newConnection(p, socket)
 	keep := context.AfterFunc(ctx, func() { _ = socket.Close() })
-	header, err := c.greet(ctx)
+	header, err := c.exchangeHeaders(ctx)
 	keep()
 	if err != nil {
-		// A health check connects and leaves without a word.
+		// A TCP health check connects and closes without sending anything, which is not worth a warning.
 		if ctx.Err() == nil && (header != "" || !errors.Is(err, io.EOF)) {
-			p.turnedAway.Do(func() { p.log.Warn("the wire tap turned a client away", "client", socket.RemoteAddr(), "error", err) })
+			p.refusalLog.Do(func() { p.log.Warn("the wire tap turned a client away", "client", socket.RemoteAddr(), "error", err) })
 		}
 		return
 	}
@@ -61,9 +61,9 @@ func untrackable(header string) string {
 	return "another version of AMQP"
 }
 
-// greet reads the client's protocol header and finds a node that answers it.
-func (c *connection) greet(ctx context.Context) (header string, err error) {
-	_ = c.client.Socket.SetDeadline(time.Now().Add(greetingLimit)) // Only a closed socket fails, and so will the read.
+// exchangeHeaders reads the client's protocol header and finds a node that answers it.
+func (c *connection) exchangeHeaders(ctx context.Context) (header string, err error) {
+	_ = c.client.Socket.SetDeadline(time.Now().Add(handshakeTimeout)) // Only a closed socket fails, and so will the read.
 	raw := make([]byte, len(wire.ProtocolHeader))
 	if _, err := io.ReadFull(c.client.Conn, raw); err != nil {
 		return "", err
@@ -76,7 +76,7 @@ func (c *connection) greet(ctx context.Context) (header string, err error) {
 
 	secured, isTLS := c.client.Conn.(*tls.Conn)
 	remote := !isLoopback(c.client.Socket.RemoteAddr())
-	// A broker that asks for certificates must not be opened to those who have none.
+	// Tracker presents its own certificate only for local or verified clients, or anyone could pass a broker's certificate check.
 	certify := !remote || isTLS && len(secured.ConnectionState().VerifiedChains) > 0
 	c.broker, err = c.proxy.dialer.Stream(ctx, certify, func(node link.Stream) error {
 		if c.proxy.isSelf(node.Socket) {
@@ -85,7 +85,7 @@ func (c *connection) greet(ctx context.Context) (header string, err error) {
 		if _, err := node.Conn.Write(raw); err != nil {
 			return err
 		}
-		c.fromBroker = newIntake(node.Conn, &c.proxy.pools)
+		c.fromBroker = newFrameReader(node.Conn, &c.proxy.pools)
 		return c.fromBroker.fill()
 	})
 	if err != nil {

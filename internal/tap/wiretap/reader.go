@@ -9,9 +9,9 @@ import (
 
 var errUnframed = errors.New("the bytes are not an AMQP frame")
 
-// intake reads whole frames, as many at a time as have arrived. It waits with a
+// frameReader reads whole frames, as many at a time as have arrived. It waits with a
 // small buffer of its own, and borrows a large one while its reads come back full.
-type intake struct {
+type frameReader struct {
 	source     io.Reader
 	pools      *pools
 	small      []byte
@@ -20,14 +20,14 @@ type intake struct {
 	start, end int // of the bytes not yet taken
 }
 
-func newIntake(source io.Reader, pools *pools) *intake {
+func newFrameReader(source io.Reader, pools *pools) *frameReader {
 	small := make([]byte, smallBuffer)
-	return &intake{source: source, pools: pools, small: small, buffer: small}
+	return &frameReader{source: source, pools: pools, small: small, buffer: small}
 }
 
 // next returns one or more whole frames, valid until the following call. It
 // returns errUnframed rather than wait for a frame of more than limit bytes.
-func (in *intake) next(limit int) ([]byte, error) {
+func (in *frameReader) next(limit int) ([]byte, error) {
 	for {
 		unread := in.buffer[in.start:in.end]
 		rest, err := unread, error(nil)
@@ -47,8 +47,8 @@ func (in *intake) next(limit int) ([]byte, error) {
 	}
 }
 
-// fill reads once. The buffer grows as bytes arrive, never on the peer's word.
-func (in *intake) fill() error {
+// fill reads once. The buffer grows only as bytes arrive, so a frame that claims a huge size cannot exhaust memory.
+func (in *frameReader) fill() error {
 	unread, size, borrowed := in.buffer[in.start:in.end], len(in.buffer), in.borrowed
 	switch full := in.end == size; {
 	case full && size == smallBuffer && len(unread) > 0:
@@ -73,7 +73,7 @@ func (in *intake) fill() error {
 }
 
 // copyRest passes on every byte not yet taken, up to the end of the stream.
-func (in *intake) copyRest(to io.Writer) error {
+func (in *frameReader) copyRest(to io.Writer) error {
 	if _, err := to.Write(in.buffer[in.start:in.end]); err != nil {
 		return err
 	}

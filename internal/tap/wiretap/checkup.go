@@ -12,8 +12,8 @@ import (
 // declaringLimit bounds a channel's unanswered declarations. A well-behaved client has one.
 const declaringLimit = 1024
 
-// habits is what a channel remembers for the check-up.
-type habits struct {
+// usage is what a channel remembers for the check-up.
+type usage struct {
 	// declaring has the requests that await their reply, oldest first.
 	declaring []wire.Declaration
 	// prefetch is for consumers yet to start, and shared for all of the channel's together.
@@ -39,12 +39,12 @@ func clientName(v *Connection, host string) string {
 }
 
 func (ch *channel) watchRequest(f wire.Frame) {
-	switch h := &ch.habits; f.Method() {
+	switch u := &ch.usage; f.Method() {
 	case wire.BasicQos:
 		if qos := (wire.Qos{}); qos.Decode(f) == nil && qos.Global {
-			h.shared = qos.Prefetch
+			u.shared = qos.Prefetch
 		} else {
-			h.prefetch = qos.Prefetch
+			u.prefetch = qos.Prefetch
 		}
 	case wire.QueueDeclare, wire.QueueDelete, wire.QueueBind, wire.QueueUnbind,
 		wire.ExchangeDeclare, wire.ExchangeDelete, wire.ExchangeBind, wire.ExchangeUnbind:
@@ -57,8 +57,8 @@ func (ch *channel) watchRequest(f wire.Frame) {
 		}
 		if d.NoWait {
 			ch.declared(&d)
-		} else if len(h.declaring) < declaringLimit {
-			h.declaring = append(h.declaring, d)
+		} else if len(u.declaring) < declaringLimit {
+			u.declaring = append(u.declaring, d)
 		}
 	default:
 	}
@@ -68,7 +68,7 @@ func (ch *channel) watchReply(f wire.Frame) {
 	switch f.Method() {
 	case wire.QueueDeclareOk, wire.QueueDeleteOk, wire.QueueBindOk, wire.QueueUnbindOk,
 		wire.ExchangeDeclareOk, wire.ExchangeDeleteOk, wire.ExchangeBindOk, wire.ExchangeUnbindOk:
-		if d, ok := shift(&ch.habits.declaring); ok {
+		if d, ok := shift(&ch.usage.declaring); ok {
 			ch.declared(&d)
 		}
 	default:
@@ -79,7 +79,7 @@ func (ch *channel) declared(d *wire.Declaration) {
 	ch.conn.proxy.checkup.Topology.Declared(ch.conn.vhost, ch.conn.peer.client, d)
 }
 
-// subscribed counts a consumer among its queue's, once. One that polls marks the queue as observed, and no more.
+// subscribed adds a consumer to its queue's count, once. A basic.get only marks the queue as observed.
 func (ch *channel) subscribed(c *consumer) {
 	if c.counted {
 		return
@@ -87,23 +87,23 @@ func (ch *channel) subscribed(c *consumer) {
 	c.counted = true
 	change := 0
 	if !c.polls && ch.ended == "" {
-		if change = 1; ch.habits.subscribed == nil {
-			ch.habits.subscribed = map[*consumer]struct{}{}
+		if change = 1; ch.usage.subscribed == nil {
+			ch.usage.subscribed = map[*consumer]struct{}{}
 		}
-		ch.habits.subscribed[c] = struct{}{}
+		ch.usage.subscribed[c] = struct{}{}
 	}
 	ch.conn.proxy.checkup.Topology.Subscribed(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, change)
 }
 
 func (ch *channel) unsubscribed(c *consumer) {
-	if _, counted := ch.habits.subscribed[c]; counted {
-		delete(ch.habits.subscribed, c)
+	if _, counted := ch.usage.subscribed[c]; counted {
+		delete(ch.usage.subscribed, c)
 		ch.conn.proxy.checkup.Topology.Subscribed(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, -1)
 	}
 }
 
 func (ch *channel) unsubscribeAll() {
-	for c := range ch.habits.subscribed {
+	for c := range ch.usage.subscribed {
 		ch.unsubscribed(c)
 	}
 }
@@ -122,7 +122,7 @@ func (ch *channel) watchPublish(parent message.ID, continues bool, at message.In
 
 func (ch *channel) watchCommit(tx *transaction) {
 	if len(tx.settlements) > 0 {
-		return // Confirms cannot tie a publish to an ack.
+		return // Only a transaction can make a publish and an ack atomic, so this one is justified.
 	}
 	for _, p := range tx.publishes {
 		ch.conn.proxy.checkup.Found(checkup.Transactions, ch.conn.use(p.exchange), p.id, tx.at)
@@ -139,27 +139,27 @@ func (ch *channel) watchReturn(id message.ID) {
 func (ch *channel) watchDelivery(d *delivery, at message.Instant) {
 	c, seen := d.consumer, ch.conn.proxy.checkup
 	ch.subscribed(c)
-	d.twin = seen.Print(d.id, ch.incoming.labels.MessageID, d.digest)
-	prefetch := min(cmp.Or(c.prefetch, ch.habits.shared), cmp.Or(ch.habits.shared, c.prefetch))
+	d.duplicateKey = seen.Print(d.id, ch.incoming.labels.MessageID, d.digest)
+	prefetch := min(cmp.Or(c.prefetch, ch.usage.shared), cmp.Or(ch.usage.shared, c.prefetch))
 	seen.Delivered(&checkup.Delivery{Use: ch.conn.use(c.queue), ID: d.id, At: at, AutoAck: c.autoAck, Polled: c.polls, Prefetch: prefetch})
 }
 
 func (ch *channel) watchSettlement(s settlement, at message.Instant) {
 	d, seen := s.delivery, ch.conn.proxy.checkup
-	switch ch.habits.lastSettled = d; {
+	switch ch.usage.lastSettled = d; {
 	case d.consumer.stream: // Every reader of a stream gets every message.
 	case s.kind == message.Consumed:
-		seen.Consumed(ch.conn.use(d.consumer.queue), d.id, d.twin, at)
+		seen.Consumed(ch.conn.use(d.consumer.queue), d.id, d.duplicateKey, at)
 	case s.kind == message.Requeued:
 		seen.Requeued(ch.conn.use(d.consumer.queue), d.id, at)
 	}
 }
 
-// watchUnknownTag blames the queue that the channel last answered for, since the tag itself names none.
+// watchUnknownTag reports the queue of the channel's last settled delivery, since an unknown tag names no queue.
 func (ch *channel) watchUnknownTag(tag uint64) {
 	var queue string
 	var id message.ID
-	if d := ch.habits.lastSettled; d != nil {
+	if d := ch.usage.lastSettled; d != nil {
 		if queue = d.consumer.queue; d.tag == tag {
 			id = d.id
 		}
