@@ -16,8 +16,8 @@ type Batcher struct{ batcher *publisher.Batcher }
 
 // Batcher returns a new batcher. Closing the Tracker sends what it still holds.
 func (p *Publisher) Batcher(limits BatchLimits) *Batcher {
-	batcher := p.tracker.publisher.NewBatcher(p.name, limits)
-	if !p.tracker.onClose(func() error { batcher.Close(); return nil }) {
+	batcher := p.tracker.app.Publisher.NewBatcher(p.name, limits)
+	if !p.tracker.app.OnClose(func() error { batcher.Close(); return nil }) {
 		batcher.Close()
 	}
 	return &Batcher{batcher}

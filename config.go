@@ -5,6 +5,9 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
@@ -35,7 +38,7 @@ type Config struct {
 
 	// Retention says how long messages are kept.
 	Retention Retention
-	// NoContent names exchanges whose messages are recorded without properties or body, unless Tracker holds them.
+	// NoContent has patterns of exchanges whose messages are recorded without properties or body, unless Tracker holds them.
 	NoContent []string
 	// Mask names more fields to mask, besides passwords, tokens, card numbers and the like. See docs/masking.md.
 	Mask []string
@@ -57,4 +60,76 @@ type Config struct {
 	TLS *tls.Config
 	// Logger hears of connections and trouble. The default is slog.Default().
 	Logger *slog.Logger
+}
+
+func (c *Config) settings() config.Settings {
+	return config.Settings{
+		AMQP: c.AMQP, Data: c.Data, Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,
+		Tap: config.Tap(c.Tap), Retention: ledger.Retention{Age: c.Retention.Age, FailureAge: c.Retention.FailureAge, Bytes: c.Retention.Bytes},
+		NoContent: c.NoContent, Mask: c.Mask, Links: c.Links, Backups: config.Backups(c.Backups), Tokens: c.Tokens, ReadOnly: c.ReadOnly,
+		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger,
+	}
+}
+
+// Tap sets up the wire tap, an AMQP proxy that tracks any client. docs/wire-tap.md gives the defaults.
+type Tap struct {
+	// Address is the host and port that clients connect to.
+	Address string
+	// TLS, if set, is what clients must connect with.
+	TLS *tls.Config
+	// BodyLimit is the largest body that is stored. A larger one is tracked, and cannot be replayed.
+	BodyLimit int
+	// Grace is how long a rejected message has to come back before it is called dead.
+	Grace time.Duration
+	// LoopbackUsers are the broker's loopback_users, whom remote clients may not log in as. Nil means guest.
+	LoopbackUsers []string
+}
+
+// The retention unless Config gives another: 7 days, 30 days and 10 GiB.
+const (
+	DefaultRetentionAge        = config.DefaultRetentionAge
+	DefaultRetentionFailureAge = config.DefaultRetentionFailureAge
+	DefaultRetentionBytes      = config.DefaultRetentionBytes
+)
+
+// Unlimited lifts one limit of a Retention.
+const Unlimited = config.Unlimited
+
+// Retention says how long messages are kept. A zero field takes its default.
+// A message that Tracker may have the only copy of is kept whatever it says.
+type Retention struct {
+	// Age and FailureAge run from a message's last event. Failures are dead, rejected or killed, and are kept at least as long as the rest.
+	Age, FailureAge time.Duration
+	// Bytes limits the ledger's size. The oldest messages go first, and failures last.
+	Bytes int64
+}
+
+// Backups is a schedule of backups.
+type Backups struct {
+	// Dir should be on another disk than the ledger, and be used by no other Tracker.
+	Dir string
+	// Every is 6 hours by default.
+	Every time.Duration
+	// Keep is how many of the newest are kept; 4 by default.
+	Keep int
+}
+
+// Stuck says when a message is stuck. A zero field takes its default.
+type Stuck struct {
+	// Undelivered is how long it may wait in its queue, and Unanswered how long a consumer may hold it. Both default to 5 minutes.
+	Undelivered, Unanswered time.Duration
+	// Deliveries is how many make a redelivery loop. The default is 10.
+	Deliveries int
+}
+
+// Alerts sets up the built-in alerts, which docs/alerts.md lists.
+type Alerts struct {
+	// Thresholds replace defaults, as in "dead-count=10:500", "confirm-rate=99.9%:99%" or "gaps=off".
+	Thresholds []string
+	// Webhook is the URL that notifications are posted to. It is never shown or logged.
+	Webhook string
+	// Format is "json" or "slack". The default is JSON, except for Slack's own host.
+	Format string
+	// DashboardURL is where people reach the Handler. Without it, notifications have no link.
+	DashboardURL string
 }

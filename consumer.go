@@ -85,7 +85,7 @@ func (t *Tracker) Consumer(queue string, handle HandleFunc, options ConsumerOpti
 			settings.Key = func(d consumer.Delivery) string { return key(deliveryOf(d)) }
 		}
 	}
-	c, err := t.consumers.New(settings)
+	c, err := t.app.Consumers.New(settings)
 	if err != nil {
 		return nil, err
 	}

@@ -118,7 +118,7 @@ func (p *Publisher) send(ctx context.Context, messages []Message) ([]publisher.F
 			return nil, &publisher.InvalidError{Index: i, Err: err}
 		}
 	}
-	return p.tracker.publisher.Send(ctx, p.name, outgoing)
+	return p.tracker.app.Publisher.Send(ctx, p.name, outgoing)
 }
 
 // Future is the fate of a message that was published without waiting. It may be dropped.

@@ -112,6 +112,10 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	if err := c.offerSignIn(ctx, t, config.Alerts.DashboardURL); err != nil {
 		config.Logger.Error("cannot make a sign-in link", "error", err)
 	}
+	// A part that fails ends the process. Close then returns its error.
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() { <-t.Done(); stop() }()
 	return serveHTTP(ctx, listener, handler, config.Logger)
 }
 

@@ -196,8 +196,7 @@ func (l *Ledger) withoutUnwantedContent(entries []Entry) []Entry {
 	entries = slices.Clone(entries)
 	for i := range entries {
 		e := &entries[i]
-		if e.Content == nil || (e.Envelope == nil || !slices.Contains(l.noContent, e.Envelope.ExchangeName())) &&
-			(e.Event.Copy == nil || !slices.Contains(l.noContent, e.Event.Copy.ExchangeName())) {
+		if e.Content == nil || !l.isUnwanted(e) {
 			continue
 		}
 		if e.Envelope != nil {
@@ -208,6 +207,12 @@ func (l *Ledger) withoutUnwantedContent(entries []Entry) []Entry {
 		e.Content = nil
 	}
 	return entries
+}
+
+// isUnwanted reports whether an entry's content came through an exchange of NoContent. Without an envelope its vhost is unknown, so it may have.
+func (l *Ledger) isUnwanted(e *Entry) bool {
+	return e.Envelope == nil || l.noContent.Match(e.Envelope.VHost, e.Envelope.ExchangeName()) ||
+		e.Event.Copy != nil && l.noContent.Match(e.Envelope.VHost, e.Event.Copy.ExchangeName())
 }
 
 // Keep is Record for answers to sends that the ledger has committed. It neither

@@ -23,6 +23,7 @@ import (
 
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 const maxReaders = 8
@@ -43,7 +44,7 @@ type Options struct {
 	// Logger hears when writing fails and recovers. Nil discards.
 	Logger *slog.Logger
 	// NoContent names the exchanges whose observed messages are recorded without their properties and bodies.
-	NoContent []string
+	NoContent pattern.List
 	// Mask hides the secrets in error texts before they are stored.
 	Mask mask.Rules
 }
@@ -62,7 +63,7 @@ type Ledger struct {
 	startedAt message.Instant
 	// horizon is when the newest message that retention has removed was first seen.
 	horizon   atomic.Int64
-	noContent []string
+	noContent pattern.List
 	mask      mask.Rules
 
 	intake

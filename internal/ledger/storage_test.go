@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 func noise(seed, size int) []byte {
@@ -157,7 +158,7 @@ func TestEraseLeavesNoTraceAndSparesNeighbours(t *testing.T) {
 
 func TestNoContentForChosenExchanges(t *testing.T) {
 	t.Parallel()
-	l, err := Open(t.Context(), t.TempDir(), Options{NoContent: []string{"orders"}})
+	l, err := Open(t.Context(), t.TempDir(), Options{NoContent: pattern.List{{Name: pattern.Glob{"ord", ""}}}})
 	f := &fixture{Ledger: l, t: t}
 	f.ok(err)
 	defer l.Close()

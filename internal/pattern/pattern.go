@@ -96,6 +96,17 @@ func (p Pattern) Match(vhost, name string) bool {
 // List is patterns that select together. Their order does not matter.
 type List []Pattern
 
+// ParseList reads patterns as people type them, so surrounding space is dropped.
+func ParseList(texts []string) (List, error) {
+	list := make(List, len(texts))
+	for i, text := range texts {
+		if err := list[i].UnmarshalText([]byte(text)); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
 // Match reports whether a name fits a pattern that includes and none that excludes.
 // A list of only exclusions matches everything else, and an empty one nothing.
 func (l List) Match(vhost, name string) bool {

@@ -1,14 +1,13 @@
-package tracker
+package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/ledger"
 )
 
@@ -18,45 +17,18 @@ const (
 	backupRetry = 5 * time.Minute
 )
 
-// Backups is a schedule of backups.
-type Backups struct {
-	// Dir should be on another disk than the ledger, and be used by no other Tracker.
-	Dir string
-	// Every is 6 hours by default.
-	Every time.Duration
-	// Keep is how many of the newest are kept; 4 by default.
-	Keep int
-}
-
-// Backup copies the ledger in a data folder to a new file, whether or not a Tracker has it open. actor goes in the audit record.
-// To restore, put the file in an empty data folder as ledger.db.
-// It opens with jobs paused, and what was waiting to be sent dead.
+// Backup copies the ledger in a data folder to a new file, whether or not it is open. actor goes in the audit record.
 func Backup(ctx context.Context, data, file, actor string) error {
 	return ledger.Backup(ctx, data, file, ledger.Action{Actor: actor, Source: "this machine"})
 }
 
-func (b *Backups) prepare() error {
-	switch {
-	case b.Every < 0 || b.Keep < 0:
-		return errors.New("the time between backups and the number to keep cannot be negative")
-	case b.Dir == "" && *b != Backups{}:
-		return errors.New("a backup schedule needs a folder to write to")
-	case b.Dir == "":
-		return nil
-	}
-	b.Every, b.Keep = cmp.Or(b.Every, 6*time.Hour), cmp.Or(b.Keep, 4)
-	if err := os.MkdirAll(b.Dir, 0o700); err != nil {
-		return fmt.Errorf("cannot use the backup folder: %w", err)
-	}
-	return nil
-}
-
 // backUp keeps to a schedule until ctx ends. The files themselves say when the next is due.
-func (t *Tracker) backUp(ctx context.Context, data string, schedule Backups) error {
+func (a *App) backUp(ctx context.Context) error {
+	schedule := a.settings.Backups
 	for {
-		wait, err := schedule.backUpIfDue(ctx, data)
+		wait, err := backUpIfDue(ctx, a.settings.Data, schedule)
 		if err != nil && ctx.Err() == nil {
-			t.log.Error("the scheduled backup failed", "error", err)
+			a.log.Error("the scheduled backup failed", "error", err)
 			wait = min(schedule.Every, backupRetry)
 		}
 		select {
@@ -67,7 +39,7 @@ func (t *Tracker) backUp(ctx context.Context, data string, schedule Backups) err
 	}
 }
 
-func (b *Backups) backUpIfDue(ctx context.Context, data string) (time.Duration, error) {
+func backUpIfDue(ctx context.Context, data string, b config.Backups) (time.Duration, error) {
 	files, err := os.ReadDir(b.Dir)
 	if err != nil {
 		return 0, err

@@ -1,0 +1,183 @@
+// Package app wires Tracker's parts together, starts them, and stops them in the reverse order.
+//
+// A part runs until Close. If one ends with an error before that, Done closes, Err names it, and /readyz fails.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
+	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/tap/consumer"
+	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/tap/wiretap"
+	"github.com/tracker/tracker/web/request"
+)
+
+// App is an open ledger, and everything that feeds it and acts on it. It is safe for concurrent use.
+type App struct {
+	*lifecycle
+	Access    *auth.Service
+	Publisher *publisher.Publisher
+	Consumers *consumer.Group
+
+	settings *config.Checked
+	links    []request.Link
+	dialer   *link.Dialer
+	ledger   *ledger.Ledger
+	replays  *replay.Service
+	captures *capture.Service
+	checkup  *checkup.Checkup
+	stuck    *stuck.Service
+	alerts   *alert.Service
+	// management and proxy are nil unless the settings ask for them.
+	management *management.Client
+	proxy      *wiretap.Proxy
+}
+
+// Open opens the ledger and starts work. It does not wait for the broker. ctx bounds only the opening.
+func Open(ctx context.Context, settings config.Settings) (*App, error) {
+	checked, err := settings.Check()
+	if err != nil {
+		return nil, err
+	}
+	a := &App{lifecycle: newLifecycle(checked.Logger), settings: checked}
+	// Nothing touches a queue until the last step that can fail has been done.
+	for _, step := range []func(context.Context) error{a.readLinks, a.openBroker, a.openStorage, a.openServices, a.pauseJobs, a.openTap} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, a.Close())
+		}
+	}
+	a.startParts()
+	return a, nil
+}
+
+// Close drains consumers, whose handlers may publish until they return, and then stops the rest. It may be called again.
+func (a *App) Close() error {
+	if a.Consumers != nil {
+		a.Consumers.Close()
+	}
+	return a.stop()
+}
+
+// TapAddr is where the wire tap listens, or nil if it is off.
+func (a *App) TapAddr() net.Addr {
+	if a.proxy == nil {
+		return nil
+	}
+	return a.proxy.Addr()
+}
+
+func (a *App) openBroker(ctx context.Context) (err error) {
+	s := a.settings
+	if a.dialer, err = link.NewDialer(s.AMQP, link.Options{TLS: s.TLS}); err != nil {
+		return err
+	}
+	if s.Management != "" {
+		if a.management, err = management.New(s.Management, management.Options{AMQP: s.AMQP[0], TLS: s.TLS}); err != nil {
+			return err
+		}
+	}
+	return a.dialer.CheckCluster(ctx)
+}
+
+func (a *App) openStorage(ctx context.Context) (err error) {
+	s := a.settings
+	if s.Backups.Dir != "" {
+		if err := os.MkdirAll(s.Backups.Dir, 0o700); err != nil {
+			return fmt.Errorf("cannot use the backup folder: %w", err)
+		}
+	}
+	if a.ledger, err = ledger.Open(ctx, s.Data, ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules}); err != nil {
+		return err
+	}
+	a.OnClose(a.ledger.Close)
+	if a.Access, err = auth.Open(ctx, s.Data); err != nil {
+		return err
+	}
+	a.OnClose(a.Access.Close)
+	return a.Access.Provision(ctx, actor.Actor{Name: "tracker", Source: "configuration"}, s.Tokens)
+}
+
+func (a *App) openServices(ctx context.Context) (err error) {
+	s := a.settings
+	if a.captures, err = capture.New(a.ledger, a.dialer, capture.Options{Queues: s.Capture, Management: a.management, Logger: a.log}); err != nil {
+		return err
+	}
+	if a.checkup, err = checkup.Open(ctx, a.ledger); err != nil {
+		return err
+	}
+	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, publisher.PublisherOptions{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Logger: a.log})
+	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Captures: a.captures.Active, Logger: a.log})
+	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
+	a.Consumers.Checkup = a.checkup
+	a.stuck = stuck.New(a.ledger, a.checkup.Topology, a.Publisher, a.replays, stuck.Options{Thresholds: s.Stuck, Logger: a.log})
+	alerts := s.AlertOptions
+	alerts.Stuck, alerts.Logger = a.stuck.Latest, a.log
+	a.alerts, err = alert.Open(ctx, a.ledger, alerts)
+	return err
+}
+
+// pauseJobs keeps a read-only server from running a job that nobody could stop.
+func (a *App) pauseJobs(ctx context.Context) error {
+	if !a.settings.ReadOnly {
+		return nil
+	}
+	jobs, err := a.ledger.OpenJobs(ctx)
+	for i := 0; i < len(jobs) && err == nil; i++ {
+		if jobs[i].State == ledger.JobRunning {
+			err = a.replays.Pause(ctx, actor.Actor{Name: "read-only mode", Source: "configuration"}, jobs[i].ID)
+		}
+	}
+	return err
+}
+
+func (a *App) openTap(ctx context.Context) (err error) {
+	tap := a.settings.Tap
+	if tap.Address == "" {
+		return nil
+	}
+	options := wiretap.Options{
+		Address: tap.Address, TLS: tap.TLS, BodyLimit: tap.BodyLimit, Grace: tap.Grace, LoopbackUsers: tap.LoopbackUsers,
+		Checkup: a.checkup, Logger: a.log,
+	}
+	if a.management != nil {
+		options.Discards = a.management.Discards
+	}
+	a.proxy, err = wiretap.Listen(ctx, a.ledger, a.dialer, options)
+	return err
+}
+
+// startParts starts the check-up before what feeds it, so that it is saved after those have stopped.
+func (a *App) startParts() {
+	a.start("the cluster check", func(ctx context.Context) error { a.dialer.WatchCluster(ctx, a.log); return nil })
+	a.start("retention", func(ctx context.Context) error { return a.ledger.Retain(ctx, a.settings.Retention) })
+	if a.settings.Backups.Dir != "" {
+		a.start("the backup schedule", a.backUp)
+	}
+	a.start("the check-up", a.checkup.Run)
+	a.start("the search for stuck messages", a.stuck.Run)
+	a.start("alerting", a.alerts.Run)
+	if a.management != nil {
+		a.start("the topology reader", func(ctx context.Context) error { return a.checkup.Topology.Follow(ctx, a.management) })
+	}
+	a.start("the publisher", a.Publisher.Run)
+	a.start("capture", a.captures.Run)
+	a.start("the job runner", a.replays.Run)
+	if a.proxy != nil {
+		a.start("the wire tap", a.proxy.Run)
+	}
+}

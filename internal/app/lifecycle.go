@@ -1,0 +1,93 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/tracker/tracker/internal/tap/publisher"
+)
+
+// ErrClosed is the error of an App that has been closed.
+var ErrClosed = publisher.ErrClosed
+
+// PartError is the failure of a part that should have run until Close.
+type PartError struct {
+	Part string
+	Err  error
+}
+
+func (e *PartError) Error() string { return fmt.Sprintf("%s has stopped: %v", e.Part, e.Err) }
+
+func (e *PartError) Unwrap() error { return e.Err }
+
+// lifecycle owns the goroutine of each part.
+type lifecycle struct {
+	log *slog.Logger
+	// whole ends, with the cause, when the first part fails or the stop begins.
+	whole context.Context //nolint:containedctx // It is this object's lifetime.
+	end   context.CancelCauseFunc
+	stop  func() error
+
+	mu sync.Mutex
+	// stops ends what has been started, last first, so that nothing outlives what it uses.
+	stops   []func() error
+	closing bool
+}
+
+func newLifecycle(log *slog.Logger) *lifecycle {
+	l := &lifecycle{log: log}
+	l.whole, l.end = context.WithCancelCause(context.Background())
+	l.stop = sync.OnceValue(func() (err error) {
+		l.mu.Lock()
+		l.closing = true
+		l.mu.Unlock()
+		l.end(ErrClosed)
+		for _, stop := range slices.Backward(l.stops) {
+			err = errors.Join(err, stop())
+		}
+		return err
+	})
+	return l
+}
+
+// Done closes when a part has failed, or the App closes.
+func (l *lifecycle) Done() <-chan struct{} { return l.whole.Done() }
+
+// Err is nil until Done closes, and then a *PartError or ErrClosed.
+func (l *lifecycle) Err() error { return context.Cause(l.whole) }
+
+// OnClose adds a step to Close, ahead of the earlier ones. It reports false if Close has begun.
+func (l *lifecycle) OnClose(stop func() error) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.closing {
+		l.stops = append(l.stops, stop)
+	}
+	return !l.closing
+}
+
+// start runs a part until Close, which returns its error. It reports false if Close has begun.
+func (l *lifecycle) start(part string, run func(context.Context) error) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	if !l.OnClose(func() error { cancel(); return <-done }) {
+		cancel()
+		return false
+	}
+	go func() {
+		err := run(ctx)
+		if ctx.Err() == nil && err != nil {
+			l.log.Error("a part of Tracker has stopped", "part", part, "error", err)
+			err = &PartError{Part: part, Err: err}
+			l.end(err)
+		} else if errors.Is(err, context.Canceled) {
+			err = nil
+		}
+		done <- err
+	}()
+	return true
+}

@@ -1,0 +1,136 @@
+// Package config is Tracker's settings, read and checked once. It opens nothing but the configuration file.
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
+	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/timetext"
+)
+
+// Unlimited lifts one limit of a retention.
+const Unlimited = -1
+
+// The retention unless the settings give another.
+const (
+	DefaultRetentionAge        = 7 * 24 * time.Hour
+	DefaultRetentionFailureAge = 30 * 24 * time.Hour
+	DefaultRetentionBytes      = 10 << 30
+)
+
+// minRetentionBytes catches a size that was meant in megabytes or gigabytes.
+const minRetentionBytes = 8 << 20
+
+// Settings are fixed from start to stop. The public tracker.Config describes each. A zero takes its default.
+type Settings struct {
+	AMQP                            []string
+	Data, Name, Retry, Management   string
+	ConfirmTimeout                  time.Duration
+	Capture, NoContent, Mask, Links []string
+	Tap                             Tap
+	Retention                       ledger.Retention
+	Backups                         Backups
+	Tokens                          []auth.ConfiguredToken
+	ReadOnly                        bool
+	Stuck                           stuck.Thresholds
+	Alerts                          Alerts
+	TLS                             *tls.Config
+	Logger                          *slog.Logger
+}
+
+// Tap sets up the wire tap, which is off without an Address.
+type Tap struct {
+	Address       string
+	TLS           *tls.Config
+	BodyLimit     int
+	Grace         time.Duration
+	LoopbackUsers []string
+}
+
+// Backups is a schedule of backups, which is off without a Dir.
+type Backups struct {
+	Dir   string
+	Every time.Duration
+	Keep  int
+}
+
+// Alerts says when and whom to notify.
+type Alerts struct {
+	Thresholds                    []string
+	Webhook, Format, DashboardURL string
+}
+
+// Checked is settings that have no mistake, with their defaults filled in and their texts parsed.
+type Checked struct {
+	Settings
+	Schedule           publisher.Schedule
+	MaskRules          mask.Rules
+	NoContentExchanges pattern.List
+	AlertOptions       alert.Options
+}
+
+// Check reports every mistake that can be found without the broker or the disk.
+func (s Settings) Check() (*Checked, error) {
+	c := &Checked{Settings: s}
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	var retry, masks, noContent, other error
+	c.Schedule, retry = publisher.ParseSchedule(cmp.Or(s.Retry, publisher.DefaultSchedule))
+	c.MaskRules, masks = mask.New(s.Mask)
+	if c.NoContentExchanges, noContent = pattern.ParseList(s.NoContent); noContent != nil {
+		noContent = fmt.Errorf("no-content: %w", noContent)
+	}
+	switch {
+	case s.ConfirmTimeout < 0:
+		other = errors.New("the confirm timeout cannot be negative")
+	case s.Data == "":
+		other = errors.New("no data folder was given for the ledger")
+	}
+	return c, errors.Join(retry, masks, noContent, other, c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+}
+
+// checkRetention leaves a lifted limit as zero, which is how the ledger takes it.
+func (c *Checked) checkRetention() error {
+	r := &c.Retention
+	switch {
+	case r.Age < Unlimited || r.FailureAge < Unlimited:
+		return errors.New("a retention age cannot be negative")
+	case r.Bytes != Unlimited && r.Bytes != 0 && r.Bytes < minRetentionBytes:
+		return errors.New("the ledger's size limit must be at least 8 MiB; check its unit")
+	}
+	r.Age, r.FailureAge = max(cmp.Or(r.Age, DefaultRetentionAge), 0), max(cmp.Or(r.FailureAge, DefaultRetentionFailureAge), 0)
+	r.Bytes = max(cmp.Or(r.Bytes, DefaultRetentionBytes), 0)
+	return nil
+}
+
+func (c *Checked) checkBackups() error {
+	switch b := &c.Backups; {
+	case b.Every < 0 || b.Keep < 0:
+		return errors.New("the time between backups and the number to keep cannot be negative")
+	case b.Dir != "":
+		b.Every, b.Keep = cmp.Or(b.Every, 6*time.Hour), cmp.Or(b.Keep, 4)
+	case *b != Backups{}:
+		return errors.New("a backup schedule needs a folder to write to")
+	}
+	return nil
+}
+
+func (c *Checked) checkAlerts() (err error) {
+	c.AlertOptions.Rules = alert.Rules(c.Backups.Every)
+	if a := c.Alerts; a.Webhook != "" {
+		c.AlertOptions.Webhook, err = alert.NewWebhook(a.Webhook, alert.Format(a.Format), c.Name, a.DashboardURL)
+	} else if a.Format != "" {
+		err = errors.New("a webhook format is set, but no webhook")
+	}
+	return errors.Join(err, alert.Configure(c.AlertOptions.Rules, c.Alerts.Thresholds, timetext.ParseDuration))
+}
