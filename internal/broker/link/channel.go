@@ -30,7 +30,7 @@ type Return struct {
 	Content
 }
 
-// Handlers hear what the broker sends on a channel; any may be nil. They run one
+// Handlers receive what the broker sends on a channel; any may be nil. They run one
 // at a time, in wire order, on the goroutine that reads the connection, so they
 // must not block. They may call Publish, Ack and Reject, but nothing that waits.
 type Handlers struct {
@@ -47,7 +47,7 @@ type Channel struct {
 	link     *Link
 	control  *amqp.Channel
 	handlers *Handlers // nil if the library handles messages itself
-	calling  turn
+	calling  ctxLock
 	done     chan struct{}
 	incoming incoming // the reader's alone
 
@@ -185,7 +185,7 @@ func (ch *Channel) call(ctx context.Context, f func() error, undo func()) error 
 	return ch.explain(ch.link.call(ctx, ch.calling, f, undo))
 }
 
-// explain swaps the library's account of a close for ours.
+// explain replaces the library's error for a closed channel with our *CloseError.
 func (ch *Channel) explain(err error) error {
 	if !errors.As(err, new(*amqp.Error)) && !errors.Is(err, errTransportClosed) {
 		return err

@@ -19,72 +19,72 @@ import (
 // through one is there through the other. Names decide only where that cannot be tried.
 
 const (
-	// witnessPrefix is within the permissions that a replay needs.
-	witnessPrefix = "tracker.replay.cluster-check."
-	// nodePatience bounds each connection that is made only to compare nodes.
-	nodePatience = 3 * time.Second
-	// witnessLag is how long a node may take to learn of a queue.
-	witnessLag    = time.Second
-	checkInterval = 5 * time.Second
+	// checkQueuePrefix is within the permissions that a replay needs.
+	checkQueuePrefix = "tracker.replay.cluster-check."
+	// checkTimeout bounds each connection that is made only to compare nodes.
+	checkTimeout = 3 * time.Second
+	// queuePropagation is how long a node may take to learn of a queue.
+	queuePropagation = time.Second
+	checkInterval    = 5 * time.Second
 )
 
 // ErrClusters marks an address that leads to another cluster than the rest.
 var ErrClusters = errors.New("the AMQP URLs must all be nodes of one cluster")
 
-type standing uint8
+type nodeState uint8
 
 const (
-	unchecked standing = iota
+	unchecked nodeState = iota
 	// presumed has the cluster's name, but no member has been up to compare it with.
 	presumed
 	member
 	foreign
 )
 
-// roll is what is known of each address. The first to answer is a member, and the others are compared with members.
-type roll struct {
-	mu        sync.Mutex
-	standings []standing
+// membership is what is known of each address. The first to answer is a member, and the others are compared with members.
+type membership struct {
+	mu     sync.Mutex
+	states []nodeState
 	// name is the cluster's name as a member last gave it.
 	name string
 }
 
-func (r *roll) standing(i int) standing {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.standings[i]
+func (m *membership) state(i int) nodeState {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.states[i]
 }
 
-func (r *roll) set(i int, s standing) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.standings[i] = s
+func (m *membership) set(i int, s nodeState) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.states[i] = s
 }
 
-func (r *roll) has(s standing) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Contains(r.standings, s)
+func (m *membership) has(s nodeState) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Contains(m.states, s)
 }
 
-// found makes an address the first member, unless there is one. It returns the cluster's name.
-func (r *roll) found(i int, name string) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !slices.Contains(r.standings, member) {
-		r.standings[i], r.name = member, name
+// setFirstMember makes an address the first member, unless there is one. It returns the cluster's name.
+func (m *membership) setFirstMember(i int, name string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !slices.Contains(m.states, member) {
+		m.states[i], m.name = member, name
 	}
-	return r.name
+	return m.name
 }
 
 // admit fails for an address that may not be used.
 func (d *Dialer) admit(ctx context.Context, i int) error {
-	if s := d.roll.standing(i); len(d.addresses) == 1 || s == member || s == presumed {
+	if s := d.membership.state(i); len(d.addresses) == 1 || s == member || s == presumed {
 		return nil
 	}
-	err := d.examine(ctx, i)
-	if !d.roll.has(member) {
-		return nil // Nothing to differ from. The wire tap's clients may log in where Tracker cannot.
+	err := d.checkNode(ctx, i)
+	if !d.membership.has(member) {
+		return nil // There is no member to compare with. The wire tap's clients may log in where Tracker cannot.
 	}
 	return err
 }
@@ -92,8 +92,8 @@ func (d *Dialer) admit(ctx context.Context, i int) error {
 // CheckCluster compares the nodes that answer. Its error wraps ErrClusters, unless it is ctx's.
 func (d *Dialer) CheckCluster(ctx context.Context) (refusal error) {
 	for i := range d.addresses {
-		if len(d.addresses) > 1 && d.roll.standing(i) != member {
-			if err := d.examine(ctx, i); errors.Is(err, ErrClusters) {
+		if len(d.addresses) > 1 && d.membership.state(i) != member {
+			if err := d.checkNode(ctx, i); errors.Is(err, ErrClusters) {
 				refusal = cmp.Or(refusal, err)
 			}
 		}
@@ -104,7 +104,7 @@ func (d *Dialer) CheckCluster(ctx context.Context) (refusal error) {
 // WatchCluster compares the nodes that were down as they come up, so that each is known before it is needed.
 func (d *Dialer) WatchCluster(ctx context.Context, log *slog.Logger) {
 	var reported string
-	for len(d.addresses) > 1 && (d.roll.has(unchecked) || d.roll.has(presumed) || d.roll.has(foreign)) {
+	for len(d.addresses) > 1 && (d.membership.has(unchecked) || d.membership.has(presumed) || d.membership.has(foreign)) {
 		select {
 		case <-ctx.Done():
 			return
@@ -117,86 +117,86 @@ func (d *Dialer) WatchCluster(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-// examine settles the standing of an address, and fails if it is down or may not be used.
-func (d *Dialer) examine(ctx context.Context, i int) error {
-	node, err := d.visit(ctx, i)
+// checkNode finds out whether an address is in the cluster, and fails if it is down or may not be used.
+func (d *Dialer) checkNode(ctx context.Context, i int) error {
+	node, err := d.dialForCheck(ctx, i)
 	if err != nil {
 		return err
 	}
 	defer node.Close()
-	name := d.roll.found(i, node.clusterName())
-	if d.roll.standing(i) == member {
+	name := d.membership.setFirstMember(i, node.clusterName())
+	if d.membership.state(i) == member {
 		return nil
 	}
 	for j := range d.addresses {
-		if d.roll.standing(j) != member {
+		if d.membership.state(j) != member {
 			continue
 		}
-		if witness, err := d.visit(ctx, j); err == nil {
-			defer witness.Close()
-			return d.compare(ctx, i, node, witness)
+		if reference, err := d.dialForCheck(ctx, j); err == nil {
+			defer reference.Close()
+			return d.compare(ctx, i, node, reference)
 		}
 	}
-	if node.clusterName() != name || d.roll.standing(i) == foreign {
+	if node.clusterName() != name || d.membership.state(i) == foreign {
 		return fmt.Errorf("%w, and no node of %q is up to show that %s (%q) is in it; restart Tracker to accept it",
 			ErrClusters, name, node.address, node.clusterName())
 	}
-	d.roll.set(i, presumed)
+	d.membership.set(i, presumed)
 	return nil
 }
 
-func (d *Dialer) compare(ctx context.Context, i int, node, witness *Link) error {
-	same, err := shareQueues(ctx, witness, node)
-	cure := "remove the URL that does not belong"
+func (d *Dialer) compare(ctx context.Context, i int, node, reference *Link) error {
+	same, err := shareQueues(ctx, reference, node)
+	advice := "remove the URL that does not belong"
 	if closedWith(err, amqp.AccessRefused) {
-		same, err = node.clusterName() == witness.clusterName(), nil
-		cure += `; if both do, give the cluster one cluster_name, or the user configure permission on ^tracker\.replay\.`
+		same, err = node.clusterName() == reference.clusterName(), nil
+		advice += `; if both do, give the cluster one cluster_name, or the user configure permission on ^tracker\.replay\.`
 	}
 	if err != nil {
-		return fmt.Errorf("cannot compare it with %s: %w", witness.address, err)
+		return fmt.Errorf("cannot compare it with %s: %w", reference.address, err)
 	}
 	if !same {
-		d.roll.set(i, foreign)
+		d.membership.set(i, foreign)
 		return fmt.Errorf("%w, but %s (%q) and %s (%q) are not; %s",
-			ErrClusters, witness.address, witness.clusterName(), node.address, node.clusterName(), cure)
+			ErrClusters, reference.address, reference.clusterName(), node.address, node.clusterName(), advice)
 	}
-	d.roll.mu.Lock()
-	defer d.roll.mu.Unlock()
-	d.roll.standings[i], d.roll.name = member, witness.clusterName()
+	d.membership.mu.Lock()
+	defer d.membership.mu.Unlock()
+	d.membership.states[i], d.membership.name = member, reference.clusterName()
 	return nil
 }
 
-func (d *Dialer) visit(ctx context.Context, i int) (*Link, error) {
-	ctx, cancel := context.WithTimeout(ctx, nodePatience)
+func (d *Dialer) dialForCheck(ctx context.Context, i int) (*Link, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	return d.connect(ctx, d.addresses[i], d.VHost(), "tracker cluster check", nil)
 }
 
-// shareQueues declares an exclusive queue, which ends with witness's connection, and looks for it on node.
-func shareQueues(ctx context.Context, witness, node *Link) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, nodePatience+witnessLag)
+// shareQueues declares an exclusive queue, which ends with reference's connection, and looks for it on node.
+func shareQueues(ctx context.Context, reference, node *Link) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout+queuePropagation)
 	defer cancel()
-	queue := witnessPrefix + rand.Text()
+	queue := checkQueuePrefix + rand.Text()
 	look := func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclarePassive(queue, false, false, true, false, nil)
 		return err
 	}
-	err := witness.Control(ctx, func(ch *amqp.Channel) error {
+	err := reference.Control(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(queue, false, false, true, false, nil)
 		return err
 	})
 	if err != nil {
 		return false, err
 	}
-	for deadline := time.Now().Add(witnessLag); ; time.Sleep(witnessLag / 4) {
+	for deadline := time.Now().Add(queuePropagation); ; time.Sleep(queuePropagation / 4) {
 		if err = node.Control(ctx, look); err == nil || closedWith(err, amqp.ResourceLocked) {
 			return true, nil
 		} else if !closedWith(err, amqp.NotFound) {
 			return false, err
 		}
 		if time.Now().After(deadline) {
-			// A witness that has died took its queue with it, and proves nothing.
-			return false, witness.Control(ctx, look)
+			// If the reference node has died, the queue went with it, and its absence proves nothing.
+			return false, reference.Control(ctx, look)
 		}
 	}
 }

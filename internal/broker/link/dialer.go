@@ -24,10 +24,10 @@ type Options struct {
 
 // Dialer connects to any node of one broker. It is safe for concurrent use.
 type Dialer struct {
-	addresses []address
-	options   Options
-	lastGood  atomic.Int64
-	roll      roll
+	addresses  []address
+	options    Options
+	lastGood   atomic.Int64
+	membership membership
 }
 
 // NewDialer checks the URLs, which must all name one vhost. It does not connect.
@@ -35,7 +35,7 @@ func NewDialer(urls []string, options Options) (*Dialer, error) {
 	if len(urls) == 0 {
 		return nil, errors.New("no AMQP URL was given")
 	}
-	d := &Dialer{options: options, roll: roll{standings: make([]standing, len(urls))}}
+	d := &Dialer{options: options, membership: membership{states: make([]nodeState, len(urls))}}
 	for i, text := range urls {
 		a, err := parseAddress(text)
 		if err == nil {
@@ -126,7 +126,7 @@ func (d *Dialer) connect(ctx context.Context, a address, vhost, name string, onB
 		<-t.done
 		return nil, t.closeReason()
 	}
-	return &Link{conn: conn, transport: t, address: a.hostPort(), opening: newTurn()}, nil
+	return &Link{conn: conn, transport: t, address: a.hostPort(), opening: newCtxLock()}, nil
 }
 
 // explain puts a failure to connect into words that say what to check.

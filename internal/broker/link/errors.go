@@ -20,7 +20,7 @@ const (
 	ClosedHere       Cause = iota // Close was called
 	ChannelClosed                 // the broker closed this channel, and the link lives on
 	ConnectionClosed              // the broker closed the connection
-	NetworkFailed                 // the connection broke, fell silent or made no sense
+	NetworkFailed                 // the connection broke, timed out or sent an invalid frame
 )
 
 // CloseError is the reason why a channel or link ended.

@@ -22,7 +22,7 @@ const (
 	MaxFrame = 16 << 20
 	// MaxBody bounds an incoming body. It is RabbitMQ's own ceiling.
 	MaxBody = 512 << 20
-	// closeGrace is how long a broker gets to answer once we want to leave.
+	// closeGrace is how long a broker gets to answer a close.
 	closeGrace = 2 * time.Second
 )
 
@@ -31,7 +31,7 @@ type Link struct {
 	conn      *amqp.Connection
 	transport *transport
 	address   string
-	opening   turn // one channel opens at a time, so the transport can tell its number
+	opening   ctxLock // one channel opens at a time, so the transport can tell its number
 
 	mu      sync.Mutex
 	closing bool
@@ -55,8 +55,8 @@ func (l *Link) Close() {
 	l.mu.Lock()
 	l.closing = true
 	l.mu.Unlock()
-	impatience := time.AfterFunc(closeGrace, func() { l.transport.abort(reason) })
-	defer impatience.Stop()
+	cutoff := time.AfterFunc(closeGrace, func() { l.transport.abort(reason) })
+	defer cutoff.Stop()
 	_ = l.conn.Close() // whatever the outcome, the library closes the transport
 	<-l.Done()
 	l.calls.Wait()
@@ -68,7 +68,7 @@ func (l *Link) Open(ctx context.Context, handlers Handlers) (*Channel, error) {
 }
 
 func (l *Link) open(ctx context.Context, handlers *Handlers) (*Channel, error) {
-	ch := &Channel{link: l, handlers: handlers, calling: newTurn(), done: make(chan struct{})}
+	ch := &Channel{link: l, handlers: handlers, calling: newCtxLock(), done: make(chan struct{})}
 	err := l.call(ctx, l.opening, func() (err error) {
 		l.transport.expect(ch)
 		ch.control, err = l.conn.Channel()
@@ -111,15 +111,14 @@ func (l *Link) Control(ctx context.Context, f func(*amqp.Channel) error) error {
 	}
 }
 
-// turn is a lock that can be waited for with a context.
-type turn chan struct{}
+// ctxLock is a lock that can be waited for with a context.
+type ctxLock chan struct{}
 
-func newTurn() turn { return make(turn, 1) }
+func newCtxLock() ctxLock { return make(ctxLock, 1) }
 
-// call runs a library call in its turn and waits for it, or for ctx. An abandoned
-// call keeps the turn until the broker answers, so that answers cannot be mixed
-// up; if it then succeeds, undo (which may be nil) runs.
-func (l *Link) call(ctx context.Context, t turn, f func() error, undo func()) error {
+// call runs a library call under the lock t and waits for it, or for ctx. An abandoned call keeps the lock until the broker
+// answers, so that answers cannot be mixed up; if it then succeeds, undo (which may be nil) runs.
+func (l *Link) call(ctx context.Context, t ctxLock, f func() error, undo func()) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}

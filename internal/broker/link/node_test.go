@@ -59,8 +59,8 @@ func TestTLSAndABlockedBroker(t *testing.T) {
 
 	notices := make(chan string, 10)
 	onBlocked := func(_ bool, reason string) { notices <- reason }
-	flooded, patient := dial(t, trusting, onBlocked), dial(t, trusting, onBlocked)
-	flood, single := open(t, flooded), open(t, patient)
+	flooded, quiet := dial(t, trusting, onBlocked), dial(t, trusting, onBlocked)
+	flood, single := open(t, flooded), open(t, quiet)
 	node.RaiseMemoryAlarm()
 	for _, p := range []probe{flood, single} {
 		testkit.OK(t, p.Publish("", "q", true, nil, []byte("first")))

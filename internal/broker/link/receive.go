@@ -18,15 +18,15 @@ const trustedBodySize = 1 << 20
 type watchedReader struct{ t *transport }
 
 func (r watchedReader) Read(p []byte) (int, error) {
-	patience := 2 * time.Duration(r.t.heartbeat.Load())
-	if patience > 0 {
-		if err := r.t.socket.SetReadDeadline(time.Now().Add(patience)); err != nil {
+	timeout := 2 * time.Duration(r.t.heartbeat.Load())
+	if timeout > 0 {
+		if err := r.t.socket.SetReadDeadline(time.Now().Add(timeout)); err != nil {
 			return 0, err
 		}
 	}
 	n, err := r.t.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("missed heartbeats: nothing arrived for %v", patience)
+		err = fmt.Errorf("missed heartbeats: nothing arrived for %v", timeout)
 	}
 	return n, err
 }

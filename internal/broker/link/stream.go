@@ -20,9 +20,9 @@ type Stream struct {
 	Certified bool
 }
 
-// Stream connects to the first node for which greet succeeds, and does not log in.
+// Stream connects to the first node for which handshake succeeds, and does not log in.
 // Tracker's client certificate is offered only if certify is set.
-func (d *Dialer) Stream(ctx context.Context, certify bool, greet func(Stream) error) (Stream, error) {
+func (d *Dialer) Stream(ctx context.Context, certify bool, handshake func(Stream) error) (Stream, error) {
 	var stream Stream
 	err := d.each(ctx, func(ctx context.Context, a address) error {
 		opened, err := d.open(ctx, a, certify)
@@ -30,7 +30,7 @@ func (d *Dialer) Stream(ctx context.Context, certify bool, greet func(Stream) er
 			return err
 		}
 		keep := context.AfterFunc(ctx, func() { _ = opened.Socket.Close() })
-		err = greet(opened)
+		err = handshake(opened)
 		switch {
 		case !keep():
 			return ctx.Err()

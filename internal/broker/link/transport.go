@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// lastWords is how long a dying connection gets to send or deliver its final frames.
-	lastWords = 500 * time.Millisecond
+	// finalFramesTimeout is how long a dying connection gets to send or deliver its final frames.
+	finalFramesTimeout = 500 * time.Millisecond
 	// keptQueue is the largest send buffer that is kept for reuse.
 	keptQueue = 4 << 20
 )
@@ -43,13 +43,13 @@ type transport struct {
 	forwarded bytes.Buffer // a frame that the library has yet to read
 	ended     bool
 
-	mu       sync.Mutex
-	queue    []byte              // whole frames for the writer
-	partial  []byte              // the start of a frame from the library
-	greeted  bool                // the protocol header has passed
-	channels map[uint16]*Channel // from our channel.open until the broker's close or close-ok
-	expected *Channel            // the owner of the next channel.open
-	reason   *CloseError
+	mu         sync.Mutex
+	queue      []byte              // whole frames for the writer
+	partial    []byte              // the start of a frame from the library
+	headerSent bool                // the protocol header has been queued
+	channels   map[uint16]*Channel // from our channel.open until the broker's close or close-ok
+	expected   *Channel            // the owner of the next channel.open
+	reason     *CloseError
 }
 
 func newTransport(socket, stream net.Conn, onBlocked func(bool, string)) *transport {
@@ -66,14 +66,14 @@ func newTransport(socket, stream net.Conn, onBlocked func(bool, string)) *transp
 // SetDeadline is ignored, like SetReadDeadline.
 func (*transport) SetDeadline(time.Time) error { return nil }
 
-// SetReadDeadline is ignored: the library would take a stream of frames that it never sees for silence.
+// SetReadDeadline is ignored: the library never sees message frames, so on a busy connection it would time out.
 func (*transport) SetReadDeadline(time.Time) error { return nil }
 
 // Close is the library's way to end the connection. Its last frame, often a close-ok, still goes out.
 func (t *transport) Close() error {
 	t.refuse(networkFailure(errors.New("the AMQP client could not read or write a frame")))
 	t.stop()
-	return t.socket.SetWriteDeadline(time.Now().Add(lastWords))
+	return t.socket.SetWriteDeadline(time.Now().Add(finalFramesTimeout))
 }
 
 // abort ends the connection at once.
@@ -83,7 +83,7 @@ func (t *transport) abort(reason *CloseError) {
 	_ = t.socket.Close()
 }
 
-// refuse turns away further frames of ours. The first reason stands.
+// refuse makes further publishes and acks fail. The first reason is kept.
 func (t *transport) refuse(reason *CloseError) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -115,8 +115,8 @@ func (t *transport) Write(p []byte) (int, error) {
 	default:
 	}
 	defer t.wakeWriter()
-	if !t.greeted {
-		t.greeted, t.queue = true, append(t.queue, wire.ProtocolHeader...)
+	if !t.headerSent {
+		t.headerSent, t.queue = true, append(t.queue, wire.ProtocolHeader...)
 		return len(p), nil
 	}
 	t.partial = append(t.partial, p...)
@@ -164,13 +164,13 @@ func (t *transport) wakeWriter() {
 	}
 }
 
-// run writes until the connection ends, and then tells everyone.
+// run writes until the connection ends, and then ends every channel.
 func (t *transport) run() {
 	if err := t.writeUntilStopped(); err != nil {
 		// The reader may be about to find a better reason, such as the broker's close.
 		select {
 		case <-t.stopping:
-		case <-time.After(lastWords):
+		case <-time.After(finalFramesTimeout):
 		}
 		t.abort(networkFailure(err))
 	}

@@ -64,7 +64,7 @@ func (c *Client) Queue(ctx context.Context, vhost, name string) (Queue, error) {
 	if err != nil {
 		return Queue{}, err
 	}
-	// That policy is a statistic, and is seconds old or absent. On 3.10 only a listing asks the queue itself.
+	// The policy in that answer comes from statistics, and is seconds old or absent. On 3.10 only a listing has the current one.
 	only := url.QueryEscape("^" + regexp.QuoteMeta(name) + "$")
 	page, err := get[struct{ Items []Queue }](ctx, c, "disable_stats=true&enable_queue_totals=true&page=1&use_regex=true&name="+only, "queues", vhost)
 	if err != nil {
@@ -86,7 +86,7 @@ func (c *Client) Queue(ctx context.Context, vhost, name string) (Queue, error) {
 	if errors.Is(err, ErrDenied) { // Reading policies takes the policymaker tag.
 		return queue, nil
 	}
-	// The statistic stays behind it, for what an operator policy adds.
+	// The definition from the statistics is kept as a fallback, since only it includes operator policies.
 	queue.Definition, queue.PolicyUnknown = slices.Concat(policy.Definition, queue.Definition), false
 	return queue, err
 }

@@ -12,8 +12,8 @@ import (
 
 const (
 	readEvery = 30 * time.Second
-	// leastRest is how many times as long as a reading took the broker is then left alone.
-	leastRest = 50
+	// idleFactor limits the load on the broker: after a read, the next waits at least this many times as long as it took.
+	idleFactor = 50
 )
 
 // Follow reads the management API at intervals until ctx ends.
@@ -24,19 +24,19 @@ func (m *Map) Follow(ctx context.Context, client *management.Client) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(max(readEvery, time.Since(began)*leastRest)):
+		case <-time.After(max(readEvery, time.Since(began)*idleFactor)):
 		}
 	}
 }
 
 // Management reports whether the management API has been asked, and why that failed the last time.
-func (m *Map) Management() (asked bool, trouble error) {
+func (m *Map) Management() (asked bool, lastErr error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.managed, m.trouble
+	return m.managed, m.lastErr
 }
 
-// Read takes the management API's word on every vhost that it shows.
+// Read updates the map from the management API, for every vhost that it shows.
 func (m *Map) Read(ctx context.Context, client *management.Client) error {
 	m.mu.RLock()
 	began, queues, exchanges := now(), slices.Collect(maps.Keys(m.queues)), slices.Collect(maps.Keys(m.exchanges))
@@ -45,7 +45,7 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 	vhosts, present, bound := map[string]bool{}, map[Destination]bool{}, map[Binding]bool{}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.managed, m.trouble = true, err; err != nil {
+	if m.managed, m.lastErr = true, err; err != nil {
 		return err
 	}
 	for _, e := range layout.Exchanges {
@@ -67,7 +67,7 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 		}
 	}
 	m.unbindAll(func(b Binding, since message.Instant) bool { return vhosts[b.To.VHost] && !bound[b] && since < began })
-	// What was not known before the reading may be newer than it.
+	// Remove only what was known before the read began: anything else may have been declared since.
 	for _, place := range exchanges {
 		if vhosts[place.VHost] && !present[Destination{place, true}] {
 			delete(m.exchanges, place)

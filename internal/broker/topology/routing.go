@@ -23,7 +23,7 @@ func (m *Map) Reaches(exchange, key string, queue Place) (since message.Instant,
 func (m *Map) Sources(queue Place) (exchanges []string) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	for exchange := range m.upstream(queue, m.legible) {
+	for exchange := range m.upstream(queue, m.canInfer) {
 		exchanges = append(exchanges, exchange)
 	}
 	slices.Sort(exchanges)
@@ -78,7 +78,7 @@ func (m *Map) typeOf(b Binding) string {
 	}
 }
 
-func (m *Map) legible(b Binding) bool {
+func (m *Map) canInfer(b Binding) bool {
 	kind := m.typeOf(b)
 	return kind == "direct" || kind == "fanout" || kind == "topic"
 }

@@ -64,8 +64,8 @@ type Map struct {
 	bindings int
 	// observed has the queues that an observed consumer has used, with how many are subscribed now.
 	observed map[Place]int
-	// trouble is why the management API could not be read, the last time.
-	trouble error
+	// lastErr is why the management API could not be read, the last time.
+	lastErr error
 	managed bool
 }
 
@@ -84,7 +84,7 @@ func put[V any](m *map[Place]V, place Place, value V) {
 	}
 }
 
-// Declared takes in a request that the broker has carried out for a client.
+// Declared applies a declaration, binding or deletion that the broker has carried out for a client.
 func (m *Map) Declared(vhost, client string, d *wire.Declaration) {
 	place := Place{vhost, d.Name}
 	ofQueue := d.Method>>16 == wire.QueueDeclare>>16

@@ -35,7 +35,7 @@ type answers struct {
 	closed bool
 }
 
-// expect must hear of every delivery, in order, or an ack could cover one by accident.
+// expect must be called for every delivery, in order, or a multiple ack could cover one by accident.
 func (a *answers) expect(tag uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -57,7 +57,7 @@ func (a *answers) ack(tag uint64) error {
 	a.unsent = append(a.unsent, tag)
 	switch {
 	case len(a.unsent) >= a.open.Len():
-		// Half of what the broker has sent is done: any later, and the handlers would run dry.
+		// Half of the prefetched deliveries are done. Ack now, so that the broker sends more before the handlers go idle.
 		a.send()
 	case len(a.unsent) == 1:
 		a.linger = time.AfterFunc(ackLinger, a.flush)

@@ -27,7 +27,7 @@ func (t *task) isBatch() bool {
 func (s *session) dispatchBatch(batch *task) {
 	bodies, err := wire.SplitBatch(batch.Body)
 	if err != nil {
-		batch.unfit = &failure{reason: err.Error(), permanent: true}
+		batch.invalid = &failure{reason: err.Error(), permanent: true}
 		s.spawn(func() { s.process(batch) })
 		return
 	}
@@ -77,7 +77,7 @@ func (s *session) newPart(batch *task, index int, body []byte) *task {
 		With(partHeader, wire.String(place)).With(message.IDHeader, wire.String(part.ID.String()))
 	var err error
 	if part.rawProperties, err = part.Properties.Append(nil); err != nil {
-		part.unfit = &failure{reason: err.Error(), permanent: true}
+		part.invalid = &failure{reason: err.Error(), permanent: true}
 	}
 	return part
 }

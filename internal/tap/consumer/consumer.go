@@ -24,22 +24,22 @@ import (
 )
 
 const (
-	// steadySession is how long a session must last before the next reconnect is a quick one.
-	steadySession = 5 * time.Second
+	// stableSession is how long a session must last before the next reconnect is a quick one.
+	stableSession = 5 * time.Second
 	// cancelGrace is how long a handler gets to return once its context is cancelled.
 	cancelGrace = time.Second
 )
 
 // Group is the consumers that share a ledger.
 type Group struct {
-	// Checkup hears of subscriptions and deliveries. It may be replaced before any consumer runs.
+	// Checkup is told of subscriptions and deliveries. It may be replaced before any consumer runs.
 	Checkup *checkup.Checkup
 
 	ledger    *ledger.Ledger
 	dialer    *link.Dialer
 	log       *slog.Logger
 	claims    claims
-	occupants occupants
+	legBodies legBodies
 
 	mu      sync.Mutex // orders the start of a run and Close
 	open    context.Context
@@ -50,7 +50,7 @@ type Group struct {
 // NewGroup returns a group with no consumers.
 func NewGroup(l *ledger.Ledger, dialer *link.Dialer, log *slog.Logger) *Group {
 	g := &Group{Checkup: checkup.New(), ledger: l, dialer: dialer, log: log, claims: claims{held: map[ledger.Mark]chan struct{}{}}}
-	g.occupants.seed, g.occupants.legs = maphash.MakeSeed(), map[legKey]occupant{}
+	g.legBodies.seed, g.legBodies.legs = maphash.MakeSeed(), map[legKey]legBody{}
 	g.open, g.close = context.WithCancel(context.Background())
 	return g
 }
@@ -95,9 +95,9 @@ type run struct {
 	// slots has an entry for each handler that is running.
 	slots chan struct{}
 	// work is the context of handlers. It outlives Run's own by the drain.
-	work       context.Context
-	tasks      sync.WaitGroup
-	unlabelled unlabelled
+	work        context.Context
+	tasks       sync.WaitGroup
+	untaggedIDs untaggedIDs
 }
 
 // Run consumes until ctx ends or the group closes, and then drains.
@@ -113,7 +113,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	r := &run{Group: c.group, Options: c.options, slots: make(chan struct{}, c.options.Concurrency), work: work}
-	drained, cancel := afterward(ctx, r.DrainTimeout)
+	drained, cancel := withGrace(ctx, r.DrainTimeout)
 	defer cancel()
 
 	err := r.stayConnected(ctx, drained)
@@ -148,7 +148,7 @@ func (r *run) stayConnected(ctx, drained context.Context) error {
 				r.note(slog.LevelInfo, "consuming again")
 			}
 			subscribed, noted = true, ""
-			if err = s.serve(ctx, drained); time.Since(began) > steadySession {
+			if err = s.serve(ctx, drained); time.Since(began) > stableSession {
 				backoff.Reset()
 			}
 		}
@@ -156,7 +156,7 @@ func (r *run) stayConnected(ctx, drained context.Context) error {
 		case ctx.Err() != nil:
 			return nil
 		case !subscribed && isRefusal(err):
-			// At the start this is a mistake in a name or password. Later it is the broker's passing trouble.
+			// At the start, a refusal means a wrong name or password. Later it is probably temporary, and is retried.
 			return fmt.Errorf("cannot consume %q: %w", r.Queue, err)
 		case err.Error() != noted:
 			noted = err.Error()
@@ -178,9 +178,9 @@ func (r *run) note(level slog.Level, text string) {
 	r.ledger.Note(ledger.Notice{At: r.ledger.Now(), VHost: r.dialer.VHost(), Actor: r.Name, Text: fmt.Sprintf("consumer of %s: %s", r.Queue, text)})
 }
 
-// persist repeats a step that needs the ledger until it works or ctx ends.
+// retryLedger repeats a step that needs the ledger until it works or ctx ends.
 // Its message stays unanswered meanwhile, so the prefetch stops the flow.
-func (r *run) persist(ctx context.Context, what string, step func() error) error {
+func (r *run) retryLedger(ctx context.Context, what string, step func() error) error {
 	var backoff link.Backoff
 	for first := true; ; first = false {
 		err := step()
@@ -196,8 +196,8 @@ func (r *run) persist(ctx context.Context, what string, step func() error) error
 	}
 }
 
-// afterward returns a context that ends the given time after ctx does.
-func afterward(ctx context.Context, delay time.Duration) (context.Context, context.CancelFunc) {
+// withGrace returns a context that ends the given time after ctx does.
+func withGrace(ctx context.Context, delay time.Duration) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(delay, cancel) })
 	return later, func() { stop(); cancel() }

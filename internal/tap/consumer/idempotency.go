@@ -25,7 +25,7 @@ func (s *session) attemptOnce(t *task) (message.Kind, *failure) {
 	var duplicate bool
 	if err == nil {
 		defer release()
-		err = s.persist(s.starting, "look for a duplicate", func() (err error) {
+		err = s.retryLedger(s.starting, "look for a duplicate", func() (err error) {
 			duplicate, err = s.isDuplicate(t)
 			return err
 		})
@@ -41,9 +41,9 @@ func (s *session) attemptOnce(t *task) (message.Kind, *failure) {
 	if failed := s.handle(t); failed != nil {
 		return 0, failed
 	}
-	// This outlasts the session, because a redelivery is just what the mark is for.
-	// It fails only when the drain runs out of time, and the message then goes back unmarked.
-	_ = s.persist(s.work, "mark a message as handled", func() error {
+	// The mark is written even if the session has ended, since the message will then be redelivered. That fails
+	// only when the drain runs out of time, and the message is then requeued unmarked.
+	_ = s.retryLedger(s.work, "mark a message as handled", func() error {
 		return s.ledger.MarkHandled(s.work, t.mark, s.MarkLifetime)
 	})
 	return message.Consumed, nil

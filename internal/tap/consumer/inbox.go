@@ -8,7 +8,7 @@ import (
 	"github.com/tracker/tracker/internal/broker/link"
 )
 
-// inbox holds deliveries until their turn. Adding never waits; the prefetch bounds it.
+// inbox buffers deliveries until they are dispatched. Adding never blocks; the prefetch bounds its size.
 type inbox struct {
 	wake chan struct{}
 
@@ -24,7 +24,7 @@ func (in *inbox) put(d link.Delivery) {
 	in.signal()
 }
 
-// finish makes all end after what has been put so far.
+// finish makes the iterator, all, end after the deliveries that have been put so far.
 func (in *inbox) finish() {
 	in.mu.Lock()
 	in.finished = true

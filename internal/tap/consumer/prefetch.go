@@ -38,13 +38,13 @@ func (s *session) adaptOnce(ctx context.Context) error {
 		return err
 	}
 	next := s.nextPrefetch(s.prefetch, queue.Messages, queue.Consumers)
-	// An earlier subscription's deliveries come on top of this one's, so let them go first.
+	// Unacked deliveries of an earlier subscription add to the new prefetch, so wait until they are acked.
 	if next == s.prefetch || s.answers.unanswered() > s.prefetch {
 		return nil
 	}
 	// A prefetch reaches only new subscriptions. The new one comes first, or an auto-delete queue would vanish.
 	// Abandoning a subscription half made closes the channel, so a stop does not interrupt this at once.
-	ctx, cancel := afterward(ctx, s.DrainTimeout/2)
+	ctx, cancel := withGrace(ctx, s.DrainTimeout/2)
 	defer cancel()
 	if err := s.subscribe(ctx, next); err != nil {
 		return err

@@ -44,10 +44,10 @@ type failure struct {
 	interrupted bool
 }
 
-// process sees a task to its end. The caller has taken a slot for the first attempt.
+// process runs a task until it succeeds, dies or is abandoned. The caller has taken a slot for the first attempt.
 func (s *session) process(t *task) (end outcome) {
-	s.occupy(t)
-	defer func() { s.vacate(t, end) }()
+	s.assignLeg(t)
+	defer func() { s.releaseLeg(t, end) }()
 	for ; ; t.Attempt++ {
 		s.recordDelivery(t)
 		kind, failed := s.attempt(t)
@@ -71,9 +71,9 @@ func (s *session) process(t *task) (end outcome) {
 // attempt frees the task's slot.
 func (s *session) attempt(t *task) (message.Kind, *failure) {
 	switch {
-	case t.unfit != nil:
+	case t.invalid != nil:
 		s.freeSlot()
-		return 0, t.unfit
+		return 0, t.invalid
 	case s.Idempotent:
 		return s.attemptOnce(t)
 	default:

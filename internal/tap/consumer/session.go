@@ -35,7 +35,7 @@ type session struct {
 	// stopping is closed when the drain begins.
 	stopping  chan struct{}
 	unsettled sync.WaitGroup
-	// handOver reaches the idle goroutines.
+	// handOver passes work to an idle goroutine.
 	handOver chan func()
 	idle     atomic.Int32
 
@@ -109,7 +109,7 @@ func (s *session) serve(ctx, drained context.Context) error {
 	s.channel.Close()
 	s.link.Close()
 	loops.Wait()
-	s.unlabelled.release()
+	s.untaggedIDs.release()
 	return context.Cause(s.live)
 }
 

@@ -42,8 +42,8 @@ func TestAnAckFromBeforeAReconnectSettlesNothing(t *testing.T) {
 func TestUnlabelledMessagesKeepTheirTimelinesAcrossAReconnect(t *testing.T) {
 	f := newFixture(t)
 	f.DeclareQueue("quorum", amqp.Table{"x-queue-type": "quorum"})
-	twin := amqp.Publishing{Body: []byte("twin")}
-	f.Publish("", "quorum", twin, twin)
+	duplicate := amqp.Publishing{Body: []byte("same")}
+	f.Publish("", "quorum", duplicate, duplicate)
 	f.start(Options{Queue: "quorum", Idempotent: true, RetryDelay: time.Minute, Handle: func(_ context.Context, d Delivery) error {
 		if !d.Redelivered {
 			return errors.New("not yet")
@@ -56,7 +56,7 @@ func TestUnlabelledMessagesKeepTheirTimelinesAcrossAReconnect(t *testing.T) {
 	for _, d := range first {
 		f.await(d.ID, "delivered requeued redelivered consumed")
 	}
-	f.wantBodies("twin twin twin twin")
+	f.wantBodies("same same same same")
 }
 
 func TestNoMessageIsLostOverRepeatedCuts(t *testing.T) {

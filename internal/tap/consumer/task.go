@@ -22,8 +22,8 @@ type task struct {
 	skipped bool
 	// stored reports that the ledger has been given the content.
 	stored bool
-	// unfit is why the message cannot be given to a handler.
-	unfit *failure
+	// invalid is why the message cannot be given to a handler.
+	invalid *failure
 	// tag is the broker's. A part of a batch has none, and is answered with its batch.
 	tag uint64
 	// mark is what the message is remembered by, once known.
@@ -40,7 +40,7 @@ func (s *session) newTask(d link.Delivery) *task {
 		rawProperties: d.Properties, tag: d.Tag,
 	}
 	if err != nil {
-		t.unfit = &failure{reason: err.Error(), permanent: true}
+		t.invalid = &failure{reason: err.Error(), permanent: true}
 	}
 	t.envelope = message.Envelope{
 		At: s.ledger.Now(), VHost: s.dialer.VHost(), Copy: message.Copy{Exchange: d.Exchange, RoutingKey: d.RoutingKey},
@@ -50,7 +50,7 @@ func (s *session) newTask(d link.Delivery) *task {
 	if t.ID, err = message.ParseID(label); err == nil {
 		t.stored = s.ledger.Owns(t.ID)
 	} else {
-		s.unlabelled.identify(t, s.ledger)
+		s.untaggedIDs.identify(t, s.ledger)
 	}
 	return t
 }
@@ -111,11 +111,11 @@ func (s *session) finish(t *task, kind message.Kind, remark string) outcome {
 	return handled
 }
 
-// giveUp takes custody of a message, and only then lets the broker drop or dead-letter it.
+// giveUp commits a message to the ledger as dead, and only then lets the broker drop or dead-letter it.
 func (s *session) giveUp(t *task, reason string) outcome {
 	err := s.ended()
 	if err == nil {
-		err = s.persist(s.live, "store a dead message", func() error {
+		err = s.retryLedger(s.live, "store a dead message", func() error {
 			entry := s.entry(t, message.Rejected, reason)
 			entry.Event.Flags = message.Final | message.Custody
 			entry.Event.Copy, entry.Content = &message.Copy{Exchange: t.Exchange, RoutingKey: t.RoutingKey}, t.content()
@@ -137,7 +137,7 @@ func (s *session) answer(t *task, send func(tag uint64) error) error {
 	}
 	err := send(t.tag)
 	if err == nil {
-		s.unlabelled.forget(t)
+		s.untaggedIDs.forget(t)
 	}
 	return err
 }

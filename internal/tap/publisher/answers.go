@@ -8,15 +8,15 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// settle records one answer, or the lack of one, for each flight, and tells those who wait.
-func (s *sender) settle(flights []*flight, kind message.Kind, flags message.Flags, reason string) {
-	if len(flights) == 0 {
+// settle records one answer, or the lack of one, for each send, and completes the futures.
+func (s *sender) settle(sends []*inFlight, kind message.Kind, flags message.Flags, reason string) {
+	if len(sends) == 0 {
 		return
 	}
-	entries := make([]ledger.Entry, len(flights))
-	for i, f := range flights {
+	entries := make([]ledger.Entry, len(sends))
+	for i, f := range sends {
 		e := message.Event{Kind: kind, Flags: flags, At: s.ledger.Now(), Queue: f.queue, Attempt: f.attempt, Action: f.action, Reason: reason}
-		// A replay is a person's act, and is not repeated without one. A direct reply is of no use late.
+		// A failed replay is never retried automatically, since an operator must decide. A late direct reply is useless.
 		if kind != message.Acked && flags == 0 && f.action == 0 && f.step < len(s.Schedule) && !isDirectReply(f.exchange, f.key) {
 			e.Step, e.RetryAt = f.step+1, e.At.Add(s.Schedule[f.step].jittered())
 		}
@@ -31,12 +31,12 @@ func (s *sender) settle(flights []*flight, kind message.Kind, flags message.Flag
 	}
 	s.ledger.Keep(entries...)
 	s.change(func() {
-		s.unload(flights)
-		for i, f := range flights {
+		s.removeLoad(sends)
+		for i, f := range sends {
 			switch future := s.futures[f.id]; {
 			case future == nil:
 			case flags.Has(message.Interrupted):
-				future.owed = true // It goes again at once, so its caller waits on.
+				future.inLedger = true // It goes again at once, so its caller waits on.
 			default:
 				delete(s.futures, f.id)
 				future.resolve(failureOf(f.id, &entries[i].Event))
@@ -45,13 +45,13 @@ func (s *sender) settle(flights []*flight, kind message.Kind, flags message.Flag
 	})
 }
 
-// resolveUnowed tells the callers whose messages stopped being owed without being sent:
-// a delivery has shown that the broker has them, or an operator has killed them.
-func (s *sender) resolveUnowed(ctx context.Context, below message.Seq) error {
+// resolveUnsent completes the futures of messages that are no longer due, although they were not sent from
+// here: a delivery has shown that the broker has them, or an operator has killed them.
+func (s *sender) resolveUnsent(ctx context.Context, below message.Seq) error {
 	var ids []message.ID
 	s.mu.Lock()
 	for id, future := range s.futures {
-		if future.owed && id.Seq() < below {
+		if future.inLedger && id.Seq() < below {
 			ids = append(ids, id)
 		}
 	}
@@ -81,8 +81,8 @@ func (s *sender) resolveUnowed(ctx context.Context, below message.Seq) error {
 	return nil
 }
 
-func (s *sender) unload(flights []*flight) {
-	for _, f := range flights {
+func (s *sender) removeLoad(sends []*inFlight) {
+	for _, f := range sends {
 		if !f.settled {
 			f.settled = true
 			s.load, s.loadBytes = s.load-1, s.loadBytes-f.size

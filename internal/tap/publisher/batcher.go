@@ -28,8 +28,8 @@ type Batcher struct {
 	actor     string
 	limits    BatchLimits
 
-	// turn is held while batches change or are handed over, which keeps each route in order.
-	turn   chan struct{}
+	// lock is held while batches change or are handed over, which keeps each route in order.
+	lock   chan struct{}
 	open   map[route]*Batch
 	closed bool
 	timers sync.WaitGroup
@@ -66,7 +66,7 @@ func (p *Publisher) NewBatcher(actor string, limits BatchLimits) *Batcher {
 		Messages: min(cmp.Or(limits.Messages, 100), wire.MaxBatch), Bytes: min(cmp.Or(limits.Bytes, 1<<20), MaxBody),
 		Delay: cmp.Or(limits.Delay, 3*time.Second),
 	}
-	return &Batcher{publisher: p, actor: actor, limits: limits, turn: make(chan struct{}, 1), open: map[route]*Batch{}}
+	return &Batcher{publisher: p, actor: actor, limits: limits, lock: make(chan struct{}, 1), open: map[route]*Batch{}}
 }
 
 // Add puts a message in its route's batch. It is in memory only until that is sealed.
@@ -76,8 +76,8 @@ func (b *Batcher) Add(ctx context.Context, m Outgoing) (*Batch, error) {
 		return nil, &InvalidError{Err: err}
 	}
 	select {
-	case b.turn <- struct{}{}:
-		defer func() { <-b.turn }()
+	case b.lock <- struct{}{}:
+		defer func() { <-b.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -96,8 +96,8 @@ func (b *Batcher) Add(ctx context.Context, m Outgoing) (*Batch, error) {
 		b.timers.Add(1)
 		batch.timer = time.AfterFunc(b.limits.Delay, func() {
 			defer b.timers.Done()
-			b.turn <- struct{}{}
-			defer func() { <-b.turn }()
+			b.lock <- struct{}{}
+			defer func() { <-b.lock }()
 			if b.open[to] == batch {
 				b.seal(batch)
 			}
@@ -141,8 +141,8 @@ func (b *Batcher) Close() {
 }
 
 func (b *Batcher) flush(closing bool) {
-	b.turn <- struct{}{}
-	defer func() { <-b.turn }()
+	b.lock <- struct{}{}
+	defer func() { <-b.lock }()
 	b.closed = b.closed || closing
 	for _, batch := range b.open {
 		b.seal(batch)

@@ -10,8 +10,8 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// steadyAfter is how long a connection must last for the next attempt to come quickly.
-const steadyAfter = 5 * time.Second
+// stableAfter is how long a connection must last for the next attempt to come quickly.
+const stableAfter = 5 * time.Second
 
 // run keeps the sender connected and sending until ctx ends.
 func (s *sender) run(ctx context.Context) {
@@ -22,7 +22,7 @@ func (s *sender) run(ctx context.Context) {
 			since := time.Now()
 			s.setStatus(true, conn.Address(), "")
 			err = s.sendOn(ctx, conn)
-			if conn.Close(); time.Since(since) > steadyAfter {
+			if conn.Close(); time.Since(since) > stableAfter {
 				backoff.Reset()
 			}
 		}
@@ -30,7 +30,7 @@ func (s *sender) run(ctx context.Context) {
 			return
 		}
 		s.setStatus(false, "", err.Error())
-		// The URL's own vhost is worth waiting for. Any other may be a slip, and must not hold messages unseen.
+		// Keep waiting for the URL's own vhost. Any other may be a typing mistake, so its messages fail where people can see them.
 		if errors.Is(err, link.ErrVHost) && s.vhost != s.VHost() {
 			s.refuseAll(ctx, err)
 		}
@@ -40,7 +40,7 @@ func (s *sender) run(ctx context.Context) {
 
 // sendOn sends on one channel after another until the connection ends, and returns why.
 func (s *sender) sendOn(ctx context.Context, conn *link.Link) error {
-	known := newKnowledge()
+	known := newProbeResults()
 	for {
 		err := s.newSession(conn, known).run(ctx)
 		var closed *link.CloseError
@@ -50,7 +50,7 @@ func (s *sender) sendOn(ctx context.Context, conn *link.Link) error {
 	}
 }
 
-// refuseAll gives every waiting message the same end, and then sleeps until there is another.
+// refuseAll fails every waiting message with the same error, and then waits for another to arrive.
 func (s *sender) refuseAll(ctx context.Context, why error) {
 	for {
 		idle := false
@@ -58,11 +58,11 @@ func (s *sender) refuseAll(ctx context.Context, why error) {
 		if idle {
 			break
 		}
-		flights, err := s.step(ctx)
+		sends, err := s.step(ctx)
 		if err != nil {
 			return
 		}
-		s.settle(flights, message.Lost, message.Final, why.Error())
+		s.settle(sends, message.Lost, message.Final, why.Error())
 	}
 	s.await(ctx, 0, func() bool { return len(s.queue) > 0 })
 }
@@ -75,9 +75,9 @@ func (s *sender) setStatus(connected bool, address, reason string) {
 		if connected != was.Connected {
 			s.status.Since = time.Now()
 		}
-		// What an earlier run left owed goes before any new message, even if Run has yet to notice it.
+		// Messages left unsent by an earlier run go before any new one, even if Run has yet to notice them.
 		if connected && len(s.queue) == 0 {
-			s.oweLocked()
+			s.queueLedgerScanLocked()
 		}
 	})
 	switch {

@@ -26,29 +26,29 @@ type UnconfirmedError struct {
 }
 
 func (e *UnconfirmedError) Error() string {
-	fate := "will still be sent"
+	outcome := "will still be sent"
 	switch e.State {
 	case message.StateDead:
-		fate = "is dead until someone replays it"
+		outcome = "is dead until someone replays it"
 	case message.StateLost:
-		fate = "will be re-sent"
+		outcome = "will be re-sent"
 	case message.StateKilled:
-		fate = "will not be sent unless someone restores it"
+		outcome = "will not be sent unless someone restores it"
 	default:
 	}
-	return fmt.Sprintf("message %s is not confirmed, and %s: %s", e.ID, fate, e.Reason)
+	return fmt.Sprintf("message %s is not confirmed, and %s: %s", e.ID, outcome, e.Reason)
 }
 
 func (e *UnconfirmedError) Unwrap() error { return e.Err }
 
-// Future is the fate of a message that has been handed to the publisher.
+// Future is the eventual outcome of a message that has been handed to the publisher.
 type Future struct {
 	ID      message.ID
 	receipt ledger.Receipt
 	done    chan struct{}
 	err     error
-	// owed means that its message waits in the ledger, where it can end without the broker's answer.
-	owed bool
+	// inLedger means that its message waits in the ledger, where it can end without the broker's answer.
+	inLedger bool
 }
 
 // Accepted returns nil once the ledger has the message. An error other than an *UnconfirmedError means that it never will.

@@ -21,7 +21,7 @@ type RouteError struct {
 func (e *RouteError) Error() string { return e.Text }
 
 // IsRefusal reports whether an Inspector's error is the broker's own answer, which asking again will not change.
-func IsRefusal(err error) bool { return errors.As(err, new(*RouteError)) || provoked(err) != nil }
+func IsRefusal(err error) bool { return errors.As(err, new(*RouteError)) || provokedClose(err) != nil }
 
 // Queue is what the broker says of a queue.
 type Queue struct {
@@ -58,7 +58,7 @@ func (i *Inspector) Queue(ctx context.Context, name string) (Queue, error) {
 		queue, err = ch.QueueDeclarePassive(name, false, false, false, false, nil)
 		return err
 	})
-	if closed := provoked(err); closed != nil && closed.Code == amqp.NotFound {
+	if closed := provokedClose(err); closed != nil && closed.Code == amqp.NotFound {
 		return Queue{}, nil
 	}
 	return Queue{Exists: err == nil, Messages: queue.Messages, Consumers: queue.Consumers}, err
@@ -85,7 +85,7 @@ func bindFanout(ctx context.Context, conn *link.Link, queue string) error {
 		}
 		return ch.QueueBind(queue, "", fanout, false, nil)
 	})
-	switch closed := provoked(err); {
+	switch closed := provokedClose(err); {
 	case closed == nil || closed.Cause != link.ChannelClosed:
 		return err
 	case closed.Code == amqp.NotFound:

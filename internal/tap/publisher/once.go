@@ -22,16 +22,16 @@ func (p *Publisher) AcceptOnce(ctx context.Context, actor, key string, messages 
 		}
 		name.Request = ledger.NewMark(name.Request[:], []byte(m.VHost), []byte(m.Exchange), []byte(m.RoutingKey), properties, m.Body)
 	}
-	turn := &p.keyTurns[name.Mark[0]]
-	turn.Lock()
-	defer turn.Unlock()
+	lock := &p.keyLocks[name.Mark[0]]
+	lock.Lock()
+	defer lock.Unlock()
 	if ids, err := p.ledger.PublishedUnder(ctx, name); ids != nil || err != nil {
 		return ids, err
 	}
 	futures := make([]Future, len(messages))
-	if err := p.hand(ctx, call{actor: actor, key: &name}, messages, futures); err != nil {
+	if err := p.submitAll(ctx, call{actor: actor, key: &name}, messages, futures); err != nil {
 		return nil, err
 	}
-	// The turn lasts until the commit's outcome is known, or a repeat could miss it.
+	// Hold the lock until the commit's outcome is known, or a repeated call could miss it and publish again.
 	return acceptedIDs(context.WithoutCancel(ctx), futures)
 }

@@ -16,11 +16,11 @@ func TestARepeatedKeySendsOnce(t *testing.T) {
 	r, vhost := start(t, "none")
 	messages := []publisher.Outgoing{{RoutingKey: "q", Body: []byte("0")}, {RoutingKey: "q", Body: []byte("1")}}
 	var answers [8][]message.ID
-	var calls sync.WaitGroup
+	var version sync.WaitGroup
 	for i := range answers {
-		calls.Go(func() { answers[i], _ = r.Publisher.AcceptOnce(t.Context(), "shop", "k", messages) })
+		version.Go(func() { answers[i], _ = r.Publisher.AcceptOnce(t.Context(), "shop", "k", messages) })
 	}
-	calls.Wait()
+	version.Wait()
 	for _, ids := range answers {
 		if len(ids) != 2 || !slices.Equal(ids, answers[0]) {
 			t.Fatalf("the calls gave %v, want the same two ids each", answers)

@@ -2,9 +2,9 @@
 //
 // A message is committed to the ledger before it is handed to the broker, and
 // every answer is recorded. While the broker keeps up, a message goes straight
-// from memory to the socket. Otherwise it waits in the ledger as an owed leg, as
-// re-sends and replays do, and is taken from there in order. A crash leaves sends
-// without answers; the ledger makes those owed again when it opens.
+// from memory to the socket. Otherwise it waits in the ledger as a leg that is due
+// to be sent, as re-sends and replays do, and is claimed from there in order. A crash
+// leaves sends without answers; the ledger makes those due again when it opens.
 package publisher
 
 import (
@@ -57,8 +57,8 @@ type Publisher struct {
 	unstarted chan *sender
 	stopped   bool
 
-	// keyTurns lets one call with an idempotency key run at a time, by the first byte of its mark.
-	keyTurns [256]sync.Mutex
+	// keyLocks lets one call with an idempotency key run at a time, by the first byte of its mark.
+	keyLocks [256]sync.Mutex
 }
 
 // NewPublisher returns a publisher that accepts messages at once, and sends them while Run runs.
@@ -100,7 +100,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSending()
 	var running sync.WaitGroup
-	// The ledger's signal is enough unless a look for debts fails.
+	// The ledger signals when sends are due. This timer is only for the first scan, and for retrying one that failed.
 	again := time.NewTimer(0)
 	defer again.Stop()
 	for ctx.Err() == nil {
@@ -112,7 +112,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 		case <-again.C:
 		case <-ctx.Done():
 		}
-		if err := p.callBacklogs(ctx); err != nil && ctx.Err() == nil {
+		if err := p.scanBacklogs(ctx); err != nil && ctx.Err() == nil {
 			p.Logger.Error("cannot look for messages to send", "error", err)
 			again.Reset(time.Second)
 		}
@@ -136,7 +136,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 	return nil
 }
 
-// drain changes every sender, and gives them drainTimeout to come to rest.
+// drain changes every sender, and gives them drainTimeout to become idle.
 func (p *Publisher) drain(ctx context.Context, change func(*sender)) {
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
@@ -148,12 +148,12 @@ func (p *Publisher) drain(ctx context.Context, change func(*sender)) {
 	}
 }
 
-func (p *Publisher) callBacklogs(ctx context.Context) error {
-	debts, err := p.ledger.Backlogs(ctx)
-	for _, debt := range debts {
-		s, refused := p.sender(debt.VHost)
-		if err = errors.Join(err, refused); refused == nil && debt.Due > 0 {
-			s.owe()
+func (p *Publisher) scanBacklogs(ctx context.Context) error {
+	backlogs, err := p.ledger.Backlogs(ctx)
+	for _, backlog := range backlogs {
+		s, refused := p.sender(backlog.VHost)
+		if err = errors.Join(err, refused); refused == nil && backlog.Due > 0 {
+			s.queueLedgerScan()
 		}
 	}
 	return err
@@ -163,7 +163,7 @@ func (p *Publisher) callBacklogs(ctx context.Context) error {
 // They must share one vhost. The ledger accepts all of them or none, and after an error none.
 func (p *Publisher) Send(ctx context.Context, actor string, messages []Outgoing) ([]Future, error) {
 	futures := make([]Future, len(messages))
-	if err := p.hand(ctx, call{actor: actor, awaited: true}, messages, futures); err != nil {
+	if err := p.submitAll(ctx, call{actor: actor, awaited: true}, messages, futures); err != nil {
 		return nil, err
 	}
 	return futures, nil
@@ -172,7 +172,7 @@ func (p *Publisher) Send(ctx context.Context, actor string, messages []Outgoing)
 // Accept is Send that waits for the ledger, and never for the broker.
 func (p *Publisher) Accept(ctx context.Context, actor string, messages []Outgoing) ([]message.ID, error) {
 	futures := make([]Future, len(messages))
-	if err := p.hand(ctx, call{actor: actor}, messages, futures); err != nil {
+	if err := p.submitAll(ctx, call{actor: actor}, messages, futures); err != nil {
 		return nil, err
 	}
 	return acceptedIDs(ctx, futures)
@@ -207,7 +207,7 @@ func (c call) submit(ctx context.Context, l *ledger.Ledger, entries []ledger.Ent
 	return l.Submit(ctx, entries...)
 }
 
-func (p *Publisher) hand(ctx context.Context, c call, messages []Outgoing, futures []Future) error {
+func (p *Publisher) submitAll(ctx context.Context, c call, messages []Outgoing, futures []Future) error {
 	if err := ctx.Err(); err != nil || len(messages) == 0 {
 		return err
 	}
@@ -258,7 +258,7 @@ func (p *Publisher) Status() []Status {
 	return statuses
 }
 
-// Pace says how more work for a vhost would fare.
+// Pace says how soon a new message for a vhost would be sent.
 type Pace uint8
 
 // The paces, from worst to best.

@@ -246,12 +246,12 @@ func TestBatcher(t *testing.T) {
 			r.OK(err)
 		}
 	}
-	patient := r.Publisher.NewBatcher("test", publisher.BatchLimits{Messages: 3, Bytes: 100, Delay: time.Hour})
-	add(patient, rig.Numbered("q", 0, 5)...)
-	add(patient, publisher.Outgoing{RoutingKey: "q", Body: []byte("5"), Properties: wire.Properties{Type: "other"}})
-	add(patient, publisher.Outgoing{RoutingKey: "q", Body: make([]byte, 99), Properties: wire.Properties{Type: "other"}})
-	add(patient, rig.Numbered("q", 7, 2)...)
-	patient.Close()
+	slow := r.Publisher.NewBatcher("test", publisher.BatchLimits{Messages: 3, Bytes: 100, Delay: time.Hour})
+	add(slow, rig.Numbered("q", 0, 5)...)
+	add(slow, publisher.Outgoing{RoutingKey: "q", Body: []byte("5"), Properties: wire.Properties{Type: "other"}})
+	add(slow, publisher.Outgoing{RoutingKey: "q", Body: make([]byte, 99), Properties: wire.Properties{Type: "other"}})
+	add(slow, rig.Numbered("q", 7, 2)...)
+	slow.Close()
 	hasty := r.Publisher.NewBatcher("test", publisher.BatchLimits{Delay: 50 * time.Millisecond})
 	defer hasty.Close()
 	add(hasty, rig.Numbered("q", 9, 1)...)

@@ -14,20 +14,20 @@ import (
 
 const (
 	// The most that is held in memory between being recorded as sent and being answered.
-	maxFlights     = 8192
-	maxFlightBytes = 32 << 20
-	// roomPatience is how long a caller waits for a busy broker before its messages wait in the ledger instead.
-	roomPatience = 250 * time.Millisecond
+	maxInFlight      = 8192
+	maxInFlightBytes = 32 << 20
+	// capacityWait is how long a caller waits for a busy broker before its messages wait in the ledger instead.
+	capacityWait = 250 * time.Millisecond
 )
 
-// flight is a send, from when the ledger records it until the broker answers.
-type flight struct {
+// inFlight is one send, from when the ledger records it until the broker answers.
+type inFlight struct {
 	id message.ID
 	// seq is its place in the ledger.
 	seq           message.Seq
 	exchange, key string
 	content       message.Content
-	// size is what the flight adds to its sender's load.
+	// size is what the send adds to its sender's load.
 	size int
 	// The leg, the attempt on it, and the schedule steps or the replay behind that.
 	queue         string
@@ -44,13 +44,14 @@ type flight struct {
 	settled, returned bool
 }
 
-// stint is a place in a sender's queue: flights or, if it has none, whatever the ledger owes below a position.
-type stint struct {
-	flights []*flight
+// queueEntry is one step of a sender's queue. It holds sends in memory or, if it has none,
+// stands for all the sends that are due in the ledger below a position.
+type queueEntry struct {
+	sends   []*inFlight
 	receipt ledger.Receipt
 	below   message.Seq
-	// calls changes when more is owed, so that a look already under way is repeated.
-	calls int
+	// version changes when more sends become due, so that a scan that is already under way is repeated.
+	version int
 }
 
 // sender keeps one vhost's sends in order.
@@ -59,11 +60,11 @@ type sender struct {
 	vhost string
 	// admission is held while messages get their ids and their place, so that the two agree.
 	admission chan struct{}
-	// unsure holds, under admission, the futures whose commits have not been seen to succeed.
-	unsure [][]Future
+	// uncommitted holds, under admission, the futures whose commits have not been seen to succeed.
+	uncommitted [][]Future
 
 	mu      sync.Mutex
-	queue   []stint
+	queue   []queueEntry
 	futures map[message.ID]*Future
 	status  Status
 	// backlog means that new messages go by way of the ledger, behind those already there.
@@ -75,8 +76,8 @@ type sender struct {
 	// sending means that run is busy with what it found at the head of the queue.
 	sending         bool
 	load, loadBytes int
-	// moved is closed when any of the above changes.
-	moved chan struct{}
+	// changed is closed when any of the above changes.
+	changed chan struct{}
 
 	// suspects were in flight when the broker closed a channel over one of them. Only run uses it.
 	suspects map[message.ID]bool
@@ -91,21 +92,21 @@ func newSender(p *Publisher, vhost string) *sender {
 
 func (s *sender) flowing() bool { return s.status.Connected && !s.status.Blocked }
 
-func (s *sender) hasRoom() bool { return s.load < maxFlights && s.loadBytes < maxFlightBytes }
+func (s *sender) hasRoom() bool { return s.load < maxInFlight && s.loadBytes < maxInFlightBytes }
 
 // change runs f under the lock and wakes everyone in await.
 func (s *sender) change(f func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f()
-	if s.moved != nil {
-		close(s.moved)
-		s.moved = nil
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
 	}
 }
 
-// await reports whether a condition, which it tests under the lock, held before ctx ended or patience (0 for no limit) ran out.
-func (s *sender) await(ctx context.Context, patience time.Duration, condition func() bool) bool {
+// await reports whether a condition, which it tests under the lock, held before ctx ended or the limit (0 for none) passed.
+func (s *sender) await(ctx context.Context, limit time.Duration, condition func() bool) bool {
 	var timeout <-chan time.Time
 	for {
 		s.mu.Lock()
@@ -113,16 +114,16 @@ func (s *sender) await(ctx context.Context, patience time.Duration, condition fu
 			s.mu.Unlock()
 			return true
 		}
-		if s.moved == nil {
-			s.moved = make(chan struct{})
+		if s.changed == nil {
+			s.changed = make(chan struct{})
 		}
-		moved := s.moved
+		changed := s.changed
 		s.mu.Unlock()
-		if timeout == nil && patience > 0 {
-			timeout = time.After(patience)
+		if timeout == nil && limit > 0 {
+			timeout = time.After(limit)
 		}
 		select {
-		case <-moved:
+		case <-changed:
 		case <-timeout:
 			return false
 		case <-ctx.Done():
@@ -140,8 +141,8 @@ func (s *sender) accept(ctx context.Context, c call, messages []Outgoing, future
 		return ctx.Err()
 	}
 	var direct, closed bool
-	s.await(ctx, roomPatience, func() bool {
-		keepsUp := s.flowing() && !s.backlog && len(messages) <= maxFlights
+	s.await(ctx, capacityWait, func() bool {
+		keepsUp := s.flowing() && !s.backlog && len(messages) <= maxInFlight
 		direct, closed = keepsUp && s.hasRoom(), s.closed
 		return direct || closed || !keepsUp
 	})
@@ -151,9 +152,9 @@ func (s *sender) accept(ctx context.Context, c call, messages []Outgoing, future
 		return err
 	}
 
-	entries, flights := s.stamp(c.actor, messages, direct)
+	entries, sends := s.stamp(c.actor, messages, direct)
 	if c.awaited {
-		// They are listed first, because an owed message can be sent and answered as soon as it is submitted.
+		// Register the futures first: a message can be claimed from the ledger and confirmed as soon as it is submitted.
 		s.expect(entries, futures, !direct)
 	}
 	receipt, err := c.submit(ctx, s.ledger, entries)
@@ -172,25 +173,25 @@ func (s *sender) accept(ctx context.Context, c call, messages []Outgoing, future
 	s.change(func() {
 		if !direct {
 			s.backlog = true
-			s.oweLocked()
+			s.queueLedgerScanLocked()
 			return
 		}
-		s.queue = append(s.queue, stint{flights: flights, receipt: receipt})
-		s.carry(flights)
+		s.queue = append(s.queue, queueEntry{sends: sends, receipt: receipt})
+		s.addLoad(sends)
 	})
 	if c.awaited {
-		s.unsure = append(s.unsure, futures)
+		s.uncommitted = append(s.uncommitted, futures)
 	}
-	for ; len(s.unsure) > 0 && s.unsure[0][0].receipt.Done(); s.unsure = s.unsure[1:] {
-		if s.unsure[0][0].receipt.Wait(ctx) != nil {
-			s.forget(s.unsure[0])
+	for ; len(s.uncommitted) > 0 && s.uncommitted[0][0].receipt.Done(); s.uncommitted = s.uncommitted[1:] {
+		if s.uncommitted[0][0].receipt.Wait(ctx) != nil {
+			s.forget(s.uncommitted[0])
 		}
 	}
 	return nil
 }
 
-// stamp makes the messages' entries and, if they go directly, their flights.
-func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries []ledger.Entry, flights []*flight) {
+// stamp makes the messages' entries and, if they go directly, their sends.
+func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries []ledger.Entry, sends []*inFlight) {
 	entries = make([]ledger.Entry, len(messages))
 	for i := range messages {
 		at := s.ledger.Now()
@@ -201,25 +202,25 @@ func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries 
 			entries[i].Event = message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: actor}
 			// The caller may reuse its buffer as soon as the call returns.
 			content := message.Content{Properties: properties, Body: bytes.Clone(messages[i].Body)}
-			flights = append(flights, &flight{
+			sends = append(sends, &inFlight{
 				id: id, seq: id.Seq(), exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
 			})
 		}
 	}
-	return entries, flights
+	return entries, sends
 }
 
-func (s *sender) carry(flights []*flight) {
-	for _, f := range flights {
+func (s *sender) addLoad(sends []*inFlight) {
+	for _, f := range sends {
 		s.load, s.loadBytes = s.load+1, s.loadBytes+f.size
 	}
 }
 
-func (s *sender) expect(entries []ledger.Entry, futures []Future, owed bool) {
+func (s *sender) expect(entries []ledger.Entry, futures []Future, inLedger bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range futures {
-		futures[i].ID, futures[i].done, futures[i].owed = entries[i].ID, make(chan struct{}), owed
+		futures[i].ID, futures[i].done, futures[i].inLedger = entries[i].ID, make(chan struct{}), inLedger
 		s.futures[entries[i].ID] = &futures[i]
 	}
 }
@@ -232,34 +233,34 @@ func (s *sender) forget(futures []Future) {
 	}
 }
 
-// owe queues a look at the ledger.
-func (s *sender) owe() { s.change(s.oweLocked) }
+// queueLedgerScan queues a scan of the ledger for sends that are due.
+func (s *sender) queueLedgerScan() { s.change(s.queueLedgerScanLocked) }
 
-func (s *sender) oweLocked() {
-	if len(s.queue) == 0 || s.queue[len(s.queue)-1].flights != nil {
-		s.queue = append(s.queue, stint{})
+func (s *sender) queueLedgerScanLocked() {
+	if len(s.queue) == 0 || s.queue[len(s.queue)-1].sends != nil {
+		s.queue = append(s.queue, queueEntry{})
 	}
 	last := &s.queue[len(s.queue)-1]
-	last.below, last.calls = s.ledger.NextSeq(), last.calls+1
+	last.below, last.version = s.ledger.NextSeq(), last.version+1
 }
 
-// putBack returns flights that were not sent to the head of the queue, behind those that were
-// interrupted before them, which are owed again and lie below a position.
-func (s *sender) putBack(unsent []*flight, interruptedBelow message.Seq) {
+// putBack returns sends that were not sent to the head of the queue, behind those that were
+// interrupted before them, which are due again and lie below a position.
+func (s *sender) putBack(unsent []*inFlight, interruptedBelow message.Seq) {
 	// Re-sends and replays of older messages may be among them, and the rest of their kind must not overtake those.
 	older := 0
 	for older < len(unsent) && unsent[older].seq < interruptedBelow {
 		older++
 	}
-	var head []stint
+	var head []queueEntry
 	if older > 0 {
-		head = append(head, stint{below: unsent[0].seq}, stint{flights: unsent[:older]})
+		head = append(head, queueEntry{below: unsent[0].seq}, queueEntry{sends: unsent[:older]})
 	}
 	if interruptedBelow > 0 {
-		head = append(head, stint{below: interruptedBelow})
+		head = append(head, queueEntry{below: interruptedBelow})
 	}
 	if older < len(unsent) {
-		head = append(head, stint{flights: unsent[older:]})
+		head = append(head, queueEntry{sends: unsent[older:]})
 	}
 	s.change(func() { s.queue, s.sending = slices.Insert(s.queue, 0, head...), false })
 }
@@ -268,7 +269,7 @@ func (s *sender) putBack(unsent []*flight, interruptedBelow message.Seq) {
 func (s *sender) unanswered() (load, loadBytes int) {
 	load, loadBytes = s.load, s.loadBytes
 	for _, waiting := range s.queue {
-		for _, f := range waiting.flights {
+		for _, f := range waiting.sends {
 			load, loadBytes = load-1, loadBytes-f.size
 		}
 	}

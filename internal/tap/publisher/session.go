@@ -14,8 +14,8 @@ import (
 
 const (
 	// maxOverdue bounds the timed-out sends that are kept in case their answer still comes.
-	maxOverdue   = 4 * maxFlights
-	bindingLife  = time.Second
+	maxOverdue   = 4 * maxInFlight
+	bindingTTL   = time.Second
 	nackedReason = "the broker refused it (nack): a queue is full or failing, and other queues may have it"
 )
 
@@ -24,19 +24,19 @@ type session struct {
 	*sender
 	conn    *link.Link
 	channel *link.Channel
-	known   *knowledge
+	known   *probeResults
 	// bound has, by queue, what came of binding its fanout since boundSince.
 	bound      map[string]error
 	boundSince time.Time
 
 	// windowMu is taken before the sender's lock, never after.
 	windowMu sync.Mutex
-	window   wire.Window[*flight]
+	window   wire.Window[*inFlight]
 	lastTag  uint64
-	answered []*flight
+	answered []*inFlight
 }
 
-func (s *sender) newSession(conn *link.Link, known *knowledge) *session {
+func (s *sender) newSession(conn *link.Link, known *probeResults) *session {
 	return &session{sender: s, conn: conn, known: known}
 }
 
@@ -49,7 +49,7 @@ func (s *session) run(parent context.Context) (err error) {
 	var watching sync.WaitGroup
 	watching.Go(func() { stop(s.watch(ctx)) })
 
-	var unsent []*flight
+	var unsent []*inFlight
 	for err = s.channel.Confirm(ctx); err == nil; {
 		if unsent, err = s.step(ctx); err == nil {
 			unsent, err = s.send(ctx, unsent)
@@ -67,21 +67,21 @@ func (s *session) run(parent context.Context) (err error) {
 	return err
 }
 
-// send returns the flights that it did not get to.
-func (s *session) send(ctx context.Context, flights []*flight) ([]*flight, error) {
+// send returns the sends that it did not get to.
+func (s *session) send(ctx context.Context, sends []*inFlight) ([]*inFlight, error) {
 	// A queue that is deleted and declared again loses its binding, so one is trusted only briefly, in an unbroken run of sends.
-	if s.idle() || time.Since(s.boundSince) > bindingLife {
+	if s.idle() || time.Since(s.boundSince) > bindingTTL {
 		s.bound, s.boundSince = map[string]error{}, time.Now()
 	}
 	bound := s.bound
-	for i, f := range flights {
+	for i, f := range sends {
 		if _, tried := bound[f.fanoutTo]; f.fanoutTo != "" && !tried {
 			if bound[f.fanoutTo] = bindFanout(ctx, s.conn, f.fanoutTo); s.conn.Err() != nil || ctx.Err() != nil {
-				return flights[i:], errors.Join(s.conn.Err(), context.Cause(ctx))
+				return sends[i:], errors.Join(s.conn.Err(), context.Cause(ctx))
 			}
 		}
 		if refusal := errors.Join(bound[f.fanoutTo], s.known.refusal(f)); refusal != nil {
-			s.settle(flights[i:i+1], message.Lost, message.Final, refusal.Error())
+			s.settle(sends[i:i+1], message.Lost, message.Final, refusal.Error())
 			continue
 		}
 		send := s.publish
@@ -89,9 +89,9 @@ func (s *session) send(ctx context.Context, flights []*flight) ([]*flight, error
 			send = s.probe
 		}
 		if left, err := send(ctx, f); err != nil && left {
-			return flights[i+1:], err
+			return sends[i+1:], err
 		} else if err != nil {
-			return flights[i:], err
+			return sends[i:], err
 		}
 	}
 	return nil, nil
@@ -103,8 +103,8 @@ func (s *session) idle() bool {
 	return s.window.Len() == 0
 }
 
-// publish reports whether the flight has left the caller's hands, and an error if the channel has ended.
-func (s *session) publish(_ context.Context, f *flight) (bool, error) {
+// publish reports whether the send was written or settled, and returns an error if the channel has ended.
+func (s *session) publish(_ context.Context, f *inFlight) (bool, error) {
 	s.windowMu.Lock()
 	defer s.windowMu.Unlock()
 	// Some brokers return a direct reply although they deliver it.
@@ -112,7 +112,7 @@ func (s *session) publish(_ context.Context, f *flight) (bool, error) {
 	if closed := (*link.CloseError)(nil); errors.As(err, &closed) {
 		return false, err
 	} else if err != nil {
-		s.settle([]*flight{f}, message.Lost, message.Final, err.Error())
+		s.settle([]*inFlight{f}, message.Lost, message.Final, err.Error())
 		return true, nil
 	}
 	s.lastTag++
@@ -132,10 +132,10 @@ func (s *session) confirmed(tag uint64, multiple, acked bool) {
 	}
 }
 
-// returned finds its flight by the id that it carries: a return names no tag.
+// returned finds its send by the id that it carries: a return names no tag.
 func (s *session) returned(r link.Return) {
 	carried, _ := wire.HeaderText(r.Properties, message.IDHeader)
-	id, _ := message.ParseID(carried) // An untagged flight has none.
+	id, _ := message.ParseID(carried) // An untagged send has none.
 	var flags message.Flags
 	// A delayed exchange returns every message, and delivers it later all the same.
 	if properties, _ := wire.ParseProperties(r.Properties); properties.Headers.Has("x-delay") && r.Exchange != "" && !isFanout(r.Exchange) {
@@ -146,7 +146,7 @@ func (s *session) returned(r link.Return) {
 	for _, f := range s.window.All {
 		if !f.returned && (f.id == id || f.untagged) && f.exchange == r.Exchange && f.key == r.RoutingKey {
 			f.returned = true
-			s.settle([]*flight{f}, message.Returned, flags, returnReason(r))
+			s.settle([]*inFlight{f}, message.Returned, flags, returnReason(r))
 			return
 		}
 	}
@@ -182,7 +182,7 @@ func (s *session) expire(now time.Time) int {
 	s.windowMu.Lock()
 	defer s.windowMu.Unlock()
 	s.mu.Lock()
-	var overdue []*flight
+	var overdue []*inFlight
 	// A blocked broker reads nothing, so time spent blocked does not count.
 	if !s.status.Blocked && now.Sub(s.status.Since) >= s.ConfirmTimeout {
 		for _, f := range s.window.All {
@@ -196,11 +196,11 @@ func (s *session) expire(now time.Time) int {
 	return s.window.Len()
 }
 
-// interrupt makes the unanswered sends of a channel that has ended owed again. It returns a position above them, or 0.
+// interrupt makes the unanswered sends of a channel that has ended due again. It returns a position above them, or 0.
 func (s *session) interrupt(why error) (below message.Seq) {
 	s.windowMu.Lock()
 	defer s.windowMu.Unlock()
-	var unanswered []*flight
+	var unanswered []*inFlight
 	for _, f := range s.window.Drain(nil) {
 		if !f.settled {
 			unanswered = append(unanswered, f)
@@ -211,10 +211,10 @@ func (s *session) interrupt(why error) (below message.Seq) {
 		reason = "Tracker stopped before the broker answered"
 	}
 	s.suspect(why, unanswered)
-	var again []*flight
+	var again []*inFlight
 	for _, f := range unanswered {
 		if isDirectReply(f.exchange, f.key) {
-			s.settle([]*flight{f}, message.Lost, 0, reason)
+			s.settle([]*inFlight{f}, message.Lost, 0, reason)
 		} else {
 			again, below = append(again, f), max(below, f.seq+1)
 		}

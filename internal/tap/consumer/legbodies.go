@@ -11,13 +11,13 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// occupants knows which body is on each leg that is being handled or is held. A client that copies
-// headers puts one id on different messages. On one leg, the success of the second would heal the
-// first, and its death would replace it, although the ledger may have the only copy.
-type occupants struct {
+// legBodies records which body is on each leg that is being handled or is dead. A client that copies headers can put
+// one id on different messages. If they shared a leg, the second's success would mark the first as consumed, and its
+// death would overwrite the first, of which the ledger may have the only copy.
+type legBodies struct {
 	seed maphash.Seed
 	mu   sync.Mutex
-	legs map[legKey]occupant
+	legs map[legKey]legBody
 }
 
 type legKey struct {
@@ -25,17 +25,17 @@ type legKey struct {
 	queue string
 }
 
-type occupant struct {
+type legBody struct {
 	// body is a hash, or zero if only the ledger knows the body.
 	body  uint64
 	tasks int
-	// stays keeps the leg occupied when no task is on it.
-	stays bool
+	// keep retains the record when no task is on the leg.
+	keep bool
 }
 
-// loadHeld occupies the legs that earlier runs left waiting for a person.
+// loadHeld registers the legs that earlier runs left dead or retrying.
 func (r *run) loadHeld(ctx context.Context) error {
-	o := &r.occupants
+	o := &r.legBodies
 	for _, state := range []message.State{message.StateDead, message.StateRetrying} {
 		for item, err := range r.ledger.Scan(ctx, ledger.Filter{VHost: r.dialer.VHost(), Queue: r.Queue, State: state}, ledger.OldestFirst) {
 			if err != nil {
@@ -44,7 +44,7 @@ func (r *run) loadHeld(ctx context.Context) error {
 			o.mu.Lock()
 			key := legKey{item.ID, r.Queue}
 			known := o.legs[key]
-			known.stays = true
+			known.keep = true
 			o.legs[key] = known
 			o.mu.Unlock()
 		}
@@ -53,27 +53,27 @@ func (r *run) loadHeld(ctx context.Context) error {
 }
 
 // enter reports whether a leg is free or has this body, and if so puts a task on it.
-func (o *occupants) enter(key legKey, body uint64, regardless bool) bool {
+func (o *legBodies) enter(key legKey, body uint64, force bool) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	known, occupied := o.legs[key]
-	if occupied && known.body != body && !regardless {
+	if occupied && known.body != body && !force {
 		return false
 	}
-	o.legs[key] = occupant{body, known.tasks + 1, known.stays}
+	o.legs[key] = legBody{body, known.tasks + 1, known.keep}
 	return true
 }
 
-func (o *occupants) has(key legKey) bool {
+func (o *legBodies) has(key legKey) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	_, occupied := o.legs[key]
 	return occupied
 }
 
-// occupy puts a task on its leg or, if another message is there, makes it a child of that with an id of its own.
-func (s *session) occupy(t *task) {
-	o, body := &s.occupants, maphash.Bytes(s.occupants.seed, t.Body)
+// assignLeg puts a task on its leg or, if another message is there, makes it a child of that with an id of its own.
+func (s *session) assignLeg(t *task) {
+	o, body := &s.legBodies, maphash.Bytes(s.legBodies.seed, t.Body)
 	wasChild := t.Redelivered && o.has(legKey{ledger.ChildID(t.ID, t.Body), s.Queue})
 	if !wasChild && o.enter(legKey{t.ID, s.Queue}, body, false) {
 		return
@@ -98,15 +98,15 @@ func (s *session) isOnLeg(t *task) bool {
 	return err == nil && bytes.Equal(content.Body, t.Body)
 }
 
-// vacate takes a task off its leg. A child that goes back to the queue keeps its leg, to find it again.
-func (s *session) vacate(t *task, end outcome) {
-	o, key := &s.occupants, legKey{t.ID, s.Queue}
+// releaseLeg takes a task off its leg. A child that goes back to the queue keeps its leg, to find it again.
+func (s *session) releaseLeg(t *task, end outcome) {
+	o, key := &s.legBodies, legKey{t.ID, s.Queue}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	known := o.legs[key]
 	known.tasks--
-	known.stays = end == dead || end == abandoned && (known.stays || !t.carried.IsZero()) || t.skipped && known.stays
-	if o.legs[key] = known; known.tasks == 0 && !known.stays {
+	known.keep = end == dead || end == abandoned && (known.keep || !t.carried.IsZero()) || t.skipped && known.keep
+	if o.legs[key] = known; known.tasks == 0 && !known.keep {
 		delete(o.legs, key)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-func TestAMessageThatCopiedAnIDNeverReplacesOrHealsADeadOne(t *testing.T) {
+func TestAMessageThatCopiedAnIDNeverReplacesOrResolvesADeadOne(t *testing.T) {
 	f := newFixture(t)
 	_, publishing := f.labelled("")
 	for round, bodies := range [][]string{{"bad 1", "bad 2", "good 1"}, {"good 2", "bad 3"}} {

@@ -10,9 +10,9 @@ import (
 // maxRequeued bounds how many messages are remembered, because other consumers may take them instead.
 const maxRequeued = 1 << 16
 
-// unlabelled gives ids to messages that carry none, and gives a message the same
+// untaggedIDs gives ids to messages that carry none, and gives a message the same
 // id when it comes back after a reconnect, so that it keeps one timeline.
-type unlabelled struct {
+type untaggedIDs struct {
 	mu sync.Mutex
 	// open holds the unanswered ones.
 	open map[*task]struct{}
@@ -20,49 +20,49 @@ type unlabelled struct {
 	requeued map[ledger.Mark][]message.ID
 }
 
-func (u *unlabelled) identify(t *task, l *ledger.Ledger) {
+func (u *untaggedIDs) identify(t *task, l *ledger.Ledger) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.open == nil {
 		u.open = map[*task]struct{}{}
 	}
-	t.ID = u.recall(t)
+	t.ID = u.takeRequeued(t)
 	if t.ID.IsZero() {
 		t.ID = l.NewID(t.envelope.At)
 	}
 	u.open[t] = struct{}{}
 }
 
-func (u *unlabelled) recall(t *task) (id message.ID) {
+func (u *untaggedIDs) takeRequeued(t *task) (id message.ID) {
 	if !t.Redelivered || len(u.requeued) == 0 {
 		return id
 	}
-	likeness := fingerprint(t)
-	if ids := u.requeued[likeness]; len(ids) > 1 {
-		id, u.requeued[likeness] = ids[0], ids[1:]
+	mark := fingerprint(t)
+	if ids := u.requeued[mark]; len(ids) > 1 {
+		id, u.requeued[mark] = ids[0], ids[1:]
 	} else if len(ids) == 1 {
 		id = ids[0]
-		delete(u.requeued, likeness)
+		delete(u.requeued, mark)
 	}
 	return id
 }
 
-func (u *unlabelled) forget(t *task) {
+func (u *untaggedIDs) forget(t *task) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	delete(u.open, t)
 }
 
 // release is called when a session has ended, and the broker has taken its messages back.
-func (u *unlabelled) release() {
+func (u *untaggedIDs) release() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.requeued == nil || len(u.requeued) > maxRequeued {
 		u.requeued = map[ledger.Mark][]message.ID{}
 	}
 	for t := range u.open {
-		likeness := fingerprint(t)
-		u.requeued[likeness] = append(u.requeued[likeness], t.ID)
+		mark := fingerprint(t)
+		u.requeued[mark] = append(u.requeued[mark], t.ID)
 	}
 	clear(u.open)
 }

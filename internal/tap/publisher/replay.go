@@ -68,15 +68,15 @@ func Prepare(id message.ID, origin message.Copy, leg *message.Leg, stored messag
 			Changes: slices.DeleteFunc(replay.Changes, func(c format.Change) bool { return c.Field != "user_id" })}
 	}
 
-	s := PreparedReplay{Exchange: origin.Exchange, RoutingKey: replay.RoutingKey, Queue: queue, Changes: replay.Changes}
+	prepared := PreparedReplay{Exchange: origin.Exchange, RoutingKey: replay.RoutingKey, Queue: queue, Changes: replay.Changes}
 	// A dead letter that is handed back keeps its CC header, which only a fanout ignores.
-	if queue != "" && queue == s.RoutingKey && leg.Via != message.ViaSource {
-		s.Exchange = ""
+	if queue != "" && queue == prepared.RoutingKey && leg.Via != message.ViaSource {
+		prepared.Exchange = ""
 	} else if queue != "" {
-		s.Exchange = fanoutFor(queue)
+		prepared.Exchange = fanoutFor(queue)
 	}
-	if s.Exchange != origin.Exchange {
-		s.Changes = append(s.Changes, format.Change{Field: "exchange", From: origin.ExchangeName(), To: message.Copy{Exchange: s.Exchange}.ExchangeName(),
+	if prepared.Exchange != origin.Exchange {
+		prepared.Changes = append(prepared.Changes, format.Change{Field: "exchange", From: origin.ExchangeName(), To: message.Copy{Exchange: prepared.Exchange}.ExchangeName(),
 			Why: "so that no other queue gets a copy"})
 	}
 
@@ -84,15 +84,15 @@ func Prepare(id message.ID, origin message.Copy, leg *message.Leg, stored messag
 	if err != nil {
 		return PreparedReplay{}, err
 	}
-	s.Content = message.Content{Properties: raw, Body: replay.Body}
+	prepared.Content = message.Content{Properties: raw, Body: replay.Body}
 	if carried, _ := wire.HeaderText(raw, message.IDHeader); carried != id.String() {
 		tagged, err := wire.AppendWithHeader(make([]byte, 0, len(raw)+64), raw, message.IDHeader, id.String())
-		if s.untagged = err != nil || wire.CheckContent(tagged, usualFrame) != nil || leg.Via == message.ViaSource; !s.untagged {
-			s.Content.Properties = tagged
-			s.Changes = append(s.Changes, format.Change{Field: message.IDHeader, From: carried, To: id.String(), Why: "so that Tracker knows it again"})
+		if prepared.untagged = err != nil || wire.CheckContent(tagged, usualFrame) != nil || leg.Via == message.ViaSource; !prepared.untagged {
+			prepared.Content.Properties = tagged
+			prepared.Changes = append(prepared.Changes, format.Change{Field: message.IDHeader, From: carried, To: id.String(), Why: "so that Tracker knows it again"})
 		}
 	}
-	return s, nil
+	return prepared, nil
 }
 
 func fanoutFor(queue string) string {
