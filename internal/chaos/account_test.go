@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,11 @@ const (
 	promisedDirectly figure = "Confirmed by the broker, bypassing Tracker"
 	notPromised      figure = "Refused or never answered"
 	replayed         figure = "Rejected, captured and replayed"
+	replayedInGo     figure = "Failed in the Go consumer, and replayed"
+	expired          figure = "Removed by retention, when old enough"
+	keptFailures     figure = "Old failures that retention left"
+	erased           figure = "Erased"
+	restored         figure = "Found whole in a restored backup"
 	lost             figure = "**Lost**"
 	invented         figure = "**Invented**"
 	altered          figure = "**Altered**"
@@ -37,7 +43,7 @@ const (
 )
 
 func figures() []figure {
-	return []figure{promisedByAPI, promisedByTap, promisedDirectly, notPromised, replayed,
+	return []figure{promisedByAPI, promisedByTap, promisedDirectly, notPromised, replayed, replayedInGo, expired, keptFailures, erased, restored,
 		lost, invented, altered, wrongState, wrongInGap, duplicated, sentTwice, recordedTwice}
 }
 
@@ -48,8 +54,10 @@ const (
 )
 
 type account struct {
-	gaps   []ledger.Gap
-	counts map[figure]int
+	// oldBefore is the time before which retention may have removed what did not fail.
+	oldBefore message.Instant
+	gaps      []ledger.Gap
+	counts    map[figure]int
 	// wrong holds examples of what fails the test.
 	wrong map[figure][]string
 }
@@ -79,11 +87,11 @@ func (a *account) gapTime() (total time.Duration) {
 }
 
 // account compares the book with the ledger of a server that has stopped.
-func (b *book) account(t *testing.T, dir string) *account {
+func (b *book) account(t *testing.T, dir string, oldBefore message.Instant) *account {
 	l, err := ledger.Open(t.Context(), dir, ledger.Options{})
 	testkit.OK(t, err)
 	defer l.Close()
-	a := &account{counts: map[figure]int{}, wrong: map[figure][]string{}}
+	a := &account{oldBefore: oldBefore, counts: map[figure]int{}, wrong: map[figure][]string{}}
 	a.gaps, err = l.Gaps(t.Context(), 0)
 	testkit.OK(t, err)
 	for _, gap := range a.gaps {
@@ -93,9 +101,22 @@ func (b *book) account(t *testing.T, dir string) *account {
 		a.fail(invented, "%s", stranger)
 	}
 
+	parked := maps.Clone(b.parked)
 	records, contents := make([][]message.ID, len(b.entries)), l.ContentReader()
 	for item, err := range l.Scan(t.Context(), ledger.Filter{}, ledger.OldestFirst) {
 		testkit.OK(t, err)
+		ref := item.Summary.Lead().Copy.Content
+		var content message.Content
+		if ref.Stored() {
+			content, err = contents.Read(t.Context(), ref)
+			testkit.OK(t, err)
+		}
+		if b.parked[item.MessageID] {
+			if state := item.Summary.State(); string(content.Body) == item.MessageID && (state == message.StateDead || state == message.StateKilled) {
+				delete(parked, item.MessageID)
+			}
+			continue
+		}
 		e, o := b.find(item.MessageID)
 		told := story{e, o, []message.ID{item.ID}, l}
 		if e == nil || e.answer == refused {
@@ -103,14 +124,23 @@ func (b *book) account(t *testing.T, dir string) *account {
 			continue
 		}
 		records[o.number] = append(records[o.number], item.ID)
-		if ref := item.Summary.Lead().Copy.Content; ref.Stored() {
-			content, err := contents.Read(t.Context(), ref)
-			testkit.OK(t, err)
+		switch {
+		case ref.Stored() && e.erased:
+			a.fail(wrongState, "erased, and still has its content: %s", told)
+		case ref.Stored():
 			e.altered = e.altered || !bytes.Equal(content.Body, o.body())
-		} else if !a.inGap(e.offeredAt, e.answeredAt) {
+		case e.erasing:
+			a.counts[erased]++
+		// A delivery may come after retention has removed the publish.
+		case item.At > e.offeredAt && e.offeredAt < oldBefore && !slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Kind == message.Sent }):
+		case !a.inGap(e.offeredAt, e.answeredAt):
 			a.fail(wrongState, "no content: %s", told)
 		}
 		a.judgeRecord(told, item)
+	}
+	a.counts[keptFailures] = len(b.parked) - len(parked)
+	for name := range parked {
+		a.fail(lost, "the failure %q, or its body, is gone", name)
 	}
 	for number := range b.entries {
 		e := &b.entries[number]
@@ -123,11 +153,14 @@ func (a *account) judgeEntry(told story) {
 	e, o, records := told.entry, told.order, len(told.records)
 	a.count([]figure{byAPI: promisedByAPI, byTap: promisedByTap, direct: promisedDirectly}[e.way], e.answer == safe)
 	a.count(notPromised, e.answer != safe)
-	a.count(replayed, o.poison && e.processed > 0)
+	a.count(replayed, o.poison && e.processed > 0 && o.queue != goQueue)
+	a.count(replayedInGo, o.poison && e.processed > 0 && o.queue == goQueue)
 	a.count(duplicated, e.processed > 1)
 	a.count(sentTwice, e.copies > 1)
 	a.count(recordedTwice, records > 1)
-	foreign := records > 0 && slices.ContainsFunc(e.carried, func(c carriedID) bool { return !slices.Contains(told.records, c.id) })
+	old := e.offeredAt < a.oldBefore
+	// Retention may have removed one of two records.
+	foreign := records > 0 && (!old || len(e.carried) == 1) && slices.ContainsFunc(e.carried, func(c carriedID) bool { return !slices.Contains(told.records, c.id) })
 	if e.altered || foreign {
 		a.fail(altered, "%s", told)
 	}
@@ -136,7 +169,11 @@ func (a *account) judgeEntry(told story) {
 		a.fail(lost, "%s", told)
 	case e.answer == refused && e.deliveries > 0:
 		a.fail(invented, "%s", told)
-	case e.way == byAPI && e.answer == safe && !slices.Contains(told.records, e.id):
+	case o.queue == goQueue:
+		// The server never sees these.
+	case old && records == 0 && known && (e.way != direct || o.poison):
+		a.counts[expired]++
+	case e.way == byAPI && e.answer == safe && !old && !slices.Contains(told.records, e.id):
 		a.fail(wrongState, "the id that the API gave is missing: %s", told)
 	case records > 0 || !known || e.way == direct && !o.poison:
 	// No gap excuses the absence of a message that Tracker held.

@@ -54,6 +54,8 @@ func newOrder(seed uint64, number int, way way) order {
 	random := rand.New(&o.source)
 	if way != direct && random.IntN(3) > 0 {
 		o.queue = tappedQueue
+	} else if way == direct && random.IntN(2) == 0 {
+		o.queue = goQueue
 	}
 	o.poison = random.IntN(100) < [...]int{byAPI: 3, byTap: 3, direct: 40}[way]
 	if o.size = random.IntN(400); random.IntN(4000) == 0 {
@@ -88,9 +90,11 @@ type entry struct {
 	way    way
 	answer answer
 	// id is the one that the API gave, and carried holds those that deliveries had.
-	id                                           message.ID
-	carried                                      []carriedID
-	altered                                      bool
+	id      message.ID
+	carried []carriedID
+	altered bool
+	// erasing means that an erasure was asked for, and erased that Tracker said it was done.
+	erasing, erased                              bool
 	deliveries, processed, copies                int32
 	offeredAt, answeredAt, rejectedAt, handledAt message.Instant
 }
@@ -101,6 +105,8 @@ func (e *entry) owed() bool { return e.processed == 0 && (e.answer == safe || e.
 // book is the clients' own record, against which Tracker is judged.
 type book struct {
 	seed uint64
+	// parked holds the message ids of the failures that nobody replays. It is fixed before the load starts.
+	parked map[string]bool
 
 	mu          sync.Mutex
 	entries     []entry
@@ -111,7 +117,7 @@ type book struct {
 	movedAt     time.Time
 }
 
-func newBook(seed uint64) *book { return &book{seed: seed} }
+func newBook(seed uint64) *book { return &book{seed: seed, parked: map[string]bool{}} }
 
 func now() message.Instant { return message.InstantOf(time.Now()) }
 

@@ -21,6 +21,8 @@ const (
 	exchange = "orders"
 	// tappedQueue is consumed through the wire tap, and plainQueue straight from the broker.
 	tappedQueue, plainQueue, deadQueue = "tapped", "plain", "dead"
+	// goQueue is the Go consumer's. It has no dead-letter exchange, so that consumer's ledger has the only copy of a failure.
+	goQueue = "go"
 	// deadLetterRetry is how soon the broker tries a dead letter again. Its default is three minutes.
 	deadLetterRetry = 2 * time.Second
 )
@@ -51,6 +53,8 @@ func startBroker(t *testing.T, size int) *broker {
 		_, err := ch.QueueDeclare(deadQueue, true, false, false, false, arguments)
 		testkit.OK(t, err)
 		testkit.OK(t, ch.ExchangeDeclare(exchange, amqp.ExchangeDirect, true, false, false, false, nil))
+		_, err = ch.QueueDeclare(goQueue, true, false, false, false, arguments)
+		testkit.OK(t, err, ch.QueueBind(goQueue, keyOf(goQueue), exchange, false, nil))
 		arguments["x-dead-letter-exchange"], arguments["x-dead-letter-routing-key"], arguments["x-dead-letter-strategy"] = "", deadQueue, "at-least-once"
 		for _, queue := range []string{tappedQueue, plainQueue} {
 			_, err := ch.QueueDeclare(queue, true, false, false, false, arguments)
@@ -71,7 +75,7 @@ func (b *broker) anyNode() string { return b.Nodes[rand.IntN(len(b.Nodes))].Addr
 func (b *broker) drained(ctx context.Context) bool {
 	waiting := 0
 	err := session(ctx, b.anyNode(), func(_ *amqp.Connection, ch *amqp.Channel) error {
-		for _, name := range []string{tappedQueue, plainQueue, deadQueue} {
+		for _, name := range []string{tappedQueue, plainQueue, goQueue, deadQueue} {
 			queue, err := ch.QueueDeclarePassive(name, true, false, false, false, nil)
 			if waiting += queue.Messages; err != nil {
 				return err

@@ -22,8 +22,8 @@ import (
 type plan struct {
 	seed                          uint64
 	nodes, faults, messages, rate int
-	limit, calm                   time.Duration
-	mount                         bool
+	limit, calm, retain           time.Duration
+	mount, power, unsynced        bool
 }
 
 var asked plan //nolint:gochecknoglobals // Test flags are parsed before any test runs.
@@ -37,6 +37,9 @@ func TestMain(m *testing.M) {
 	flag.DurationVar(&asked.limit, "limit", 4*time.Minute, "how long faults may go on")
 	flag.DurationVar(&asked.calm, "calm", 2*time.Second, "the time between two faults of the broker")
 	flag.BoolVar(&asked.mount, "mount", false, "keep the ledger on a tmpfs that can be filled; needs a private mount namespace")
+	flag.DurationVar(&asked.retain, "retain", 20*time.Second, "how long the ledgers keep a message that did not fail")
+	flag.BoolVar(&asked.power, "power", false, "cause power cuts, and no other fault; needs root and a loop device")
+	flag.BoolVar(&asked.unsynced, "unsynced", false, "with -power, build Tracker so that it never syncs, and pass only if messages are lost")
 	testkit.MainWithoutBroker(m)
 }
 
@@ -46,7 +49,10 @@ type world struct {
 	t      *testing.T
 	book   *book
 	broker *broker
-	server *server
+	// service has the Go consumer.
+	server, service *server
+	// restored counts the messages found whole in restored backups.
+	restored int
 	// resumed counts the times that capture halted, and was started again.
 	resumed atomic.Int64
 
@@ -58,26 +64,43 @@ type world struct {
 func TestEveryMessageIsAccountedFor(t *testing.T) {
 	w := &world{plan: asked, t: t, book: newBook(asked.seed), struck: map[string]int{}}
 	w.broker = startBroker(t, w.nodes)
-	w.server = startServer(t, w.broker, newDisk(t, w.mount))
+	if w.unsynced {
+		buildUnsynced(t)
+	}
+	w.server = startServer(t, w.broker, newDisk(t, w.plan), w.retain)
+	w.service = w.startService()
+	w.park()
+	if w.power {
+		w.server.disk.image.sync()
+	}
 	w.began = time.Now()
 
 	stopReceiving := together(t, w.consumeTapped, w.consumePlain, w.operate)
-	stopSending := together(t, w.publishByAPI, w.publishByTap, w.publishDirectly)
+	stopSending := together(t, w.publishByAPI, w.publishByTap, w.publishDirectly, w.erase)
 	w.awaitTraffic(byAPI, byTap, direct)
 	w.strike()
 	stopSending()
 	w.settle()
 	stopReceiving()
+	if !w.unsynced {
+		w.awaitRetention()
+	}
 	w.server.terminate()
 
-	result := w.book.account(t, w.server.disk.dir)
-	fmt.Print(w.table(result))
+	result := w.book.account(t, w.server.disk.dir, now().Add(-w.retain))
+	result.counts[restored] = w.restored
+	if fmt.Print(w.table(result)); w.unsynced {
+		if result.counts[lost] == 0 {
+			t.Error("nothing was lost although nothing was synced, so these power cuts prove nothing")
+		}
+		return
+	}
 	for _, name := range slices.Sorted(maps.Keys(result.wrong)) {
 		t.Errorf("seed %d: %d %s, among them:\n%s", w.seed, result.counts[name], name, strings.Join(result.wrong[name], "\n"))
 	}
-	for _, name := range []figure{promisedByAPI, promisedByTap, promisedDirectly, replayed} {
-		if result.counts[name] == 0 {
-			t.Errorf("the run proves nothing of one way in: no %s", name)
+	for _, name := range []figure{promisedByAPI, promisedByTap, promisedDirectly, replayed, replayedInGo, expired, erased, restored, keptFailures} {
+		if result.counts[name] == 0 && (name != restored || !w.power) {
+			t.Errorf("the run proves nothing of one part: no %s", name)
 		}
 	}
 }
@@ -101,7 +124,7 @@ func (w *world) strike() {
 		random := rand.New(rand.NewPCG(w.seed, 1))
 		done := sync.OnceFunc(func() { close(brokerRound) })
 		defer done()
-		for ctx.Err() == nil {
+		for ctx.Err() == nil && !w.power {
 			for _, f := range deal(random, w.brokerFaults(), w.faults > 0) {
 				if !pause(ctx, w.calm) {
 					return
@@ -164,7 +187,7 @@ func (w *world) settle() {
 				continue
 			}
 		}
-		if idle > patience/2 || owed == 0 && idle > quiet && w.broker.drained(w.t.Context()) && w.server.idle() {
+		if w.unsynced && idle > 2*quiet || idle > patience/2 || owed == 0 && idle > quiet && w.broker.drained(w.t.Context()) && w.server.idle() {
 			return
 		}
 	}

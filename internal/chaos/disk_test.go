@@ -24,11 +24,15 @@ type disk struct {
 	dir     string
 	mounted bool
 	full    atomic.Bool
+	// image is set if the power can be cut.
+	image *image
 }
 
-func newDisk(t *testing.T, mount bool) *disk {
-	d := &disk{t: t, dir: t.TempDir(), mounted: mount}
-	if mount {
+func newDisk(t *testing.T, p plan) *disk {
+	d := &disk{t: t, dir: t.TempDir(), mounted: p.mount}
+	if p.power {
+		d.image = newImage(t, d.dir)
+	} else if p.mount {
 		testkit.OK(t, unix.Mount("ledger", d.dir, "tmpfs", 0, roomy))
 		t.Cleanup(func() { testkit.OK(t, unix.Unmount(d.dir, unix.MNT_DETACH)) })
 	}

@@ -37,6 +37,9 @@ func deal(random *rand.Rand, kinds []fault, weighted bool) (deck []fault) {
 }
 
 func (w *world) trackerFaults() []fault {
+	if w.power {
+		return w.powerFaults()
+	}
 	clients, brokers := []*testkit.Relay{w.server.tapRelay, w.server.apiRelay}, w.broker.relays
 	either := func(random *rand.Rand) []*testkit.Relay { return [][]*testkit.Relay{clients, brokers}[random.IntN(2)] }
 	return []fault{
@@ -48,6 +51,8 @@ func (w *world) trackerFaults() []fault {
 			w.server.process.Kill()
 			w.server.start()
 		}},
+		{"`kill -9` of the Go consumer", 3, func(*rand.Rand) { w.service.process.Kill(); w.service.start() }},
+		{"A backup under load, then restored", 1, w.backUp},
 		{"SIGTERM of Tracker", 2, func(*rand.Rand) { w.server.terminate(); w.server.start() }},
 		{"Connections from clients cut", 5, func(*rand.Rand) { each(clients, (*testkit.Relay).Cut) }},
 		{"Connections to the broker cut", 5, func(*rand.Rand) { each(brokers, (*testkit.Relay).Cut) }},
@@ -158,6 +163,9 @@ func (w *world) crash(nodes ...*rabbitnode.Node) {
 
 // brokerFaults run beside the test's goroutine, so they must not call Fatal.
 func (w *world) brokerFaults() []fault {
+	if w.power {
+		return nil
+	}
 	nodes := w.broker.Nodes
 	alarm := func(raise, lift string) func(*rand.Rand) {
 		return func(random *rand.Rand) {

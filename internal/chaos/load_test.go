@@ -186,6 +186,7 @@ func (w *world) operate(ctx context.Context) {
 			request := map[string]any{"filter": map[string]string{"state": "dead", "queue": queue}, "canary": false, "reason": "fault test"}
 			_ = w.post(ctx, w.server.api.Base+"/api/v1/replays", request, new(struct{})) // What is not replayed now is at the next turn.
 		}
+		_, _ = w.service.api.Try(http.MethodPost, "/api/v1/replays", strings.NewReader(`{"filter":{"state":"dead"},"canary":false,"reason":"fault test"}`))
 	}
 }
 

@@ -3,13 +3,18 @@
 package chaos
 
 import (
+	"encoding/gob"
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/testkit"
 )
@@ -27,22 +32,52 @@ type server struct {
 	apiRelay, tapRelay *testkit.Relay
 }
 
-func startServer(t *testing.T, b *broker, d *disk) *server {
+func startServer(t *testing.T, b *broker, d *disk, retain time.Duration) *server {
 	binary, tap := testkit.BuildTracker(t), freeAddress(t, 25000)
 	s := &server{t: t, disk: d, listen: freeAddress(t, 28000)}
-	s.line = []string{binary, "serve", "--data", d.dir, "--listen", s.listen, "--tap", tap, "--capture", deadQueue, "--retry", "1s:2000,2s:2000,5s:2000,10s:2000"}
+	s.line = []string{binary, "serve", "--data", d.dir, "--listen", s.listen, "--tap", tap, "--capture", deadQueue,
+		"--retain", retain.String(), "--retry", "1s:2000,2s:2000,5s:2000,10s:2000"}
 	for _, relay := range b.relays {
 		s.line = append(s.line, "--amqp", urlOf(relay.Addr()))
 	}
 	s.api = testkit.Caller{T: t, Base: "http://" + s.listen}
 	s.apiRelay, s.tapRelay = testkit.NewRelay(t, s.listen), testkit.NewRelay(t, tap)
 	s.start()
-	token := testkit.StartProcess(t, nil, binary, "token", "create", "chaos", "--role", "admin", "--data", d.dir)
+	s.signIn()
+	return s
+}
+
+// startService starts the Go consumer. It shares the server's disk only for power cuts, since a full disk is the server's fault to meet.
+func (w *world) startService() *server {
+	judge := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+		var d amqp.Delivery
+		if gob.NewDecoder(r.Body).Decode(&d) != nil || !w.book.receive(goQueue, &d) {
+			answer.WriteHeader(http.StatusUnprocessableEntity)
+		}
+	}))
+	w.t.Cleanup(judge.Close)
+	s := &server{t: w.t, disk: &disk{dir: w.t.TempDir()}, listen: freeAddress(w.t, 22000)}
+	if w.power {
+		s.disk.dir = filepath.Join(w.server.disk.dir, "service")
+	}
+	var brokers []string
+	for _, relay := range w.broker.relays {
+		brokers = append(brokers, urlOf(relay.Addr()))
+	}
+	s.line = []string{testkit.Build(w.t, "internal/chaos/service"), "-data", s.disk.dir, "-listen", s.listen, "-queue", goQueue,
+		"-amqp", strings.Join(brokers, ","), "-judge", judge.URL, "-retain", w.retain.String()}
+	s.api = testkit.Caller{T: w.t, Base: "http://" + s.listen}
+	s.start()
+	s.signIn()
+	return s
+}
+
+func (s *server) signIn() {
+	token := testkit.StartProcess(s.t, nil, testkit.BuildTracker(s.t), "token", "create", "chaos", "--role", "admin", "--data", s.disk.dir)
 	if token.Wait() != 0 {
-		t.Fatal("cannot make a token")
+		s.t.Fatal("cannot make a token")
 	}
 	s.api.Token = strings.TrimSpace(token.Output())
-	return s
 }
 
 // freeAddress stays below the ports that kernels hand out, so that none takes it while the server is down.
