@@ -25,33 +25,33 @@ const (
 )
 
 func liveRows(r *run) {
-	w, delays := r.workload(typical()), &sightings{}
+	w, delays := r.workload(typical()), &probeLatencies{}
 	rates := r.interleave(r.watched(w, dashboards, delays), r.watched(w, 0, delays))
 	p95 := delays.seconds.p95()
 	printRow("Event to screen at full rate, 100 open dashboards", millis(delays.seconds.median())+"; p95 "+millis(p95), "", "", "p95 ≤ 100 ms", verdict(p95 <= 0.1))
 	printRates("Recording with 100 open dashboards", rates[0], "none open", rates[1], 0.9)
 }
 
-// sightings are the times from publishing a probe to its first frame on each dashboard that lists the probes.
-type sightings struct {
+// probeLatencies are the times from publishing a probe to its first frame on each dashboard that lists the probes.
+type probeLatencies struct {
 	mu      sync.Mutex
 	seconds samples
 }
 
-func (s *sightings) add(delay time.Duration) {
+func (s *probeLatencies) add(delay time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seconds = append(s.seconds, delay.Seconds())
 }
 
-func (s *sightings) count() int {
+func (s *probeLatencies) count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.seconds)
 }
 
 // watched records at full rate. A third each of the dashboards show the overview, every message, and the probes.
-func (r *run) watched(w *workload, open int, delays *sightings) func() float64 {
+func (r *run) watched(w *workload, open int, delays *probeLatencies) func() float64 {
 	return func() float64 {
 		data, probes := r.folder(), r.route(w, nil)
 		defer os.RemoveAll(data)
@@ -96,7 +96,7 @@ func stamping(publish publisher) publisher {
 }
 
 // watch opens a page's websocket, and reads it until it closes.
-func (s *server) watch(delays *sightings, views ...string) io.Closer {
+func (s *server) watch(delays *probeLatencies, views ...string) io.Closer {
 	socket, response, err := websocket.DefaultDialer.DialContext(s.ctx, "ws"+s.url[len("http"):]+"/ws", http.Header{"Authorization": {"Bearer " + s.token}})
 	check(err)
 	check(response.Body.Close())

@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// patience ends a family that hangs.
-const patience = 10 * time.Minute
+// familyTimeout ends a family that hangs.
+const familyTimeout = 10 * time.Minute
 
 // failure is the panic with which a measurement gives up, as a test does with Fatal.
 type failure struct{ err error }
@@ -65,7 +65,7 @@ type run struct {
 }
 
 func (s *suite) try(ctx context.Context, family string, measure func(*run)) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(patience)*max(s.scale, 1)))
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(familyTimeout)*max(s.scale, 1)))
 	defer cancel()
 	r := &run{suite: s, family: strings.Split(family, ",")[0], made: map[[sha256.Size]byte]bool{}}
 	r.ctx, r.fail = context.WithCancelCause(ctx)

@@ -1,4 +1,4 @@
-// Package alert holds figures against thresholds, and tells a webhook when an
+// Package alert compares figures with thresholds, and calls a webhook when an
 // alert fires, when it first becomes critical, and when it resolves.
 //
 // What is firing and what has still to be sent are saved together, before
@@ -35,20 +35,20 @@ const (
 // Options are a Service's settings. Rules and Stuck are required.
 type Options struct {
 	Rules []Rule
-	// Stuck gives the latest look for stuck messages, or nil.
+	// Stuck gives the latest report of stuck messages, or nil.
 	Stuck func() *stuck.Report
 	// Webhook is nil if there is none.
 	Webhook *Webhook
 	Logger  *slog.Logger
 }
 
-// Alert is a rule and how it stands.
+// Alert is a rule and its current state.
 type Alert struct {
 	Rule
 	Level Level
 	// Value is nil if there is no data.
 	Value *float64
-	// Queues are those that have most to do with it.
+	// Queues are those that contribute most to the figure.
 	Queues []string
 	// Since is when it fired. Calming marks one that fires still, though its figure is back within the thresholds.
 	Since   message.Instant
@@ -75,8 +75,8 @@ type Service struct {
 	// queued wakes the sender.
 	queued chan struct{}
 
-	saving sync.Mutex
-	memo   *ledger.Snapshot[saved]
+	saving   sync.Mutex
+	snapshot *ledger.Snapshot[saved]
 
 	mu       sync.Mutex
 	state    saved
@@ -87,7 +87,7 @@ type Service struct {
 func Open(ctx context.Context, l *ledger.Ledger, options Options) (s *Service, err error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s = &Service{ledger: l, options: options, began: l.Now(), queued: make(chan struct{}, 1)}
-	if s.memo, s.state, err = ledger.OpenSnapshot[saved](ctx, l, "alerts"); err != nil {
+	if s.snapshot, s.state, err = ledger.OpenSnapshot[saved](ctx, l, "alerts"); err != nil {
 		return nil, err
 	}
 	if s.state.Firing == nil {
@@ -124,7 +124,7 @@ func (s *Service) Judge(ctx context.Context, now time.Time) error {
 		if r, known := measured[rule.Name]; known || rule.Off {
 			s.step(rule, r, at)
 		} else if e, firing := s.state.Firing[rule.Name]; firing {
-			e.CalmSince = 0 // A time with no measure is not known to be calm.
+			e.CalmSince = 0 // Time without a measurement does not count towards resolving.
 			s.state.Firing[rule.Name] = e
 		}
 	}
@@ -180,7 +180,7 @@ func (s *Service) save(ctx context.Context) {
 	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveLimit)
 	defer cancel()
-	if err := s.memo.Save(ctx, state); err != nil && !errors.Is(err, ledger.ErrWrite) {
+	if err := s.snapshot.Save(ctx, state); err != nil && !errors.Is(err, ledger.ErrWrite) {
 		s.options.Logger.Warn("cannot save the alerts", "error", err)
 	}
 }
@@ -200,7 +200,7 @@ func (s *Service) Alerts() []Alert {
 	return alerts
 }
 
-// Firing lists the alerts that are, worst first.
+// Firing lists the alerts that are firing, worst first.
 func (s *Service) Firing() []Alert {
 	firing := slices.DeleteFunc(s.Alerts(), func(a Alert) bool { return a.Level == OK })
 	slices.SortStableFunc(firing, func(a, b Alert) int { return b.Level.Rank() - a.Level.Rank() })

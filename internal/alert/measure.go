@@ -26,7 +26,7 @@ const (
 // reading is an alert's figure, which is nil if there is no data.
 type reading struct {
 	value *float64
-	// queues are those that have most to do with it.
+	// queues are those that contribute most to the figure.
 	queues []string
 }
 
@@ -36,11 +36,11 @@ type readings map[Name]reading
 func (s *Service) measure(ctx context.Context, now message.Instant) (readings, error) {
 	r := readings{}
 	r.stuck(s.options.Stuck())
-	return r, errors.Join(r.rates(ctx, s.ledger, now), r.dead(ctx, s.ledger, now), r.gaps(ctx, s.ledger, now), r.backup(ctx, s.ledger, now, s.unbackedSince()))
+	return r, errors.Join(r.rates(ctx, s.ledger, now), r.dead(ctx, s.ledger, now), r.gaps(ctx, s.ledger, now), r.backup(ctx, s.ledger, now, s.noBackupSince()))
 }
 
-// unbackedSince is when the wait for a first backup began. A restart must not resolve the alert by beginning it anew.
-func (s *Service) unbackedSince() message.Instant {
+// noBackupSince is when the wait for a first backup began. A restart must not resolve the alert by beginning it anew.
+func (s *Service) noBackupSince() message.Instant {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, rule := range s.options.Rules {
@@ -56,7 +56,7 @@ func (r readings) rates(ctx context.Context, l *ledger.Ledger, now message.Insta
 	if err != nil {
 		return err
 	}
-	remedies, err := stats.Read(ctx, l, now.Add(-recentWindow), 0, ledger.Route{})
+	compensations, err := stats.Read(ctx, l, now.Add(-recentWindow), 0, ledger.Route{})
 	if err != nil {
 		return err
 	}
@@ -64,11 +64,11 @@ func (r readings) rates(ctx context.Context, l *ledger.Ledger, now message.Insta
 	if publishes.Answered >= leastPublishes {
 		confirms.value = publishes.ConfirmRate
 	}
-	if remedies.CompensationAttempts >= leastCompensations {
-		successes.value = remedies.CompensationSuccessRate
+	if compensations.CompensationAttempts >= leastCompensations {
+		successes.value = compensations.CompensationSuccessRate
 	}
-	if remedies.CompensationLatency != nil {
-		latency.value = &remedies.CompensationLatency.P95
+	if compensations.CompensationLatency != nil {
+		latency.value = &compensations.CompensationLatency.P95
 	}
 	r[ConfirmRate], r[CompensationSuccess], r[CompensationLatency] = confirms, successes, latency
 	return nil
@@ -118,7 +118,7 @@ func (r readings) stuck(report *stuck.Report) {
 	}
 	switch {
 	case len(counts) == 0 && report.InDoubt() > 0:
-		// What cannot be seen has not moved.
+		// A queue in doubt may still be stuck, so it must not resolve the alert.
 	case report.Observed == 0:
 		r[Stuck] = reading{}
 	default:

@@ -14,8 +14,8 @@ import (
 const (
 	firstRetry = 500 * time.Millisecond
 	lastRetry  = 2 * time.Minute
-	// patience is the age at which a notification that keeps failing is given up.
-	patience = 24 * time.Hour
+	// retryFor is the age at which a notification that keeps failing is given up.
+	retryFor = 24 * time.Hour
 )
 
 // ErrNoWebhook is Test's error if there is nothing to test.
@@ -125,7 +125,7 @@ func (s *Service) try(ctx context.Context, n *Notification) bool {
 		n.Delivery = NoWebhook
 	} else if n.Tries++; s.attempt(ctx, n) {
 		n.Delivery, n.Failure = Sent, ""
-	} else if time.Since(n.At.Time()) > patience {
+	} else if time.Since(n.At.Time()) > retryFor {
 		n.Delivery = GivenUp
 	}
 	s.mu.Lock()

@@ -36,7 +36,7 @@ type Service struct {
 
 	// hashMemory is the KiB that hashing a password takes.
 	hashMemory uint32
-	guesses    *guesses
+	throttle   *throttle
 	backlog    backlog
 }
 
@@ -46,7 +46,7 @@ func Open(ctx context.Context, dir string) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{store: store, hashMemory: argonMemory, guesses: newGuesses(), now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
+	return &Service{store: store, hashMemory: argonMemory, throttle: newThrottle(), now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
 }
 
 // Close releases the ledger's file.

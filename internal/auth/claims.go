@@ -62,7 +62,7 @@ func (o *OIDC) vouch(token *oidc.IDToken) (Vouched, error) {
 	if verified == "false" {
 		name = token.Subject
 	}
-	// To give a role by address takes the provider's word that it is theirs.
+	// A role is granted by email address only if the provider says that the address is verified.
 	if verified != "true" {
 		delete(said, "email")
 	}

@@ -51,7 +51,7 @@ func (s *Service) SignInWithPassword(ctx context.Context, try Attempt) (session,
 	user, found := userNamed(users, try.Name)
 	nonce, _, _ := strings.Cut(try.Mark, ".")
 	known := found && hmac.Equal([]byte(try.Mark), []byte(markFor(user, nonce)))
-	right, err := s.guesses.judge(ctx, s.now(), guesserOf(try, user.ID, known), func() bool { return s.passwordMatches(user.Hash, try.Password) })
+	right, err := s.throttle.attempt(ctx, s.now(), callerOf(try, user.ID, known), func() bool { return s.passwordMatches(user.Hash, try.Password) })
 	if err != nil {
 		return "", "", err
 	} else if !right {
@@ -75,19 +75,19 @@ func (s *Service) hashPassword(password string) ([]byte, error) {
 	case !utf8.ValidString(password) || strings.ContainsFunc(cleanPassword(password), unicode.IsControl):
 		return nil, errors.New("the password could not be typed into a browser: it must be one line of UTF-8 text")
 	}
-	return s.stretch(password, []byte(rand.Text())), nil
+	return s.deriveKey(password, []byte(rand.Text())), nil
 }
 
 func (s *Service) passwordMatches(stored []byte, password string) bool {
 	_, rest, _ := bytes.Cut(stored, []byte("$"))
 	salt, _, _ := bytes.Cut(rest, []byte("$"))
-	return subtle.ConstantTimeCompare(stored, s.stretch(password, salt)) == 1
+	return subtle.ConstantTimeCompare(stored, s.deriveKey(password, salt)) == 1
 }
 
-func (s *Service) stretch(password string, salt []byte) []byte {
+func (s *Service) deriveKey(password string, salt []byte) []byte {
 	key := argon2.IDKey([]byte(cleanPassword(password)), salt, argonPasses, s.hashMemory, 1, 32)
 	return fmt.Appendf(nil, "argon2id m=%d t=%d p=1$%s$%x", s.hashMemory, argonPasses, salt, key)
 }
 
-// cleanPassword makes a password the same from any keyboard, and forgives the space that comes with a paste.
+// cleanPassword normalises Unicode, so that any keyboard gives the same password, and trims the spaces that a paste may add.
 func cleanPassword(password string) string { return strings.TrimSpace(norm.NFKC.String(password)) }

@@ -67,13 +67,13 @@ func (s *Service) RemoveUser(ctx context.Context, by actor.Actor, name string) e
 	return s.replaceUser(ctx, by, name, func(ledger.Credential) ([]ledger.Credential, error) { return nil, nil })
 }
 
-// TokensOf lists the tokens in a person's name, which no change to a user touches.
+// TokensOf lists the tokens in a person's name, which outlast any change to that user.
 func (s *Service) TokensOf(ctx context.Context, name string) ([]Token, error) {
 	tokens, err := s.Tokens(ctx)
 	return slices.DeleteFunc(tokens, func(t Token) bool { return !sameName(t.Name, name) }), err
 }
 
-// replaceUser also ends every session and link in the user's name, however it was come by.
+// replaceUser also ends every session and link in the user's name, however they were created.
 func (s *Service) replaceUser(ctx context.Context, by actor.Actor, name string, next func(ledger.Credential) ([]ledger.Credential, error)) error {
 	return s.store.Revise(ctx, by, s.now(), func(live []ledger.Credential) (revision ledger.Revision, err error) {
 		old, found := userNamed(live, name)
@@ -110,7 +110,7 @@ func userNamed(credentials []ledger.Credential, name string) (ledger.Credential,
 
 func sameName(a, b string) bool { return foldName(a) == foldName(b) }
 
-// foldName forgives what a phone's keyboard does to a name.
+// foldName normalises a name, so that a phone keyboard's changes, such as a capital letter, do not matter.
 func foldName(name string) string {
 	return cases.Fold().String(norm.NFC.String(strings.TrimSpace(name)))
 }

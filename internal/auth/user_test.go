@@ -102,13 +102,13 @@ func TestAStrangerCannotLockAPersonOut(t *testing.T) {
 
 func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
 	t.Parallel()
-	g, now := newGuesses(), message.InstantOf(time.Now())
+	g, now := newThrottle(), message.InstantOf(time.Now())
 	var checked atomic.Int32
 	var guessers sync.WaitGroup
 	for i := range 200 {
 		guessers.Go(func() {
-			who := guesserOf(Attempt{Name: fmt.Sprint(i), Address: fmt.Sprintf("2001:db8::%x", i)}, 0, false)
-			if _, err := g.judge(t.Context(), now, who, func() bool { checked.Add(1); return false }); err != nil {
+			who := callerOf(Attempt{Name: fmt.Sprint(i), Address: fmt.Sprintf("2001:db8::%x", i)}, 0, false)
+			if _, err := g.attempt(t.Context(), now, who, func() bool { checked.Add(1); return false }); err != nil {
 				if _, refused := errors.AsType[*TooManyError](err); !refused {
 					t.Error(err)
 				}
@@ -119,7 +119,7 @@ func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
 		t.Errorf("%d guesses were checked", checked.Load())
 	}
 	for i := range maxCounters + 10 {
-		testkit.Must(g.charge(now, guesser{allowed: map[string]int{fmt.Sprint(i): 1}}))
+		testkit.Must(g.charge(now, caller{allowed: map[string]int{fmt.Sprint(i): 1}}))
 	}
 	if len(g.counters) > maxCounters {
 		t.Errorf("there are %d counters", len(g.counters))

@@ -23,20 +23,20 @@ func (s *Service) Start(ctx context.Context, by actor.Actor, spec Spec, reason s
 	if need := spec.needsManagement(); need != "" && s.management == nil {
 		return refuse("Cannot capture %s: %s.", spec.Target, need)
 	}
-	// A consumer of our own would count as another's.
+	// A running capture skips the checks, which would mistake its consumer for someone else's.
 	if w := s.worker(spec.Target); w == nil || w.currentStatus().State != Capturing {
-		if err := s.try(ctx, spec); err != nil {
+		if err := s.precheck(ctx, spec); err != nil {
 			return err
 		}
 	}
 	return s.change(ctx, func(running context.Context) error {
 		if w := s.workers[spec.Target]; w != nil && w.currentStatus().State == Capturing {
 			if w.spec == spec {
-				return nil // A second click.
+				return nil // It is running with these options already.
 			}
 			return refuse("The %s is being captured with other options. Stop that first.", spec.Target)
 		}
-		return s.amend(running, spec.Target, func(record *ledger.Capture) ledger.Action {
+		return s.reconfigure(running, spec.Target, func(record *ledger.Capture) ledger.Action {
 			*record = withSpec(*record, spec)
 			record.Requested = s.configured[spec.Target] != spec
 			record.StoppedBy, record.Strikes, record.Fault = "", 0, ""
@@ -45,8 +45,8 @@ func (s *Service) Start(ctx context.Context, by actor.Actor, spec Spec, reason s
 	})
 }
 
-// try makes a worker's checks, and takes nothing.
-func (s *Service) try(ctx context.Context, spec Spec) error {
+// precheck makes the checks that a worker would make, without consuming.
+func (s *Service) precheck(ctx context.Context, spec Spec) error {
 	connection, err := s.dialer.Dial(ctx, spec.VHost, "tracker capture check", nil)
 	if err == nil {
 		defer connection.Close()
@@ -69,19 +69,19 @@ func (s *Service) Stop(ctx context.Context, by actor.Actor, target Target, reaso
 			return nil
 		}
 		copying = w.spec.Copy
-		return s.amend(running, target, func(record *ledger.Capture) ledger.Action {
+		return s.reconfigure(running, target, func(record *ledger.Capture) ledger.Action {
 			record.StoppedBy = cmp.Or(by.Name, "an admin")
 			return auditRecord(ledger.VerbStopCapture, by, reason, w.spec)
 		})
 	})
 	if err == nil && copying {
-		s.retireCopy(ctx, target)
+		s.deleteCopy(ctx, target)
 	}
 	return err
 }
 
-// amend stops a queue's worker, and starts another with the changed record or, if that cannot be saved, the old one.
-func (s *Service) amend(running context.Context, target Target, edit func(*ledger.Capture) ledger.Action) error {
+// reconfigure stops a queue's worker, and starts another with the changed record or, if that cannot be saved, the old one.
+func (s *Service) reconfigure(running context.Context, target Target, edit func(*ledger.Capture) ledger.Action) error {
 	w, record := s.workers[target], s.records[target]
 	if w != nil {
 		record = w.stop()

@@ -132,7 +132,7 @@ func TestItRefusesWhatItWouldHarm(t *testing.T) {
 
 func TestWithoutManagementItStillDoesNoHarm(t *testing.T) {
 	r := newRig(t)
-	r.blind = true
+	r.undescribed = true
 	r.DeclareQueue("stream", amqp.Table{"x-queue-type": "stream"})
 	_, err := r.Channel().QueueDeclare("fleeting", true, true, false, false, nil)
 	r.ok(err)
@@ -151,7 +151,7 @@ func TestWithoutManagementItStillDoesNoHarm(t *testing.T) {
 	r.await("fleeting", capture.Refused, "auto-delete")
 }
 
-func TestFirstNTouchesNoMore(t *testing.T) {
+func TestFirstNTakesNoMore(t *testing.T) {
 	eachQueueType(t, func(r *rig, arguments amqp.Table) {
 		r.DeclareQueue("dlq", arguments)
 		messages := numbered(60)

@@ -24,7 +24,7 @@ func (d *drain) commitAll(ctx context.Context) error {
 		}
 		var bytes int64
 		for i := range batch {
-			bytes += weight(&batch[i])
+			bytes += memorySize(&batch[i])
 		}
 		d.room.Release(bytes)
 		clear(batch)
@@ -40,7 +40,7 @@ func (d *drain) commit(ctx context.Context, batch []link.Delivery) error {
 	record.Strikes, record.Fault = 0, ""
 	l := d.service.ledger
 	at := l.Now()
-	// Once begun it is waited for: to go on without knowing its outcome would miscount.
+	// The commit is never cancelled: without its outcome, the count of captured messages could be wrong.
 	if err := l.CommitCaptured(context.WithoutCancel(ctx), record, entries, at, marks); err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func declareCopy(ctx context.Context, connection *link.Link, spec Spec, bindings
 	err := connection.Control(ctx, func(channel *amqp.Channel) (err error) {
 		state, err = channel.QueueDeclare(copyName(spec.Queue), true, false, false, false, amqp.Table{
 			"x-queue-type": "classic", "x-expires": copyLifetime.Milliseconds(),
-			// To refuse a publish would fail it for the original too.
+			// With reject-publish, a full copy would make the broker nack publishes to the original too.
 			"x-overflow": "drop-head", "x-max-length": copyMaxLength, "x-max-length-bytes": copyMaxBytes,
 			// A policy meant for the original must not dead-letter copies to where they would be worked on.
 			"x-dead-letter-exchange": "", "x-dead-letter-routing-key": copyPrefix,
@@ -79,8 +79,8 @@ func declareCopy(ctx context.Context, connection *link.Link, spec Spec, bindings
 	return state.Messages, nil
 }
 
-// retireCopy deletes a queue's copy, whose originals are safe. If it cannot, the copy is bounded and expires.
-func (s *Service) retireCopy(ctx context.Context, target Target) {
+// deleteCopy deletes a queue's copy, whose originals are safe. If it cannot, the copy is bounded and expires.
+func (s *Service) deleteCopy(ctx context.Context, target Target) {
 	connection, err := s.dialer.Dial(ctx, target.VHost, "tracker capture clean-up", nil)
 	if err == nil {
 		defer connection.Close()

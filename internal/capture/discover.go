@@ -57,7 +57,7 @@ func (s *Service) Discover(ctx context.Context) ([]Candidate, error) {
 			c.State = w.currentStatus().State
 		}
 		if c.State != Capturing {
-			c.Refusal = judge(queue, Spec{})
+			c.Refusal = checkSafe(queue, Spec{})
 		}
 		candidates = append(candidates, c)
 	}

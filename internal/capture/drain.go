@@ -20,15 +20,15 @@ const (
 	maxPrefetch = 2 * maxBatch
 	// maxHeldBytes bounds the messages in memory. Past it the connection, which has no other use, is not read.
 	maxHeldBytes = 64 << 20
-	// quiet is how long a round that is not full waits for more before it acks.
-	quiet = 50 * time.Millisecond
+	// roundIdle is how long a round that is not full waits for more before it acks.
+	roundIdle = 50 * time.Millisecond
 	// stopGrace is how long a capture that is told to stop gets to commit and ack what it holds.
 	stopGrace = 3 * time.Second
 )
 
 var errCancelled = errors.New("the broker ended the consumer, as it does when a queue is deleted or its node stops")
 
-// drain is one connection's work. Its own goroutine steers the consumer and acks; a second commits.
+// drain is one connection's work. Its own goroutine controls the consumer and acks; a second commits to the ledger.
 type drain struct {
 	*worker
 	connection *link.Link
@@ -47,7 +47,7 @@ type drain struct {
 
 	consumer  string
 	consumers int
-	watch     watch
+	pollState pollState
 }
 
 // position is a delivery tag, which also counts the channel's deliveries, and the instant that its batch's marks are under.
@@ -63,7 +63,7 @@ func newDrain(ctx context.Context, w *worker, connection *link.Link, queue strin
 	}
 	start := position{at: w.service.ledger.Now()}
 	d := &drain{
-		worker: w, connection: connection, queue: queue, recorder: recorder, acked: start, watch: watch{from: start.at},
+		worker: w, connection: connection, queue: queue, recorder: recorder, acked: start, pollState: pollState{from: start.at},
 		inbox: make(chan link.Delivery, maxPrefetch), room: semaphore.NewWeighted(maxHeldBytes), advanced: make(chan struct{}, 1),
 	}
 	d.committed.Store(&start)
@@ -72,7 +72,7 @@ func newDrain(ctx context.Context, w *worker, connection *link.Link, queue strin
 
 func (d *drain) committedAny() bool { return d.committed.Load().tag > 0 }
 
-func weight(delivery *link.Delivery) int64 {
+func memorySize(delivery *link.Delivery) int64 {
 	return min(int64(len(delivery.Properties)+len(delivery.Body)), maxHeldBytes/2)
 }
 
@@ -89,7 +89,7 @@ func (d *drain) run(stop context.Context) error {
 		Cancel: func(string) { fail(errCancelled) },
 		Deliver: func(delivery link.Delivery) {
 			d.received.Add(1)
-			if d.room.Acquire(ctx, weight(&delivery)) == nil {
+			if d.room.Acquire(ctx, memorySize(&delivery)) == nil {
 				select {
 				case d.inbox <- delivery:
 				case <-ctx.Done():
@@ -111,7 +111,7 @@ func (d *drain) run(stop context.Context) error {
 		case <-ctx.Done():
 		}
 	})
-	if err = d.steer(ctx, stop.Done()); err == nil {
+	if err = d.consumeInRounds(ctx, stop.Done()); err == nil {
 		err = d.settle(ctx)
 	}
 	if err != nil && ctx.Err() != nil {
@@ -123,10 +123,10 @@ func (d *drain) run(stop context.Context) error {
 	return err
 }
 
-// steer consumes in rounds that double in size, and in the end without a break. A round's acks wait until
-// its consumer is cancelled, so that they let in no more. A fault therefore returns to the queue about as
-// many messages as it let through, and the first N are exactly N.
-func (d *drain) steer(ctx context.Context, stop <-chan struct{}) error {
+// consumeInRounds consumes in rounds that double in size, and in the end continuously. A round is acked only after
+// its consumer is cancelled, so that the acks do not trigger more deliveries. A failure therefore requeues about as
+// many messages as were committed before it, and "first N" takes exactly N.
+func (d *drain) consumeInRounds(ctx context.Context, stop <-chan struct{}) error {
 	polls := time.NewTicker(d.service.interval)
 	defer polls.Stop()
 	for prefetch := 1; ; prefetch = min(2*prefetch, maxPrefetch) {
@@ -150,7 +150,7 @@ func (d *drain) steer(ctx context.Context, stop <-chan struct{}) error {
 				if streaming {
 					err = d.ack()
 				} else {
-					over, lull = d.committed.Load().tag >= full, time.After(quiet)
+					over, lull = d.committed.Load().tag >= full, time.After(roundIdle)
 				}
 			case <-lull:
 				over = true

@@ -17,7 +17,7 @@ import (
 
 func TestADeadLetterKeepsItsOrigin(t *testing.T) {
 	eachQueueType(t, func(r *rig, arguments amqp.Table) {
-		r.blind = true
+		r.undescribed = true
 		r.deadLettering(arguments)
 		r.start("dlq")
 		r.Publish("orders", "order.created", amqp.Publishing{MessageId: "m", CorrelationId: "c", Type: "Order", Body: []byte("one")})
@@ -163,7 +163,7 @@ func TestItCarriesOnAfterTheQueueOrTheNetworkGoes(t *testing.T) {
 	r.start("dlq")
 	r.await("dlq", capture.Waiting, "does not exist")
 	r.DeclareQueue("dlq", nil)
-	for range 3 { // Connections that were given nothing are no strikes.
+	for range 3 { // A connection that was given nothing does not count as failed.
 		r.await("dlq", capture.Capturing, "")
 		relay.Refuse(true)
 		relay.Cut()

@@ -27,28 +27,28 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 	if isOurs(spec.Queue) {
 		return plan{}, refuse("It is the copy that a Tracker keeps of another queue.")
 	}
-	state, err := look(ctx, connection, spec.Queue)
+	state, err := queueCounts(ctx, connection, spec.Queue)
 	if err != nil {
 		return plan{}, err
 	}
 	queue := management.Queue{Name: spec.Queue}
-	blind := true
+	undescribed := true
 	if s.management != nil {
 		described, err := s.management.Queue(ctx, spec.VHost, spec.Queue)
 		if err == nil {
-			queue, blind = described, false
+			queue, undescribed = described, false
 		} else if !trusted || spec.needsManagement() != "" {
 			return plan{}, fmt.Errorf("cannot check the queue: %w", err)
 		}
 	}
 	queue.Consumers = state.Consumers
-	// Asking costs a line in the broker's log, so a queue that is refused anyway is spared it.
-	if blind && judge(&queue, spec) == nil {
+	// The auto-delete check writes an error to the broker's log, so it is skipped for a queue that is refused anyway.
+	if undescribed && checkSafe(&queue, spec) == nil {
 		if queue.AutoDelete, err = isAutoDelete(ctx, connection, spec.Queue); err != nil {
 			return plan{}, err
 		}
 	}
-	if refusal := judge(&queue, spec); refusal != nil {
+	if refusal := checkSafe(&queue, spec); refusal != nil {
 		return plan{}, refusal
 	}
 	p := plan{depth: state.Messages}
@@ -58,8 +58,8 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 	return p, err
 }
 
-// judge says why a queue must not be captured, or returns nil.
-func judge(queue *management.Queue, spec Spec) *refusal.Error {
+// checkSafe says why a queue must not be captured, or returns nil.
+func checkSafe(queue *management.Queue, spec Spec) *refusal.Error {
 	forceable := func(text string) *refusal.Error {
 		return &refusal.Error{Kind: refusal.Conflict, Text: text, Forceable: true}
 	}
@@ -117,8 +117,8 @@ func isAutoDelete(ctx context.Context, connection *link.Link, queue string) (boo
 	return false, nil
 }
 
-// look counts a queue's ready messages and consumers.
-func look(ctx context.Context, connection *link.Link, queue string) (state amqp.Queue, err error) {
+// queueCounts counts a queue's ready messages and consumers.
+func queueCounts(ctx context.Context, connection *link.Link, queue string) (state amqp.Queue, err error) {
 	err = connection.Control(ctx, func(channel *amqp.Channel) (err error) {
 		state, err = channel.QueueDeclarePassive(queue, false, false, false, false, nil)
 		return err

@@ -46,8 +46,8 @@ type rig struct {
 	dir      string
 	url      string
 	interval time.Duration
-	// blind leaves out the management API.
-	blind bool
+	// undescribed leaves out the management API.
+	undescribed bool
 
 	ledger  *ledger.Ledger
 	service *capture.Service
@@ -83,7 +83,7 @@ func (r *rig) start(queues ...string) {
 	dialer, err := link.NewDialer([]string{r.url}, link.Options{})
 	r.ok(err)
 	options := capture.Options{Queues: queues, Interval: r.interval}
-	if !r.blind {
+	if !r.undescribed {
 		options.Management, err = management.New(r.ManagementURL, management.Options{})
 		r.ok(err)
 	}

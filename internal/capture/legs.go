@@ -42,7 +42,7 @@ func awaitsErrorLetter(item *ledger.Item, leg *message.Leg) bool {
 	return false
 }
 
-// holdsLetter reports whether a leg's last news is a letter taken off a queue, which no second letter may replace.
+// holdsLetter reports whether a leg's latest event is the capture of a dead letter, which a second one must not replace.
 func holdsLetter(item *ledger.Item, queue string) bool {
 	for _, e := range slices.Backward(item.Events) {
 		if e.Queue != queue || e.Flags.Has(message.Reported) {

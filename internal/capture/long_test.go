@@ -16,7 +16,7 @@ func TestKillingTheBrokerLosesAndDoublesNothing(t *testing.T) {
 	t.Parallel()
 	node := testkit.PrivateNode(t, rabbitnode.Options{})
 	r := rigIn(t, node.VHost())
-	r.blind, r.interval = true, 0 // How long marks are kept is part of what is tested.
+	r.undescribed, r.interval = true, 0 // How long marks are kept is part of what is tested.
 	messages := numbered(4000)
 	for i := range messages {
 		messages[i].DeliveryMode = amqp.Persistent

@@ -23,7 +23,7 @@ type recorder struct {
 	letters    []letter
 }
 
-// letter is a delivery on its way into the ledger.
+// letter is a dead letter that has been received and is not yet committed.
 type letter struct {
 	format.Death
 	content     message.Content
@@ -77,7 +77,7 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 			if l.MessageID != "" || !l.TrackerID.IsZero() || !l.carried.IsZero() {
 				continue
 			}
-			// Without an id it may as well be another message with the same bytes.
+			// Without an id, it could equally be another message with the same bytes.
 			if item.Summary.Leg(death.Queue).State == message.StateDead && !death.Flags.Has(flags) {
 				death.At, death.Flags, death.Copy = r.ledger.Now(), death.Flags|flags, nil
 				entries = append(entries, ledger.Entry{ID: item.ID, Event: death})

@@ -30,7 +30,7 @@ type Options struct {
 	Management *management.Client
 	// Interval is how often queues are inspected and patterns are matched. Zero means five seconds.
 	Interval time.Duration
-	// Logger hears each change of state. Nil discards.
+	// Logger logs each change of state. Nil discards.
 	Logger *slog.Logger
 }
 

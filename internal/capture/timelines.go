@@ -13,7 +13,7 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// maxAncestors bounds the climb through a framework's retries.
+// maxAncestors bounds how many parents are followed through a framework's retries.
 const maxAncestors = 1000
 
 // timelines holds the messages that a batch's letters may belong to.
@@ -49,7 +49,7 @@ func loadTimelines(ctx context.Context, l *ledger.Ledger, source Target, letters
 		want(letters[i].carried, letters[i].TrackerID, letters[i].earlier, letters[i].rejected)
 	}
 	if len(wanted) > 0 {
-		// A reader would make do with old news, and a letter would then miss its message.
+		// Wait for pending writes, or the read could miss a dead letter's message.
 		if err := l.Sync(ctx); err != nil {
 			return nil, err
 		}
@@ -177,7 +177,7 @@ func (t *timelines) choose(l *letter) (chosen *ledger.Item, leg *message.Leg) {
 	return chosen, leg
 }
 
-// hasBody reports whether stored content is the letter's message. Where the bytes are gone, there are none to lose.
+// hasBody reports whether stored content is the letter's message. Content that is gone counts as a match, since nothing can be overwritten.
 func (t *timelines) hasBody(ctx context.Context, stored message.ContentRef, l *letter) (bool, error) {
 	content, err := t.contents.Read(ctx, stored)
 	if errors.Is(err, ledger.ErrNotFound) {

@@ -11,7 +11,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 )
 
-const maxStrikes = 3
+const maxFailedConnections = 3
 
 // worker captures one queue, one connection after another. It owns the queue's record until it is stopped.
 type worker struct {
@@ -56,7 +56,7 @@ func (w *worker) run(ctx context.Context) {
 			return
 		}
 		if w.spec.Copy && w.remaining() == 0 {
-			w.service.retireCopy(ctx, w.spec.Target)
+			w.service.deleteCopy(ctx, w.spec.Target)
 		}
 		if w.finished() {
 			return
@@ -70,7 +70,7 @@ func (w *worker) run(ctx context.Context) {
 		} else {
 			w.report(Waiting, fmt.Sprint(err))
 		}
-		// Three strikes should take longer than a hiccup does.
+		// Wait longer after each failed connection, so that a brief outage does not halt the capture.
 		if after.Strikes > before.Strikes && !pause(ctx, time.Duration(after.Strikes)*w.service.interval) || backoff.Wait(ctx) != nil {
 			return
 		}
@@ -84,7 +84,7 @@ func (w *worker) finished() bool {
 		w.report(Stopped, fmt.Sprintf("Stopped by %s.", record.StoppedBy))
 	case w.remaining() == 0:
 		w.report(Done, fmt.Sprintf("It has taken the first %d.", record.First))
-	case record.Strikes >= maxStrikes:
+	case record.Strikes >= maxFailedConnections:
 		w.report(Halted, fmt.Sprintf("%d connections in a row were given messages and committed none, and each uses up a delivery limit. "+
 			"The last ended because: %s. Put that right, then start the capture again.", record.Strikes, record.Fault))
 	default:
@@ -125,33 +125,35 @@ func (w *worker) connect(ctx context.Context) error {
 		}
 	} else if record.Copied {
 		record.Copied, record.Suspects = false, depth
-		s.retireCopy(ctx, w.spec.Target)
+		s.deleteCopy(ctx, w.spec.Target)
 	}
 	d, err := newDrain(ctx, w, connection, queue)
 	if err != nil {
 		return err
 	}
 
-	// The strike is saved first, since a message may kill the process. The write also shows that the ledger works.
-	struck := record
-	struck.Strikes, struck.Fault = record.Strikes+1, "Tracker stopped without shutting down"
+	// The connection is saved as failed in advance, since a message may crash the
+	// process. The write also shows that the ledger works.
+	assumedFailed := record
+	assumedFailed.Strikes, assumedFailed.Fault = record.Strikes+1, "Tracker stopped without shutting down"
 	if depth == 0 {
-		struck = record
+		assumedFailed = record
 	}
-	if err := s.ledger.SaveCapture(ctx, struck); err != nil {
+	if err := s.ledger.SaveCapture(ctx, assumedFailed); err != nil {
 		return err
 	}
-	w.update(func() { w.record, w.status.Depth = struck, depth })
+	w.update(func() { w.record, w.status.Depth = assumedFailed, depth })
 	err = d.run(ctx)
 	if d.committedAny() {
 		return err
 	}
-	// A message that breaks the connection is never seen to arrive.
+	// A message that breaks the connection is not counted as received, so a broken
+	// connection to a non-empty queue is a failure too.
 	if d.received.Load() > 0 || depth > 0 && connection.Err() != nil {
 		record.Strikes, record.Fault = record.Strikes+1, fmt.Sprint(err)
 	}
 	w.update(func() { w.record = record })
-	if record != struck {
+	if record != assumedFailed {
 		saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 		defer cancel()
 		_ = s.ledger.SaveCapture(saving, record) // If it fails, the next connection saves it before it consumes.

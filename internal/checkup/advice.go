@@ -21,7 +21,7 @@ func (c Check) Advice() Advice {
 	case Unroutable:
 		return Advice{GradeLoses, "Unroutable messages", "message",
 			"They matched no queue, so the broker kept no copy.",
-			"Correct the routing key or add the binding. To catch strays, give the exchange an `alternate-exchange`, or publish with `mandatory` and handle returns."}
+			"Correct the routing key or add the binding. To catch unroutable messages, give the exchange an `alternate-exchange`, or publish with `mandatory` and handle returns."}
 	case FailedPublishes:
 		return Advice{GradeLoses, "Failed publishes", "message",
 			"The broker refused them, or never answered.",

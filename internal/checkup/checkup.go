@@ -85,12 +85,12 @@ type Checkup struct {
 
 	mu     sync.Mutex
 	usages map[usageKey]*usage
-	// fullAt is when a use last went uncounted for want of room.
+	// fullAt is when a use last went uncounted because MaxUsages was reached.
 	fullAt   message.Instant
 	consumed []uint64
 	requeued []requeues
 
-	memo             *ledger.Snapshot[[]usage]
+	snapshot         *ledger.Snapshot[[]usage]
 	topologySnapshot *ledger.Snapshot[topology.Saved]
 }
 
@@ -102,7 +102,7 @@ func New() *Checkup {
 // Open returns the check-up that a ledger has saved.
 func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
 	c := New()
-	memo, usages, err := ledger.OpenSnapshot[[]usage](ctx, l, "check-up")
+	snapshot, usages, err := ledger.OpenSnapshot[[]usage](ctx, l, "check-up")
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
 		c.usages[usages[i].usageKey] = &usages[i]
 	}
 	c.Topology.Restore(saved)
-	c.memo, c.topologySnapshot = memo, topologySnapshot
+	c.snapshot, c.topologySnapshot = snapshot, topologySnapshot
 	return c, nil
 }
 
@@ -122,7 +122,7 @@ func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
 func (c *Checkup) Run(ctx context.Context) error {
 	var saving sync.WaitGroup
 	saving.Go(func() { c.topologySnapshot.Keep(ctx, saveEvery, c.Topology.Save) })
-	c.memo.Keep(ctx, saveEvery, func() []usage { return c.current(message.InstantOf(time.Now())) })
+	c.snapshot.Keep(ctx, saveEvery, func() []usage { return c.current(message.InstantOf(time.Now())) })
 	saving.Wait()
 	return nil
 }
@@ -146,7 +146,7 @@ func (c *Checkup) current(now message.Instant) []usage {
 	return all
 }
 
-// usage finds a use's counters. Past the bound it returns some that are kept nowhere. The lock must be held.
+// usage finds a use's counters. Past the bound it returns throwaway ones. The lock must be held.
 func (c *Checkup) usage(use Use, isQueue bool, at message.Instant) *usage {
 	if use.Name == "" && !isQueue {
 		use.Name = message.DefaultExchange

@@ -238,7 +238,7 @@ func lifeOf(c *checkup.Checkup, n int) {
 	id, queue := message.NewID(at, message.Origin{1}, message.Seq(n)), checkup.Use{VHost: "/", Name: "billing", Client: "billing-7"}
 	c.Published(&checkup.Publish{Use: checkup.Use{VHost: "/", Name: "orders", Client: "shop"}, ID: id, At: at, Unnamed: true})
 	c.Delivered(&checkup.Delivery{Use: queue, ID: id, At: at, Prefetch: 20})
-	c.Consumed(queue, id, c.Print(id, "", 7), at)
+	c.Consumed(queue, id, c.DuplicateKey(id, "", 7), at)
 }
 
 func TestCountingAllocatesNothing(t *testing.T) {

@@ -15,7 +15,7 @@ const (
 	// BusyRate is how many deliveries in a second make a consumer busy.
 	BusyRate = 20
 
-	// Each message has one slot in these tables, and takes it from whichever had it.
+	// These tables are direct-mapped caches: a message hashes to one slot, and evicts what was there.
 	consumedSlots = 1 << 18
 	requeuedSlots = 1 << 14
 )
@@ -26,7 +26,7 @@ type Publish struct {
 	ID  message.ID
 	At  message.Instant
 	Key string
-	// Unconfirmed marks one that the broker owes no answer, and Unnamed one with no message_id.
+	// Unconfirmed marks one sent without confirms or a transaction, and Unnamed one with no message_id.
 	Unconfirmed, Transient, Unnamed bool
 	// Continues is the message that this one moves on, as to a retry queue.
 	Continues message.ID
@@ -48,7 +48,7 @@ func (c *Checkup) Published(p *Publish) {
 	u.note(p.Transient, Transient, p.ID, p.At)
 	u.note(p.Unnamed, NoMessageID, p.ID, p.At)
 	if !p.Continues.IsZero() {
-		// A framework acks a message that it moves on, and that ack is no success to repeat.
+		// A framework acks a message when it moves it to a retry queue, so a later ack of that message is not a duplicate.
 		for _, id := range [...]message.ID{p.ID, p.Continues} {
 			mark := maphash.Comparable(c.seed, id)
 			*c.slot(mark) = mark
@@ -93,15 +93,15 @@ func (c *Checkup) Delivered(d *Delivery) {
 	u.note(limited && d.Prefetch == 1 && u.burst > BusyRate, PrefetchOfOne, d.ID, d.At)
 }
 
-// Print is equal for a message and its duplicates: those with its message_id and body or, if it has none, its tracker id.
-func (c *Checkup) Print(id message.ID, messageID string, bodyDigest uint64) uint64 {
+// DuplicateKey is equal for a message and its duplicates: those with its message_id and body or, if it has none, its tracker id.
+func (c *Checkup) DuplicateKey(id message.ID, messageID string, bodyDigest uint64) uint64 {
 	if messageID == "" {
 		return maphash.Bytes(c.seed, id[:]) + bodyDigest
 	}
 	return maphash.String(c.seed, messageID) + bodyDigest
 }
 
-// Digest is a body's digest for Print, for a reporter that has none of its own.
+// Digest is a body's digest for DuplicateKey, for a reporter that has none of its own.
 func (c *Checkup) Digest(body []byte) uint64 { return maphash.Bytes(c.seed, body) }
 
 func (c *Checkup) inQueue(queue Use, fingerprint uint64) uint64 {
@@ -119,7 +119,7 @@ func (c *Checkup) slot(mark uint64) *uint64 {
 	return &c.consumed[mark%consumedSlots]
 }
 
-// Consumed counts a message as a duplicate if one with its Print was consumed in the queue lately.
+// Consumed counts a message as a duplicate if one with its DuplicateKey was consumed in the queue lately.
 func (c *Checkup) Consumed(queue Use, id message.ID, fingerprint uint64, at message.Instant) {
 	mark := c.inQueue(queue, fingerprint)
 	c.mu.Lock()

@@ -143,7 +143,7 @@ func (e *examination) checkCaptures(ctx context.Context, client *management.Clie
 		e.say(Problem, "capture", "%v", err)
 		return nil
 	}
-	for _, r := range service.Rehearse(ctx) {
+	for _, r := range service.DryRun(ctx) {
 		subject := "capture " + e.name(r.Target)
 		captured = append(captured, r.Target)
 		if r.Err != nil {

@@ -22,7 +22,7 @@ func readMassTransit(letter *Letter, death *Death) {
 		death.Queue = queue
 	}
 	if death.Queue != "" {
-		death.Exchange = death.Queue // So do an endpoint's.
+		death.Exchange = death.Queue // An endpoint's queue and exchange share a name too.
 	}
 }
 

@@ -39,8 +39,8 @@ type framework struct {
 	read func(*Letter, *Death)
 	// stale are the headers that a replay leaves off, apart from those in kept.
 	stale, kept names
-	// mend makes the changes that are more than leaving a header off.
-	mend func(*Replay)
+	// adjust makes the changes that are more than leaving a header off.
+	adjust func(*Replay)
 }
 
 // frameworks is the table. EasyNetQ is not in it, because it wraps the whole message.
@@ -75,8 +75,8 @@ var frameworks = [...]framework{
 		stale: names{"exception-type", "exception-message", "exception-stack", "failed-at", "original-destination",
 			"attempts"},
 	},
-	{format: Rascal, marks: names{"rascal"}, read: readRascal, mend: mendRascal},
-	{format: Celery, marks: names{"task"}, also: isCelery, read: readCelery, mend: mendCelery},
+	{format: Rascal, marks: names{"rascal"}, read: readRascal, adjust: mendRascal},
+	{format: Celery, marks: names{"task"}, also: isCelery, read: readCelery, adjust: mendCelery},
 }
 
 func (f *framework) matches(headers wire.Table) bool {

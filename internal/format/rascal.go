@@ -3,7 +3,7 @@ package format
 import "github.com/tracker/tracker/internal/wire"
 
 // readRascal reads the table that Rascal adds when it republishes or forwards.
-// The table stays on a message that lives on, so it may be older than x-death.
+// The table stays on a message that is retried, so it may be older than x-death.
 func readRascal(letter *Letter, death *Death) {
 	readXDeath(letter, death)
 	rascal, _ := letter.Properties.Headers.Get("rascal").Table()

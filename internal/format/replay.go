@@ -43,8 +43,8 @@ func ForReplay(routingKey string, properties wire.Properties, body []byte, user 
 	for i := range frameworks {
 		if f := &frameworks[i]; f.matches(r.Properties.Headers) {
 			r.dropHeaders(f.staleReason)
-			if f.mend != nil {
-				f.mend(&r)
+			if f.adjust != nil {
+				f.adjust(&r)
 			}
 		}
 	}
@@ -66,7 +66,7 @@ func brokerReason(field wire.Field) string {
 	case "CC", "BCC":
 		return "It would send copies to other queues."
 	case "x-delay":
-		// The broker negates a delay that has been served.
+		// A delayed exchange negates x-delay once the delay has passed.
 		if delay, _ := field.Value.Int(); delay < 0 {
 			return whyBroker
 		}

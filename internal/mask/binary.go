@@ -101,7 +101,7 @@ func (r Rules) isCompressed(data []byte) bool {
 	// Raw deflate has no mark, but other data seldom inflates far, or to text.
 	const far, enoughText = 2048, 32
 	var start [far]byte
-	n, _ := io.ReadFull(flate.NewReader(bytes.NewReader(data)), start[:]) // What comes before a fault is what counts.
+	n, _ := io.ReadFull(flate.NewReader(bytes.NewReader(data)), start[:]) // Only the bytes inflated before an error matter.
 	plain := string(start[:n])
 	return n == far || n >= enoughText && !isBinary(start[:n]) || r.namedIn(plain) || r.inWideText(plain) || r.Text(plain) != plain
 }

@@ -104,6 +104,6 @@ func unquote(value jsontext.Value) string {
 		return string(value)
 	}
 	var buffer [64]byte
-	plain, _ := jsontext.AppendUnquote(buffer[:0], value) // What comes before a fault will do.
+	plain, _ := jsontext.AppendUnquote(buffer[:0], value) // After an error, the text decoded so far is enough.
 	return string(plain)
 }

@@ -22,10 +22,11 @@ const (
 	growth     = 10
 	// A stage may lose one message in tolerance, and leave as many unaccounted for.
 	tolerance = 10
-	// lookEvery spaces out a canary's questions to the broker.
-	lookEvery = time.Second
-	// ackPatience lets capture catch up: frameworks ack a message that they have moved to their error queue.
-	ackPatience = time.Second
+	// pollEvery spaces out a canary's questions to the broker.
+	pollEvery = time.Second
+	// captureLag is how long an ack is not trusted: a framework also acks a message that it has
+	// moved to its error queue, and capture needs a moment to find it there.
+	captureLag = time.Second
 )
 
 // failing reports whether too much of the current stage has gone wrong.
@@ -49,13 +50,13 @@ type watch struct {
 	stage int
 	// waiting is the fewest messages seen in the destinations, first at since.
 	waiting         int
-	since, lookedAt time.Time
+	since, polledAt time.Time
 	// consumedAt is when nearly all of it was first seen consumed.
 	consumedAt time.Time
 }
 
-// judge pauses a job whose stage has gone badly, or begins the next once it has gone well.
-func (s *Service) judge(ctx context.Context, job *ledger.Job, w *watch) error {
+// evaluateStage pauses a job whose stage has gone badly, or begins the next once it has gone well.
+func (s *Service) evaluateStage(ctx context.Context, job *ledger.Job, w *watch) error {
 	sent, now := job.Started-job.Stage.From, time.Now()
 	if w.stage != job.Stage.Allowed {
 		*w = watch{stage: job.Stage.Allowed, waiting: -1}
@@ -64,28 +65,28 @@ func (s *Service) judge(ctx context.Context, job *ledger.Job, w *watch) error {
 	case failing(job):
 		why := fmt.Sprintf("canary: %d of the last %d sent died again%s", message.Failures(job.Outcomes)-job.Stage.Failures, sent, s.example(ctx, job))
 		return s.decide(ctx, job, func(job *ledger.Job) { job.State, job.Why = ledger.JobPaused, why })
-	case job.Unsettled() > 0 || now.Sub(w.lookedAt) < min(lookEvery, job.Terms.Watch/4):
+	case job.Unsettled() > 0 || now.Sub(w.polledAt) < min(pollEvery, job.Terms.Watch/4):
 		return nil
 	case (sent-consumed)*tolerance <= sent:
 		if w.consumedAt.IsZero() {
 			w.consumedAt = now
 		}
-		if now.Sub(w.consumedAt) < min(ackPatience, job.Terms.Watch) {
+		if now.Sub(w.consumedAt) < min(captureLag, job.Terms.Watch) {
 			return nil
 		}
-		w.lookedAt = now
+		w.polledAt = now
 		return s.pass(ctx, job, false)
 	}
 
 	queue, depth, seen := s.deepest(ctx, job.Terms.Places)
-	// No death can be heard of without the broker and the ledger, so that time does not count.
+	// While the broker or the ledger is down no death can be recorded, so that time does not count as watched.
 	if !seen || !s.flowing(job.Terms.Places) || s.ledger.Failure() != nil {
-		w.lookedAt, w.waiting = now, -1
+		w.polledAt, w.waiting = now, -1
 		return nil
 	}
 	backedUp := depth.Messages*tolerance > sent
 	// The time to watch starts again while a backlog shrinks, and when it has gone: its last messages have yet to be tried.
-	if w.lookedAt = now; w.waiting < 0 || depth.Messages < w.waiting && w.waiting*tolerance > sent {
+	if w.polledAt = now; w.waiting < 0 || depth.Messages < w.waiting && w.waiting*tolerance > sent {
 		w.waiting, w.since = depth.Messages, now
 	}
 	switch {
@@ -104,7 +105,7 @@ func (s *Service) judge(ctx context.Context, job *ledger.Job, w *watch) error {
 
 // pass begins the next stage, unless consumers are still working on this one or an earlier one has gone badly since.
 func (s *Service) pass(ctx context.Context, job *ledger.Job, unobserved bool) error {
-	stages, err := s.survey(ctx, job)
+	stages, err := s.scoreStages(ctx, job)
 	if err != nil {
 		return err
 	}
@@ -128,9 +129,9 @@ func (s *Service) pass(ctx context.Context, job *ledger.Job, unobserved bool) er
 // score counts a stage's replays: those that failed, and those that observed consumers are working on or retrying.
 type score struct{ size, seen, failed, held int }
 
-// survey scores the current stage and then each before it, back to when the job last began with a few.
+// scoreStages scores the current stage and then each before it, back to the job's latest first stage.
 // The job's totals will not do: each stage is large enough to hide the late deaths of all before it.
-func (s *Service) survey(ctx context.Context, job *ledger.Job) ([]score, error) {
+func (s *Service) scoreStages(ctx context.Context, job *ledger.Job) ([]score, error) {
 	stages := []score{{size: job.Started - job.Stage.From}}
 	for item, err := range s.ledger.Scan(ctx, ledger.Filter{Action: job.ID}, ledger.NewestFirst) {
 		if err != nil {
@@ -139,8 +140,8 @@ func (s *Service) survey(ctx context.Context, job *ledger.Job) ([]score, error) 
 		held := slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool {
 			return leg.DeliveredAt > job.At && (leg.State == message.StateDelivered || leg.State == message.StateConfirmed || leg.State == message.StateRejected)
 		})
-		for _, remedy := range slices.Backward(item.Summary.Compensations) {
-			if remedy.Action != job.ID {
+		for _, compensation := range slices.Backward(item.Summary.Compensations) {
+			if compensation.Action != job.ID {
 				continue
 			}
 			if last := stages[len(stages)-1]; last.seen == last.size {
@@ -150,9 +151,9 @@ func (s *Service) survey(ctx context.Context, job *ledger.Job) ([]score, error) 
 				stages = append(stages, score{size: last.size / growth})
 			}
 			stage := &stages[len(stages)-1]
-			if stage.seen++; remedy.Outcome.Failed() {
+			if stage.seen++; compensation.Outcome.Failed() {
 				stage.failed++
-			} else if held && remedy.Outcome != message.OutcomeConsumed {
+			} else if held && compensation.Outcome != message.OutcomeConsumed {
 				stage.held++
 			}
 		}
@@ -178,7 +179,7 @@ func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name stri
 
 // example gives the cause of one of a job's deaths, after a colon, if it can.
 func (s *Service) example(ctx context.Context, job *ledger.Job) string {
-	listing, _ := s.ledger.List(ctx, ledger.Filter{Action: job.ID, State: message.StateDead}, 0, 1) // An example is a bonus.
+	listing, _ := s.ledger.List(ctx, ledger.Filter{Action: job.ID, State: message.StateDead}, 0, 1) // After an error the message just lacks its example.
 	for _, item := range listing.Items {
 		return ": " + ledger.CauseOf(item.Summary.Lead())
 	}

@@ -115,16 +115,16 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 			if !r.Filter.HasLeg(item, leg) || verb == ledger.VerbRestore && !killedBy(item, leg, r.Filter.Action) {
 				continue
 			}
-			hindrance := obstacle(verb, &c.terms, leg)
-			if hindrance == "" && verb == ledger.VerbReplay {
+			cause := obstacle(verb, &c.terms, leg)
+			if cause == "" && verb == ledger.VerbReplay {
 				if waiting, err := reserved.Has(ctx, item, leg); err != nil {
 					return c, err
 				} else if waiting {
-					hindrance = InOtherJob
+					cause = InOtherJob
 				}
 			}
-			if hindrance != "" {
-				c.leaveOut(item, leg, hindrance)
+			if cause != "" {
+				c.leaveOut(item, leg, cause)
 				continue
 			}
 			var plan *Plan
@@ -145,17 +145,17 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 	return c, nil
 }
 
-func (c *choice) leaveOut(item *ledger.Item, leg *message.Leg, hindrance Obstacle) {
-	expected := hindrance == NotFailed || hindrance == NotDead || hindrance == NotKilled
+func (c *choice) leaveOut(item *ledger.Item, leg *message.Leg, cause Obstacle) {
+	expected := cause == NotFailed || cause == NotDead || cause == NotKilled
 	if expected && len(item.Summary.Legs) > 1 && c.why != "" {
-		return // A subscriber that succeeded is no news.
+		return // A message's other queues, where it did not fail, are not worth reporting.
 	}
-	c.leftOut[hindrance]++
+	c.leftOut[cause]++
 	if c.why != "" && expected {
 		return
 	}
-	c.why = string(hindrance)
-	if last := lastAct(item, leg); last != nil && (hindrance == Changed || hindrance == UnderWay || expected) {
+	c.why = string(cause)
+	if last := lastAct(item, leg); last != nil && (cause == Changed || cause == UnderWay || expected) {
 		c.why = fmt.Sprintf("%s %s it at %s, and it is now %s", last.Actor, last.Kind, last.At.Time().Format(time.TimeOnly+" MST"), leg.State)
 	}
 }

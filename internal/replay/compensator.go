@@ -32,20 +32,20 @@ func (s *Service) compensate(ctx context.Context) {
 
 // resendDue releases one batch for each step that is due, and none to a broker that is down, blocked or behind.
 func (s *Service) resendDue(ctx context.Context) error {
-	debts, err := s.ledger.Backlogs(ctx)
+	backlogs, err := s.ledger.Backlogs(ctx)
 	if err != nil {
 		return err
 	}
-	for _, debt := range debts {
-		if debt.Scheduled == 0 || s.publisher.Pace(debt.VHost) != publisher.Prompt {
+	for _, backlog := range backlogs {
+		if backlog.Scheduled == 0 || s.publisher.Pace(backlog.VHost) != publisher.Prompt {
 			continue
 		}
-		steps, err := s.ledger.DueSteps(ctx, debt.VHost)
+		steps, err := s.ledger.DueSteps(ctx, backlog.VHost)
 		if err != nil {
 			return err
 		}
 		for _, step := range steps {
-			if _, err := s.ledger.Resend(ctx, debt.VHost, step, batchFor(s.publisher.Schedule, step), publisher.Actor); err != nil {
+			if _, err := s.ledger.Resend(ctx, backlog.VHost, step, batchFor(s.publisher.Schedule, step), publisher.Actor); err != nil {
 				return err
 			}
 		}

@@ -30,8 +30,8 @@ type Plan struct {
 // Plan works out a leg's ordinary replay. It does not ask the broker.
 func (s *Service) Plan(ctx context.Context, item *ledger.Item, leg *message.Leg) (Plan, error) {
 	terms := ledger.Terms{AsOf: leg.Since, Duplicates: true}
-	if hindrance := obstacle(ledger.VerbReplay, &terms, leg); hindrance != "" {
-		return Plan{Obstacle: hindrance}, nil
+	if cause := obstacle(ledger.VerbReplay, &terms, leg); cause != "" {
+		return Plan{Obstacle: cause}, nil
 	}
 	return s.plan(ctx, s.ledger.ContentReader(), item, leg, &Request{})
 }
@@ -46,9 +46,9 @@ func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item
 	}
 	routed := *leg
 	routed.Via, routed.Target = r.Via, r.Target
-	shipment, unsendable := publisher.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
+	prepared, unsendable := publisher.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
 	plan := Plan{
-		Exchange: shipment.Exchange, RoutingKey: shipment.RoutingKey, Queue: shipment.Queue, Changes: shipment.Changes,
+		Exchange: prepared.Exchange, RoutingKey: prepared.RoutingKey, Queue: prepared.Queue, Changes: prepared.Changes,
 		Duplicate: !leg.Failed() || leg.WasConsumed || leg.MaybeDuplicate || leg.Capture.Has(message.Copied|message.PossibleDuplicate),
 	}
 	if unsendable != nil {

@@ -110,8 +110,8 @@ func TestReplayReachesOnlyTheQueueThatFailed(t *testing.T) {
 	if e := s.Get(id).Events[1]; e.Actor != "on-call" || e.Reason != "fixed" || job.Source != "192.0.2.1" || job.Outcomes[message.OutcomeConfirmed] != 1 {
 		t.Errorf("event %+v of job %+v", e, job)
 	}
-	for touch, err := range s.Ledger.AuditedLegs(t.Context(), job.ID) {
-		if s.OK(err); touch.ID == id && touch.Queue == "billing" {
+	for audited, err := range s.Ledger.AuditedLegs(t.Context(), job.ID) {
+		if s.OK(err); audited.ID == id && audited.Queue == "billing" {
 			return
 		}
 	}
@@ -260,8 +260,8 @@ func TestKillStopsResendsAndRestoreResumesThem(t *testing.T) {
 	due := s.Await(id, message.StateLost).Summary.Lead().RetryAt
 	job, err := s.Replays.Kill(t.Context(), s.who, byID(id))
 	s.OK(err)
-	if debts, err := s.Ledger.Backlogs(t.Context()); err != nil || len(debts) > 0 {
-		t.Errorf("after the kill, debts are %v, %v", debts, err)
+	if backlogs, err := s.Ledger.Backlogs(t.Context()); err != nil || len(backlogs) > 0 {
+		t.Errorf("after the kill, backlogs are %v, %v", backlogs, err)
 	}
 	_, err = s.Replays.Undo(t.Context(), s.who, job.ID)
 	if s.OK(err); s.Get(id).Summary.Lead().RetryAt != due {

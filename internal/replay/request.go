@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// MaxReason bounds an operator's reason, in bytes. It is copied to every message that the job touches.
+	// MaxReason bounds an operator's reason, in bytes. It is copied to every message that the job acts on.
 	MaxReason = 1000
 	// MaxKey bounds an idempotency key, in bytes.
 	MaxKey = 255
@@ -125,6 +125,6 @@ func (r *Request) digest(verb ledger.Verb) string {
 		return ""
 	}
 	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%q %q %q %q %v %x", verb, r.Selection, r.detail(), r.Reason, r.Filter.IDs, r.Edit) // A hash takes everything.
+	_, _ = fmt.Fprintf(hash, "%q %q %q %q %v %x", verb, r.Selection, r.detail(), r.Reason, r.Filter.IDs, r.Edit) // Writing to a hash cannot fail.
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// stride is the most legs that a job starts in one transaction.
-	stride = 1024
+	// legsPerCommit is the most legs that a job starts in one transaction.
+	legsPerCommit = 1024
 	// maxUnsettled bounds a job's replays that the broker has not answered, and so what a pause cannot stop.
-	maxUnsettled = 4 * stride
+	maxUnsettled = 4 * legsPerCommit
 	// jobTick is how often a running job is looked at while nothing changes.
 	jobTick = 50 * time.Millisecond
 )
@@ -72,8 +72,8 @@ func (s *Service) advanceJobs(ctx context.Context, known map[message.ActionID]*p
 func newProgress(job *ledger.Job) *progress {
 	p := &progress{}
 	if perSecond := job.Terms.Rate; perSecond > 0 {
-		// It starts empty, and holds two ticks' worth, so that a pause saves up no burst.
-		burst := int(min(perSecond*2*jobTick.Seconds(), stride)) + 1
+		// The token bucket starts empty and holds two ticks' worth, so that a resumed job does not begin with a burst.
+		burst := int(min(perSecond*2*jobTick.Seconds(), legsPerCommit)) + 1
 		p.limiter = rate.NewLimiter(rate.Limit(perSecond), burst)
 		p.limiter.AllowN(time.Now(), burst)
 	}
@@ -81,7 +81,7 @@ func newProgress(job *ledger.Job) *progress {
 }
 
 func (s *Service) advance(ctx context.Context, job *ledger.Job, p *progress) error {
-	room := min(job.Remaining(), stride)
+	room := min(job.Remaining(), legsPerCommit)
 	if job.Verb == ledger.VerbReplay {
 		switch {
 		case job.Remaining() == 0 && job.Unsettled() == 0:
@@ -89,12 +89,12 @@ func (s *Service) advance(ctx context.Context, job *ledger.Job, p *progress) err
 		case job.Remaining() == 0:
 			return nil
 		case job.Terms.Canary && (failing(job) || job.Started >= job.Stage.Allowed):
-			return s.judge(ctx, job, &p.watch)
+			return s.evaluateStage(ctx, job, &p.watch)
 		case job.Terms.Canary:
 			room = min(room, job.Stage.Allowed-job.Started)
 		}
 		if p.limiter != nil {
-			// A commit for each token as it falls due would keep the ledger's writer busy.
+			// Wait for several tokens, since a commit for each one would keep the ledger's writer busy.
 			if tokens := int(p.limiter.Tokens()); tokens >= min(room, p.limiter.Burst()/4) {
 				room = min(room, tokens)
 			} else {
@@ -112,7 +112,7 @@ func (s *Service) advance(ctx context.Context, job *ledger.Job, p *progress) err
 	return err
 }
 
-// decide changes a job on Tracker's own account, unless an operator has stopped it meanwhile.
+// decide makes an automatic change to a job, unless an operator has stopped it meanwhile.
 func (s *Service) decide(ctx context.Context, job *ledger.Job, change func(*ledger.Job)) error {
 	return s.ledger.SteerJob(ctx, job.ID, nil, func(latest *ledger.Job) error {
 		if latest.State == ledger.JobRunning {

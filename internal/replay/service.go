@@ -1,8 +1,8 @@
 // Package replay decides what is sent again, and when: re-sends on the retry
 // schedule, and operators' replays, kills and restores.
 //
-// It sends nothing itself. It makes legs owed in the ledger, and the tap publisher
-// takes them from there. Every operator's act is a job over a frozen set of legs,
+// It sends nothing itself. It marks legs as due in the ledger, and the tap publisher
+// claims them from there. Every operator's act is a job over a frozen set of legs,
 // committed with its audit record, so a crash leaves a job that simply goes on.
 package replay
 

@@ -19,8 +19,8 @@ import (
 const (
 	// maxPlaces is how many of a job's destinations are checked beforehand and watched by its canary.
 	maxPlaces = 16
-	// brokerPatience bounds a question to the broker. Without an answer, things go on without it.
-	brokerPatience = 3 * time.Second
+	// brokerTimeout bounds a check with the broker. If that times out, the replay goes ahead unchecked.
+	brokerTimeout = 3 * time.Second
 )
 
 // Replay starts a replay job. A small one has been handed to the publisher when it returns.
@@ -60,7 +60,7 @@ func (s *Service) complete(ctx context.Context, verb ledger.Verb, who actor.Acto
 		Filter: r.Filter, Selection: r.Selection, First: r.First, AsOf: r.AsOf, Expect: r.Expect, Reason: r.Reason, Key: r.Key,
 	})
 	for err == nil && job.State == ledger.JobRunning {
-		job, err = s.ledger.AdvanceJob(ctx, job.ID, stride, act)
+		job, err = s.ledger.AdvanceJob(ctx, job.ID, legsPerCommit, act)
 	}
 	return job, err
 }
@@ -73,7 +73,7 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 	}()
 	n := ledger.NewJob{
 		Action:    ledger.Action{Verb: verb, Actor: who.Name, Source: who.Source, Reason: strings.TrimSpace(r.Reason), Detail: r.detail()},
-		Selection: &ledger.Selection{}, Edit: r.Edit, Key: r.Key, Digest: r.digest(verb), First: stride,
+		Selection: &ledger.Selection{}, Edit: r.Edit, Key: r.Key, Digest: r.digest(verb), First: legsPerCommit,
 	}
 	if earlier, err := s.ledger.JobByKey(ctx, n.Key, n.Digest); err != nil {
 		return ledger.Job{}, err
@@ -181,7 +181,7 @@ func (s *Service) checkPermissions(ctx context.Context, fanouts []ledger.Place) 
 
 // inspect calls ask for each place that is a queue, with an inspector for its vhost or the reason why there is none.
 func (s *Service) inspect(ctx context.Context, places []ledger.Place, ask func(context.Context, int, *publisher.Inspector, error)) {
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	inspectors := map[string]*publisher.Inspector{}
 	for i, place := range places {

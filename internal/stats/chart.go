@@ -8,7 +8,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// chartPoints is about the most that the eye can follow. With more, a quiet system draws only noise.
+// chartPoints is the target number of points in a chart. With more, a quiet system draws only noise.
 const chartPoints = 72
 
 // Chart is Read for the span that ends now, in a few round steps. They fall

@@ -65,7 +65,7 @@ func figuresOf(t *ledger.Tally, span time.Duration) Figures {
 	for kind, count := range t.Events {
 		if count != 0 {
 			f.Events[message.Kind(kind)] = count
-			// A sliver of a second would turn one event into a spike.
+			// Divide by at least a second, or one event in a very short step would be a spike.
 			f.Throughput[message.Kind(kind)] = float64(count) / max(span.Seconds(), 1)
 		}
 	}
@@ -85,7 +85,7 @@ func latencyOf(h *ledger.Histogram) *Latency {
 		return nil
 	}
 	quantile := func(q float64) float64 {
-		duration, _ := h.Quantile(q) // There is one, as there is a mean.
+		duration, _ := h.Quantile(q) // The histogram is not empty, since it has a mean.
 		return duration.Seconds()
 	}
 	return &Latency{Count: h.Count, Mean: mean.Seconds(), P50: quantile(0.5), P95: quantile(0.95), P99: quantile(0.99)}

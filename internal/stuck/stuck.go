@@ -31,8 +31,8 @@ const (
 
 	lookEvery = 5 * time.Second
 	lookLimit = 20 * time.Second
-	// leastRest is how many times its own cost the regular look rests.
-	leastRest = 20
+	// idleFactor limits the load: after a pass, the next waits at least this many times as long as it took.
+	idleFactor = 20
 )
 
 // Kind is a way to be stuck.
@@ -72,7 +72,7 @@ func (t Thresholds) Check() error {
 	return nil
 }
 
-// Report is what one look found.
+// Report is what one pass found.
 type Report struct {
 	At message.Instant
 	Thresholds
@@ -169,9 +169,9 @@ type Service struct {
 	began     message.Instant
 	latest    atomic.Pointer[Report]
 
-	// turn lets one look run at a time, and guards the rest.
+	// turn lets one pass run at a time, and guards the rest.
 	turn       chan struct{}
-	queues     map[topology.Place]*queueMemory
+	queues     map[topology.Place]*queueState
 	inspectors map[string]*publisher.Inspector
 	stopped    bool
 }
@@ -186,7 +186,7 @@ func New(l *ledger.Ledger, known *topology.Map, sender *publisher.Publisher, rep
 	}
 }
 
-// Latest is the last look with the configured thresholds, or nil before the first. It must not be changed.
+// Latest is the last pass with the configured thresholds, or nil before the first. It must not be changed.
 func (s *Service) Latest() *Report { return s.latest.Load() }
 
 // Run keeps Latest fresh until ctx ends.
@@ -198,7 +198,7 @@ func (s *Service) Run(ctx context.Context) error {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(max(lookEvery, min(time.Since(began)*leastRest, time.Minute))):
+		case <-time.After(max(lookEvery, min(time.Since(began)*idleFactor, time.Minute))):
 		}
 	}
 	s.turn <- struct{}{}
@@ -223,7 +223,7 @@ func (s *Service) Look(ctx context.Context, thresholds Thresholds) (*Report, err
 	if s.stopped {
 		return nil, publisher.ErrClosed
 	}
-	l := &look{Service: s, report: Report{At: s.ledger.Now(), Thresholds: thresholds.Or(s.options.Thresholds)}, unreachable: map[string]error{}}
+	l := &pass{Service: s, report: Report{At: s.ledger.Now(), Thresholds: thresholds.Or(s.options.Thresholds)}, unreachable: map[string]error{}}
 	if err := l.run(ctx); err != nil {
 		return nil, err
 	}

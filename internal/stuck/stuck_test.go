@@ -58,7 +58,7 @@ func (s shop) drain(queue string, n int) {
 	s.OK(ch.Close())
 }
 
-func (s shop) look(thresholds stuck.Thresholds) (*stuck.Report, string) {
+func (s shop) pass(thresholds stuck.Thresholds) (*stuck.Report, string) {
 	s.OK(s.Ledger.Sync(s.t.Context()))
 	report, err := s.Look(s.t.Context(), thresholds)
 	s.OK(err)
@@ -84,14 +84,14 @@ func (s shop) await(want string) (report *stuck.Report) {
 			s.t.Log("found:", got)
 		}
 	}()
-	testkit.Eventually(s.t, "the report "+want, func() bool { report, got = s.look(stuck.Thresholds{}); return got == want })
+	testkit.Eventually(s.t, "the report "+want, func() bool { report, got = s.pass(stuck.Thresholds{}); return got == want })
 	return report
 }
 
 // wantNow allows no second look: a message must never be called stuck, even for a moment.
 func (s shop) wantNow(thresholds stuck.Thresholds, want string) {
 	s.t.Helper()
-	if _, got := s.look(thresholds); got != want {
+	if _, got := s.pass(thresholds); got != want {
 		s.t.Errorf("found %q, want %q", got, want)
 	}
 }
@@ -224,7 +224,7 @@ func TestAGapLeavesAnIdleQueueInDoubtUntilItIsEmpty(t *testing.T) {
 	// As after a crash, nothing is remembered of earlier looks.
 	s.Service = stuck.New(s.Ledger, s.Checkup.Topology, s.Publisher, s.Replays, stuck.Options{Thresholds: s.Thresholds()})
 	s.Rig.Run(s.Run)
-	if report, got := s.look(stuck.Thresholds{}); report.InDoubt() != 1 || len(report.Groups) > 0 {
+	if report, got := s.pass(stuck.Thresholds{}); report.InDoubt() != 1 || len(report.Groups) > 0 {
 		t.Errorf("found %q", got)
 	}
 	_, err := s.publisher.QueuePurge("billing", false)
@@ -266,17 +266,17 @@ func BenchmarkLook(b *testing.B) {
 		record(r.Ledger, r.VHost.Name, "audit", 10_000)
 		r.OK(r.Ledger.Sync(b.Context()))
 	}
-	look := func(b *testing.B) {
+	pass := func(b *testing.B) {
 		for b.Loop() {
 			_, err := s.Look(b.Context(), stuck.Thresholds{Undelivered: time.Microsecond})
 			r.OK(err)
 		}
 	}
-	b.Run("healthy", look)
+	b.Run("healthy", pass)
 	r.Confirmed(ch, "orders", "order", "1", "2")
 	record(r.Ledger, r.VHost.Name, "audit", 100_000)
 	r.OK(r.Ledger.Sync(b.Context()))
-	b.Run("backlog", look)
+	b.Run("backlog", pass)
 	report, err := s.Look(b.Context(), stuck.Thresholds{Undelivered: time.Microsecond})
 	if err != nil || report.Total(stuck.Undelivered) != 1 {
 		b.Errorf("the backlog was not found: %+v, %v", report, err)

@@ -13,8 +13,8 @@ import (
 // recentLegs is how many of a queue's latest messages show how far its consumers have come.
 const recentLegs = 16
 
-// queueMemory spares a look what earlier ones have ruled out.
-type queueMemory struct {
+// queueState is what earlier passes have ruled out for a queue, so that it is not scanned again.
+type queueState struct {
 	// floor is an instant before which nothing that entered the queue can be called undelivered.
 	floor message.Instant
 	// scanned has, by exchange, a position up to which nothing of its is waiting.
@@ -42,38 +42,38 @@ type waiting struct {
 	confirmed bool
 }
 
-func (l *look) undelivered(ctx context.Context, queue topology.Place) error {
-	r, memory := &l.report, l.queues[queue]
-	settings, _ := l.topology.Queue(queue)
-	floor, cutoff := max(memory.floor, r.Gap), r.At.Add(-r.Undelivered)
-	bound := l.topology.Sources(queue)
-	sources := l.activeSources(queue, bound, floor)
+func (p *pass) undelivered(ctx context.Context, queue topology.Place) error {
+	r, state := &p.report, p.queues[queue]
+	settings, _ := p.topology.Queue(queue)
+	floor, cutoff := max(state.floor, r.Gap), r.At.Add(-r.Undelivered)
+	bound := p.topology.Sources(queue)
+	sources := p.activeSources(queue, bound, floor)
 	// The floor passes a gap once the queue is known to hold nothing from before it.
-	beforeGap := memory.floor < r.Gap
+	beforeGap := state.floor < r.Gap
 	if settings.Stream || settings.Exclusive || len(sources) == 0 && !beforeGap {
 		return nil
 	}
-	p, err := l.progress(ctx, queue)
-	if beforeGap = beforeGap && p.queuedAt <= r.Gap; err != nil || p.queuedAt >= cutoff && !beforeGap {
+	reached, err := p.progress(ctx, queue)
+	if beforeGap = beforeGap && reached.queuedAt <= r.Gap; err != nil || reached.queuedAt >= cutoff && !beforeGap {
 		return err
 	}
-	broker := l.ask(ctx, queue, &settings)
+	broker := p.ask(ctx, queue, &settings)
 	if broker == nil {
 		return nil
 	}
 
 	group := Group{Place: queue, Kind: Undelivered, Broker: broker}
-	floor = max(floor, p.queuedAt)
+	floor = max(floor, reached.queuedAt)
 	var all []waiting
-	if l.has(queue, message.StateConfirmed, floor) {
-		if all, group.AtLeast, err = l.putBack(ctx, queue, floor, &p); err != nil {
+	if p.has(queue, message.StateConfirmed, floor) {
+		if all, group.AtLeast, err = p.putBack(ctx, queue, floor, &reached); err != nil {
 			return err
 		}
 	}
 	for _, exchange := range sources {
-		memory.scanned[exchange] = max(memory.scanned[exchange], p.seq)
-		expected, cut, err := l.expected(ctx, queue, exchange, floor, func(r route) bool {
-			return p.routes[r] && exchange != message.DefaultExchange && !slices.Contains(bound, exchange)
+		state.scanned[exchange] = max(state.scanned[exchange], reached.seq)
+		expected, cut, err := p.expected(ctx, queue, exchange, floor, func(r route) bool {
+			return reached.routes[r] && exchange != message.DefaultExchange && !slices.Contains(bound, exchange)
 		})
 		if err != nil {
 			return err
@@ -86,9 +86,9 @@ func (l *look) undelivered(ctx context.Context, queue topology.Place) error {
 	// If the broker has fewer, the oldest have expired, been purged or been taken unobserved.
 	slices.SortStableFunc(all, func(a, b waiting) int { return cmp.Compare(a.Since, b.Since) })
 	if gone := len(all) - broker.Messages; gone > 0 {
-		memory.floor, all = max(memory.floor, all[gone].Since-1), all[gone:]
+		state.floor, all = max(state.floor, all[gone].Since-1), all[gone:]
 		if group.AtLeast {
-			return nil // More may have gone. The next look starts from here.
+			return nil // More may have gone. The next pass starts from here.
 		}
 	}
 	for _, w := range all {
@@ -101,33 +101,33 @@ func (l *look) undelivered(ctx context.Context, queue topology.Place) error {
 }
 
 // activeSources lists the exchanges that may feed a queue, and whose messages have moved since an instant.
-func (l *look) activeSources(queue topology.Place, bound []string, since message.Instant) []string {
+func (p *pass) activeSources(queue topology.Place, bound []string, since message.Instant) []string {
 	sources := append([]string{message.DefaultExchange}, bound...)
-	for _, f := range l.legs[queue] {
+	for _, f := range p.legs[queue] {
 		sources = append(sources, f.Exchange)
 	}
 	slices.Sort(sources)
 	return slices.DeleteFunc(slices.Compact(sources), func(exchange string) bool {
-		return l.moved[topology.Place{VHost: queue.VHost, Name: exchange}] <= since
+		return p.moved[topology.Place{VHost: queue.VHost, Name: exchange}] <= since
 	})
 }
 
-func (l *look) progress(ctx context.Context, queue topology.Place) (progress, error) {
-	p, read := progress{routes: map[route]bool{}}, 0
-	_, err := l.scan(ctx, ledger.Filter{VHost: queue.VHost, Queue: queue.Name}, ledger.NewestFirst, func(item *ledger.Item) bool {
+func (p *pass) progress(ctx context.Context, queue topology.Place) (progress, error) {
+	reached, read := progress{routes: map[route]bool{}}, 0
+	_, err := p.scan(ctx, ledger.Filter{VHost: queue.VHost, Queue: queue.Name}, ledger.NewestFirst, func(item *ledger.Item) bool {
 		leg := item.Summary.Leg(queue.Name)
 		// One that was replayed or dead-lettered into the queue says nothing of its order, or of what is routed to it.
 		direct := leg.Copy.Exchange == item.Exchange && leg.Copy.RoutingKey == item.RoutingKey && leg.Action == 0
 		if at, _ := queuedAt(item); at != 0 && leg.Deliveries > 0 && direct {
-			p.routes[route{item.Exchange, item.RoutingKey}] = true
-			if p.queuedAt == 0 {
-				p.queuedAt, p.deliveredAt, p.seq = item.At, leg.DeliveredAt, item.Seq
+			reached.routes[route{item.Exchange, item.RoutingKey}] = true
+			if reached.queuedAt == 0 {
+				reached.queuedAt, reached.deliveredAt, reached.seq = item.At, leg.DeliveredAt, item.Seq
 			}
 		}
 		read++
-		return read < recentLegs && p.queuedAt < l.report.At.Add(-l.report.Undelivered)
+		return read < recentLegs && reached.queuedAt < p.report.At.Add(-p.report.Undelivered)
 	})
-	return p, err
+	return reached, err
 }
 
 // queuedAt is when the message's own publish reached the broker, or zero if it has failed, is under way or was not seen.
@@ -136,21 +136,21 @@ func queuedAt(item *ledger.Item) (at message.Instant, confirmed bool) {
 	if leg != nil && leg.State != message.StateConfirmed && leg.State != message.StateUnconfirmed {
 		return 0, false
 	}
-	for _, p := range item.Summary.Publishes {
-		if p.Queue == "" && (p.Answer == message.Acked || p.Answer == 0) {
-			at = cmp.Or(p.AnsweredAt, p.SentAt)
+	for _, reached := range item.Summary.Publishes {
+		if reached.Queue == "" && (reached.Answer == message.Acked || reached.Answer == 0) {
+			at = cmp.Or(reached.AnsweredAt, reached.SentAt)
 		}
 	}
 	return at, leg == nil || leg.State == message.StateConfirmed
 }
 
 // putBack finds the legs that a requeue or a replay has left in the queue.
-func (l *look) putBack(ctx context.Context, queue topology.Place, floor message.Instant, p *progress) (all []waiting, cut bool, err error) {
+func (p *pass) putBack(ctx context.Context, queue topology.Place, floor message.Instant, reached *progress) (all []waiting, cut bool, err error) {
 	filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Name, State: message.StateConfirmed, Since: floor}
-	cut, err = l.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
+	cut, err = p.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
 		leg := item.Summary.Leg(queue.Name)
 		deliveries, _ := sinceReplay(item, queue.Name)
-		overtaken := deliveries > 0 && p.deliveredAt > leg.Since // A requeue goes to the front.
+		overtaken := deliveries > 0 && reached.deliveredAt > leg.Since // A requeue goes to the front.
 		elsewhere := deliveries == 0 && leg.Via != message.ViaLeg
 		if leg.Since > floor && !overtaken && !elsewhere {
 			all = append(all, waiting{Leg{item, queue.Name, Seen, leg.Since, leg.Holder, deliveries}, true})
@@ -161,17 +161,17 @@ func (l *look) putBack(ctx context.Context, queue topology.Place, floor message.
 }
 
 // expected finds an exchange's messages that should have a leg in the queue, and have none.
-func (l *look) expected(ctx context.Context, queue topology.Place, exchange string, floor message.Instant, usual func(route) bool) (all []waiting, cut bool, err error) {
+func (p *pass) expected(ctx context.Context, queue topology.Place, exchange string, floor message.Instant, usual func(route) bool) (all []waiting, cut bool, err error) {
 	type verdict struct {
 		since   message.Instant
 		reaches bool
 	}
-	verdicts, scanned := map[string]verdict{}, l.queues[queue].scanned
+	verdicts, scanned := map[string]verdict{}, p.queues[queue].scanned
 	filter, pending := ledger.Filter{VHost: queue.VHost, Exchange: exchange, Since: floor, After: scanned[exchange]}, false
-	cut, err = l.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
+	cut, err = p.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
 		v, judged := verdicts[item.RoutingKey]
 		if !judged {
-			v.since, v.reaches = l.topology.Reaches(item.Exchange, item.RoutingKey, queue)
+			v.since, v.reaches = p.topology.Reaches(item.Exchange, item.RoutingKey, queue)
 			verdicts[item.RoutingKey] = v
 		}
 		at, confirmed := queuedAt(item)
@@ -183,7 +183,7 @@ func (l *look) expected(ctx context.Context, queue topology.Place, exchange stri
 			all = append(all, waiting{Leg{Item: item, Queue: queue.Name, Basis: Unknown, Since: at}, confirmed})
 		}
 		if pending = pending || item.Summary.State() == message.StatePending; len(all) == 0 && !pending {
-			// The next look goes on from here, so a queue's few messages are found among an exchange's millions.
+			// The next pass goes on from here, so a queue's few messages are found among an exchange's millions.
 			scanned[exchange] = item.Seq
 		}
 		return true

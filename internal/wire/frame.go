@@ -116,7 +116,7 @@ func (r *Reader) Next() (Frame, error) {
 	return frame, err
 }
 
-// take consumes size bytes. Memory grows as they arrive, never on the peer's word.
+// take consumes size bytes. Memory grows only as they arrive, so a false size cannot exhaust it.
 func (r *Reader) take(size int) ([]byte, error) {
 	r.large = r.large[:0]
 	if cap(r.large) > 4*readBuffer {

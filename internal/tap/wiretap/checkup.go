@@ -139,7 +139,7 @@ func (ch *channel) watchReturn(id message.ID) {
 func (ch *channel) watchDelivery(d *delivery, at message.Instant) {
 	c, seen := d.consumer, ch.conn.proxy.checkup
 	ch.subscribed(c)
-	d.duplicateKey = seen.Print(d.id, ch.incoming.labels.MessageID, d.digest)
+	d.duplicateKey = seen.DuplicateKey(d.id, ch.incoming.labels.MessageID, d.digest)
 	prefetch := min(cmp.Or(c.prefetch, ch.usage.shared), cmp.Or(ch.usage.shared, c.prefetch))
 	seen.Delivered(&checkup.Delivery{Use: ch.conn.use(c.queue), ID: d.id, At: at, AutoAck: c.autoAck, Polled: c.polls, Prefetch: prefetch})
 }

@@ -21,28 +21,28 @@ const (
 	hashWait = 5 * time.Second
 )
 
-// TooManyError refuses a password unseen.
+// TooManyError refuses a sign-in without checking its password.
 type TooManyError struct{ Wait time.Duration }
 
 func (e *TooManyError) Error() string { return fmt.Sprintf("too many tries; wait %v", e.Wait) }
 
-// guesser is who is trying: how many failures each of their counters allows, and whether their browser is known.
-type guesser struct {
+// caller is who is trying: how many failures each of their counters allows, and whether their browser is known.
+type caller struct {
 	allowed map[string]int
 	known   bool
 }
 
-// guesserOf counts by the user's id, which a reset changes.
-func guesserOf(try Attempt, user int64, known bool) guesser {
+// callerOf counts by the user's id, which a reset changes.
+func callerOf(try Attempt, user int64, known bool) caller {
 	if known {
-		return guesser{map[string]int{fmt.Sprint("mark ", user, try.Mark): triesPerName}, true}
+		return caller{map[string]int{fmt.Sprint("mark ", user, try.Mark): triesPerName}, true}
 	}
 	network := try.Address
 	// One IPv6 customer has a whole /64.
 	if address, err := netip.ParseAddr(network); err == nil && address.Unmap().Is6() {
 		network = netip.PrefixFrom(address, 64).Masked().String()
 	}
-	return guesser{allowed: map[string]int{
+	return caller{allowed: map[string]int{
 		"address " + network: triesPerAddress,
 		fmt.Sprintf("name %s %d %x", network, user, hash(foldName(try.Name))): triesPerName,
 	}}
@@ -53,20 +53,20 @@ type counter struct {
 	until message.Instant
 }
 
-// guesses limits wrong passwords, and the work that they cause.
-type guesses struct {
+// throttle limits wrong passwords, and the work that they cause.
+type throttle struct {
 	mu       sync.Mutex
 	counters map[string]*counter
-	// One hash runs at a time for strangers and one for known browsers, so a flood neither starves recording nor delays the latter.
+	// One hash runs at a time for unknown browsers and one for known browsers, so a flood neither starves recording nor delays the latter.
 	turns map[bool]chan struct{}
 }
 
-func newGuesses() *guesses {
-	return &guesses{counters: map[string]*counter{}, turns: map[bool]chan struct{}{false: make(chan struct{}, 1), true: make(chan struct{}, 1)}}
+func newThrottle() *throttle {
+	return &throttle{counters: map[string]*counter{}, turns: map[bool]chan struct{}{false: make(chan struct{}, 1), true: make(chan struct{}, 1)}}
 }
 
-// judge runs check if the guesser has a try left. The try is charged first, so that parallel ones gain nothing.
-func (g *guesses) judge(ctx context.Context, now message.Instant, who guesser, check func() bool) (bool, error) {
+// attempt runs check if the caller has a try left. The try is charged first, so that parallel ones gain nothing.
+func (g *throttle) attempt(ctx context.Context, now message.Instant, who caller, check func() bool) (bool, error) {
 	charged, err := g.charge(now, who)
 	if err != nil {
 		return false, err
@@ -90,7 +90,7 @@ func (g *guesses) judge(ctx context.Context, now message.Instant, who guesser, c
 	return err == nil, err
 }
 
-func (g *guesses) charge(now message.Instant, who guesser) ([]*counter, error) {
+func (g *throttle) charge(now message.Instant, who caller) ([]*counter, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for key, allowed := range who.allowed {
@@ -111,7 +111,7 @@ func (g *guesses) charge(now message.Instant, who guesser) ([]*counter, error) {
 }
 
 // makeRoom forgets counters at random if it must, because refusing newcomers would lock everyone out.
-func (g *guesses) makeRoom(now message.Instant) {
+func (g *throttle) makeRoom(now message.Instant) {
 	if len(g.counters) < maxCounters {
 		return
 	}

@@ -18,8 +18,8 @@ const (
 	longestHold = 30 * time.Minute
 )
 
-// look is one pass over the queues.
-type look struct {
+// pass is one check of every observed queue.
+type pass struct {
 	*Service
 	report Report
 	// legs has the facets of each queue, and moved when a leg last changed state among each exchange's messages.
@@ -28,40 +28,40 @@ type look struct {
 	unreachable map[string]error
 }
 
-func (l *look) run(ctx context.Context) error {
-	gaps, err := l.ledger.Gaps(ctx, 0)
+func (p *pass) run(ctx context.Context) error {
+	gaps, err := p.ledger.Gaps(ctx, 0)
 	if err != nil {
 		return err
 	}
 	for _, gap := range gaps {
-		l.report.Gap = max(l.report.Gap, gap.To)
+		p.report.Gap = max(p.report.Gap, gap.To)
 	}
-	facets, err := l.ledger.Facets(ctx)
+	facets, err := p.ledger.Facets(ctx)
 	if err != nil {
 		return err
 	}
-	l.legs, l.moved = map[topology.Place][]ledger.Facet{}, map[topology.Place]message.Instant{}
+	p.legs, p.moved = map[topology.Place][]ledger.Facet{}, map[topology.Place]message.Instant{}
 	for _, f := range facets {
 		queue, exchange := topology.Place{VHost: f.VHost, Name: f.Queue}, topology.Place{VHost: f.VHost, Name: f.Exchange}
-		l.legs[queue], l.moved[exchange] = append(l.legs[queue], f), max(l.moved[exchange], f.Last)
+		p.legs[queue], p.moved[exchange] = append(p.legs[queue], f), max(p.moved[exchange], f.Last)
 	}
 
-	observed := l.topology.Observed()
+	observed := p.topology.Observed()
 	slices.SortFunc(observed, topology.Place.Compare)
-	l.report.Observed = len(observed)
-	memories := make(map[topology.Place]*queueMemory, len(observed))
+	p.report.Observed = len(observed)
+	states := make(map[topology.Place]*queueState, len(observed))
 	for _, queue := range observed {
-		memories[queue] = cmp.Or(l.queues[queue], &queueMemory{scanned: map[string]message.Seq{}})
+		states[queue] = cmp.Or(p.queues[queue], &queueState{scanned: map[string]message.Seq{}})
 	}
-	l.queues = memories
+	p.queues = states
 	for _, queue := range observed {
-		if err := l.undelivered(ctx, queue); err != nil {
+		if err := p.undelivered(ctx, queue); err != nil {
 			return err
 		}
-		if err := l.delivered(ctx, queue); err != nil {
+		if err := p.delivered(ctx, queue); err != nil {
 			return err
 		}
-		if err := l.heldAcrossGap(ctx, queue); err != nil {
+		if err := p.heldAcrossGap(ctx, queue); err != nil {
 			return err
 		}
 	}
@@ -69,15 +69,15 @@ func (l *look) run(ctx context.Context) error {
 }
 
 // has reports whether any leg of a queue has entered a state since an instant.
-func (l *look) has(queue topology.Place, state message.State, since message.Instant) bool {
-	return slices.ContainsFunc(l.legs[queue], func(f ledger.Facet) bool { return f.State == state && f.Last > since })
+func (p *pass) has(queue topology.Place, state message.State, since message.Instant) bool {
+	return slices.ContainsFunc(p.legs[queue], func(f ledger.Facet) bool { return f.State == state && f.Last > since })
 }
 
 // scan visits matches until visit returns false, and reports whether it stopped at ScanLimit.
-func (l *look) scan(ctx context.Context, f ledger.Filter, order ledger.Order, visit func(*ledger.Item) bool) (cut bool, err error) {
+func (p *pass) scan(ctx context.Context, f ledger.Filter, order ledger.Order, visit func(*ledger.Item) bool) (cut bool, err error) {
 	f.Folded = true
 	read := 0
-	for item, err := range l.ledger.Scan(ctx, f, order) {
+	for item, err := range p.ledger.Scan(ctx, f, order) {
 		if read++; err != nil || read > ScanLimit {
 			return err == nil, err
 		}
@@ -89,8 +89,8 @@ func (l *look) scan(ctx context.Context, f ledger.Filter, order ledger.Order, vi
 }
 
 // delivered finds the legs that consumers hold too long, or keep getting again.
-func (l *look) delivered(ctx context.Context, queue topology.Place) error {
-	r := &l.report
+func (p *pass) delivered(ctx context.Context, queue topology.Place) error {
+	r := &p.report
 	unanswered, looping := Group{Place: queue, Kind: Unanswered}, Group{Place: queue, Kind: Looping}
 	counted := map[message.ID]bool{} // A looping leg changes state between the scans.
 	for _, state := range []message.State{message.StateDelivered, message.StateConfirmed, message.StateRejected} {
@@ -98,11 +98,11 @@ func (l *look) delivered(ctx context.Context, queue topology.Place) error {
 		if state != message.StateDelivered {
 			since = max(since, r.At.Add(-loopQuiet))
 		}
-		if !l.has(queue, state, since) {
+		if !p.has(queue, state, since) {
 			continue
 		}
 		filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Name, State: state, Since: since}
-		cut, err := l.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
+		cut, err := p.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
 			leg := item.Summary.Leg(queue.Name)
 			if leg.DeliveredAt <= since || counted[item.ID] {
 				return true
@@ -128,16 +128,16 @@ func (l *look) delivered(ctx context.Context, queue topology.Place) error {
 	return nil
 }
 
-// heldAcrossGap doubts a queue with an overdue delivery whose answer may have fallen in the gap.
-// One from before this start is held no longer, because its connection ended with Tracker.
-func (l *look) heldAcrossGap(ctx context.Context, queue topology.Place) error {
-	r := &l.report
-	since, until := max(l.began, r.At.Add(-r.Unanswered-longestHold)), min(r.Gap, r.At.Add(-r.Unanswered))
-	if until <= since || !l.has(queue, message.StateDelivered, since) {
+// heldAcrossGap marks a queue as in doubt if it has an overdue delivery whose ack may have fallen in the gap. Deliveries
+// from before this start are left out, because their connections ended when Tracker stopped.
+func (p *pass) heldAcrossGap(ctx context.Context, queue topology.Place) error {
+	r := &p.report
+	since, until := max(p.began, r.At.Add(-r.Unanswered-longestHold)), min(r.Gap, r.At.Add(-r.Unanswered))
+	if until <= since || !p.has(queue, message.StateDelivered, since) {
 		return nil
 	}
 	filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Name, State: message.StateDelivered, Since: since, Until: until}
-	_, err := l.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
+	_, err := p.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
 		at := item.Summary.Leg(queue.Name).DeliveredAt
 		held := at > since && at <= until
 		if held {
@@ -169,7 +169,7 @@ func sinceReplay(item *ledger.Item, queue string) (deliveries int, first message
 // add counts a leg, and lists it if it is among the oldest.
 func (g *Group) add(leg Leg) {
 	g.Count++
-	i, _ := slices.BinarySearchFunc(g.Legs, leg.Since+1, func(l Leg, since message.Instant) int { return cmp.Compare(l.Since, since) })
+	i, _ := slices.BinarySearchFunc(g.Legs, leg.Since+1, func(p Leg, since message.Instant) int { return cmp.Compare(p.Since, since) })
 	if i < Listed {
 		leg.Item = new(*leg.Item) // A copy, so that a report does not keep whole pages in memory.
 		g.Legs = slices.Insert(g.Legs[:min(len(g.Legs), Listed-1)], i, leg)

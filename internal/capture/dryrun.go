@@ -9,8 +9,8 @@ import (
 	"github.com/tracker/tracker/internal/refusal"
 )
 
-// Rehearsal is what a capture would meet if it started now.
-type Rehearsal struct {
+// DryRunResult is what a capture would meet if it started now.
+type DryRunResult struct {
 	Spec
 	// Depth counts the queue's ready messages.
 	Depth int
@@ -24,13 +24,13 @@ type Rehearsal struct {
 	Err error
 }
 
-// Rehearse inspects each queue that the options name or match. It changes nothing, and does not use the ledger.
-func (s *Service) Rehearse(ctx context.Context) []Rehearsal {
-	var rehearsals []Rehearsal
+// DryRun inspects each queue that the options name or match. It changes nothing, and does not use the ledger.
+func (s *Service) DryRun(ctx context.Context) []DryRunResult {
+	var rehearsals []DryRunResult
 	add := func(spec Spec) {
-		if !slices.ContainsFunc(rehearsals, func(r Rehearsal) bool { return r.Target == spec.Target }) {
-			r := Rehearsal{Spec: spec, Drained: spec.Queue}
-			r.Err = s.rehearse(ctx, &r)
+		if !slices.ContainsFunc(rehearsals, func(r DryRunResult) bool { return r.Target == spec.Target }) {
+			r := DryRunResult{Spec: spec, Drained: spec.Queue}
+			r.Err = s.dryRun(ctx, &r)
 			rehearsals = append(rehearsals, r)
 		}
 	}
@@ -51,13 +51,13 @@ func (s *Service) Rehearse(ctx context.Context) []Rehearsal {
 			err = errors.New("no queue matches; check the pattern and its vhost")
 		}
 		if err != nil {
-			rehearsals = append(rehearsals, Rehearsal{Spec: pattern, Err: err})
+			rehearsals = append(rehearsals, DryRunResult{Spec: pattern, Err: err})
 		}
 	}
 	return rehearsals
 }
 
-func (s *Service) rehearse(ctx context.Context, r *Rehearsal) error {
+func (s *Service) dryRun(ctx context.Context, r *DryRunResult) error {
 	connection, err := s.dialer.Dial(ctx, r.VHost, "tracker doctor", nil)
 	if err != nil {
 		return err

@@ -6,8 +6,8 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// watch is what a drain remembers from one poll to the next.
-type watch struct {
+// pollState is what a drain remembers from one poll to the next.
+type pollState struct {
 	// acked holds the marks that had been acked at the last two polls. A broker takes a moment to
 	// make an ack durable, and only then can the message not come back.
 	acked [2]ackedMarks
@@ -22,14 +22,14 @@ type ackedMarks struct{ from, to message.Instant }
 
 // poll updates the depth, notices a ledger that has failed, and forgets the marks that are no longer needed.
 func (d *drain) poll(ctx context.Context) error {
-	l, w := d.service.ledger, &d.watch
+	l, w := d.service.ledger, &d.pollState
 	if err := l.Failure(); err != nil {
 		return err
 	}
 	if err := d.channel.Barrier(ctx); err != nil {
 		return err
 	}
-	state, err := look(ctx, d.connection, d.queue)
+	state, err := queueCounts(ctx, d.connection, d.queue)
 	if err != nil {
 		return err
 	}
