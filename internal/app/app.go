@@ -120,7 +120,7 @@ func (a *App) openServices(ctx context.Context) (err error) {
 	if a.checkup, err = checkup.Open(ctx, a.ledger); err != nil {
 		return err
 	}
-	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, publisher.PublisherOptions{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Logger: a.log})
+	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, publisher.Options{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Logger: a.log})
 	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Captures: a.captures.Active, Logger: a.log})
 	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
 	a.Consumers.Checkup = a.checkup

@@ -89,7 +89,7 @@ func (r *rig) start(queues ...string) {
 	}
 	service, err := capture.New(l, dialer, options)
 	r.ok(err)
-	publisher := publisher.NewPublisher(l, dialer, publisher.PublisherOptions{})
+	publisher := publisher.NewPublisher(l, dialer, publisher.Options{})
 	r.ledger, r.service, r.replays = l, service, replay.New(l, publisher, replay.Options{Captures: service.Active})
 	ctx, cancel := context.WithCancel(context.Background())
 	var parts errgroup.Group

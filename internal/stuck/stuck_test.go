@@ -88,7 +88,7 @@ func (s shop) await(want string) (report *stuck.Report) {
 	return report
 }
 
-// wantNow allows no second look: a message must never be called stuck, even for a moment.
+// wantNow checks once, without waiting: a message must never be called stuck, even for a moment.
 func (s shop) wantNow(thresholds stuck.Thresholds, want string) {
 	s.t.Helper()
 	if _, got := s.pass(thresholds); got != want {

@@ -93,7 +93,7 @@ func newDashboard(t *testing.T) *dashboard {
 	client := must(management.New(d.vhost.ManagementURL, management.Options{AMQP: d.vhost.URL}))(t)
 	d.Captures = must(capture.New(d.Ledger, d.dialer, capture.Options{Management: client}))(t)
 	d.Checkup = checkup.New()
-	d.Publisher = publisher.NewPublisher(d.Ledger, d.dialer, publisher.PublisherOptions{Schedule: must(publisher.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
+	d.Publisher = publisher.NewPublisher(d.Ledger, d.dialer, publisher.Options{Schedule: must(publisher.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
 	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Logger: quiet})
 	d.Stuck = stuck.New(d.Ledger, d.Checkup.Topology, d.Publisher, d.Replays, stuck.Options{})
 	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Stuck: d.Stuck.Latest}))(t)

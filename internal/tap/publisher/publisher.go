@@ -35,8 +35,8 @@ const (
 	maxVHosts    = 1024
 )
 
-// PublisherOptions are a publisher's settings.
-type PublisherOptions struct {
+// Options are a publisher's settings.
+type Options struct {
 	Schedule Schedule
 	// ConfirmTimeout does not run while the broker is blocked.
 	ConfirmTimeout time.Duration
@@ -49,7 +49,7 @@ type PublisherOptions struct {
 type Publisher struct {
 	ledger *ledger.Ledger
 	dialer *link.Dialer
-	PublisherOptions
+	Options
 
 	mu      sync.Mutex
 	senders map[string]*sender
@@ -62,11 +62,11 @@ type Publisher struct {
 }
 
 // NewPublisher returns a publisher that accepts messages at once, and sends them while Run runs.
-func NewPublisher(l *ledger.Ledger, dialer *link.Dialer, options PublisherOptions) *Publisher {
+func NewPublisher(l *ledger.Ledger, dialer *link.Dialer, options Options) *Publisher {
 	options.ConfirmTimeout = cmp.Or(options.ConfirmTimeout, DefaultConfirmTimeout)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Checkup = cmp.Or(options.Checkup, checkup.New())
-	p := &Publisher{ledger: l, dialer: dialer, PublisherOptions: options, senders: map[string]*sender{}, unstarted: make(chan *sender, maxVHosts)}
+	p := &Publisher{ledger: l, dialer: dialer, Options: options, senders: map[string]*sender{}, unstarted: make(chan *sender, maxVHosts)}
 	_, _ = p.sender("") // The first cannot be refused.
 	return p
 }

@@ -52,7 +52,7 @@ func Start(t testing.TB, options Options) *Rig {
 	r.OK(err)
 	r.Ledger, err = ledger.Open(t.Context(), options.Dir, ledger.Options{})
 	r.OK(err)
-	r.Publisher = publisher.NewPublisher(r.Ledger, dialer, publisher.PublisherOptions{Schedule: schedule, ConfirmTimeout: options.ConfirmTimeout})
+	r.Publisher = publisher.NewPublisher(r.Ledger, dialer, publisher.Options{Schedule: schedule, ConfirmTimeout: options.ConfirmTimeout})
 	r.Replays = replay.New(r.Ledger, r.Publisher, replay.Options{})
 
 	ctx, cancel := context.WithCancel(context.Background())
