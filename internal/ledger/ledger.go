@@ -66,6 +66,10 @@ type Ledger struct {
 	noContent pattern.List
 	mask      mask.Rules
 
+	commits commitCount
+	// restore is the latest, or zero.
+	restore restore
+
 	intake
 	gapLog
 
@@ -106,6 +110,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	} else if !locked {
 		return nil, fmt.Errorf("%w (%s): stop it, or choose another folder", ErrLocked, dir)
 	}
+	l.commits = findCommitCount(dir)
 	db, err := connect(ctx, dir)
 	if err != nil {
 		return nil, errors.Join(err, l.lock.Close())
@@ -119,7 +124,11 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	var lastWrite error
 	go func() {
 		defer close(l.stopped)
+		var checkpoints sync.WaitGroup
+		checkpoints.Go(l.keepCheckpointed)
 		lastWrite = w.run()
+		checkpoints.Wait()
+		l.commits.close()
 	}()
 	l.close = sync.OnceValue(func() error {
 		l.closeIntake()

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -25,6 +26,7 @@ func newWriter(ctx context.Context, l *Ledger) (*writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, w.tx.close())
 	}
+	l.checkpoint() // From now on, a copy of the file alone shows that it was in use.
 	return w, nil
 }
 
@@ -54,11 +56,21 @@ func (w *writer) planResume(ctx context.Context) error {
 	if err := w.loadGaps(w.tx); err != nil {
 		return err
 	}
-	switch {
-	case backupAt != 0:
-		w.noteGap(Gap{From: min(backupAt, message.Instant(clock)), To: start, Reason: "the ledger was restored from a backup"})
-	case running:
-		w.noteGap(Gap{From: message.Instant(clock), To: start, Reason: "Tracker stopped without shutting down"})
+	missing, err := w.commits.load(ctx, w.tx, origin, running)
+	if err != nil {
+		return err
+	}
+	from := message.Instant(clock)
+	if backupAt != 0 {
+		from, missing = min(backupAt, from), "the ledger was restored from a backup"
+	}
+	if w.restore = (restore{message.Seq(nextSeq), start}); missing == "" {
+		if w.restore, err = loadRestore(ctx, w.tx, w.restore); err != nil {
+			return err
+		}
+	}
+	if missing != "" || running {
+		w.noteGap(Gap{From: from, To: start, Reason: cmp.Or(missing, "Tracker stopped without shutting down")})
 	}
 	lastStart := w.startedAt
 	w.resume = func(tx *txn) error {
@@ -68,10 +80,10 @@ func (w *writer) planResume(ctx context.Context) error {
 			return err
 		}
 		settle := tx.interruptSends
-		if backupAt != 0 {
+		if missing != "" {
 			settle = tx.suspendWork
 		}
-		if err := settle(); err != nil {
+		if err := errors.Join(settle(), w.restore.save(tx)); err != nil {
 			return err
 		}
 		// The gap is saved with the mark that would otherwise hide it.
@@ -85,12 +97,25 @@ func (w *writer) planResume(ctx context.Context) error {
 
 func (w *writer) transact(work func(*txn) error) error {
 	if w.resume != nil {
-		if err := w.tx.transact(w.resume); err != nil {
+		if err := w.transactCounted(w.resume); err != nil {
 			return err
 		}
 		w.resume = nil
 	}
-	return w.tx.transact(work)
+	return w.transactCounted(work)
+}
+
+func (w *writer) transactCounted(work func(*txn) error) error {
+	err := w.tx.transact(func(tx *txn) error {
+		if err := work(tx); err != nil {
+			return err
+		}
+		return tx.saveNumbers(savedCommits, w.commits.n+1)
+	})
+	if err == nil {
+		w.commits.committed()
+	}
+	return err
 }
 
 // interruptSends gives up on the answers that the last run was waiting for.
