@@ -1,26 +1,30 @@
 package message
 
-import (
-	"cmp"
-	"slices"
-)
-
 // Event is one step in a message's life.
 type Event struct {
 	Kind  Kind
 	Flags Flags
 	// Via is where a replay is sent.
 	Via Via
-	At  Instant
+	// Node is the Tracker that saw the event, and Counter is the event's place among that node's. The ledger sets both.
+	Node    Node
+	Counter int64
+	// Version is that of the ledger when it took the event in.
+	Version Version
+	// At is by the node's own clock. It is shown and measured, and orders nothing.
+	At Instant
 	// Queue names the leg. It is empty for the publish itself; a replay and
 	// the broker's answers to it name the leg that is replayed.
 	Queue string
 	// Attempt numbers a leg's sends from 1, and ties the broker's answer to its send.
+	// On a consumer's event it names the send that was delivered, where that is known.
 	Attempt int
 	// Actor is the operator or the client involved.
 	Actor string
 	// Reason is an error, the broker's words or the operator's.
 	Reason string
+	// Unmasked is the error as it came, if Reason hides some of it. The ledger gives it out only to reveal it.
+	Unmasked string
 	// RetryAt, on a failed publish, is when schedule step Step (from 1) re-sends it.
 	// On a rejection it is the end of the grace period, and Step is GraceStep.
 	RetryAt Instant
@@ -36,6 +40,13 @@ type Event struct {
 	// Copy is set when the event saw, or made, its own route or content.
 	Copy *Copy
 }
+
+// Node numbers the Trackers that share a ledger. Zero is the one that writes it, and so makes every claim.
+type Node uint32
+
+// Version counts a ledger's changes. It rises with each and never falls, whatever the clocks do.
+// It keeps close to the time in microseconds, so the API can write it as a time.
+type Version int64
 
 // GraceStep is the Step of a rejected leg that waits to be called dead.
 const GraceStep = 0
@@ -98,21 +109,7 @@ const (
 	ViaSource
 )
 
-// SortEvents puts events in the order they happened.
-func SortEvents(events []Event) {
-	for i := 1; i < len(events); i++ {
-		if events[i].At <= events[i-1].At {
-			slices.SortFunc(events, compareEvents)
-			return
-		}
-	}
-}
-
-// compareEvents breaks ties, which arise when one observation yields several events.
-func compareEvents(a, b Event) int {
-	if a.At != b.At {
-		return cmp.Compare(a.At, b.At)
-	}
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Attempt, b.Attempt),
-		cmp.Compare(a.Flags, b.Flags), cmp.Compare(a.Reason, b.Reason))
+// HasError reports whether Reason came from an application or the broker. An operator's reason is their own words.
+func (e *Event) HasError() bool {
+	return e.Reason != "" && e.Kind != Replayed && e.Kind != Killed && e.Kind != Restored
 }

@@ -6,6 +6,8 @@ type Leg struct {
 	State State
 	// Since is when the leg entered its state.
 	Since Instant
+	// Version is that of the ledger when the leg entered its state. A selection is frozen by it.
+	Version Version
 	// Reason says why the leg last failed. Success clears it.
 	Reason string
 	// Held reports whether the ledger may have the only copy.
@@ -46,6 +48,8 @@ type Leg struct {
 	// compensation is the current entry of Summary.Compensations, counted from 1.
 	compensation int
 	beforeKill   savedState
+	// latest is the highest version among the leg's events so far.
+	latest Version
 }
 
 // round is what is known since the leg was first published or last replayed.
@@ -101,7 +105,7 @@ func (l *Leg) Killable() bool { return l.Failed() || l.SendState == SendDue }
 // enter moves the leg to a state, which cancels any send and schedule.
 func (l *Leg) enter(state State, at Instant, reason string) {
 	if l.State != state {
-		l.State, l.Since = state, at
+		l.State, l.Since, l.Version = state, at, l.latest
 	}
 	if reason != "" {
 		l.Reason = reason
@@ -115,7 +119,7 @@ func (l *Leg) adopt(seen *Copy) {
 		return
 	}
 	l.Copy.Exchange, l.Copy.RoutingKey = seen.Exchange, seen.RoutingKey
-	if seen.Content.Stored() {
+	if seen.Content.Stored() || seen.Content.Damaged {
 		l.Copy.Content = seen.Content
 	}
 }

@@ -1,9 +1,8 @@
 // Package message is Tracker's vocabulary and the one function that turns a
 // message's events into its state. It does no I/O.
 //
-// Events carry instants from one strictly increasing clock, and Summary reads
-// them in that order, so the order in which they reached the ledger is
-// irrelevant.
+// Summary reads events in causal order, so neither the nodes' clocks nor the
+// order in which events reached the ledger changes the result.
 package message
 
 import "time"
@@ -15,7 +14,27 @@ const DefaultExchange = "amq.default"
 type Message struct {
 	ID ID
 	Envelope
-	Events []Event
+	// Recorded is the ledger's version when it took the envelope in.
+	Recorded Version
+	Events   []Event
+}
+
+// LastAt is when anything last happened to the message.
+func (m *Message) LastAt() Instant {
+	last := m.At
+	for i := range m.Events {
+		last = max(last, m.Events[i].At)
+	}
+	return last
+}
+
+// Version is that of the ledger when the message last changed.
+func (m *Message) Version() Version {
+	latest := m.Recorded
+	for i := range m.Events {
+		latest = max(latest, m.Events[i].Version)
+	}
+	return latest
 }
 
 // Envelope is what identifies and routes a message, as it was first seen.
@@ -65,10 +84,16 @@ type ContentRef struct {
 	Offset         int64
 	PropertiesSize int
 	BodySize       int
+	// Sum is the checksum of the bytes. It is zero for those stored before format 9, which their block's checksum covers.
+	Sum uint32
+	// Class is the same for contents that a replay changes in the same way. It is zero if that has not been worked out.
+	Class uint64
+	// Damaged marks bytes that the ledger had, and can no longer read.
+	Damaged bool
 }
 
 // Stored reports whether the ledger has the bytes.
-func (r ContentRef) Stored() bool { return r.Offset != 0 }
+func (r ContentRef) Stored() bool { return r.Offset != 0 && !r.Damaged }
 
 // Size is the number of bytes referred to.
 func (r ContentRef) Size() int { return r.PropertiesSize + r.BodySize }

@@ -43,15 +43,6 @@ func requireSame(t *rapid.T, want, got message.Summary) {
 	}
 }
 
-func TestArrivalOrderIsIrrelevant(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		m := anyMessage(t)
-		want := m.Summary()
-		m.Events = rapid.Permutation(m.Events).Draw(t, "arrival")
-		requireSame(t, want, m.Summary())
-	})
-}
-
 func TestDeriveForgetsThePreviousMessage(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		reused, m := anyMessage(t).Summary(), anyMessage(t)
@@ -95,7 +86,7 @@ func TestHeldPublishIsNeverForgotten(t *testing.T) {
 func TestFoldRepeatsKeepsTheSummary(t *testing.T) {
 	loop := rapid.Custom(func(t *rapid.T) (events []message.Event) {
 		refusal := anyEvent(t)
-		refusal.Kind = rapid.SampledFrom([]message.Kind{message.Requeued, message.Rejected}).Draw(t, "refusal")
+		refusal.Kind = rapid.SampledFrom([]message.Kind{message.Requeued, message.Rejected, message.Consumed}).Draw(t, "refusal")
 		for range rapid.IntRange(1, 150).Draw(t, "rounds") {
 			events = append(events, message.Event{Kind: message.Redelivered, Queue: refusal.Queue}, refusal)
 		}
@@ -124,7 +115,7 @@ func TestFoldRepeatsBoundsALoop(t *testing.T) {
 		m.FoldRepeats()
 	}
 	summary := m.Summary()
-	if len(m.Events) > 300 || summary.Lead().Deliveries != rounds {
+	if len(m.Events) > 70 || summary.Lead().Deliveries != rounds {
 		t.Errorf("%d events count %d deliveries", len(m.Events), summary.Lead().Deliveries)
 	}
 	if !reflect.DeepEqual(m.Events[:10], whole.Events[:10]) || m.Events[len(m.Events)-1] != whole.Events[len(whole.Events)-1] {

@@ -4,22 +4,22 @@ import "slices"
 
 const (
 	// foldAbove is the history length past which loops are folded.
-	foldAbove = 256
+	foldAbove = 64
 	// keptAtEachEnd events at the start and at the end of a history are never folded away.
-	keptAtEachEnd = 64
+	keptAtEachEnd = 16
 )
 
-// FoldRepeats bounds the history of a message caught in a redelivery loop. In
-// the middle of a long history, a refusal and the delivery after it are counted
+// FoldRepeats bounds the history of a message caught in a redelivery loop, or read again and again from a stream. In
+// the middle of a long history, an answer and the delivery after it are counted
 // in the Repeats of the identical pair before them. The summary does not change.
 func (m *Message) FoldRepeats() {
 	if len(m.Events) <= foldAbove {
 		return
 	}
-	SortEvents(m.Events)
+	m.Order()
 	kept := map[string][]int{} // by queue, the positions of the events that stay
 	for i := keptAtEachEnd; i < len(m.Events)-keptAtEachEnd; i++ {
-		if !isRefusal(&m.Events[i]) && !isDelivery(&m.Events[i]) {
+		if !isAnswer(&m.Events[i]) && !isDelivery(&m.Events[i]) {
 			clear(kept) // Anything else can change what the next delivery means.
 			continue
 		}
@@ -36,15 +36,16 @@ func (m *Message) FoldRepeats() {
 	m.Events = slices.DeleteFunc(m.Events, func(e Event) bool { return e.Kind == 0 })
 }
 
-// alike reports whether two pairs of positions hold the same kind of refusal, each followed by the same kind of delivery.
+// alike reports whether two pairs of positions hold the same kind of answer, each followed by the same kind of delivery.
 func (m *Message) alike(a, b []int) bool {
-	refusal, delivery, nextRefusal, nextDelivery := &m.Events[a[0]], &m.Events[a[1]], &m.Events[b[0]], &m.Events[b[1]]
-	return isRefusal(refusal) && refusal.Kind == nextRefusal.Kind && (refusal.Reason == "") == (nextRefusal.Reason == "") &&
+	answer, delivery, nextAnswer, nextDelivery := &m.Events[a[0]], &m.Events[a[1]], &m.Events[b[0]], &m.Events[b[1]]
+	oneNode := answer.Node == delivery.Node && answer.Node == nextAnswer.Node && answer.Node == nextDelivery.Node
+	return oneNode && isAnswer(answer) && answer.Kind == nextAnswer.Kind && (answer.Reason == "") == (nextAnswer.Reason == "") &&
 		isDelivery(delivery) && delivery.Kind == nextDelivery.Kind && delivery.Flags == nextDelivery.Flags
 }
 
-func isRefusal(e *Event) bool {
-	return (e.Kind == Requeued || e.Kind == Rejected) && !e.Flags.Has(Final|Custody|Reported)
+func isAnswer(e *Event) bool {
+	return (e.Kind == Requeued || e.Kind == Rejected || e.Kind == Consumed) && !e.Flags.Has(Final|Custody|Reported)
 }
 
 // isDelivery leaves out one with stored content, which must stay findable.
@@ -53,6 +54,6 @@ func isDelivery(e *Event) bool {
 }
 
 func (e *Event) absorb(repeat *Event) {
-	e.Repeats += 1 + repeat.Repeats
+	e.Repeats, e.Version = e.Repeats+1+repeat.Repeats, max(e.Version, repeat.Version)
 	*repeat = Event{}
 }

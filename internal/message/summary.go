@@ -13,7 +13,13 @@ type Summary struct {
 	Compensations []Compensation
 	// Deaths lists every time that a leg became dead.
 	Deaths []Death
+
+	// places finds a leg by its queue while a wide fan-out is being derived.
+	places map[string]int
 }
+
+// searchedLegs is the most legs that are looked through one by one.
+const searchedLegs = 16
 
 // Death is a leg becoming dead.
 type Death struct {
@@ -46,16 +52,16 @@ type Compensation struct {
 	SentTwice bool
 }
 
-// Summary works out the message's state. It sorts the events in place.
+// Summary works out the message's state. It orders the events in place.
 func (m *Message) Summary() Summary {
 	var s Summary
 	s.Derive(m)
 	return s
 }
 
-// Derive sets s to the summary of m, reusing its memory. It sorts m's events in place.
+// Derive sets s to the summary of m, reusing its memory. It orders m's events in place.
 func (s *Summary) Derive(m *Message) {
-	SortEvents(m.Events)
+	m.Order()
 	s.Legs, s.Publishes, s.Compensations, s.Deaths = s.Legs[:0], s.Publishes[:0], s.Compensations[:0], s.Deaths[:0]
 	if m.Accepted || len(m.Events) == 0 {
 		publish := s.leg(m, "")
@@ -66,12 +72,13 @@ func (s *Summary) Derive(m *Message) {
 	}
 	for i := range m.Events {
 		leg := s.leg(m, m.Events[i].Queue)
+		leg.latest = max(leg.latest, m.Events[i].Version)
 		deaths := leg.Deaths
 		if s.apply(leg, &m.Events[i]); leg.Deaths > deaths {
 			s.Deaths = append(s.Deaths, Death{leg.Queue, leg.Since, leg.Reason})
 		}
 	}
-	if len(s.Legs) > 1 {
+	if s.places = nil; len(s.Legs) > 1 {
 		s.Legs = slices.DeleteFunc(s.Legs, func(l Leg) bool { return (l.Queue == "" || l.movedOn) && l.State == StateConfirmed })
 	}
 }
@@ -97,6 +104,12 @@ func (s *Summary) Held() bool {
 
 // Leg finds the leg for a queue, or returns nil.
 func (s *Summary) Leg(queue string) *Leg {
+	if s.places != nil {
+		if i, known := s.places[queue]; known {
+			return &s.Legs[i]
+		}
+		return nil
+	}
 	for i := range s.Legs {
 		if s.Legs[i].Queue == queue {
 			return &s.Legs[i]
@@ -109,7 +122,15 @@ func (s *Summary) leg(m *Message, queue string) *Leg {
 	if leg := s.Leg(queue); leg != nil {
 		return leg
 	}
-	s.Legs = append(s.Legs, Leg{Queue: queue, Copy: m.Copy, State: StateConfirmed, Since: m.At})
+	s.Legs = append(s.Legs, Leg{Queue: queue, Copy: m.Copy, State: StateConfirmed, Since: m.At, Version: m.Recorded, latest: m.Recorded})
+	if len(s.Legs) > searchedLegs {
+		if s.places == nil {
+			s.places = map[string]int{}
+		}
+		for i := len(s.places); i < len(s.Legs); i++ {
+			s.places[s.Legs[i].Queue] = i
+		}
+	}
 	return &s.Legs[len(s.Legs)-1]
 }
 
