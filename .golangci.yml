@@ -10,6 +10,7 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -33,6 +34,66 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # The order of docs/architecture.md.
+    depguard:
+      rules:
+        web:
+          files: ["**/web/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/tracker/tracker/internal/ledger, desc: "go through ops or query"}
+            - {pkg: github.com/tracker/tracker/internal/app, desc: "go through ops or query"}
+            - {pkg: github.com/tracker/tracker/internal/config, desc: "go through ops or query"}
+        use-cases:
+          files: ["**/internal/ops/**", "**/internal/query/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/tracker/tracker/web, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/app, desc: "imports point down"}
+        query:
+          files: ["**/internal/query/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/tracker/tracker/internal/ops, desc: "a read does not act"}
+        services:
+          files: ["**/internal/alert/**", "**/internal/stuck/**", "**/internal/stats/**", "**/internal/replay/**", "**/internal/capture/**", "**/internal/auth/**", "**/internal/tap/**", "**/internal/checkup/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/tracker/tracker/web, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/app, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/ops, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/query, desc: "imports point down"}
+        traffic:
+          files: ["**/internal/tap/**", "**/internal/checkup/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/tracker/tracker/internal/alert, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/stuck, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/stats, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/replay, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/capture, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/auth, desc: "imports point down"}
+        foundations:
+          files: ["**/internal/ledger/**", "**/internal/broker/**", "**/internal/actor/**", "**/internal/refusal/**", "**/internal/pattern/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/tracker/tracker/internal/actor
+            - github.com/tracker/tracker/internal/refusal
+            - github.com/tracker/tracker/internal/pattern
+            - github.com/tracker/tracker/internal/timetext
+            - github.com/tracker/tracker/internal/message
+            - github.com/tracker/tracker/internal/wire
+            - github.com/tracker/tracker/internal/format
+            - github.com/tracker/tracker/internal/mask
+            - github.com/tracker/tracker/internal/payload
+            - github.com/tracker/tracker/internal/broker
+          deny:
+            - {pkg: github.com/tracker/tracker, desc: "imports point down"}
+        no-io:
+          files: ["**/internal/actor/**", "**/internal/refusal/**", "**/internal/pattern/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "**/internal/ledger/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/tracker/tracker/internal/broker, desc: "imports point down"}
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

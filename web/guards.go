@@ -14,7 +14,9 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/web/route"
 )
 
 const (
@@ -26,10 +28,10 @@ const (
 )
 
 // guard puts a route's handler behind every check.
-func (s *Server) guard(route request.Route) echo.HandlerFunc {
-	maxBody := route.MaxBody
+func (s *Server) guard(row route.Route) echo.HandlerFunc {
+	maxBody := row.MaxBody
 	if maxBody == 0 {
-		maxBody = request.DefaultMaxBody
+		maxBody = route.DefaultMaxBody
 	}
 	return func(c echo.Context) error {
 		r := c.Request()
@@ -39,17 +41,19 @@ func (s *Server) guard(route request.Route) echo.HandlerFunc {
 		if err := s.checkOrigin(r); err != nil {
 			return err
 		}
-		if err := s.checkRole(c, route); err != nil {
-			return err
+		if !row.Public {
+			if err := s.admitCaller(c, row.Act); err != nil {
+				return err
+			}
 		}
 		if r.ContentLength > maxBody {
 			return &http.MaxBytesError{Limit: maxBody}
 		}
-		r.Body = http.MaxBytesReader(c.Response().Writer, r.Body, maxBody)
-		if route.Lasting {
-			return s.whileAllowed(c, route.Handle)
+		c.Request().Body = http.MaxBytesReader(c.Response().Writer, r.Body, maxBody)
+		if row.Lasting {
+			return s.whileAllowed(c, row.Handle)
 		}
-		return route.Handle(c)
+		return row.Handle(c)
 	}
 }
 
@@ -67,7 +71,7 @@ func (s *Server) checkHost(r *http.Request) error {
 	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || slices.Contains(s.hosts, host) {
 		return nil
 	}
-	return request.Errorf(http.StatusForbidden, "Tracker does not answer to the name %.100q; to allow it, add it with --host", host)
+	return refusal.New(refusal.Forbidden, "Tracker does not answer to the name %.100q; to allow it, add it with --host", host)
 }
 
 func hostName(hostPort string) string {
@@ -83,65 +87,62 @@ func (s *Server) checkOrigin(r *http.Request) error {
 	asPost := *r
 	asPost.Method = http.MethodPost
 	if s.origins.Check(&asPost) != nil {
-		return request.Errorf(http.StatusForbidden, "this request came from another site; if Tracker is behind a proxy, give its address with --public-url")
+		return refusal.New(refusal.Forbidden, "this request came from another site; if Tracker is behind a proxy, give its address with --public-url")
 	}
 	return nil
 }
 
-func (s *Server) checkRole(c echo.Context, route request.Route) error {
-	least := route.Least
-	if least == actor.Anyone {
-		return nil
-	}
-	caller, err := s.identify(c.Request())
+// admitCaller puts the caller in the request's context, if they may do an act or, given none, read.
+func (s *Server) admitCaller(c echo.Context, act ops.Act) error {
+	r := c.Request()
+	who, err := s.identify(r)
 	if err != nil {
 		return err
 	}
-	request.SetCaller(c, caller)
-	if s.readOnly && (least != actor.Viewer || route.Method != http.MethodGet) {
-		return request.Errorf(http.StatusForbidden, "this server is read-only, so nothing was done; it takes a restart without --read-only")
+	reader, err := s.queries.As(who)
+	c.SetRequest(r.WithContext(route.WithCaller(r.Context(), who, reader)))
+	c.Set(unreadBody, r.Body)
+	if act != "" {
+		return s.ops.Allow(who, act)
 	}
-	if !caller.Role.Allows(least) {
-		return request.Errorf(http.StatusForbidden, "this needs the %s role, and %s has the %s role", least, caller.Name, caller.Role)
-	}
-	return nil
+	return err
 }
 
 // identify says who is calling. On a read-only server they are at most a viewer, so pages offer them nothing more.
-func (s *Server) identify(r *http.Request) (request.Caller, error) {
+func (s *Server) identify(r *http.Request) (actor.Actor, error) {
 	caller, err := s.readCredential(r)
-	if s.readOnly && caller.Role.Allows(actor.Viewer) {
+	if s.ops.ReadOnly() && caller.Role.Allows(actor.Viewer) {
 		caller.Role = actor.Viewer
 	}
 	return caller, err
 }
 
 // readCredential reads a bearer token or, if there is none, the session cookie.
-func (s *Server) readCredential(r *http.Request) (request.Caller, error) {
+func (s *Server) readCredential(r *http.Request) (actor.Actor, error) {
 	// Other schemes are passed over, because a proxy in front may use Basic for its own sign-in.
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		who, err := s.access.IdentifyToken(r.Context(), token)
 		if errors.Is(err, auth.ErrUnknown) {
-			err = request.Errorf(http.StatusUnauthorized, "the token is wrong or was revoked; make one with `tracker token create`")
+			err = refusal.New(refusal.SignedOut, "the token is wrong or was revoked; make one with `tracker token create`")
 		}
-		return request.Caller{Actor: who, Source: "api " + s.proxies.client(r)}, err
+		return actor.Actor{Name: who.Name, Role: who.Role, Source: route.FromAPI + s.proxies.client(r)}, err
 	}
 	cookie, err := r.Cookie(cookieName(r, s.prefix))
 	if err != nil {
-		return request.Caller{}, request.Errorf(http.StatusUnauthorized, "sign in, or send a token as `Authorization: Bearer TOKEN`")
+		return actor.Actor{}, refusal.New(refusal.SignedOut, "sign in, or send a token as `Authorization: Bearer TOKEN`")
 	}
 	who, err := s.access.IdentifySession(r.Context(), cookie.Value)
 	if errors.Is(err, auth.ErrUnknown) {
-		err = request.Errorf(http.StatusUnauthorized, "the session has ended; sign in again")
+		err = refusal.New(refusal.SignedOut, "the session has ended; sign in again")
 	}
-	return request.Caller{Actor: who, Source: "browser " + s.proxies.client(r), Browser: true}, err
+	return actor.Actor{Name: who.Name, Role: who.Role, Source: route.FromBrowser + s.proxies.client(r)}, err
 }
 
 // whileAllowed runs a handler under a context that ends when the caller's credential ends or changes, or with the server.
 func (s *Server) whileAllowed(c echo.Context, handle echo.HandlerFunc) error {
 	ctx, cancel := context.WithCancel(c.Request().Context())
 	c.SetRequest(c.Request().WithContext(ctx))
-	credentials, admitted, watched := c.Request().Clone(ctx), request.CallerOf(c), make(chan struct{})
+	credentials, admitted, watched := c.Request().Clone(ctx), route.Caller(ctx), make(chan struct{})
 	go func() {
 		defer close(watched)
 		defer cancel()

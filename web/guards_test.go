@@ -12,13 +12,13 @@ import (
 	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/route"
 )
 
 func TestOnlyTheProbesAreOutsideTheTable(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
 	for _, served := range s.server.Served() {
-		guarded := slices.ContainsFunc(s.server.Table(), func(r request.Route) bool { return r.Method == served.Method && r.Path == served.Path })
+		guarded := slices.ContainsFunc(s.server.Table(), func(r route.Route) bool { return r.Method == served.Method && r.Path == served.Path })
 		if probe := served.Path == "/healthz" || served.Path == "/readyz"; guarded == probe {
 			t.Errorf("%s %s: guarded is %v", served.Method, served.Path, guarded)
 		}
@@ -42,17 +42,16 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		callers[role] = s.as(role)
 	}
 	refused := map[actor.Role][]actor.Role{
-		actor.Anyone:    nil,
 		actor.Publisher: {actor.Viewer},
 		actor.Viewer:    {actor.Publisher},
 		actor.Operator:  {actor.Publisher, actor.Viewer},
 		actor.Admin:     {actor.Publisher, actor.Viewer, actor.Operator},
 	}
 	admin, wrong := callers[actor.Admin], testkit.Caller{T: t, Base: s.Base, Token: "trk_WRONG"}
-	for _, route := range s.server.Table() {
-		path := strings.NewReplacer(":", "", "*", "x").Replace(route.Path)
+	for _, row := range s.server.Table() {
+		path := strings.NewReplacer(":", "", "*", "x").Replace(row.Path)
 		try := func(c testkit.Caller, headers ...string) testkit.Answer {
-			return c.Do(route.Method, path, "", append(headers, "Accept", "application/json")...)
+			return c.Do(row.Method, path, "", append(headers, "Accept", "application/json")...)
 		}
 		answer := try(admin, "Host", "other.example").Want(http.StatusForbidden, "--host")
 		if policy := answer.Header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
@@ -61,33 +60,37 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		try(admin, "Origin", "http://other.example").Want(http.StatusForbidden, "another site")
 		try(admin, "Sec-Fetch-Site", "same-site").Want(http.StatusForbidden, "another site")
 
-		large := httptest.NewRequestWithContext(t.Context(), route.Method, s.Base+path, http.NoBody)
+		large := httptest.NewRequestWithContext(t.Context(), row.Method, s.Base+path, http.NoBody)
 		large.Header.Set("Authorization", "Bearer "+admin.Token)
-		large.ContentLength = cmp.Or(route.MaxBody, request.DefaultMaxBody) + 1
+		large.ContentLength = cmp.Or(row.MaxBody, route.DefaultMaxBody) + 1
 		recorded := httptest.NewRecorder()
 		if s.server.ServeHTTP(recorded, large); recorded.Code != http.StatusRequestEntityTooLarge {
 			t.Errorf("%s answered %d to too large a body", path, recorded.Code)
 		}
 
-		roles, known := refused[route.Least]
+		least := actor.Viewer
+		if row.Act != "" {
+			least = row.Act.Least()
+		}
+		roles, known := refused[least]
 		switch {
 		case !known:
-			t.Errorf("%s has the least role %q", path, route.Least)
-		case route.Least == actor.Anyone:
-			if !slices.Contains([]string{"/sign-in", "/sign-in/oidc", "/sign-in/oidc/callback", "/sign-out", "/static/*"}, route.Path) {
+			t.Errorf("%s has the least role %q", path, least)
+		case row.Public:
+			if !slices.Contains([]string{"/sign-in", "/sign-in/oidc", "/sign-in/oidc/callback", "/sign-out", "/static/*"}, row.Path) {
 				t.Errorf("%s needs no sign-in", path)
 			}
 			continue
-		case route.Least == actor.Viewer && route.Method != http.MethodGet:
-			t.Errorf("a viewer may %s %s", route.Method, path)
+		case least == actor.Viewer && row.Method != http.MethodGet:
+			t.Errorf("a viewer may %s %s", row.Method, path)
 		}
 		try(s.Caller).Want(http.StatusUnauthorized)
 		try(wrong).Want(http.StatusUnauthorized, "wrong or was revoked")
 		for role, caller := range callers {
 			if answer := try(caller); slices.Contains(roles, role) {
-				answer.Want(http.StatusForbidden, "needs the "+string(route.Least)+" role")
+				answer.Want(http.StatusForbidden, "needs the "+string(least)+" role")
 			} else if answer.Status == http.StatusUnauthorized || answer.Status == http.StatusForbidden || answer.Status == http.StatusInternalServerError {
-				t.Errorf("%s %s answered %d to the role %s: %s", route.Method, path, answer.Status, role, answer.Body)
+				t.Errorf("%s %s answered %d to the role %s: %s", row.Method, path, answer.Status, role, answer.Body)
 			}
 		}
 	}
@@ -95,7 +98,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 
 func TestBodyOfUnstatedSizeIsBounded(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	chunked := io.MultiReader(strings.NewReader(strings.Repeat(" ", request.DefaultMaxBody+1)))
+	chunked := io.MultiReader(strings.NewReader(strings.Repeat(" ", route.DefaultMaxBody+1)))
 	testkit.Must(s.as(actor.Operator).Try(http.MethodPost, "/api/v1/kills", chunked)).Want(http.StatusRequestEntityTooLarge, "1048576 bytes")
 }
 

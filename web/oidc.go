@@ -10,7 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/auth"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/templates"
 )
 
 const (
@@ -31,7 +31,7 @@ func (s *Server) setProvider(config auth.OIDC) (err error) {
 	case s.origin == "":
 		return errors.New("OIDC needs the dashboard's public URL, for the provider to send people back to; give it with --public-url")
 	}
-	s.provider, err = auth.NewProvider(config, s.origin+s.prefix.Path(request.CallbackPath))
+	s.provider, err = auth.NewProvider(config, s.origin+s.prefix.Path(templates.CallbackPath))
 	return err
 }
 
@@ -46,12 +46,12 @@ func (s *Server) leaveForProvider(c echo.Context) error {
 	flow, address, err := s.provider.Begin(c.Request().Context())
 	if err != nil {
 		s.log.Error("cannot reach the OIDC provider", "error", fmt.Sprintf("%.500s", err))
-		return s.drawSignIn(c, http.StatusBadGateway, request.SignIn{
+		return s.drawSignIn(c, http.StatusBadGateway, templates.SignIn{
 			Next: next, Problem: "Tracker cannot reach the identity provider; its log has the cause." + otherWayIn,
 		})
 	}
 	kept := url.Values{"nonce": {flow.Nonce}, "verifier": {flow.Verifier}, "next": {next}}
-	s.setCookie(c, flowCookie+flow.State, kept.Encode(), request.ProviderPath, flowLife)
+	s.setCookie(c, flowCookie+flow.State, kept.Encode(), templates.ProviderPath, flowLife)
 	return c.Redirect(http.StatusSeeOther, address)
 }
 
@@ -62,13 +62,13 @@ func (s *Server) returnFromProvider(c echo.Context) error {
 	r, state := c.Request(), c.QueryParam("state")
 	cookie, err := r.Cookie(flowCookie + state)
 	if err != nil {
-		return s.drawSignIn(c, http.StatusUnauthorized, request.SignIn{
+		return s.drawSignIn(c, http.StatusUnauthorized, templates.SignIn{
 			Next: s.localPath(""), Problem: "That sign-in took too long, or began in another browser. Try again.",
 		})
 	}
-	s.setCookie(c, cookie.Name, "", request.ProviderPath, -1)
+	s.setCookie(c, cookie.Name, "", templates.ProviderPath, -1)
 	kept, _ := url.ParseQuery(cookie.Value) // What a damaged cookie lacks, the checks of the code refuse.
-	form := request.SignIn{Next: s.localPath(kept.Get("next"))}
+	form := templates.SignIn{Next: s.localPath(kept.Get("next"))}
 
 	if refusal := c.QueryParam("error"); refusal != "" {
 		s.log.Warn("the OIDC provider refused a sign-in", "error", fmt.Sprintf("%.100s: %.300s", refusal, c.QueryParam("error_description")))

@@ -42,7 +42,7 @@ func TestReadOnlyRefusesEveryActAndOffersNone(t *testing.T) {
 		}
 	}
 	for _, route := range s.server.Table() {
-		if route.Least != actor.Anyone && route.Least != actor.Viewer {
+		if route.Act != "" {
 			admin.Do(route.Method, route.Path, "", "Accept", "application/json").Want(http.StatusForbidden, "read-only")
 		}
 	}

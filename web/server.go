@@ -12,25 +12,30 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
-	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/stats"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/api"
 	"github.com/tracker/tracker/web/pages"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/route"
+	"github.com/tracker/tracker/web/templates"
 )
 
 const metricsPath = "/metrics"
 
 // Options says what a server works with and how it is reached.
 type Options struct {
-	request.Services
-	Access *auth.Service
+	Ops     *ops.Service
+	Queries *query.Service
+	Access  *auth.Service
+	// Name is the environment's, such as "production". It may be empty.
+	Name   string
+	Logger *slog.Logger
+	// Prefix is the path that it is mounted under.
+	Prefix string
 	// Hosts are the names that it answers to, besides localhost and any IP address.
 	Hosts []string
 	// PublicURL is where browsers reach it through a proxy. Its name is
@@ -50,19 +55,18 @@ func (o Options) Check() error {
 // Server is an http.Handler. It takes paths with its prefix or, from a proxy that strips it, without.
 type Server struct {
 	echo    *echo.Echo
-	routes  []request.Route
+	routes  []route.Route
 	pages   *pages.Pages
-	api     *api.API
+	ops     *ops.Service
+	queries *query.Service
 	access  *auth.Service
-	prefix  request.Prefix
+	prefix  templates.Prefix
 	hosts   []string
 	origins *http.CrossOriginProtection
 	log     *slog.Logger
 	stopped chan struct{}
 
-	readOnly bool
-	ledger   *ledger.Ledger
-	proxies  proxies
+	proxies proxies
 	// origin is the public URL's scheme and host, or empty.
 	origin string
 	// provider is nil unless OIDC is on.
@@ -74,22 +78,20 @@ func New(options Options) (*Server, error) {
 	s := &Server{
 		echo: echo.New(), access: options.Access, log: options.Logger,
 		origins: http.NewCrossOriginProtection(), stopped: make(chan struct{}),
-		readOnly: options.ReadOnly, ledger: options.Ledger,
+		ops: options.Ops, queries: options.Queries,
 	}
 	if err := s.configure(options); err != nil {
 		return nil, err
 	}
-	services := options.Services
-	services.Prefix = s.prefix
-	s.pages, s.api = pages.New(services), api.New(services)
-	metrics := request.Get(metricsPath, actor.Viewer, echo.WrapHandler(stats.Metrics(services.Ledger, services.Publisher.Status, services.Alerts)))
-	s.routes = slices.Concat(s.signInRoutes(), s.api.Routes(), s.pages.Routes(), []request.Route{metrics})
+	s.pages = pages.New(s.ops, s.queries, options.Name, s.prefix, s.log)
+	metrics := route.Read(metricsPath, func(c echo.Context) error { return echo.WrapHandler(route.Reader(c.Request().Context()).Metrics())(c) })
+	s.routes = slices.Concat(s.signInRoutes(), api.New(s.ops, options.Name).Routes(), s.pages.Routes(), []route.Route{metrics})
 
 	s.echo.HTTPErrorHandler = s.showError
 	s.echo.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
 	s.echo.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", s.ready)
-	for _, route := range s.routes {
-		s.echo.Add(route.Method, route.Path, s.guard(route))
+	for _, row := range s.routes {
+		s.echo.Add(row.Method, row.Path, s.guard(row))
 	}
 	return s, nil
 }
@@ -111,7 +113,7 @@ func (s *Server) setAddress(options Options) (err error) {
 		}
 		s.hosts = append(s.hosts, hostName(host))
 	}
-	prefix := string(options.Prefix)
+	prefix := options.Prefix
 	if options.PublicURL != "" {
 		public, err := url.Parse(strings.TrimSpace(options.PublicURL))
 		if err != nil || public.Scheme != "http" && public.Scheme != "https" || public.Host == "" || public.User != nil || public.RawQuery != "" {
@@ -130,18 +132,13 @@ func (s *Server) setAddress(options Options) (err error) {
 	if !regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`).MatchString(prefix) {
 		return fmt.Errorf("the prefix %q must be a plain path, such as /tracker", prefix)
 	}
-	s.prefix = request.Prefix(prefix)
+	s.prefix = templates.Prefix(prefix)
 	return nil
 }
 
 // Run keeps pages live until ctx ends, and then ends websockets and streams. Call it once.
 func (s *Server) Run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	defer cancel()
 	defer close(s.stopped)
-	workers.Go(func() { s.api.Run(ctx) })
 	return s.pages.Run(ctx)
 }
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
-	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/route"
+	"github.com/tracker/tracker/web/templates"
 )
 
 const (
@@ -31,22 +31,22 @@ const (
 
 // SignInLink is the address that a link's code is used at, given the dashboard's own.
 func SignInLink(dashboard, code string) string {
-	return strings.TrimRight(dashboard, "/") + request.SignInPath + "?link=" + code
+	return strings.TrimRight(dashboard, "/") + templates.SignInPath + "?link=" + code
 }
 
-func (s *Server) signInRoutes() []request.Route {
-	return []request.Route{
-		request.Get(request.SignInPath, actor.Anyone, s.showSignIn),
-		request.Post(request.SignInPath, actor.Anyone, s.signIn).Limited(maxSignIn),
-		request.Get(request.ProviderPath, actor.Anyone, s.leaveForProvider),
-		request.Get(request.CallbackPath, actor.Anyone, s.returnFromProvider),
-		request.Post(request.SignOutPath, actor.Anyone, s.signOut),
+func (s *Server) signInRoutes() []route.Route {
+	return []route.Route{
+		route.Public(http.MethodGet, templates.SignInPath, s.showSignIn),
+		route.Public(http.MethodPost, templates.SignInPath, s.signIn).Limited(maxSignIn),
+		route.Public(http.MethodGet, templates.ProviderPath, s.leaveForProvider),
+		route.Public(http.MethodGet, templates.CallbackPath, s.returnFromProvider),
+		route.Public(http.MethodPost, templates.SignOutPath, s.signOut),
 	}
 }
 
 // showSignIn never spends a link: chat programs and mail scanners fetch links before people do.
 func (s *Server) showSignIn(c echo.Context) error {
-	form := request.SignIn{Next: s.localPath(c.QueryParam("next"))}
+	form := templates.SignIn{Next: s.localPath(c.QueryParam("next"))}
 	code := c.QueryParam("link")
 	if code == "" {
 		return s.drawSignIn(c, http.StatusOK, form)
@@ -68,9 +68,9 @@ func (s *Server) showSignIn(c echo.Context) error {
 func (s *Server) signIn(c echo.Context) error {
 	r := c.Request()
 	if err := r.ParseForm(); err != nil {
-		return request.Unreadable("the form", err)
+		return route.Unreadable("the form", err)
 	}
-	form := request.SignIn{Next: s.localPath(r.PostFormValue("next"))}
+	form := templates.SignIn{Next: s.localPath(r.PostFormValue("next"))}
 	var session string
 	var err error
 	switch {
@@ -111,7 +111,7 @@ func (s *Server) signInWithPassword(c echo.Context) (string, error) {
 	}
 	session, mark, err := s.access.SignInWithPassword(r.Context(), try)
 	if err == nil {
-		s.setCookie(c, markCookie, mark, request.SignInPath, markLife)
+		s.setCookie(c, markCookie, mark, templates.SignInPath, markLife)
 	} else if errors.Is(err, auth.ErrUnknown) {
 		// The name is left out, because people type their password there by mistake.
 		s.log.Warn("a sign-in with a password failed", "address", try.Address)
@@ -126,35 +126,34 @@ func (s *Server) admit(c echo.Context, session string, life time.Duration, next 
 	}
 	if name, unrecorded := s.access.Unrecorded(session); unrecorded {
 		s.log.Warn("the ledger cannot record a sign-in, so it is a viewer's for now", "name", name, "source", s.browser(c.Request()))
-		// An idle ledger learns that it cannot write only by trying, and until then the pages would not say why.
-		s.ledger.Note(ledger.Notice{At: s.ledger.Now(), Actor: name, Text: "signed in while the ledger could not write"})
+		s.ops.NoteUnrecordedSignIn(name)
 	}
 	s.setCookie(c, cookieName(c.Request(), s.prefix), session, "/", int(life.Seconds()))
 	return c.Redirect(http.StatusSeeOther, next)
 }
 
 // drawSignIn adds to the form the ways in that this server has.
-func (s *Server) drawSignIn(c echo.Context, status int, form request.SignIn) error {
+func (s *Server) drawSignIn(c echo.Context, status int, form templates.SignIn) error {
 	users, err := s.access.Users(c.Request().Context())
 	if err != nil {
 		return err
 	}
-	form.Passwords, form.LedgerFailing = len(users) > 0, s.ledger.Failure() != nil
+	form.Passwords, form.LedgerFailing = len(users) > 0, s.queries.LedgerFailure() != nil
 	if s.provider != nil {
 		// The flow's cookie must be set at the address that the provider returns to.
-		form.Provider = s.origin + s.prefix.Path(request.ProviderPath) + "?next=" + url.QueryEscape(form.Next)
+		form.Provider = s.origin + s.prefix.Path(templates.ProviderPath) + "?next=" + url.QueryEscape(form.Next)
 	}
 	return s.pages.SignInPage(c, status, form)
 }
 
-func (s *Server) browser(r *http.Request) string { return "browser " + s.proxies.client(r) }
+func (s *Server) browser(r *http.Request) string { return route.FromBrowser + s.proxies.client(r) }
 
 func (s *Server) signOut(c echo.Context) error {
 	if err := s.endSession(c.Request()); err != nil {
 		return err
 	}
 	s.setCookie(c, cookieName(c.Request(), s.prefix), "", "/", -1)
-	return c.Redirect(http.StatusSeeOther, s.prefix.Path(request.SignInPath))
+	return c.Redirect(http.StatusSeeOther, s.prefix.Path(templates.SignInPath))
 }
 
 // endSession ends the session that a request carries, if any.
@@ -182,7 +181,7 @@ func (s *Server) overHTTPS(r *http.Request) bool {
 }
 
 // cookieName differs by port and prefix: cookies ignore ports, so two trackers on one machine would sign each other out.
-func cookieName(r *http.Request, prefix request.Prefix) string {
+func cookieName(r *http.Request, prefix templates.Prefix) string {
 	return fmt.Sprintf("tracker_%08x", crc32.ChecksumIEEE([]byte(r.Host+string(prefix))))
 }
 

@@ -7,15 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/mask"
+	"github.com/tracker/tracker/internal/query"
 )
 
 // filterFlags are lists, so that a flag that is given empty or twice is seen and refused.
 type filterFlags struct {
 	State         []string `group:"Filter" sep:"none" placeholder:"STATE" help:"A state, such as dead."`
 	VHost         []string `group:"Filter" sep:"none" placeholder:"NAME" name:"vhost" help:"The vhost."`
-	Queue         []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The queue that it was seen or failed in; amq.none for a publish that reached none."`
-	Exchange      []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The exchange that it was first published to; amq.default for the default."`
+	Queue         []string `group:"Filter" sep:"none" placeholder:"PATTERN" help:"The queue that it was seen or failed in, such as billing, 'pay*' or '!*.test'; amq.none for a publish that reached none. May be repeated."`
+	Exchange      []string `group:"Filter" sep:"none" placeholder:"PATTERN" help:"The exchange that it was first published to; amq.default for the default. May be repeated."`
 	Cause         []string `group:"Filter" sep:"none" placeholder:"TEXT" help:"A cause, exactly as 'tracker groups' shows it."`
 	Source        []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The queue that it was captured from."`
 	MessageID     []string `group:"Filter" sep:"none" placeholder:"ID" help:"The application's message id."`
@@ -29,22 +30,22 @@ type filterFlags struct {
 
 // query fixes times ago, so that every call of one command means the same messages.
 func (f *filterFlags) query(ids ...string) (url.Values, error) {
-	query := url.Values{
+	params := url.Values{
 		"state": f.State, "vhost": f.VHost, "queue": f.Queue, "exchange": f.Exchange, "cause": f.Cause, "source": f.Source,
 		"message_id": f.MessageID, "correlation_id": f.CorrelationID, "q": f.Search, "where": f.Where,
 		"since": f.Since, "until": f.Until, "job": f.Job, "id": ids,
 	}
-	for name, values := range query {
+	for name, values := range params {
 		if slices.ContainsFunc(values, func(value string) bool { return strings.TrimSpace(value) == "" }) {
 			return nil, fmt.Errorf("the filter's %s is empty; give it a value, or leave it out to select any", name)
 		}
 	}
-	filter, err := request.ParseFilter(query, time.Now())
+	filter, err := query.ParseFilter(params, time.Now(), mask.Rules{})
 	if filter.Since != 0 {
-		query.Set("since", filter.Since.Time().Format(time.RFC3339Nano))
+		params.Set("since", filter.Since.Time().Format(time.RFC3339Nano))
 	}
 	if filter.Until != 0 {
-		query.Set("until", filter.Until.Time().Format(time.RFC3339Nano))
+		params.Set("until", filter.Until.Time().Format(time.RFC3339Nano))
 	}
-	return request.FilterQuery(query), err
+	return query.Conditions(params), err
 }

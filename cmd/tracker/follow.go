@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/api"
 )
 
@@ -21,7 +21,7 @@ func follow(ctx context.Context, c *client, job api.Job) error {
 	defer ticker.Stop()
 	for {
 		line.update("Job %d, %s, %s: %s", job.ID, job.Action, job.State, tally(&job))
-		if job.State != ledger.JobRunning {
+		if job.State != query.JobRunning {
 			return verdict(&job)
 		}
 		select {
@@ -54,7 +54,7 @@ func tally(job *api.Job) string {
 }
 
 func verdict(job *api.Job) error {
-	if job.State != ledger.JobDone {
+	if job.State != query.JobDone {
 		return fmt.Errorf("job %d is %s: %s", job.ID, job.State, job.Why)
 	}
 	if failed := message.Failures(job.Outcomes); failed > 0 {

@@ -9,7 +9,7 @@ import (
 )
 
 type groupsCommand struct {
-	State string `default:"dead" help:"The state whose legs are grouped."`
+	State string `default:"dead" help:"The state whose messages are grouped."`
 	JSON  bool   `help:"Print a JSON object for each group."`
 	client
 }

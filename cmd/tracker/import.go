@@ -9,13 +9,14 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/web/api"
 )
 
 // A file goes in parts of about this size, each one commit.
 const (
 	partBytes = 4 << 20
-	partLines = api.MaxImportLines / 5
+	partLines = ops.MaxImported / 5
 )
 
 type importCommand struct {

@@ -32,6 +32,9 @@ type commands struct {
 	Replay   replayCommand   `cmd:"" group:"Messages, through the API:" help:"Send messages again, each to the queue that it failed in."`
 	Kill     killCommand     `cmd:"" group:"Messages, through the API:" help:"Give up on messages. It can be undone."`
 	Restore  restoreCommand  `cmd:"" group:"Messages, through the API:" help:"Bring killed messages back."`
+	Note     noteCommand     `cmd:"" group:"Messages, through the API:" help:"Leave a note on a group of dead messages."`
+	Erase    eraseCommand    `cmd:"" group:"Messages, through the API:" help:"Overwrite a message's properties and body for good."`
+	Capture  captureCommand  `cmd:"" group:"Messages, through the API:" help:"Start and stop captures."`
 	Jobs     jobsCommand     `cmd:"" group:"Messages, through the API:" help:"List, follow and steer jobs."`
 	Export   exportCommand   `cmd:"" group:"Messages, through the API:" help:"Write messages and their events as JSON Lines."`
 	Import   importCommand   `cmd:"" group:"Messages, through the API:" help:"Read an export into the ledger. Nothing is sent."`

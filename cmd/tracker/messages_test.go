@@ -59,7 +59,7 @@ func TestReplayAndKillFromATerminal(t *testing.T) {
 	testkit.Must(0, json.Unmarshal([]byte(s.run("messages", "--json", "--message-id", "order-0").want(0).out), &first))
 	s.run("replay", first.ID.String(), "--to-queue", "missing").want(1, "DOES NOT EXIST", "1 of 1 did not succeed")
 	kill := strings.TrimSpace(s.run("kill", first.ID.String()).want(0, "1 of 1", "tracker jobs undo").out)
-	s.run("kill", "--state", "dead", "-y").want(0, "2 of 2")
+	s.run("kill", "--state", "dead", "-y", "--reason", "stale").want(0, "2 of 2")
 	s.run("jobs", "undo", kill).want(0, "restore, done: 1 of 1")
 	s.run("restore", "--state", "killed", "-y").want(0, "2 of 2")
 	s.awaitStats(`"dead":3,`)

@@ -45,6 +45,9 @@ func showPreview(verb string, p *api.Preview) {
 	for _, why := range slices.Sorted(maps.Keys(p.LeftOut)) {
 		warn(p.LeftOut[why], "left out: "+string(why))
 	}
+	for _, source := range p.Stops {
+		say("  This stops the capture of %s in %s, which takes an admin.", source.Queue, source.VHost)
+	}
 	if p.Canary {
 		say("  A canary sends a few first, and pauses the job if they die again.")
 	}

@@ -13,6 +13,7 @@ type replayCommand struct {
 	Rate       float64 `placeholder:"N" help:"The most messages to send in a second."`
 	ToQueue    *string `xor:"route" placeholder:"NAME" help:"Send to this queue, not to the one that failed."`
 	ToExchange bool    `xor:"route" help:"Send to the original exchange, and so to every queue bound to it."`
+	HandBack   bool    `xor:"route" help:"Return captured messages, unchanged, to the queue that they were captured from. It stops that capture first."`
 	Duplicates bool    `help:"Also replay what has not failed."`
 	Detach     bool    `help:"Do not wait for the job."`
 }
@@ -23,6 +24,8 @@ func (c *replayCommand) Run(ctx context.Context) (err error) {
 		asked.Via, asked.Target = "queue", *c.ToQueue
 	} else if c.ToExchange {
 		asked.Via = "exchange"
+	} else if c.HandBack {
+		asked.Via = "source"
 	}
 	if asked.Selection, err = c.selection(); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/tracker/tracker/web/api"
 )
@@ -12,7 +13,7 @@ import (
 // selectionFlags are what replay, kill and restore share.
 type selectionFlags struct {
 	IDs    []string `arg:"" optional:"" name:"id" help:"Tracker ids. Without any, the filter selects."`
-	Reason string   `placeholder:"TEXT" help:"Why, for the audit record."`
+	Reason string   `placeholder:"TEXT" help:"Why, for the audit record. A kill needs one, unless it names one id."`
 	First  *int     `placeholder:"N" help:"Take only the oldest N."`
 	Expect *int     `placeholder:"N" help:"Do nothing unless exactly N are selected. Implies --yes."`
 	DryRun bool     `help:"Show what would happen, and stop."`
@@ -45,7 +46,9 @@ func startJob[Request any](ctx context.Context, f *selectionFlags, verb string, 
 	if f.DryRun {
 		return nil, nil
 	}
-	if preview.Total > 0 && len(f.IDs) == 0 && !f.Yes && f.Expect == nil {
+	// A person is not asked to confirm what the server is going to refuse.
+	refused := preview.NeedsReason && strings.TrimSpace(f.Reason) == ""
+	if !refused && preview.Total > 0 && len(f.IDs) == 0 && !f.Yes && f.Expect == nil {
 		if err := confirm(ctx, fmt.Sprintf("Go on and %s %d?", verb, preview.Total)); err != nil {
 			return nil, err
 		}

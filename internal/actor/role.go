@@ -5,14 +5,11 @@ import (
 	"strings"
 )
 
-// Role is what a person or program may do. The zero Role may do nothing, and
-// nobody may use a route that forgot to name its least role.
+// Role is what a person or program may do. The zero Role may do nothing.
 type Role string
 
 // The roles.
 const (
-	// Anyone is the least role of a route that needs no sign-in. Nobody holds it.
-	Anyone Role = "anyone"
 	// Publisher is for applications: it publishes and reports errors, and reads nothing.
 	Publisher Role = "publisher"
 	// Viewer reads.
@@ -39,11 +36,9 @@ func (r *Role) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// Allows reports whether the role may use a route with the given least role.
+// Allows reports whether the role may do what the least role may.
 func (r Role) Allows(least Role) bool {
 	switch least {
-	case Anyone:
-		return true
 	case Publisher, Viewer, Operator:
 		return r == least || r == Operator || r == Admin
 	case Admin:

@@ -19,12 +19,13 @@ import (
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
-	"github.com/tracker/tracker/web/request"
 )
 
 // App is an open ledger, and everything that feeds it and acts on it. It is safe for concurrent use.
@@ -35,7 +36,7 @@ type App struct {
 	Consumers *consumer.Group
 
 	settings *config.Checked
-	links    []request.Link
+	links    []query.Link
 	dialer   *link.Dialer
 	ledger   *ledger.Ledger
 	replays  *replay.Service
@@ -43,6 +44,8 @@ type App struct {
 	checkup  *checkup.Checkup
 	stuck    *stuck.Service
 	alerts   *alert.Service
+	queries  *query.Service
+	ops      *ops.Service
 	// management and proxy are nil unless the settings ask for them.
 	management *management.Client
 	proxy      *wiretap.Proxy
@@ -56,7 +59,7 @@ func Open(ctx context.Context, settings config.Settings) (*App, error) {
 	}
 	a := &App{lifecycle: newLifecycle(checked.Logger), settings: checked}
 	// Nothing touches a queue until the last step that can fail has been done.
-	for _, step := range []func(context.Context) error{a.readLinks, a.openBroker, a.openStorage, a.openServices, a.pauseJobs, a.openTap} {
+	for _, step := range []func(context.Context) error{a.readLinks, a.openBroker, a.openStorage, a.openServices, a.pauseJobs, a.openTap, a.openUseCases} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, a.Close())
 		}
@@ -176,6 +179,7 @@ func (a *App) startParts() {
 	}
 	a.start("the publisher", a.Publisher.Run)
 	a.start("capture", a.captures.Run)
+	a.start("error reports", a.ops.Run)
 	a.start("the job runner", a.replays.Run)
 	if a.proxy != nil {
 		a.start("the wire tap", a.proxy.Run)

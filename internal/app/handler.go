@@ -6,8 +6,9 @@ import (
 	"net/http"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web"
-	"github.com/tracker/tracker/web/request"
 )
 
 // Site says how browsers reach the dashboard. The public tracker.HandlerOptions describes each field.
@@ -18,29 +19,35 @@ type Site struct {
 }
 
 // Check finds the mistakes that Handler would, without an App.
-func (s Site) Check() error { return s.with(request.Services{}, nil).Check() }
+func (s Site) Check() error { return s.options().Check() }
 
-func (s Site) with(services request.Services, access *auth.Service) web.Options {
-	services.Prefix = request.Prefix(s.Prefix)
-	return web.Options{Services: services, Access: access, Hosts: s.Hosts, PublicURL: s.PublicURL, TrustedProxies: s.TrustedProxies, OIDC: s.OIDC}
+func (s Site) options() web.Options {
+	return web.Options{Prefix: s.Prefix, Hosts: s.Hosts, PublicURL: s.PublicURL, TrustedProxies: s.TrustedProxies, OIDC: s.OIDC}
 }
 
 func (a *App) readLinks(context.Context) (err error) {
-	a.links, err = request.ParseLinks(a.settings.Links)
+	a.links, err = query.ParseLinks(a.settings.Links)
 	return err
+}
+
+func (a *App) openUseCases(context.Context) error {
+	parts := query.Parts{
+		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Captures: a.captures,
+		Stuck: a.stuck, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links,
+	}
+	if a.proxy != nil {
+		parts.Connections = a.proxy.Connections
+	}
+	a.queries = query.New(parts)
+	a.ops = ops.New(parts, a.queries, ops.Options{ReadOnly: a.settings.ReadOnly, Logger: a.log})
+	return nil
 }
 
 // Handler returns the dashboard and the API, which work until the App closes.
 func (a *App) Handler(site Site) (http.Handler, error) {
-	services := request.Services{
-		Name: a.settings.Name, ReadOnly: a.settings.ReadOnly, Logger: a.log, Mask: a.settings.MaskRules, Links: a.links,
-		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Captures: a.captures,
-		Stuck: a.stuck, Checkup: a.checkup, Alerts: a.alerts,
-	}
-	if a.proxy != nil {
-		services.Connections = a.proxy.Connections
-	}
-	server, err := web.New(site.with(services, a.Access))
+	options := site.options()
+	options.Ops, options.Queries, options.Access, options.Name, options.Logger = a.ops, a.queries, a.Access, a.settings.Name, a.log
+	server, err := web.New(options)
 	if err != nil {
 		return nil, err
 	}

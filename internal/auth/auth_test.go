@@ -126,7 +126,7 @@ func TestBadIdentitiesAreRefused(t *testing.T) {
 	s, _ := open(t)
 	for who, words := range map[actor.Actor]string{
 		{Name: " ", Role: actor.Viewer}: "empty", {Name: "a\nb", Role: actor.Viewer}: "cannot be shown", {Name: strings.Repeat("é", 101), Role: actor.Viewer}: "limit of 100",
-		{Name: "maria", Role: actor.Anyone}: "not a role", {Name: "maria", Role: ""}: "not a role", {Name: "maria", Role: actor.Publisher}: "cannot sign in",
+		{Name: "maria", Role: "anyone"}: "not a role", {Name: "maria", Role: ""}: "not a role", {Name: "maria", Role: actor.Publisher}: "cannot sign in",
 	} {
 		if _, err := s.CreateLink(t.Context(), actor.Actor{}, who); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v", who, err)

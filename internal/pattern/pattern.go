@@ -33,7 +33,7 @@ func Parse(text string) (Pattern, error) {
 // ParseWithOptions is Parse for a caller that has options of its own. It returns those besides vhost, each with one value.
 func ParseWithOptions(text string) (p Pattern, options url.Values, err error) {
 	name := text
-	if i := strings.LastIndexByte(text, '?'); i >= 0 {
+	if i := strings.LastIndexByte(text, '?'); strings.Contains(strings.TrimSuffix(text, "?"), "?") { // A lone ? at the end is the name's.
 		name = text[:i]
 		options, err = url.ParseQuery(text[i+1:])
 	}

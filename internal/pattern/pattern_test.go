@@ -30,6 +30,7 @@ func TestListMatches(t *testing.T) {
 		{`a\*`, "/", "a*", true},
 		{`\!a`, "/", "!a", true},
 		{"what??", "/", "what?", true},
+		{"what?", "/", "what?", true},
 		{"", "/", "any", false},
 	} {
 		var list pattern.List

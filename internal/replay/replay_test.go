@@ -279,7 +279,7 @@ func TestInvalidRequestsAreRefusedByCause(t *testing.T) {
 		"negative":     {First: -1},
 		"rate":         {Rate: -1},
 		"target queue": {Via: message.ViaQueue},
-		"reason has":   {Reason: strings.Repeat("x", replay.MaxReason+1)},
+		"key has":      {Key: strings.Repeat("x", 256)},
 		"one message":  {Edit: &message.Content{}},
 	} {
 		_, err := s.Replays.Replay(t.Context(), s.who, request)

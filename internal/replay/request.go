@@ -18,9 +18,8 @@ import (
 const (
 	// MaxReason bounds an operator's reason, in bytes. It is copied to every message that the job acts on.
 	MaxReason = 1000
-	// MaxKey bounds an idempotency key, in bytes.
-	MaxKey = 255
 
+	maxKey    = 255
 	maxWatch  = 24 * time.Hour
 	maxDetail = 2000
 )
@@ -60,10 +59,6 @@ func (r *Request) check() error {
 	switch {
 	case r.First < 0:
 		return refusal.New(refusal.Invalid, "the number of messages to take cannot be negative")
-	case len(r.Reason) > MaxReason:
-		return refusal.New(refusal.Invalid, "the reason has %d bytes, and may have %d", len(r.Reason), MaxReason)
-	case len(r.Key) > MaxKey:
-		return refusal.New(refusal.Invalid, "the idempotency key has %d bytes, and may have %d", len(r.Key), MaxKey)
 	case r.Rate < 0 || math.IsNaN(r.Rate) || math.IsInf(r.Rate, 0):
 		return refusal.New(refusal.Invalid, "the rate must be a number of messages a second, or 0 for no limit")
 	case r.Watch < 0 || r.Watch > maxWatch:
@@ -83,7 +78,20 @@ func (r *Request) check() error {
 			return refusal.New(refusal.Invalid, "the edited properties cannot be read: %v", err)
 		}
 	}
+	return CheckKey(r.Key)
+}
+
+// CheckKey refuses an idempotency key that is too long.
+func CheckKey(key string) error {
+	if len(key) > maxKey {
+		return refusal.Invalidf("the idempotency key has %d bytes, and may have %d", len(key), maxKey)
+	}
 	return nil
+}
+
+// Unexpected refuses a request whose selection is not the size that it expects.
+func Unexpected(total, expected int) error {
+	return refusal.New(refusal.Conflict, "this selects %d, not the %d expected, so nothing was done; look again", total, expected)
 }
 
 func (r *Request) canary(total int) bool {
@@ -113,7 +121,6 @@ func (r *Request) detail() string {
 	note(r.Via == message.ViaQueue, "to the queue "+r.Target)
 	note(r.Via == message.ViaSource, "handed back")
 	note(r.Rate > 0, fmt.Sprint(r.Rate, " a second"))
-	note(r.Canary != nil && !*r.Canary, "no canary")
 	note(r.Duplicates, "duplicates allowed")
 	note(r.Edit != nil, "edited")
 	return strings.TrimPrefix(strings.Join(parts, "; "), "; ")
@@ -125,6 +132,6 @@ func (r *Request) digest(verb ledger.Verb) string {
 		return ""
 	}
 	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%q %q %q %q %v %x", verb, r.Selection, r.detail(), r.Reason, r.Filter.IDs, r.Edit) // Writing to a hash cannot fail.
+	_, _ = fmt.Fprintf(hash, "%q %q %q %q %v %x %t", verb, r.Selection, r.detail(), r.Reason, r.Filter.IDs, r.Edit, r.canary(math.MaxInt)) // Writing to a hash cannot fail.
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }

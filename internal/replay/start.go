@@ -110,6 +110,9 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 		}
 		n.Terms.Places = places
 		s.pace(&n, r.canary(c.total))
+		if c.total > CanaryAbove && !n.Terms.Canary && r.Via != message.ViaSource {
+			n.Action.Detail += "; no canary"
+		}
 	}
 	n.Approve = func(job *ledger.Job) error {
 		switch {
@@ -118,7 +121,7 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 		case job.Total == 0:
 			return c.nothingTo(verb)
 		case r.Expect != nil && *r.Expect != job.Total:
-			return refusal.New(refusal.Conflict, "this selects %d, not the %d expected, so nothing was done; look again", job.Total, *r.Expect)
+			return Unexpected(job.Total, *r.Expect)
 		}
 		return nil
 	}

@@ -4,10 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/alert"
-	"github.com/tracker/tracker/web/request"
 )
 
 type alerts struct {
@@ -42,28 +39,27 @@ type notification struct {
 	Failure  string         `json:"failure,omitzero"`
 }
 
-func (a *API) listAlerts(c echo.Context) error {
+func (a *API) listAlerts(c call) error {
 	if _, err := readQuery(c); err != nil {
 		return err
 	}
-	shown := alerts{Name: a.Name, Webhook: a.Alerts.Format()}
-	for _, s := range a.Alerts.Alerts() {
+	shown := alerts{Name: a.name, Webhook: c.read.WebhookFormat()}
+	for _, s := range c.read.Alerts() {
 		shown.Alerts = append(shown.Alerts, alertState{
 			s.Name, s.Level, s.Off, s.Summary(s.Value), s.Value, s.Unit, s.Warning, s.Critical, s.Queues, s.Since.Time(),
 		})
 	}
-	for _, n := range a.Alerts.History() {
+	for _, n := range c.read.Notifications() {
 		shown.Notifications = append(shown.Notifications, notification{n.ID, n.At.Time(), n.Alert, n.Status, n.Level, n.Summary, n.Delivery, n.Tries, n.Failure})
 	}
 	return answer(c, shown)
 }
 
-func (a *API) testWebhook(c echo.Context) error {
+func (a *API) testWebhook(c call) error {
 	if _, err := readQuery(c); err != nil {
 		return err
 	}
-	who := request.OperatorOf(c)
-	if err := a.Alerts.Test(c.Request().Context(), who.Name, who.Source); err != nil {
+	if err := a.ops.TestWebhook(c.ctx, c.by); err != nil {
 		return err
 	}
 	return c.NoContent(http.StatusNoContent)

@@ -4,17 +4,18 @@
 package api
 
 import (
+	"context"
 	_ "embed"
 	"net/http"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/actor"
-	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 )
 
 // Root starts the path of every call.
@@ -30,59 +31,74 @@ type Failure struct {
 
 // API serves the calls.
 type API struct {
-	request.Services
-	waiting waitingReports
-	// importing keeps two imports from both finding a message absent, and bounds their memory.
-	importing sync.Mutex
+	ops *ops.Service
+	// name is the environment's, such as "production". It may be empty.
+	name string
 }
 
-// New builds the API. Error reports that come before their messages are attached only while Run runs.
-func New(services request.Services) *API { return &API{Services: services} }
+// New builds the API.
+func New(acts *ops.Service, name string) *API { return &API{acts, name} }
+
+// call is a request that the server has let through.
+type call struct {
+	echo.Context
+	ctx  context.Context
+	by   actor.Actor
+	read *query.Reader
+}
+
+func serve(handle func(call) error) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		ctx := c.Request().Context()
+		return handle(call{c, ctx, route.Caller(ctx), route.Reader(ctx)})
+	}
+}
 
 // Routes lists every call.
-func (a *API) Routes() []request.Route {
-	routes := []request.Route{
-		request.Get("/openapi.yaml", actor.Viewer, describe),
+func (a *API) Routes() []route.Route {
+	routes := []route.Route{
+		route.Read("/openapi.yaml", serve(describe)),
 
-		request.Get("/messages", actor.Viewer, a.listMessages),
-		request.Get("/messages/:id", actor.Viewer, a.getMessage),
-		request.Get("/messages/:id/body", actor.Operator, a.getBody),
-		request.Post("/messages/:id/reveal", actor.Operator, a.revealMessage),
-		request.Post("/messages/:id/erase", actor.Admin, a.erase),
-		request.Get("/groups", actor.Viewer, a.listGroups),
-		request.Get("/stats", actor.Viewer, a.getStats),
-		request.Get("/status", actor.Viewer, a.getStatus),
-		request.Get("/connections", actor.Viewer, a.listConnections),
-		request.Get("/audit.csv", actor.Viewer, a.getAudit).Streamed(),
+		route.Read("/messages", serve(a.listMessages)),
+		route.Read("/messages/:id", serve(a.getMessage)),
+		route.Get("/messages/:id/body", ops.Reveal, serve(a.getBody)),
+		route.Post("/messages/:id/reveal", ops.Reveal, serve(a.revealMessage)),
+		route.Post("/messages/:id/erase", ops.Erase, serve(a.erase)),
+		route.Read("/groups", serve(a.listGroups)),
+		route.Post("/groups/note", ops.Note, serve(a.setNote)),
+		route.Read("/stats", serve(a.getStats)),
+		route.Read("/status", serve(a.getStatus)),
+		route.Read("/connections", serve(a.listConnections)),
+		route.Read("/audit.csv", serve(a.getAudit)).Streamed(),
 
-		request.Get("/stuck", actor.Viewer, a.listStuck),
-		request.Post("/stuck/copies", actor.Operator, a.sendCopy),
-		request.Get("/check-up", actor.Viewer, a.getCheckup),
-		request.Get("/alerts", actor.Viewer, a.listAlerts),
-		request.Post("/alerts/test", actor.Admin, a.testWebhook),
+		route.Read("/stuck", serve(a.listStuck)),
+		route.Post("/stuck/copies", ops.Replay, serve(a.sendCopy)),
+		route.Read("/check-up", serve(a.getCheckup)),
+		route.Read("/alerts", serve(a.listAlerts)),
+		route.Post("/alerts/test", ops.TestWebhook, serve(a.testWebhook)),
 
-		request.Post("/publish", actor.Publisher, a.publish).Limited(maxContentRequest),
-		request.Post("/errors", actor.Publisher, a.reportError),
+		route.Post("/publish", ops.Publish, serve(a.publish)).Limited(maxContentRequest),
+		route.Post("/errors", ops.ReportError, serve(a.reportError)),
 
-		request.Post("/replays", actor.Operator, a.replay).Limited(maxContentRequest),
-		request.Get("/replays/:id", actor.Viewer, a.getJob),
-		request.Post("/kills", actor.Operator, a.settle(ledger.VerbKill, a.Replays.Kill)),
-		request.Post("/kills/:id/undo", actor.Operator, a.undo),
-		request.Post("/restores", actor.Operator, a.settle(ledger.VerbRestore, a.Replays.Restore)),
-		request.Get("/jobs", actor.Viewer, a.listJobs),
-		request.Get("/jobs/:id", actor.Viewer, a.getJob),
-		request.Post("/jobs/:id/pause", actor.Operator, a.steer(a.Replays.Pause)),
-		request.Post("/jobs/:id/resume", actor.Operator, a.steer(a.Replays.Resume)),
-		request.Post("/jobs/:id/cancel", actor.Operator, a.steer(a.Replays.Cancel)),
+		route.Post("/replays", ops.Replay, serve(a.replay)).Limited(maxContentRequest),
+		route.Read("/replays/:id", serve(a.getJob)),
+		route.Post("/kills", ops.Kill, serve(a.settle(query.VerbKill))),
+		route.Post("/kills/:id/undo", ops.Restore, serve(a.undo)),
+		route.Post("/restores", ops.Restore, serve(a.settle(query.VerbRestore))),
+		route.Read("/jobs", serve(a.listJobs)),
+		route.Read("/jobs/:id", serve(a.getJob)),
+		route.Post("/jobs/:id/pause", ops.Steer, serve(a.steer(query.VerbPause))),
+		route.Post("/jobs/:id/resume", ops.Steer, serve(a.steer(query.VerbResume))),
+		route.Post("/jobs/:id/cancel", ops.Steer, serve(a.steer(query.VerbCancel))),
 
-		request.Get("/export.jsonl", actor.Operator, a.export).Streamed(),
-		request.Post("/imports", actor.Admin, a.importMessages).Limited(MaxImport),
+		route.Get("/export.jsonl", ops.Export, serve(a.export)).Streamed(),
+		route.Post("/imports", ops.Import, serve(a.importMessages)).Limited(MaxImport),
 
-		request.Get("/captures", actor.Viewer, a.listCaptures),
-		request.Get("/captures/candidates", actor.Viewer, a.listCandidates),
-		request.Post("/captures/start", actor.Admin, a.startCapture),
-		request.Post("/captures/stop", actor.Admin, a.stopCapture),
-		request.Post("/captures/hand-back", actor.Admin, a.handBack),
+		route.Read("/captures", serve(a.listCaptures)),
+		route.Read("/captures/candidates", serve(a.listCandidates)),
+		route.Post("/captures/start", ops.Capture, serve(a.startCapture)),
+		route.Post("/captures/stop", ops.Capture, serve(a.stopCapture)),
+		route.Post("/captures/hand-back", ops.Replay, serve(a.handBack)),
 	}
 	for i := range routes {
 		routes[i].Path = Root + routes[i].Path
@@ -90,26 +106,20 @@ func (a *API) Routes() []request.Route {
 	return routes
 }
 
-func describe(c echo.Context) error {
+func describe(c call) error {
 	if _, err := readQuery(c); err != nil {
 		return err
 	}
 	return c.Blob(http.StatusOK, "application/yaml", description)
 }
 
-func answer[T any](c echo.Context, value T) error { return answerWith(c, http.StatusOK, value) }
+func answer[T any](c call, value T) error { return answerWith(c, http.StatusOK, value) }
 
 // answerWith shows bytes that are not UTF-8 as U+FFFD. An export keeps them.
-func answerWith[T any](c echo.Context, status int, value T) error {
+func answerWith[T any](c call, status int, value T) error {
 	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
 	return c.JSONBlob(status, append(body, '\n'))
-}
-
-// action starts the audit record of something that the caller does.
-func action(c echo.Context, verb ledger.Verb, detail string) ledger.Action {
-	who := request.OperatorOf(c)
-	return ledger.Action{Verb: verb, Actor: who.Name, Source: who.Source, Detail: detail}
 }

@@ -2,121 +2,91 @@ package api
 
 import (
 	"bufio"
-	"cmp"
-	"context"
 	"encoding/csv"
+	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
-	"github.com/labstack/echo/v4"
-
-	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 )
 
-const (
-	allActions = "all"
-	// actionsAtOnce bounds both a read of the audit records and the jobs that an export remembers.
-	actionsAtOnce = 500
-)
+// maxCell is below the 32,767 characters past which Excel spills a cell into new rows.
+const maxCell = 32_000
 
-// auditFile writes the rows of one CSV file.
-type auditFile struct {
-	*API
-	out     *csv.Writer
-	cells   []string
-	actions map[message.ActionID]ledger.Action
-}
-
-func (a *API) getAudit(c echo.Context) error {
-	query, filter, err := a.readFilter(c, "action", "bom")
+func (a *API) getAudit(c call) error {
+	params, filter, err := readFilter(c, "action", "bom")
 	if err != nil {
 		return err
 	}
 	// Excel needs the mark to read UTF-8, and plain CSV readers take it for part of the first heading.
-	marked, err := readSwitch(query, "bom", request.CallerOf(c).Browser)
+	marked, err := readSwitch(params, "bom", strings.HasPrefix(c.by.Source, route.FromBrowser))
 	if err != nil {
 		return err
 	}
-	file := auditFile{API: a, actions: map[message.ActionID]ledger.Action{}}
-	writeRows := func(ctx context.Context) error {
-		if err := file.writeEvents(ctx, &filter); err != nil || messageCondition(query, "event") != "" {
-			return err
-		}
-		return file.writeOutlived(ctx, &filter)
-	}
-	if strings.TrimSpace(query.Get("action")) != "" {
-		actions, err := actionFilter(query, &filter)
-		if err != nil {
-			return err
-		}
-		writeRows = func(ctx context.Context) error { return file.writeActions(ctx, actions) }
-	}
+	var file *csv.Writer
 	return download(c, a.fileName("audit", "csv"), "text/csv; charset=utf-8", func(out *bufio.Writer) error {
 		if marked {
 			_, _ = out.WriteRune('\uFEFF') // The buffer is empty.
 		}
-		file.out = csv.NewWriter(out) // It shares the buffer, so download's flush serves it too.
-		file.out.UseCRLF = true
-		if err := file.out.Write(auditHeadings()); err != nil {
+		file = csv.NewWriter(out) // It shares the buffer, so download's flush serves it too.
+		file.UseCRLF = true
+		cells := auditHeadings()
+		if err := file.Write(cells); err != nil {
 			return err
 		}
-		return writeRows(c.Request().Context())
+		return c.read.AuditTrail(c.ctx, filter, params.Get("action"), func(row *query.AuditRow) error {
+			return file.Write(appendCells(cells[:0], row))
+		})
 	}, func(why string) {
 		last := make([]string, len(auditHeadings()))
 		last[0] = why
-		_ = file.out.Write(last) // The connection is cut either way.
+		_ = file.Write(last) // The connection is cut either way.
 	})
 }
 
-// writeEvents writes the timelines of the messages that match, oldest message first.
-func (f *auditFile) writeEvents(ctx context.Context, filter *ledger.Filter) error {
-	for item, err := range f.Ledger.Scan(ctx, *filter, ledger.OldestFirst) {
-		if err != nil {
-			return err
+func auditHeadings() []string {
+	return []string{
+		"at", "id", "message_id", "event", "actor", "reason", "vhost", "exchange", "routing_key", "queue", "correlation_id",
+		"state", "attempt", "repeats", "job", "action", "source", "detail",
+	}
+}
+
+func appendCells(cells []string, r *query.AuditRow) []string {
+	id := ""
+	if !r.ID.IsZero() {
+		id = r.ID.String()
+	}
+	return append(cells,
+		r.At.Time().Format("2006-01-02T15:04:05.000000Z"), id, textCell(r.MessageID), r.Kind.String(), textCell(r.Actor), textCell(r.Reason),
+		textCell(r.VHost), textCell(r.Exchange), textCell(r.RoutingKey), textCell(r.Queue), textCell(r.CorrelationID),
+		r.State.String(), numberCell(int64(r.Attempt)), numberCell(int64(r.Repeats)),
+		numberCell(int64(r.Action.ID)), string(r.Action.Verb), textCell(r.Action.Source), textCell(r.Detail))
+}
+
+func numberCell(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+// textCell keeps users' text as text, in a spreadsheet and in a terminal.
+func textCell(text string) string {
+	if len(text) > maxCell {
+		text = strings.ToValidUTF8(text[:maxCell], "") + "…"
+	}
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\r' && r != '\t' {
+			return utf8.RuneError
 		}
-		for i := range item.Events {
-			e := &item.Events[i]
-			// The publish is part of every leg's story; another queue's events are not.
-			if !filter.HasEvent(e) || filter.Queue != "" && e.Queue != "" && e.Queue != filter.Queue {
-				continue
-			}
-			row := eventRow(item, e)
-			if row.action, err = f.action(ctx, e.Action); err != nil {
-				return err
-			}
-			if err := f.write(&row); err != nil {
-				return err
-			}
-		}
+		return r
+	}, text)
+	// Spreadsheets skip leading space, and some read the full-width signs as the plain ones.
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(text, unicode.IsSpace))
+	if strings.ContainsRune("=+-@＝＋－＠", first) {
+		return "'" + text
 	}
-	return nil
-}
-
-func (f *auditFile) action(ctx context.Context, id message.ActionID) (ledger.Action, error) {
-	if action, known := f.actions[id]; known || id <= 0 {
-		return action, nil
-	}
-	found, err := f.Ledger.Actions(ctx, ledger.ActionFilter{ID: id}, 1)
-	if len(found) == 0 {
-		return ledger.Action{}, err
-	}
-	if len(f.actions) == actionsAtOnce {
-		clear(f.actions)
-	}
-	f.actions[id] = found[0]
-	return found[0], nil
-}
-
-func (f *auditFile) write(row *auditRow) error {
-	f.cells = row.appendCells(f.cells[:0])
-	return f.out.Write(f.cells)
-}
-
-func eventRow(item *ledger.Item, e *message.Event) auditRow {
-	return auditRow{
-		at: e.At, id: item.ID, messageID: item.MessageID, kind: e.Kind, actor: e.Actor, reason: e.Reason,
-		vhost: item.VHost, exchange: item.ExchangeName(), routingKey: item.RoutingKey, queue: e.Queue, correlationID: item.CorrelationID,
-		state: cmp.Or(item.Summary.Leg(e.Queue), item.Summary.Lead()).State, attempt: e.Attempt, repeats: e.Repeats,
-	}
+	return text
 }

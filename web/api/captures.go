@@ -1,19 +1,12 @@
 package api
 
 import (
-	"cmp"
-	"errors"
-	"net/http"
-	"net/url"
-	"slices"
 	"time"
-
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
-	"github.com/tracker/tracker/web/request"
 )
 
 type captureStatus struct {
@@ -48,42 +41,38 @@ type candidates struct {
 	Candidates []candidate `json:"candidates"`
 }
 
-type queueName struct {
+// QueueName names a queue. With no vhost, it is in that of the broker's URL.
+type QueueName struct {
 	VHost string `json:"vhost"`
 	Queue string `json:"queue"`
 }
 
-type startRequest struct {
-	queueName
+// StartRequest starts a capture.
+type StartRequest struct {
+	QueueName
 	First  *int   `json:"first"`
 	Copy   bool   `json:"copy"`
 	Force  bool   `json:"force"`
 	Reason string `json:"reason"`
 }
 
-type stopRequest struct {
-	queueName
+// StopRequest stops one.
+type StopRequest struct {
+	QueueName
 	Reason string `json:"reason"`
 }
 
 type handBackRequest struct {
-	queueName
+	QueueName
 	Terms
 }
 
-func (a *API) target(name queueName) (capture.Target, error) {
-	if name.Queue == "" {
-		return capture.Target{}, request.Invalid(`give the "queue"`)
-	}
-	return capture.Target{VHost: cmp.Or(name.VHost, a.Publisher.VHost()), Queue: name.Queue}, nil
-}
-
-func (a *API) listCaptures(c echo.Context) error {
+func (a *API) listCaptures(c call) error {
 	if _, err := readQuery(c); err != nil {
 		return err
 	}
 	var list captures
-	for _, s := range a.Captures.Status() {
+	for _, s := range c.read.Captures() {
 		list.Captures = append(list.Captures, captureStatus{
 			VHost: s.VHost, Queue: s.Queue, State: s.State, Why: s.Why, Since: s.Since.UTC(),
 			Taken: s.Taken, Depth: s.Depth, First: s.First, Copy: s.Copy, Configured: s.Configured,
@@ -92,16 +81,13 @@ func (a *API) listCaptures(c echo.Context) error {
 	return answer(c, list)
 }
 
-func (a *API) listCandidates(c echo.Context) error {
+func (a *API) listCandidates(c call) error {
 	if _, err := readQuery(c); err != nil {
 		return err
 	}
-	if !a.Captures.CanDiscover() {
-		return request.Errorf(http.StatusConflict, "finding queues needs the management API; start Tracker with --management")
-	}
-	found, err := a.Captures.Discover(c.Request().Context())
+	found, err := c.read.Candidates(c.ctx)
 	if err != nil {
-		return request.Errorf(http.StatusBadGateway, "%s", err)
+		return err
 	}
 	var list candidates
 	for _, f := range found {
@@ -114,71 +100,59 @@ func (a *API) listCandidates(c echo.Context) error {
 	return answer(c, list)
 }
 
-func (a *API) startCapture(c echo.Context) error {
-	asked, err := readBody[startRequest](c)
+func (a *API) startCapture(c call) error {
+	asked, err := readBody[StartRequest](c)
 	if err != nil {
 		return err
 	}
 	spec := capture.Spec{Copy: asked.Copy, Force: asked.Force}
-	if spec.Target, err = a.target(asked.queueName); err != nil {
+	if spec.Target, err = c.read.Target(asked.VHost, asked.Queue); err != nil {
 		return err
 	}
 	if asked.First != nil {
 		if spec.First = *asked.First; spec.First < 1 {
-			return request.Invalid(`"first" must be at least 1; leave it out to empty the queue`)
+			return refusal.Invalidf(`"first" must be at least 1; leave it out to empty the queue`)
 		}
 	}
-	err = a.Captures.Start(c.Request().Context(), request.OperatorOf(c), spec, asked.Reason)
-	if refusal, ok := errors.AsType[*refusal.Error](err); ok && refusal.Forceable {
-		return request.Errorf(http.StatusConflict, `%s ("force":true overrides this)`, refusal.Text)
+	err = a.ops.StartCapture(c.ctx, c.by, spec, asked.Reason)
+	if refused := refusal.Of(err); refused != nil && refused.Forceable {
+		return refusal.New(refused.Kind, `%s ("force":true overrides this)`, refused.Text)
 	} else if err != nil {
 		return err
 	}
 	return a.listCaptures(c)
 }
 
-func (a *API) stopCapture(c echo.Context) error {
-	asked, err := readBody[stopRequest](c)
+func (a *API) stopCapture(c call) error {
+	asked, err := readBody[StopRequest](c)
 	if err != nil {
 		return err
 	}
-	target, err := a.target(asked.queueName)
+	target, err := c.read.Target(asked.VHost, asked.Queue)
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(a.Captures.Status(), func(s capture.Status) bool { return s.Target == target }) {
-		return request.Errorf(http.StatusNotFound, "%s is not captured", target)
-	}
-	if err := a.Captures.Stop(c.Request().Context(), request.OperatorOf(c), target, asked.Reason); err != nil {
+	if err := a.ops.StopCapture(c.ctx, c.by, target, asked.Reason); err != nil {
 		return err
 	}
 	return a.listCaptures(c)
 }
 
-// handBack stops a capture, which would otherwise take the messages again, and returns its dead letters unchanged.
-func (a *API) handBack(c echo.Context) error {
+// handBack is a replay, via source, of all the dead letters of one capture.
+func (a *API) handBack(c call) error {
 	asked, err := readBody[handBackRequest](c)
 	if err != nil {
 		return err
 	}
-	target, err := a.target(asked.queueName)
+	target, err := c.read.Target(asked.VHost, asked.Queue)
 	if err != nil {
 		return err
 	}
-	r, err := a.request(c, &asked.Terms, url.Values{"state": {"dead"}, "vhost": {target.VHost}, "source": {target.Queue}})
+	dead := Selection{Terms: asked.Terms, Filter: map[string]Values{"state": {"dead"}, "vhost": {target.VHost}, "source": {target.Queue}}}
+	r, err := dead.request(c, query.VerbReplay)
 	if err != nil {
 		return err
 	}
-	r.Via, r.Canary = message.ViaSource, new(false)
-	if asked.DryRun || !a.Captures.Active(target.VHost, target.Queue) {
-		return a.replayOrPreview(c, r, asked.DryRun)
-	}
-	if err := a.Captures.Stop(c.Request().Context(), request.OperatorOf(c), target, asked.Reason); err != nil {
-		return err
-	}
-	err = a.replayOrPreview(c, r, false)
-	if refusal, ok := errors.AsType[*refusal.Error](err); ok {
-		return request.Errorf(http.StatusConflict, "the capture has been stopped, but nothing was handed back: %s", refusal.Text)
-	}
-	return err
+	r.Via = message.ViaSource
+	return a.startOrPreview(c, r, asked.DryRun)
 }

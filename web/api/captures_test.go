@@ -20,7 +20,7 @@ func TestCaptureAndHandBack(t *testing.T) {
 		return strings.Contains(s.Get("/captures/candidates").Want(http.StatusOK).Body, `{"vhost":"`+s.Name+`","queue":"billing.dlq"`)
 	})
 
-	s.Post("/captures/start", `{}`).Want(http.StatusBadRequest, `"queue"`)
+	s.Post("/captures/start", `{}`).Want(http.StatusBadRequest, "name the queue")
 	s.Post("/captures/start", `{"queue":"billing.dlq","first":0}`).Want(http.StatusBadRequest, "at least 1")
 	s.Post("/captures/start", `{"queue":"biling.dlq"}`).Want(http.StatusConflict, "biling.dlq")
 	s.Post("/captures/stop", `{"queue":"biling.dlq"}`).Want(http.StatusNotFound, "is not captured")
@@ -60,7 +60,7 @@ func TestErrorGoesToTheOneLegThatItCanMean(t *testing.T) {
 	})
 	s.Post("/errors", `{"error":"x"}`).Want(http.StatusBadRequest, `"message_id"`)
 	s.Post("/errors", `{"message_id":"single"}`).Want(http.StatusBadRequest, `"error"`)
-	s.Post("/errors", `{"message_id":"twin","error":"x"}`).Want(http.StatusConflict, "2 legs")
+	s.Post("/errors", `{"message_id":"twin","error":"x"}`).Want(http.StatusConflict, "2 messages or queues")
 	s.Post("/errors", `{"message_id":"single","queue":"biling","error":"x"}`).Want(http.StatusAccepted)
 	s.Post("/errors", `{"message_id":"single","error":"no such customer"}`).Want(http.StatusOK, `"attached":true`)
 	s.Post("/errors", `{"id":"`+twin.String()+`","error":"card declined"}`).Want(http.StatusOK, twin.String())

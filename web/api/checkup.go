@@ -3,8 +3,6 @@ package api
 import (
 	"time"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -41,21 +39,21 @@ type finding struct {
 	Caveat   string        `json:"caveat,omitzero"`
 }
 
-func (a *API) getCheckup(c echo.Context) error {
+func (a *API) getCheckup(c call) error {
 	if _, err := readQuery(c); err != nil {
 		return err
 	}
-	report := a.Checkup.Report(time.Now())
+	report := c.read.Checkup()
 	shown := checkupReport{Full: report.Full, Managed: report.Managed, Trouble: report.Trouble}
 	for _, r := range report.Routes {
-		route := gradedRoute{VHost: r.VHost, Kind: r.Kind(), Name: r.Name, Grade: r.Grade, Messages: r.Messages, Clients: r.Clients, Undeclared: r.Undeclared}
+		graded := gradedRoute{VHost: r.VHost, Kind: r.Kind(), Name: r.Name, Grade: r.Grade, Messages: r.Messages, Clients: r.Clients, Undeclared: r.Undeclared}
 		for _, f := range r.Findings {
 			advice := f.Check.Advice()
-			route.Findings = append(route.Findings, finding{
+			graded.Findings = append(graded.Findings, finding{
 				f.Check, advice.Grade, advice.Title, f.Client, f.Count, f.First.Time(), f.Last.Time(), f.Examples, advice.Risk, advice.Fix, f.Caveat,
 			})
 		}
-		shown.Routes = append(shown.Routes, route)
+		shown.Routes = append(shown.Routes, graded)
 	}
 	return answer(c, shown)
 }

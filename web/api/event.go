@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,6 +51,9 @@ func (e *event[Text]) imported() (message.Event, error) {
 		Reason: string(e.Reason), RetryAt: message.InstantOf(e.RetryAt), Step: int(e.Step),
 		Action: -message.ActionID(min(max(e.Job, e.ImportedJob), 1<<62)),
 		Via:    message.Via(e.Via), Target: string(e.Target), Source: string(e.Source), Repeats: int(e.Repeats),
+	}
+	if e.Kind == 0 {
+		return stored, errors.New(`an event needs a "kind"`)
 	}
 	names := flagNames()
 	for _, name := range e.Flags {

@@ -1,15 +1,11 @@
 package api
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
-	"github.com/labstack/echo/v4"
-
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // GroupFilter is what the legs of a group share. As a filter it selects them.
@@ -18,7 +14,7 @@ type GroupFilter struct {
 	VHost    string        `json:"vhost"`
 	Queue    string        `json:"queue"`
 	Cause    string        `json:"cause,omitzero"`
-	Exchange string        `json:"exchange,omitzero"`
+	Exchange Values        `json:"exchange,omitzero"`
 }
 
 // Group is the legs that failed in one queue for one cause.
@@ -27,6 +23,7 @@ type Group struct {
 	Count  int         `json:"count"`
 	First  time.Time   `json:"first"`
 	Last   time.Time   `json:"last"`
+	Note   string      `json:"note,omitzero"`
 	// LastReplay is the latest job that drew from the group.
 	LastReplay *Job `json:"last_replay,omitzero"`
 }
@@ -37,62 +34,59 @@ type Groups struct {
 	Total  int     `json:"total"`
 }
 
-func (a *API) listGroups(c echo.Context) error {
-	query, err := readQuery(c, "state", "vhost", "queue", "exchange", "cause", "limit")
+func (a *API) listGroups(c call) error {
+	params, filter, err := readConditions(c, "state", "vhost", "queue", "exchange", "cause", "limit")
 	if err != nil {
 		return err
 	}
-	filter, err := request.ParseFilter(query, time.Now())
+	limit, err := readCount(params, "limit", usualLimit, MaxLimit)
 	if err != nil {
 		return err
 	}
-	limit, err := readCount(query, "limit", usualLimit, MaxLimit)
+	groups, err := c.read.Groups(c.ctx, filter)
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	a.catchUp(ctx)
-	facets, err := a.Ledger.Facets(ctx, cmp.Or(filter.State, message.StateDead))
-	if err != nil {
+	page := Groups{Total: len(groups)}
+	groups = groups[:min(len(groups), limit)]
+	if err := c.read.AddHistory(c.ctx, groups); err != nil {
 		return err
 	}
-	groups := groupsOf(facets, &filter)
-	page := Groups{Groups: groups[:min(len(groups), limit)], Total: len(groups)}
-	for i := range page.Groups {
-		group := &page.Groups[i]
-		queue := group.Filter.Queue
-		if queue == ledger.NoQueue {
-			queue = ""
+	for _, g := range groups {
+		shown := Group{
+			Filter: GroupFilter{g.State, g.VHost, query.QueueCondition(g.Queue), g.Cause, params["exchange"]},
+			Count:  g.Count, First: g.First.Time(), Last: g.Last.Time(),
 		}
-		job, err := a.Ledger.LastReplay(ctx, group.Filter.VHost, queue, group.Filter.Cause)
-		if err != nil {
-			return err
-		} else if job != nil {
-			group.LastReplay = new(jobOf(job))
+		if g.Note != nil {
+			shown.Note = g.Note.Text
 		}
+		if g.LastReplay != nil {
+			shown.LastReplay = new(jobOf(g.LastReplay))
+		}
+		page.Groups = append(page.Groups, shown)
 	}
 	return answer(c, page)
 }
 
-func groupsOf(facets []ledger.Facet, filter *ledger.Filter) []Group {
-	var groups []Group
-	places := map[GroupFilter]int{}
-	for i := range facets {
-		facet := &facets[i]
-		if !hasFacet(filter, facet) {
-			continue
-		}
-		key := GroupFilter{facet.State, facet.VHost, cmp.Or(facet.Queue, ledger.NoQueue), facet.Cause, filter.Exchange}
-		place, seen := places[key]
-		if !seen {
-			place, places[key] = len(groups), len(groups)
-			groups = append(groups, Group{Filter: key, First: facet.First.Time()})
-		}
-		group := &groups[place]
-		group.Count += facet.Count
-		group.First = min(message.InstantOf(group.First), facet.First).Time()
-		group.Last = max(message.InstantOf(group.Last), facet.Last).Time()
+// NoteRequest replaces the note of the dead group that Filter names. An empty note removes it.
+type NoteRequest struct {
+	Filter map[string]Values `json:"filter"`
+	Note   *string           `json:"note"`
+}
+
+func (a *API) setNote(c call) error {
+	asked, err := readBody[NoteRequest](c)
+	if err != nil {
+		return err
+	} else if asked.Note == nil {
+		return refusal.Invalidf(`give the "note"; an empty one removes it`)
 	}
-	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Or(b.Count-a.Count, b.Last.Compare(a.Last)) })
-	return groups
+	filter, err := (&Selection{Filter: asked.Filter}).filter(c)
+	if err != nil {
+		return err
+	}
+	if err := a.ops.SetNote(c.ctx, c.by, filter, *asked.Note); err != nil {
+		return err
+	}
+	return answer(c, asked)
 }

@@ -8,143 +8,96 @@ import (
 	"io"
 	"math"
 
-	"github.com/labstack/echo/v4"
-
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/web/route"
 )
 
-const (
-	// MaxImport bounds one import, in bytes. It has room for the largest body that Tracker sends.
-	MaxImport = 256 << 20
-	// MaxImportLines bounds the messages in one import, which is one commit.
-	MaxImportLines = 10_000
-	// maxImportedContent stops "same_body" from making a small import a large one.
-	maxImportedContent = 2 * MaxImport
-)
+// MaxImport bounds one import, in bytes. It has room for the largest body that Tracker sends.
+const MaxImport = 256 << 20
 
-// Imported counts what an import did.
+// Imported is ops.Imported as JSON.
 type Imported struct {
-	Imported int `json:"imported"`
-	// Skipped were in the ledger already, and are left as they are.
-	Skipped int `json:"skipped"`
-	// Suspended counts the imported legs that were waiting to be sent, and are now dead.
+	Imported  int `json:"imported"`
+	Skipped   int `json:"skipped"`
 	Suspended int `json:"suspended"`
 }
 
-// arrival is a message that is ready to be committed.
-type arrival struct {
-	entries   []ledger.Entry
-	suspended int
-}
-
-func (a *API) importMessages(c echo.Context) error {
-	query, err := readQuery(c, "first_line")
+func (a *API) importMessages(c call) error {
+	params, err := readQuery(c, "first_line")
 	if err != nil {
 		return err
 	}
-	firstLine, err := readCount(query, "first_line", 1, math.MaxInt32)
+	number, err := readCount(params, "first_line", 1, math.MaxInt32)
 	if err != nil {
 		return err
 	}
-	arrivals, err := a.readArrivals(Text(c.Request().Body), firstLine, request.CallerOf(c).Name)
-	if err != nil {
-		return err
-	}
-	ids := make([]message.ID, len(arrivals))
-	for i := range arrivals {
-		ids[i] = arrivals[i].entries[0].ID
-	}
-
-	a.importing.Lock()
-	defer a.importing.Unlock()
-	known, err := a.known(c.Request().Context(), ids)
-	if err != nil {
-		return err
-	}
-	var result Imported
-	var entries []ledger.Entry
-	for i, id := range ids {
-		if known[id] {
-			result.Skipped++
-			continue
-		}
-		known[id], entries = true, append(entries, arrivals[i].entries...)
-		result.Imported++
-		result.Suspended += arrivals[i].suspended
-	}
-	if result.Imported > 0 {
-		detail := fmt.Sprintf("%d messages, from %s to %s", result.Imported, entries[0].ID, entries[len(entries)-1].ID)
-		if err := a.Ledger.Import(c.Request().Context(), action(c, ledger.VerbImport, detail), entries); err != nil {
-			return err
-		}
-	}
-	return answer(c, result)
-}
-
-func (a *API) readArrivals(body io.Reader, number int, actor string) ([]arrival, error) {
-	var arrivals []arrival
-	lines, size := bufio.NewReader(body), 0
-	for more := true; more; number++ {
-		line, err := lines.ReadBytes('\n')
-		if more = err == nil; !more && !errors.Is(err, io.EOF) {
-			return nil, request.Unreadable("the file", err)
-		}
-		if line = bytes.TrimSpace(line); len(line) == 0 {
-			continue
-		}
-		next, err := a.readArrival(line, actor)
-		if err != nil {
-			return nil, request.Invalid("line %d: %s", number, err)
-		}
-		for _, entry := range next.entries {
-			if entry.Content != nil {
-				size += entry.Content.Size()
+	result, err := a.ops.Import(c.ctx, c.by, func(batch *ops.Batch) error {
+		lines := bufio.NewReader(Text(c.Request().Body))
+		for more := true; more; number++ {
+			line, err := lines.ReadBytes('\n')
+			if more = err == nil; !more && !errors.Is(err, io.EOF) {
+				return route.Unreadable("the file", err)
+			}
+			if err := addLine(batch, bytes.TrimSpace(line)); err != nil {
+				return refusal.Invalidf("line %d: %s", number, err)
 			}
 		}
-		if arrivals = append(arrivals, next); len(arrivals) > MaxImportLines || size > maxImportedContent {
-			return nil, request.Invalid("line %d: one import takes up to %d messages and %d bytes of content; `tracker import` splits a larger file",
-				number, MaxImportLines, maxImportedContent)
-		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	if len(arrivals) == 0 {
-		return nil, request.Invalid("there is no message to import")
-	}
-	return arrivals, nil
+	return answer(c, Imported(result))
 }
 
-func (a *API) readArrival(line []byte, actor string) (arrival, error) {
+func addLine(batch *ops.Batch, line []byte) error {
+	if len(line) == 0 {
+		return nil
+	}
+	r, err := readLine(line)
+	if err != nil {
+		return err
+	}
+	return batch.Add(r)
+}
+
+func readLine(line []byte) (_ *ops.Record, err error) {
 	if line[0] != '{' || line[len(line)-1] != '}' {
-		return arrival{}, fmt.Errorf("each line must be one whole JSON object, as an export writes it, but this one is %.40q", line)
+		return nil, fmt.Errorf("each line must be one whole JSON object, as an export writes it, but this one is %.40q", line)
 	}
 	var r record
-	if err := decode(line, &r); err != nil {
-		return arrival{}, err
+	if _, err := new(valueLimit).Write(line); err != nil {
+		return nil, err
+	} else if err := decode(line, &r); err != nil {
+		return nil, err
 	}
-	entries, err := r.entries(a.Ledger.Now())
-	if err != nil {
-		return arrival{}, err
+	switch {
+	case r.Error != "":
+		return nil, fmt.Errorf("the export ends with %.200q; export again", r.Error)
+	case r.ID.IsZero() || r.VHost == "" || r.Events == nil:
+		return nil, errors.New(`a message needs "id", "at", "vhost" and "events"; to send a new one, publish it`)
 	}
-	return a.withoutDuties(entries, actor), nil
-}
-
-// withoutDuties makes dead the legs that were waiting to be sent. The ledger that they
-// came from may have sent them since, so only a person may have them sent from here.
-func (a *API) withoutDuties(entries []ledger.Entry, actor string) arrival {
-	m := message.Message{ID: entries[0].ID, Envelope: *entries[0].Envelope}
-	for _, entry := range entries[1:] {
-		m.Events = append(m.Events, entry.Event)
+	read := &ops.Record{Message: message.Message{ID: r.ID, Envelope: message.Envelope{
+		At: message.InstantOf(r.At), VHost: string(r.VHost), Copy: r.route(),
+		MessageID: string(r.MessageID), CorrelationID: string(r.CorrelationID), Type: string(r.Type),
+		Parent: r.Parent, Continues: r.Continues, Accepted: r.Accepted,
+	}}}
+	if read.First, err = r.content(nil); err != nil {
+		return nil, err
 	}
-	result := arrival{entries: entries}
-	for _, leg := range m.Summary().Legs {
-		if leg.SendState != message.SendNone || leg.State == message.StateLost {
-			result.entries = append(result.entries, ledger.Entry{ID: m.ID, Event: message.Event{
-				Kind: message.Lost, Flags: message.Suspended, At: a.Ledger.Now(), Queue: leg.Queue, Attempt: leg.Attempt, Actor: actor,
-				Reason: "imported while waiting to be sent, and may have been sent since",
-			}})
-			result.suspended++
+	for i := range r.Events {
+		var content *message.Content
+		e, err := r.Events[i].imported()
+		if seen := r.Events[i].Copy; err == nil && seen != nil {
+			e.Copy = new(seen.route())
+			content, err = seen.content(read.First)
 		}
+		if err != nil {
+			return nil, fmt.Errorf("events[%d]: %w", i, err)
+		}
+		read.Events, read.Copies = append(read.Events, e), append(read.Copies, content)
 	}
-	return result
+	return read, nil
 }

@@ -2,8 +2,6 @@ package api
 
 import (
 	"testing"
-
-	"github.com/tracker/tracker/internal/message"
 )
 
 // An imported timeline reaches the ledger's writer, so none may make the state function panic.
@@ -14,18 +12,16 @@ func FuzzImportedLine(f *testing.F) {
 		{"kind":"lost","at":"2020-01-01T00:00:03Z","attempt":1,"queue":"a","flags":["interrupted"]},
 		{"kind":"resent","at":"2020-01-01T00:00:04Z","queue":"a"}]}`))
 	f.Fuzz(func(t *testing.T, line []byte) {
-		var r record
-		if decode(line, &r) != nil {
+		if len(line) == 0 {
 			return
 		}
-		entries, err := r.entries(1 << 60)
+		m, err := readLine(line)
 		if err != nil {
 			return
 		}
-		m := message.Message{Envelope: *entries[0].Envelope}
-		for _, entry := range entries[1:] {
-			if m.Events = append(m.Events, entry.Event); entry.Event.Action > 0 {
-				t.Errorf("an imported event claims job %d of this ledger", entry.Event.Action)
+		for _, e := range m.Events {
+			if e.Action > 0 {
+				t.Errorf("an imported event claims job %d of this ledger", e.Action)
 			}
 		}
 		if summary := m.Summary(); summary.State() == 0 {

@@ -15,29 +15,30 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/labstack/echo/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/timetext"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/route"
 )
 
 // Text reads UTF-8, or UTF-16 that starts with a byte order mark, as Windows tools write it.
 func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
 
 // readBody decodes a request's JSON. A misspelt field could widen a selection, so it is refused, not ignored.
-func readBody[T any](c echo.Context) (T, error) {
+func readBody[T any](c call) (T, error) {
 	var value T
 	if _, err := readQuery(c); err != nil {
 		return value, err
 	}
-	body, err := io.ReadAll(Text(c.Request().Body))
+	body, err := io.ReadAll(io.TeeReader(Text(c.Request().Body), new(valueLimit)))
 	if err != nil {
-		return value, request.Unreadable("the request", err)
+		return value, route.Unreadable("the request", err)
 	}
 	if err := decode(body, &value); err != nil {
-		return value, request.Invalid("%s", err)
+		return value, refusal.Invalidf("%s", err)
 	}
 	return value, nil
 }
@@ -112,51 +113,51 @@ func jsonType(t reflect.Type) string {
 }
 
 // readQuery returns the query string's parameters, and refuses any that is not named.
-func readQuery(c echo.Context, names ...string) (url.Values, error) {
+func readQuery(c call, names ...string) (url.Values, error) {
 	// Echo's own parser drops a pair that it cannot read, which would drop a condition from a filter.
-	query, err := url.ParseQuery(c.Request().URL.RawQuery)
+	params, err := url.ParseQuery(c.Request().URL.RawQuery)
 	if err != nil {
-		return nil, request.Unreadable("the query string", err)
+		return nil, route.Unreadable("the query string", err)
 	}
-	return query, checkNames("parameter", query, names)
+	return params, checkNames("parameter", params, names)
 }
 
 func checkNames(what string, values url.Values, names []string) error {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		switch {
 		case len(names) == 0:
-			return request.Invalid("%.60q is not a known %s; this call takes none", name, what)
+			return refusal.Invalidf("%.60q is not a known %s; this call takes none", name, what)
 		case !slices.Contains(names, name):
-			return request.Invalid("%.60q is not a known %s; use %s", name, what, strings.Join(names, ", "))
-		case len(values[name]) > 1 && !request.Repeatable(name):
-			return request.Invalid("the %s %q is given twice", what, name)
+			return refusal.Invalidf("%.60q is not a known %s; use %s", name, what, strings.Join(names, ", "))
+		case len(values[name]) > 1 && !query.Repeatable(name):
+			return refusal.Invalidf("the %s %q is given twice", what, name)
 		}
 	}
 	return nil
 }
 
 // readCount reads a parameter that is a whole number from 1 to most.
-func readCount(query url.Values, name string, usual, most int) (int, error) {
-	text := strings.TrimSpace(query.Get(name))
+func readCount(params url.Values, name string, usual, most int) (int, error) {
+	text := strings.TrimSpace(params.Get(name))
 	if text == "" {
 		return usual, nil
 	}
 	count, err := strconv.Atoi(text)
 	if err != nil || count < 1 || count > most {
-		return 0, request.Invalid("%s must be a whole number from 1 to %d, not %.30q", name, most, text)
+		return 0, refusal.Invalidf("%s must be a whole number from 1 to %d, not %.30q", name, most, text)
 	}
 	return count, nil
 }
 
 // readSwitch reads a parameter that is true or false.
-func readSwitch(query url.Values, name string, usual bool) (bool, error) {
-	text := strings.TrimSpace(query.Get(name))
+func readSwitch(params url.Values, name string, usual bool) (bool, error) {
+	text := strings.TrimSpace(params.Get(name))
 	if text == "" {
 		return usual, nil
 	}
 	set, err := strconv.ParseBool(text)
 	if err != nil {
-		return false, request.Invalid("%s must be true or false, not %.30q", name, text)
+		return false, refusal.Invalidf("%s must be true or false, not %.30q", name, text)
 	}
 	return set, nil
 }

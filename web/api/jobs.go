@@ -1,25 +1,17 @@
 package api
 
 import (
-	"context"
-	"net/http"
-	"strings"
 	"time"
 
-	"github.com/labstack/echo/v4"
-
-	"github.com/tracker/tracker/internal/actor"
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/query"
 )
 
 // Job is a replay, kill or restore, and how far it has come.
 type Job struct {
 	ID     message.ActionID `json:"id,string"`
-	Action ledger.Verb      `json:"action"`
-	State  ledger.JobState  `json:"state"`
+	Action query.Verb       `json:"action"`
+	State  query.JobState   `json:"state"`
 	// Why says what paused or cancelled it.
 	Why string `json:"why,omitzero"`
 	// Total legs were selected. It has acted on Count, and passed over Skipped, which had changed since.
@@ -42,128 +34,87 @@ type Jobs struct {
 	Next string `json:"next"`
 }
 
-func jobOf(job *ledger.Job) Job {
+func jobOf(job *query.Job) Job {
 	shown := Job{
 		ID: job.ID, Action: job.Verb, State: job.State, Why: job.Why, Total: job.Total, Count: job.Started, Skipped: job.Skipped,
 		SentTwice: job.SentTwice, Canary: job.Terms.Canary,
 		At: job.At.Time(), Actor: job.Actor, Source: job.Source, Reason: job.Reason, Detail: job.Detail,
 	}
-	if job.Verb == ledger.VerbReplay {
+	if job.Verb == query.VerbReplay {
 		shown.Outcomes = job.Outcomes
 	}
 	return shown
 }
 
+// job answers with the result of an act or a read.
+func (c call) job(job query.Job, err error) error {
+	if err != nil {
+		return err
+	}
+	return answer(c, jobOf(&job))
+}
+
 // settle serves a kill or a restore, which has finished when it answers.
-func (a *API) settle(verb ledger.Verb, do func(context.Context, actor.Actor, replay.Request) (ledger.Job, error)) echo.HandlerFunc {
-	return func(c echo.Context) error {
+func (a *API) settle(verb query.Verb) func(call) error {
+	return func(c call) error {
 		asked, err := readBody[Selection](c)
 		if err != nil {
 			return err
 		}
-		r, err := a.selected(c, &asked)
+		r, err := asked.request(c, verb)
 		if err != nil {
 			return err
 		}
-		if asked.DryRun {
-			count, err := a.Replays.Count(c.Request().Context(), verb, r)
-			if err != nil {
-				return err
-			}
-			return answer(c, countOf(count))
-		}
-		job, err := do(c.Request().Context(), request.OperatorOf(c), r)
-		if err != nil {
-			return err
-		}
-		return answer(c, jobOf(&job))
+		return a.startOrPreview(c, r, asked.DryRun)
 	}
 }
 
-// jobID reads the job that the path names, for a call that takes nothing else.
-func jobID(c echo.Context) (message.ActionID, error) {
+// readNothing is for a call that takes only its path. An ignored "dry_run" would be acted on for real.
+func readNothing(c call) error {
 	_, err := readQuery(c)
 	if c.Request().ContentLength != 0 {
-		// An ignored "dry_run" would be acted on for real.
 		_, err = readBody[struct{}](c)
 	}
-	if err != nil {
-		return 0, err
-	}
-	id, err := request.ParseJobID(c.Param("id"))
-	if err != nil {
-		return 0, request.Errorf(http.StatusNotFound, "%s", err)
-	}
-	return id, nil
+	return err
 }
 
-func (a *API) undo(c echo.Context) error {
-	id, err := jobID(c)
-	if err != nil {
+func (a *API) undo(c call) error {
+	if err := readNothing(c); err != nil {
 		return err
 	}
-	job, err := a.Replays.Undo(c.Request().Context(), request.OperatorOf(c), id)
-	if err != nil {
-		return err
-	}
-	return answer(c, jobOf(&job))
+	return c.job(a.ops.Undo(c.ctx, c.by, c.Param("id")))
 }
 
-func (a *API) steer(do func(context.Context, actor.Actor, message.ActionID) error) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		id, err := jobID(c)
-		if err != nil {
+func (a *API) steer(verb query.Verb) func(call) error {
+	return func(c call) error {
+		if err := readNothing(c); err != nil {
 			return err
 		}
-		if err := do(c.Request().Context(), request.OperatorOf(c), id); err != nil {
-			return err
-		}
-		return a.answerJob(c, id)
+		return c.job(a.ops.Steer(c.ctx, c.by, verb, c.Param("id")))
 	}
 }
 
-func (a *API) getJob(c echo.Context) error {
-	id, err := jobID(c)
-	if err != nil {
+func (a *API) getJob(c call) error {
+	if err := readNothing(c); err != nil {
 		return err
 	}
-	return a.answerJob(c, id)
+	return c.job(c.read.Job(c.ctx, c.Param("id")))
 }
 
-func (a *API) answerJob(c echo.Context, id message.ActionID) error {
-	a.catchUp(c.Request().Context())
-	job, err := a.Ledger.Job(c.Request().Context(), id)
+func (a *API) listJobs(c call) error {
+	params, filter, err := readConditions(c, "actor", "limit", "cursor")
 	if err != nil {
 		return err
 	}
-	return answer(c, jobOf(&job))
-}
-
-// catchUp lets counters include what the caller has just done. While the ledger cannot write, older ones will do.
-func (a *API) catchUp(ctx context.Context) {
-	if a.Ledger.Failure() == nil {
-		_ = a.Ledger.Sync(ctx) // The read that follows reports anything that matters to it.
-	}
-}
-
-func (a *API) listJobs(c echo.Context) error {
-	query, err := readQuery(c, "actor", "limit", "cursor")
+	limit, cursor, err := readPage(params)
 	if err != nil {
 		return err
 	}
-	limit, cursor, err := readPage(query)
+	jobs, next, err := c.read.Jobs(c.ctx, filter, query.Page{Before: message.ActionID(cursor), Limit: limit})
 	if err != nil {
 		return err
 	}
-	filter := ledger.ActionFilter{Actor: strings.TrimSpace(query.Get("actor")), Before: message.ActionID(cursor)}
-	jobs, err := a.Ledger.Jobs(c.Request().Context(), filter, limit+1)
-	if err != nil {
-		return err
-	}
-	var page Jobs
-	if len(jobs) > limit {
-		jobs, page.Next = jobs[:limit], cursorText(int64(jobs[limit-1].ID))
-	}
+	page := Jobs{Next: cursorText(int64(next))}
 	for i := range jobs {
 		page.Jobs = append(page.Jobs, jobOf(&jobs[i]))
 	}

@@ -61,7 +61,7 @@ func TestNoMistakeSelectsEverything(t *testing.T) {
 			`{"filter":{"state":"dead","queue":null}}`:              `"queue" is empty`,
 			`{"filter":{"state":"dead","id":[]}}`:                   `"id" is empty`,
 			`{"filter":{"state":"dead","qeue":"a"}}`:                `"qeue" is not a known condition`,
-			`{"filter":{"queue":["a","b"]}}`:                        "given twice",
+			`{"filter":{"vhost":["a","b"]}}`:                        "given twice",
 			`{"filter":{"state":"dead"},"queue":"a"}`:               `"queue" is not a known field`,
 			`{"filter":{"state":"dead"},"dryRun":true}`:             `"dryRun" is not a known field`,
 			`{"filter":{"state":"dead"},"dry_run":"yes"}`:           "true or false",

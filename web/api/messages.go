@@ -1,8 +1,7 @@
 package api
 
 import (
-	"cmp"
-	"errors"
+	"context"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -10,10 +9,10 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/wire"
-	"github.com/tracker/tracker/web/request"
 )
 
 const (
@@ -67,37 +66,33 @@ type timeline struct {
 	Events     []event[string]  `json:"events"`
 }
 
-func messageOf(item *ledger.Item) Message {
+func messageOf(item *query.Item) Message {
 	lead := item.Summary.Lead()
 	m := Message{
 		ID: item.ID, State: lead.State, MessageID: item.MessageID, CorrelationID: item.CorrelationID, Type: item.Type,
 		At: item.At.Time(), VHost: item.VHost, Exchange: item.ExchangeName(), RoutingKey: item.RoutingKey,
-		Queue: lead.Queue, Reason: lead.Reason, Held: item.Summary.Held(), BodySize: firstContent(item).BodySize, Parent: item.Parent,
+		Queue: lead.Queue, Reason: lead.Reason, Held: item.Summary.Held(), BodySize: query.FirstContent(item).BodySize, Parent: item.Parent,
 	}
 	for i := range item.Summary.Legs {
 		leg := &item.Summary.Legs[i]
 		m.Legs = append(m.Legs, Leg{
-			Queue: leg.Queue, State: leg.State, Since: leg.Since.Time(), Reason: leg.Reason, Cause: ledger.CauseOf(leg),
+			Queue: leg.Queue, State: leg.State, Since: leg.Since.Time(), Reason: leg.Reason, Cause: query.CauseOf(leg),
 			Source: leg.Source, RetryAt: leg.RetryAt.Time(), Deliveries: leg.Deliveries, Deaths: leg.Deaths,
 		})
 	}
 	return m
 }
 
-func firstContent(item *ledger.Item) message.ContentRef {
-	return cmp.Or(item.Content, item.Summary.Lead().Copy.Content)
-}
-
-func (a *API) listMessages(c echo.Context) error {
-	query, filter, err := a.readFilter(c, "limit", "cursor")
+func (a *API) listMessages(c call) error {
+	params, filter, err := readFilter(c, "limit", "cursor")
 	if err != nil {
 		return err
 	}
-	limit, cursor, err := readPage(query)
+	limit, cursor, err := readPage(params)
 	if err != nil {
 		return err
 	}
-	listing, err := a.Ledger.List(c.Request().Context(), filter, ledger.Cursor(cursor), limit)
+	listing, err := c.read.List(c.ctx, filter, query.Cursor(cursor), limit)
 	if err != nil {
 		return err
 	}
@@ -108,13 +103,13 @@ func (a *API) listMessages(c echo.Context) error {
 	return answer(c, page)
 }
 
-func readPage(query url.Values) (limit int, cursor int64, err error) {
-	if text := query.Get("cursor"); text != "" {
+func readPage(params url.Values) (limit int, cursor int64, err error) {
+	if text := params.Get("cursor"); text != "" {
 		if cursor, err = strconv.ParseInt(text, 10, 64); err != nil || cursor < 1 {
-			return 0, 0, request.Invalid(`the cursor %.30q is not the "next" of an earlier answer`, text)
+			return 0, 0, refusal.Invalidf(`the cursor %.30q is not the "next" of an earlier answer`, text)
 		}
 	}
-	limit, err = readCount(query, "limit", usualLimit, MaxLimit)
+	limit, err = readCount(params, "limit", usualLimit, MaxLimit)
 	return limit, cursor, err
 }
 
@@ -127,72 +122,84 @@ func cursorText(cursor int64) string {
 
 // find returns the message that the path names. Its content is that of the leg
 // that the queue parameter names or, with none, as it was first seen.
-func (a *API) find(c echo.Context) (item *ledger.Item, ref message.ContentRef, err error) {
-	query, err := readQuery(c, "queue")
+func find(c call) (item *query.Item, ref message.ContentRef, err error) {
+	params, err := readQuery(c, "queue")
+	if err != nil {
+		return nil, ref, err
+	} else if len(params["queue"]) > 1 {
+		return nil, ref, refusal.Invalidf(`the parameter "queue" is given twice`)
+	}
+	if item, err = c.read.Message(c.ctx, c.Param("id")); err != nil {
+		return nil, ref, err
+	} else if params.Get("queue") == "" {
+		return item, query.FirstContent(item), nil
+	}
+	leg, err := query.LegIn(item, params.Get("queue"))
 	if err != nil {
 		return nil, ref, err
 	}
-	id, err := message.ParseID(c.Param("id"))
-	if err != nil {
-		return nil, ref, request.Errorf(http.StatusNotFound, "%s; to find a message id, use /messages?message_id=", err)
-	}
-	if item, err = a.Ledger.Get(c.Request().Context(), id); err != nil {
-		return nil, ref, err
-	}
-	filter := ledger.Filter{Queue: query.Get("queue")}
-	if filter.Queue == "" {
-		return item, firstContent(item), nil
-	}
-	for i := range item.Summary.Legs {
-		if leg := &item.Summary.Legs[i]; filter.HasLeg(item, leg) {
-			return item, leg.Copy.Content, nil
-		}
-	}
-	return nil, ref, request.Errorf(http.StatusNotFound, "message %s was not seen in the queue %.255q", id, filter.Queue)
+	return item, leg.Copy.Content, nil
 }
 
-func (a *API) getMessage(c echo.Context) error { return a.answerMessage(c, false) }
+func (a *API) getMessage(c call) error { return answerMessage(c, c.read.Content) }
 
-func (a *API) answerMessage(c echo.Context, reveal bool) error {
-	item, ref, err := a.find(c)
+// revealMessage is getMessage with the true headers.
+func (a *API) revealMessage(c call) error {
+	return answerMessage(c, func(ctx context.Context, item *query.Item, ref message.ContentRef) (query.Content, error) {
+		return a.ops.Reveal(ctx, c.by, item, ref)
+	})
+}
+
+func answerMessage(c call, open func(context.Context, *query.Item, message.ContentRef) (query.Content, error)) error {
+	item, ref, err := find(c)
 	if err != nil {
 		return err
 	}
-	if reveal {
-		if err := a.Ledger.Audit(c.Request().Context(), action(c, ledger.VerbReveal, "id="+item.ID.String())); err != nil {
-			return err
-		}
-	}
-	shown := timeline{Message: messageOf(item)}
-	for i := range item.Events {
-		shown.Events = append(shown.Events, eventOf[string](&item.Events[i]))
-	}
 	ref.BodySize = 0 // Only the properties are read.
-	content, err := a.Ledger.Content(c.Request().Context(), ref)
-	if err == nil {
-		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is marked so in the result.
-		if !reveal {
-			properties = a.Mask.Properties(properties)
-		}
-		shown.Properties = &properties
-	} else if !errors.Is(err, ledger.ErrNotFound) {
+	content, err := open(c.ctx, item, ref)
+	if err != nil {
 		return err
+	}
+	shown := timelineOf(item)
+	if content.Stored {
+		shown.Properties = &content.Properties
 	}
 	return answer(c, shown)
 }
 
+func timelineOf(item *query.Item) timeline {
+	shown := timeline{Message: messageOf(item)}
+	for i := range item.Events {
+		shown.Events = append(shown.Events, eventOf[string](&item.Events[i]))
+	}
+	return shown
+}
+
+// EraseRequest gives the reason for an erasure.
+type EraseRequest struct {
+	Reason string `json:"reason"`
+}
+
+func (a *API) erase(c call) error {
+	asked, err := readBody[EraseRequest](c)
+	if err != nil {
+		return err
+	}
+	item, err := a.ops.Erase(c.ctx, c.by, c.Param("id"), asked.Reason)
+	if err != nil {
+		return err
+	}
+	return answer(c, timelineOf(item))
+}
+
 // getBody serves a download whatever the content type says, so that a body is never run as a page.
-func (a *API) getBody(c echo.Context) error {
-	item, ref, err := a.find(c)
+func (a *API) getBody(c call) error {
+	item, ref, err := find(c)
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	content, err := a.Ledger.Content(ctx, ref)
+	content, err := a.ops.RevealBytes(c.ctx, c.by, item, ref)
 	if err != nil {
-		return err
-	}
-	if err := a.Ledger.Audit(ctx, action(c, ledger.VerbReveal, "id="+item.ID.String())); err != nil {
 		return err
 	}
 	c.Response().Header().Set(echo.HeaderContentLength, strconv.Itoa(len(content.Body)))

@@ -101,6 +101,13 @@ func TestFiltersAndPages(t *testing.T) {
 		"state=+DEAD&queue=billing&exchange=orders&source=billing.dlq&since=1h":      all,
 		"state=consumed&queue=shipping&where=header.tenant%3Dacme":                   all,
 		"state=dead&queue=shipping":                     "",
+		"state=dead&queue=bil*&exchange=ord*":           all,
+		"state=dead&queue=*&queue=!billing":             "",
+		"state=consumed&queue=!billing":                 all,
+		"queue=billing%3Fvhost%3Dtest-*":                all,
+		"queue=billing%3Fvhost%3Dother":                 "",
+		"queue=bil%5C*":                                 "",
+		"exchange=!orders":                              "",
 		"since=1m":                                      "",
 		"routing_key=order.paid":                        "",
 		"message_id=order-1":                            "order-1",
@@ -120,7 +127,7 @@ func TestFiltersAndPages(t *testing.T) {
 	for query, words := range map[string]string{
 		"status=dead":            `"status" is not a known parameter`,
 		"state=failed":           `"failed" is not a state`,
-		"queue=a&queue=b":        "given twice",
+		"vhost=a&vhost=b":        "given twice",
 		"queue=a;state=dead":     "semicolon",
 		"q=100%":                 "escape",
 		"limit=1001":             "from 1 to 1000",
@@ -140,9 +147,9 @@ func TestErase(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, outage(1))
 	path := fmt.Sprint("/messages/", s.list("message_id=order-0")[0].ID)
-	s.Post(path+"/erase", `{}`).Want(http.StatusBadRequest, `"reason"`)
+	s.Post(path+"/erase", `{}`).Want(http.StatusBadRequest, "give a reason")
 	s.Post(path+"/erase", `{"reason":"asked to"}`).Want(http.StatusConflict, "only copy")
-	s.Post("/kills", `{"filter":{"message_id":"order-0"}}`).Want(http.StatusOK)
+	s.Post("/kills", `{"filter":{"message_id":"order-0"},"reason":"asked to"}`).Want(http.StatusOK)
 	s.Post(path+"/erase", `{"reason":"asked to"}`).Want(http.StatusOK, `"properties":null`)
 	s.Get(path + "/body").Want(http.StatusNotFound)
 	if line := s.Get("/export.jsonl?message_id=order-0").Want(http.StatusOK, `"killed"`).Body; strings.Contains(line, "body") {

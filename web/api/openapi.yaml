@@ -91,6 +91,15 @@ paths:
       responses:
         "200": {description: The groups., content: {application/json: {schema: {$ref: "#/components/schemas/Groups"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /groups/note:
+    post:
+      operationId: setNote
+      summary: Replace the note on a dead group. An empty one removes it.
+      x-least-role: operator
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NoteRequest"}}}}
+      responses:
+        "200": {description: The note is saved., content: {application/json: {schema: {$ref: "#/components/schemas/NoteRequest"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /stuck:
     get:
       operationId: listStuck
@@ -347,8 +356,8 @@ paths:
   /captures/hand-back:
     post:
       operationId: handBack
-      summary: Stop capturing a queue, and return its dead letters to it unchanged.
-      x-least-role: admin
+      summary: Return a queue's dead letters to it unchanged. A running capture is stopped first, which takes an admin.
+      x-least-role: operator
       parameters: [{$ref: "#/components/parameters/key"}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HandBackRequest"}}}}
       responses:
@@ -367,8 +376,8 @@ components:
     cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
     leg: {name: queue, in: query, description: "Gives the content as this queue had it, not as it was first seen.", schema: {type: string}}
     vhost: {name: vhost, in: query, schema: {type: string}}
-    exchange: {name: exchange, in: query, schema: {type: string}}
-    queue: {name: queue, in: query, schema: {type: string}}
+    exchange: {name: exchange, in: query, schema: {$ref: "#/components/schemas/Patterns"}}
+    queue: {name: queue, in: query, schema: {$ref: "#/components/schemas/Patterns"}}
 
   responses:
     Failure: {description: A refusal or a failure., content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}}
@@ -404,14 +413,19 @@ components:
       properties:
         error: {type: string}
 
+    Patterns:
+      description: >-
+        A name, or patterns such as pay*, *?vhost=shop and !*.test. The queue amq.none selects a publish that reached none,
+        and amq.default is the default exchange.
+      oneOf: [{type: string}, {type: array, items: {type: string}, maxItems: 20}]
     Filter:
       type: object
       description: A message must meet every condition.
       properties:
         state: {$ref: "#/components/schemas/State"}
         vhost: {type: string}
-        queue: {type: string, description: amq.none selects a publish that reached no queue.}
-        exchange: {type: string, description: amq.default is the default exchange.}
+        queue: {$ref: "#/components/schemas/Patterns"}
+        exchange: {$ref: "#/components/schemas/Patterns"}
         cause: {type: string}
         source: {type: string, description: The queue that it was captured from.}
         message_id: {type: string}
@@ -504,7 +518,14 @@ components:
         count: {type: integer}
         first: {$ref: "#/components/schemas/Time"}
         last: {$ref: "#/components/schemas/Time"}
+        note: {type: string}
         last_replay: {$ref: "#/components/schemas/Job"}
+    NoteRequest:
+      type: object
+      required: [filter, note]
+      properties:
+        filter: {$ref: "#/components/schemas/Filter"}
+        note: {type: string, maxLength: 500}
 
     Stats:
       allOf:
@@ -711,6 +732,8 @@ components:
         already_consumed: {type: integer}
         still_queued: {type: integer}
         maybe_arrived: {type: integer}
+        needs_reason: {type: boolean}
+        stops_captures: {type: array, items: {$ref: "#/components/schemas/QueueName"}}
     Destination:
       type: object
       properties:

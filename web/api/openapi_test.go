@@ -14,10 +14,12 @@ import (
 	"github.com/labstack/echo/v4"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/stats"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/route"
 )
 
 type specNode struct {
@@ -69,11 +71,11 @@ func (s *spec) queryNames(parameters []specNode) (names []string) {
 }
 
 // acceptedNames asks a handler itself, which lists its parameters when it refuses one.
-func acceptedNames(t *testing.T, route request.Route) []string {
-	r := httptest.NewRequestWithContext(t.Context(), route.Method, "/?misspelt=1", http.NoBody)
-	err := route.Handle(echo.New().NewContext(r, httptest.NewRecorder()))
+func acceptedNames(t *testing.T, row route.Route) []string {
+	r := httptest.NewRequestWithContext(t.Context(), row.Method, "/?misspelt=1", http.NoBody)
+	err := row.Handle(echo.New().NewContext(r, httptest.NewRecorder()))
 	if err == nil || !strings.Contains(err.Error(), `"misspelt" is not a known parameter`) {
-		t.Fatalf("%s %s gave %v for an unknown parameter", route.Method, route.Path, err)
+		t.Fatalf("%s %s gave %v for an unknown parameter", row.Method, row.Path, err)
 	}
 	if _, names, some := strings.Cut(err.Error(), "; use "); some {
 		return slices.Sorted(strings.SplitSeq(names, ", "))
@@ -90,8 +92,12 @@ func TestDescriptionHasEveryRouteRoleAndParameter(t *testing.T) {
 			described[key] = fmt.Sprint(operation.Least, s.queryNames(operation.Parameters))
 		}
 	}
-	for _, route := range New(request.Services{}).Routes() {
-		served[route.Method+" "+route.Path] = fmt.Sprint(string(route.Least), acceptedNames(t, route))
+	for _, row := range New(nil, "").Routes() {
+		least := actor.Viewer
+		if row.Act != "" {
+			least = row.Act.Least()
+		}
+		served[row.Method+" "+row.Path] = fmt.Sprint(string(least), acceptedNames(t, row))
 	}
 	if diff := cmp.Diff(served, described); diff != "" {
 		t.Error("-served +described:", diff)
@@ -120,9 +126,9 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"Status": status{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
 		"Stuck": stuckReport{}, "StuckGroup": stuckGroup{}, "StuckLeg": stuckLeg{}, "Unjudged": unjudgedQueue{}, "CopyRequest": copyRequest{},
 		"Checkup": checkupReport{}, "GradedRoute": gradedRoute{}, "Finding": finding{}, "Alerts": alerts{}, "Alert": alertState{}, "Notification": notification{},
-		"EraseRequest": eraseRequest{}, "QueueName": queueName{}, "StartRequest": startRequest{}, "StopRequest": stopRequest{}, "HandBackRequest": handBackRequest{},
+		"EraseRequest": EraseRequest{}, "NoteRequest": NoteRequest{}, "QueueName": QueueName{}, "StartRequest": StartRequest{}, "StopRequest": StopRequest{}, "HandBackRequest": handBackRequest{},
 	}
-	served := map[string][]string{"Filter": slices.Sorted(slices.Values(request.FilterNames()))}
+	served := map[string][]string{"Filter": slices.Sorted(slices.Values(query.FilterNames()))}
 	for name, value := range types {
 		served[name] = jsonMembers(reflect.TypeOf(value))
 	}
@@ -141,7 +147,7 @@ func TestDescriptionHasEveryName(t *testing.T) {
 	s := readSpec(t)
 	for name, want := range map[string]string{
 		"State": fmt.Sprintf("%v", message.States()), "Kind": fmt.Sprintf("%v", message.Kinds()), "Via": fmt.Sprint(viaNames()),
-		"Action": fmt.Sprint(append([]ledger.Verb{allActions}, ledger.Verbs()...)),
+		"Action": fmt.Sprint(append([]ledger.Verb{query.AllActions}, ledger.Verbs()...)),
 	} {
 		if got := fmt.Sprint(s.Components.Schemas[name].Enum); got != want {
 			t.Errorf("%s is described as %s, and is %s", name, got, want)

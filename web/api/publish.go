@@ -2,16 +2,13 @@ package api
 
 import (
 	"errors"
-	"net/http"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/tap/publisher"
-	"github.com/tracker/tracker/web/request"
 )
 
 const (
@@ -70,35 +67,23 @@ func (o *outgoing) forTap() (m publisher.Outgoing, err error) {
 	return m, err
 }
 
-func (a *API) publish(c echo.Context) error {
+func (a *API) publish(c call) error {
 	asked, err := readBody[publishRequest](c)
 	if err != nil {
 		return err
 	}
 	if count := len(asked.Messages); count == 0 || count > maxPublished {
-		return request.Invalid(`"messages" must hold from 1 to %d messages, not %d`, maxPublished, count)
+		return refusal.Invalidf(`"messages" must hold from 1 to %d messages, not %d`, maxPublished, count)
 	}
 	messages := make([]publisher.Outgoing, len(asked.Messages))
 	for i := range messages {
 		if messages[i], err = asked.Messages[i].forTap(); err != nil {
-			return refuseMessage(i, err)
+			return ops.RefuseMessage(i, err)
 		}
 	}
-	key := c.Request().Header.Get("Idempotency-Key")
-	if len(key) > replay.MaxKey {
-		return request.Invalid("the idempotency key has %d bytes, and may have %d", len(key), replay.MaxKey)
-	}
-	ids, err := a.Publisher.AcceptOnce(c.Request().Context(), request.CallerOf(c).Name, key, messages)
-	if invalid, ok := errors.AsType[*publisher.InvalidError](err); ok {
-		return refuseMessage(invalid.Index, invalid.Err)
-	} else if errors.Is(err, ledger.ErrKeyReused) {
-		return request.Errorf(http.StatusConflict, "%s; no message was accepted", err)
-	} else if err != nil {
+	ids, err := a.ops.Publish(c.ctx, c.by, c.Request().Header.Get("Idempotency-Key"), messages)
+	if err != nil {
 		return err
 	}
 	return answer(c, published{ids})
-}
-
-func refuseMessage(index int, err error) error {
-	return request.Invalid("messages[%d]: %s; no message was accepted", index, err)
 }

@@ -48,7 +48,15 @@ type recordedCopy struct {
 	SameBody bool `json:"same_body,omitzero"`
 }
 
-func (c *recordedCopy) setContent(content message.Content, first *message.Content) {
+func (c *recordedCopy) route() message.Copy {
+	return message.Copy{Exchange: string(c.Exchange), RoutingKey: string(c.RoutingKey)}
+}
+
+func copyOf(seen *message.Copy, content, first *message.Content) recordedCopy {
+	c := recordedCopy{Exchange: exactText(seen.Exchange), RoutingKey: exactText(seen.RoutingKey)}
+	if content == nil {
+		return c
+	}
 	properties, _ := wire.ParseProperties(content.Properties) // The comparison below decides.
 	if again, err := properties.Append(nil); err == nil && bytes.Equal(again, content.Properties) {
 		c.Properties = &properties
@@ -64,6 +72,7 @@ func (c *recordedCopy) setContent(content message.Content, first *message.Conten
 	default:
 		c.Base64 = &content.Body
 	}
+	return c
 }
 
 // content is nil if the copy has none.

@@ -3,13 +3,13 @@ package api
 import (
 	"time"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/timetext"
 	"github.com/tracker/tracker/internal/wire"
-	"github.com/tracker/tracker/web/request"
 )
 
 // ReplayRequest asks for a replay.
@@ -30,14 +30,15 @@ type edit struct {
 	body
 }
 
-// Preview is what a job would do. That of a kill or restore ends at LeftOut.
+// Preview is what a job would do. That of a kill or restore ends at NeedsReason.
 type Preview struct {
 	DryRun bool `json:"dry_run"`
 	Total  int  `json:"total"`
 	// Count is Total under the name that a kill's answer has.
-	Count   int                     `json:"count"`
-	AsOf    time.Time               `json:"as_of"`
-	LeftOut map[replay.Obstacle]int `json:"left_out"`
+	Count       int                     `json:"count"`
+	AsOf        time.Time               `json:"as_of"`
+	LeftOut     map[replay.Obstacle]int `json:"left_out"`
+	NeedsReason bool                    `json:"needs_reason,omitzero"`
 
 	Canary       bool          `json:"canary,omitzero"`
 	Destinations []Destination `json:"destinations,omitzero"`
@@ -48,6 +49,8 @@ type Preview struct {
 	Consumed     int           `json:"already_consumed,omitzero"`
 	StillQueued  int           `json:"still_queued,omitzero"`
 	Unsure       int           `json:"maybe_arrived,omitzero"`
+	// Stops lists the captures that a hand-back stops first.
+	Stops []QueueName `json:"stops_captures,omitzero"`
 }
 
 // Destination is a queue, or else an exchange, that a replay would send to.
@@ -69,12 +72,11 @@ type Change struct {
 	Count int    `json:"count"`
 }
 
-func countOf(count replay.Count) Preview {
-	return Preview{DryRun: true, Total: count.Total, Count: count.Total, AsOf: count.AsOf.Time(), LeftOut: count.LeftOut}
-}
-
-func previewOf(p *replay.Preview) Preview {
-	shown := countOf(p.Count)
+func previewOf(p *ops.Preview) Preview {
+	shown := Preview{DryRun: true, Total: p.Total, Count: p.Total, AsOf: p.AsOf.Time(), LeftOut: p.LeftOut, NeedsReason: p.NeedsReason}
+	for _, target := range p.Stops {
+		shown.Stops = append(shown.Stops, QueueName{target.VHost, target.Queue})
+	}
 	shown.Canary, shown.Oldest, shown.Newest = p.Canary, p.Oldest.Time(), p.Newest.Time()
 	shown.Expired, shown.Consumed, shown.StillQueued, shown.Unsure = p.Expired, p.Consumed, p.StillQueued, p.Unsure
 	for _, to := range p.Destinations {
@@ -90,66 +92,58 @@ func previewOf(p *replay.Preview) Preview {
 	return shown
 }
 
-func (a *API) replay(c echo.Context) error {
+func (a *API) replay(c call) error {
 	asked, err := readBody[ReplayRequest](c)
 	if err != nil {
 		return err
 	}
-	r, err := a.selected(c, &asked.Selection)
+	r, err := asked.request(c, query.VerbReplay)
 	if err != nil {
 		return err
 	}
-	if err := asked.setManner(&r); err != nil {
+	if err := asked.setOptions(&r.Request); err != nil {
 		return err
 	}
-	if err := a.refuseMaskedEdit(c.Request().Context(), &r); err != nil {
-		return err
-	}
-	return a.replayOrPreview(c, r, asked.DryRun)
+	return a.startOrPreview(c, r, asked.DryRun)
 }
 
-func (asked *ReplayRequest) setManner(r *replay.Request) (err error) {
+func (asked *ReplayRequest) setOptions(r *replay.Request) (err error) {
 	r.Canary, r.Rate, r.Target, r.Duplicates = asked.Canary, asked.Rate, asked.Target, asked.Duplicates
 	if asked.Via != "" {
 		if err := (*via)(&r.Via).UnmarshalText([]byte(asked.Via)); err != nil {
-			return request.Invalid(`"via": %s`, err)
+			return refusal.Invalidf(`"via": %s`, err)
 		}
 	} else if asked.Target != "" {
 		r.Via = message.ViaQueue
 	}
 	if asked.Watch != "" {
 		if r.Watch, err = timetext.ParseDuration(asked.Watch); err != nil {
-			return request.Invalid(`"watch": %s`, err)
+			return refusal.Invalidf(`"watch": %s`, err)
 		}
 	}
 	if asked.Edit == nil {
 		return nil
 	}
 	if asked.Edit.Properties == nil {
-		return request.Invalid(`"edit" replaces the whole content, so it needs "properties" as well as a body`)
+		return refusal.Invalidf(`"edit" replaces the whole content, so it needs "properties" as well as a body`)
 	}
 	r.Edit = &message.Content{}
 	if r.Edit.Properties, err = asked.Edit.Properties.Append(nil); err == nil {
 		r.Edit.Body, err = asked.Edit.bytes()
 	}
 	if err != nil {
-		return request.Invalid(`"edit": %s`, err)
+		return refusal.Invalidf(`"edit": %s`, err)
 	}
 	return nil
 }
 
-func (a *API) replayOrPreview(c echo.Context, r replay.Request, dryRun bool) error {
-	ctx := c.Request().Context()
+func (a *API) startOrPreview(c call, r ops.JobRequest, dryRun bool) error {
 	if dryRun {
-		preview, err := a.Replays.Preview(ctx, r)
+		preview, err := a.ops.Preview(c.ctx, c.by, r)
 		if err != nil {
 			return err
 		}
 		return answer(c, previewOf(&preview))
 	}
-	job, err := a.Replays.Replay(ctx, request.OperatorOf(c), r)
-	if err != nil {
-		return err
-	}
-	return answer(c, jobOf(&job))
+	return c.job(a.ops.Start(c.ctx, c.by, r))
 }

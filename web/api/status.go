@@ -1,16 +1,8 @@
 package api
 
 import (
-	"cmp"
 	"time"
-
-	"github.com/labstack/echo/v4"
-
-	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
 )
-
-const usualGapRange = 24 * time.Hour
 
 // status is what the probes leave out: whether Tracker can do its work.
 type status struct {
@@ -37,24 +29,20 @@ type gap struct {
 	Dropped int       `json:"dropped"`
 }
 
-func (a *API) getStatus(c echo.Context) error {
-	query, err := readQuery(c, "since")
+func (a *API) getStatus(c call) error {
+	_, filter, err := readConditions(c, "since")
 	if err != nil {
 		return err
 	}
-	filter, err := request.ParseFilter(query, time.Now())
+	gaps, err := c.read.Gaps(c.ctx, filter.Since)
 	if err != nil {
 		return err
 	}
-	gaps, err := a.Ledger.Gaps(c.Request().Context(), cmp.Or(filter.Since, message.InstantOf(time.Now().Add(-usualGapRange))))
-	if err != nil {
-		return err
-	}
-	shown := status{Name: a.Name}
-	if failure := a.Ledger.Failure(); failure != nil {
+	shown := status{Name: a.name}
+	if failure := c.read.LedgerFailure(); failure != nil {
 		shown.LedgerFailure = failure.Error()
 	}
-	for _, s := range a.Publisher.Status() {
+	for _, s := range c.read.Brokers() {
 		shown.Brokers = append(shown.Brokers, brokerStatus{s.VHost, s.Connected, s.Address, s.Blocked, s.Reason, s.Since.UTC()})
 	}
 	for _, g := range gaps {
@@ -84,15 +72,13 @@ type connection struct {
 	Unacked   int64     `json:"unacked"`
 }
 
-func (a *API) listConnections(c echo.Context) error {
+func (a *API) listConnections(c call) error {
 	if _, err := readQuery(c); err != nil {
 		return err
 	}
 	var list connections
-	if a.Connections == nil {
-		return answer(c, list)
-	}
-	for _, client := range a.Connections() {
+	clients, _ := c.read.Clients()
+	for _, client := range clients {
 		list.Connections = append(list.Connections, connection{
 			Name: client.Name, Product: client.Product, User: client.User, VHost: client.VHost, Address: client.Address,
 			Broker: client.Broker, Since: client.Since.UTC(), TLS: client.TLS, Untracked: client.Untracked, Blocked: client.Blocked,

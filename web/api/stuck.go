@@ -3,11 +3,9 @@ package api
 import (
 	"time"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/stuck"
-	"github.com/tracker/tracker/web/request"
 )
 
 type stuckReport struct {
@@ -46,17 +44,16 @@ type unjudgedQueue struct {
 	Why   string `json:"why"`
 }
 
-func (a *API) listStuck(c echo.Context) error {
-	query, err := readQuery(c, request.ThresholdNames()...)
+func (a *API) listStuck(c call) error {
+	params, err := readQuery(c, query.ThresholdNames()...)
 	if err != nil {
 		return err
 	}
-	thresholds, err := request.ParseThresholds(query)
+	thresholds, err := query.ParseThresholds(params)
 	if err != nil {
 		return err
 	}
-	a.catchUp(c.Request().Context())
-	r, err := a.Stuck.Look(c.Request().Context(), thresholds)
+	r, err := c.read.Stuck(c.ctx, thresholds)
 	if err != nil {
 		return err
 	}
@@ -84,17 +81,10 @@ type copyRequest struct {
 	Reason string     `json:"reason"`
 }
 
-func (a *API) sendCopy(c echo.Context) error {
+func (a *API) sendCopy(c call) error {
 	r, err := readBody[copyRequest](c)
 	if err != nil {
 		return err
-	} else if r.ID.IsZero() {
-		return request.Invalid("another copy needs the message's id")
 	}
-	job, err := a.Stuck.SendCopy(c.Request().Context(), request.OperatorOf(c),
-		stuck.Copy{ID: r.ID, Queue: r.Queue, AsOf: message.InstantOf(r.AsOf), Reason: r.Reason})
-	if err != nil {
-		return err
-	}
-	return answer(c, jobOf(&job))
+	return c.job(a.ops.SendCopy(c.ctx, c.by, stuck.Copy{ID: r.ID, Queue: r.Queue, AsOf: message.InstantOf(r.AsOf), Reason: r.Reason}))
 }

@@ -66,7 +66,7 @@ func TestAPreviewFreezesItsSet(t *testing.T) {
 	d.publish(orders(6, 3, "declined")...)
 	d.waitFor(9, message.StateDead)
 
-	expect(t, "a kill with no reason", ada.act(action, form).Error, "give a reason for the kill")
+	expect(t, "a kill with no reason", ada.act(action, form).Error, "give a reason, which a kill of many messages needs")
 	form.Set("reason", "test orders")
 	job := ada.act(action, form).Go
 	expect(t, "a second click", ada.act(action, form).Go, job)

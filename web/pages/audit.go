@@ -1,50 +1,44 @@
 package pages
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
 func (p *Pages) audit(c echo.Context) error {
-	l, query := p.live(c), only(c.QueryParams(), "actor", "action", "since", "until", "before")
-	return l.page(templates.SectionAudit, "Audit", templates.Audit(query, l.region(regionActions, query)))
+	l, params := p.live(c), only(c.QueryParams(), "actor", "action", "since", "until", "before")
+	return l.page(templates.SectionAudit, "Audit", templates.Audit(params, l.region(regionActions, params)))
 }
 
-func (p *Pages) actionFilter(query url.Values) (ledger.ActionFilter, error) {
-	filter, err := p.Filter(query)
-	if err != nil {
-		return ledger.ActionFilter{}, err
+// pageOf reads which audit records or jobs a page is to show.
+func pageOf(ctx context.Context, params url.Values) (query.Filter, query.Page, error) {
+	filter, err := read(ctx).Filter(params)
+	before, unreadable := wholeNumber(params, "before")
+	return filter, query.Page{Before: message.ActionID(before), Limit: query.PageLength}, cmp.Or(err, unreadable)
+}
+
+// cursorText is empty at the end of a list.
+func cursorText[T ~int64](cursor T) string {
+	if cursor == 0 {
+		return ""
 	}
-	before, err := wholeNumber(query, "before")
-	return ledger.ActionFilter{
-		Verb:  ledger.Verb(strings.ToLower(strings.TrimSpace(query.Get("action")))),
-		Actor: filter.Actor, Since: filter.Since, Until: filter.Until, Before: message.ActionID(before),
-	}, err
+	return strconv.FormatInt(int64(cursor), 10)
 }
 
-// onePage cuts records that were read with one to spare, and says where the next page starts, if there is one.
-func onePage[T any](records []T, id func(T) message.ActionID) (page []T, next string) {
-	if len(records) <= pageLength {
-		return records, ""
-	}
-	return records[:pageLength], strconv.FormatInt(int64(id(records[pageLength-1])), 10)
-}
-
-func (p *Pages) actions(ctx context.Context, query url.Values) (templ.Component, error) {
-	filter, err := p.actionFilter(query)
+func (p *Pages) actions(ctx context.Context, params url.Values) (templ.Component, error) {
+	filter, page, err := pageOf(ctx, params)
 	if err != nil {
 		return nil, err
 	}
-	actions, err := p.Ledger.Actions(ctx, filter, pageLength+1)
-	page, next := onePage(actions, func(a ledger.Action) message.ActionID { return a.ID })
-	return templates.Actions(query, page, next), err
+	actions, next, err := read(ctx).Actions(ctx, filter, params.Get("action"), page)
+	return templates.Actions(params, actions, cursorText(next)), err
 }

@@ -2,44 +2,37 @@ package pages
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
-	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
-
-// discoveryBudget keeps a management API that hangs from holding up the page.
-const discoveryBudget = 5 * time.Second
 
 func (p *Pages) capturePage(c echo.Context) error {
 	l := p.live(c)
 	return l.page(templates.SectionCapture, "Capture", templates.Capture(l.region(regionCaptures, nil), l.region(regionCandidates, nil)))
 }
 
-func (p *Pages) captures(context.Context, url.Values) (templ.Component, error) {
-	return templates.Captures(p.Captures.Status()), nil
+func (p *Pages) captures(ctx context.Context, _ url.Values) (templ.Component, error) {
+	return templates.Captures(read(ctx).Captures()), nil
 }
 
 func (p *Pages) discover(ctx context.Context) (templates.CandidatesView, error) {
-	view := templates.CandidatesView{CanDiscover: p.Captures.CanDiscover()}
+	view := templates.CandidatesView{CanDiscover: read(ctx).CanDiscover()}
 	if !view.CanDiscover {
 		return view, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, discoveryBudget)
-	defer cancel()
 	var err error
-	view.Candidates, err = p.Captures.Discover(ctx)
-	if refusal, refused := errors.AsType[*refusal.Error](err); refused {
-		view.Problem, err = refusal.Text, nil
+	view.Candidates, err = read(ctx).Candidates(ctx)
+	if refused := refusal.Of(err); refused != nil {
+		view.Problem, err = refused.Text, nil
 	}
 	return view, err
 }
@@ -47,27 +40,21 @@ func (p *Pages) discover(ctx context.Context) (templates.CandidatesView, error) 
 func (p *Pages) candidates(ctx context.Context, _ url.Values) (templ.Component, error) {
 	view, err := p.discover(ctx)
 	view.Candidates = slices.DeleteFunc(view.Candidates, func(c capture.Candidate) bool { return c.State != "" })
-	view.Candidates = view.Candidates[:min(len(view.Candidates), maxOffered)]
+	view.Candidates = view.Candidates[:min(len(view.Candidates), query.MaxOffered)]
 	return templates.Candidates(view), err
 }
 
-func (p *Pages) targetOf(values url.Values) (capture.Target, error) {
-	target := capture.Target{VHost: values.Get("vhost"), Queue: values.Get("queue")}
-	if target.VHost == "" {
-		target.VHost = p.Publisher.VHost()
-	}
-	if target.Queue == "" {
-		return target, request.Invalid("name the queue to capture")
-	}
-	return target, nil
+func targetOf(c echo.Context, values url.Values) (capture.Target, error) {
+	return read(c.Request().Context()).Target(values.Get("vhost"), values.Get("queue"))
 }
 
 func (p *Pages) askToCapture(c echo.Context) error {
-	target, err := p.targetOf(c.QueryParams())
+	target, err := targetOf(c, c.QueryParams())
 	if err != nil {
 		return err
 	}
-	found, err := p.discover(c.Request().Context())
+	ctx := c.Request().Context()
+	found, err := p.discover(ctx)
 	if err != nil {
 		return err
 	}
@@ -79,7 +66,7 @@ func (p *Pages) askToCapture(c echo.Context) error {
 			break
 		}
 	}
-	for _, status := range p.Captures.Status() {
+	for _, status := range read(ctx).Captures() {
 		if status.Target == view.Target {
 			view.Last = status.Spec
 		}
@@ -93,7 +80,7 @@ func (p *Pages) startCapture(c echo.Context) error {
 		return err
 	}
 	spec := capture.Spec{Force: form.Has("force")}
-	if spec.Target, err = p.targetOf(form); err != nil {
+	if spec.Target, err = targetOf(c, form); err != nil {
 		return err
 	}
 	switch form.Get("mode") {
@@ -105,13 +92,13 @@ func (p *Pages) startCapture(c echo.Context) error {
 		if err != nil {
 			return err
 		} else if first == 0 {
-			return request.Invalid("say how many messages to take")
+			return refusal.Invalidf("say how many messages to take")
 		}
 		spec.First = int(first)
 	default:
-		return request.Invalid("mode must be all, first or copy")
+		return refusal.Invalidf("mode must be all, first or copy")
 	}
-	if err := p.Captures.Start(c.Request().Context(), request.OperatorOf(c), spec, strings.TrimSpace(form.Get("reason"))); err != nil {
+	if err := p.ops.StartCapture(c.Request().Context(), caller(c), spec, form.Get("reason")); err != nil {
 		return err
 	}
 	return p.goTo(c, "/capture")
@@ -122,11 +109,11 @@ func (p *Pages) stopCapture(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	target, err := p.targetOf(form)
+	target, err := targetOf(c, form)
 	if err != nil {
 		return err
 	}
-	if err := p.Captures.Stop(c.Request().Context(), request.OperatorOf(c), target, strings.TrimSpace(form.Get("reason"))); err != nil {
+	if err := p.ops.StopCapture(c.Request().Context(), caller(c), target, form.Get("reason")); err != nil {
 		return err
 	}
 	return say(c, "Capture is stopped. New dead letters stay in the queue.")

@@ -14,11 +14,11 @@ import (
 
 const shownClients = 10
 
-func (p *Pages) clients(context.Context, url.Values) (templ.Component, error) {
-	if p.Connections == nil {
+func (p *Pages) clients(ctx context.Context, _ url.Values) (templ.Component, error) {
+	all, tapped := read(ctx).Clients()
+	if !tapped {
 		return templ.NopComponent, nil
 	}
-	all := p.Connections()
 	slices.SortFunc(all, func(a, b wiretap.Connection) int {
 		return cmp.Or(cmp.Compare(b.Blocked, a.Blocked), cmp.Compare(b.Untracked, a.Untracked),
 			cmp.Compare(b.Published+b.Delivered, a.Published+a.Delivered), cmp.Compare(a.Address, b.Address))

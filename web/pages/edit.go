@@ -3,20 +3,16 @@ package pages
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/wire"
-	"github.com/tracker/tracker/web/request"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -74,11 +70,11 @@ func (e *editing) apply(form url.Values) (*message.Content, error) {
 	edited := e.content
 	switch {
 	case e.Edited == e.Original:
-		return nil, errors.New("nothing has been changed")
+		return nil, refusal.Invalidf("nothing has been changed")
 	case e.BodyLocked != "" && e.Edited.Body != "", e.HeadersLocked != "" && e.Edited.Headers != "":
-		return nil, errors.New("that part of the message cannot be edited")
+		return nil, refusal.Invalidf("that part of the message cannot be edited")
 	case len(e.Edited.Body) > 2*maxEditable || len(e.Edited.Headers) > 2*maxEditable:
-		return nil, fmt.Errorf("an edited body or set of headers may have at most %d bytes", 2*maxEditable)
+		return nil, refusal.Invalidf("an edited body or set of headers may have at most %d bytes", 2*maxEditable)
 	case e.Edited.Body != e.Original.Body:
 		edited.Body = []byte(strings.ReplaceAll(e.Edited.Body, "\n", e.lineEnding))
 	}
@@ -90,27 +86,28 @@ func (e *editing) apply(form url.Values) (*message.Content, error) {
 			edited.Properties, err = properties.Append(nil)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the headers cannot be read: %w", err)
+			return nil, refusal.Invalidf("the headers cannot be read: %v", err)
 		}
 	}
 	return &edited, nil
 }
 
-func (p *Pages) editing(c echo.Context, values url.Values) (*editing, error) {
+// editedLeg is the leg that the editor's address or form names.
+func editedLeg(c echo.Context, values url.Values) (view templates.LegView, err error) {
 	ctx := c.Request().Context()
-	item, err := p.item(ctx, c.Param("id"))
+	if view.Item, err = read(ctx).Message(ctx, c.Param("id")); err == nil {
+		view.Leg, err = query.LegIn(view.Item, values.Get("queue"))
+	}
+	return view, err
+}
+
+// openEditor reveals the content, since what the editor sends back is what is replayed.
+func (p *Pages) openEditor(c echo.Context, values url.Values) (*editing, error) {
+	view, err := editedLeg(c, values)
 	if err != nil {
 		return nil, err
 	}
-	queue := values.Get("queue")
-	if queue == ledger.NoQueue {
-		queue = ""
-	}
-	leg := item.Summary.Leg(queue)
-	if leg == nil {
-		return nil, request.Errorf(http.StatusNotFound, "the message has not been seen in the queue %.100q", queue)
-	}
-	content, err := p.Ledger.Content(ctx, leg.Copy.Content)
+	content, err := p.ops.RevealBytes(c.Request().Context(), caller(c), view.Item, view.Leg.Copy.Content)
 	if err != nil {
 		return nil, err
 	}
@@ -118,20 +115,16 @@ func (p *Pages) editing(c echo.Context, values url.Values) (*editing, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.LegView, e.Edited, e.Pinned = templates.LegView{Item: item, Leg: leg}, e.Original, only(values, "queue", "as_of")
+	e.LegView, e.Edited, e.Pinned = view, e.Original, only(values, "queue", "as_of")
 	return e, nil
 }
 
-// showEditor shows the true content, since what it sends back is what is replayed.
 func (p *Pages) showEditor(c echo.Context, e *editing) error {
-	if err := p.auditReveal(c, e.Item.ID, "in the editor"); err != nil {
-		return err
-	}
 	return p.live(c).page(templates.SectionMessages, "Edit "+templates.Name(e.Item), templates.Edit(e.EditView))
 }
 
 func (p *Pages) edit(c echo.Context) error {
-	e, err := p.editing(c, c.QueryParams())
+	e, err := p.openEditor(c, c.QueryParams())
 	if err != nil {
 		return err
 	}
@@ -139,44 +132,54 @@ func (p *Pages) edit(c echo.Context) error {
 	return p.showEditor(c, e)
 }
 
-// submittedEdit reads the editor's form, the leg that it is about, and the request that would replay that leg.
-func (p *Pages) submittedEdit(c echo.Context) (form url.Values, e *editing, r replay.Request, err error) {
-	if form, err = formOf(c); err != nil {
-		return form, e, r, err
-	}
-	if e, err = p.editing(c, form); err != nil {
-		return form, e, r, err
-	}
-	r, err = oneLeg(e.Item, form)
-	return form, e, r, err
-}
-
 // reviewEdit shows the difference. A mistake leaves the text in the editor.
 func (p *Pages) reviewEdit(c echo.Context) error {
-	form, e, r, err := p.submittedEdit(c)
+	form, err := formOf(c)
+	if err != nil {
+		return err
+	}
+	e, err := p.openEditor(c, form)
+	if err != nil {
+		return err
+	}
+	ctx := c.Request().Context()
+	r, err := oneLeg(ctx, query.VerbReplay, e.Item, form)
 	if err != nil {
 		return err
 	}
 	if r.Edit, err = e.apply(form); err != nil {
 		e.Problem = err.Error()
-	} else if preview, err := p.Replays.Preview(c.Request().Context(), r); err != nil {
-		e.Problem = p.explain(c.Request().Context(), err)
+	} else if preview, err := p.ops.Preview(ctx, caller(c), r); err != nil {
+		e.Problem = p.explain(ctx, err)
 	} else {
-		e.Preview = &preview
+		e.Preview = &preview.Preview
 	}
 	return p.showEditor(c, e)
 }
 
 func (p *Pages) replayEdit(c echo.Context) error {
-	form, e, r, err := p.submittedEdit(c)
+	form, err := formOf(c)
 	if err != nil {
 		return err
 	}
-	if r.Edit, err = e.apply(form); err != nil {
-		return request.Invalid("%s", err)
-	}
-	if _, err := p.start(c, ledger.VerbReplay, r); err != nil {
+	view, err := editedLeg(c, form)
+	if err != nil {
 		return err
 	}
-	return p.goTo(c, templates.MessagePath(e.Item.ID))
+	ctx := c.Request().Context()
+	r, err := oneLeg(ctx, query.VerbReplay, view.Item, form)
+	if err != nil {
+		return err
+	}
+	_, err = p.ops.StartEdit(ctx, caller(c), r, view.Leg, func(original message.Content) (*message.Content, error) {
+		e, err := newEditing(original)
+		if err != nil {
+			return nil, err
+		}
+		return e.apply(form)
+	})
+	if err != nil {
+		return err
+	}
+	return p.goTo(c, templates.MessagePath(view.Item.ID))
 }

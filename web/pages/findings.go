@@ -5,17 +5,17 @@ import (
 	"context"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/stuck"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -32,20 +32,20 @@ const (
 )
 
 func (p *Pages) stuckPage(c echo.Context) error {
-	l, query := p.live(c), only(c.QueryParams(), append(request.ThresholdNames(), "queue")...)
-	return l.page(templates.SectionStuck, "Stuck", templates.StuckPage(query, p.Stuck.Thresholds(), l.region(regionStuck, query)))
+	l, params := p.live(c), only(c.QueryParams(), append(query.ThresholdNames(), "queue")...)
+	return l.page(templates.SectionStuck, "Stuck", templates.StuckPage(params, read(c.Request().Context()).StuckThresholds(), l.region(regionStuck, params)))
 }
 
-func (p *Pages) stuck(ctx context.Context, query url.Values) (templ.Component, error) {
-	thresholds, err := request.ParseThresholds(query)
+func (p *Pages) stuck(ctx context.Context, params url.Values) (templ.Component, error) {
+	thresholds, err := query.ParseThresholds(params)
 	if err != nil {
 		return nil, err
 	}
-	report, err := p.Stuck.Look(ctx, thresholds)
+	report, err := read(ctx).Stuck(ctx, thresholds)
 	if err != nil {
 		return nil, err
 	}
-	view, chosen := templates.StuckView{Report: report, Query: query}, query.Get("queue")
+	view, chosen := templates.StuckView{Report: report, Query: params}, params.Get("queue")
 	for _, group := range report.Groups {
 		if chosen != "" && group.Name != chosen {
 			continue
@@ -57,15 +57,11 @@ func (p *Pages) stuck(ctx context.Context, query url.Values) (templ.Component, e
 		if chosen == "" {
 			group.Legs = group.Legs[:min(len(group.Legs), legsOfEach)]
 		}
-		shown := templates.StuckGroup{Group: group}
-		for i := 0; i < len(group.Legs) && templates.ViewerOf(ctx).Role.Allows(actor.Operator); i++ {
-			plan, err := p.Stuck.Plan(ctx, group.Kind, &group.Legs[i])
-			if err != nil {
-				return nil, err
-			}
-			shown.Plans = append(shown.Plans, plan)
+		plans, err := p.ops.PlanCopies(ctx, route.Caller(ctx), &group)
+		if err != nil {
+			return nil, err
 		}
-		view.Groups = append(view.Groups, shown)
+		view.Groups = append(view.Groups, templates.StuckGroup{Group: group, Plans: plans})
 	}
 	return templates.Stuck(view), nil
 }
@@ -76,7 +72,7 @@ func (p *Pages) sendCopy(c echo.Context) error {
 		return err
 	}
 	ctx := c.Request().Context()
-	item, err := p.item(ctx, c.Param("id"))
+	item, err := read(ctx).Message(ctx, c.Param("id"))
 	if err != nil {
 		return err
 	}
@@ -84,7 +80,7 @@ func (p *Pages) sendCopy(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = p.Stuck.SendCopy(ctx, request.OperatorOf(c), stuck.Copy{ID: item.ID, Queue: form.Get("queue"), AsOf: message.Instant(asOf)})
+	_, err = p.ops.SendCopy(ctx, caller(c), stuck.Copy{ID: item.ID, Queue: form.Get("queue"), AsOf: message.Instant(asOf), Reason: form.Get("reason")})
 	if err != nil {
 		return err
 	}
@@ -96,16 +92,16 @@ func (p *Pages) checkupPage(c echo.Context) error {
 	return l.page(templates.SectionCheckup, "Check-up", templates.CheckupPage(l.region(regionCheckup, only(c.QueryParams(), "grade"))))
 }
 
-func (p *Pages) checkup(_ context.Context, query url.Values) (templ.Component, error) {
-	view := templates.CheckupView{Report: p.Checkup.Report(time.Now()), Grade: checkup.Grade(query.Get("grade")), Grades: map[checkup.Grade]int{}}
+func (p *Pages) checkup(ctx context.Context, params url.Values) (templ.Component, error) {
+	view := templates.CheckupView{Report: read(ctx).Checkup(), Grade: checkup.Grade(params.Get("grade")), Grades: map[checkup.Grade]int{}}
 	if view.Grade != "" && !slices.Contains(checkup.Grades(), view.Grade) {
-		return nil, request.Invalid("grade: %.60q is not one of A, B, C, D and ?", view.Grade)
+		return nil, refusal.Invalidf("grade: %.60q is not one of A, B, C, D and ?", view.Grade)
 	}
-	for _, route := range view.Report.Routes {
-		if view.Grades[route.Grade]++; view.Grade != "" && view.Grade != route.Grade {
+	for _, graded := range view.Report.Routes {
+		if view.Grades[graded.Grade]++; view.Grade != "" && view.Grade != graded.Grade {
 			continue
 		} else if len(view.Routes) < shownRoutes {
-			view.Routes = append(view.Routes, route)
+			view.Routes = append(view.Routes, graded)
 		} else {
 			view.More++
 		}
@@ -115,32 +111,31 @@ func (p *Pages) checkup(_ context.Context, query url.Values) (templ.Component, e
 
 func (p *Pages) alertsPage(c echo.Context) error {
 	l := p.live(c)
-	return l.page(templates.SectionAlerts, "Alerts", templates.AlertsPage(p.Alerts.Format(), l.region(regionAlerts, nil)))
+	return l.page(templates.SectionAlerts, "Alerts", templates.AlertsPage(read(c.Request().Context()).WebhookFormat(), l.region(regionAlerts, nil)))
 }
 
-func (p *Pages) alerts(context.Context, url.Values) (templ.Component, error) {
-	history := p.Alerts.History()
-	return templates.Alerts(p.Alerts.Alerts(), history[:min(len(history), shownNotifications)]), nil
+func (p *Pages) alerts(ctx context.Context, _ url.Values) (templ.Component, error) {
+	history := read(ctx).Notifications()
+	return templates.Alerts(read(ctx).Alerts(), history[:min(len(history), shownNotifications)]), nil
 }
 
 func (p *Pages) testWebhook(c echo.Context) error {
-	who := request.OperatorOf(c)
-	if err := p.Alerts.Test(c.Request().Context(), who.Name, who.Source); err != nil {
+	if err := p.ops.TestWebhook(c.Request().Context(), caller(c)); err != nil {
 		return err
 	}
 	return say(c, "The webhook took the test notification.")
 }
 
 // countFindings gives the navigation its badges. It waits for nothing.
-func (p *Pages) countFindings(view *templates.NavView) {
-	if report := p.Stuck.Latest(); report != nil {
+func (p *Pages) countFindings(ctx context.Context, view *templates.NavView) {
+	if report := read(ctx).LatestStuck(); report != nil {
 		view.Stuck = report.Total(stuck.Kinds()...)
 	}
-	view.Firing = p.Alerts.Firing()
+	view.Firing = read(ctx).Firing()
 }
 
-func (p *Pages) stuckNeeds(context.Context) ([]templates.Need, error) {
-	report := p.Stuck.Latest()
+func (p *Pages) stuckNeeds(ctx context.Context) ([]templates.Need, error) {
+	report := read(ctx).LatestStuck()
 	if report == nil {
 		return nil, nil
 	}
@@ -159,12 +154,12 @@ func (p *Pages) stuckNeeds(context.Context) ([]templates.Need, error) {
 }
 
 // alertNeeds is one line, since most alerts repeat what the lines around it say.
-func (p *Pages) alertNeeds(context.Context) ([]templates.Need, error) {
+func (p *Pages) alertNeeds(ctx context.Context) ([]templates.Need, error) {
 	var needs []templates.Need
-	if firing := p.Alerts.Firing(); len(firing) > 0 {
+	if firing := read(ctx).Firing(); len(firing) > 0 {
 		needs = append(needs, templates.AlertsNeed(firing))
 	}
-	for _, n := range slices.Backward(p.Alerts.History()) {
+	for _, n := range slices.Backward(read(ctx).Notifications()) {
 		if n.Delivery == alert.Waiting && n.Failure != "" {
 			return append(needs, templates.Need{
 				Tone: templates.Warn, Title: "Notifications are not getting through", Detail: n.Failure, Path: "/alerts", When: "began", At: n.At,

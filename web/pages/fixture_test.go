@@ -29,6 +29,8 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/consumer"
@@ -37,7 +39,6 @@ import (
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 	"github.com/tracker/tracker/web"
-	"github.com/tracker/tracker/web/request"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
@@ -47,7 +48,7 @@ const prefix = "/ops/tracker"
 
 // dashboard is a whole tracker in this process, on a vhost of its own with the queues billing and shipping.
 type dashboard struct {
-	request.Services
+	query.Parts
 	t       *testing.T
 	vhost   *testkit.VHost
 	broker  *testkit.Relay
@@ -81,8 +82,8 @@ func newDashboard(t *testing.T) *dashboard {
 	d.dialer = must(link.NewDialer([]string{d.vhost.URLVia(d.broker.Addr())}, link.Options{}))(t)
 
 	folder, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
-	d.Name, d.Prefix, d.Logger = "staging", prefix, slog.New(slog.NewTextHandler(failOnLog{t}, &slog.HandlerOptions{Level: slog.LevelError}))
-	d.Mask, d.Links = must(mask.New([]string{"nickname"}))(t), must(request.ParseLinks([]string{"Logs=https://logs.example.com/?q={correlation_id}"}))(t)
+	log := slog.New(slog.NewTextHandler(failOnLog{t}, &slog.HandlerOptions{Level: slog.LevelError}))
+	d.Mask, d.Links = must(mask.New([]string{"nickname"}))(t), must(query.ParseLinks([]string{"Logs=https://logs.example.com/?q={correlation_id}"}))(t)
 	d.Ledger = must(ledger.Open(t.Context(), folder, ledger.Options{Logger: quiet, Mask: d.Mask}))(t)
 	d.access = must(auth.Open(t.Context(), folder))(t)
 	t.Cleanup(func() {
@@ -99,7 +100,10 @@ func newDashboard(t *testing.T) *dashboard {
 	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Stuck: d.Stuck.Latest}))(t)
 	wireTap := must(wiretap.Listen(t.Context(), d.Ledger, d.dialer, wiretap.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)
 	d.Connections, d.tapURL = wireTap.Connections, d.vhost.URLVia(wireTap.Addr().String())
-	server := must(web.New(web.Options{Services: d.Services, Access: d.access}))(t)
+	queries := query.New(d.Parts)
+	server := must(web.New(web.Options{
+		Ops: ops.New(d.Parts, queries, ops.Options{}), Queries: queries, Access: d.access, Name: "staging", Prefix: prefix, Logger: log,
+	}))(t)
 
 	mux := http.NewServeMux()
 	mux.Handle(prefix+"/", server)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 )
 
 // frame is one message on the socket: a region's render, or the counts. With nothing set, it is a heartbeat.
@@ -55,7 +56,7 @@ func (f *frame) replaces(previous *frame) bool {
 			fresh++
 		}
 	}
-	return fresh >= pageLength
+	return fresh >= query.PageLength
 }
 
 // write sends the frame as JSON. A piece that was in the region's previous frame is sent as its place there.

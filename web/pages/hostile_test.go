@@ -16,6 +16,7 @@ import (
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
@@ -116,7 +117,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	expect(t, "the note", ada.act(action, form).Error, "")
 	for _, path := range []string{
 		"/", "/dead", groups.link(t, "data-open", 0), groups.link(t, "data-open", 1), "/dead?by=body.a", "/dead?by=queue", "/dead?by=type",
-		"/messages", "/messages?queue=" + escaped, own, own + "?body=text", own + "?body=hex", own + "/edit?queue=billing",
+		"/messages", "/messages?queue=" + url.QueryEscape(pattern.Quote(markup)), own, own + "?body=text", own + "?body=hex", own + "/edit?queue=billing",
 		"/replay?via=queue&target=" + escaped, "/kill?q=" + escaped, "/capture", "/capture/start?queue=" + escaped, "/audit",
 	} {
 		ada.get(path).mustBeInert(t, path)

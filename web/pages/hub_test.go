@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tracker/tracker/internal/query"
 )
 
 // counter stands in for the ledger: a number that changes, and a view of it that takes time to render.
@@ -110,7 +112,7 @@ func TestAListSlowsOnlyWhenItsRowsPassUnseen(t *testing.T) {
 			h.watch(newMailbox(), source{key: "rows", frame: func(context.Context) (f frame) {
 				c.renders.Add(1)
 				newest := c.value.Load() * rowsAMillisecond
-				for i := range int64(pageLength) {
+				for i := range int64(query.PageLength) {
 					f.pieces = append(f.pieces, strconv.FormatInt(newest-i, 10))
 				}
 				return f

@@ -9,12 +9,13 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/web/route"
 )
 
 func formOf(c echo.Context) (url.Values, error) {
 	if err := c.Request().ParseForm(); err != nil {
-		return nil, request.Unreadable("the form", err)
+		return nil, route.Unreadable("the form", err)
 	}
 	return c.Request().PostForm, nil
 }
@@ -28,7 +29,7 @@ func wholeNumber(values url.Values, name string) (int64, error) {
 	n, err := strconv.ParseInt(strings.ReplaceAll(text, ",", ""), 10, 64)
 	// "1,5" may be a decimal, so a comma must part thousands.
 	if err != nil || !regexp.MustCompile(`^(\d+|\d{1,3}(,\d{3})+)$`).MatchString(text) {
-		return 0, request.Invalid("%s must be a whole number, not %.60q", name, text)
+		return 0, refusal.Invalidf("%s must be a whole number, not %.60q", name, text)
 	}
 	return n, nil
 }
@@ -44,5 +45,5 @@ type answer struct {
 func say(c echo.Context, text string) error { return c.JSON(http.StatusOK, answer{Text: text}) }
 
 func (p *Pages) goTo(c echo.Context, path string) error {
-	return c.JSON(http.StatusOK, answer{Go: p.Prefix.Path(path)})
+	return c.JSON(http.StatusOK, answer{Go: p.prefix.Path(path)})
 }

@@ -7,10 +7,7 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/actor"
-	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -19,13 +16,13 @@ func (p *Pages) jobList(c echo.Context) error {
 	return l.page(templates.SectionJobs, "Jobs", templates.Plain(l.region(regionJobs, only(c.QueryParams(), "before"))))
 }
 
-func (p *Pages) jobs(ctx context.Context, query url.Values) (templ.Component, error) {
-	filter, err := p.actionFilter(query)
+func (p *Pages) jobs(ctx context.Context, params url.Values) (templ.Component, error) {
+	filter, page, err := pageOf(ctx, params)
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := p.Ledger.Jobs(ctx, filter, pageLength+1)
-	return templates.Jobs(onePage(jobs, func(j ledger.Job) message.ActionID { return j.ID })), err
+	jobs, next, err := read(ctx).Jobs(ctx, filter, page)
+	return templates.Jobs(jobs, cursorText(next)), err
 }
 
 func (p *Pages) jobPage(c echo.Context) error {
@@ -33,22 +30,14 @@ func (p *Pages) jobPage(c echo.Context) error {
 	return l.page(templates.SectionJobs, "Job "+c.Param("id"), templates.Plain(l.region(regionJob, url.Values{"id": {c.Param("id")}})))
 }
 
-func (p *Pages) job(ctx context.Context, query url.Values) (templ.Component, error) {
-	id, err := request.ParseJobID(query.Get("id"))
-	if err != nil {
-		return nil, err
-	}
-	job, err := p.Ledger.Job(ctx, id)
+func (p *Pages) job(ctx context.Context, params url.Values) (templ.Component, error) {
+	job, err := read(ctx).Job(ctx, params.Get("id"))
 	return templates.Job(&job), err
 }
 
-func steer(act func(context.Context, actor.Actor, message.ActionID) error, done string) echo.HandlerFunc {
+func (p *Pages) steer(verb query.Verb, done string) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		id, err := request.ParseJobID(c.Param("id"))
-		if err != nil {
-			return err
-		}
-		if err := act(c.Request().Context(), request.OperatorOf(c), id); err != nil {
+		if _, err := p.ops.Steer(c.Request().Context(), caller(c), verb, c.Param("id")); err != nil {
 			return err
 		}
 		return say(c, done)
@@ -56,11 +45,7 @@ func steer(act func(context.Context, actor.Actor, message.ActionID) error, done 
 }
 
 func (p *Pages) undo(c echo.Context) error {
-	id, err := request.ParseJobID(c.Param("id"))
-	if err != nil {
-		return err
-	}
-	job, err := p.Replays.Undo(c.Request().Context(), request.OperatorOf(c), id)
+	job, err := p.ops.Undo(c.Request().Context(), caller(c), c.Param("id"))
 	if err != nil {
 		return err
 	}

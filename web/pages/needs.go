@@ -4,22 +4,17 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/a-h/templ"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
-const (
-	// recentGaps is how long a gap in the record stays on the overview.
-	recentGaps = 24 * time.Hour
-	// mostOfAKind keeps one kind of need from pushing the others off the screen.
-	mostOfAKind = 3
-)
+// mostOfAKind keeps one kind of need from pushing the others off the screen.
+const mostOfAKind = 3
 
 // fault is a need that stops Tracker from working, with a label short enough for the navigation.
 type fault struct {
@@ -27,42 +22,42 @@ type fault struct {
 	templates.Need
 }
 
-func (p *Pages) nav(ctx context.Context, query url.Values) (templ.Component, error) {
-	view := templates.NavView{Current: templates.Section(query.Get("section"))}
-	if faults := p.faults(); len(faults) > 0 {
+func (p *Pages) nav(ctx context.Context, params url.Values) (templ.Component, error) {
+	view := templates.NavView{Current: templates.Section(params.Get("section"))}
+	if faults := faultsOf(read(ctx)); len(faults) > 0 {
 		view.Trouble = faults[0].label
 	}
 	// The way to every other page must survive a ledger that cannot be read.
-	counts, err := p.Ledger.States(ctx)
+	counts, err := read(ctx).States(ctx, query.Filter{})
 	if err != nil {
 		p.explain(ctx, err)
 		view.Trouble = "Ledger unreadable"
 	}
 	view.Dead = counts[message.StateDead]
-	p.countFindings(&view)
+	p.countFindings(ctx, &view)
 	return templates.Nav(view), nil
 }
 
-// faults lists the worst first. It waits for nothing.
-func (p *Pages) faults() []fault {
+// faultsOf lists the worst first. It waits for nothing.
+func faultsOf(r *query.Reader) []fault {
 	var faults []fault
 	add := func(label, title, detail, path string, since time.Time) {
 		faults = append(faults, fault{label, templates.Need{
 			Tone: templates.Bad, Title: title, Detail: detail, Path: path, When: "began", At: message.InstantOf(since),
 		}})
 	}
-	if err := p.Ledger.Failure(); err != nil {
+	if err := r.LedgerFailure(); err != nil {
 		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing",
 			"If its disk is full, make room and it recovers by itself; never delete the ledger's files. Cause: "+err.Error(), "", time.Time{})
 	}
-	for _, s := range p.Publisher.Status() {
+	for _, s := range r.Brokers() {
 		if !s.Connected && s.Reason != "" {
 			add("Broker down", fmt.Sprintf("Tracker cannot reach the broker (vhost %s), so publishes and replays wait", s.VHost), s.Reason, "", s.Since)
 		} else if s.Blocked {
 			add("Broker blocked", "The broker is blocking publishers, so publishes and replays wait", s.Reason, "", s.Since)
 		}
 	}
-	for _, s := range p.Captures.Status() {
+	for _, s := range r.Captures() {
 		if s.State.Troubled() && !s.Pattern {
 			add("Capture "+string(s.State), fmt.Sprintf("Capture of %s is %s", s.Queue, s.State), s.Why, "/capture", s.Since)
 		}
@@ -72,7 +67,7 @@ func (p *Pages) faults() []fault {
 
 func (p *Pages) needs(ctx context.Context, _ url.Values) (templ.Component, error) {
 	var needs []templates.Need
-	faults := p.faults()
+	faults := faultsOf(read(ctx))
 	for _, f := range faults[:min(len(faults), 2*mostOfAKind)] {
 		needs = append(needs, f.Need)
 	}
@@ -83,26 +78,24 @@ func (p *Pages) needs(ctx context.Context, _ url.Values) (templ.Component, error
 		}
 		needs = append(needs, found...)
 	}
-	counts, err := p.Ledger.States(ctx)
+	counts, err := read(ctx).States(ctx, query.Filter{})
 	return templates.Needs(needs, len(counts) == 0), err
 }
 
 func (p *Pages) pausedJobs(ctx context.Context) ([]templates.Need, error) {
-	jobs, err := p.Ledger.OpenJobs(ctx)
+	jobs, err := read(ctx).PausedJobs(ctx)
 	var needs []templates.Need
-	for _, job := range slices.Backward(jobs) {
-		if job.State == ledger.JobPaused && len(needs) < mostOfAKind {
-			needs = append(needs, templates.Need{
-				Tone: templates.Warn, Title: templates.JobTitle(&job) + " is paused", Detail: job.Why,
-				Path: templates.JobPath(job.ID), When: "started", At: job.At,
-			})
-		}
+	for _, job := range jobs[:min(len(jobs), mostOfAKind)] {
+		needs = append(needs, templates.Need{
+			Tone: templates.Warn, Title: templates.JobTitle(&job) + " is paused", Detail: job.Why,
+			Path: templates.JobPath(job.ID), When: "started", At: job.At,
+		})
 	}
 	return needs, err
 }
 
 func (p *Pages) deadNeeds(ctx context.Context) ([]templates.Need, error) {
-	groups, err := p.deadGroups(ctx)
+	groups, err := read(ctx).Groups(ctx, query.Filter{})
 	if len(groups) > mostOfAKind+1 {
 		rest := 0
 		for _, group := range groups[mostOfAKind:] {
@@ -116,11 +109,11 @@ func (p *Pages) deadNeeds(ctx context.Context) ([]templates.Need, error) {
 	return groupNeeds(groups), err
 }
 
-func groupNeeds(groups []*templates.Group) []templates.Need {
+func groupNeeds(groups []*query.Group) []templates.Need {
 	needs := make([]templates.Need, len(groups))
 	for i, group := range groups {
 		needs[i] = templates.Need{
-			Tone: templates.Bad, Title: group.Title(), Detail: group.Cause,
+			Tone: templates.Bad, Title: templates.GroupTitle(group), Detail: group.Cause,
 			Path: templates.Path("/messages", group.Filter()), When: "oldest", At: group.First,
 		}
 	}
@@ -128,7 +121,7 @@ func groupNeeds(groups []*templates.Group) []templates.Need {
 }
 
 func (p *Pages) gaps(ctx context.Context) ([]templates.Need, error) {
-	gaps, err := p.Ledger.Gaps(ctx, message.InstantOf(time.Now().Add(-recentGaps)))
+	gaps, err := read(ctx).Gaps(ctx, 0)
 	if len(gaps) == 0 {
 		return nil, err
 	}

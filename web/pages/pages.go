@@ -5,6 +5,7 @@ package pages
 import (
 	"bytes"
 	"context"
+	"log/slog"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -13,74 +14,81 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/actor"
-	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/static"
 	"github.com/tracker/tracker/web/templates"
 )
 
 // Pages serves the dashboard.
 type Pages struct {
-	request.Services
+	ops *ops.Service
+	// name is the environment's, such as "production". It may be empty.
+	name    string
+	prefix  templates.Prefix
+	log     *slog.Logger
 	files   *static.Files
 	hub     *hub
-	started message.Instant
 	sockets atomic.Int32
 	// buffers are lent to sockets while they write.
 	buffers sync.Pool
 }
 
 // New builds the dashboard. Its pages are live until Run returns.
-func New(services request.Services) *Pages {
-	return &Pages{Services: services, files: static.New(), hub: newHub(services.Ledger.Changed), started: services.Ledger.Now()}
+func New(acts *ops.Service, queries *query.Service, name string, prefix templates.Prefix, log *slog.Logger) *Pages {
+	return &Pages{ops: acts, name: name, prefix: prefix, log: log, files: static.New(), hub: newHub(queries.Changed)}
 }
 
+func read(ctx context.Context) *query.Reader { return route.Reader(ctx) }
+
+func caller(c echo.Context) actor.Actor { return route.Caller(c.Request().Context()) }
+
 // Routes lists every page and action.
-func (p *Pages) Routes() []request.Route {
-	routes := []request.Route{
-		request.Get("/static/*", actor.Anyone, p.staticFile),
-		request.Get("/session", actor.Viewer, func(c echo.Context) error { return c.NoContent(http.StatusNoContent) }),
-		request.Get("/ws", actor.Viewer, p.socket).Streamed(),
+func (p *Pages) Routes() []route.Route {
+	routes := []route.Route{
+		route.Public(http.MethodGet, "/static/*", p.staticFile),
+		route.Read("/session", func(c echo.Context) error { return c.NoContent(http.StatusNoContent) }),
+		route.Read("/ws", p.socket).Streamed(),
 
-		request.Get("/", actor.Viewer, p.overview),
-		request.Get("/search", actor.Viewer, p.search),
-		request.Get("/search/suggestions", actor.Viewer, p.suggest),
-		request.Get("/dead", actor.Viewer, p.dead),
-		request.Post("/dead/note", actor.Operator, p.saveNote),
-		request.Get("/messages", actor.Viewer, p.list),
-		request.Get("/messages/scan", actor.Viewer, p.scanOn),
-		request.Get("/messages/:id", actor.Viewer, p.message),
-		request.Post("/messages/:id", actor.Operator, p.message),
-		request.Post("/messages/:id/erase", actor.Admin, p.erase),
-		request.Get("/messages/:id/edit", actor.Operator, p.edit),
-		request.Post("/messages/:id/edit", actor.Operator, p.reviewEdit),
-		request.Post("/messages/:id/edit/replay", actor.Operator, p.replayEdit),
+		route.Read("/", p.overview),
+		route.Read("/search", p.search),
+		route.Read("/search/suggestions", p.suggest),
+		route.Read("/dead", p.dead),
+		route.Post("/dead/note", ops.Note, p.saveNote),
+		route.Read("/messages", p.list),
+		route.Read("/messages/scan", p.scanOn),
+		route.Read("/messages/:id", p.message),
+		route.Post("/messages/:id", ops.Reveal, p.message),
+		route.Post("/messages/:id/erase", ops.Erase, p.erase),
+		route.Get("/messages/:id/edit", ops.Reveal, p.edit),
+		route.Post("/messages/:id/edit", ops.Reveal, p.reviewEdit),
+		route.Post("/messages/:id/edit/replay", ops.Replay, p.replayEdit),
 
-		request.Get("/jobs", actor.Viewer, p.jobList),
-		request.Get("/jobs/:id", actor.Viewer, p.jobPage),
-		request.Post("/jobs/:id/pause", actor.Operator, steer(p.Replays.Pause, "Paused. What had started is still sent.")),
-		request.Post("/jobs/:id/resume", actor.Operator, steer(p.Replays.Resume, "Resumed.")),
-		request.Post("/jobs/:id/cancel", actor.Operator, steer(p.Replays.Cancel, "Cancelled. The rest stay as they are.")),
-		request.Post("/jobs/:id/undo", actor.Operator, p.undo),
-		request.Get("/audit", actor.Viewer, p.audit),
+		route.Read("/jobs", p.jobList),
+		route.Read("/jobs/:id", p.jobPage),
+		route.Post("/jobs/:id/pause", ops.Steer, p.steer(query.VerbPause, "Paused. What had started is still sent.")),
+		route.Post("/jobs/:id/resume", ops.Steer, p.steer(query.VerbResume, "Resumed.")),
+		route.Post("/jobs/:id/cancel", ops.Steer, p.steer(query.VerbCancel, "Cancelled. The rest stay as they are.")),
+		route.Post("/jobs/:id/undo", ops.Restore, p.undo),
+		route.Read("/audit", p.audit),
 
-		request.Get("/stuck", actor.Viewer, p.stuckPage),
-		request.Post("/messages/:id/copy", actor.Operator, p.sendCopy),
-		request.Get("/check-up", actor.Viewer, p.checkupPage),
-		request.Get("/alerts", actor.Viewer, p.alertsPage),
-		request.Post("/alerts/test", actor.Admin, p.testWebhook),
+		route.Read("/stuck", p.stuckPage),
+		route.Post("/messages/:id/copy", ops.Replay, p.sendCopy),
+		route.Read("/check-up", p.checkupPage),
+		route.Read("/alerts", p.alertsPage),
+		route.Post("/alerts/test", ops.TestWebhook, p.testWebhook),
 
-		request.Get("/capture", actor.Viewer, p.capturePage),
-		request.Get("/capture/start", actor.Admin, p.askToCapture),
-		request.Post("/capture/start", actor.Admin, p.startCapture),
-		request.Post("/capture/stop", actor.Admin, p.stopCapture),
+		route.Read("/capture", p.capturePage),
+		route.Get("/capture/start", ops.Capture, p.askToCapture),
+		route.Post("/capture/start", ops.Capture, p.startCapture),
+		route.Post("/capture/stop", ops.Capture, p.stopCapture),
 	}
-	for _, verb := range []ledger.Verb{ledger.VerbReplay, ledger.VerbKill, ledger.VerbRestore} {
+	for _, verb := range []query.Verb{query.VerbReplay, query.VerbKill, query.VerbRestore} {
 		routes = append(routes,
-			request.Post("/messages/:id/"+string(verb), actor.Operator, p.click(verb)),
-			request.Get("/"+string(verb), actor.Operator, p.preview(verb)),
-			request.Post("/"+string(verb), actor.Operator, p.confirm(verb)))
+			route.Post("/messages/:id/"+string(verb), ops.Act(verb), p.click(verb)),
+			route.Get("/"+string(verb), ops.Act(verb), p.preview(verb)),
+			route.Post("/"+string(verb), ops.Act(verb), p.confirm(verb)))
 	}
 	return routes
 }
@@ -93,8 +101,13 @@ func (p *Pages) Run(ctx context.Context) error {
 }
 
 // Error draws a page that says why a request failed.
-func (p *Pages) Error(c echo.Context, failure *request.Error) error {
-	return p.draw(c, failure.Status, templates.Failure(failure))
+func (p *Pages) Error(c echo.Context, status int, text string) error {
+	return p.draw(c, status, templates.Failure(status, text))
+}
+
+// SignInPage draws the ways to sign in.
+func (p *Pages) SignInPage(c echo.Context, status int, form templates.SignIn) error {
+	return p.draw(c, status, templates.SignInPage(form))
 }
 
 func (p *Pages) staticFile(c echo.Context) error {
@@ -103,7 +116,7 @@ func (p *Pages) staticFile(c echo.Context) error {
 }
 
 func (p *Pages) viewer(c echo.Context) templates.Viewer {
-	return templates.Viewer{Environment: p.Name, Prefix: p.Prefix, Role: request.CallerOf(c).Role, ReadOnly: p.ReadOnly}
+	return templates.Viewer{Environment: p.name, Prefix: p.prefix, Role: caller(c).Role, ReadOnly: p.ops.ReadOnly()}
 }
 
 // context is the request's, with its viewer.

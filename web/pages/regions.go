@@ -11,7 +11,9 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -20,7 +22,7 @@ import (
 type region struct {
 	// every is the least time between two of its renders, beyond the hub's own.
 	every time.Duration
-	build func(context.Context, url.Values) (templ.Component, error)
+	build func(ctx context.Context, _ url.Values) (templ.Component, error)
 }
 
 // The regions, by the ids of their elements.
@@ -65,6 +67,11 @@ func (p *Pages) regions() map[string]region {
 	}
 }
 
+// asLive is a request's context with the reader that regions use.
+func asLive(ctx context.Context) context.Context {
+	return route.WithCaller(ctx, route.Caller(ctx), read(ctx).Live())
+}
+
 // live builds the regions of one page, and keeps the first error.
 type live struct {
 	pages *Pages
@@ -74,10 +81,10 @@ type live struct {
 
 func (p *Pages) live(c echo.Context) *live { return &live{pages: p, c: c} }
 
-func (l *live) region(name string, query url.Values) templates.Region {
-	built := templates.Region{Name: name, Query: query}
+func (l *live) region(name string, params url.Values) templates.Region {
+	built := templates.Region{Name: name, Query: params}
 	if l.err == nil {
-		built.Content, l.err = l.pages.regions()[name].build(l.pages.context(l.c), query)
+		built.Content, l.err = l.pages.regions()[name].build(asLive(l.pages.context(l.c)), params)
 	}
 	return built
 }
@@ -85,7 +92,7 @@ func (l *live) region(name string, query url.Values) templates.Region {
 // page answers with main in the frame, unless a region failed.
 func (l *live) page(section templates.Section, title string, main templ.Component) error {
 	frame := templates.Frame{
-		Title: title, Who: request.CallerOf(l.c).Actor,
+		Title: title, Who: caller(l.c),
 		Nav: l.region(regionNav, url.Values{"section": {string(section)}}),
 	}
 	if l.err != nil {
@@ -95,17 +102,18 @@ func (l *live) page(section templates.Section, title string, main templ.Componen
 }
 
 // viewSource renders a view, which is a region's name and its query: "rows?state=dead".
-func (p *Pages) viewSource(viewer templates.Viewer, view string) (source, error) {
+func (p *Pages) viewSource(viewer templates.Viewer, reader *query.Reader, view string) (source, error) {
 	name, rawQuery, _ := strings.Cut(view, "?")
 	r, known := p.regions()[name]
-	query, err := url.ParseQuery(rawQuery)
+	params, err := url.ParseQuery(rawQuery)
 	if !known || err != nil {
 		return source{}, fmt.Errorf("%.60q is not a view", view)
 	}
 	return source{key: string(viewer.Role) + " " + view, every: r.every, frame: func(ctx context.Context) frame {
-		ctx = templates.For(ctx, viewer)
+		// The caller has no name, since everyone with their role shares the render.
+		ctx = templates.For(route.WithCaller(ctx, actor.Actor{Role: viewer.Role}, reader), viewer)
 		var html strings.Builder
-		content, err := r.build(ctx, query)
+		content, err := r.build(ctx, params)
 		if err == nil {
 			err = content.Render(ctx, &html)
 		}
@@ -118,9 +126,9 @@ func (p *Pages) viewSource(viewer templates.Viewer, view string) (source, error)
 }
 
 // statesSource is what a program gets that connects and asks for no view.
-func (p *Pages) statesSource() source {
+func (p *Pages) statesSource(reader *query.Reader) source {
 	return source{key: "counts", frame: func(ctx context.Context) frame {
-		states, err := p.Ledger.States(ctx)
+		states, err := reader.States(ctx, query.Filter{})
 		if err != nil {
 			p.explain(ctx, err)
 		}
@@ -130,9 +138,9 @@ func (p *Pages) statesSource() source {
 
 // explain puts an error into words for the reader, and logs one whose cause is kept from them.
 func (p *Pages) explain(ctx context.Context, err error) string {
-	failure := request.Explain(err)
-	if failure.Status == http.StatusInternalServerError && ctx.Err() == nil {
-		p.Logger.Error("a live view could not be read", "error", err)
+	failure := route.Explain(err)
+	if failure.Kind == 0 && ctx.Err() == nil {
+		p.log.Error("a live view could not be read", "error", err)
 	}
 	return failure.Text
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/gorilla/websocket"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -26,8 +27,8 @@ const (
 	writeBuffer = 128 << 10
 	// heartbeat lets each end tell a quiet connection from a dead one.
 	heartbeat = 5 * time.Second
-	// patience is how long a browser may take to accept one frame.
-	patience = 10 * time.Second
+	// writeTimeout is how long a browser may take to accept one frame.
+	writeTimeout = 10 * time.Second
 )
 
 // subscription replaces the views that a socket receives.
@@ -38,11 +39,11 @@ type subscription struct {
 // socket sends a browser its views until it leaves, falls behind, or its session ends.
 func (p *Pages) socket(c echo.Context) error {
 	if !c.IsWebSocket() {
-		return request.Invalid("this address takes only a websocket")
+		return refusal.Invalidf("this address takes only a websocket")
 	}
 	defer p.sockets.Add(-1)
 	if p.sockets.Add(1) > maxSockets {
-		return request.Errorf(http.StatusServiceUnavailable, "there are already %d live connections", maxSockets)
+		return refusal.New(refusal.Unavailable, "there are already %d live connections", maxSockets)
 	}
 	// The server's guards have checked the origin, knowing of any proxy.
 	upgrader := websocket.Upgrader{CheckOrigin: func(*http.Request) bool { return true }, WriteBufferSize: writeBuffer, WriteBufferPool: &p.buffers}
@@ -52,8 +53,8 @@ func (p *Pages) socket(c echo.Context) error {
 	}
 	c.Response().Committed = true
 
-	box, viewer := newMailbox(), p.viewer(c)
-	p.hub.watch(box, p.statesSource())
+	box, viewer, reader := newMailbox(), p.viewer(c), read(c.Request().Context()).Live()
+	p.hub.watch(box, p.statesSource(reader))
 	defer p.hub.watch(box)
 
 	ctx, cancel := context.WithCancel(c.Request().Context())
@@ -62,7 +63,7 @@ func (p *Pages) socket(c echo.Context) error {
 	defer cancel()
 	helpers.Go(func() {
 		defer cancel()
-		p.receive(connection, box, viewer)
+		p.receive(connection, box, viewer, reader)
 	})
 	helpers.Go(func() {
 		// Closing is what frees a read or a write that is waiting on the browser.
@@ -73,7 +74,7 @@ func (p *Pages) socket(c echo.Context) error {
 	return nil
 }
 
-func (p *Pages) receive(connection *websocket.Conn, box *mailbox, viewer templates.Viewer) {
+func (p *Pages) receive(connection *websocket.Conn, box *mailbox, viewer templates.Viewer, reader *query.Reader) {
 	connection.SetReadLimit(maxSubscription)
 	for {
 		var wanted subscription
@@ -83,7 +84,7 @@ func (p *Pages) receive(connection *websocket.Conn, box *mailbox, viewer templat
 		}
 		sources := make([]source, len(wanted.Views))
 		for i := 0; i < len(sources) && err == nil; i++ {
-			sources[i], err = p.viewSource(viewer, wanted.Views[i])
+			sources[i], err = p.viewSource(viewer, reader, wanted.Views[i])
 		}
 		if err != nil {
 			// A browser that has gone hears nothing of this.
@@ -118,7 +119,7 @@ func (p *Pages) send(ctx context.Context, connection *websocket.Conn, box *mailb
 }
 
 func writeFrame(connection *websocket.Conn, f *frame, previous []string) error {
-	if err := connection.SetWriteDeadline(time.Now().Add(patience)); err != nil {
+	if err := connection.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 		return err
 	}
 	w, err := connection.NextWriter(websocket.TextMessage)

@@ -12,8 +12,8 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"strings"
 
-	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/ops"
 )
 
 func levelLook(level alert.Level) look {
@@ -202,7 +202,7 @@ func AlertsPage(format alert.Format, alerts Region) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if ViewerOf(ctx).Role.Allows(actor.Admin) {
+			if may(ctx, ops.TestWebhook) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 14, "<form class=\"push\" method=\"post\" action=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -7,10 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/stats"
-	"github.com/tracker/tracker/web/request"
 )
 
 // unit tells charts.js how to print a value.
@@ -74,7 +73,7 @@ func panels() []panel {
 			},
 		},
 		{
-			id: "confirm-rate", title: "Confirm rate", unit: unitPercent, event: message.Sent, failures: request.BehindFailedPublish, ofPublishes: true,
+			id: "confirm-rate", title: "Confirm rate", unit: unitPercent, event: message.Sent, failures: query.BehindFailedPublish, ofPublishes: true,
 			meaning: "Publishes acked and not returned, over those that asked for a confirm and have an outcome.",
 			quiet:   "No publish got the broker's answer in this range.",
 			lines:   []measure{{"confirmed", Info, func(f *stats.Figures) *float64 { return f.ConfirmRate }}},
@@ -114,14 +113,14 @@ func capturePanels() []panel {
 
 func compensationLatency(title string) panel {
 	return latencyPanel(panel{
-		id: "compensation-latency", title: title, behind: request.BehindCompensation,
+		id: "compensation-latency", title: title, behind: query.BehindCompensation,
 		meaning: "From the first send, or the death, to the re-send or replay that succeeded.", quiet: "No re-send or replay succeeded in this range.",
 	}, func(f *stats.Figures) *stats.Latency { return f.CompensationLatency })
 }
 
 func compensationSuccess(title string) panel {
 	return panel{
-		id: "compensation-success", title: title, unit: unitPercent, behind: request.BehindCompensation, failures: request.BehindFailedCompensation,
+		id: "compensation-success", title: title, unit: unitPercent, behind: query.BehindCompensation, failures: query.BehindFailedCompensation,
 		meaning: "Re-sends and replays that succeeded, over those that have an outcome.",
 		quiet:   "Nothing was re-sent or replayed in this range.",
 		lines:   []measure{{"succeeded", Good, func(f *stats.Figures) *float64 { return f.CompensationSuccessRate }}},
@@ -168,13 +167,13 @@ func (p panel) hasData(total *stats.Figures) bool {
 }
 
 // unseen reports whether a step may be empty only because Tracker was not recording.
-func unseen(point *stats.Point, step time.Duration, gaps []ledger.Gap) bool {
+func unseen(point *stats.Point, step time.Duration, gaps []query.Gap) bool {
 	from := message.InstantOf(point.At)
-	return len(point.Events) == 0 && slices.ContainsFunc(gaps, func(gap ledger.Gap) bool { return gap.From < from.Add(step) && gap.To > from })
+	return len(point.Events) == 0 && slices.ContainsFunc(gaps, func(gap query.Gap) bool { return gap.From < from.Add(step) && gap.To > from })
 }
 
 // figures is the chart as charts.js reads it.
-func (p panel) figures(report *stats.Report, gaps []ledger.Gap, link, dipLink string) (string, error) {
+func (p panel) figures(report *stats.Report, gaps []query.Gap, link, dipLink string) (string, error) {
 	type line struct {
 		Label  string     `json:"label"`
 		Tone   Tone       `json:"tone"`

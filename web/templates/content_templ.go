@@ -10,7 +10,7 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -98,7 +98,7 @@ func masking(view MessageView) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				if mayOperate(ctx) {
+				if may(ctx, ops.Replay) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<button id=\"reveal\" class=\"button short push\" title=\"This is written to the audit trail\">Reveal (audited)</button>")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
@@ -207,7 +207,7 @@ func body(view MessageView) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if mayOperate(ctx) {
+		if may(ctx, ops.Replay) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 15, "<a id=\"download\" class=\"button\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -422,7 +422,7 @@ func eraser(view MessageView) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if ViewerOf(ctx).Role.Allows(actor.Admin) {
+		if may(ctx, ops.Erase) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 37, "<details id=\"erase\" class=\"card\"><summary>Erase the content…</summary> ")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 )
 
 func jobNumber(id message.ActionID) string { return strconv.FormatInt(int64(id), 10) }
@@ -14,20 +14,20 @@ func jobNumber(id message.ActionID) string { return strconv.FormatInt(int64(id),
 // JobPath is the path of a job's page.
 func JobPath(id message.ActionID) string { return "/jobs/" + jobNumber(id) }
 
-func verbTitle(verb ledger.Verb) string { return strings.TrimSuffix(sentence(string(verb)), ".") }
+func verbTitle(verb query.Verb) string { return strings.TrimSuffix(sentence(string(verb)), ".") }
 
 // JobTitle names a job by what it does.
-func JobTitle(job *ledger.Job) string {
+func JobTitle(job *query.Job) string {
 	return when(job.Terms.Via == message.ViaSource, "Hand-back", verbTitle(job.Verb)) + " of " + Count(job.Total, "message")
 }
 
-func jobLook(job *ledger.Job) look {
+func jobLook(job *query.Job) look {
 	switch job.State {
-	case ledger.JobRunning:
+	case query.JobRunning:
 		return look{Other, iconReplay}
-	case ledger.JobPaused:
+	case query.JobPaused:
 		return look{Warn, iconPause}
-	case ledger.JobCancelled:
+	case query.JobCancelled:
 		return look{Quiet, iconKilled}
 	default:
 		return look{Info, iconCheck}
@@ -35,7 +35,7 @@ func jobLook(job *ledger.Job) look {
 }
 
 // worstOutcome is the outcome of a replay that a person most needs to hear of, or zero.
-func worstOutcome(job *ledger.Job) message.Outcome {
+func worstOutcome(job *query.Job) message.Outcome {
 	for _, outcome := range []message.Outcome{
 		message.OutcomeDeadAgain, message.OutcomeFailed, message.OutcomeUnknown, message.OutcomeQueued, message.OutcomeSent,
 		message.OutcomeConfirmed, message.OutcomeConsumed,
@@ -47,14 +47,14 @@ func worstOutcome(job *ledger.Job) message.Outcome {
 	return 0
 }
 
-func jobTone(job *ledger.Job) Tone { return outcomeLook(worstOutcome(job)).tone }
+func jobTone(job *query.Job) Tone { return outcomeLook(worstOutcome(job)).tone }
 
 // jobResult is a job's outcome in a few words.
-func jobResult(job *ledger.Job) string {
+func jobResult(job *query.Job) string {
 	switch worst := worstOutcome(job); {
-	case job.Verb == ledger.VerbKill:
+	case job.Verb == query.VerbKill:
 		return number(job.Started) + " killed"
-	case job.Verb == ledger.VerbRestore:
+	case job.Verb == query.VerbRestore:
 		return number(job.Started) + " restored"
 	case worst == 0:
 		return "none sent"
@@ -71,7 +71,7 @@ type segment struct {
 	x, width string
 }
 
-func segments(job *ledger.Job) []segment {
+func segments(job *query.Job) []segment {
 	var parts []segment
 	done := 0
 	add := func(tone Tone, n int) {
@@ -84,7 +84,7 @@ func segments(job *ledger.Job) []segment {
 			done += n
 		}
 	}
-	if job.Verb != ledger.VerbReplay {
+	if job.Verb != query.VerbReplay {
 		add(Info, job.Started)
 	}
 	for _, outcome := range []message.Outcome{
@@ -97,7 +97,8 @@ func segments(job *ledger.Job) []segment {
 	return parts
 }
 
-func jobRoute(terms ledger.Terms) string {
+func jobRoute(job *query.Job) string {
+	terms := job.Terms
 	switch terms.Via {
 	case message.ViaExchange:
 		return "The original exchange, and every queue that it matches"

@@ -7,34 +7,34 @@ import (
 	"strconv"
 
 	"github.com/tracker/tracker/internal/format"
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/replay"
 )
 
 // LegView is one leg of a message, with what a click would do to it.
 type LegView struct {
-	Item *ledger.Item
+	Item *query.Item
 	Leg  *message.Leg
 	// Plan is set if the leg has failed and the viewer may replay it.
 	Plan *replay.Plan
 }
 
 // QueueKey is a leg's queue as a filter names it.
-func QueueKey(queue string) string { return cmp.Or(queue, ledger.NoQueue) }
+func QueueKey(queue string) string { return cmp.Or(queue, query.NoQueue) }
 
 func queueName(queue string) string {
-	return when(QueueKey(queue) == ledger.NoQueue, "no queue", line(queue))
+	return when(QueueKey(queue) == query.NoQueue, "no queue", line(queue))
 }
 
 // MessagePath is the path of a message's page.
 func MessagePath(id message.ID) string { return "/messages/" + id.String() }
 
 // Name is what people know a message by: its own id if it has one.
-func Name(item *ledger.Item) string { return cmp.Or(line(item.MessageID), item.ID.String()) }
+func Name(item *query.Item) string { return cmp.Or(line(item.MessageID), item.ID.String()) }
 
 // AsOf is the moment that a page shows the message at. It changes only with the message.
-func AsOf(item *ledger.Item) message.Instant {
+func AsOf(item *query.Item) message.Instant {
 	if len(item.Events) == 0 {
 		return item.At
 	}
@@ -47,7 +47,7 @@ func (v LegView) path(verb string) string { return MessagePath(v.Item.ID) + "/" 
 
 // filter selects this leg alone.
 func (v LegView) filter() url.Values {
-	return url.Values{"id": {v.Item.ID.String()}, "queue": {QueueKey(v.Leg.Queue)}}
+	return url.Values{"id": {v.Item.ID.String()}, "queue": {query.QueueCondition(v.Leg.Queue)}}
 }
 
 // lastAct is the latest thing that an operator did to the leg, or nil.

@@ -16,18 +16,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/query"
 )
 
 // ListView is the page of messages that match a filter.
 type ListView struct {
 	Filter url.Values
 	State  message.State
-	Routes Routes
+	Routes query.Routes
 	// Group is set when the filter names one dead group.
-	Group *Group
+	Group *query.Group
 	// Fields are offered for regrouping.
 	Fields []string
 	Rows   Region
@@ -132,7 +132,7 @@ func List(view ListView) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = searchBox("filter", request.BoxText(view.Filter["q"]), "Text, or field:value").Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = searchBox("filter", query.BoxText(view.Filter["q"]), "Text, or field:value").Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -207,7 +207,7 @@ func List(view ListView) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if mayOperate(ctx) {
+		if may(ctx, ops.Replay) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 13, "<form id=\"selection\" class=\"floating\" action=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -351,7 +351,7 @@ func bulkLinks(filter url.Values, state message.State) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if mayOperate(ctx) && state == message.StateKilled {
+		if may(ctx, ops.Replay) && state == message.StateKilled {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 25, "<a class=\"button\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -369,7 +369,7 @@ func bulkLinks(filter url.Values, state message.State) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if mayOperate(ctx) && (&message.Leg{State: state}).Failed() {
+		} else if may(ctx, ops.Replay) && (&message.Leg{State: state}).Failed() {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "<a class=\"button\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -400,7 +400,7 @@ func bulkLinks(filter url.Values, state message.State) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if mayOperate(ctx) && len(filter) > 0 {
+		} else if may(ctx, ops.Replay) && len(filter) > 0 {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 30, "<a class=\"button\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -423,8 +423,8 @@ func bulkLinks(filter url.Values, state message.State) templ.Component {
 	})
 }
 
-// chips shows parts of a query, each as a link to the page without it.
-func chips(path string, query, parts url.Values) templ.Component {
+// chips shows parts of a params, each as a link to the page without it.
+func chips(path string, params, parts url.Values) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -448,20 +448,20 @@ func chips(path string, query, parts url.Values) templ.Component {
 			}
 			for _, key := range slices.Sorted(maps.Keys(parts)) {
 				if key == "id" {
-					templ_7745c5c3_Err = chip(linkTo(ctx, path, query, key, ""), "only", Count(len(parts[key]), "chosen message")).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = chip(linkTo(ctx, path, params, key, ""), "only", Count(len(parts[key]), "chosen message")).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
 				} else if key == "where" {
 					for _, value := range parts[key] {
-						templ_7745c5c3_Err = chip(linkTo(ctx, path, withoutValue(query, key, value)), key, line(strings.Replace(value, "~", ": ", 1))).Render(ctx, templ_7745c5c3_Buffer)
+						templ_7745c5c3_Err = chip(linkTo(ctx, path, withoutValue(params, key, value)), key, line(strings.Replace(value, "~", ": ", 1))).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}
 					}
 				} else {
 					for _, value := range parts[key] {
-						templ_7745c5c3_Err = chip(linkTo(ctx, path, withoutValue(query, key, value)), key, when(key == "queue", queueName(value), line(value))).Render(ctx, templ_7745c5c3_Buffer)
+						templ_7745c5c3_Err = chip(linkTo(ctx, path, withoutValue(params, key, value)), key, when(key == "queue", queueName(value), line(value))).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}
@@ -477,8 +477,8 @@ func chips(path string, query, parts url.Values) templ.Component {
 	})
 }
 
-func withoutValue(query url.Values, key, value string) url.Values {
-	rest := With(query)
+func withoutValue(params url.Values, key, value string) url.Values {
+	rest := With(params)
 	if rest[key] = slices.DeleteFunc(rest[key], func(other string) bool { return other == value }); len(rest[key]) == 0 {
 		delete(rest, key)
 	}
@@ -598,7 +598,7 @@ func Rows(view RowsView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if mayOperate(ctx) {
+			if may(ctx, ops.Replay) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 43, "<th class=\"w-tick\"><input type=\"checkbox\" aria-label=\"Tick every row\" data-tick-all></th>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -608,7 +608,7 @@ func Rows(view RowsView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if mayOperate(ctx) {
+			if may(ctx, ops.Replay) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 45, "<th class=\"w-l wide\"><span class=\"unseen\">Actions</span></th>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -838,7 +838,7 @@ func row(r Row) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if mayOperate(ctx) {
+		if may(ctx, ops.Replay) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 65, "<td><input id=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -1062,7 +1062,7 @@ func row(r Row) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if ledger.CauseOf(r.Leg) != "" && r.Leg.Reason != "" {
+		if query.CauseOf(r.Leg) != "" && r.Leg.Reason != "" {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 85, "<span class=\"clip\" title=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -1137,7 +1137,7 @@ func row(r Row) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if mayOperate(ctx) {
+		if may(ctx, ops.Replay) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 93, "<td class=\"wide\"><div class=\"actions\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -7,17 +7,23 @@ import (
 	"net/url"
 
 	"github.com/tracker/tracker/internal/actor"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/ops"
 )
 
 // Viewer is what a render may depend on besides its data. It has no name,
 // because one render of a live region serves everyone with the same role.
 type Viewer struct {
 	Environment string
-	Prefix      request.Prefix
+	Prefix      Prefix
 	Role        actor.Role
 	ReadOnly    bool
 }
+
+// Prefix is the path that the server is mounted under: "" or, say, "/tracker".
+type Prefix string
+
+// Path turns a route's path, which starts with a slash, into the one that a browser must ask for.
+func (p Prefix) Path(path string) string { return string(p) + path }
 
 type viewerKey struct{}
 
@@ -32,23 +38,24 @@ func ViewerOf(ctx context.Context) Viewer {
 	return viewer
 }
 
-func mayOperate(ctx context.Context) bool { return ViewerOf(ctx).Role.Allows(actor.Operator) }
+// may reports whether to offer an act.
+func may(ctx context.Context, act ops.Act) bool { return ViewerOf(ctx).Role.Allows(act.Least()) }
 
 // at is the address of one of the dashboard's paths.
 func at(ctx context.Context, path string) string { return ViewerOf(ctx).Prefix.Path(path) }
 
-// Path is a path with a query, if there is one.
-func Path(path string, query url.Values) string {
-	if len(query) == 0 {
+// Path is a path with a params, if there is one.
+func Path(path string, params url.Values) string {
+	if len(params) == 0 {
 		return path
 	}
-	return path + "?" + query.Encode()
+	return path + "?" + params.Encode()
 }
 
 // With returns a copy of query with each key set to the value after it. An empty value removes the key.
-func With(query url.Values, pairs ...string) url.Values {
+func With(params url.Values, pairs ...string) url.Values {
 	changed := url.Values{}
-	for key, values := range query {
+	for key, values := range params {
 		changed[key] = append([]string(nil), values...)
 	}
 	for i := 0; i+1 < len(pairs); i += 2 {
@@ -59,6 +66,6 @@ func With(query url.Values, pairs ...string) url.Values {
 	return changed
 }
 
-func linkTo(ctx context.Context, path string, query url.Values, pairs ...string) string {
-	return at(ctx, Path(path, With(query, pairs...)))
+func linkTo(ctx context.Context, path string, params url.Values, pairs ...string) string {
+	return at(ctx, Path(path, With(params, pairs...)))
 }

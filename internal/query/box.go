@@ -1,4 +1,4 @@
-package request
+package query
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/timetext"
 )
 
@@ -38,7 +39,7 @@ func ParseBox(text string, now time.Time) (url.Values, error) {
 			continue
 		}
 		if value == "" && len(words) == 0 {
-			return nil, Invalid("the field in %.60q needs a value after its colon; to look for that text, put it in quotes", word)
+			return nil, refusal.Invalidf("the field in %.60q needs a value after its colon; to look for that text, put it in quotes", word)
 		} else if value == "" {
 			value, words = strings.TrimSpace(words[0]), words[1:]
 		}
@@ -46,7 +47,7 @@ func ParseBox(text string, now time.Time) (url.Values, error) {
 		case name == "since" || name == "until":
 			at, used, err := readLongestTime(value, words, now, name == "until")
 			if err != nil {
-				return nil, Invalid("%s: %s", name, err)
+				return nil, refusal.BadField(name, "%s: %s", name, err)
 			}
 			conditions.Add(name, at)
 			words = words[used:]

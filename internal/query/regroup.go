@@ -1,4 +1,4 @@
-package pages
+package query
 
 import (
 	"cmp"
@@ -12,8 +12,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/web/request"
-	"github.com/tracker/tracker/web/templates"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 const (
@@ -30,12 +29,31 @@ type value struct {
 	present bool
 }
 
-// countValues counts the legs that match by a field. It reads the field with the
-// function that filters use, so that each count's link selects exactly those legs.
-func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger.Filter, by string) (templates.ValuesView, error) {
-	view := templates.ValuesView{Field: by}
+// Value is the legs that have one value of a field.
+type Value struct {
+	Text   string
+	Absent bool
+	Count  int
+	// Filter selects them.
+	Filter url.Values
+}
+
+// Values is legs counted by a field.
+type Values struct {
+	Field  string
+	Values []Value
+	// Total counts the legs read, and Others those whose values there was no room for.
+	Total, Others int
+	// Partial means that time ran out.
+	Partial bool
+}
+
+// Regroup counts the legs that match by queue, by cause or by a Field. It reads the field with the
+// function that filters use, so that each count's filter selects exactly those legs.
+func (r *Reader) Regroup(ctx context.Context, filter Filter, by string) (Values, error) {
+	view := Values{Field: by}
 	ofLeg := by == "queue" || by == "cause"
-	field, err := request.ParseField(by, p.Mask)
+	field, err := ParseField(by, r.parts.Mask)
 	if err != nil && !ofLeg {
 		return view, err
 	}
@@ -43,7 +61,7 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 	count := func(queue, cause string, v value, legs int) {
 		switch by {
 		case "queue":
-			v = value{templates.QueueKey(queue), true}
+			v = value{cmp.Or(queue, NoQueue), true}
 		case "cause":
 			v = value{cause, true}
 		}
@@ -52,10 +70,14 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 			counts[value{strings.Clone(v.text), v.present}] += legs
 		}
 	}
-	if ofLeg && len(only(query, "state", "vhost", "exchange", "queue", "cause")) == len(query) {
-		err = p.countFacets(ctx, &filter, count)
+	if ofLeg && !filter.needsMessages() {
+		var facets []ledger.Facet
+		facets, err = r.facets(ctx, filter.Filter)
+		for _, f := range facets {
+			count(f.Queue, f.Cause, value{}, f.Count)
+		}
 	} else {
-		view.Partial, err = p.countLegs(ctx, &filter, field, count)
+		view.Partial, err = r.countLegs(ctx, &filter.Filter, field, count)
 	}
 	if err != nil {
 		return view, err
@@ -64,14 +86,17 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 	values := slices.SortedFunc(maps.Keys(counts), func(a, b value) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a.text, b.text)) })
 	view.Others = view.Total
 	for _, v := range values[:min(len(values), shownValues)] {
-		narrowed := templates.With(query)
-		if ofLeg {
+		narrowed := Conditions(filter.Conditions)
+		switch by {
+		case "queue":
+			narrowed["queue"] = filter.narrowedTo(v.text)
+		case "cause":
 			narrowed.Set(by, v.text)
-		} else {
+		default:
 			narrowed.Add("where", field.Where(v.text, v.present))
 		}
-		shown := templates.Value{Text: v.text, Absent: !v.present, Count: counts[v], Filter: narrowed}
-		if by == "queue" && v.text == ledger.NoQueue {
+		shown := Value{Text: v.text, Absent: !v.present, Count: counts[v], Filter: narrowed}
+		if by == "queue" && v.text == NoQueue {
 			shown.Text = "no queue"
 		}
 		view.Values, view.Others = append(view.Values, shown), view.Others-counts[v]
@@ -82,24 +107,37 @@ func (p *Pages) countValues(ctx context.Context, query url.Values, filter ledger
 // tally counts some legs that are alike.
 type tally func(queue, cause string, v value, legs int)
 
-// countFacets answers from the ledger's counters, which know a leg's route and cause and nothing else.
-func (p *Pages) countFacets(ctx context.Context, filter *ledger.Filter, count tally) error {
-	facets, err := p.Ledger.Facets(ctx, filter.State)
-	for i := range facets {
-		if f := &facets[i]; filter.HasFacet(f) {
-			count(f.Queue, f.Cause, value{}, f.Count)
+// needsMessages reports whether a filter has a condition that the ledger's counters know nothing of.
+func (f *Filter) needsMessages() bool {
+	for name := range f.Conditions {
+		if !slices.Contains([]string{"state", "vhost", "exchange", "queue", "cause"}, name) {
+			return true
 		}
 	}
-	return err
+	return false
+}
+
+// narrowedTo writes the patterns that select one queue in just the vhosts where the filter's own do.
+func (f *Filter) narrowedTo(queue string) (texts []string) {
+	for _, p := range f.Queues {
+		if p.Name.Match(queue) {
+			p.Name = pattern.Glob{queue}
+			texts = append(texts, p.String())
+		}
+	}
+	if !slices.ContainsFunc(f.Queues, func(p pattern.Pattern) bool { return !p.Exclude }) {
+		texts = append(texts, pattern.Quote(queue))
+	}
+	return texts
 }
 
 // countLegs reads the messages, newest first, and reports whether it ran out of time.
-func (p *Pages) countLegs(ctx context.Context, filter *ledger.Filter, field request.Field, count tally) (partial bool, _ error) {
+func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Field, count tally) (partial bool, _ error) {
 	type valued struct {
-		*ledger.Item
+		*Item
 		value
 	}
-	read := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) (v valued, err error) {
+	read := func(ctx context.Context, item *Item, contents *ledger.ContentReader) (v valued, err error) {
 		var content message.Content
 		if field.InContent() {
 			if content, err = contents.Read(ctx, filter.FirstLeg(item).Copy.Content); err != nil && !errors.Is(err, ledger.ErrNotFound) {
@@ -114,7 +152,7 @@ func (p *Pages) countLegs(ctx context.Context, filter *ledger.Filter, field requ
 	}
 	ctx, cancel := context.WithTimeout(ctx, regroupBudget)
 	defer cancel()
-	for v, err := range ledger.Gather(ctx, p.Ledger, *filter, ledger.NewestFirst, read) {
+	for v, err := range ledger.Gather(ctx, r.parts.Ledger, r.selects(*filter), ledger.NewestFirst, read) {
 		if errors.Is(err, context.DeadlineExceeded) {
 			return true, nil
 		} else if err != nil {

@@ -1,4 +1,4 @@
-package request
+package query
 
 import (
 	"cmp"
@@ -47,7 +47,7 @@ func ParseLinks(texts []string) ([]Link, error) {
 }
 
 // For is the link's address for a message. It reports false if the message lacks a value that it needs, or has it masked.
-func (l Link) For(item *ledger.Item, content message.Content, rules mask.Rules) (address string, complete bool) {
+func (l Link) For(item *Item, content message.Content, rules mask.Rules) (address string, complete bool) {
 	read := func(name string) string {
 		field, err := ParseField(name, rules)
 		if err != nil {
@@ -71,7 +71,7 @@ func (l Link) For(item *ledger.Item, content message.Content, rules mask.Rules) 
 	return address, complete
 }
 
-func linkValues(item *ledger.Item, queue, trace string) map[string]string {
+func linkValues(item *Item, queue, trace string) map[string]string {
 	last := item.At
 	for i := range item.Events {
 		last = max(last, item.Events[i].At)

@@ -1,4 +1,4 @@
-package request_test
+package query_test
 
 import (
 	"net/url"
@@ -10,8 +10,8 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/wire"
-	"github.com/tracker/tracker/web/request"
 )
 
 // saturdayNight is 03:04 on 2 January 2027, in Oslo.
@@ -37,7 +37,7 @@ func TestBox(t *testing.T) {
 		"since:2026-07-01T08:00:05 until:13/12/2026 1am": "since=2026-07-01T08:00:05+02:00&until=2026-12-13T01:00:00+01:00",
 		"since:2027-01-02 03:00 +0200":                   "since=2027-01-02 03:00 +0200",
 	} {
-		conditions, err := request.ParseBox(typed, saturdayNight(t))
+		conditions, err := query.ParseBox(typed, saturdayNight(t))
 		if got, _ := url.QueryUnescape(conditions.Encode()); err != nil || got != want {
 			t.Errorf("%q gave %s, %v", typed, got, err)
 		}
@@ -46,11 +46,11 @@ func TestBox(t *testing.T) {
 		"since:01/02/2026 14:00": "1 Feb 2026 or 2 Jan 2026", "since:2026-10-25 02:30": "clocks went back",
 		"since:25:00": "not a time", "since:31 Feb": "not a time", "until:soon": "not a time", "queue:": "needs a value",
 	} {
-		if conditions, err := request.ParseBox(typed, saturdayNight(t)); err == nil || !strings.Contains(err.Error(), words) {
+		if conditions, err := query.ParseBox(typed, saturdayNight(t)); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v, %v", typed, conditions, err)
 		}
 	}
-	if got := request.SplitIDs("['a-1', \"b2\"]\r\nc3;a-1\t"); !slices.Equal(got, []string{"a-1", "b2", "c3"}) {
+	if got := query.SplitIDs("['a-1', \"b2\"]\r\nc3;a-1\t"); !slices.Equal(got, []string{"a-1", "b2", "c3"}) {
 		t.Errorf("the ids are %q", got)
 	}
 }
@@ -58,11 +58,11 @@ func TestBox(t *testing.T) {
 func FuzzBox(f *testing.F) {
 	f.Add(`since:2 Jan 9pm "a b" "state:dead" c"d`)
 	f.Fuzz(func(t *testing.T, typed string) {
-		conditions, _ := request.ParseBox(typed, saturdayNight(t))
+		conditions, _ := query.ParseBox(typed, saturdayNight(t))
 		texts := slices.DeleteFunc(conditions["q"], func(text string) bool {
 			return text == "" || strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 		})
-		if again, err := request.ParseBox(request.BoxText(texts), saturdayNight(t)); err != nil || !slices.Equal(again["q"], texts) {
+		if again, err := query.ParseBox(query.BoxText(texts), saturdayNight(t)); err != nil || !slices.Equal(again["q"], texts) {
 			t.Errorf("%q came back as %v, %v", texts, again, err)
 		}
 	})
@@ -79,7 +79,7 @@ func TestLinks(t *testing.T) {
 		`/?q={"id":"{message_id}"}&from={from}`: `/?q={"id":"a%20b%26c"}&from=2027-01-02T01%3A59%3A00Z`,
 		"/{trace_id}/{body.order}":              "/4bf9/7", "/{correlation_id}": "", "/{body.pin}": "",
 	} {
-		links, err := request.ParseLinks([]string{" Logs = https://logs.example.com" + address})
+		links, err := query.ParseLinks([]string{" Logs = https://logs.example.com" + address})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -89,7 +89,7 @@ func TestLinks(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"https://a/?q={id}", "a=javascript:x", "a=https://{queue}/", "a=https://b{queue}", "a=https://b/{messageid}"} {
-		if _, err := request.ParseLinks([]string{text}); err == nil {
+		if _, err := query.ParseLinks([]string{text}); err == nil {
 			t.Errorf("%s was accepted", text)
 		}
 	}

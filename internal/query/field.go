@@ -1,4 +1,4 @@
-package request
+package query
 
 import (
 	"bytes"
@@ -7,10 +7,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/payload"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -28,7 +28,7 @@ func ParseField(text string, rules mask.Rules) (Field, error) {
 	name := strings.TrimSpace(text)
 	part, path, _ := strings.Cut(name, ".")
 	if strings.ContainsAny(name, "=~") || name != "type" && name != "routing_key" && (path == "" || part != "header" && part != "body") {
-		return Field{}, Invalid("%.60q is not a field; use type, routing_key, header.NAME or body.PATH", text)
+		return Field{}, refusal.Invalidf("%.60q is not a field; use type, routing_key, header.NAME or body.PATH", text)
 	}
 	return Field{name: name, rules: rules}, nil
 }
@@ -39,7 +39,7 @@ func (f Field) String() string { return f.name }
 func (f Field) InContent() bool { return strings.Contains(f.name, ".") }
 
 // Value is the field as masked text, and whether the message has it.
-func (f Field) Value(item *ledger.Item, content message.Content) (string, bool) {
+func (f Field) Value(item *Item, content message.Content) (string, bool) {
 	if values := f.values(item, content, true); len(values) > 0 {
 		return values[0], true
 	}
@@ -47,7 +47,7 @@ func (f Field) Value(item *ledger.Item, content message.Content) (string, bool) 
 }
 
 // values has several entries only for a batch or a repeated header.
-func (f Field) values(item *ledger.Item, content message.Content, masked bool) (values []string) {
+func (f Field) values(item *Item, content message.Content, masked bool) (values []string) {
 	part, path, _ := strings.Cut(f.name, ".")
 	switch {
 	case part == "routing_key":

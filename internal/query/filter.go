@@ -1,6 +1,7 @@
-package request
+package query
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -12,6 +13,8 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/timetext"
 )
 
@@ -31,10 +34,12 @@ func FilterNames() []string {
 }
 
 // Repeatable reports whether a condition may be given more than once.
-func Repeatable(name string) bool { return name == "id" || name == "where" || name == "q" }
+func Repeatable(name string) bool {
+	return name == "id" || name == "where" || name == "q" || name == "queue" || name == "exchange"
+}
 
-// FilterQuery returns the conditions in a query string, without those that are blank and without other parameters.
-func FilterQuery(query url.Values) url.Values {
+// Conditions returns the conditions in a query string, without those that are blank and without other parameters.
+func Conditions(query url.Values) url.Values {
 	conditions := url.Values{}
 	for _, name := range FilterNames() {
 		for _, value := range query[name] {
@@ -46,42 +51,80 @@ func FilterQuery(query url.Values) url.Values {
 	return conditions
 }
 
-// Filter reads the conditions that FilterQuery keeps. None of them can see a masked value.
-func (s *Services) Filter(query url.Values) (ledger.Filter, error) {
-	return parseFilter(query, time.Now(), s.Mask)
+// Filter selects messages. The zero Filter selects all.
+type Filter struct {
+	ledger.Filter
+	// Conditions are what it was read from.
+	Conditions url.Values
 }
 
-// ParseFilter is Services.Filter for a caller that searches no content, and so needs only the built-in masks.
-func ParseFilter(query url.Values, now time.Time) (ledger.Filter, error) {
-	return parseFilter(query, now, mask.Rules{})
+// String is the filter as audit records give it.
+func (f Filter) String() string {
+	var parts []string
+	for _, name := range FilterNames() {
+		for _, value := range f.Conditions[name] {
+			if strings.ContainsFunc(value, func(r rune) bool { return r == '"' || r == ' ' || !strconv.IsPrint(r) }) {
+				value = strconv.Quote(value)
+			}
+			parts = append(parts, name+"="+value)
+		}
+	}
+	return cmp.Or(strings.Join(parts, " "), "everything")
 }
 
-func parseFilter(query url.Values, now time.Time, rules mask.Rules) (ledger.Filter, error) {
+// Filter reads the conditions in a query string. None of them can see a masked value.
+func (r *Reader) Filter(query url.Values) (Filter, error) {
+	return ParseFilter(query, time.Now(), r.parts.Mask)
+}
+
+// ParseFilter is Reader.Filter, with times ago counted back from now.
+func ParseFilter(query url.Values, now time.Time, rules mask.Rules) (Filter, error) {
 	p := filterParser{now: now, rules: rules}
-	conditions := FilterQuery(query)
+	conditions := Conditions(query)
 	for _, name := range FilterNames() {
 		if len(conditions[name]) > 1 && !Repeatable(name) {
-			return ledger.Filter{}, Invalid("%s is given twice; a filter takes one", name)
+			return Filter{}, refusal.BadField(name, "%s is given twice; a filter takes one", name)
 		}
 		for _, value := range conditions[name] {
 			if err := p.set(name, value); err != nil {
-				return ledger.Filter{}, Invalid("%s: %s", name, err)
+				return Filter{}, refusal.BadField(name, "%s: %s", name, err)
 			}
 		}
 	}
 	if p.Until != 0 && p.Since > p.Until {
-		return ledger.Filter{}, Invalid("since is later than until")
+		return Filter{}, refusal.BadField("since", "since is later than until")
 	}
 	if len(p.texts) > 0 {
 		p.Hints = hintsFor(p.texts)
 		p.conditions = append(p.conditions, mentions(p.texts, rules))
 	}
 	if len(p.conditions) > 0 {
-		p.Where = func(item *ledger.Item, content message.Content) bool {
+		p.Where = func(item *Item, content message.Content) bool {
 			return !slices.ContainsFunc(p.conditions, func(c condition) bool { return !c(item, content) })
 		}
 	}
-	return p.Filter, nil
+	p.Queue, p.Queues = oneName(p.Queues)
+	p.Exchange, p.Exchanges = oneName(p.Exchanges)
+	return Filter{p.Filter, conditions}, nil
+}
+
+// oneName turns a list that is a single plain name into that name, which the ledger has indexes for.
+func oneName(list pattern.List) (string, pattern.List) {
+	if len(list) == 1 && !list[0].Exclude && list[0].VHost == nil {
+		if name, plain := list[0].Name.Literal(); plain {
+			return name, nil
+		}
+	}
+	return "", list
+}
+
+func addPattern(list *pattern.List, text string) error {
+	if len(*list) == maxConditions {
+		return fmt.Errorf("there are more than the limit of %d", maxConditions)
+	}
+	p, err := pattern.Parse(text)
+	*list = append(*list, p)
+	return err
 }
 
 type filterParser struct {
@@ -100,9 +143,9 @@ func (p *filterParser) set(name, value string) (err error) {
 	case "vhost":
 		p.VHost = value
 	case "queue":
-		p.Queue = value
+		return addPattern(&p.Queues, value)
 	case "exchange":
-		p.Exchange = value
+		return addPattern(&p.Exchanges, value)
 	case "cause":
 		p.Cause = value
 	case "source":
@@ -178,7 +221,7 @@ func ParseInstant(text string, now time.Time) (message.Instant, error) {
 func ParseJobID(text string) (message.ActionID, error) {
 	id, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(text), "#"), 10, 64)
 	if err != nil || id < 1 {
-		return 0, Invalid("%.60q is not a job's number", text)
+		return 0, refusal.Invalidf("%.60q is not a job's number", text)
 	}
 	return message.ActionID(id), nil
 }

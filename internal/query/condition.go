@@ -1,4 +1,4 @@
-package request
+package query
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ import (
 
 // condition is a part of a filter that the ledger cannot judge alone. It reads content only as it is shown, masked,
 // so that no answer depends on a secret.
-type condition func(*ledger.Item, message.Content) bool
+type condition func(*Item, message.Content) bool
 
 // parseWhere reads "FIELD=VALUE", "FIELD~VALUE" for any case, or "!FIELD" for a message that lacks the field.
 func parseWhere(text string, rules mask.Rules) (condition, error) {
@@ -37,7 +37,7 @@ func parseWhere(text string, rules mask.Rules) (condition, error) {
 	}
 	// Masking costs more than reading, and only a value with a mask in it can differ from the true one.
 	quick := !absent && !strings.Contains(strings.ToLower(want), mask.Hidden)
-	return func(item *ledger.Item, content message.Content) bool {
+	return func(item *Item, content message.Content) bool {
 		return (!quick || fits(field.values(item, content, false))) && fits(field.values(item, content, true))
 	}, err
 }
@@ -51,20 +51,21 @@ const (
 
 // behind judges a message as the ledger's rollups do, within the filter's times and queue.
 func behind(figure string, f *ledger.Filter) (condition, error) {
-	counted := func(at message.Instant, queue string) bool {
-		return at >= f.Since && (f.Until == 0 || at <= f.Until) && (f.Queue == "" || f.Queue == queue || f.Queue == ledger.NoQueue && queue == "")
+	counted := func(item *Item, at message.Instant, queue string) bool {
+		queues := ledger.Filter{Queue: f.Queue, Queues: f.Queues}
+		return at >= f.Since && (f.Until == 0 || at <= f.Until) && queues.HasLeg(item, &message.Leg{Queue: queue})
 	}
 	switch figure = strings.ToLower(strings.TrimSpace(figure)); figure {
 	case BehindFailedPublish:
-		return func(item *ledger.Item, _ message.Content) bool {
+		return func(item *Item, _ message.Content) bool {
 			return slices.ContainsFunc(item.Summary.Publishes, func(p message.Publish) bool {
-				return p.Rated && p.Answer != 0 && p.Answer != message.Acked && counted(p.AnsweredAt, p.Queue)
+				return p.Rated && p.Answer != 0 && p.Answer != message.Acked && counted(item, p.AnsweredAt, p.Queue)
 			})
 		}, nil
 	case BehindCompensation, BehindFailedCompensation:
-		return func(item *ledger.Item, _ message.Content) bool {
+		return func(item *Item, _ message.Content) bool {
 			return slices.ContainsFunc(item.Summary.Compensations, func(r message.Compensation) bool {
-				return !item.IsHandBack(r) && r.Outcome.Settled() && r.Outcome.Succeeded() == (figure == BehindCompensation) && counted(r.SettledAt, r.Queue)
+				return !item.IsHandBack(r) && r.Outcome.Settled() && r.Outcome.Succeeded() == (figure == BehindCompensation) && counted(item, r.SettledAt, r.Queue)
 			})
 		}, nil
 	}

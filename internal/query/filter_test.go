@@ -1,47 +1,25 @@
-package request_test
+package query_test
 
 import (
 	"encoding/json"
 	"net/url"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/timetext"
-	"github.com/tracker/tracker/web/request"
+	"github.com/tracker/tracker/internal/query"
 )
 
-func TestTimesAsPeopleTypeThem(t *testing.T) {
-	now := time.Date(2027, 1, 9, 3, 4, 0, 0, time.UTC)
-	for _, text := range []string{
-		"2027-01-02T03:04:00Z", " 2027-01-02t03:04z ", "2027-01-02 03:04:00 UTC", "2027-01-02T05:04:00+02:00", "2027-01-02T05:04:00 02:00",
-		"2027-01-01 22:04:00.000 -0500", "7d", "168h", "-7d", "7d ago",
-	} {
-		if got, err := timetext.ParseTime(text, now); err != nil || !got.Equal(now.AddDate(0, 0, -7)) {
-			t.Errorf("%q gave %v, %v", text, got, err)
-		}
-	}
-	for text, words := range map[string]string{
-		"2027-01-02": "2027-01-02T00:00:00Z", "2027-01-02 03:04": "a zone", "2027-01-02  03:04": "not a time", "01/02/2027": "not a time",
-		"2027-02-30T00:00Z": "not a real date", "0": "not a time", "1798859040": "not a time", "+1h": "not a time",
-	} {
-		if got, err := timetext.ParseTime(text, now); err == nil || !strings.Contains(err.Error(), words) {
-			t.Errorf("%q gave %v, %v", text, got, err)
-		}
-	}
-}
-
 func valueOf(t *testing.T, name string, body []byte) (string, bool) {
-	field, err := request.ParseField(name, mask.Rules{})
+	field, err := query.ParseField(name, mask.Rules{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	item, content := &ledger.Item{}, message.Content{Body: body}
 	value, present := field.Value(item, content)
-	filter, err := request.ParseFilter(url.Values{"where": {field.Where(value, present)}}, time.Now())
+	filter, err := query.ParseFilter(url.Values{"where": {field.Where(value, present)}}, time.Now(), mask.Rules{})
 	if err != nil || !filter.Where(item, content) {
 		t.Errorf("the value %q of %s does not select its own message: %v", value, name, err)
 	}
@@ -64,7 +42,7 @@ func TestBodyFields(t *testing.T) {
 		}
 	}
 	for _, where := range []string{"body.id", "!body.id=1", "body.id!=1", "body.=1", "id=1"} {
-		if _, err := request.ParseFilter(url.Values{"where": {where}}, time.Now()); err == nil {
+		if _, err := query.ParseFilter(url.Values{"where": {where}}, time.Now(), mask.Rules{}); err == nil {
 			t.Errorf("where=%s was accepted", where)
 		}
 	}

@@ -1,4 +1,4 @@
-package request
+package query
 
 import (
 	"bytes"
@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/payload"
@@ -59,7 +58,7 @@ func mentions(texts []string, rules mask.Rules) condition {
 	for _, text := range texts {
 		lowered = append(lowered, bytes.ToLower([]byte(text)))
 	}
-	return func(item *ledger.Item, content message.Content) bool {
+	return func(item *Item, content message.Content) bool {
 		description := []string{item.ID.String(), item.MessageID, item.CorrelationID, item.RoutingKey, item.Exchange}
 		for i := range item.Events {
 			description = append(description, item.Events[i].Queue, item.Events[i].Reason)

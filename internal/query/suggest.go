@@ -1,22 +1,19 @@
-package pages
+package query
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/payload"
 	"github.com/tracker/tracker/internal/wire"
-	"github.com/tracker/tracker/web/request"
 )
 
 const (
@@ -30,21 +27,21 @@ const (
 
 // sample is a message whose fields and values are offered.
 type sample struct {
-	item    *ledger.Item
+	item    *Item
 	content message.Content
 }
 
 // samples reads the newest few messages of each filter.
-func (p *Pages) samples(ctx context.Context, filters ...ledger.Filter) ([]sample, error) {
+func (r *Reader) samples(ctx context.Context, filters ...Filter) ([]sample, error) {
 	var samples []sample
-	contents := p.Ledger.ContentReader()
+	contents := r.parts.Ledger.ContentReader()
 	for _, filter := range filters {
-		listing, err := p.Ledger.List(ctx, filter, 0, sampledMessages)
+		listing, err := r.Live().List(ctx, filter, 0, sampledMessages)
 		if err != nil {
 			return nil, err
 		}
 		for _, item := range listing.Items {
-			if ref := legToShow(item, &filter).Copy.Content; ref.Size() <= maxSampledBody {
+			if ref := filter.LegToShow(item).Copy.Content; ref.Size() <= maxSampledBody {
 				content, err := contents.Read(ctx, ref)
 				if err != nil && !errors.Is(err, ledger.ErrNotFound) {
 					return nil, err
@@ -56,9 +53,9 @@ func (p *Pages) samples(ctx context.Context, filters ...ledger.Filter) ([]sample
 	return samples, nil
 }
 
-// suggestFields lists the headers and JSON fields of the newest few messages that match.
-func (p *Pages) suggestFields(ctx context.Context, filters ...ledger.Filter) ([]string, error) {
-	samples, err := p.samples(ctx, filters...)
+// Fields lists the headers and JSON fields of the newest few messages that match.
+func (r *Reader) Fields(ctx context.Context, filters ...Filter) ([]string, error) {
+	samples, err := r.samples(ctx, filters...)
 	names := map[string]bool{}
 	for _, s := range samples {
 		properties, _ := wire.ParseProperties(s.content.Properties) // Unreadable headers suggest nothing.
@@ -66,7 +63,7 @@ func (p *Pages) suggestFields(ctx context.Context, filters ...ledger.Filter) ([]
 			names["header."+header.Key] = true
 		}
 		if body := payload.Open(&properties, s.content.Body).Parts[0]; len(body) <= maxSampledBody {
-			addMembers(names, "body", p.Mask.Body(body), maxFieldDepth)
+			addMembers(names, "body", r.parts.Mask.Body(body), maxFieldDepth)
 		}
 	}
 	delete(names, "header."+message.IDHeader)
@@ -89,39 +86,36 @@ func addMembers(names map[string]bool, path string, text []byte, depth int) {
 	}
 }
 
-// suggest completes the last word in the search box: a field's name or, after its colon, a value.
-func (p *Pages) suggest(c echo.Context) error {
-	ctx, recent := c.Request().Context(), []ledger.Filter{{State: message.StateDead, Folded: true}, {Folded: true}}
-	name, typed, named := strings.Cut(c.QueryParam("word"), ":")
+// Suggest completes the last word in the search box: a field's name or, after its colon, a value.
+func (r *Reader) Suggest(ctx context.Context, word string) ([]string, error) {
+	recent := []Filter{{Filter: ledger.Filter{State: message.StateDead}}, {}}
+	name, typed, named := strings.Cut(word, ":")
 	var choices []string
 	var err error
 	if named {
-		choices, err = p.suggestValues(ctx, name, recent)
+		choices, err = r.suggestValues(ctx, name, recent)
 	} else if typed = name; typed == "" {
 		choices = []string{"state", "queue", "since", "type", "body.", "header."}
 	} else {
-		choices, err = p.suggestFields(ctx, recent...)
-		choices = append(request.BoxFields(), choices...)
-	}
-	if err != nil {
-		return err
+		choices, err = r.Fields(ctx, recent...)
+		choices = append(BoxFields(), choices...)
 	}
 	words := []string{}
 	for _, choice := range choices {
 		switch {
 		case len(words) == shownSuggestions || len(choice) > maxSuggestedSize || !strings.Contains(strings.ToLower(choice), strings.ToLower(strings.Trim(typed, `"`))):
 		case named:
-			words = append(words, name+":"+request.BoxText([]string{choice}))
+			words = append(words, name+":"+BoxText([]string{choice}))
 		case strings.HasSuffix(choice, "."):
 			words = append(words, choice)
 		case !strings.ContainsAny(choice, ` :"`):
 			words = append(words, choice+":")
 		}
 	}
-	return c.JSON(http.StatusOK, words)
+	return words, err
 }
 
-func (p *Pages) suggestValues(ctx context.Context, name string, recent []ledger.Filter) (values []string, err error) {
+func (r *Reader) suggestValues(ctx context.Context, name string, recent []Filter) (values []string, err error) {
 	switch strings.ToLower(name) {
 	case "state":
 		for _, state := range slices.Backward(message.States()) {
@@ -135,15 +129,15 @@ func (p *Pages) suggestValues(ctx context.Context, name string, recent []ledger.
 		return values, nil
 	case "since", "until":
 		return []string{"15m", "1h", "today", "yesterday", "7d"}, nil
-	case "queue":
-		routes, err := p.routes(ctx)
-		return routes.Queues, err
-	case "exchange":
-		routes, err := p.routes(ctx)
-		return routes.Exchanges, err
+	case "queue", "exchange":
+		routes, err := r.Routes(ctx)
+		for _, known := range routes.named(name) {
+			values = append(values, pattern.Quote(known))
+		}
+		return values, err
 	}
-	field, unknown := request.ParseField(name, p.Mask)
-	samples, err := p.samples(ctx, recent...)
+	field, unknown := ParseField(name, r.parts.Mask)
+	samples, err := r.samples(ctx, recent...)
 	for i := 0; i < len(samples) && unknown == nil; i++ {
 		if value, present := field.Value(samples[i].item, samples[i].content); present && value != "" && !strings.Contains(value, mask.Hidden) {
 			values = append(values, value)

@@ -1,0 +1,65 @@
+package ops
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
+)
+
+// MaxNote is the most characters in a group's note.
+const MaxNote = ledger.MaxNote
+
+// StartCapture starts or resumes the capture of one queue.
+func (s *Service) StartCapture(ctx context.Context, by actor.Actor, spec capture.Spec, reason string) (err error) {
+	if err := s.Allow(by, Capture); err != nil {
+		return err
+	}
+	if reason, err = checkReason(reason, ""); err != nil {
+		return err
+	}
+	return s.parts.Captures.Start(ctx, by, spec, reason)
+}
+
+// StopCapture stops the capture of one queue until an admin starts it again.
+func (s *Service) StopCapture(ctx context.Context, by actor.Actor, target capture.Target, reason string) error {
+	reader, err := s.begin(by, Capture)
+	if err != nil {
+		return err
+	}
+	if reason, err = checkReason(reason, ""); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(reader.Captures(), func(s capture.Status) bool { return s.Target == target }) {
+		return refusal.New(refusal.NotFound, "%s is not captured", target)
+	}
+	return s.parts.Captures.Stop(ctx, by, target, reason)
+}
+
+// SetNote replaces the note of the group that a filter names, or removes it if text is blank.
+func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, text string) error {
+	if err := s.Allow(by, Note); err != nil {
+		return err
+	}
+	group, named := f.Group()
+	if text = strings.TrimSpace(text); !named {
+		return refusal.Invalidf("a note belongs to a group: give its state, vhost, queue and cause")
+	} else if utf8.RuneCountInString(text) > MaxNote {
+		return refusal.BadField("note", "the note is longer than the limit of %d characters", MaxNote)
+	}
+	return s.parts.Ledger.SetGroupNote(ctx, group, text, by.Name, by.Source)
+}
+
+// TestWebhook sends a test notification, and waits for the answer.
+func (s *Service) TestWebhook(ctx context.Context, by actor.Actor) error {
+	if err := s.Allow(by, TestWebhook); err != nil {
+		return err
+	}
+	return s.parts.Alerts.Test(ctx, by.Name, by.Source)
+}

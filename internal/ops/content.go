@@ -1,0 +1,71 @@
+package ops
+
+import (
+	"context"
+
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
+)
+
+// Reveal opens one of a message's contents with nothing masked.
+func (s *Service) Reveal(ctx context.Context, by actor.Actor, item *query.Item, ref message.ContentRef) (query.Content, error) {
+	if err := s.auditReveal(ctx, by, item); err != nil {
+		return query.Content{}, err
+	}
+	return s.parts.Open(ctx, item, ref)
+}
+
+// RevealBytes returns one of a message's contents exactly as it is stored, to download or to edit.
+func (s *Service) RevealBytes(ctx context.Context, by actor.Actor, item *query.Item, ref message.ContentRef) (message.Content, error) {
+	content, err := s.parts.Ledger.Content(ctx, ref)
+	if err == nil {
+		err = s.auditReveal(ctx, by, item)
+	}
+	if err != nil {
+		return message.Content{}, err
+	}
+	return content, nil
+}
+
+func (s *Service) auditReveal(ctx context.Context, by actor.Actor, item *query.Item) error {
+	if err := s.Allow(by, Reveal); err != nil {
+		return err
+	}
+	return s.parts.Ledger.Audit(ctx, auditRecord(by, ledger.VerbReveal, "", "id="+item.ID.String()))
+}
+
+// StartEdit replays an edit of one leg. apply is given the true content, and may show it to nobody.
+func (s *Service) StartEdit(ctx context.Context, by actor.Actor, r JobRequest, leg *message.Leg, apply func(message.Content) (*message.Content, error)) (job query.Job, err error) {
+	if err := s.Allow(by, Replay); err != nil {
+		return job, err
+	}
+	original, err := s.parts.Ledger.Content(ctx, leg.Copy.Content)
+	if err != nil {
+		return job, err
+	}
+	if r.Edit, err = apply(original); err != nil {
+		return job, err
+	}
+	return s.Start(ctx, by, r)
+}
+
+// Erase overwrites the content of the message that a text is the id of, and returns what is left.
+func (s *Service) Erase(ctx context.Context, by actor.Actor, idText, reason string) (*query.Item, error) {
+	reader, err := s.begin(by, Erase)
+	if err != nil {
+		return nil, err
+	}
+	if reason, err = checkReason(reason, "an erasure"); err != nil {
+		return nil, err
+	}
+	item, err := reader.Message(ctx, idText)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.parts.Ledger.Erase(ctx, item.ID, auditRecord(by, ledger.VerbErase, reason, "")); err != nil {
+		return nil, err
+	}
+	return reader.Message(ctx, idText)
+}

@@ -1,0 +1,226 @@
+package ops
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/format"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/stuck"
+)
+
+// JobRequest asks for a replay, kill or restore. A hand-back is a replay with message.ViaSource.
+type JobRequest struct {
+	Verb query.Verb
+	// Select takes the place of the request's own Filter and Selection.
+	Select query.Filter
+	replay.Request
+}
+
+// Preview is what a job would do. That of a kill or restore has only its Count.
+type Preview struct {
+	replay.Preview
+	NeedsReason bool
+	// Stops lists the captures that a hand-back would stop first, because they would take its messages again.
+	Stops []capture.Target
+}
+
+func (r *JobRequest) reasonNeededFor() string {
+	if r.Verb == ledger.VerbKill && len(r.Select.IDs) != 1 {
+		return "a kill of many messages"
+	}
+	return ""
+}
+
+// prepare makes the checks that a job and its preview share, and completes the request.
+func (s *Service) prepare(ctx context.Context, by actor.Actor, r *JobRequest) error {
+	reader, err := s.begin(by, Act(r.Verb))
+	if err != nil {
+		return err
+	}
+	r.Filter, r.Selection = r.Select.Filter, r.Select.String()
+	if r.Via == message.ViaSource && r.Canary == nil {
+		r.Canary = new(false) // No consumer answers in a dead-letter queue.
+	}
+	// An id that the ledger lacks would otherwise be passed over in silence.
+	known, err := reader.Known(ctx, r.Filter.IDs)
+	if err != nil {
+		return err
+	} else if i := slices.IndexFunc(r.Filter.IDs, func(id message.ID) bool { return !known[id] }); i >= 0 {
+		return refusal.New(refusal.NotFound, "message %s is not in the ledger, so nothing was done", r.Filter.IDs[i])
+	}
+	return s.refuseMaskedEdit(ctx, &r.Request)
+}
+
+// refuseMaskedEdit keeps a script that reads a message, changes it and sends it back from replaying masks in place of its secrets.
+func (s *Service) refuseMaskedEdit(ctx context.Context, r *replay.Request) error {
+	masks := func(content message.Content) int {
+		return bytes.Count(content.Properties, []byte(mask.Hidden)) + bytes.Count(content.Body, []byte(mask.Hidden))
+	}
+	if r.Edit == nil || masks(*r.Edit) == 0 {
+		return nil
+	}
+	for item, err := range s.parts.Ledger.Scan(ctx, r.Filter, ledger.NewestFirst) {
+		if err != nil {
+			return err
+		}
+		content, err := s.parts.Ledger.Content(ctx, r.Filter.FirstLeg(item).Copy.Content)
+		if err != nil && !errors.Is(err, ledger.ErrNotFound) {
+			return err
+		} else if masks(content) < masks(*r.Edit) {
+			return refusal.BadField("edit", `the edit has %s in place of a true value; start from the revealed message (POST /messages/{id}/reveal)`, mask.Hidden)
+		}
+	}
+	return nil
+}
+
+// Preview says what Start would do. It changes nothing.
+func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p Preview, err error) {
+	if err := s.prepare(ctx, by, &r); err != nil {
+		return p, err
+	}
+	if p.NeedsReason = r.reasonNeededFor() != ""; r.Verb != ledger.VerbReplay {
+		p.Count, err = s.parts.Replays.Count(ctx, r.Verb, r.Request)
+		return p, err
+	}
+	p.Preview, err = s.parts.Replays.Preview(ctx, r.Request)
+	for i := range p.Changes {
+		s.maskChange(&p.Changes[i].Change)
+	}
+	for _, to := range p.Destinations {
+		if r.Via == message.ViaSource && s.parts.Captures.Active(to.VHost, to.Queue) {
+			p.Stops = append(p.Stops, capture.Target{VHost: to.VHost, Queue: to.Queue})
+		}
+	}
+	return p, err
+}
+
+func (s *Service) maskChange(change *format.Change) {
+	change.From, change.To = s.parts.Mask.Field(change.Field, change.From), s.parts.Mask.Field(change.Field, change.To)
+}
+
+// Start starts a job. A kill or restore has finished when it returns.
+func (s *Service) Start(ctx context.Context, by actor.Actor, r JobRequest) (job query.Job, err error) {
+	if err := s.prepare(ctx, by, &r); err != nil {
+		return job, err
+	}
+	if r.Reason, err = checkReason(r.Reason, r.reasonNeededFor()); err != nil {
+		return job, err
+	}
+	switch {
+	case r.Verb == ledger.VerbKill:
+		return s.parts.Replays.Kill(ctx, by, r.Request)
+	case r.Verb == ledger.VerbRestore:
+		return s.parts.Replays.Restore(ctx, by, r.Request)
+	case r.Via == message.ViaSource:
+		return s.handBack(ctx, by, r)
+	default:
+		return s.parts.Replays.Replay(ctx, by, r.Request)
+	}
+}
+
+// handBack first stops the captures that would take the messages again, unless the job is going to be refused anyway.
+func (s *Service) handBack(ctx context.Context, by actor.Actor, r JobRequest) (job query.Job, err error) {
+	preview, err := s.Preview(ctx, by, r)
+	if err != nil {
+		return job, err
+	} else if r.Expect != nil && *r.Expect != preview.Total && preview.Total > 0 {
+		return job, replay.Unexpected(preview.Total, *r.Expect)
+	}
+	for _, target := range preview.Stops {
+		if s.Allow(by, Capture) != nil {
+			return job, refusal.New(refusal.Forbidden,
+				"%s is still being captured, so what is handed back would come straight out again; stopping the capture needs the %s role", target.Queue, Capture.Least())
+		} else if err := s.StopCapture(ctx, by, target, r.Reason); err != nil {
+			return job, err
+		}
+	}
+	job, err = s.parts.Replays.Replay(ctx, by, r.Request)
+	if refused := query.Explain(err); refused != nil && len(preview.Stops) > 0 {
+		return job, refusal.New(refused.Kind, "the capture has been stopped, but nothing was handed back: %s", refused.Text)
+	}
+	return job, err
+}
+
+// Steer pauses, resumes or cancels the job that a text is the number of, and returns it as it then stands.
+func (s *Service) Steer(ctx context.Context, by actor.Actor, verb query.Verb, number string) (job query.Job, err error) {
+	reader, err := s.begin(by, Steer)
+	if err != nil {
+		return job, err
+	}
+	if job, err = reader.Job(ctx, number); err != nil {
+		return job, err
+	}
+	switch verb {
+	case query.VerbPause:
+		err = s.parts.Replays.Pause(ctx, by, job.ID)
+	case query.VerbResume:
+		err = s.parts.Replays.Resume(ctx, by, job.ID)
+	default:
+		err = s.parts.Replays.Cancel(ctx, by, job.ID)
+	}
+	if err != nil {
+		return job, err
+	}
+	return reader.Job(ctx, number)
+}
+
+// Undo restores what one kill killed.
+func (s *Service) Undo(ctx context.Context, by actor.Actor, number string) (kill query.Job, err error) {
+	reader, err := s.begin(by, Restore)
+	if err != nil {
+		return kill, err
+	}
+	if kill, err = reader.Job(ctx, number); err != nil {
+		return kill, err
+	}
+	return s.parts.Replays.Undo(ctx, by, kill.ID)
+}
+
+// Plan is what a failed leg's ordinary replay would do. It is nil for another leg, or an actor who may not replay.
+func (s *Service) Plan(ctx context.Context, by actor.Actor, item *query.Item, leg *message.Leg) (*replay.Plan, error) {
+	if !leg.Failed() || s.Allow(by, Replay) != nil {
+		return nil, nil
+	}
+	plan, err := s.parts.Replays.Plan(ctx, item, leg)
+	return s.masked(plan), err
+}
+
+// PlanCopies says what SendCopy would do with each leg of a group. It is nil for an actor who may not replay.
+func (s *Service) PlanCopies(ctx context.Context, by actor.Actor, group *stuck.Group) (plans []replay.Plan, err error) {
+	for i := 0; i < len(group.Legs) && err == nil && s.Allow(by, Replay) == nil; i++ {
+		var plan replay.Plan
+		plan, err = s.parts.Stuck.Plan(ctx, group.Kind, &group.Legs[i])
+		plans = append(plans, *s.masked(plan))
+	}
+	return plans, err
+}
+
+func (s *Service) masked(plan replay.Plan) *replay.Plan {
+	for i := range plan.Changes {
+		s.maskChange(&plan.Changes[i])
+	}
+	return &plan
+}
+
+// SendCopy sends another copy of a stuck message to its queue.
+func (s *Service) SendCopy(ctx context.Context, by actor.Actor, c stuck.Copy) (job query.Job, err error) {
+	if err := s.Allow(by, Replay); err != nil {
+		return job, err
+	} else if c.ID.IsZero() {
+		return job, refusal.BadField("id", "another copy needs the message's id")
+	}
+	if c.Reason, err = checkReason(c.Reason, ""); err != nil {
+		return job, err
+	}
+	return s.parts.Stuck.SendCopy(ctx, by, c)
+}

@@ -1,0 +1,163 @@
+package ops
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
+)
+
+const (
+	maxErrorText = 16 << 10
+	// A handler reports its error and then rejects, so with capture alone the report comes before its message.
+	maxReportWait     = 10 * time.Minute
+	maxWaitingReports = 10_000
+	firstReportRetry  = 250 * time.Millisecond
+	// maxSharingID bounds the search through messages that share a message id.
+	maxSharingID = 1000
+)
+
+// ErrorReport is a handler's error, from an application whose rejection carries none.
+type ErrorReport struct {
+	ID        message.ID
+	MessageID string
+	VHost     string
+	Queue     string
+	Error     string
+}
+
+type waitingReport struct {
+	ErrorReport
+	actor         string
+	received, due time.Time
+}
+
+// waitingReports holds the reports whose messages have not been seen yet. They do not survive a restart.
+type waitingReports struct {
+	mu      sync.Mutex
+	reports []waitingReport
+}
+
+func (w *waitingReports) add(report waitingReport) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.reports) >= maxWaitingReports {
+		return false
+	}
+	// Each wait doubles its age, so a report that never matches is looked up about a dozen times.
+	report.due = time.Now().Add(max(time.Since(report.received), firstReportRetry))
+	w.reports = append(w.reports, report)
+	return true
+}
+
+func (w *waitingReports) takeDue(now time.Time) (due []waitingReport) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reports = slices.DeleteFunc(w.reports, func(report waitingReport) bool {
+		if report.due.After(now) {
+			return false
+		}
+		due = append(due, report)
+		return true
+	})
+	return due
+}
+
+// ReportError adds a handler's error to its message, and returns the message's id. That is zero if the report must wait for it.
+func (s *Service) ReportError(ctx context.Context, by actor.Actor, asked ErrorReport) (id message.ID, err error) {
+	switch err := s.Allow(by, ReportError); {
+	case err != nil:
+		return id, err
+	case asked.ID.IsZero() && asked.MessageID == "":
+		return id, refusal.Invalidf(`give "id", from the %s header, or "message_id"`, message.IDHeader)
+	case strings.TrimSpace(asked.Error) == "":
+		return id, refusal.Invalidf(`give the handler's error as "error"`)
+	}
+	if err := checkNames(asked.MessageID, asked.VHost, asked.Queue); err != nil {
+		return id, refusal.Invalidf("%s", err)
+	}
+	if len(asked.Error) > maxErrorText {
+		asked.Error = strings.ToValidUTF8(asked.Error[:maxErrorText], "") + "…"
+	}
+	report := waitingReport{ErrorReport: asked, actor: by.Name, received: time.Now()}
+	if id, err = s.attach(ctx, &report); err != nil || !id.IsZero() || s.waiting.add(report) {
+		return id, err
+	}
+	return id, refusal.New(refusal.Busy, "the message is not in the ledger, and %d reports already wait for theirs; is its dead-letter queue captured?", maxWaitingReports)
+}
+
+// attach adds a report to the one leg that it can mean, if there is one yet.
+func (s *Service) attach(ctx context.Context, report *waitingReport) (message.ID, error) {
+	filter := ledger.Filter{MessageID: report.MessageID, VHost: report.VHost, Queue: report.Queue}
+	if !report.ID.IsZero() {
+		filter.IDs = []message.ID{report.ID}
+	}
+	var all, troubled []ledger.Entry
+	for item, err := range s.parts.Ledger.Scan(ctx, filter, ledger.NewestFirst) {
+		if err != nil {
+			return message.ID{}, err
+		}
+		for i := range item.Summary.Legs {
+			if leg := &item.Summary.Legs[i]; leg.Queue != "" && filter.HasLeg(item, leg) {
+				all = append(all, ledger.Entry{ID: item.ID, Event: message.Event{Queue: leg.Queue}})
+				if leg.Failed() || leg.State == message.StateDelivered {
+					troubled = append(troubled, all[len(all)-1])
+				}
+			}
+		}
+		if len(all) >= maxSharingID {
+			break
+		}
+	}
+	if len(all) > 1 {
+		all = troubled
+	}
+	switch len(all) {
+	case 0:
+		return message.ID{}, nil
+	case 1:
+		entry := all[0]
+		entry.Event = message.Event{
+			Kind: message.Rejected, Flags: message.Reported, At: s.parts.Ledger.Now(), Queue: entry.Event.Queue, Actor: report.actor, Reason: report.Error,
+		}
+		return entry.ID, s.parts.Ledger.Commit(ctx, entry)
+	default:
+		return message.ID{}, refusal.New(refusal.Conflict, `this could be the error of %d messages or queues; name the "queue", or give the tracker "id"`, len(all))
+	}
+}
+
+// Run attaches waiting reports as their messages arrive, until ctx ends.
+func (s *Service) Run(ctx context.Context) error {
+	ticker := time.NewTicker(firstReportRetry)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case now := <-ticker.C:
+			s.retryReports(ctx, now)
+		}
+	}
+}
+
+func (s *Service) retryReports(ctx context.Context, now time.Time) {
+	dropped := 0
+	for _, report := range s.waiting.takeDue(now) {
+		id, err := s.attach(ctx, &report)
+		if ctx.Err() != nil {
+			return
+		}
+		if (err != nil || id.IsZero()) && (now.Sub(report.received) > maxReportWait || !s.waiting.add(report)) {
+			dropped++
+		}
+	}
+	if dropped > 0 {
+		s.log.Warn("dropped error reports that matched no one message", "count", dropped)
+	}
+}

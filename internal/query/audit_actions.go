@@ -1,0 +1,106 @@
+package query
+
+// This file is the part of the audit trail that comes from the append-only records, which outlive messages.
+
+import (
+	"context"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+)
+
+// eachAction visits actions, newest first.
+func (t *trail) eachAction(ctx context.Context, filter ledger.ActionFilter, visit func(ledger.Action) error) error {
+	for {
+		actions, err := t.parts.Ledger.Actions(ctx, filter, actionsAtOnce)
+		if len(actions) == 0 {
+			return err
+		}
+		for _, action := range actions {
+			if err := visit(action); err != nil {
+				return err
+			}
+			filter.Before = action.ID
+		}
+	}
+}
+
+// eventOfVerb is the event that a job adds to each leg. It is zero for other actions.
+func eventOfVerb(verb ledger.Verb) message.Kind {
+	switch verb {
+	case ledger.VerbReplay:
+		return message.Replayed
+	case ledger.VerbKill:
+		return message.Killed
+	case ledger.VerbRestore:
+		return message.Restored
+	default:
+		return 0
+	}
+}
+
+func legRow(action *ledger.Action, leg *ledger.AuditedLeg) *AuditRow {
+	return &AuditRow{
+		At: leg.At, ID: leg.ID, MessageID: leg.MessageID, Kind: eventOfVerb(action.Verb),
+		Actor: action.Actor, Reason: action.Reason, VHost: leg.VHost, Queue: leg.Queue, Action: *action,
+	}
+}
+
+// writeActions writes each action, followed by the legs that it acted on.
+func (t *trail) writeActions(ctx context.Context, filter ledger.ActionFilter) error {
+	return t.eachAction(ctx, filter, func(action ledger.Action) error {
+		if err := t.write(&AuditRow{At: action.At, Actor: action.Actor, Reason: action.Reason, Action: action, Detail: action.Detail}); err != nil {
+			return err
+		}
+		for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {
+			if err != nil {
+				return err
+			}
+			if err := t.write(legRow(&action, &leg)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// writeOutlived writes what operators did to messages that retention has since removed.
+func (t *trail) writeOutlived(ctx context.Context, filter *ledger.Filter) error {
+	var rows []*AuditRow
+	var ids []message.ID
+	flush := func() error {
+		known, err := t.Known(ctx, ids)
+		for i := 0; i < len(rows) && err == nil; i++ {
+			if !known[ids[i]] {
+				err = t.write(rows[i])
+			}
+		}
+		rows, ids = rows[:0], ids[:0]
+		return err
+	}
+	// A job that began before the filter's range may have acted on legs within it.
+	err := t.eachAction(ctx, ledger.ActionFilter{ID: filter.Action, Actor: filter.Actor, Until: filter.Until}, func(action ledger.Action) error {
+		kind := eventOfVerb(action.Verb)
+		if kind == 0 || filter.Kind != 0 && filter.Kind != kind {
+			return nil
+		}
+		for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {
+			if err != nil {
+				return err
+			}
+			if filter.HasEvent(&message.Event{Kind: kind, At: leg.At, Actor: action.Actor, Action: action.ID}) {
+				rows, ids = append(rows, legRow(&action, &leg)), append(ids, leg.ID)
+			}
+			if len(ids) == actionsAtOnce {
+				if err := flush(); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}

@@ -1,0 +1,87 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/stats"
+)
+
+const usualRange = time.Hour
+
+// States counts the messages on a filter's route by state. As in a list, each counts by its worst leg unless a queue is named.
+func (r *Reader) States(ctx context.Context, f Filter) (map[message.State]int, error) {
+	if len(f.Conditions) == 0 {
+		r.catchUp(ctx)
+		return r.parts.Ledger.States(ctx)
+	}
+	facets, err := r.facets(ctx, f.Filter)
+	counts := map[message.State]int{}
+	for i := range facets {
+		if facet := &facets[i]; facet.Lead || f.Conditions.Has("queue") {
+			counts[facet.State] += facet.Count
+		}
+	}
+	return counts, err
+}
+
+func (f *Filter) route() (ledger.Route, error) {
+	if f.Queues != nil || f.Exchanges != nil {
+		return ledger.Route{}, refusal.Invalidf("figures are for one queue or exchange, and take no pattern")
+	}
+	return ledger.Route{VHost: f.VHost, Exchange: f.Exchange, Queue: f.Queue}, nil
+}
+
+// Figures are those of a filter's route and times, by default the last hour.
+func (r *Reader) Figures(ctx context.Context, f Filter) (stats.Report, error) {
+	route, err := f.route()
+	if err != nil {
+		return stats.Report{}, err
+	}
+	r.catchUp(ctx)
+	since := cmp.Or(f.Since, cmp.Or(f.Until, message.InstantOf(time.Now())).Add(-usualRange))
+	return stats.Read(ctx, r.parts.Ledger, since, f.Until, route)
+}
+
+// Chart is the figures of a filter's route for the span that ends now, and the times in it that nobody was watching.
+func (r *Reader) Chart(ctx context.Context, f Filter, span time.Duration) (report stats.Report, unseen []Gap, err error) {
+	route, err := f.route()
+	if err == nil {
+		report, err = stats.Chart(ctx, r.parts.Ledger, span, route)
+	}
+	if err == nil {
+		unseen, err = r.Gaps(ctx, message.InstantOf(report.Since))
+	}
+	// The ledger does not say when earlier runs were watching.
+	return report, append(unseen, Gap{To: r.started}), err
+}
+
+// OldestDead is the first dead message on a filter's route, and its leg. They are nil if there is none.
+func (r *Reader) OldestDead(ctx context.Context, f Filter) (*Item, *message.Leg, error) {
+	f.State = message.StateDead
+	item, err := r.first(ctx, f.Filter)
+	if item == nil {
+		return nil, nil, err
+	}
+	return item, f.LegToShow(item), nil
+}
+
+// CaptureAlone reports whether dead letters are all that Tracker sees, to judge by the newest messages.
+func (r *Reader) CaptureAlone(ctx context.Context) (bool, error) {
+	newest, err := r.Live().List(ctx, Filter{}, 0, PageLength)
+	if len(newest.Items) == 0 {
+		return len(r.Captures()) > 0, err
+	}
+	return !slices.ContainsFunc(newest.Items, func(item *Item) bool {
+		return item.Accepted || len(item.Events) == 0 || item.Events[0].Kind != message.DeadLettered
+	}), err
+}
+
+// Metrics serves the figures to Prometheus.
+func (r *Reader) Metrics() http.Handler { return r.metrics }

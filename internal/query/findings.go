@@ -1,0 +1,66 @@
+package query
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/timetext"
+)
+
+// ThresholdNames lists the parameters that say when a message is stuck.
+func ThresholdNames() []string { return []string{"undelivered", "unanswered", "deliveries"} }
+
+// ParseThresholds reads them. One that is absent or blank is zero, for the configured one.
+func ParseThresholds(query url.Values) (t stuck.Thresholds, err error) {
+	for i, limit := range []*time.Duration{&t.Undelivered, &t.Unanswered} {
+		name := ThresholdNames()[i]
+		// The pages print "5 min", and people type that back.
+		text := strings.NewReplacer(" ", "", "min", "m", "days", "d").Replace(strings.ToLower(query.Get(name)))
+		if text == "" {
+			continue
+		}
+		if *limit, err = timetext.ParseDuration(text); err != nil || *limit == 0 {
+			return t, refusal.BadField(name, "%s: %.60q is not a length of time above zero, such as 90s or 2h", name, query.Get(name))
+		}
+	}
+	if text := strings.TrimSpace(query.Get("deliveries")); text != "" {
+		if t.Deliveries, err = strconv.Atoi(text); err != nil || t.Deliveries < 2 {
+			return t, refusal.BadField("deliveries", "deliveries: %.60q is not a whole number from 2 up", text)
+		}
+	}
+	return t, nil
+}
+
+// Stuck looks for stuck messages. A zero threshold is the configured one.
+func (r *Reader) Stuck(ctx context.Context, thresholds stuck.Thresholds) (*stuck.Report, error) {
+	r.catchUp(ctx)
+	return r.parts.Stuck.Look(ctx, thresholds)
+}
+
+// LatestStuck is the last regular look, or nil before the first. It waits for nothing.
+func (r *Reader) LatestStuck() *stuck.Report { return r.parts.Stuck.Latest() }
+
+// StuckThresholds are the configured ones.
+func (r *Reader) StuckThresholds() stuck.Thresholds { return r.parts.Stuck.Thresholds() }
+
+// Checkup grades the routes.
+func (r *Reader) Checkup() checkup.Report { return r.parts.Checkup.Report(time.Now()) }
+
+// Alerts lists every alert.
+func (r *Reader) Alerts() []alert.Alert { return r.parts.Alerts.Alerts() }
+
+// Firing lists the alerts that are firing.
+func (r *Reader) Firing() []alert.Alert { return r.parts.Alerts.Firing() }
+
+// Notifications lists what has been sent to the webhook, newest first.
+func (r *Reader) Notifications() []alert.Notification { return r.parts.Alerts.History() }
+
+// WebhookFormat is empty if there is no webhook.
+func (r *Reader) WebhookFormat() alert.Format { return r.parts.Alerts.Format() }

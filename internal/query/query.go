@@ -1,0 +1,107 @@
+// Package query is every read that a page, a call or a command can make, and who may see what.
+// A Reader is the only way in. What it returns is masked; true content comes from ops, with an audit record.
+package query
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/mask"
+	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/stats"
+	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/tap/wiretap"
+)
+
+// Parts are the running parts that reads and acts work with.
+type Parts struct {
+	Ledger    *ledger.Ledger
+	Publisher *publisher.Publisher
+	Replays   *replay.Service
+	Captures  *capture.Service
+	Stuck     *stuck.Service
+	Checkup   *checkup.Checkup
+	Alerts    *alert.Service
+	// Connections lists the wire tap's clients. It is nil if the tap is off.
+	Connections func() []wiretap.Connection
+	// Mask says what is hidden from readers and their searches.
+	Mask mask.Rules
+	// Links lead from a message to other systems.
+	Links []Link
+}
+
+// Service hands out Readers. It is safe for concurrent use.
+type Service struct {
+	parts   Parts
+	started message.Instant
+	metrics http.Handler
+}
+
+// New returns a service.
+func New(parts Parts) *Service {
+	return &Service{parts, parts.Ledger.Now(), stats.Metrics(parts.Ledger, parts.Publisher.Status, parts.Alerts)}
+}
+
+// Changed is closed at the ledger's next change.
+func (s *Service) Changed() <-chan struct{} { return s.parts.Ledger.Changed() }
+
+// LedgerFailure is why the ledger cannot write, or nil if it can.
+func (s *Service) LedgerFailure() error { return s.parts.Ledger.Failure() }
+
+// Reader reads what one actor may see.
+type Reader struct {
+	*Service
+	// folded reads what is there now, without first having the writer fold what has just been recorded.
+	folded bool
+}
+
+// As returns the reader for an actor, or refuses one who may read nothing.
+func (s *Service) As(who actor.Actor) (*Reader, error) {
+	if err := who.Needs(actor.Viewer); err != nil {
+		return nil, err
+	}
+	return &Reader{Service: s}, nil
+}
+
+// Live is the reader for a view that is read again at each change, and so must make no work for the ledger's writer.
+func (r *Reader) Live() *Reader {
+	live := *r
+	live.folded = true
+	return &live
+}
+
+// catchUp lets counters include what the caller has just done. While the ledger cannot write, older ones will do.
+func (r *Reader) catchUp(ctx context.Context) {
+	if !r.folded && r.LedgerFailure() == nil {
+		_ = r.parts.Ledger.Sync(ctx) // The read that follows reports anything that matters to it.
+	}
+}
+
+// Explain is what the caller may be told of an error from a read or an act. It is nil if the error was not expected.
+func Explain(err error) *refusal.Error {
+	kind := refusal.Conflict
+	switch {
+	case refusal.Of(err) != nil:
+		return refusal.Of(err)
+	case errors.Is(err, ledger.ErrClosed), errors.Is(err, publisher.ErrClosed):
+		return refusal.New(refusal.Unavailable, "Tracker is stopping")
+	case errors.Is(err, ledger.ErrWrite):
+		kind = refusal.Unavailable
+	case errors.Is(err, ledger.ErrNotFound):
+		kind = refusal.NotFound
+	case errors.As(err, new(*alert.SendError)):
+		kind = refusal.Upstream
+	case !errors.Is(err, ledger.ErrHeld) && !errors.Is(err, alert.ErrNoWebhook):
+		return nil
+	}
+	return refusal.New(kind, "%s", err)
+}
