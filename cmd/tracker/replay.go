@@ -20,11 +20,12 @@ type replayCommand struct {
 
 func (c *replayCommand) Run(ctx context.Context) (err error) {
 	asked := api.ReplayRequest{Canary: c.Canary, Watch: c.Watch, Rate: c.Rate, Duplicates: c.Duplicates}
-	if c.ToQueue != nil {
+	switch {
+	case c.ToQueue != nil:
 		asked.Via, asked.Target = "queue", *c.ToQueue
-	} else if c.ToExchange {
+	case c.ToExchange:
 		asked.Via = "exchange"
-	} else if c.HandBack {
+	case c.HandBack:
 		asked.Via = "source"
 	}
 	if asked.Selection, err = c.selection(); err != nil {

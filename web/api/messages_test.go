@@ -138,8 +138,8 @@ func TestFiltersAndPages(t *testing.T) {
 	} {
 		s.Get("/messages?"+query).Want(http.StatusBadRequest, words)
 	}
-	s.Get("/messages/order-1").Want(http.StatusNotFound, "message_id=")
-	s.Get("/messages/"+message.ID{1}.String()).Want(http.StatusNotFound, "not found")
+	s.Get("/messages/order-1").Want(http.StatusNotFound, "filter by message_id")
+	s.Get("/messages/"+message.ID{1}.String()).Want(http.StatusNotFound, "not in the ledger")
 	s.Get(fmt.Sprint("/messages/", paged[0].ID, "/body?queue="+url.QueryEscape("audit"))).Want(http.StatusNotFound, `"audit"`)
 }
 
