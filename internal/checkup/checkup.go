@@ -60,6 +60,8 @@ type usage struct {
 	usageKey
 	Seen     count
 	Findings []finding
+	// Partial means that another client's findings on the route were evicted.
+	Partial bool `json:",omitempty"`
 
 	// burst counts the deliveries of the second that began at burstAt.
 	burst   int
@@ -85,7 +87,7 @@ type Checkup struct {
 
 	mu     sync.Mutex
 	usages map[usageKey]*usage
-	// fullAt is when a use last went uncounted because MaxUsages was reached.
+	// fullAt is when uses were last evicted because MaxUsages was reached.
 	fullAt   message.Instant
 	consumed []uint64
 	requeued []requeues
@@ -137,7 +139,7 @@ func (c *Checkup) current(now message.Instant) []usage {
 	})
 	all := make([]usage, 0, len(c.usages))
 	for _, u := range c.usages {
-		all = append(all, usage{usageKey: u.usageKey, Seen: u.Seen, Findings: slices.Clone(u.Findings)})
+		all = append(all, usage{usageKey: u.usageKey, Seen: u.Seen, Findings: slices.Clone(u.Findings), Partial: u.Partial})
 	}
 	c.mu.Unlock()
 	slices.SortFunc(all, func(a, b usage) int {
@@ -146,7 +148,7 @@ func (c *Checkup) current(now message.Instant) []usage {
 	return all
 }
 
-// usage finds a use's counters. Past the bound it returns throwaway ones. The lock must be held.
+// usage finds a use's counters. The lock must be held.
 func (c *Checkup) usage(use Use, isQueue bool, at message.Instant) *usage {
 	if use.Name == "" && !isQueue {
 		use.Name = message.DefaultExchange
@@ -154,11 +156,11 @@ func (c *Checkup) usage(use Use, isQueue bool, at message.Instant) *usage {
 	key := usageKey{use, isQueue}
 	u := c.usages[key]
 	if u == nil {
-		if u = (&usage{usageKey: key}); len(c.usages) < MaxUsages {
-			c.usages[key] = u
-		} else {
-			c.fullAt = at
+		if len(c.usages) >= MaxUsages {
+			c.evict(at)
 		}
+		u = &usage{usageKey: key}
+		c.usages[key] = u
 	}
 	return u
 }

@@ -224,7 +224,7 @@ func TestIsBoundedAndLapses(t *testing.T) {
 	for i := range 2 * checkup.MaxUsages {
 		c.Published(&checkup.Publish{Use: checkup.Use{Name: fmt.Sprint(i)}, At: message.InstantOf(now), Transient: true})
 	}
-	if r := c.Report(now); len(r.Routes) != checkup.MaxUsages || !r.Full {
+	if r := c.Report(now); len(r.Routes) > checkup.MaxUsages || !r.Full {
 		t.Errorf("%d routes, and full is %v", len(r.Routes), r.Full)
 	}
 	if r := c.Report(now.Add(checkup.Lapse + time.Second)); len(r.Routes) > 0 || r.Full {

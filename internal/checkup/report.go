@@ -13,7 +13,7 @@ import (
 type Report struct {
 	// Routes are worst first.
 	Routes []Route
-	// Full reports that some traffic went uncounted, past MaxUsages.
+	// Full reports that the quietest uses were dropped, past MaxUsages.
 	Full bool
 	// Managed reports that the management API is read, and Trouble why that fails.
 	Managed bool
@@ -34,6 +34,8 @@ type Route struct {
 	Findings []Finding
 
 	seen count
+	// partial means that some of its findings were dropped.
+	partial bool
 }
 
 // Finding is one check that one client fails on a route.
@@ -88,6 +90,7 @@ func (c *Checkup) Report(now time.Time) Report {
 		}
 		route := routes.get(place, u.IsQueue)
 		route.seen.join(u.Seen)
+		route.partial = route.partial || u.Partial
 		route.Messages, route.Clients = route.seen.N, append(route.Clients, u.Client)
 		for _, f := range u.Findings {
 			route.Findings = append(route.Findings, f.finding(f.Check, u.Client))
@@ -97,16 +100,24 @@ func (c *Checkup) Report(now time.Time) Report {
 	fed := func(exchange topology.Place) bool {
 		return routes[topology.Destination{Place: exchange, IsExchange: true}] != nil
 	}
+	var unconsumed []topology.Queue
 	for _, queues := range c.Topology.Bound(fed) {
 		for _, place := range queues {
-			if queue, known := c.Topology.Queue(place); known && !queue.Exclusive && len(routes) < 2*MaxUsages {
-				routes.get(place, true)
+			if queue, known := c.Topology.Queue(place); known && !queue.Exclusive && routes[topology.Destination{Place: place}] == nil {
+				unconsumed = append(unconsumed, queue)
+			}
+		}
+	}
+	for _, lasting := range []bool{true, false} {
+		for _, queue := range unconsumed {
+			if lasting == (queue.Durable && !queue.AutoDelete && !queue.Expires) && len(routes) < 2*MaxUsages {
+				routes.get(queue.Place, true)
 			}
 		}
 	}
 
 	c.mu.Lock()
-	report := Report{Full: c.fullAt > at.Add(-Lapse)}
+	report := Report{Full: c.fullAt > at.Add(-Lapse) || len(routes) >= 2*MaxUsages}
 	c.mu.Unlock()
 	for _, route := range routes {
 		c.checkDeclaration(route)
@@ -115,7 +126,7 @@ func (c *Checkup) Report(now time.Time) Report {
 		})
 		if len(route.Findings) > 0 {
 			route.Grade = route.Findings[0].Check.Advice().Grade
-		} else if route.Messages == 0 || route.Undeclared || report.Full {
+		} else if route.Messages == 0 || route.Undeclared || route.partial {
 			route.Grade = GradeUnknown
 		}
 		report.Routes = append(report.Routes, *route)

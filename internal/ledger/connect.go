@@ -110,7 +110,8 @@ func migrate(ctx context.Context, db *sql.DB, dir string, format formatChoice) e
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true),
+		goose.WithGoMigrations(goose.NewGoMigration(12, &goose.GoFunc{RunTx: checksumRollups}, nil)))
 	if err != nil {
 		return err
 	}

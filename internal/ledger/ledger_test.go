@@ -247,7 +247,7 @@ func FuzzStoredRecords(f *testing.F) {
 	p.items[3].Message = message.Message{ID: message.ID{1}, Events: []message.Event{{Kind: message.Killed, Queue: "q", Copy: &message.Copy{}}}}
 	encoded, _, _ := p.append(nil)
 	f.Add(encoded)
-	f.Add(rollup{{Queue: "q"}: {countRated: 3}}.encode())
+	f.Add(appendText(appendText(make([]byte, 3), "cause"), "\x40\x06"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var first, second page
 		if first.decode(string(data)) == nil {
@@ -257,7 +257,7 @@ func FuzzStoredRecords(f *testing.F) {
 			}
 		}
 		_, _ = decodePicks(string(data))
-		_ = decodeRollup(string(data), Route{}, func(_ Route, c counter, n int64) { new(Tally).addCounter(c, n) })
+		(&rollupRow{data: string(packRollup(0, nil, data))}).count(&Filter{}, func(_ Route, c counter, n int64) { new(Tally).addCounter(c, n) })
 		for d := (decoder{rest: string(data)}); d.more(); {
 			d.entry(new(journalEntry), 0)
 		}

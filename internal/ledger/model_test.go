@@ -91,7 +91,7 @@ func checkCounters(f *fixture, model []*Item) {
 	f.ok(err)
 	tallies := []Tally{total}
 	for _, span := range []time.Duration{5 * time.Minute, time.Hour, 24 * time.Hour, 30 * 24 * time.Hour} {
-		series, err := f.Tallies(f.t.Context(), f.Now().Add(-span), f.Now(), Route{})
+		series, err := f.Tallies(f.t.Context(), f.Now().Add(-span), f.Now(), Filter{})
 		f.ok(err)
 		var sum Tally
 		for _, bucket := range series.Buckets {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"maps"
 	"time"
@@ -15,9 +16,6 @@ const (
 	maxChangeRows  = 64
 	maxChangeBytes = 256 << 10
 )
-
-// maxRoutes bounds a rollup. Further routes are counted together, and so only in the totals.
-const maxRoutes = 500
 
 // resolution is a length of time that is counted together, and how long its rollups are kept, in seconds.
 type resolution struct{ step, keep int64 }
@@ -41,23 +39,22 @@ func (r resolution) key(level int, second int64) int64 {
 	return int64(level)<<resolutionShift | max(second-second%r.step, 0)
 }
 
-type rollup map[Route]counters
-
 func (tx *txn) writeRollups() error {
 	c := &tx.projection.counting
-	seconds := map[int64]rollup{}
+	seconds := map[int64]*rollup{}
 	for where, change := range c.changes {
 		if maps.DeleteFunc(change, func(_ counter, n int64) bool { return n == 0 }); len(change) == 0 {
 			continue
 		}
-		if seconds[where.second] == nil {
-			seconds[where.second] = rollup{}
+		second := max(where.second, 0)
+		if seconds[second] == nil {
+			seconds[second] = newRollup()
 		}
-		seconds[where.second][where.route] = change
+		seconds[second].of(where.route).add(change)
 	}
 	*c = counting{}
 	for second, changes := range seconds {
-		if err := tx.exec("INSERT INTO rollup_changes VALUES (?, ?)", max(second, 0), changes.encode()); err != nil {
+		if err := tx.exec("INSERT INTO rollup_changes VALUES (?, ?)", second, changes.encode(second)); err != nil {
 			return err
 		}
 	}
@@ -69,36 +66,40 @@ func (tx *txn) writeRollups() error {
 }
 
 func (tx *txn) addUpChanges() error {
-	rows, err := selectAll(context.Background(), tx, (*rollupRow).columns, "DELETE FROM rollup_changes RETURNING second, data")
+	rows, err := selectAll(context.Background(), tx, (*rollupRow).columns, "DELETE FROM rollup_changes RETURNING second, second, data")
 	if err != nil {
 		return err
 	}
-	now, logged := time.Now().Unix(), map[int64][]string{}
+	now, logged := time.Now().Unix(), map[int64][]rollupRow{}
 	for _, row := range rows {
 		for level, res := range resolutions() {
 			if second := row.key; second >= now-res.keep {
-				logged[res.key(level, second)] = append(logged[res.key(level, second)], row.data)
+				logged[res.key(level, second)] = append(logged[res.key(level, second)], row)
 			}
 		}
 	}
 	for key, changes := range logged {
-		stored, err := selectValue[string](context.Background(), tx, "SELECT data FROM rollups WHERE bucket = ?", key)
+		stored, err := selectAll(context.Background(), tx, (*rollupRow).columns, "SELECT bucket, bucket, data FROM rollups WHERE bucket = ?", key)
 		if err != nil {
 			return err
 		}
-		sum := rollup{}
-		for _, encoded := range append([]string{stored}, changes...) {
-			if err := sum.add(encoded); err != nil {
-				return err
+		sum := newRollup()
+		for _, row := range append(stored, changes...) {
+			if err := sum.add(&row); err != nil {
+				tx.ledger.log.Error("some figures are damaged, and will be shown as partial", "from", row.start().Time())
+				sum.of(Route{})[countDamaged]++
 			}
 		}
-		if err := tx.exec("INSERT OR REPLACE INTO rollups VALUES (?, ?)", key, sum.encode()); err != nil {
+		sum.trim()
+		if err := tx.exec("INSERT OR REPLACE INTO rollups VALUES (?, ?)", key, sum.encode(key)); err != nil {
 			return err
 		}
-		if len(sum) < digestFrom {
-			continue
+		if len(sum.routes) < digestFrom {
+			err = tx.exec("DELETE FROM rollup_digests WHERE bucket = ?", key)
+		} else {
+			err = tx.exec("INSERT OR REPLACE INTO rollup_digests VALUES (?, ?)", key, sum.digest().encode(key))
 		}
-		if err := tx.exec("INSERT OR REPLACE INTO rollup_digests VALUES (?, ?)", key, sum.digest().encode()); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -117,74 +118,34 @@ func (tx *txn) pruneRollups() error {
 	return nil
 }
 
-// add adds an encoded rollup.
-func (r rollup) add(encoded string) error {
-	var last Route
-	var counts counters
-	return decodeRollup(encoded, Route{}, func(route Route, c counter, n int64) {
-		if counts == nil || route != last {
-			if last = route; r[route] == nil && len(r) >= maxRoutes {
-				route = Route{}
+// checksumRollups is the migration that puts the rollups of earlier formats in today's.
+func checksumRollups(ctx context.Context, tx *sql.Tx) error {
+	for table, key := range rollupTables() {
+		ids, err := selectColumn[int64](ctx, tx, "SELECT rowid FROM "+table)
+		if err != nil {
+			return err
+		}
+		for _, id := range ids {
+			var row rollupRow
+			if err := tx.QueryRowContext(ctx, "SELECT "+key+", data FROM "+table+" WHERE rowid = ?", id).Scan(&row.key, &row.data); err != nil {
+				return err
 			}
-			counts = r.of(route)
-		}
-		counts[c] += n
-	})
-}
-
-func (r rollup) of(route Route) counters {
-	if r[route] == nil {
-		r[route] = counters{}
-	}
-	return r[route]
-}
-
-// digestFrom is how many routes make a digest worth its room. A rollup never loses one, so no digest goes stale.
-const digestFrom = 8
-
-// digest serves the queries that name no route, and the trends of groups.
-func (r rollup) digest() rollup {
-	digest := rollup{}
-	for route, counts := range r {
-		if route.Cause == "" {
-			route = Route{}
-		}
-		sum := digest.of(route)
-		for c, n := range counts {
-			sum[c] += n
+			// They pooled the routes past their bound, and did not note which.
+			var pooled nameSet
+			_ = visitRoutes(row.data, func(route Route, _ string) { // Readers find the damage again.
+				if route == (Route{}) && table == "rollups" {
+					pooled = everyName()
+				}
+			})
+			if _, err := tx.ExecContext(ctx, "UPDATE "+table+" SET data = ? WHERE rowid = ?", packRollup(row.key, pooled, []byte(row.data)), id); err != nil {
+				return err
+			}
 		}
 	}
-	return digest
+	return nil
 }
 
-func (r rollup) encode() []byte {
-	var encoded, pairs []byte
-	for route, counts := range r {
-		pairs = pairs[:0]
-		for c, n := range counts {
-			pairs = appendNumber(appendNumber(pairs, c), n)
-		}
-		encoded = appendText(appendText(appendText(appendText(encoded, route.VHost), route.Exchange), route.Queue), route.Cause)
-		encoded = append(appendNumber(encoded, len(pairs)), pairs...)
-	}
-	return encoded
-}
-
-// decodeRollup visits the counters of the routes that match.
-func decodeRollup(encoded string, want Route, visit func(Route, counter, int64)) error {
-	d := decoder{rest: encoded}
-	for d.more() {
-		route, pairs := Route{d.text(), d.text(), d.text(), d.text()}, decoder{rest: d.text()}
-		if !admits(want.VHost, route.VHost) || !admits(want.Exchange, route.Exchange) ||
-			!admits(pooledQueue(want.Queue), route.Queue) || !admits(want.Cause, route.Cause) {
-			continue
-		}
-		for pairs.more() {
-			visit(route, counter(pairs.number()), pairs.number())
-		}
-		if pairs.err != nil {
-			return pairs.err
-		}
-	}
-	return d.err
+// rollupTables gives each table's key.
+func rollupTables() map[string]string {
+	return map[string]string{"rollups": "bucket", "rollup_digests": "bucket", "rollup_changes": "second"}
 }

@@ -113,6 +113,8 @@ const (
 	countCompensations
 	countCompensated
 	countDeaths
+	// countDamaged counts the rows whose figures a rollup has lost.
+	countDamaged
 
 	// A histogram is its sum, followed by its bins.
 	histogramSpan       counter = 1 << 10
@@ -123,6 +125,12 @@ const (
 
 // counters is a sparse Tally, or a change to one.
 type counters map[counter]int64
+
+func (c counters) add(other counters) {
+	for counter, n := range other {
+		c[counter] += n
+	}
+}
 
 func (c counters) observe(histogram counter, from, to message.Instant, sign int64) {
 	micros := max(int64(to-from), 0)

@@ -22,7 +22,7 @@ func Chart(ctx context.Context, l *ledger.Ledger, span time.Duration, route ledg
 	}
 	now := time.Now()
 	since, until := max(message.InstantOf(now.Add(-span).Truncate(step)), 1), message.InstantOf(now)
-	series, err := l.Tallies(ctx, since, until, route)
+	series, err := l.Tallies(ctx, since, until, ledger.Filter{VHost: route.VHost, Exchange: route.Exchange, Queue: route.Queue})
 	if err != nil {
 		return Report{}, err
 	}

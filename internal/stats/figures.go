@@ -5,6 +5,7 @@ package stats
 import (
 	"time"
 
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -58,7 +59,9 @@ type Point struct {
 type Report struct {
 	Since, Until time.Time
 	Figures
-	Step time.Duration
+	// Partial says why the figures may be too low, if they may.
+	Partial ledger.Partial
+	Step    time.Duration
 	// Points has one entry for every step, quiet ones included, oldest first.
 	Points []Point
 }

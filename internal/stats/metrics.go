@@ -90,7 +90,14 @@ func label(name string) string {
 func (c collector) health(ctx context.Context, s scrape) error {
 	s.flag("ledger_writable", "Whether the ledger can write.", c.ledger.Failure() == nil, nil)
 	seen := map[string]bool{}
-	for _, status := range c.connections() {
+	troubled := func(s publisher.Status) int {
+		if !s.Connected || s.Blocked {
+			return 1
+		}
+		return 0
+	}
+	// Past the bound, it is the healthy that go without a series.
+	for _, status := range slices.SortedStableFunc(slices.Values(c.connections()), func(a, b publisher.Status) int { return troubled(b) - troubled(a) }) {
 		if vhost := label(status.VHost); !seen[vhost] && len(seen) < MaxLabelled {
 			seen[vhost] = true
 			s.flag("broker_connected", "Whether the tap publisher is connected.", status.Connected, prometheus.Labels{"vhost": vhost})

@@ -19,7 +19,7 @@ func Read(ctx context.Context, l *ledger.Ledger, since, until message.Instant, r
 		until = now
 	}
 	since = max(min(since, until), 1)
-	series, err := l.Tallies(ctx, since, until, route)
+	series, err := l.Tallies(ctx, since, until, ledger.Filter{VHost: route.VHost, Exchange: route.Exchange, Queue: route.Queue})
 	if err != nil {
 		return Report{}, err
 	}
@@ -42,7 +42,7 @@ func report(series ledger.Series, since, until, now message.Instant) Report {
 	until = min(until, now)
 	r := Report{
 		Since: time.UnixMicro(int64(since)).UTC(), Until: until.Time(), Figures: figuresOf(&total, until.Sub(since)),
-		Step: step.Sub(0), Points: make([]Point, len(tallies)),
+		Partial: series.Partial, Step: step.Sub(0), Points: make([]Point, len(tallies)),
 	}
 	for i := range tallies {
 		at := since + message.Instant(i)*step

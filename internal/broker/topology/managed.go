@@ -51,12 +51,12 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 	for _, e := range layout.Exchanges {
 		place := Place{e.VHost, e.Name}
 		vhosts[e.VHost], present[Destination{place, true}] = true, true
-		put(&m.exchanges, place, Exchange{place, e.Type, e.Durable, m.exchanges[place].DeclaredBy})
+		put(m, &m.exchanges, Destination{place, true}, Exchange{place, e.Type, e.Durable, m.exchanges[place].DeclaredBy})
 	}
 	for i := range layout.Queues {
 		if queue := managedQueue(&layout.Queues[i]); !Temporary(queue.Name) {
 			present[Destination{Place: queue.Place}], queue.DeclaredBy = true, m.queues[queue.Place].DeclaredBy
-			put(&m.queues, queue.Place, queue)
+			put(m, &m.queues, Destination{Place: queue.Place}, queue)
 		}
 	}
 	for _, b := range layout.Bindings {

@@ -54,15 +54,15 @@ func (m *Map) Restore(s Saved) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, exchange := range s.Exchanges {
-		put(&m.exchanges, exchange.Place, exchange)
+		put(m, &m.exchanges, Destination{exchange.Place, true}, exchange)
 	}
 	for _, queue := range s.Queues {
-		put(&m.queues, queue.Place, queue)
+		put(m, &m.queues, Destination{Place: queue.Place}, queue)
 	}
 	for _, b := range s.Bindings {
 		m.bind(b.Binding, b.Since)
 	}
 	for _, place := range s.Observed {
-		put(&m.observed, place, 0)
+		put(m, &m.observed, Destination{Place: place}, 0)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// MaxKnown bounds the exchanges, the queues and the bindings, each. Further ones stay unknown.
+// MaxKnown bounds the exchanges, the queues and the bindings, each. Past it, those that matter least are forgotten.
 const MaxKnown = 50_000
 
 // Place names a queue or an exchange.
@@ -64,6 +64,8 @@ type Map struct {
 	bindings int
 	// observed has the queues that an observed consumer has used, with how many are subscribed now.
 	observed map[Place]int
+	// newest has the latest arrivals, in two generations.
+	newest [2]map[Destination]bool
 	// lastErr is why the management API could not be read, the last time.
 	lastErr error
 	managed bool
@@ -73,16 +75,6 @@ type Map struct {
 func Temporary(queue string) bool { return strings.HasPrefix(queue, "amq.") }
 
 func now() message.Instant { return message.InstantOf(time.Now()) }
-
-// put sets an entry, unless that would take the map past its bound.
-func put[V any](m *map[Place]V, place Place, value V) {
-	if *m == nil {
-		*m = map[Place]V{}
-	}
-	if _, known := (*m)[place]; known || len(*m) < MaxKnown {
-		(*m)[place] = value
-	}
-}
 
 // Declared applies a declaration, binding or deletion that the broker has carried out for a client.
 func (m *Map) Declared(vhost, client string, d *wire.Declaration) {
@@ -96,14 +88,14 @@ func (m *Map) Declared(vhost, client string, d *wire.Declaration) {
 	binding := Binding{To: Destination{place, !ofQueue}, Source: d.Source, Key: d.Key, ByHeaders: len(d.Arguments) > 0}
 	switch d.Method {
 	case wire.ExchangeDeclare:
-		put(&m.exchanges, place, Exchange{place, d.Type, d.Durable, client})
+		put(m, &m.exchanges, Destination{place, true}, Exchange{place, d.Type, d.Durable, client})
 	case wire.QueueDeclare:
 		queue := m.queues[place]
 		if !queue.Managed {
 			queue = declaredQueue(place, d)
 		}
 		queue.DeclaredBy = client
-		put(&m.queues, place, queue)
+		put(m, &m.queues, Destination{Place: place}, queue)
 	case wire.QueueBind, wire.ExchangeBind:
 		m.bind(binding, now())
 	case wire.QueueUnbind, wire.ExchangeUnbind:
@@ -133,8 +125,11 @@ func declaredQueue(place Place, d *wire.Declaration) Queue {
 }
 
 func (m *Map) bind(b Binding, since message.Instant) {
-	if _, known := m.into[b.To][b]; known || m.bindings >= MaxKnown {
+	if _, known := m.into[b.To][b]; known {
 		return
+	}
+	if m.noteNew(b.To); m.bindings >= MaxKnown {
+		m.evictBindings()
 	}
 	if m.into == nil {
 		m.into = map[Destination]map[Binding]message.Instant{}
@@ -191,7 +186,7 @@ func (m *Map) Subscribed(queue Place, change int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	count := max(m.observed[queue]+change, 0)
-	put(&m.observed, queue, count)
+	put(m, &m.observed, Destination{Place: queue}, count)
 	if known := m.queues[queue]; change < 0 && count == 0 && (known.AutoDelete || known.Exclusive) {
 		m.forget(queue)
 	}
