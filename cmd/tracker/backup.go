@@ -18,6 +18,6 @@ func (c *backupCommand) Run(ctx context.Context) error {
 	if err := tracker.Backup(ctx, c.Data, c.File, localIssuer().Name); err != nil {
 		return err
 	}
-	say("Wrote %s. To restore it, put it in an empty data folder as ledger.db.", c.File)
+	say("Wrote %s and verified it. To restore it, put it in an empty data folder as ledger.db.", c.File)
 	return nil
 }

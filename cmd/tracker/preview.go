@@ -41,6 +41,7 @@ func showPreview(verb string, p *api.Preview) {
 	warn(p.Expired, "expired, and may be stale on purpose")
 	warn(p.Consumed, "will be duplicates: they were consumed there before")
 	warn(p.StillQueued, "may be duplicates: they may still be in a queue")
+	warn(p.MaybeReplayed, "may be duplicates: they come from a restored backup, and may have been replayed since")
 	warn(p.Unsure, "may be duplicates: they may have arrived once already")
 	for _, why := range slices.Sorted(maps.Keys(p.LeftOut)) {
 		warn(p.LeftOut[why], "left out: "+string(why))

@@ -52,11 +52,11 @@ func (s *Service) noBackupSince() message.Instant {
 }
 
 func (r readings) rates(ctx context.Context, l *ledger.Ledger, now message.Instant) error {
-	publishes, err := stats.Read(ctx, l, now.Add(-confirmWindow), 0, ledger.Route{})
+	publishes, err := stats.Read(ctx, l, now.Add(-confirmWindow), 0, ledger.Filter{})
 	if err != nil {
 		return err
 	}
-	compensations, err := stats.Read(ctx, l, now.Add(-recentWindow), 0, ledger.Route{})
+	compensations, err := stats.Read(ctx, l, now.Add(-recentWindow), 0, ledger.Filter{})
 	if err != nil {
 		return err
 	}

@@ -26,10 +26,13 @@ func Backup(ctx context.Context, data, file, actor string) error {
 func (a *App) backUp(ctx context.Context) error {
 	schedule := a.settings.Backups
 	for {
-		wait, err := backUpIfDue(ctx, a.settings.Data, schedule)
+		wait, err := a.backUpIfDue(ctx, schedule)
 		if err != nil && ctx.Err() == nil {
 			a.log.Error("the scheduled backup failed", "error", err)
-			wait = min(schedule.Every, backupRetry)
+			// Damage does not mend by itself, and each try copies the whole ledger.
+			if wait = schedule.Every; !errors.Is(err, ledger.ErrBadBackup) {
+				wait = min(wait, backupRetry)
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -39,28 +42,36 @@ func (a *App) backUp(ctx context.Context) error {
 	}
 }
 
-func backUpIfDue(ctx context.Context, data string, b config.Backups) (time.Duration, error) {
+func (a *App) backUpIfDue(ctx context.Context, b config.Backups) (time.Duration, error) {
 	files, err := os.ReadDir(b.Dir)
 	if err != nil {
 		return 0, err
 	}
-	var made []string // oldest first
+	var made, damaged []string // oldest first
 	var latest time.Time
 	for _, file := range files {
-		if at, err := time.Parse(backupName, file.Name()); err == nil && !at.After(time.Now()) {
-			made, latest = append(made, file.Name()), at
+		path := filepath.Join(b.Dir, file.Name())
+		// A new ledger must not rotate out the backups of the one that was lost.
+		if at, err := time.Parse(backupName, file.Name()); err == nil && !at.After(time.Now()) && a.ledger.IsOwnBackup(ctx, path) {
+			made, latest = append(made, path), at
+		} else if _, err := time.Parse(backupName+ledger.BadBackupSuffix, file.Name()); err == nil {
+			damaged = append(damaged, path)
 		} else if abandoned, _ := filepath.Match(".ledger-*.db.partial-*", file.Name()); abandoned {
-			_ = os.Remove(filepath.Join(b.Dir, file.Name())) // It only takes up room.
+			_ = os.Remove(path) // It only takes up room.
 		}
 	}
 	if wait := time.Until(latest.Add(b.Every)); wait > 0 {
 		return min(wait, b.Every), nil
 	}
-	if err := Backup(ctx, data, filepath.Join(b.Dir, time.Now().UTC().Format(backupName)), "schedule"); err != nil {
-		return 0, err
+	var outdated []string
+	switch err = Backup(ctx, a.settings.Data, filepath.Join(b.Dir, time.Now().UTC().Format(backupName)), "schedule"); {
+	case err == nil:
+		outdated = made[:max(len(made)+1-b.Keep, 0)]
+	case errors.Is(err, ledger.ErrBadBackup):
+		outdated = damaged
 	}
-	for _, old := range made[:max(len(made)+1-b.Keep, 0)] {
-		err = errors.Join(err, os.Remove(filepath.Join(b.Dir, old)))
+	for _, path := range outdated {
+		err = errors.Join(err, os.Remove(path))
 	}
 	return b.Every, err
 }

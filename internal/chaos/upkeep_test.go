@@ -71,7 +71,7 @@ func (w *world) erase(ctx context.Context) {
 	}
 }
 
-// backUp backs up the busy ledger, restores the copy, and looks in it for all that the API had accepted.
+// backUp backs up the busy ledger, which verifies the copy, restores it, and looks in it for all that the API had accepted.
 func (w *world) backUp(*rand.Rand) {
 	dir, began := w.t.TempDir(), now()
 	defer os.RemoveAll(dir)

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"time"
@@ -12,7 +13,13 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// Backup copies the ledger in a data folder to a new file, beside a running server or without one, and audits that.
+// BadBackupSuffix ends the name of a copy that failed its check.
+const BadBackupSuffix = ".damaged"
+
+// ErrBadBackup marks a copy that failed its check.
+var ErrBadBackup = errors.New("the copy is damaged, so it does not count as a backup")
+
+// Backup copies the ledger in a data folder to a new file, beside a running server or without one, verifies the copy, and audits that.
 // The file is a whole ledger: under the name FileName in an empty folder, it opens with jobs and re-sends paused.
 func Backup(ctx context.Context, dir, path string, by Action) (err error) {
 	if _, err := os.Stat(filepath.Join(dir, FileName)); err != nil {
@@ -42,6 +49,12 @@ func Backup(ctx context.Context, dir, path string, by Action) (err error) {
 	if err := errors.Join(markAsBackup(ctx, partial.Name(), at), partial.Sync(), partial.Close()); err != nil {
 		return fmt.Errorf("cannot finish the backup: %w", err)
 	}
+	if err := Verify(ctx, partial.Name()); ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		// It may still be the only copy of what is not damaged.
+		return errors.Join(fmt.Errorf("%w, and is kept as %s: %w", ErrBadBackup, path+BadBackupSuffix, err), os.Rename(partial.Name(), path+BadBackupSuffix))
+	}
 	if err := os.Rename(partial.Name(), path); err != nil {
 		return fmt.Errorf("cannot finish the backup: %w", err)
 	}
@@ -67,6 +80,21 @@ func markAsBackup(ctx context.Context, path string, at message.Instant) error {
 	}
 	_, err = db.ExecContext(ctx, "UPDATE ledger SET backup_at = ?", at)
 	return errors.Join(err, db.Close())
+}
+
+// IsOwnBackup reports whether a file is a backup of this ledger, as opposed to another ledger's, or no ledger at all.
+func (l *Ledger) IsOwnBackup(ctx context.Context, path string) bool {
+	source, err := sourceName(path, url.Values{"immutable": {"1"}, "mode": {"ro"}})
+	if err != nil {
+		return false
+	}
+	db, err := sql.Open("sqlite", source)
+	if err != nil {
+		return false
+	}
+	defer db.Close()
+	origin, _ := selectValue[string](ctx, db, "SELECT origin FROM ledger") // A file that cannot be read has none.
+	return origin == string(l.origin[:])
 }
 
 // LastBackup is when the latest backup was made, or zero.

@@ -78,7 +78,7 @@ func TestLostCommitsAreReported(t *testing.T) {
 					t.Errorf("the gaps are %q, want one with %q", reasons, c.want)
 				}
 				item := copied.get(id)
-				if marked := copied.MaybeReplayed(item, item.Summary.Lead()); marked == (c.want == "without shutting down") {
+				if marked := item.MaybeReplayed(item.Summary.Lead()); marked == (c.want == "without shutting down") {
 					t.Errorf("MaybeReplayed = %t", marked)
 				}
 				f.ok(copied.Close())

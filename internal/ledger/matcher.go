@@ -58,7 +58,7 @@ func (m *matcher) eachMatch(ctx context.Context, number pageNumber, order Order,
 		} else if !possible {
 			continue
 		}
-		item := &Item{}
+		item := &Item{ledger: m.ledger}
 		if err := r.decode(item); err != nil {
 			return err
 		}

@@ -17,6 +17,8 @@ type Item struct {
 	message.Message
 	Summary message.Summary
 
+	// ledger is the one that a reader got it from.
+	ledger *Ledger
 	// extraCopies are further copies of its content, stored when it was seen again. Only Erase has a use for them.
 	extraCopies []message.ContentRef
 }

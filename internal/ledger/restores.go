@@ -36,8 +36,9 @@ func (r restore) save(tx *txn) error {
 
 // MaybeReplayed reports whether a leg comes from a restored backup, or from a ledger that lost commits, so that it may
 // have been replayed with no record of that here. It stays so, since no later event can tell.
-func (l *Ledger) MaybeReplayed(item *Item, leg *message.Leg) bool {
-	if item.Seq >= l.restore.below {
+func (item *Item) MaybeReplayed(leg *message.Leg) bool {
+	l := item.ledger
+	if l == nil || item.Seq >= l.restore.below {
 		return false
 	}
 	// One that a consumer first got after the restore was in its queue all the while.

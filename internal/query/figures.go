@@ -7,9 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/stats"
 )
 
@@ -31,30 +29,16 @@ func (r *Reader) States(ctx context.Context, f Filter) (map[message.State]int, e
 	return counts, err
 }
 
-func (f *Filter) route() (ledger.Route, error) {
-	if f.Queues != nil || f.Exchanges != nil {
-		return ledger.Route{}, refusal.Invalidf("figures are for one queue or exchange, and take no pattern")
-	}
-	return ledger.Route{VHost: f.VHost, Exchange: f.Exchange, Queue: f.Queue}, nil
-}
-
 // Figures are those of a filter's route and times, by default the last hour.
 func (r *Reader) Figures(ctx context.Context, f Filter) (stats.Report, error) {
-	route, err := f.route()
-	if err != nil {
-		return stats.Report{}, err
-	}
 	r.catchUp(ctx)
 	since := cmp.Or(f.Since, cmp.Or(f.Until, message.InstantOf(time.Now())).Add(-usualRange))
-	return stats.Read(ctx, r.parts.Ledger, since, f.Until, route)
+	return stats.Read(ctx, r.parts.Ledger, since, f.Until, r.selects(f.Filter))
 }
 
 // Chart is the figures of a filter's route for the span that ends now, and the times in it that nobody was watching.
 func (r *Reader) Chart(ctx context.Context, f Filter, span time.Duration) (report stats.Report, unseen []Gap, err error) {
-	route, err := f.route()
-	if err == nil {
-		report, err = stats.Chart(ctx, r.parts.Ledger, span, route)
-	}
+	report, err = stats.Chart(ctx, r.parts.Ledger, span, r.selects(f.Filter))
 	if err == nil {
 		unseen, err = r.Gaps(ctx, message.InstantOf(report.Since))
 	}

@@ -23,6 +23,8 @@ type Plan struct {
 	Changes []format.Change
 	// Duplicate warns that the message has reached, or may have reached, its queue and not failed there.
 	Duplicate bool
+	// MaybeReplayed warns that it comes from a restored backup, and may have been replayed since that was made.
+	MaybeReplayed bool
 	// Obstacle, if set, says why the leg cannot be replayed this way, even as a duplicate.
 	Obstacle Obstacle
 }
@@ -49,7 +51,8 @@ func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item
 	prepared, unsendable := publisher.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
 	plan := Plan{
 		Exchange: prepared.Exchange, RoutingKey: prepared.RoutingKey, Queue: prepared.Queue, Changes: prepared.Changes,
-		Duplicate: !leg.Failed() || leg.WasConsumed || leg.MaybeDuplicate || leg.Capture.Has(message.Copied|message.PossibleDuplicate),
+		Duplicate:     !leg.Failed() || leg.WasConsumed || leg.MaybeDuplicate || leg.Capture.Has(message.Copied|message.PossibleDuplicate),
+		MaybeReplayed: item.MaybeReplayed(leg),
 	}
 	if unsendable != nil {
 		plan.Obstacle = Obstacle(unsendable.Error())
@@ -87,6 +90,8 @@ type Preview struct {
 	// Of the possible duplicates, Consumed have been consumed there before, and StillQueued may be in their queue
 	// or dead-letter queue yet. Unsure may have arrived once although their send failed, or have been captured twice.
 	Consumed, StillQueued, Unsure int
+	// MaybeReplayed counts those that come from a restored backup, and may have been replayed since.
+	MaybeReplayed int
 	// QueueUnknown counts the legs left out because they need a queue to be chosen.
 	QueueUnknown int
 }
@@ -138,6 +143,9 @@ func (p *Preview) add(item *ledger.Item, leg *message.Leg, plan *Plan) {
 	p.Oldest, p.Newest = min(cmp.Or(p.Oldest, item.At), item.At), max(p.Newest, item.At)
 	if leg.Reason == format.ReasonExpired {
 		p.Expired++
+	}
+	if plan.MaybeReplayed {
+		p.MaybeReplayed++
 	}
 	switch {
 	case leg.WasConsumed:

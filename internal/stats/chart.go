@@ -13,7 +13,7 @@ const chartPoints = 72
 
 // Chart is Read for the span that ends now, in a few round steps. They fall
 // on the clock's own marks, so a point does not change as the span moves on.
-func Chart(ctx context.Context, l *ledger.Ledger, span time.Duration, route ledger.Route) (Report, error) {
+func Chart(ctx context.Context, l *ledger.Ledger, span time.Duration, route ledger.Filter) (Report, error) {
 	step := 24 * time.Hour
 	for _, round := range []time.Duration{12 * time.Hour, 3 * time.Hour, time.Hour, 20 * time.Minute, 5 * time.Minute, time.Minute, 10 * time.Second} {
 		if span <= chartPoints*round {
@@ -22,7 +22,7 @@ func Chart(ctx context.Context, l *ledger.Ledger, span time.Duration, route ledg
 	}
 	now := time.Now()
 	since, until := max(message.InstantOf(now.Add(-span).Truncate(step)), 1), message.InstantOf(now)
-	series, err := l.Tallies(ctx, since, until, ledger.Filter{VHost: route.VHost, Exchange: route.Exchange, Queue: route.Queue})
+	series, err := l.Tallies(ctx, since, until, route)
 	if err != nil {
 		return Report{}, err
 	}

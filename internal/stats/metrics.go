@@ -159,7 +159,7 @@ func (c collector) totals(ctx context.Context, s scrape) error {
 // windows gives rates and latencies as gauges. Later evidence can take a success back, and a counter must never fall.
 func (c collector) windows(ctx context.Context, s scrape) error {
 	for window, length := range map[string]time.Duration{"5m": 5 * time.Minute, "1h": time.Hour} {
-		r, err := Read(ctx, c.ledger, message.InstantOf(time.Now().Add(-length)), 0, ledger.Route{})
+		r, err := Read(ctx, c.ledger, message.InstantOf(time.Now().Add(-length)), 0, ledger.Filter{})
 		if err != nil {
 			return err
 		}

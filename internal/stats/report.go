@@ -13,13 +13,13 @@ const maxPoints = 750
 
 // Read returns the figures of a route from since to until, or to now if that is zero.
 // The range is widened to whole steps of the ledger's rollups.
-func Read(ctx context.Context, l *ledger.Ledger, since, until message.Instant, route ledger.Route) (Report, error) {
+func Read(ctx context.Context, l *ledger.Ledger, since, until message.Instant, route ledger.Filter) (Report, error) {
 	now := message.InstantOf(time.Now())
 	if until == 0 || until > now {
 		until = now
 	}
 	since = max(min(since, until), 1)
-	series, err := l.Tallies(ctx, since, until, ledger.Filter{VHost: route.VHost, Exchange: route.Exchange, Queue: route.Queue})
+	series, err := l.Tallies(ctx, since, until, route)
 	if err != nil {
 		return Report{}, err
 	}

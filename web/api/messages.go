@@ -51,6 +51,8 @@ type Leg struct {
 	RetryAt    time.Time     `json:"retry_at,omitzero"`
 	Deliveries int           `json:"deliveries"`
 	Deaths     int           `json:"deaths"`
+	// MaybeReplayed marks one that comes from a restored backup.
+	MaybeReplayed bool `json:"maybe_replayed,omitzero"`
 }
 
 // Messages is one page of a list, newest first. Next is empty at the end.
@@ -77,7 +79,7 @@ func messageOf(item *query.Item) Message {
 		leg := &item.Summary.Legs[i]
 		m.Legs = append(m.Legs, Leg{
 			Queue: leg.Queue, State: leg.State, Since: leg.Since.Time(), Reason: leg.Reason, Cause: query.CauseOf(leg),
-			Source: leg.Source, RetryAt: leg.RetryAt.Time(), Deliveries: leg.Deliveries, Deaths: leg.Deaths,
+			Source: leg.Source, RetryAt: leg.RetryAt.Time(), Deliveries: leg.Deliveries, Deaths: leg.Deaths, MaybeReplayed: item.MaybeReplayed(leg),
 		})
 	}
 	return m

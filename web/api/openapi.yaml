@@ -481,6 +481,7 @@ components:
         retry_at: {$ref: "#/components/schemas/Time"}
         deliveries: {type: integer}
         deaths: {type: integer}
+        maybe_replayed: {type: boolean, description: "It comes from a restored backup, and may have been replayed since."}
     Timeline:
       allOf:
         - $ref: "#/components/schemas/Message"
@@ -536,6 +537,7 @@ components:
             states: {$ref: "#/components/schemas/Counts"}
             since: {$ref: "#/components/schemas/Time"}
             until: {$ref: "#/components/schemas/Time"}
+            partial: {type: string, description: Why the figures may be too low. Absent if they are whole.}
             step_seconds: {type: number}
             series: {type: array, items: {$ref: "#/components/schemas/Point"}}
     Point:
@@ -732,6 +734,7 @@ components:
         already_consumed: {type: integer}
         still_queued: {type: integer}
         maybe_arrived: {type: integer}
+        maybe_replayed: {type: integer, description: "How many come from a restored backup, and may have been replayed since."}
         needs_reason: {type: boolean}
         stops_captures: {type: array, items: {$ref: "#/components/schemas/QueueName"}}
     Destination:

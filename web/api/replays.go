@@ -40,15 +40,16 @@ type Preview struct {
 	LeftOut     map[replay.Obstacle]int `json:"left_out"`
 	NeedsReason bool                    `json:"needs_reason,omitzero"`
 
-	Canary       bool          `json:"canary,omitzero"`
-	Destinations []Destination `json:"destinations,omitzero"`
-	Changes      []Change      `json:"changes,omitzero"`
-	Oldest       time.Time     `json:"oldest,omitzero"`
-	Newest       time.Time     `json:"newest,omitzero"`
-	Expired      int           `json:"expired,omitzero"`
-	Consumed     int           `json:"already_consumed,omitzero"`
-	StillQueued  int           `json:"still_queued,omitzero"`
-	Unsure       int           `json:"maybe_arrived,omitzero"`
+	Canary        bool          `json:"canary,omitzero"`
+	Destinations  []Destination `json:"destinations,omitzero"`
+	Changes       []Change      `json:"changes,omitzero"`
+	Oldest        time.Time     `json:"oldest,omitzero"`
+	Newest        time.Time     `json:"newest,omitzero"`
+	Expired       int           `json:"expired,omitzero"`
+	Consumed      int           `json:"already_consumed,omitzero"`
+	StillQueued   int           `json:"still_queued,omitzero"`
+	Unsure        int           `json:"maybe_arrived,omitzero"`
+	MaybeReplayed int           `json:"maybe_replayed,omitzero"`
 	// Stops lists the captures that a hand-back stops first.
 	Stops []QueueName `json:"stops_captures,omitzero"`
 }
@@ -79,6 +80,7 @@ func previewOf(p *ops.Preview) Preview {
 	}
 	shown.Canary, shown.Oldest, shown.Newest = p.Canary, p.Oldest.Time(), p.Newest.Time()
 	shown.Expired, shown.Consumed, shown.StillQueued, shown.Unsure = p.Expired, p.Consumed, p.StillQueued, p.Unsure
+	shown.MaybeReplayed = p.MaybeReplayed
 	for _, to := range p.Destinations {
 		destination := Destination{VHost: to.VHost, Queue: to.Queue, Exchange: to.Exchange, Count: to.Count}
 		if queue := to.Broker; queue != nil {

@@ -13,6 +13,8 @@ type figures struct {
 	States map[message.State]int `json:"states"`
 	Since  time.Time             `json:"since"`
 	Until  time.Time             `json:"until"`
+	// Partial says why the figures may be too low.
+	Partial string `json:"partial,omitzero"`
 	stats.Figures
 	Step   float64       `json:"step_seconds,omitzero"`
 	Series []stats.Point `json:"series,omitzero"`
@@ -35,7 +37,7 @@ func (a *API) getStats(c call) error {
 	if err != nil {
 		return err
 	}
-	shown := figures{Name: a.name, States: map[message.State]int{}, Since: report.Since, Until: report.Until, Figures: report.Figures}
+	shown := figures{Name: a.name, States: map[message.State]int{}, Since: report.Since, Until: report.Until, Partial: string(report.Partial), Figures: report.Figures}
 	for _, state := range message.States() {
 		shown.States[state] = counts[state]
 	}

@@ -61,6 +61,9 @@ func (p *Pages) click(verb query.Verb) echo.HandlerFunc {
 		case query.VerbRestore:
 			return say(c, "Restored "+name+".")
 		default:
+			if leg := r.Select.LegToShow(item); item.MaybeReplayed(leg) {
+				return say(c, "Replaying "+name+". It comes from a restored backup, and may have been replayed since.")
+			}
 			return say(c, "Replaying "+name+".")
 		}
 	}

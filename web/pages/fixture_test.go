@@ -55,6 +55,7 @@ type dashboard struct {
 	dialer  *link.Dialer
 	access  *auth.Service
 	address string
+	folder  string
 	tapURL  string
 	// cured makes billing's handler stop failing.
 	cured atomic.Bool
@@ -72,7 +73,12 @@ func must[T any](value T, err error) func(testing.TB) T {
 
 func newDashboard(t *testing.T) *dashboard {
 	t.Helper()
-	d := &dashboard{t: t, vhost: testkit.NewVHost(t)}
+	return openDashboard(t, testkit.NewVHost(t), t.TempDir())
+}
+
+func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard {
+	t.Helper()
+	d := &dashboard{t: t, vhost: vhost, folder: folder}
 	d.vhost.DeclareExchange("orders", "topic")
 	for _, queue := range []string{"billing", "shipping"} {
 		d.vhost.DeclareQueue(queue, nil)
@@ -81,7 +87,7 @@ func newDashboard(t *testing.T) *dashboard {
 	d.broker = testkit.NewRelay(t, d.vhost.Addr)
 	d.dialer = must(link.NewDialer([]string{d.vhost.URLVia(d.broker.Addr())}, link.Options{}))(t)
 
-	folder, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
+	quiet := slog.New(slog.DiscardHandler)
 	log := slog.New(slog.NewTextHandler(failOnLog{t}, &slog.HandlerOptions{Level: slog.LevelError}))
 	d.Mask, d.Links = must(mask.New([]string{"nickname"}))(t), must(query.ParseLinks([]string{"Logs=https://logs.example.com/?q={correlation_id}"}))(t)
 	d.Ledger = must(ledger.Open(t.Context(), folder, ledger.Options{Logger: quiet, Mask: d.Mask}))(t)

@@ -126,9 +126,9 @@ func (p *Pages) gaps(ctx context.Context) ([]templates.Need, error) {
 		return nil, err
 	}
 	latest := gaps[0]
-	title := "The record has a gap: traffic that Tracker only observes may be missing"
+	title := "The record has a gap: some traffic may be missing"
 	if len(gaps) > 1 {
-		title = fmt.Sprintf("The record has %d gaps in the last day: traffic that Tracker only observes may be missing", len(gaps))
+		title = fmt.Sprintf("The record has %d gaps in the last day: some traffic may be missing", len(gaps))
 	}
 	detail := fmt.Sprintf("%s, from %s to %s UTC", latest.Reason, latest.From.Time().Format(time.TimeOnly), latest.To.Time().Format(time.TimeOnly))
 	if latest.Dropped > 0 {

@@ -89,6 +89,11 @@ func (v LegView) story() string {
 	}
 }
 
+// maybeReplayed marks the row of a failure from a restored backup.
+func (v LegView) maybeReplayed() bool {
+	return (v.Leg.Failed() || v.Leg.State == message.StateKilled) && v.Item.MaybeReplayed(v.Leg)
+}
+
 // gist is for a row with room for one line: what a person did, or else why it failed.
 func (v LegView) gist() string {
 	if v.lastAct() != nil {
@@ -105,6 +110,7 @@ func (v LegView) warnings() []string {
 			warnings = append(warnings, text)
 		}
 	}
+	add(v.Item.MaybeReplayed(v.Leg), "It comes from a restored backup, and may have been replayed since.")
 	add(v.Leg.WasConsumed, "It was consumed here before, so a replay may be a duplicate.")
 	add(v.Leg.MaybeDuplicate, "An earlier send may have reached a queue, so a replay may be a duplicate.")
 	add(v.Leg.Capture.Has(message.Copied), "This is a copy. The original is still in "+line(v.Leg.Source)+".")
