@@ -2,12 +2,20 @@ package tracker
 
 import (
 	"context"
+	"time"
 
 	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
-// BatchLimits say when a Batcher sends a batch: by default at 100 messages, 1 MB or 3 s.
-type BatchLimits = publisher.BatchLimits
+// BatchLimits say when a Batcher sends a batch. A zero field takes its default.
+type BatchLimits struct {
+	// Messages is 100 by default.
+	Messages int
+	// Bytes is 1 MB by default.
+	Bytes int
+	// Delay runs from a batch's first message, and is 3 s by default.
+	Delay time.Duration
+}
 
 // Batcher packs small messages into one, in Spring AMQP's lengthHeader4 format, which a Consumer
 // splits again. Messages share a batch only if their route and all their properties are the same.
@@ -16,7 +24,7 @@ type Batcher struct{ batcher *publisher.Batcher }
 
 // Batcher returns a new batcher. Closing the Tracker sends what it still holds.
 func (p *Publisher) Batcher(limits BatchLimits) *Batcher {
-	batcher := p.tracker.app.Publisher.NewBatcher(p.name, limits)
+	batcher := p.tracker.app.Publisher.NewBatcher(p.name, publisher.BatchLimits(limits))
 	if !p.tracker.app.OnClose(func() error { batcher.Close(); return nil }) {
 		batcher.Close()
 	}
@@ -27,11 +35,11 @@ func (p *Publisher) Batcher(limits BatchLimits) *Batcher {
 func (b *Batcher) PublishAsync(ctx context.Context, m Message) (*Future, error) {
 	outgoing, err := m.outgoing()
 	if err != nil {
-		return nil, err
+		return nil, &InvalidError{Err: err}
 	}
 	batch, err := b.batcher.Add(ctx, outgoing)
 	if err != nil {
-		return nil, err
+		return nil, public(err)
 	}
 	return &Future{batch: batch}, nil
 }

@@ -2,11 +2,15 @@ package tracker
 
 import (
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
 )
@@ -35,6 +39,8 @@ type Config struct {
 
 	// Tap, if its Address is set, starts the wire tap.
 	Tap Tap
+	// Ignore has patterns of exchanges and queues whose traffic the wire tap forwards untouched, and does not record.
+	Ignore []string
 
 	// Retention says how long messages are kept.
 	Retention Retention
@@ -62,13 +68,21 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-func (c *Config) settings() config.Settings {
+func (c *Config) settings() (config.Settings, error) {
+	ignore, err := pattern.ParseList(c.Ignore)
+	if err != nil {
+		return config.Settings{}, fmt.Errorf("ignore: %w", err)
+	}
+	var tokens []auth.ConfiguredToken
+	for _, token := range c.Tokens {
+		tokens = append(tokens, auth.ConfiguredToken{Name: token.Name, Role: actor.Role(token.Role), Secret: token.Secret})
+	}
 	return config.Settings{
 		AMQP: c.AMQP, Data: c.Data, Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,
 		Tap: config.Tap(c.Tap), Retention: ledger.Retention{Age: c.Retention.Age, FailureAge: c.Retention.FailureAge, Bytes: c.Retention.Bytes},
-		NoContent: c.NoContent, Mask: c.Mask, Links: c.Links, Backups: config.Backups(c.Backups), Tokens: c.Tokens, ReadOnly: c.ReadOnly,
-		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger,
-	}
+		NoContent: c.NoContent, Mask: c.Mask, Links: c.Links, Backups: config.Backups(c.Backups), Tokens: tokens, ReadOnly: c.ReadOnly,
+		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger, Sections: config.Sections{Ignore: ignore},
+	}, nil
 }
 
 // Tap sets up the wire tap, an AMQP proxy that tracks any client. docs/wire-tap.md gives the defaults.

@@ -94,8 +94,8 @@ func (t *Tracker) Consumer(queue string, handle HandleFunc, options ConsumerOpti
 
 // Run consumes until ctx ends or the Tracker closes, finishes the messages in hand, and returns nil.
 // It waits for a broker that is down, and reconnects by itself. It returns an error if its first
-// subscription is refused, as for a wrong password or a queue that does not exist.
-func (c *Consumer) Run(ctx context.Context) error { return c.consumer.Run(ctx) }
+// subscription is refused: see ErrAccessRefused and ErrNoQueue.
+func (c *Consumer) Run(ctx context.Context) error { return public(c.consumer.Run(ctx)) }
 
 func deliveryOf(d consumer.Delivery) Delivery {
 	p := &d.Properties
@@ -108,7 +108,7 @@ func deliveryOf(d consumer.Delivery) Delivery {
 		publishing.Timestamp = time.Unix(int64(p.Timestamp), 0)
 	}
 	return Delivery{
-		ID: d.ID, Exchange: d.Exchange, RoutingKey: d.RoutingKey, Publishing: publishing,
+		ID: ID{d.ID}, Exchange: d.Exchange, RoutingKey: d.RoutingKey, Publishing: publishing,
 		Attempt: d.Attempt, Redelivered: d.Redelivered,
 	}
 }

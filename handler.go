@@ -10,25 +10,44 @@ import (
 )
 
 // Role is what a person or program may do.
-type Role = actor.Role
+type Role string
 
 // The roles.
 const (
 	// RolePublisher is for applications: it publishes and reports errors, and reads nothing.
-	RolePublisher = actor.Publisher
+	RolePublisher Role = "publisher"
 	// RoleViewer reads.
-	RoleViewer = actor.Viewer
+	RoleViewer Role = "viewer"
 	// RoleOperator also publishes, replays, kills and restores.
-	RoleOperator = actor.Operator
+	RoleOperator Role = "operator"
 	// RoleAdmin also imports and erases messages, and starts and stops capture.
-	RoleAdmin = actor.Admin
+	RoleAdmin Role = "admin"
 )
 
-// Token is an API token that comes from configuration: a Name for audit records, a Role, and a random Secret.
-type Token = auth.ConfiguredToken
+// Token is an API token that comes from configuration.
+type Token struct {
+	// Name is who audit records will name.
+	Name string
+	Role Role
+	// Secret is random, and at least 24 characters long.
+	Secret string
+}
 
 // OIDC names an OpenID Connect provider and the groups that may sign in, as docs/access.md describes.
-type OIDC = auth.OIDC
+type OIDC struct {
+	// Issuer is the provider's URL, exactly as its tokens give it.
+	Issuer string
+	// ClientSecret is empty for a public client.
+	ClientID, ClientSecret string
+	// Admins, Operators and Viewers are groups, compared exactly. Nobody else is let in.
+	Admins, Operators, Viewers []string
+	// GroupsClaim is the ID token's claim that lists a person's groups. The default is "groups".
+	GroupsClaim string
+	// Scopes are asked for besides openid, and besides email, profile and groups where the provider lists those.
+	Scopes []string
+	// Transport reaches the provider. Nil is http.DefaultTransport.
+	Transport http.RoundTripper
+}
 
 // HandlerOptions say how browsers reach the dashboard.
 type HandlerOptions struct {
@@ -48,31 +67,31 @@ type HandlerOptions struct {
 func (o HandlerOptions) Check() error { return o.site().Check() }
 
 func (o HandlerOptions) site() app.Site {
-	return app.Site{Prefix: o.Prefix, Hosts: o.Hosts, PublicURL: o.PublicURL, TrustedProxies: o.TrustedProxies, OIDC: o.OIDC}
+	return app.Site{Prefix: o.Prefix, Hosts: o.Hosts, PublicURL: o.PublicURL, TrustedProxies: o.TrustedProxies, OIDC: auth.OIDC(o.OIDC)}
 }
 
 // Handler returns the dashboard and the API. They need a sign-in or a token, and work until the Tracker closes.
 func (t *Tracker) Handler(options HandlerOptions) (http.Handler, error) {
-	return t.app.Handler(options.site())
+	return result(t.app.Handler(options.site()))
 }
 
 // SignInLink returns a link that signs one browser in, once, within an hour.
 // dashboardURL is where the Handler is reached, and name is who audit records will name.
 func (t *Tracker) SignInLink(ctx context.Context, dashboardURL, name string, role Role) (string, error) {
-	return t.app.SignInLink(ctx, dashboardURL, actor.Actor{Name: name, Role: role})
+	return result(t.app.SignInLink(ctx, dashboardURL, actor.Actor{Name: name, Role: actor.Role(role)}))
 }
 
 // CreateToken returns a new API token. It cannot be shown again.
 func (t *Tracker) CreateToken(ctx context.Context, name string, role Role) (string, error) {
-	return t.app.CreateToken(ctx, actor.Actor{Name: name, Role: role})
+	return result(t.app.CreateToken(ctx, actor.Actor{Name: name, Role: actor.Role(role)}))
 }
 
 // AnyoneSignedIn reports whether any browser has a live session. If none has, someone needs a SignInLink.
 func (t *Tracker) AnyoneSignedIn(ctx context.Context) (bool, error) {
-	return t.app.Access.AnyoneSignedIn(ctx)
+	return result(t.app.AnyoneSignedIn(ctx))
 }
 
 // HasUsers reports whether anyone can sign in with a password.
 func (t *Tracker) HasUsers(ctx context.Context) (bool, error) {
-	return t.app.HasUsers(ctx)
+	return result(t.app.HasUsers(ctx))
 }

@@ -8,29 +8,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/wire"
 )
-
-// ID identifies a tracked message. It is the value of its x-tracker-id header.
-type ID = message.ID
-
-// State is where a message stands.
-type State = message.State
-
-// The states that an UnconfirmedError can have.
-const (
-	StatePending = message.StatePending
-	StateLost    = message.StateLost
-	StateDead    = message.StateDead
-	StateKilled  = message.StateKilled
-)
-
-// UnconfirmedError is about a message that Tracker accepted and the broker has not
-// confirmed. Do not publish it again: Tracker re-sends it, or holds it for a replay.
-// Every other error from a Publisher means that the message was not accepted.
-type UnconfirmedError = publisher.UnconfirmedError
 
 // Message is a message to publish. It is persistent unless its DeliveryMode is
 // amqp.Transient, and its MessageId is its tracker id unless it has one.
@@ -92,11 +72,11 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) ([]Res
 		return nil, err
 	}
 	if err := futures[0].Accepted(ctx); err != nil && !publisher.IsUnconfirmed(err) {
-		return nil, err
+		return nil, public(err)
 	}
 	results := make([]Result, len(futures))
 	for i := range futures {
-		results[i] = Result{futures[i].ID, futures[i].Wait(ctx)}
+		results[i] = Result{ID{futures[i].ID}, public(futures[i].Wait(ctx))}
 	}
 	return results, nil
 }
@@ -115,10 +95,10 @@ func (p *Publisher) send(ctx context.Context, messages []Message) ([]publisher.F
 	for i := range messages {
 		var err error
 		if outgoing[i], err = messages[i].outgoing(); err != nil {
-			return nil, &publisher.InvalidError{Index: i, Err: err}
+			return nil, &InvalidError{Index: i, Err: err}
 		}
 	}
-	return p.tracker.app.Publisher.Send(ctx, p.name, outgoing)
+	return result(p.tracker.app.Publisher.Send(ctx, p.name, outgoing))
 }
 
 // Future is the fate of a message that was published without waiting. It may be dropped.
@@ -139,11 +119,11 @@ func (f *Future) await(ctx context.Context, wait func(*publisher.Future, context
 	sent := f.sent
 	if sent == nil {
 		if sent, err = f.batch.Sealed(ctx); err != nil {
-			return ID{}, err
+			return ID{}, public(err)
 		}
 	}
 	if err = wait(sent, ctx); err != nil && !publisher.IsUnconfirmed(err) {
-		return ID{}, err
+		return ID{}, public(err)
 	}
-	return sent.ID, err
+	return ID{sent.ID}, public(err)
 }

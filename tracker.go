@@ -12,25 +12,26 @@ import (
 	"github.com/tracker/tracker/internal/app"
 )
 
-// ErrClosed is the error of a Tracker that has been closed.
-var ErrClosed = app.ErrClosed
-
 // Tracker is an open ledger, and everything that feeds it and acts on it. It is safe for concurrent use.
 type Tracker struct{ app *app.App }
 
 // Open opens the ledger and starts work. It does not wait for the broker, which
 // may be down: messages are accepted meanwhile. ctx bounds only the opening.
 func Open(ctx context.Context, config Config) (*Tracker, error) {
-	opened, err := app.Open(ctx, config.settings())
+	settings, err := config.settings()
 	if err != nil {
 		return nil, err
+	}
+	opened, err := app.Open(ctx, settings)
+	if err != nil {
+		return nil, public(err)
 	}
 	return &Tracker{opened}, nil
 }
 
 // Close drains consumers, gives the broker a few seconds to confirm what has been published, and
 // closes the ledger. Whatever is unconfirmed is sent after the next Open. It may be called again.
-func (t *Tracker) Close() error { return t.app.Close() }
+func (t *Tracker) Close() error { return public(t.app.Close()) }
 
 // Done closes when the Tracker has been closed, or a part of it has failed for good. After a failure,
 // the Handler's /readyz fails too: Close the Tracker, and open it again or end the program.
@@ -38,7 +39,7 @@ func (t *Tracker) Close() error { return t.app.Close() }
 func (t *Tracker) Done() <-chan struct{} { return t.app.Done() }
 
 // Err is nil until Done closes. Then it is ErrClosed, or says which part failed and why.
-func (t *Tracker) Err() error { return t.app.Err() }
+func (t *Tracker) Err() error { return public(t.app.Err()) }
 
 // TapAddr is where the wire tap listens, or nil if it is off.
 func (t *Tracker) TapAddr() net.Addr { return t.app.TapAddr() }
@@ -47,5 +48,5 @@ func (t *Tracker) TapAddr() net.Addr { return t.app.TapAddr() }
 // To restore, put the file in an empty data folder as ledger.db.
 // It opens with jobs paused, and what was waiting to be sent dead.
 func Backup(ctx context.Context, data, file, actor string) error {
-	return app.Backup(ctx, data, file, actor)
+	return public(app.Backup(ctx, data, file, actor))
 }

@@ -16,6 +16,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -30,7 +31,7 @@ func (s *site) await(t *testing.T, path, text string) (body string) {
 
 func TestPublishesToAMissingExchangeAreAFinding(t *testing.T) {
 	s := newSite(t, tracker.HandlerOptions{})
-	s.Caller = s.as(tracker.RoleAdmin)
+	s.Caller = s.as(actor.Admin)
 	s.Post("/api/v1/publish", `{"messages":[{"exchange":"ordres","body":""},{"exchange":"ordres","body":""}]}`).Want(http.StatusOK)
 	s.await(t, "/api/v1/check-up", `"check":"failed-publishes","grade":"D","title":"Failed publishes","client":"tracker","count":2`)
 }

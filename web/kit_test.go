@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/web"
 )
@@ -32,7 +33,7 @@ func newSite(t *testing.T, options tracker.HandlerOptions) *site {
 // open is a site whose caller is an admin.
 func open(t *testing.T, config tracker.Config) *site {
 	s := serve(t, config, tracker.HandlerOptions{})
-	s.Caller = s.as(tracker.RoleAdmin)
+	s.Caller = s.as(actor.Admin)
 	return s
 }
 
@@ -51,8 +52,8 @@ func serve(t *testing.T, config tracker.Config, options tracker.HandlerOptions) 
 	return s
 }
 
-func (s *site) as(role tracker.Role) testkit.Caller {
-	return testkit.Caller{T: s.T, Base: s.Base, Token: testkit.Must(s.tracker.CreateToken(s.T.Context(), "a "+string(role), role))}
+func (s *site) as(role actor.Role) testkit.Caller {
+	return testkit.Caller{T: s.T, Base: s.Base, Token: testkit.Must(s.tracker.CreateToken(s.T.Context(), "a "+string(role), tracker.Role(role)))}
 }
 
 func (s *site) linkCode(name string) string {

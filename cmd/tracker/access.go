@@ -9,8 +9,8 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/auth"
 )
 
 // accessFlags say who may do what.
@@ -36,9 +36,9 @@ type oidcFlags struct {
 }
 
 // tokens never quotes a line in an error, because any word of it may be the secret.
-func (f *accessFlags) tokens() ([]tracker.Token, error) {
+func (f *accessFlags) tokens() ([]auth.ConfiguredToken, error) {
 	lines, err := secrets("api-tokens", f.APITokensFile, f.APITokens)
-	tokens := make([]tracker.Token, len(lines))
+	tokens := make([]auth.ConfiguredToken, len(lines))
 	for i, line := range lines {
 		words := strings.Fields(line)
 		name := max(len(words)-2, 0)
@@ -46,18 +46,18 @@ func (f *accessFlags) tokens() ([]tracker.Token, error) {
 		if name == 0 || err != nil {
 			return nil, fmt.Errorf("configured token %d must be a line of NAME ROLE SECRET, where the role is viewer, operator, admin or publisher", i+1)
 		}
-		tokens[i] = tracker.Token{Name: strings.Join(words[:name], " "), Role: role, Secret: words[name+1]}
+		tokens[i] = auth.ConfiguredToken{Name: strings.Join(words[:name], " "), Role: role, Secret: words[name+1]}
 	}
 	return tokens, err
 }
 
-func (f *oidcFlags) oidc() (config tracker.OIDC, err error) {
+func (f *oidcFlags) oidc() (config auth.OIDC, err error) {
 	if reflect.ValueOf(*f).IsZero() {
 		return config, nil
 	} else if f.OIDCIssuer == "" {
 		return config, errors.New("an --oidc-… flag is set, but OIDC is off; give the provider's URL with --oidc-issuer")
 	}
-	config = tracker.OIDC{
+	config = auth.OIDC{
 		Issuer: strings.TrimSpace(f.OIDCIssuer), ClientID: strings.TrimSpace(f.OIDCClientID), GroupsClaim: strings.TrimSpace(f.OIDCGroupsClaim),
 		Admins: trimmed(f.OIDCAdmins), Operators: trimmed(f.OIDCOperators), Viewers: trimmed(f.OIDCViewers), Scopes: trimmed(f.OIDCScope),
 	}

@@ -15,7 +15,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -107,8 +108,8 @@ func TestAccessFromVariablesAndFiles(t *testing.T) {
 	}
 	var parsed commands
 	testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{"serve"}))
-	config, oidc := testkit.Must(parsed.Serve.config()), testkit.Must(parsed.Serve.oidc())
-	if !slices.Equal(config.Tokens, []tracker.Token{{Name: "billing app", Role: tracker.RolePublisher, Secret: configured}}) ||
+	config, oidc := testkit.Must(parsed.Serve.settings()), testkit.Must(parsed.Serve.oidc())
+	if !slices.Equal(config.Tokens, []auth.ConfiguredToken{{Name: "billing app", Role: actor.Publisher, Secret: configured}}) ||
 		!slices.Equal(config.Capture, []string{"billing.dlq", "mail.dlq?vhost=shop"}) || !config.ReadOnly ||
 		!slices.Equal(oidc.Admins, []string{"cn=root,dc=example", "on call"}) || oidc.ClientSecret != "#secret" {
 		t.Errorf("got %+v and %+v", config, oidc)

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/stuck"
 )
 
 type alertFlags struct {
@@ -18,17 +19,17 @@ type alertFlags struct {
 	StuckDeliveries  *int `group:"Alerts" placeholder:"N" help:"How many deliveries make a redelivery loop (default: 10)."`
 }
 
-func (f *alertFlags) configure(config *tracker.Config) (err error) {
-	config.Stuck = tracker.Stuck{Undelivered: time.Duration(f.StuckUndelivered), Unanswered: time.Duration(f.StuckUnanswered)}
-	if f.StuckUndelivered == tracker.Unlimited || f.StuckUnanswered == tracker.Unlimited {
+func (f *alertFlags) configure(s *config.Settings) (err error) {
+	s.Stuck = stuck.Thresholds{Undelivered: time.Duration(f.StuckUndelivered), Unanswered: time.Duration(f.StuckUnanswered)}
+	if f.StuckUndelivered == config.Unlimited || f.StuckUnanswered == config.Unlimited {
 		return errors.New("a --stuck-… time cannot be unlimited; to silence its alert, use --alert stuck=off")
 	}
 	if f.StuckDeliveries != nil {
-		if config.Stuck.Deliveries = *f.StuckDeliveries; *f.StuckDeliveries < 2 {
+		if s.Stuck.Deliveries = *f.StuckDeliveries; *f.StuckDeliveries < 2 {
 			return errors.New("--stuck-deliveries must be at least 2")
 		}
 	}
-	config.Alerts = tracker.Alerts{Thresholds: f.Alert, Format: f.WebhookFormat}
-	config.Alerts.Webhook, err = secret("webhook", f.WebhookFile, f.Webhook)
+	s.Alerts = config.Alerts{Thresholds: f.Alert, Format: f.WebhookFormat}
+	s.Alerts.Webhook, err = secret("webhook", f.WebhookFile, f.Webhook)
 	return err
 }

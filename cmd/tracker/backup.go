@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/app"
 )
 
 type backupCommand struct {
@@ -15,7 +15,7 @@ func (c *backupCommand) Run(ctx context.Context) error {
 	if err := c.needLedger(); err != nil {
 		return err
 	}
-	if err := tracker.Backup(ctx, c.Data, c.File, localIssuer().Name); err != nil {
+	if err := app.Backup(ctx, c.Data, c.File, localIssuer().Name); err != nil {
 		return err
 	}
 	say("Wrote %s and verified it. To restore it, put it in an empty data folder as ledger.db.", c.File)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/tracker/tracker/internal/config"
 )
 
 // serverTLS serves the certificate that --FLAG-cert and --FLAG-key name. It is nil if neither is set.
@@ -74,6 +76,6 @@ func modifiedAt(path string) time.Time {
 
 // readPEM takes out the indentation that comes with a paste from YAML, and carriage returns. Either can hide a block from the decoder.
 func readPEM(path string) ([]byte, error) {
-	text, err := readSmallFile(path)
-	return []byte(strings.Join(meaningfulLines(string(text)), "\n") + "\n"), err
+	text, err := config.ReadText(path)
+	return []byte(strings.Join(meaningfulLines(text), "\n") + "\n"), err
 }

@@ -18,6 +18,7 @@ import (
 const addressFile = "dashboard-url"
 
 type dataFlag struct {
+	configFlag
 	Data string `placeholder:"DIR" default:"tracker-data" type:"path" help:"The folder that holds the ledger (default: ${default})."`
 }
 

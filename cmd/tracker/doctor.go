@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/doctor"
 )
 
@@ -13,14 +14,14 @@ type doctorCommand struct {
 	PublishTo []string `placeholder:"EXCHANGE" help:"An exchange that Tracker must be able to publish to. May be repeated."`
 }
 
-func (c *doctorCommand) Run(ctx context.Context) error {
-	config, err := c.config()
+func (c *doctorCommand) Run(ctx context.Context, in *invocation) error {
+	s, err := c.examined(ctx, in)
 	if err != nil {
 		return err
 	}
 	problems := 0
 	doctor.Examine(ctx, doctor.Options{
-		AMQP: config.AMQP, Management: config.Management, TLS: config.TLS, Data: config.Data, Capture: config.Capture,
+		AMQP: s.AMQP, Management: s.Management, TLS: s.TLS, Data: s.Data, Capture: s.Capture,
 		ReplayTo: c.ReplayTo, PublishTo: c.PublishTo,
 	}, func(f doctor.Finding) {
 		if f.Verdict == doctor.Problem {
@@ -32,4 +33,21 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 		return fmt.Errorf("%d of the checks failed", problems)
 	}
 	return ctx.Err()
+}
+
+// examined returns the settings to examine. With a configuration file, it first checks them as serve does.
+func (c *doctorCommand) examined(ctx context.Context, in *invocation) (config.Settings, error) {
+	if in.file == nil {
+		return c.settings()
+	}
+	server, err := parse(ctx, []string{"serve", "--config", c.Config})
+	if err != nil {
+		return config.Settings{}, err
+	}
+	server.Serve.brokerFlags = c.brokerFlags
+	p, err := server.Serve.plan(ctx, in.file)
+	if err == nil {
+		fmt.Printf("%-8s configuration: found no mistake in %s\n", doctor.OK, printable(c.Config))
+	}
+	return p.settings, err
 }

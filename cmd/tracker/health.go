@@ -11,14 +11,15 @@ import (
 
 // healthCommand is for a container, which has no other HTTP client.
 type healthCommand struct {
+	configFlag
 	Listen  string `default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where the server listens (default: ${default})."`
 	TLSCert string `name:"tls-cert" placeholder:"FILE" help:"Set if the server has it, and so speaks HTTPS."`
 }
 
 func (c *healthCommand) Run(ctx context.Context) error {
-	host, port, err := net.SplitHostPort(c.Listen)
+	host, port, err := splitListen(c.Listen)
 	if err != nil {
-		return fmt.Errorf("--listen %q must be a host and a port, such as 127.0.0.1:8080", c.Listen)
+		return err
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"

@@ -15,9 +15,16 @@ import (
 // requestDrain is how long requests have to finish when the server stops.
 const requestDrain = 3 * time.Second
 
+func splitListen(address string) (host, port string, err error) {
+	if host, port, err = net.SplitHostPort(address); err != nil {
+		err = fmt.Errorf("--listen %q must be a host and a port, such as 127.0.0.1:8080", address)
+	}
+	return host, port, err
+}
+
 func listen(ctx context.Context, address string) (net.Listener, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("--listen %q must be a host and a port, such as 127.0.0.1:8080", address)
+	if _, _, err := splitListen(address); err != nil {
+		return nil, err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {

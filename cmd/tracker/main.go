@@ -14,7 +14,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 type commands struct {
@@ -61,24 +61,20 @@ func newParser(ctx context.Context, into *commands) (*kong.Kong, error) {
 		kong.Description("Message tracking and manual replay for RabbitMQ."),
 		kong.DefaultEnvars("TRACKER"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"version": version(), "retry": tracker.DefaultRetry},
+		kong.Vars{"version": version(), "retry": publisher.DefaultSchedule},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
 }
 
 func run(ctx context.Context, args []string) error {
-	parser, err := newParser(ctx, &commands{})
-	if err != nil {
-		return err
-	}
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := parser.Parse(args)
+	in, err := parse(ctx, args)
 	if err != nil {
 		return err
 	}
-	return command.Run()
+	return in.command.Run(in)
 }
 
 // sentence is an error on one line. A mistyped command line is quoted in its error, so passwords are taken out.

@@ -8,13 +8,14 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/web/api"
 )
 
 // readPassword has no flag behind it, because other users and the shell's history can see flags.
 func readPassword(ctx context.Context) (string, error) {
 	if !isTerminal(os.Stdin) {
-		text, err := io.ReadAll(io.LimitReader(api.Text(os.Stdin), maxSmallFile))
+		text, err := io.ReadAll(io.LimitReader(api.Text(os.Stdin), config.MaxFileSize))
 		return string(text), err
 	}
 	// In raw mode Ctrl-C is a key that ends the reading, so the terminal is always restored.

@@ -2,14 +2,10 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
-	"github.com/tracker/tracker/web/api"
+	"github.com/tracker/tracker/internal/config"
 )
-
-const maxSmallFile = 1 << 20
 
 // secrets returns the values of a flag, or the lines of the file that its -file twin names.
 // Its errors never quote a value.
@@ -19,13 +15,13 @@ func secrets(flag, path string, values ...string) ([]string, error) {
 		return values, nil
 	}
 	if len(values) > 0 {
-		return nil, fmt.Errorf("both --%s and --%[1]s-file are set, as flags or variables; use one", flag)
+		return nil, fmt.Errorf("both --%s and --%[1]s-file are set, as flags, variables or keys; use one", flag)
 	}
-	text, err := readSmallFile(path)
+	text, err := config.ReadText(path)
 	if err != nil {
 		return nil, fmt.Errorf("--%s-file: %w", flag, err)
 	}
-	if values = meaningfulLines(string(text)); len(values) == 0 {
+	if values = meaningfulLines(text); len(values) == 0 {
 		return nil, fmt.Errorf("--%s-file: %s is empty", flag, path)
 	}
 	return values, nil
@@ -43,13 +39,13 @@ func secret(flag, path, value string) (string, error) {
 // wholeSecret is secret for a value that may start with #, so its file has no comments.
 func wholeSecret(flag, path, value string) (string, error) {
 	if path != "" && value != "" {
-		return "", fmt.Errorf("both --%s and --%[1]s-file are set, as flags or variables; use one", flag)
+		return "", fmt.Errorf("both --%s and --%[1]s-file are set, as flags, variables or keys; use one", flag)
 	} else if path != "" {
-		text, err := readSmallFile(path)
+		text, err := config.ReadText(path)
 		if err != nil {
 			return "", fmt.Errorf("--%s-file: %w", flag, err)
 		}
-		if value = string(text); strings.TrimSpace(value) == "" {
+		if value = text; strings.TrimSpace(value) == "" {
 			return "", fmt.Errorf("--%s-file: %s is empty", flag, path)
 		}
 	}
@@ -57,19 +53,6 @@ func wholeSecret(flag, path, value string) (string, error) {
 		return "", fmt.Errorf("--%s takes one value, but there are several lines", flag)
 	}
 	return value, nil
-}
-
-func readSmallFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(api.Text(file), maxSmallFile+1))
-	if len(text) > maxSmallFile {
-		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", path, maxSmallFile)
-	}
-	return text, err
 }
 
 // meaningfulLines leaves out blank lines, comments and surrounding space.

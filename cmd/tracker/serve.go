@@ -9,13 +9,19 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
 	"strings"
+	"syscall"
 	"time"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/app"
+	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 const heapFloor = 32 << 20
@@ -41,20 +47,24 @@ type serveCommand struct {
 	tapFlags
 	alertFlags
 
-	Retain         span     `group:"Storage" placeholder:"TIME" help:"How long a message is kept after its last event, or unlimited (default: 7d). A held one is always kept."`
-	RetainFailures span     `group:"Storage" placeholder:"TIME" help:"The same for dead, rejected and killed ones (default: 30d)."`
-	MaxSize        size     `group:"Storage" placeholder:"SIZE" help:"The ledger's size past which the oldest messages go, or unlimited (default: 10GiB)."`
-	NoContent      []string `group:"Storage" placeholder:"EXCHANGE" help:"An exchange whose messages are recorded without properties or body, unless held. May be repeated."`
-	BackupDir      string   `group:"Storage" placeholder:"DIR" help:"A folder for scheduled backups, best on another disk."`
-	BackupEvery    span     `group:"Storage" placeholder:"TIME" help:"The time between them (default: 6h)."`
-	BackupKeep     *int     `group:"Storage" placeholder:"N" help:"How many are kept (default: 4)."`
+	Retain         span         `group:"Storage" placeholder:"TIME" help:"How long a message is kept after its last event, or unlimited (default: 7d). A held one is always kept."`
+	RetainFailures span         `group:"Storage" placeholder:"TIME" help:"The same for dead, rejected and killed ones (default: 30d)."`
+	MaxSize        size         `group:"Storage" placeholder:"SIZE" help:"The ledger's size past which the oldest messages go, or unlimited (default: 10GiB)."`
+	NoContent      pattern.List `group:"Storage" placeholder:"EXCHANGE" help:"A pattern of exchanges whose messages are recorded without properties or body, unless held. May be repeated."`
+	BackupDir      string       `group:"Storage" placeholder:"DIR" help:"A folder for scheduled backups, best on another disk."`
+	BackupEvery    span         `group:"Storage" placeholder:"TIME" help:"The time between them (default: 6h)."`
+	BackupKeep     *int         `group:"Storage" placeholder:"N" help:"How many are kept (default: 4)."`
 }
 
-func (c *serveCommand) Run(ctx context.Context) (err error) {
-	config, err := c.config()
+func (c *serveCommand) Run(ctx context.Context, in *invocation) (err error) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	p, err := c.plan(ctx, in.file)
 	if err != nil {
 		return err
 	}
+	log := p.settings.Logger
+	in.logOverridden(log)
 	// The collector runs each time the heap has doubled, which for a heap as small as ours is a sixth of a replay's work.
 	// It counts this as heap, although the pages are never touched.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
@@ -69,20 +79,6 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	options := tracker.HandlerOptions{Hosts: c.Host, PublicURL: c.PublicURL, TrustedProxies: c.TrustedProxy}
-	if host, _, _ := net.SplitHostPort(c.Listen); host != "" && net.ParseIP(host) == nil {
-		options.Hosts = append(options.Hosts, host)
-	}
-	if options.OIDC, err = c.oidc(); err != nil {
-		return err
-	}
-	if err := options.Check(); err != nil {
-		return err
-	}
-	secure, err := serverTLS("tls", c.TLSCert, c.TLSKey, config.Logger)
-	if err != nil {
-		return err
-	}
 	// Listening comes first, so that a start that is going to fail has taken nothing off a queue.
 	listener, err := listen(ctx, c.Listen)
 	if err != nil {
@@ -90,17 +86,17 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	}
 	defer listener.Close()
 	local := localURL(listener)
-	if secure != nil {
-		listener, local = tls.NewListener(listener, secure), strings.Replace(local, "http", "https", 1)
+	if p.secure != nil {
+		listener, local = tls.NewListener(listener, p.secure), strings.Replace(local, "http", "https", 1)
 	}
-	config.Alerts.DashboardURL = cmp.Or(strings.TrimSpace(c.PublicURL), local)
-	t, err := tracker.Open(ctx, config)
+	p.settings.Alerts.DashboardURL = cmp.Or(strings.TrimSpace(c.PublicURL), local)
+	t, err := app.Open(ctx, p.settings)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, t.Close()) }()
 
-	handler, err := t.Handler(options)
+	handler, err := t.Handler(p.site)
 	if err != nil {
 		return err
 	}
@@ -109,44 +105,83 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		fmt.Println("The wire tap is listening on", address)
 	}
 	// A full disk must not keep the dashboard from those who are signed in.
-	if err := c.offerSignIn(ctx, t, config.Alerts.DashboardURL); err != nil {
-		config.Logger.Error("cannot make a sign-in link", "error", err)
+	if err := c.offerSignIn(ctx, t, p.settings.Alerts.DashboardURL); err != nil {
+		log.Error("cannot make a sign-in link", "error", err)
 	}
-	// A part that fails ends the process. Close then returns its error.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() { <-t.Done(); stop() }()
-	return serveHTTP(ctx, listener, handler, config.Logger)
-}
-
-func (c *serveCommand) config() (tracker.Config, error) {
-	config, err := c.brokerFlags.config()
-	if err != nil {
-		return config, err
-	}
-	config.Name, config.Retry, config.ConfirmTimeout = strings.TrimSpace(c.Name), c.Retry, c.ConfirmTimeout
-	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
-	config.Retention = tracker.Retention{Age: time.Duration(c.Retain), FailureAge: time.Duration(c.RetainFailures), Bytes: int64(c.MaxSize)}
-	config.Backups = tracker.Backups{Dir: c.BackupDir, Every: time.Duration(c.BackupEvery)}
-	if c.BackupKeep != nil {
-		// Elsewhere 0 often means all, and here it would mean the default.
-		if config.Backups.Keep = *c.BackupKeep; *c.BackupKeep < 1 {
-			return config, errors.New("--backup-keep must be at least 1")
+	served := make(chan error, 1)
+	go func() { served <- serveHTTP(ctx, listener, handler, log) }()
+	for {
+		select {
+		case <-hangups:
+			in.reload(ctx, t, log)
+		case <-t.Done(): // A part has failed, and Close returns its error.
+			stop()
+			return <-served
+		case err := <-served:
+			return err
 		}
 	}
-	// A stray space would leave an exchange's content stored.
-	config.NoContent = trimmed(c.NoContent)
-	config.ReadOnly, config.Mask, config.Links = c.ReadOnly, c.Mask, strings.FieldsFunc(strings.Join(c.Link, "\n"), func(r rune) bool { return r == '\n' || r == '\r' })
-	if config.Tokens, err = c.tokens(); err != nil {
-		return config, err
+}
+
+// plan is what a server starts with.
+type plan struct {
+	settings config.Settings
+	site     app.Site
+	secure   *tls.Config
+}
+
+// plan reads and checks the flags and the files that they name. It starts nothing. file may be nil.
+func (c *serveCommand) plan(ctx context.Context, file *config.File) (p plan, err error) {
+	defer func() { err = file.Locate(err) }()
+	if p.settings, err = c.settings(); err != nil {
+		return p, err
 	}
-	config.Tap, err = c.tapConfig(config.Logger)
-	err = errors.Join(err, c.configure(&config))
-	return config, err
+	if file != nil {
+		p.settings.Sections = file.Sections
+	}
+	p.site = app.Site{Hosts: c.Host, PublicURL: c.PublicURL, TrustedProxies: c.TrustedProxy}
+	host, _, err := splitListen(c.Listen)
+	if err != nil {
+		return p, err
+	} else if host != "" && net.ParseIP(host) == nil {
+		p.site.Hosts = append(p.site.Hosts, host)
+	}
+	if p.site.OIDC, err = c.oidc(); err != nil {
+		return p, err
+	}
+	p.secure, err = serverTLS("tls", c.TLSCert, c.TLSKey, p.settings.Logger)
+	return p, cmp.Or(err, p.site.Check(), app.Check(ctx, p.settings))
+}
+
+func (c *serveCommand) settings() (config.Settings, error) {
+	s, err := c.brokerFlags.settings()
+	if err != nil {
+		return s, err
+	}
+	s.Name, s.Retry, s.ConfirmTimeout = strings.TrimSpace(c.Name), c.Retry, c.ConfirmTimeout
+	s.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
+	s.Retention = ledger.Retention{Age: time.Duration(c.Retain), FailureAge: time.Duration(c.RetainFailures), Bytes: int64(c.MaxSize)}
+	s.Backups = config.Backups{Dir: c.BackupDir, Every: time.Duration(c.BackupEvery)}
+	if c.BackupKeep != nil {
+		// Elsewhere 0 often means all, and here it would mean the default.
+		if s.Backups.Keep = *c.BackupKeep; *c.BackupKeep < 1 {
+			return s, errors.New("--backup-keep must be at least 1")
+		}
+	}
+	s.NoContent, s.ReadOnly, s.Mask = texts(c.NoContent), c.ReadOnly, c.Mask
+	s.Links = strings.FieldsFunc(strings.Join(c.Link, "\n"), func(r rune) bool { return r == '\n' || r == '\r' })
+	if s.Tokens, err = c.tokens(); err != nil {
+		return s, err
+	}
+	s.Tap, err = c.tapConfig(s.Logger)
+	err = errors.Join(err, c.configure(&s))
+	return s, err
 }
 
 // offerSignIn prints a link only while there is no other way in, because logs are read by more people than should be admins.
-func (c *serveCommand) offerSignIn(ctx context.Context, t *tracker.Tracker, dashboardURL string) error {
+func (c *serveCommand) offerSignIn(ctx context.Context, t *app.App, dashboardURL string) error {
 	if err := os.WriteFile(filepath.Join(c.Data, addressFile), []byte(dashboardURL+"\n"), 0o600); err != nil {
 		return err
 	}
@@ -159,7 +194,7 @@ func (c *serveCommand) offerSignIn(ctx context.Context, t *tracker.Tracker, dash
 		return err
 	}
 	if !signedIn && !hasUsers && c.OIDCIssuer == "" {
-		link, err := t.SignInLink(ctx, dashboardURL, "admin", tracker.RoleAdmin)
+		link, err := t.SignInLink(ctx, dashboardURL, actor.Actor{Name: "admin", Role: actor.Admin})
 		if err != nil {
 			return err
 		}

@@ -15,7 +15,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -160,8 +161,8 @@ func TestStorageAndTapFlags(t *testing.T) {
 		"serve", "--amqp", "amqp://one.invalid", "--retain", "2d", "--retain-failures", "Unlimited", "--max-size", "1.5 GiB",
 		"--no-content", "cards, payroll", "--tap", "127.0.0.1:0", "--tap-body-limit", "1MB", "--tap-loopback-user", "none",
 	}))
-	got := testkit.Must(parsed.Serve.config())
-	if got.Retention != (tracker.Retention{Age: 48 * time.Hour, FailureAge: tracker.Unlimited, Bytes: 3 << 29}) ||
+	got := testkit.Must(parsed.Serve.settings())
+	if got.Retention != (ledger.Retention{Age: 48 * time.Hour, FailureAge: config.Unlimited, Bytes: 3 << 29}) ||
 		!slices.Equal(got.NoContent, []string{"cards", "payroll"}) ||
 		got.Tap.BodyLimit != 1e6 || got.Tap.LoopbackUsers == nil || len(got.Tap.LoopbackUsers) > 0 {
 		t.Errorf("got %+v", got)
@@ -175,7 +176,7 @@ func TestEachLoopbackUserOfAVariableIsGuarded(t *testing.T) {
 	t.Setenv("TRACKER_TAP_LOOPBACK_USER", "guest, admin")
 	var parsed commands
 	testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{"serve", "--amqp", "amqp://one.invalid", "--tap", "127.0.0.1:0"}))
-	got := testkit.Must(parsed.Serve.config()).Tap.LoopbackUsers
+	got := testkit.Must(parsed.Serve.settings()).Tap.LoopbackUsers
 	if !slices.Equal(got, []string{"guest, admin", "guest", "admin"}) {
 		t.Errorf("got %q", got)
 	}
@@ -201,7 +202,7 @@ func TestURLsFromAVariableOrAFile(t *testing.T) {
 		t.Setenv("TRACKER_AMQP_FILE", variables[1])
 		var parsed commands
 		testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{"serve"}))
-		if got := testkit.Must(parsed.Serve.config()).AMQP; !slices.Equal(got, want) {
+		if got := testkit.Must(parsed.Serve.settings()).AMQP; !slices.Equal(got, want) {
 			t.Errorf("%q gave %q", variables, got)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/config"
 )
 
 type tapFlags struct {
@@ -23,8 +23,8 @@ type tapFlags struct {
 	TapLoopbackUser []string `group:"Wire tap" placeholder:"NAME" sep:"none" help:"A user whom remote clients may not log in as (default: guest), or none. May be repeated."`
 }
 
-func (f *tapFlags) tapConfig(log *slog.Logger) (tracker.Tap, error) {
-	tap := tracker.Tap{
+func (f *tapFlags) tapConfig(log *slog.Logger) (config.Tap, error) {
+	tap := config.Tap{
 		Address: f.Tap, BodyLimit: int(min(f.TapBodyLimit, math.MaxInt32)), Grace: time.Duration(f.TapGrace),
 		LoopbackUsers: loopbackUsers(f.TapLoopbackUser),
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/tracker/tracker"
+	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/timetext"
 )
 
@@ -17,7 +17,7 @@ type size int64
 
 func (s *size) UnmarshalText(text []byte) error {
 	if isUnlimited(text) {
-		*s = tracker.Unlimited
+		*s = config.Unlimited
 		return nil
 	}
 	// The library drops commas, which would read 1,5GB as 15GB.
@@ -34,7 +34,7 @@ type span time.Duration
 
 func (s *span) UnmarshalText(text []byte) error {
 	if isUnlimited(text) {
-		*s = tracker.Unlimited
+		*s = config.Unlimited
 		return nil
 	}
 	duration, err := timetext.ParseDuration(string(text))

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
+	"sync/atomic"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
@@ -49,23 +51,45 @@ type App struct {
 	// management and proxy are nil unless the settings ask for them.
 	management *management.Client
 	proxy      *wiretap.Proxy
+
+	reloading sync.Mutex
+	sections  atomic.Pointer[config.Sections]
 }
 
 // Open opens the ledger and starts work. It does not wait for the broker. ctx bounds only the opening.
 func Open(ctx context.Context, settings config.Settings) (*App, error) {
-	checked, err := settings.Check()
+	a, err := prepare(ctx, settings)
 	if err != nil {
 		return nil, err
 	}
-	a := &App{lifecycle: newLifecycle(checked.Logger), settings: checked}
+	a.lifecycle = newLifecycle(a.settings.Logger)
+	a.setSections(&a.settings.Sections)
 	// Nothing touches a queue until the last step that can fail has been done.
-	for _, step := range []func(context.Context) error{a.readLinks, a.openBroker, a.openStorage, a.openServices, a.pauseJobs, a.openTap, a.openUseCases} {
+	for _, step := range []func(context.Context) error{a.dialer.CheckCluster, a.openStorage, a.openServices, a.pauseJobs, a.openTap, a.openUseCases} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, a.Close())
 		}
 	}
 	a.startParts()
 	return a, nil
+}
+
+// Check finds the mistakes that Open would find before it reaches the broker or the disk.
+func Check(ctx context.Context, settings config.Settings) error {
+	a, err := prepare(ctx, settings)
+	if err == nil {
+		_, err = capture.New(nil, a.dialer, capture.Options{Queues: settings.Capture, Management: a.management})
+	}
+	return err
+}
+
+func prepare(ctx context.Context, settings config.Settings) (*App, error) {
+	checked, err := settings.Check()
+	if err != nil {
+		return nil, err
+	}
+	a := &App{settings: checked}
+	return a, errors.Join(a.readLinks(ctx), a.readBroker())
 }
 
 // Close drains consumers, whose handlers may publish until they return, and then stops the rest. It may be called again.
@@ -84,7 +108,7 @@ func (a *App) TapAddr() net.Addr {
 	return a.proxy.Addr()
 }
 
-func (a *App) openBroker(ctx context.Context) (err error) {
+func (a *App) readBroker() (err error) {
 	s := a.settings
 	if a.dialer, err = link.NewDialer(s.AMQP, link.Options{TLS: s.TLS}); err != nil {
 		return err
@@ -94,7 +118,7 @@ func (a *App) openBroker(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return a.dialer.CheckCluster(ctx)
+	return nil
 }
 
 func (a *App) openStorage(ctx context.Context) (err error) {

@@ -14,21 +14,11 @@ import (
 // ErrClosed is the error of an App that has been closed.
 var ErrClosed = publisher.ErrClosed
 
-// PartError is the failure of a part that should have run until Close.
-type PartError struct {
-	Part string
-	Err  error
-}
-
-func (e *PartError) Error() string { return fmt.Sprintf("%s has stopped: %v", e.Part, e.Err) }
-
-func (e *PartError) Unwrap() error { return e.Err }
-
 // lifecycle owns the goroutine of each part.
 type lifecycle struct {
 	log *slog.Logger
 	// whole ends, with the cause, when the first part fails or the stop begins.
-	whole context.Context //nolint:containedctx // It is this object's lifetime.
+	whole context.Context
 	end   context.CancelCauseFunc
 	stop  func() error
 
@@ -57,7 +47,7 @@ func newLifecycle(log *slog.Logger) *lifecycle {
 // Done closes when a part has failed, or the App closes.
 func (l *lifecycle) Done() <-chan struct{} { return l.whole.Done() }
 
-// Err is nil until Done closes, and then a *PartError or ErrClosed.
+// Err is nil until Done closes, and then the failed part's error or ErrClosed.
 func (l *lifecycle) Err() error { return context.Cause(l.whole) }
 
 // OnClose adds a step to Close, ahead of the earlier ones. It reports false if Close has begun.
@@ -68,6 +58,16 @@ func (l *lifecycle) OnClose(stop func() error) bool {
 		l.stops = append(l.stops, stop)
 	}
 	return !l.closing
+}
+
+// closedOr puts ErrClosed in place of the error of a call that met a closed part.
+func (l *lifecycle) closedOr(err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil && l.closing {
+		return ErrClosed
+	}
+	return err
 }
 
 // start runs a part until Close, which returns its error. It reports false if Close has begun.
@@ -82,7 +82,7 @@ func (l *lifecycle) start(part string, run func(context.Context) error) bool {
 		err := run(ctx)
 		if ctx.Err() == nil && err != nil {
 			l.log.Error("a part of Tracker has stopped", "part", part, "error", err)
-			err = &PartError{Part: part, Err: err}
+			err = fmt.Errorf("%s has stopped: %s", part, err.Error()) // Not wrapped, so that no cause is taken for a clean close.
 			l.end(err)
 		} else if errors.Is(err, context.Canceled) {
 			err = nil

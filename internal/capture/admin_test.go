@@ -18,14 +18,15 @@ import (
 
 func spec(t *testing.T, text string) capture.Spec {
 	t.Helper()
-	parsed, err := capture.ParseSpec(text)
+	parsed, err := capture.ParseRule(text)
 	testkit.OK(t, err)
-	return parsed
+	return parsed.Spec()
 }
 
 func TestSpecs(t *testing.T) {
 	for text, want := range map[string]capture.Spec{
 		"a/b@c:d,e":                            {Target: capture.Target{Queue: "a/b@c:d,e"}},
+		`\!a\*?copy`:                           {Target: capture.Target{Queue: "!a*"}, Copy: true},
 		"what??":                               {Target: capture.Target{Queue: "what?"}},
 		"*.dlq?vhost=*":                        {Target: capture.Target{VHost: "*", Queue: "*.dlq"}},
 		"q?vhost=%2F&first=10&copy&force=true": {Target: capture.Target{VHost: "/", Queue: "q"}, First: 10, Copy: true, Force: true},
@@ -40,13 +41,16 @@ func TestSpecs(t *testing.T) {
 	dialer, err := link.NewDialer([]string{"amqp://127.0.0.1:1"}, link.Options{})
 	testkit.OK(t, err)
 	for text, want := range map[string]string{
-		"": "no queue", "*": "every queue", "q?first=0": "above 0", "q?copy=false": "not an option", "q?vhots=a": "not an option",
+		"": "name is empty", "*": "every queue", "q?first=0": "above 0", "q?copy=false": "not an option", "q?vhots=a": "not an option",
 		"q?first=1&first=2": "twice", strings.Repeat("q", 256): "255", "*.dlq": "--management", "q?copy": "--management",
-		"q?first=1": "--management", "a?force": "named twice",
+		"q?first=1": "--management", "a?force": "named twice", "!a*": "named and excluded", "!b?copy": "no option", "**?vhost=a": "every queue",
 	} {
 		if _, err := capture.New(nil, dialer, capture.Options{Queues: []string{"a", "a", text}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q gave %v, want an error with %q", text, err, want)
 		}
+	}
+	if _, err := capture.New(nil, dialer, capture.Options{Queues: []string{"!a"}}); err == nil || !strings.Contains(err.Error(), "every other queue") {
+		t.Errorf("a lone exclusion gave %v", err)
 	}
 }
 

@@ -37,21 +37,17 @@ func (s *Service) DryRun(ctx context.Context) []DryRunResult {
 	for _, spec := range s.named {
 		add(spec)
 	}
-	for _, pattern := range s.patterns {
+	for _, rule := range s.patterns {
 		queues, err := s.management.Queues(ctx)
-		matches, matched := pattern.matcher(), false
-		for _, queue := range queues {
-			spec := pattern
-			if spec.Target = (Target{queue.VHost, queue.Name}); matches(spec.Target) && !queue.Exclusive && !isOurs(queue.Name) {
-				matched = true
-				add(spec)
-			}
+		specs := s.matching(rule, queues)
+		for _, spec := range specs {
+			add(spec)
 		}
-		if err == nil && !matched {
+		if err == nil && len(specs) == 0 {
 			err = errors.New("no queue matches; check the pattern and its vhost")
 		}
 		if err != nil {
-			rehearsals = append(rehearsals, DryRunResult{Spec: pattern, Err: err})
+			rehearsals = append(rehearsals, DryRunResult{Spec: rule.Spec(), Err: err})
 		}
 	}
 	return rehearsals

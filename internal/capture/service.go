@@ -10,7 +10,6 @@ package capture
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -20,11 +19,12 @@ import (
 	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 // Options are a Service's settings.
 type Options struct {
-	// Queues are what to capture, each in the form that ParseSpec reads.
+	// Queues are what to capture, each in the form that ParseRule reads.
 	Queues []string
 	// Management may be nil. Patterns, copy mode, first N, Discover and most safety checks need it.
 	Management *management.Client
@@ -42,7 +42,9 @@ type Service struct {
 	interval   time.Duration
 	log        *slog.Logger
 
-	named, patterns []Spec
+	named    []Spec
+	patterns []Rule
+	excluded pattern.List
 	// changes carries work to Run's goroutine, which alone starts and stops workers. It is handed Run's context.
 	changes chan func(context.Context)
 	ended   chan struct{}
@@ -63,25 +65,8 @@ func New(l *ledger.Ledger, dialer *link.Dialer, options Options) (*Service, erro
 		changes: make(chan func(context.Context)), ended: make(chan struct{}),
 		records: map[Target]ledger.Capture{}, workers: map[Target]*worker{}, configured: map[Target]Spec{},
 	}
-	for _, text := range options.Queues {
-		spec, err := ParseSpec(text)
-		if err != nil {
-			return nil, err
-		}
-		spec.Target = s.resolve(spec.Target)
-		need := spec.needsManagement()
-		if spec.isPattern() {
-			need = "a pattern needs the management API (--management), to list the queues"
-			s.patterns = append(s.patterns, spec)
-		} else {
-			if slices.ContainsFunc(s.named, func(other Spec) bool { return other.Target == spec.Target && other != spec }) {
-				return nil, fmt.Errorf("cannot capture %s: it is named twice, with different options", spec.Target)
-			}
-			s.named = append(s.named, spec)
-		}
-		if need != "" && s.management == nil {
-			return nil, fmt.Errorf("cannot capture %q: %s", text, need)
-		}
+	if err := s.addRules(options.Queues); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
@@ -136,16 +121,10 @@ func (s *Service) matchPatterns(ctx context.Context) {
 		queues, err := s.management.Queues(ctx)
 		var matched []Spec
 		var idle []Status
-		for _, pattern := range s.patterns {
-			matches, before := pattern.matcher(), len(matched)
-			for _, queue := range queues {
-				spec := pattern
-				if spec.Target = (Target{queue.VHost, queue.Name}); matches(spec.Target) && !queue.Exclusive && !isOurs(queue.Name) {
-					matched = append(matched, spec)
-				}
-			}
-			if len(matched) == before {
-				idle = append(idle, Status{Spec: pattern, State: Waiting, Why: "No queue matches.", Configured: true, Pattern: true})
+		for _, rule := range s.patterns {
+			specs := s.matching(rule, queues)
+			if matched = append(matched, specs...); len(specs) == 0 {
+				idle = append(idle, Status{Spec: rule.Spec(), State: Waiting, Why: "No queue matches.", Configured: true, Pattern: true})
 				if err != nil {
 					idle[len(idle)-1].Why = err.Error()
 				}

@@ -47,6 +47,8 @@ type Settings struct {
 	Alerts                          Alerts
 	TLS                             *tls.Config
 	Logger                          *slog.Logger
+	// Sections are those at the start. The App has the current ones.
+	Sections Sections
 }
 
 // Tap sets up the wire tap, which is off without an Address.
@@ -96,7 +98,7 @@ func (s Settings) Check() (*Checked, error) {
 	case s.Data == "":
 		other = errors.New("no data folder was given for the ledger")
 	}
-	return c, errors.Join(retry, masks, noContent, other, c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+	return c, errors.Join(about("retry", retry), about("mask", masks), noContent, other, c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
 }
 
 // checkRetention leaves a lifted limit as zero, which is how the ledger takes it.
@@ -106,7 +108,7 @@ func (c *Checked) checkRetention() error {
 	case r.Age < Unlimited || r.FailureAge < Unlimited:
 		return errors.New("a retention age cannot be negative")
 	case r.Bytes != Unlimited && r.Bytes != 0 && r.Bytes < minRetentionBytes:
-		return errors.New("the ledger's size limit must be at least 8 MiB; check its unit")
+		return about("max-size", errors.New("the ledger's size limit must be at least 8 MiB; check its unit"))
 	}
 	r.Age, r.FailureAge = max(cmp.Or(r.Age, DefaultRetentionAge), 0), max(cmp.Or(r.FailureAge, DefaultRetentionFailureAge), 0)
 	r.Bytes = max(cmp.Or(r.Bytes, DefaultRetentionBytes), 0)
@@ -132,5 +134,5 @@ func (c *Checked) checkAlerts() (err error) {
 	} else if a.Format != "" {
 		err = errors.New("a webhook format is set, but no webhook")
 	}
-	return errors.Join(err, alert.Configure(c.AlertOptions.Rules, c.Alerts.Thresholds, timetext.ParseDuration))
+	return errors.Join(err, about("alert", alert.Configure(c.AlertOptions.Rules, c.Alerts.Thresholds, timetext.ParseDuration)))
 }

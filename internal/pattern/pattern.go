@@ -66,7 +66,10 @@ func startsLikeExclusion(name string) bool {
 func Quote(name string) string { return Pattern{Name: Glob{name}}.String() }
 
 // String is the form that Parse reads.
-func (p Pattern) String() string {
+func (p Pattern) String() string { return p.StringWithOptions() }
+
+// StringWithOptions is the form that ParseWithOptions reads. The options are already escaped.
+func (p Pattern) StringWithOptions(options ...string) string {
 	text := p.Name.String()
 	if startsLikeExclusion(text) {
 		text = `\` + text
@@ -75,9 +78,11 @@ func (p Pattern) String() string {
 		text = "!" + text
 	}
 	if p.VHost != nil {
-		return text + "?vhost=" + strings.NewReplacer("%2F", "/", "%2A", "*").Replace(url.QueryEscape(p.VHost.String()))
-	} else if strings.Contains(text, "?") {
-		return text + "?"
+		vhost := strings.NewReplacer("%2F", "/", "%2A", "*").Replace(url.QueryEscape(p.VHost.String()))
+		options = append([]string{"vhost=" + vhost}, options...)
+	}
+	if len(options) > 0 || strings.Contains(text, "?") {
+		return text + "?" + strings.Join(options, "&")
 	}
 	return text
 }
@@ -154,6 +159,15 @@ func (g Glob) String() string {
 		parts[i] = strings.ReplaceAll(parts[i], "*", `\*`)
 	}
 	return strings.Join(parts, "*")
+}
+
+// UnmarshalText reads a glob for any text, such as an error's.
+func (g *Glob) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
+		return errors.New("the pattern is empty; * matches any text")
+	}
+	*g = parseGlob(string(text))
+	return nil
 }
 
 // Literal returns the one name that the glob matches, if it has no wildcard.

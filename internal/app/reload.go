@@ -1,0 +1,35 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/ledger"
+)
+
+// Sections returns the sections now in force. Call it once for each request or decision, and change nothing in the result.
+func (a *App) Sections() *config.Sections { return a.sections.Load() }
+
+// Reload puts sections in force once its audit record is committed, and returns the names of those that changed.
+func (a *App) Reload(ctx context.Context, by actor.Actor, sections config.Sections) (changed []string, err error) {
+	a.reloading.Lock()
+	defer a.reloading.Unlock()
+	changed = sections.Changed(a.Sections())
+	detail := "changed: " + cmp.Or(strings.Join(changed, ", "), "nothing")
+	if err := a.ledger.Audit(ctx, ledger.Action{Verb: ledger.VerbReload, Actor: by.Name, Source: by.Source, Detail: detail}); err != nil {
+		return nil, fmt.Errorf("the audit record could not be saved: %w", err)
+	}
+	a.setSections(&sections)
+	return changed, nil
+}
+
+func (a *App) setSections(sections *config.Sections) {
+	a.sections.Store(sections)
+	if len(sections.Ignore) > 0 && a.settings.Tap.Address == "" {
+		a.log.Warn("ignore applies only to the wire tap, which is off")
+	}
+}
