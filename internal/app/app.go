@@ -184,6 +184,8 @@ func (a *App) openTap(ctx context.Context) (err error) {
 	if a.management != nil {
 		options.Discards = a.management.Discards
 	}
+	options.Ignore = func(vhost, name string) bool { return a.Sections().Ignore.Match(vhost, name) }
+	a.checkup.Topology.Ignore = options.Ignore
 	a.proxy, err = wiretap.Listen(ctx, a.ledger, a.dialer, options)
 	return err
 }

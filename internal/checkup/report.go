@@ -120,6 +120,9 @@ func (c *Checkup) Report(now time.Time) Report {
 	report := Report{Full: c.fullAt > at.Add(-Lapse) || len(routes) >= 2*MaxUsages}
 	c.mu.Unlock()
 	for _, route := range routes {
+		if c.Topology.Ignored(route.Place) {
+			continue
+		}
 		c.checkDeclaration(route)
 		slices.SortStableFunc(route.Findings, func(a, b Finding) int {
 			return cmp.Or(a.Check.Advice().Grade.rank()-b.Check.Advice().Grade.rank(), cmp.Compare(a.Check, b.Check))

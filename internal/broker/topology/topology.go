@@ -56,6 +56,9 @@ type Destination struct {
 
 // Map is safe for concurrent use. Its zero value knows nothing.
 type Map struct {
+	// Ignore, if set before use, names the exchanges and queues whose traffic the wire tap does not record.
+	Ignore func(vhost, name string) bool
+
 	mu        sync.RWMutex
 	exchanges map[Place]Exchange
 	queues    map[Place]Queue
@@ -192,11 +195,16 @@ func (m *Map) Subscribed(queue Place, change int) {
 	}
 }
 
-// Observed lists the queues that an observed consumer has used.
+// Observed lists the queues that an observed consumer has used, and that are not ignored.
 func (m *Map) Observed() []Place {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.Collect(maps.Keys(m.observed))
+	return slices.DeleteFunc(slices.Collect(maps.Keys(m.observed)), m.Ignored)
+}
+
+// Ignored reports whether an exchange's or queue's traffic goes unrecorded, so that nothing can be said of it.
+func (m *Map) Ignored(place Place) bool {
+	return m.Ignore != nil && place.Name != "" && m.Ignore(place.VHost, place.Name)
 }
 
 // Consumers counts the observed consumers that are subscribed to a queue.

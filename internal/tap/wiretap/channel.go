@@ -67,7 +67,9 @@ func (ch *channel) leave(why string) {
 	}
 	ch.left = why
 	for _, p := range ch.unconfirmed.All {
-		ch.conn.proxy.abandoned.put(p.fingerprint, p.id)
+		if !p.ignored {
+			ch.conn.proxy.abandoned.put(p.fingerprint, p.id)
+		}
 	}
 	// After an unknown tag the broker's own close is on its way, and says more.
 	if !ch.badTag {

@@ -125,7 +125,9 @@ func (ch *channel) watchCommit(tx *transaction) {
 		return // Only a transaction can make a publish and an ack atomic, so this one is justified.
 	}
 	for _, p := range tx.publishes {
-		ch.conn.proxy.checkup.Found(checkup.Transactions, ch.conn.use(p.exchange), p.id, tx.at)
+		if !p.ignored {
+			ch.conn.proxy.checkup.Found(checkup.Transactions, ch.conn.use(p.exchange), p.id, tx.at)
+		}
 	}
 }
 
@@ -146,7 +148,7 @@ func (ch *channel) watchDelivery(d *delivery, at message.Instant) {
 
 func (ch *channel) watchSettlement(s settlement, at message.Instant) {
 	d, seen := s.delivery, ch.conn.proxy.checkup
-	switch ch.usage.lastSettled = d; {
+	switch {
 	case d.consumer.stream: // Every reader of a stream gets every message.
 	case s.kind == message.Consumed:
 		seen.Consumed(ch.conn.use(d.consumer.queue), d.id, d.duplicateKey, at)
@@ -160,6 +162,9 @@ func (ch *channel) watchUnknownTag(tag uint64) {
 	var queue string
 	var id message.ID
 	if d := ch.usage.lastSettled; d != nil {
+		if d.ignored {
+			return
+		}
 		if queue = d.consumer.queue; d.tag == tag {
 			id = d.id
 		}

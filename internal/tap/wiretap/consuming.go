@@ -40,6 +40,7 @@ func (ch *channel) beginDelivery(f wire.Frame) {
 		return
 	}
 	in.returned, in.hidden, in.early = false, false, wire.Answer{}
+	in.ignored = ch.conn.ignores(in.deliver.Exchange) || ch.conn.ignores(in.consumer.queue)
 	in.expect(nil)
 }
 
@@ -61,12 +62,33 @@ func (ch *channel) deliveryHeader(f wire.Frame, raw []byte) {
 	c.toClient.add(ch.number, raw)
 }
 
-// delivered records a delivery whose last frame is about to be forwarded.
+// delivered follows a delivery whose last frame is about to be forwarded.
 func (ch *channel) delivered() {
-	c, in := ch.conn, &ch.incoming
+	in := &ch.incoming
 	if ch.gone() != "" && !in.consumer.autoAck {
 		// The client has closed the channel and will ignore this delivery. Another consumer may already have acked the message.
 		return
+	}
+	d := ch.newDelivery()
+	switch {
+	case in.consumer.autoAck && ch.gone() != "":
+		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack, but it arrived after "+ch.gone())
+	case in.consumer.autoAck:
+		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack")
+	case ch.unacked.Len() >= openLimit || !ch.unacked.Add(d.tag, d):
+		ch.partial = true
+		ch.conn.forget(d)
+		ch.overflow("over a million unanswered deliveries")
+	case in.early.Method != 0:
+		ch.answer(in.early)
+	}
+}
+
+// newDelivery records the incoming delivery, unless it is ignored.
+func (ch *channel) newDelivery() *delivery {
+	c, in := ch.conn, &ch.incoming
+	if in.ignored {
+		return &delivery{tag: in.deliver.Tag, consumer: in.consumer, ignored: true}
 	}
 	c.delivered.Add(1)
 	c.unacked.Add(1)
@@ -86,19 +108,14 @@ func (ch *channel) delivered() {
 	c.currentBatch().messageEvent(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
 	ch.watchDelivery(d, event.At)
 	c.proxy.deliveries.add(d)
+	return d
+}
 
-	switch {
-	case in.consumer.autoAck && ch.gone() != "":
-		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack, but it arrived after "+ch.gone())
-	case in.consumer.autoAck:
-		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack")
-	case ch.unacked.Len() >= openLimit || !ch.unacked.Add(d.tag, d):
-		ch.partial = true
+// forget takes a delivery out of those that await an answer.
+func (c *connection) forget(d *delivery) {
+	if !d.ignored {
 		c.unacked.Add(-1)
 		c.proxy.deliveries.settle(d)
-		ch.overflow("over a million unanswered deliveries")
-	case in.early.Method != 0:
-		ch.answer(in.early)
 	}
 }
 
@@ -165,8 +182,10 @@ func (ch *channel) requeueAll(why string) {
 // settle records the end of a delivery.
 func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 	c, d := ch.conn, s.delivery
-	c.unacked.Add(-1)
-	c.proxy.deliveries.settle(d)
+	c.forget(d)
+	if ch.usage.lastSettled = d; d.ignored {
+		return
+	}
 	ch.watchSettlement(s, at)
 	event := message.Event{Kind: s.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: reason}
 	if d.anonymous && s.kind != message.Consumed {

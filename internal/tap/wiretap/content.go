@@ -26,6 +26,8 @@ const (
 type content struct {
 	proxy *Proxy
 	stage stage
+	// ignored is set for a message that is only forwarded.
+	ignored bool
 	// method is the method frame, if it is being kept back until the header.
 	method     []byte
 	properties []byte
@@ -53,7 +55,7 @@ func (c *content) begin(f wire.Frame) bool {
 		return false
 	}
 	c.stage, c.size, c.arrived = awaitingBody, header.BodySize, 0
-	c.kept = c.size <= uint64(c.proxy.options.BodyLimit)
+	c.kept = !c.ignored && c.size <= uint64(c.proxy.options.BodyLimit)
 	c.properties = append(c.properties[:0], header.Properties...)
 	_ = c.labels.Decode(c.properties) // After an error, the labels decoded so far are still right.
 	c.carried = message.ID{}

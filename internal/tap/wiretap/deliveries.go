@@ -23,6 +23,8 @@ type delivery struct {
 	// key is the fingerprint of the id or, if the message is anonymous and carries none, of its content.
 	key       uint64
 	anonymous bool
+	// ignored is set for a delivery that is not recorded. It has only a tag and a consumer.
+	ignored bool
 	// duplicateKey is equal for messages that the check-up counts as duplicates.
 	duplicateKey uint64
 

@@ -54,6 +54,8 @@ type Options struct {
 	LoopbackUsers []string
 	// Discards reports whether a queue is known to drop what is rejected, having no dead-letter exchange.
 	Discards func(ctx context.Context, vhost, queue string) (bool, error)
+	// Ignore, if set, is asked for each message whether an exchange or queue is one to forward untouched and not record.
+	Ignore func(vhost, name string) bool
 	// Checkup hears how clients behave, and what they declare.
 	Checkup *checkup.Checkup
 	Logger  *slog.Logger

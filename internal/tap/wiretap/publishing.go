@@ -36,15 +36,32 @@ type publish struct {
 	badProperties bool
 	// named is set if the message has a message_id.
 	named bool
+	// ignored is set for a publish that is not recorded. Its id holds only its time.
+	ignored bool
 }
 
-// publishHeader adds the id header and the mandatory flag, if the message
-// allows them, and appends the method and header frames.
+// publishHeader appends the method and header frames.
 func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
 	m := &ch.outgoing
+	m.ignored = ch.conn.ignoresRoute(m.Exchange, m.RoutingKey)
 	if !m.begin(f) {
 		return append(m.abandon(out), raw...)
 	}
+	if m.ignored {
+		ch.returns.copiedIDs = ch.returns.copiedIDs || m.Mandatory && !m.carried.IsZero()
+		out = append(append(out, m.method...), raw...)
+	} else {
+		out = ch.tag(out, raw)
+	}
+	if m.size == 0 && m.add(nil) {
+		ch.published()
+	}
+	return out
+}
+
+// tag adds the id header and the mandatory flag, if the message allows them.
+func (ch *channel) tag(out, raw []byte) []byte {
+	m := &ch.outgoing
 	m.id = ch.conn.proxy.ledger.NewID(ch.now())
 	tagged, err := wire.AppendWithHeader(m.spare[:0], m.properties, message.IDHeader, m.id.String())
 	header := wire.ContentHeader{BodySize: m.size, Properties: tagged}
@@ -65,9 +82,6 @@ func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
 	if cap(m.spare) > keptProperties {
 		m.spare = nil
 	}
-	if m.size == 0 && m.add(nil) {
-		ch.published()
-	}
 	return out
 }
 
@@ -75,14 +89,19 @@ func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
 func (ch *channel) published() {
 	c, m := ch.conn, &ch.outgoing
 	defer m.release()
+	p := publish{exchange: m.Exchange, size: uint32(m.size), badProperties: hasBadProperties(m.labels, c.peer.user), ignored: m.ignored}
+	if p.ignored {
+		at := ch.now()
+		p.id = message.NewID(at, message.Origin{}, 0)
+		ch.follow(p, at)
+		return
+	}
 	c.published.Add(1)
 	parent, continues := ch.findParent()
 	at := ch.now()
 	ch.watchPublish(parent, continues, at)
-	p := publish{
-		id: m.id, fingerprint: c.proxy.fingerprints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest),
-		exchange: m.Exchange, size: uint32(m.size), badProperties: hasBadProperties(m.labels, c.peer.user), named: m.labels.MessageID != "",
-	}
+	p.id, p.named = m.id, m.labels.MessageID != ""
+	p.fingerprint = c.proxy.fingerprints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest)
 	sent := message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: c.peer.actor}
 	if m.untagged {
 		sent.Reason = "forwarded without " + message.IDHeader + ", because its headers are full or unreadable"
@@ -113,10 +132,12 @@ func (ch *channel) follow(p publish, at message.Instant) bool {
 		}
 		ch.noConfirm = append(ch.noConfirm, p)
 		return false
-	case b.commit == nil:
-		b.commit = &commit{at: at}
+	case !p.ignored:
+		if b.commit == nil {
+			b.commit = &commit{at: at}
+		}
+		p.commit, ch.lastCommit = b.commit, b.commit
 	}
-	p.commit, ch.lastCommit = b.commit, b.commit
 	ch.lastPublish++
 	switch {
 	case ch.unconfirmed.Len()+len(ch.open.publishes) >= openLimit:
@@ -125,7 +146,7 @@ func (ch *channel) follow(p publish, at message.Instant) bool {
 	case ch.transacted:
 		ch.open.publishes = append(ch.open.publishes, p)
 	default:
-		b.awaited = b.awaited || ch.unconfirmed.Len() == 0
+		b.awaited = b.awaited || !p.ignored && ch.unconfirmed.Len() == 0
 		ch.unconfirmed.Add(ch.lastPublish, p)
 	}
 	return true
@@ -160,6 +181,9 @@ func (ch *channel) brokerAnswer(id message.ID, kind message.Kind, flags message.
 
 // ack records a success, and resolves the failed publishes that this one repeats.
 func (ch *channel) ack(p publish, reason string) {
+	if p.ignored {
+		return
+	}
 	ch.brokerAnswer(p.id, message.Acked, 0, reason)
 	if ch.returns.forget(p.id) {
 		return
@@ -182,6 +206,9 @@ func (ch *channel) markRepublished(failed, repeat message.ID) {
 }
 
 func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reason string) {
+	if p.ignored {
+		return
+	}
 	ch.brokerAnswer(p.id, kind, flags, reason)
 	if ch.returns.forget(p.id) || flags.Has(message.RolledBack) {
 		return

@@ -25,6 +25,8 @@ type returns struct {
 	untagged []publish
 	// awaitingAck has the returned publishes whose ack is still to come.
 	awaitingAck map[message.ID]struct{}
+	// copiedIDs is set once an ignored mandatory publish has carried an id, which is some other message's.
+	copiedIDs bool
 }
 
 // expect notes a mandatory publish, and whether the tap made it so.
@@ -82,9 +84,10 @@ func (ch *channel) tagged(id message.ID) bool {
 // returnHeader decides whether the client sees a return.
 func (ch *channel) returnHeader(f wire.Frame, raw []byte) {
 	in := &ch.incoming
+	in.ignored = ch.returns.copiedIDs && ch.conn.ignoresRoute(in.refusal.Exchange, in.refusal.RoutingKey)
 	if in.begin(f) {
 		in.kept = false
-		in.hidden = ch.tagged(in.carried) && ch.returns.forced(in.carried)
+		in.hidden = !in.ignored && ch.tagged(in.carried) && ch.returns.forced(in.carried)
 	} else {
 		in.release()
 	}
@@ -107,6 +110,9 @@ func (c *connection) heartbeatForHidden() {
 
 func (ch *channel) returned() {
 	c, in := ch.conn, &ch.incoming
+	if in.ignored {
+		return
+	}
 	exchange, key := in.refusal.Exchange, in.refusal.RoutingKey
 	fingerprint := c.proxy.fingerprints.publish(c.vhost, exchange, key, in.labels.MessageID, in.digest)
 	id, known := in.carried, ch.tagged(in.carried)
