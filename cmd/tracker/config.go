@@ -96,7 +96,7 @@ func (in *invocation) reload(ctx context.Context, running *app.App, log *slog.Lo
 	again, err := parse(ctx, in.args)
 	if err == nil {
 		if restart = again.file.ChangedFlags(in.file); len(restart) > 0 {
-			_, err = again.Serve.plan(ctx, again.file)
+			_, err = again.Serve.plan(again.file)
 		}
 	}
 	if err == nil {

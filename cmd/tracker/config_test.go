@@ -67,7 +67,7 @@ func TestTheExampleFileLoads(t *testing.T) {
 	uncommented := strings.NewReplacer("# public-url", "public-url", "# backup-dir", "backup-dir", "# webhook-file", "webhook-file").Replace(example)
 	for _, text := range []string{example, uncommented} {
 		in := testkit.Must(parse(t.Context(), []string{"serve", "--config", writeFile(t, dir, "t.yaml", text)}))
-		s := testkit.Must(in.Serve.plan(t.Context(), in.file)).settings
+		s := testkit.Must(in.Serve.plan(in.file)).settings
 		if s.Name != "production" || !slices.Equal(s.AMQP, []string{"amqp://a:b@one.invalid/"}) || !s.Sections.Ignore.Match("/", "celeryev") {
 			t.Errorf("got %+v", s)
 		}

@@ -45,7 +45,7 @@ func (c *doctorCommand) examined(ctx context.Context, in *invocation) (config.Se
 		return config.Settings{}, err
 	}
 	server.Serve.brokerFlags = c.brokerFlags
-	p, err := server.Serve.plan(ctx, in.file)
+	p, err := server.Serve.plan(in.file)
 	if err == nil {
 		fmt.Printf("%-8s configuration: found no mistake in %s\n", doctor.OK, printable(c.Config))
 	}

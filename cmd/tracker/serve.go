@@ -59,7 +59,7 @@ type serveCommand struct {
 func (c *serveCommand) Run(ctx context.Context, in *invocation) (err error) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	p, err := c.plan(ctx, in.file)
+	p, err := c.plan(in.file)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ type plan struct {
 }
 
 // plan reads and checks the flags and the files that they name. It starts nothing. file may be nil.
-func (c *serveCommand) plan(ctx context.Context, file *config.File) (p plan, err error) {
+func (c *serveCommand) plan(file *config.File) (p plan, err error) {
 	defer func() { err = file.Locate(err) }()
 	if p.settings, err = c.settings(); err != nil {
 		return p, err
@@ -152,7 +152,7 @@ func (c *serveCommand) plan(ctx context.Context, file *config.File) (p plan, err
 		return p, err
 	}
 	p.secure, err = serverTLS("tls", c.TLSCert, c.TLSKey, p.settings.Logger)
-	return p, cmp.Or(err, p.site.Check(), app.Check(ctx, p.settings))
+	return p, cmp.Or(err, p.site.Check(), app.Check(p.settings))
 }
 
 func (c *serveCommand) settings() (config.Settings, error) {

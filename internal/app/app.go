@@ -58,7 +58,7 @@ type App struct {
 
 // Open opens the ledger and starts work. It does not wait for the broker. ctx bounds only the opening.
 func Open(ctx context.Context, settings config.Settings) (*App, error) {
-	a, err := prepare(ctx, settings)
+	a, err := prepare(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -75,21 +75,21 @@ func Open(ctx context.Context, settings config.Settings) (*App, error) {
 }
 
 // Check finds the mistakes that Open would find before it reaches the broker or the disk.
-func Check(ctx context.Context, settings config.Settings) error {
-	a, err := prepare(ctx, settings)
+func Check(settings config.Settings) error {
+	a, err := prepare(settings)
 	if err == nil {
 		_, err = capture.New(nil, a.dialer, capture.Options{Queues: settings.Capture, Management: a.management})
 	}
 	return err
 }
 
-func prepare(ctx context.Context, settings config.Settings) (*App, error) {
+func prepare(settings config.Settings) (*App, error) {
 	checked, err := settings.Check()
 	if err != nil {
 		return nil, err
 	}
 	a := &App{settings: checked}
-	return a, errors.Join(a.readLinks(ctx), a.readBroker())
+	return a, errors.Join(a.readLinks(), a.readBroker())
 }
 
 // Close drains consumers, whose handlers may publish until they return, and then stops the rest. It may be called again.

@@ -25,7 +25,7 @@ func (s Site) options() web.Options {
 	return web.Options{Prefix: s.Prefix, Hosts: s.Hosts, PublicURL: s.PublicURL, TrustedProxies: s.TrustedProxies, OIDC: s.OIDC}
 }
 
-func (a *App) readLinks(context.Context) (err error) {
+func (a *App) readLinks() (err error) {
 	a.links, err = query.ParseLinks(a.settings.Links)
 	return err
 }
