@@ -14,6 +14,9 @@ func ParseID(text string) (ID, error) {
 
 func (id ID) String() string { return id.id.String() }
 
+// Equal is ==, for libraries such as go-cmp that look for this method.
+func (id ID) Equal(other ID) bool { return id == other }
+
 // IsZero reports whether the ID is unset.
 func (id ID) IsZero() bool { return id == ID{} }
 

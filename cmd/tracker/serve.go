@@ -142,17 +142,15 @@ func (c *serveCommand) plan(file *config.File) (p plan, err error) {
 		p.settings.Sections = file.Sections
 	}
 	p.site = app.Site{Hosts: c.Host, PublicURL: c.PublicURL, TrustedProxies: c.TrustedProxy}
-	host, _, err := splitListen(c.Listen)
-	if err != nil {
-		return p, err
-	} else if host != "" && net.ParseIP(host) == nil {
+	host, _, badListen := splitListen(c.Listen)
+	if host != "" && net.ParseIP(host) == nil {
 		p.site.Hosts = append(p.site.Hosts, host)
 	}
 	if p.site.OIDC, err = c.oidc(); err != nil {
 		return p, err
 	}
 	p.secure, err = serverTLS("tls", c.TLSCert, c.TLSKey, p.settings.Logger)
-	return p, cmp.Or(err, p.site.Check(), app.Check(p.settings))
+	return p, cmp.Or(err, p.site.Check(), app.Check(p.settings), badListen)
 }
 
 func (c *serveCommand) settings() (config.Settings, error) {
