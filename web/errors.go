@@ -60,7 +60,7 @@ func (s *Server) showError(err error, c echo.Context) {
 			Next: s.localPath(pathOf(r.Referer())), Problem: "You were signed out, so nothing was done. Sign in and try again.",
 		})
 	default:
-		err = s.pages.Error(c, status, failure)
+		err = s.pages.Error(c, status, failure.Error)
 	}
 	if err != nil {
 		s.log.Debug("could not send an error", "error", err)
@@ -69,8 +69,8 @@ func (s *Server) showError(err error, c echo.Context) {
 
 // refuse answers a program, and then reads what a known caller is still sending. Many clients read nothing until they
 // have sent everything, and would see only a reset if the connection were closed on them.
-func refuse(c echo.Context, status int, text string) error {
-	body, err := json.Marshal(api.Failure{Error: text})
+func refuse(c echo.Context, status int, failure api.Failure) error {
+	body, err := json.Marshal(failure)
 	if err != nil {
 		return err
 	}
@@ -89,21 +89,21 @@ func refuse(c echo.Context, status int, text string) error {
 }
 
 // explain gives the status and the words for an error, or for one of the router's own refusals.
-func explain(c echo.Context, err error) (status int, text string) {
+func explain(c echo.Context, err error) (int, api.Failure) {
 	switch {
 	case errors.Is(err, echo.ErrMethodNotAllowed):
-		return http.StatusMethodNotAllowed, "this address takes " + strings.TrimPrefix(c.Response().Header().Get("Allow"), "OPTIONS, ")
+		return http.StatusMethodNotAllowed, api.Failure{Error: "this address takes " + strings.TrimPrefix(c.Response().Header().Get("Allow"), "OPTIONS, ")}
 	case errors.Is(err, echo.ErrNotFound) && fromProgram(c):
-		return http.StatusNotFound, "there is no such call; " + api.Root + "/openapi.yaml lists them"
+		return http.StatusNotFound, api.Failure{Error: "there is no such call; " + api.Root + "/openapi.yaml lists them"}
 	case errors.Is(err, echo.ErrNotFound):
-		return http.StatusNotFound, "there is no page at this address"
+		return http.StatusNotFound, api.Failure{Error: "there is no page at this address"}
 	}
 	refused := route.Explain(err)
 	return cmp.Or(map[refusal.Kind]int{
 		refusal.Invalid: http.StatusBadRequest, refusal.SignedOut: http.StatusUnauthorized, refusal.Forbidden: http.StatusForbidden,
 		refusal.NotFound: http.StatusNotFound, refusal.Conflict: http.StatusConflict, refusal.TooLarge: http.StatusRequestEntityTooLarge,
 		refusal.Busy: http.StatusTooManyRequests, refusal.Unavailable: http.StatusServiceUnavailable, refusal.Upstream: http.StatusBadGateway,
-	}[refused.Kind], http.StatusInternalServerError), refused.Text
+	}[refused.Kind], http.StatusInternalServerError), api.Failure{Error: refused.Text, Field: refused.Field, Code: refused.Code}
 }
 
 // fromProgram reports whether a request wants JSON. A person who follows a link to a download gets a page.

@@ -23,16 +23,17 @@ func (c *eraseCommand) Run(ctx context.Context) error {
 }
 
 type noteCommand struct {
-	Text  string `arg:"" help:"The note, or '' to remove it."`
-	VHost string `required:"" name:"vhost" help:"The group's vhost, as 'tracker groups' shows it."`
-	Queue string `required:"" help:"Its queue."`
-	Cause string `required:"" help:"Its cause."`
+	Text     string `arg:"" help:"The note, or '' to remove it."`
+	VHost    string `required:"" name:"vhost" help:"The group's vhost, as 'tracker groups' shows it."`
+	Queue    string `required:"" help:"Its queue."`
+	Cause    string `required:"" help:"Its cause."`
+	Replaces string `placeholder:"TEXT" env:"-" help:"The present note, which is needed if someone else wrote it."`
 	client
 }
 
 func (c *noteCommand) Run(ctx context.Context) error {
 	group := map[string]api.Values{"state": {"dead"}, "vhost": {c.VHost}, "queue": {c.Queue}, "cause": {c.Cause}}
-	_, err := post[api.NoteRequest](ctx, &c.client, "/groups/note", api.NoteRequest{Filter: group, Note: &c.Text})
+	_, err := post[api.NoteRequest](ctx, &c.client, "/groups/note", api.NoteRequest{Filter: group, Note: &c.Text, Replaces: c.Replaces})
 	return err
 }
 

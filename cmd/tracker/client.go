@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/api"
 )
 
@@ -75,7 +76,7 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (io
 	if json.UnmarshalRead(io.LimitReader(answer.Body, 1<<20), &failure) != nil || failure.Error == "" {
 		return nil, fmt.Errorf("%s answered %s; is --url the address of Tracker's dashboard?", c.URL, answer.Status)
 	}
-	return nil, errors.New(failure.Error)
+	return nil, &refusal.Error{Text: failure.Error, Code: failure.Code}
 }
 
 func (c *client) unanswered(method string, err error) error {

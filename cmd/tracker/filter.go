@@ -23,7 +23,7 @@ type filterFlags struct {
 	CorrelationID []string `group:"Filter" sep:"none" placeholder:"ID" help:"The correlation id."`
 	Search        []string `group:"Filter" sep:"none" placeholder:"TEXT" short:"q" help:"Text in the body, headers, route or error."`
 	Where         []string `group:"Filter" sep:"none" placeholder:"FIELD=VALUE" help:"type, routing_key, header.NAME or body.PATH, and its value. May be repeated."`
-	Since         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event from this time on: 2h, 7d or 2027-01-02T03:04:05Z."`
+	Since         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event from this time on: 2h, 14:30, yesterday or 2027-01-02T03:04:05Z."`
 	Until         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event up to this time."`
 	Job           []string `group:"Filter" sep:"none" placeholder:"NUMBER" help:"A job that acted on it."`
 }
@@ -39,6 +39,9 @@ func (f *filterFlags) query(ids ...string) (url.Values, error) {
 		if slices.ContainsFunc(values, func(value string) bool { return strings.TrimSpace(value) == "" }) {
 			return nil, fmt.Errorf("the filter's %s is empty; give it a value, or leave it out to select any", name)
 		}
+	}
+	if err := query.OnClock(params, time.Now()); err != nil {
+		return nil, err
 	}
 	filter, err := query.ParseFilter(params, time.Now(), mask.Rules{})
 	if filter.Since != 0 {

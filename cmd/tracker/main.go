@@ -7,13 +7,16 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
 	"regexp"
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
@@ -62,6 +65,7 @@ func newParser(ctx context.Context, into *commands) (*kong.Kong, error) {
 		kong.DefaultEnvars("TRACKER"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Vars{"version": version(), "retry": publisher.DefaultSchedule},
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(decodeDuration)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
 }
@@ -83,10 +87,12 @@ func sentence(err error) string {
 	return printable(strings.ReplaceAll(text, "\n", "; "))
 }
 
-// exitStatus is 2 for a wrong command line, and 1 for any other failure.
+// exitStatus is 2 for a wrong command line, 3 if there was nothing to act on, and 1 for any other failure.
 func exitStatus(err error) int {
 	if _, usage := errors.AsType[*kong.ParseError](err); usage {
 		return 2
+	} else if refused := refusal.Of(err); refused != nil && refused.Code == refusal.NothingMatches {
+		return 3
 	}
 	return 1
 }

@@ -63,6 +63,26 @@ func TestReplayAndKillFromATerminal(t *testing.T) {
 	s.run("jobs", "undo", kill).want(0, "restore, done: 1 of 1")
 	s.run("restore", "--state", "killed", "-y").want(0, "2 of 2")
 	s.awaitStats(`"dead":3,`)
+
+	for _, verb := range []string{"replay", "kill", "restore"} {
+		s.run(verb, "--queue", "nowhere", "--since", "yesterday", "-y", "--reason", "x").want(3, "nothing to "+verb)
+	}
+	s.run("restore", "--state", "dead", "-y").want(3, "not killed")
+	s.Post("/replays", `{"filter":{"queue":"nowhere"}}`).Want(http.StatusConflict, `"code":"nothing_matches"`)
+}
+
+func TestNotesAndWarningsInATerminal(t *testing.T) {
+	t.Parallel()
+	s, v := serveDead(t, 2)
+	note := []string{"note", "--vhost", v.Name, "--queue", "billing", "--cause", "rejected"}
+	s.run(append(note, "wait for bo")...).want(0)
+	s.run(append(note, "wait for Bo")...).want(0)
+
+	preview := s.run("replay", "--queue", "billing", "--to-queue", "missing", "--dry-run").want(0, "Note by maria on billing (rejected): wait for Bo").err
+	lines := strings.Split(strings.TrimSpace(preview), "\n")
+	if !strings.Contains(lines[len(lines)-1], "DOES NOT EXIST") || strings.Count(preview, "earlier delivery") != 1 {
+		t.Errorf("the preview is:\n%s", preview)
+	}
 }
 
 func TestExportAndImportFromATerminal(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/api"
 )
 
@@ -22,7 +24,7 @@ func showPreview(verb string, p *api.Preview) {
 		case to.Exists == nil:
 			say("  %d to the queue %s in %s; the broker could not be asked about it", to.Count, to.Queue, to.VHost)
 		case !*to.Exists:
-			say("  %d to the queue %s in %s, which DOES NOT EXIST", to.Count, to.Queue, to.VHost)
+			say("  %d to the queue %s in %s, which does not exist", to.Count, to.Queue, to.VHost)
 		default:
 			say("  %d to the queue %s in %s (consumers: %d, waiting: %d)", to.Count, to.Queue, to.VHost, *to.Consumers, *to.Depth)
 		}
@@ -30,9 +32,7 @@ func showPreview(verb string, p *api.Preview) {
 	if !p.Oldest.IsZero() {
 		say("  first seen from %s to %s", timeCell(p.Oldest), timeCell(p.Newest))
 	}
-	for _, change := range p.Changes {
-		say("  %d change in %s: %s", change.Count, change.Field, change.Why)
-	}
+	showChanges(p.Changes)
 	warn := func(count int, text string) {
 		if count > 0 {
 			say("  %d %s", count, text)
@@ -51,6 +51,30 @@ func showPreview(verb string, p *api.Preview) {
 	}
 	if p.Canary {
 		say("  A canary sends a few first, and pauses the job if they die again.")
+	}
+	// What should stop a person comes last, beside the question.
+	for _, note := range p.Notes {
+		say("Note by %s on %s (%s): %s", note.Actor, cmp.Or(note.Queue, query.NoQueue), note.Cause, note.Note)
+	}
+	for _, to := range p.Destinations {
+		if to.Queue != "" && to.Exists != nil && !*to.Exists {
+			say("WARNING: the queue %s in %s DOES NOT EXIST, so %d will stay dead.", to.Queue, to.VHost, to.Count)
+		}
+	}
+}
+
+// showChanges gives each reason once, with all the fields that it covers.
+func showChanges(changes []api.Change) {
+	var reasons []string
+	fields, most := map[string][]string{}, map[string]int{}
+	for _, change := range changes {
+		if fields[change.Why] == nil {
+			reasons = append(reasons, change.Why)
+		}
+		fields[change.Why], most[change.Why] = append(fields[change.Why], change.Field), max(most[change.Why], change.Count)
+	}
+	for _, why := range reasons {
+		say("  %d change in %s: %s", most[why], strings.Join(fields[why], ", "), why)
 	}
 }
 

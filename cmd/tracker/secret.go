@@ -7,7 +7,7 @@ import (
 	"github.com/tracker/tracker/internal/config"
 )
 
-// secrets returns the values of a flag, or the lines of the file that its -file twin names.
+// secrets returns the values of a flag, or the lines of the file that its -file flag names.
 // Its errors never quote a value.
 func secrets(flag, path string, values ...string) ([]string, error) {
 	values = meaningfulLines(strings.Join(values, "\n"))

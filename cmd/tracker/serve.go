@@ -66,7 +66,7 @@ func (c *serveCommand) Run(ctx context.Context, in *invocation) (err error) {
 	log := p.settings.Logger
 	in.logOverridden(log)
 	// The collector runs each time the heap has doubled, which for a heap as small as ours is a sixth of a replay's work.
-	// It counts this as heap, although the pages are never touched.
+	// It counts this as heap, although the pages are never used.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	if c.CPUProfile != "" {
 		profile, err := os.Create(c.CPUProfile)

@@ -3,9 +3,11 @@ package main
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
 	"github.com/tracker/tracker/internal/config"
@@ -43,6 +45,17 @@ func (s *span) UnmarshalText(text []byte) error {
 	}
 	*s = span(duration)
 	return nil
+}
+
+// decodeDuration takes the place of kong's own reader, for every flag that is a time.Duration.
+func decodeDuration(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("duration")
+	if err != nil {
+		return err
+	}
+	duration, err := timetext.ParseDuration(token.String())
+	target.SetInt(int64(duration))
+	return err
 }
 
 func isUnlimited(text []byte) bool {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"strings"
+	"unicode"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -79,8 +81,25 @@ func (f ActionFilter) where() (string, []any) {
 	if f.Before != 0 {
 		last = min(last, f.Before-1)
 	}
-	return " WHERE action BETWEEN ?1 AND ?2 AND ?3 IN ('', verb) AND ?4 IN ('', actor) AND at >= ?5 AND (?6 = 0 OR at <= ?6)",
-		[]any{first, last, f.Verb, f.Actor, f.Since, f.Until}
+	return " WHERE action BETWEEN ?1 AND ?2 AND ?3 IN ('', verb) AND (?4 = '' OR actor GLOB ?4) AND at >= ?5 AND (?6 = 0 OR at <= ?6)",
+		[]any{first, last, f.Verb, anyCase(f.Actor), f.Since, f.Until}
+}
+
+// anyCase is the GLOB pattern for a name in either case. SQLite's own NOCASE knows only ASCII.
+func anyCase(name string) string {
+	var glob strings.Builder
+	for _, r := range name {
+		if r == '^' {
+			glob.WriteRune(r) // In brackets it would negate.
+			continue
+		}
+		glob.WriteString("[" + string(r))
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			glob.WriteRune(other)
+		}
+		glob.WriteByte(']')
+	}
+	return glob.String()
 }
 
 // Actions returns up to limit actions, newest first.

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
@@ -67,7 +68,7 @@ func (f *Filter) HasFacet(facet *Facet) bool {
 
 // HasEvent reports whether an event fits the filter's Since, Until, Kind, Actor and Action.
 func (f *Filter) HasEvent(e *message.Event) bool {
-	return f.covers(e.At) && admits(f.Kind, e.Kind) && admits(f.Actor, e.Actor) && admits(f.Action, e.Action)
+	return f.covers(e.At) && admits(f.Kind, e.Kind) && (f.Actor == "" || strings.EqualFold(f.Actor, e.Actor)) && admits(f.Action, e.Action)
 }
 
 func (f *Filter) covers(at message.Instant) bool {

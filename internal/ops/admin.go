@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -43,7 +44,8 @@ func (s *Service) StopCapture(ctx context.Context, by actor.Actor, target captur
 }
 
 // SetNote replaces the note of the group that a filter names, or removes it if text is blank.
-func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, text string) error {
+// Someone else's note goes only if replaces is its text, which shows that it has been read.
+func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, text, replaces string) error {
 	if err := s.Allow(by, Note); err != nil {
 		return err
 	}
@@ -52,6 +54,15 @@ func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, t
 		return refusal.Invalidf("a note belongs to a group: give its state, vhost, queue and cause")
 	} else if utf8.RuneCountInString(text) > MaxNote {
 		return refusal.BadField("note", "the note is longer than the limit of %d characters", MaxNote)
+	}
+	s.noting.Lock()
+	defer s.noting.Unlock()
+	present, err := s.parts.Ledger.GroupNote(ctx, group)
+	if err != nil {
+		return err
+	} else if present != nil && present.Actor != by.Name && !slices.Equal(strings.Fields(present.Text), strings.Fields(replaces)) {
+		return &refusal.Error{Kind: refusal.Conflict, Code: refusal.NoteExists, Field: "note", Text: fmt.Sprintf(
+			`%s has left the note %q, so nothing was changed; to replace it, give its text as "replaces" (--replaces)`, present.Actor, present.Text)}
 	}
 	return s.parts.Ledger.SetGroupNote(ctx, group, text, by.Name, by.Source)
 }

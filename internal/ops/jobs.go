@@ -30,6 +30,8 @@ type JobRequest struct {
 type Preview struct {
 	replay.Preview
 	NeedsReason bool
+	// Noted lists the dead groups that it draws from and that have a note.
+	Noted []*query.Group
 	// Stops lists the captures that a hand-back would stop first, because they would take its messages again.
 	Stops []capture.Target
 }
@@ -87,6 +89,14 @@ func (s *Service) refuseMaskedEdit(ctx context.Context, r *replay.Request) error
 func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p Preview, err error) {
 	if err := s.prepare(ctx, by, &r); err != nil {
 		return p, err
+	}
+	reader, err := s.queries.As(by)
+	if err != nil {
+		return p, err
+	} else if r.Verb != ledger.VerbRestore {
+		if p.Noted, err = reader.Noted(ctx, r.Select); err != nil {
+			return p, err
+		}
 	}
 	if p.NeedsReason = r.reasonNeededFor() != ""; r.Verb != ledger.VerbReplay {
 		p.Count, err = s.parts.Replays.Count(ctx, r.Verb, r.Request)

@@ -56,6 +56,8 @@ type Service struct {
 	waiting  waitingReports
 	// importing keeps two imports from both finding a message absent, and bounds their memory.
 	importing sync.Mutex
+	// noting keeps two people from both finding a group without a note.
+	noting sync.Mutex
 }
 
 // Options are a Service's settings.

@@ -2,6 +2,7 @@ package query
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -15,7 +16,7 @@ import (
 )
 
 // maxTimeWords is the most words in a time, as in "2 Jan 2027 at 9:30 pm UTC".
-const maxTimeWords = 7
+const maxTimeWords = 8
 
 // BoxFields lists the names that may come before a colon in the search box, besides header.NAME and body.PATH.
 func BoxFields() []string {
@@ -39,7 +40,7 @@ func ParseBox(text string, now time.Time) (url.Values, error) {
 			continue
 		}
 		if value == "" && len(words) == 0 {
-			return nil, refusal.Invalidf("the field in %.60q needs a value after its colon; to look for that text, put it in quotes", word)
+			return nil, refusal.BadField("q", "the field in %.60q needs a value after its colon; to look for that text, put it in quotes", word)
 		} else if value == "" {
 			value, words = strings.TrimSpace(words[0]), words[1:]
 		}
@@ -47,7 +48,7 @@ func ParseBox(text string, now time.Time) (url.Values, error) {
 		case name == "since" || name == "until":
 			at, used, err := readLongestTime(value, words, now, name == "until")
 			if err != nil {
-				return nil, refusal.BadField(name, "%s: %s", name, err)
+				return nil, refusal.BadField("q", "%s: %s", name, err)
 			}
 			conditions.Add(name, at)
 			words = words[used:]
@@ -98,10 +99,17 @@ func unquoted(word string) string {
 }
 
 // readLongestTime takes as many of the following words as belong to the time, so that it needs no quotes.
+// A time is read whole or refused: no part of one is left over as a word to search for.
 func readLongestTime(start string, words []string, now time.Time, until bool) (at string, used int, err error) {
 	for used = min(len(words), maxTimeWords-1); ; used-- {
 		at, err = timetext.ReadClock(strings.Join(append([]string{start}, words[:used]...), " "), now, until)
-		if err == nil || used == 0 || errors.Is(err, timetext.ErrAmbiguous) {
+		rest := words[used:]
+		if len(rest) > 1 && strings.EqualFold(rest[0], "at") {
+			rest = rest[1:]
+		}
+		if err == nil && len(rest) > 0 && timetext.IsPart(rest[0]) {
+			return "", 0, fmt.Errorf("%.60q cannot be read as part of the time; give a zone as UTC or +01:00, and put text to look for in quotes", rest[0])
+		} else if used == 0 || !errors.Is(err, timetext.ErrNotATime) {
 			return at, used, err
 		}
 	}

@@ -29,13 +29,14 @@ func TestBox(t *testing.T) {
 		`“card declined” State:DEAD queue: billing`:      "q=card declined&queue=billing&state=dead",
 		`Body.customer.country:no header.x-a:"b c"`:      "where=body.customer.country~no&where=header.x-a~b c",
 		`"order":48213 http://a/b messageId:urn:a:1`:     `message_id=urn:a:1&q="order":48213&q=http://a/b`,
-		"since:15 minutes ago 48213":                     "q=48213&since=15m",
-		"since:last hour until:now":                      "since=1h&until=now",
+		"since:15 minutes ago 48213":                     "q=48213&since=15 minutes ago",
+		"since:last hour until:now":                      "since=last hour&until=now",
 		"since:23:30 until:2:30 AM":                      "since=2027-01-01T23:30:00+01:00&until=2027-01-02T02:30:00+01:00",
 		"since:yesterday at 9pm until:Friday":            "since=2027-01-01T21:00:00+01:00&until=2027-01-01T23:59:59.999999+01:00",
 		"since:24 Dec until:Jan 1, 2027 14:30 UTC lamp":  "q=lamp&since=2026-12-24T00:00:00+01:00&until=2027-01-01T14:30:00Z",
 		"since:2026-07-01T08:00:05 until:13/12/2026 1am": "since=2026-07-01T08:00:05+02:00&until=2026-12-13T01:00:00+01:00",
-		"since:2027-01-02 03:00 +0200":                   "since=2027-01-02 03:00 +0200",
+		"since:2027-01-02 03:00 +0200":                   "since=2027-01-02T03:00:00+02:00",
+		"since:2026-12-24 14:30:00.123456+01 lamp":       "q=lamp&since=2026-12-24T14:30:00.123456+01:00",
 	} {
 		conditions, err := query.ParseBox(typed, saturdayNight(t))
 		if got, _ := url.QueryUnescape(conditions.Encode()); err != nil || got != want {
@@ -44,7 +45,9 @@ func TestBox(t *testing.T) {
 	}
 	for typed, words := range map[string]string{
 		"since:01/02/2026 14:00": "1 Feb 2026 or 2 Jan 2026", "since:2026-10-25 02:30": "clocks went back",
-		"since:25:00": "not a time", "since:31 Feb": "not a time", "until:soon": "not a time", "queue:": "needs a value",
+		"since:2026-12-24 14:30 EST": "part of the time", "since:2026-12-24 25:00": "part of the time", "since:yesterday at 9:99": "part of the time",
+		"since:2026-03-29 02:30": "clocks went forward",
+		"since:25:00":            "not a time", "since:31 Feb": "not a time", "until:soon": "not a time", "queue:": "needs a value",
 	} {
 		if conditions, err := query.ParseBox(typed, saturdayNight(t)); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v, %v", typed, conditions, err)

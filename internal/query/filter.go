@@ -51,6 +51,23 @@ func Conditions(query url.Values) url.Values {
 	return conditions
 }
 
+// OnClock rewrites the since and until that a person typed, on the clock that now is in, so that they mean the same anywhere.
+func OnClock(params url.Values, now time.Time) error {
+	for _, name := range []string{"since", "until"} {
+		for i, text := range params[name] {
+			if strings.TrimSpace(text) == "" {
+				continue
+			}
+			at, err := timetext.ReadClock(text, now, name == "until")
+			if err != nil {
+				return refusal.BadField(name, "%s: %s", name, err)
+			}
+			params[name][i] = at
+		}
+	}
+	return nil
+}
+
 // Filter selects messages. The zero Filter selects all.
 type Filter struct {
 	ledger.Filter
@@ -167,9 +184,9 @@ func (p *filterParser) set(name, value string) (err error) {
 		p.conditions = append(p.conditions, c)
 		return err
 	case "since":
-		p.Since, err = ParseInstant(value, p.now)
+		p.Since, err = parseInstant(value, p.now, false)
 	case "until":
-		p.Until, err = ParseInstant(value, p.now)
+		p.Until, err = parseInstant(value, p.now, true)
 	case "id":
 		return p.addID(value)
 	case "parent":
@@ -211,9 +228,9 @@ func (p *filterParser) require(text string) error {
 	return err
 }
 
-// ParseInstant is ParseTime for a filter, where zero would mean no bound.
-func ParseInstant(text string, now time.Time) (message.Instant, error) {
-	at, err := timetext.ParseTime(text, now)
+// parseInstant is ParseTime for a filter, where zero would mean no bound.
+func parseInstant(text string, now time.Time, until bool) (message.Instant, error) {
+	at, err := timetext.ParseTime(text, now, until)
 	return max(message.InstantOf(at), 1), err
 }
 

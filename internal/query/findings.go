@@ -21,13 +21,12 @@ func ThresholdNames() []string { return []string{"undelivered", "unanswered", "d
 func ParseThresholds(query url.Values) (t stuck.Thresholds, err error) {
 	for i, limit := range []*time.Duration{&t.Undelivered, &t.Unanswered} {
 		name := ThresholdNames()[i]
-		// The pages print "5 min", and people type that back.
-		text := strings.NewReplacer(" ", "", "min", "m", "days", "d").Replace(strings.ToLower(query.Get(name)))
+		text := strings.TrimSpace(query.Get(name))
 		if text == "" {
 			continue
 		}
 		if *limit, err = timetext.ParseDuration(text); err != nil || *limit == 0 {
-			return t, refusal.BadField(name, "%s: %.60q is not a length of time above zero, such as 90s or 2h", name, query.Get(name))
+			return t, refusal.BadField(name, "%s: %.60q is not a length of time above zero, such as 90s or 5 minutes", name, text)
 		}
 	}
 	if text := strings.TrimSpace(query.Get("deliveries")); text != "" {

@@ -101,6 +101,32 @@ func (r *Reader) Group(ctx context.Context, f Filter) (*Group, error) {
 	return groups[0], cmp.Or(err, r.AddHistory(ctx, groups))
 }
 
+// Noted lists the dead groups that have a note and a message that a filter matches, largest first.
+func (r *Reader) Noted(ctx context.Context, f Filter) (noted []*Group, err error) {
+	if f.State != 0 && f.State != message.StateDead {
+		return nil, nil
+	}
+	groups, err := r.Groups(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range groups {
+		if g.Note, err = r.parts.Ledger.GroupNote(ctx, g.Route); err != nil {
+			return nil, err
+		} else if g.Note == nil {
+			continue
+		}
+		// Groups come from counters, which know nothing of ids, times or text.
+		f.State, f.VHost, f.Queue, f.Cause = g.State, g.VHost, cmp.Or(g.Queue, NoQueue), g.Cause
+		if found, err := r.Live().List(ctx, f, 0, 1); err != nil {
+			return nil, err
+		} else if len(found.Items) > 0 || found.Next != 0 {
+			noted = append(noted, g)
+		}
+	}
+	return noted, nil
+}
+
 // AddHistory adds what people have said of groups, and done to them.
 func (r *Reader) AddHistory(ctx context.Context, groups []*Group) (err error) {
 	for i := 0; i < len(groups) && err == nil; i++ {

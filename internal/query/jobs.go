@@ -13,6 +13,9 @@ import (
 // AllActions names every verb at once.
 const AllActions = "all"
 
+// Verbs lists what an audit record can be of.
+func Verbs() []Verb { return ledger.Verbs() }
+
 // Job returns the job that a text is the number of.
 func (r *Reader) Job(ctx context.Context, number string) (Job, error) {
 	id, err := ParseJobID(number)
@@ -74,10 +77,10 @@ func (f *Filter) actions(verb string, before message.ActionID) (ledger.ActionFil
 	for _, known := range ledger.Verbs() {
 		names = append(names, string(known))
 	}
-	if verb = strings.ToLower(strings.TrimSpace(verb)); verb == "" || verb == AllActions {
+	if verb = strings.Join(strings.Fields(strings.ToLower(verb)), "-"); verb == "" || verb == AllActions {
 		return filter, nil
 	} else if !slices.Contains(names, verb) {
-		return filter, refusal.BadField("action", "%.60q is not an action; use one of %s", verb, strings.Join(names, ", "))
+		return filter, refusal.BadField("action", "%.60q is not an action; use one of %s (a hand-back is a replay, and an undo is a restore)", verb, strings.Join(names, ", "))
 	}
 	filter.Verb = Verb(verb)
 	return filter, nil

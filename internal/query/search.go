@@ -11,7 +11,6 @@ import (
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/refusal"
-	"github.com/tracker/tracker/internal/timetext"
 )
 
 // maxPastedIDs keeps the address, and so a link to the result, within what browsers carry.
@@ -85,13 +84,10 @@ func isLetterOrDigit(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigi
 
 // combine adds a form's other conditions to those typed, gives names their known case, and checks the result.
 func (r *Reader) combine(ctx context.Context, typed, others url.Values, now time.Time) error {
+	if err := OnClock(others, now); err != nil {
+		return err
+	}
 	for name, values := range others {
-		if name == "since" || name == "until" {
-			at, err := timetext.ReadClock(values[0], now, name == "until")
-			if values = []string{at}; err != nil {
-				return refusal.BadField(name, "%s: %s", name, err)
-			}
-		}
 		// A queue or exchange that is typed replaces the form's, where together they would select more.
 		if !typed.Has(name) || Repeatable(name) && name != "queue" && name != "exchange" {
 			typed[name] = append(values, typed[name]...)
@@ -108,6 +104,9 @@ func (r *Reader) combine(ctx context.Context, typed, others url.Values, now time
 		}
 	}
 	_, err = r.Filter(typed)
+	if refused := refusal.Of(err); refused != nil && !others.Has(refused.Field) {
+		refused.Field = "q" // It was typed in the box.
+	}
 	return err
 }
 
@@ -135,7 +134,7 @@ func (r *Reader) lookUp(ctx context.Context, id string) (FoundID, error) {
 // lookUpAll takes words for a list of ids if all but a heading have digits in them, or if half of them are ids.
 func (r *Reader) lookUpAll(ctx context.Context, ids []string) (view PastedIDs, isList bool, err error) {
 	if len(ids) > maxPastedIDs {
-		return view, false, refusal.Invalidf("there are %d ids, and a search takes %d at a time", len(ids), maxPastedIDs)
+		return view, false, refusal.BadField("q", "there are %d ids, and a search takes %d at a time", len(ids), maxPastedIDs)
 	}
 	plain := 0
 	for _, id := range ids {

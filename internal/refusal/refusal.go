@@ -31,9 +31,21 @@ const (
 	Upstream
 )
 
+// Code names a refusal that a program may want to tell from the others of its kind.
+type Code string
+
+// The codes.
+const (
+	// NothingMatches means that a replay, kill or restore had nothing to do.
+	NothingMatches Code = "nothing_matches"
+	// NoteExists means that a note would replace someone else's, unread.
+	NoteExists Code = "note_exists"
+)
+
 // Error is a request that was turned down.
 type Error struct {
 	Kind Kind
+	Code Code
 	Text string
 	// Field names the input at fault, if one is, so that a form can show Text beside it.
 	Field string

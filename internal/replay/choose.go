@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -84,7 +85,7 @@ type candidate struct {
 
 // choose passes each leg that a request selects to take, oldest first. If planned, it passes the leg's plan too.
 func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, planned bool, take func(*ledger.Item, *message.Leg, *Plan) error) (choice, error) {
-	if err := r.check(); err != nil {
+	if err := r.Check(); err != nil {
 		return choice{}, err
 	}
 	c := choice{leftOut: map[Obstacle]int{}, terms: ledger.Terms{
@@ -175,9 +176,14 @@ func killedBy(item *ledger.Item, leg *message.Leg, kill message.ActionID) bool {
 	return kill == 0 || last != nil && last.Action == kill
 }
 
+// nothingTo has a code only if nothing needed doing. A failure that had to be left out still needs a person.
 func (c *choice) nothingTo(verb ledger.Verb) error {
-	if c.why == "" {
-		return refusal.New(refusal.Conflict, "nothing to %s: no message matches", verb)
+	refused := refusal.New(refusal.Conflict, "nothing to %s: %s", verb, cmp.Or(c.why, "no message matches"))
+	for cause := range c.leftOut {
+		if cause != NotFailed && cause != NotDead && cause != NotKilled {
+			return refused
+		}
 	}
-	return refusal.New(refusal.Conflict, "nothing to %s: %s", verb, c.why)
+	refused.Code = refusal.NothingMatches
+	return refused
 }

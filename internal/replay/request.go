@@ -55,20 +55,21 @@ type Request struct {
 	Edit *message.Content
 }
 
-func (r *Request) check() error {
+// Check refuses a request that is wrong whatever it selects.
+func (r *Request) Check() error {
 	switch {
 	case r.First < 0:
-		return refusal.New(refusal.Invalid, "the number of messages to take cannot be negative")
+		return refusal.BadField("first", "the number of messages to take cannot be negative")
 	case r.Rate < 0 || math.IsNaN(r.Rate) || math.IsInf(r.Rate, 0):
-		return refusal.New(refusal.Invalid, "the rate must be a number of messages a second, or 0 for no limit")
+		return refusal.BadField("rate", "the rate must be a number of messages a second, or 0 for no limit")
 	case r.Watch < 0 || r.Watch > maxWatch:
-		return refusal.New(refusal.Invalid, "the time to watch must be from 0 to %v", maxWatch)
+		return refusal.BadField("watch", "the time to watch must be from 0 to %v", maxWatch)
 	case r.Via > message.ViaSource:
-		return refusal.New(refusal.Invalid, "there is no such route")
+		return refusal.BadField("via", "there is no such route")
 	case (r.Via == message.ViaQueue) != (r.Target != ""):
-		return refusal.New(refusal.Invalid, "a target queue must be named when, and only when, replaying to another queue")
+		return refusal.BadField("target", "a target queue must be named when, and only when, replaying to another queue")
 	case len(r.Target) > wire.MaxName:
-		return refusal.New(refusal.Invalid, "a queue's name has at most %d bytes", wire.MaxName)
+		return refusal.BadField("target", "a queue's name has at most %d bytes", wire.MaxName)
 	case r.Edit != nil && r.Via == message.ViaSource:
 		return refusal.New(refusal.Invalid, "a message that is handed back cannot be edited")
 	case r.Edit != nil && len(r.Edit.Body) > publisher.MaxBody:

@@ -1,6 +1,7 @@
 package timetext
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,52 +11,63 @@ import (
 	_ "time/tzdata" // A browser names its zone, which a bare container would not know.
 )
 
-// ErrAmbiguous marks a time that could mean two moments.
-var ErrAmbiguous = errors.New("could mean two times")
-
-// ReadClock rewrites a time as a person types it, on the clock that now is in, as one that ParseTime reads the same
-// anywhere. A day without a time of day is its start or, for until, its end.
-func ReadClock(text string, now time.Time, until bool) (string, error) {
-	if _, err := ParseTime(text, now); err == nil {
-		return strings.TrimSpace(text), nil
-	}
-	clean := strings.Join(strings.Fields(strings.ToLower(strings.ReplaceAll(text, ", ", " "))), " ")
-	if parts := regexp.MustCompile(`^(?:last )?(\d*) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)(?: ago)?$`).FindStringSubmatch(clean); parts != nil {
-		if n, _ := strconv.Atoi(parts[1]); n > 0 || strings.HasPrefix(clean, "last ") { // "last hour" has no number.
-			if n = max(n, 1); parts[2][0] == 'w' {
-				return fmt.Sprint(7*n, "d"), nil
-			}
-			return fmt.Sprint(n, parts[2][:1]), nil
-		}
-	}
-	clean = strings.TrimSpace(regexp.MustCompile(`(\d)t(\d)`).ReplaceAllString(clean, "$1 $2"))
-	if bare := regexp.MustCompile(` ?(utc|gmt|z)$`).ReplaceAllString(clean, ""); bare != clean {
-		clean, now = bare, now.UTC()
+// readMoment reads a day, a time of day or both, and reports whether the text gave a zone. Without one, it is on the
+// clock that now is in. A day alone is its start or, for until, its end.
+func readMoment(text string, now time.Time, until bool) (at time.Time, zoned bool, err error) {
+	clean := strings.TrimSuffix(oneLine(strings.ToLower(strings.ReplaceAll(text, ", ", " "))), " local")
+	clean = regexp.MustCompile(`(\d)t(\d)`).ReplaceAllString(clean, "$1 $2")
+	clean, zone := cutZone(clean)
+	if zoned = zone != nil; zoned {
+		now = now.In(zone)
 	}
 	parts := regexp.MustCompile(`^(.*?)(?: at)?(?:(?:^| )(\d\d?(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[ap]m)?|\d\d? ?[ap]m))?$`).FindStringSubmatch(clean)
 	date, err := readDay(parts[1], now)
 	clock, known := readTimeOfDay(parts[2])
-	if errors.Is(err, ErrAmbiguous) {
-		return "", fmt.Errorf("%.60q %w", text, err)
-	} else if err != nil || !known || clean == "" {
-		return "", fmt.Errorf("%.60q is not a time; write one like 15m, 14:30, yesterday 9am, 2 Jan or 2027-01-02 14:30", text)
-	}
-	if parts[2] == "" && until {
+	switch {
+	case errors.Is(err, errAmbiguous):
+		return at, zoned, fmt.Errorf("%.60q %w", text, err)
+	case err != nil && regexp.MustCompile(`^\d{4}-\d\d-\d\d$`).MatchString(parts[1]):
+		return at, zoned, fmt.Errorf("%.60q is not a real date", text)
+	case err != nil || !known || clean == "":
+		return at, zoned, fmt.Errorf("%.60q %w", text, ErrNotATime)
+	case parts[2] == "" && until:
 		clock = clock.Add(day - time.Microsecond)
 	}
 	on := func(days int) time.Time {
 		return time.Date(date.Year(), date.Month(), date.Day()+days, clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), now.Location())
 	}
-	at := on(0)
-	if parts[1] == "" && at.After(now) {
+	if at = on(0); parts[1] == "" && at.After(now) {
 		at = on(-1) // At 03:00, 23:30 is last night's.
 	}
+	if at.Year() < 1 {
+		return at, zoned, fmt.Errorf("%.60q is not a real date", text)
+	} else if parts[2] == "" {
+		return at, zoned, nil
+	} else if at.Format(time.TimeOnly) != clock.Format(time.TimeOnly) {
+		return at, zoned, fmt.Errorf("%.60q did not happen on your clock, because the clocks went forward", text)
+	}
 	for _, shift := range []time.Duration{-time.Hour, -time.Hour / 2, time.Hour / 2, time.Hour} {
-		if other := at.Add(shift); parts[2] != "" && other.Format(time.DateTime) == at.Format(time.DateTime) {
-			return "", fmt.Errorf("%.60q %w, because the clocks went back; write %s or %s", text, ErrAmbiguous, at.Format(time.RFC3339), other.Format(time.RFC3339))
+		if other := at.Add(shift); other.Format(time.DateTime) == at.Format(time.DateTime) {
+			return at, zoned, fmt.Errorf("%.60q %w, because the clocks went back; write %s or %s", text, errAmbiguous, at.Format(time.RFC3339), other.Format(time.RFC3339))
 		}
 	}
-	return at.Format(time.RFC3339Nano), nil
+	return at, zoned, nil
+}
+
+// cutZone takes UTC, or an offset such as +01, -0500 or GMT+5:30, off the end of a time. The zone is nil if there is neither.
+func cutZone(text string) (string, *time.Location) {
+	// A space before the offset is a plus that a query string lost.
+	text = regexp.MustCompile(`(:\d\d(?:[.,]\d+)?) (\d\d:\d\d)$`).ReplaceAllString(text, "$1+$2")
+	offset := regexp.MustCompile(`^(.*(?::\d\d(?:[.,]\d+)?|[ap]m)) ?(?:utc|gmt)?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?(?: (?:` + zoneNames + `))?$`)
+	if parts := offset.FindStringSubmatch(text); parts != nil {
+		hours, _ := strconv.Atoi(parts[2] + parts[3]) // The pattern allows only digits.
+		minutes, _ := strconv.Atoi(parts[2] + cmp.Or(parts[4], "0"))
+		return parts[1], time.FixedZone("", (hours*60+minutes)*60)
+	}
+	if bare := regexp.MustCompile(` ?(utc|gmt|z)$`).ReplaceAllString(text, ""); bare != text {
+		return bare, time.UTC
+	}
+	return text, nil
 }
 
 func readTimeOfDay(text string) (time.Time, bool) {
@@ -100,5 +112,5 @@ func readDay(text string, now time.Time) (time.Time, error) {
 	case 1:
 		return dates[0], nil
 	}
-	return time.Time{}, fmt.Errorf("%w; write %s or %s", ErrAmbiguous, dates[0].Format("2 Jan 2006"), dates[1].Format("2 Jan 2006"))
+	return time.Time{}, fmt.Errorf("%w; write %s or %s", errAmbiguous, dates[0].Format("2 Jan 2006"), dates[1].Format("2 Jan 2006"))
 }

@@ -1,68 +1,88 @@
-// Package timetext reads times and lengths of time, for every flag, file, parameter and form.
+// Package timetext reads times and lengths of time, for every flag, file, parameter and form. There is one grammar:
+// the functions differ only in what they do about a time that depends on where, or when, it is read.
 package timetext
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
 
-const day = 24 * time.Hour
+var errAmbiguous = errors.New("could mean two times")
 
-// ParseTime reads a time with a zone, such as 2027-01-02T03:04:05Z, or a time
-// ago, such as 15m or 7d. It refuses a time with no zone, which would be a guess.
-func ParseTime(text string, now time.Time) (time.Time, error) {
-	clean := strings.TrimSpace(text)
-	if strings.EqualFold(clean, "now") {
-		return now, nil
+// ErrNotATime marks text that does not have the form of a time.
+var ErrNotATime = errors.New("is not a time")
+
+// zoneNames are common abbreviations. Several stand for more than one zone, so only an offset beside one is believed.
+const zoneNames = `utc|gmt|[cemp][sd]t|[cew]es?t|a[cew][sd]t|nz[sd]t|[abhijk]st|msk|sgt|hkt|brt|sast`
+
+// ReadClock reads a time on the clock that now is in, and rewrites it as one that ParseTime reads the same anywhere.
+// A time ago stays as it is. A day without a time of day is its start or, for until, its end.
+func ReadClock(text string, now time.Time, until bool) (string, error) {
+	if _, ok := readAgo(text); ok {
+		return oneLine(text), nil
 	}
-	if ago, err := ParseDuration(strings.TrimSuffix(strings.TrimPrefix(clean, "-"), " ago")); err == nil {
+	at, _, err := readMoment(text, now, until)
+	if err != nil {
+		return "", suggest(err, "15m, 14:30, yesterday 9am, 2 Jan or 2027-01-02 14:30")
+	} else if _, offset := at.Zone(); offset%60 != 0 {
+		at = at.UTC() // RFC 3339 cannot write the offsets that zones had before standard time.
+	}
+	return at.Format(time.RFC3339Nano), nil
+}
+
+// ParseTime reads a time with a zone, such as 2027-01-02T03:04:05Z, or a time ago, such as 15m or 2 days ago.
+// It refuses a time with no zone, which would be a guess. A day alone is its start or, for until, its end.
+func ParseTime(text string, now time.Time, until bool) (time.Time, error) {
+	if ago, ok := readAgo(text); ok {
 		return now.Add(-ago), nil
 	}
-	at, err := ParseExactTime(text)
-	if err != nil {
-		return at, fmt.Errorf("%w, or give a time ago, such as 15m or 7d", err)
-	}
-	return at, nil
+	at, err := readZoned(text, now, until)
+	return at, suggest(err, "2027-01-02T03:04:05Z, or a time ago, such as 15m or 7d")
 }
 
-// ParseExactTime is ParseTime without times ago, which in a file would depend on when it is read.
+// ParseExactTime is ParseTime for a file, whose times must not depend on when it is read.
 func ParseExactTime(text string) (time.Time, error) {
-	if at, err := time.Parse(time.RFC3339, text); err == nil {
-		return at, nil
+	at, err := readZoned(text, time.Now(), false)
+	if err == nil && !strings.Contains(text, at.Format("2006")) {
+		err = fmt.Errorf("%.60q %w", text, ErrNotATime)
 	}
-	parts := regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:[.,]\d+)?)?)? ?(Z|UTC|[+ -]\d\d:?\d\d)?$`).
-		FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
-	if parts == nil || parts[2] == "" && parts[4] != "" {
-		return time.Time{}, fmt.Errorf("%.60q is not a time; write one like 2027-01-02T03:04:05Z", text)
-	}
-	local := parts[1] + "T" + cmp.Or(parts[2], "00:00") + cmp.Or(parts[3], ":00")
-	// A space before the offset is a plus that a query string lost.
-	zone := strings.NewReplacer("UTC", "Z", " ", "+", ":", "").Replace(parts[4])
-	if zone == "" {
-		return time.Time{}, fmt.Errorf("%.60q needs a time of day and a zone; for UTC write %sZ", text, local)
-	}
-	at, err := time.Parse("2006-01-02T15:04:05Z0700", local+zone)
-	if err != nil {
-		return time.Time{}, fmt.Errorf("%.60q is not a real date and time", text)
-	}
-	return at, nil
+	return at, suggest(err, "2027-01-02T03:04:05Z")
 }
 
-// ParseDuration reads a length of time that is not negative, such as 90s, 1h30m or 7d.
-func ParseDuration(text string) (time.Duration, error) {
-	clean := strings.TrimSpace(text)
-	if digits, found := strings.CutSuffix(clean, "d"); found {
-		if days, err := strconv.ParseUint(digits, 10, 16); err == nil {
-			return time.Duration(days) * day, nil
-		}
+// IsPart reports whether a word looks like a time of day, a zone or a unit. After a time, such a word was meant as part of it.
+func IsPart(word string) bool {
+	return regexp.MustCompile(`(?i)^(?:\d\d?:\d.*|[+-]\d.*|\d*[ap]\.?m\.?|ago|noon|midnight|(?:utc|gmt)[+-].*|` + zoneNames +
+		`|(?:africa|america|asia|atlantic|australia|europe|pacific)/.*)$`).MatchString(strings.TrimSpace(word))
+}
+
+func readZoned(text string, now time.Time, until bool) (time.Time, error) {
+	if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at, nil // Imports have millions of these.
 	}
-	// Go reads a bare 0 as a duration, but as a time it more likely means 1970 than now.
-	if duration, err := time.ParseDuration(clean); err == nil && duration >= 0 && clean != "0" && clean[0] != '+' {
-		return duration, nil
+	at, zoned, err := readMoment(text, now.UTC(), until)
+	if err == nil && !zoned {
+		return time.Time{}, fmt.Errorf("%.60q needs a zone; for UTC write %s", text, at.Format(time.RFC3339Nano))
 	}
-	return 0, fmt.Errorf("%.60q is not a length of time, such as 90s, 2h or 7d", text)
+	return at, err
+}
+
+// readAgo reads "now", or a length of time as in 15m, -15m, 15 minutes ago or last hour.
+func readAgo(text string) (time.Duration, bool) {
+	parts := regexp.MustCompile(`(?i)^(?:((?:just )?now)|(last |past )?-?(.*?)(?: ago)?)$`).FindStringSubmatch(oneLine(text))
+	ago, err := ParseDuration(parts[3])
+	if err != nil && parts[2] != "" && !strings.ContainsAny(parts[3], "0123456789") {
+		ago, err = ParseDuration("1 " + parts[3])
+	}
+	// A bare 0 more likely means 1970 than now.
+	return ago, parts[1] != "" || err == nil && parts[3] != "0"
+}
+
+func suggest(err error, examples string) error {
+	if errors.Is(err, ErrNotATime) {
+		return fmt.Errorf("%w; write one like %s", err, examples)
+	}
+	return err
 }

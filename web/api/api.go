@@ -15,6 +15,7 @@ import (
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/route"
 )
 
@@ -27,6 +28,9 @@ var description []byte
 // Failure is the body of every error.
 type Failure struct {
 	Error string `json:"error"`
+	// Field names the input at fault, if one is.
+	Field string       `json:"field,omitzero"`
+	Code  refusal.Code `json:"code,omitzero"`
 }
 
 // API serves the calls.

@@ -18,7 +18,7 @@ func (a *API) export(c call) error {
 		out = buffer
 		return a.ops.Export(c.ctx, c.by, filter, func(r *ops.Record) error { return writeLine(out, recordOf(r)) })
 	}, func(why string) {
-		_ = writeLine(out, Failure{why}) // The connection is cut either way.
+		_ = writeLine(out, Failure{Error: why}) // The connection is cut either way.
 	})
 }
 

@@ -28,6 +28,16 @@ type Group struct {
 	LastReplay *Job `json:"last_replay,omitzero"`
 }
 
+// GroupNote is what someone wrote about a dead group.
+type GroupNote struct {
+	VHost string    `json:"vhost"`
+	Queue string    `json:"queue"`
+	Cause string    `json:"cause"`
+	Note  string    `json:"note"`
+	Actor string    `json:"actor"`
+	At    time.Time `json:"at"`
+}
+
 // Groups lists the largest groups. Total counts them all.
 type Groups struct {
 	Groups []Group `json:"groups"`
@@ -72,6 +82,8 @@ func (a *API) listGroups(c call) error {
 type NoteRequest struct {
 	Filter map[string]Values `json:"filter"`
 	Note   *string           `json:"note"`
+	// Replaces is the text of the present note, which is needed if someone else wrote it.
+	Replaces string `json:"replaces,omitzero"`
 }
 
 func (a *API) setNote(c call) error {
@@ -85,7 +97,7 @@ func (a *API) setNote(c call) error {
 	if err != nil {
 		return err
 	}
-	if err := a.ops.SetNote(c.ctx, c.by, filter, *asked.Note); err != nil {
+	if err := a.ops.SetNote(c.ctx, c.by, filter, *asked.Note, asked.Replaces); err != nil {
 		return err
 	}
 	return answer(c, asked)

@@ -95,7 +95,7 @@ func TestBadImportNamesTheLineAndKeepsNothing(t *testing.T) {
 		{`"body"`, `"payload"`, `"payload" is not a known field`},
 		{`"properties":\{\},`, "", `needs either "properties"`},
 		{`2020-01-01T00:00:01Z`, "2999-01-01T00:00:00Z", "still to come"},
-		{`2020-01-01T00:00:00Z`, "01/02/2020", `"at": "01/02/2020" is not a time`},
+		{`2020-01-01T00:00:00Z`, "01/02/2020", `"at": "01/02/2020" could mean two times`},
 		{`2020-01-01T00:00:00Z`, "2020-01-01 00:00", "a zone"},
 		{`"kind":"sent"`, `"kind":"posted"`, "is not an event"},
 		{`"kind":"sent",`, ``, `events[0]: an event needs a "kind"`},

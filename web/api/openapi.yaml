@@ -412,6 +412,8 @@ components:
       required: [error]
       properties:
         error: {type: string}
+        field: {type: string, description: "The input at fault, if one is."}
+        code: {type: string, enum: [nothing_matches, note_exists], description: Names a refusal that a program may want to handle.}
 
     Patterns:
       description: >-
@@ -525,6 +527,7 @@ components:
       type: object
       required: [filter, note]
       properties:
+        replaces: {type: string, description: "The text of the present note, which is needed if someone else wrote it."}
         filter: {$ref: "#/components/schemas/Filter"}
         note: {type: string, maxLength: 500}
 
@@ -736,7 +739,17 @@ components:
         maybe_arrived: {type: integer}
         maybe_replayed: {type: integer, description: "How many come from a restored backup, and may have been replayed since."}
         needs_reason: {type: boolean}
+        notes: {type: array, items: {$ref: "#/components/schemas/GroupNote"}}
         stops_captures: {type: array, items: {$ref: "#/components/schemas/QueueName"}}
+    GroupNote:
+      type: object
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        cause: {type: string}
+        note: {type: string}
+        actor: {type: string}
+        at: {type: string, format: date-time}
     Destination:
       type: object
       properties:

@@ -126,7 +126,7 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"Status": status{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
 		"Stuck": stuckReport{}, "StuckGroup": stuckGroup{}, "StuckLeg": stuckLeg{}, "Unjudged": unjudgedQueue{}, "CopyRequest": copyRequest{},
 		"Checkup": checkupReport{}, "GradedRoute": gradedRoute{}, "Finding": finding{}, "Alerts": alerts{}, "Alert": alertState{}, "Notification": notification{},
-		"EraseRequest": EraseRequest{}, "NoteRequest": NoteRequest{}, "QueueName": QueueName{}, "StartRequest": StartRequest{}, "StopRequest": StopRequest{}, "HandBackRequest": handBackRequest{},
+		"EraseRequest": EraseRequest{}, "NoteRequest": NoteRequest{}, "GroupNote": GroupNote{}, "QueueName": QueueName{}, "StartRequest": StartRequest{}, "StopRequest": StopRequest{}, "HandBackRequest": handBackRequest{},
 	}
 	served := map[string][]string{"Filter": slices.Sorted(slices.Values(query.FilterNames()))}
 	for name, value := range types {

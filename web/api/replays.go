@@ -30,7 +30,7 @@ type edit struct {
 	body
 }
 
-// Preview is what a job would do. That of a kill or restore ends at NeedsReason.
+// Preview is what a job would do. That of a kill or restore ends at Notes.
 type Preview struct {
 	DryRun bool `json:"dry_run"`
 	Total  int  `json:"total"`
@@ -39,6 +39,8 @@ type Preview struct {
 	AsOf        time.Time               `json:"as_of"`
 	LeftOut     map[replay.Obstacle]int `json:"left_out"`
 	NeedsReason bool                    `json:"needs_reason,omitzero"`
+	// Notes are those of the dead groups that it draws from.
+	Notes []GroupNote `json:"notes,omitzero"`
 
 	Canary        bool          `json:"canary,omitzero"`
 	Destinations  []Destination `json:"destinations,omitzero"`
@@ -75,6 +77,9 @@ type Change struct {
 
 func previewOf(p *ops.Preview) Preview {
 	shown := Preview{DryRun: true, Total: p.Total, Count: p.Total, AsOf: p.AsOf.Time(), LeftOut: p.LeftOut, NeedsReason: p.NeedsReason}
+	for _, g := range p.Noted {
+		shown.Notes = append(shown.Notes, GroupNote{g.VHost, g.Queue, g.Cause, g.Note.Text, g.Note.Actor, g.Note.At.Time()})
+	}
 	for _, target := range p.Stops {
 		shown.Stops = append(shown.Stops, QueueName{target.VHost, target.Queue})
 	}
@@ -113,28 +118,28 @@ func (asked *ReplayRequest) setOptions(r *replay.Request) (err error) {
 	r.Canary, r.Rate, r.Target, r.Duplicates = asked.Canary, asked.Rate, asked.Target, asked.Duplicates
 	if asked.Via != "" {
 		if err := (*via)(&r.Via).UnmarshalText([]byte(asked.Via)); err != nil {
-			return refusal.Invalidf(`"via": %s`, err)
+			return refusal.BadField("via", `"via": %s`, err)
 		}
 	} else if asked.Target != "" {
 		r.Via = message.ViaQueue
 	}
 	if asked.Watch != "" {
 		if r.Watch, err = timetext.ParseDuration(asked.Watch); err != nil {
-			return refusal.Invalidf(`"watch": %s`, err)
+			return refusal.BadField("watch", `"watch": %s`, err)
 		}
 	}
 	if asked.Edit == nil {
 		return nil
 	}
 	if asked.Edit.Properties == nil {
-		return refusal.Invalidf(`"edit" replaces the whole content, so it needs "properties" as well as a body`)
+		return refusal.BadField("edit", `"edit" replaces the whole content, so it needs "properties" as well as a body`)
 	}
 	r.Edit = &message.Content{}
 	if r.Edit.Properties, err = asked.Edit.Properties.Append(nil); err == nil {
 		r.Edit.Body, err = asked.Edit.bytes()
 	}
 	if err != nil {
-		return refusal.Invalidf(`"edit": %s`, err)
+		return refusal.BadField("edit", `"edit": %s`, err)
 	}
 	return nil
 }

@@ -99,7 +99,7 @@ func (s *Selection) request(c call, verb query.Verb) (r ops.JobRequest, err erro
 	r.Key = c.Request().Header.Get("Idempotency-Key")
 	if s.First != nil {
 		if r.First = *s.First; r.First < 1 {
-			return r, refusal.Invalidf(`"first" must be at least 1; leave it out to take all that match`)
+			return r, refusal.BadField("first", `"first" must be at least 1; leave it out to take all that match`)
 		}
 	}
 	r.Select, err = s.filter(c)

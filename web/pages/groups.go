@@ -70,7 +70,7 @@ func (p *Pages) saveNote(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.ops.SetNote(ctx, caller(c), filter, form.Get("note")); err != nil {
+	if err := p.ops.SetNote(ctx, caller(c), filter, form.Get("note"), form.Get("replaces")); err != nil {
 		return err
 	}
 	if strings.TrimSpace(form.Get("note")) == "" {

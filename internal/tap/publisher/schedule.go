@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tracker/tracker/internal/timetext"
 )
 
 // DefaultSchedule is the schedule used unless another is given.
@@ -38,7 +40,7 @@ func ParseSchedule(text string) (Schedule, error) {
 	var schedule Schedule
 	for part := range strings.SplitSeq(strings.TrimSuffix(clean, ","), ",") {
 		delayText, batchText, _ := strings.Cut(strings.Join(strings.Fields(part), ""), ":")
-		delay, err := time.ParseDuration(delayText)
+		delay, err := timetext.ParseDuration(delayText)
 		if err != nil || delay <= 0 || delay > maxDelay {
 			return nil, fmt.Errorf("retry step %.40q needs a delay of up to 720h with its unit, as in 30s:100", part)
 		}
