@@ -56,14 +56,17 @@ func TestErrorsCanBeMatched(t *testing.T) {
 			}
 		}
 	}
-	consume := func(on *tracker.Tracker, queue string) (any, error) {
-		return nil, testkit.Must(on.Consumer(queue, func(context.Context, tracker.Delivery) error { return nil }, tracker.ConsumerOptions{})).Run(ctx)
+	consume := func(on *tracker.Tracker, queue string) error {
+		return testkit.Must(on.Consumer(queue, func(context.Context, tracker.Delivery) error { return nil }, tracker.ConsumerOptions{})).Run(ctx)
 	}
 	want(tracker.ErrDataInUse)(tracker.Open(ctx, tracker.Config{AMQP: []string{v.URL}, Data: data}))
 	want(tracker.ErrNewerLedger)(tracker.Open(ctx, alteredLedger(t, "INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)")))
-	want(tracker.ErrNoQueue)(consume(opened, "missing"))
-	want(tracker.ErrAccessRefused)(consume(openOn(t, unprivileged, tracker.Config{}), "q"))
-	want(tracker.ErrAccessRefused)(consume(openOn(t, v.URL+"-missing", tracker.Config{}), "q"))
+	refusing := testkit.Must(tracker.Open(ctx, alteredLedger(t, "CREATE TRIGGER refuse BEFORE INSERT ON journal BEGIN SELECT RAISE(FAIL, 'no room'); END")))
+	want(tracker.ErrCannotWrite)(refusing.Publisher().Publish(ctx, tracker.Message{RoutingKey: "q"}))
+	_ = refusing.Close() // It may report the same.
+	want(tracker.ErrNoQueue)(nil, consume(opened, "missing"))
+	want(tracker.ErrAccessRefused)(nil, consume(openOn(t, unprivileged, tracker.Config{}), "q"))
+	want(tracker.ErrAccessRefused)(nil, consume(openOn(t, v.URL+"-missing", tracker.Config{}), "q"))
 	want(nil)(nil, opened.Err())
 
 	testkit.OK(t, opened.Close())
@@ -74,5 +77,5 @@ func TestErrorsCanBeMatched(t *testing.T) {
 	closed(opened.Publisher().Batcher(tracker.BatchLimits{}).PublishAsync(ctx, tracker.Message{RoutingKey: "q"}))
 	closed(opened.Handler(tracker.HandlerOptions{}))
 	closed(opened.CreateToken(ctx, "late", tracker.RoleViewer))
-	closed(consume(opened, "q"))
+	closed(nil, consume(opened, "q"))
 }

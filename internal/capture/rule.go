@@ -69,10 +69,12 @@ func (s *Service) addRules(texts []string) error {
 		rule, err := ParseRule(text)
 		if err != nil {
 			return err
-		} else if rule.pattern.Exclude {
+		}
+		if rule.pattern.Exclude {
 			s.excluded = append(s.excluded, rule.pattern)
 			continue
-		} else if rule.pattern.VHost == nil {
+		}
+		if rule.pattern.VHost == nil {
 			rule.pattern.VHost = pattern.Glob{s.dialer.VHost()}
 		}
 		spec := rule.Spec()

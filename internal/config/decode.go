@@ -129,7 +129,8 @@ func (d *decoder) list(node *yaml.Node, key string, target reflect.Value) {
 	if node.Kind == yaml.MappingNode {
 		d.fail(node, key, "expected a list, with a - before each item")
 		return
-	} else if node.Kind == yaml.ScalarNode {
+	}
+	if node.Kind == yaml.ScalarNode {
 		if items = []*yaml.Node{node}; strings.ContainsAny(strings.TrimSpace(node.Value), ",; \t\n") {
 			d.fail(node, key, "expected a list; write ['a', 'b'] for several items, or ['a b'] for one that holds a space or comma")
 			return

@@ -84,13 +84,17 @@ func (d *decoder) syntaxError(err error) error {
 	case strings.Contains(problem, "UTF-8") || strings.Contains(problem, "control characters"):
 		find(`[\x00-\x08\x{FFFD}]`)
 		problem += "; save the file as UTF-8"
-	case strings.Contains(problem, "anchor"), strings.Contains(problem, "alphabetic"): // The first quotes the value.
-		find(`^[^#'"]*(^|[\s\[,])[*&]`)
+	case strings.Contains(problem, "anchor"), strings.Contains(problem, "alphabetic"):
+		if quoted := strings.Split(problem, "'"); len(quoted) == 3 { // The value is quoted, and no line is given.
+			find(`^[^#]*(^|[\s\[,])\*` + regexp.QuoteMeta(quoted[1]))
+		}
 		problem = "a value that starts with * or & needs quotes, as in '*.dlq'"
 	case strings.Contains(problem, "tag") || strings.Contains(problem, "expected ',' or") && find(`^[^#]*[\[,]\s*!`):
 		problem = "a value that starts with ! needs quotes, as in '!scratch.*'"
 	case (strings.Contains(problem, "tab") || strings.Contains(problem, "any token")) && find(`^[ -]*\t`):
 		problem = "YAML is indented with spaces, and this line has a tab"
+	case find(`^[^#'"]*\x{A0}`):
+		problem = "this line has a no-break space, as text from a web page may; type a plain one"
 	default:
 		problem += "; check the indentation near this line, and put quotes around a value that starts with a sign such as * ! @ or holds : or ?"
 	}

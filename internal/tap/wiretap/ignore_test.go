@@ -124,7 +124,7 @@ func TestIgnoredTrafficInTransactionsAndChannelErrors(t *testing.T) {
 	closed := plain.NotifyClose(make(chan *amqp.Error, 1))
 	r.send(plain, "", "work", note("b"))
 	r.send(plain, "missing", "", note("ignored"))
-	testkit.Receive(t, closed)
+	contains(t, testkit.Receive(t, closed).Reason, "missing")
 	r.expectOnly(2)
 	r.expect("b", "sent => unconfirmed")
 }
