@@ -51,7 +51,7 @@ func (u *unpacker) Scan(column any) (err error) {
 	return nil
 }
 
-func appendNumber[T ~int | ~int64 | ~uint8 | ~uint16](dst []byte, n T) []byte {
+func appendNumber[T ~int | ~int64 | ~uint8 | ~uint16 | ~uint32](dst []byte, n T) []byte {
 	return binary.AppendVarint(dst, int64(n))
 }
 

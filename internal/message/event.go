@@ -31,7 +31,8 @@ type Event struct {
 	Step    int
 	// Action is the operator's act that this event is part of.
 	Action ActionID
-	// Target is the queue that a replay is sent to when Via is ViaQueue.
+	// Target is the queue that a replay is sent to when Via is ViaQueue, or where a consumer sent its retry.
+	// On a dead letter whose queue is unknown, it is a queue that the letter suggests.
 	Target string
 	// Source is the queue that a dead letter was captured from.
 	Source string
@@ -55,7 +56,7 @@ const GraceStep = 0
 type ActionID int64
 
 // Flags qualify an event. Their values are stored in ledgers: append only.
-type Flags uint16
+type Flags uint32
 
 const (
 	// NoConfirm marks a send whose publisher asks for no answer.
@@ -89,6 +90,15 @@ const (
 	// Late marks a delivery that waited for a slow client before the wire tap saw it.
 	// The broker may have taken it back since, and given it to another consumer.
 	Late
+	// Superseded marks the answer to a delivery that its consumer has published again, and a dead letter of a
+	// failure that another letter or attempt stands for.
+	Superseded
+	// OfRetry marks the broker's refusal of a copy that a consumer published, to retry the message or to give up on it.
+	OfRetry
+	// AfterAnswer marks a retry whose consumer had already acked or rejected the delivery.
+	AfterAnswer
+	// OtherVHost marks a dead letter that a shovel or federation took out of its vhost. Its Source is in another.
+	OtherVHost
 )
 
 // Has reports whether flag is set.

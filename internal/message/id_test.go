@@ -51,7 +51,7 @@ func FuzzParseID(f *testing.F) {
 
 // Ledgers store these numbers and the API shows these names, so neither may change.
 func TestNamesAndNumbersAreFixed(t *testing.T) {
-	checkNames(t, message.Kinds(), "sent acked nacked returned lost delivered redelivered consumed requeued rejected skipped dead-lettered resent replayed killed restored")
+	checkNames(t, message.Kinds(), "sent acked nacked returned lost delivered redelivered consumed requeued rejected skipped dead-lettered resent replayed killed restored retried")
 	checkNames(t, message.States(), "consumed killed unrouted delivered confirmed unconfirmed pending retrying rejected lost dead")
 	checkNames(t, message.Outcomes(), "queued sent confirmed consumed dead_again failed unknown")
 }

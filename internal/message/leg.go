@@ -67,6 +67,9 @@ type round struct {
 	reported bool
 	// movedOn means that a replay sent it to another queue, whose leg now stands for this one.
 	movedOn bool
+	// retryTo is where its consumer sent the latest retry, and lostRetry means that the broker did not take that.
+	retryTo   string
+	lostRetry bool
 }
 
 // savedState is the part of a leg that a kill sets aside and a restore brings back.

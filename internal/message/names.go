@@ -27,6 +27,7 @@ const (
 	Replayed
 	Killed
 	Restored
+	Retried
 
 	// KindLimit is one more than the highest Kind.
 	KindLimit
@@ -34,7 +35,7 @@ const (
 
 func (k Kind) String() string {
 	return nameOf(k, "sent", "acked", "nacked", "returned", "lost", "delivered", "redelivered", "consumed",
-		"requeued", "rejected", "skipped", "dead-lettered", "resent", "replayed", "killed", "restored")
+		"requeued", "rejected", "skipped", "dead-lettered", "resent", "replayed", "killed", "restored", "retried")
 }
 
 // Kinds lists every kind of event.

@@ -74,7 +74,12 @@ func precedenceOf(e *Event) precedence {
 	case Sent:
 		return sent
 	case Acked, Nacked, Returned, Lost:
+		if e.Flags.Has(OfRetry) {
+			return rejected
+		}
 		return answered
+	case Retried:
+		return rejected
 	case Delivered, Redelivered:
 		if e.Kind == Delivered && e.Copy == nil {
 			return firstDelivered

@@ -13,7 +13,7 @@ import (
 
 // anyEvent draws events that need not make sense together, as after a gap in the record.
 func anyEvent(t *rapid.T) message.Event {
-	flag := rapid.Custom(func(t *rapid.T) message.Flags { return 1 << rapid.IntRange(0, 15).Draw(t, "bit") })
+	flag := rapid.Custom(func(t *rapid.T) message.Flags { return 1 << rapid.IntRange(0, 17).Draw(t, "bit") })
 	return message.Event{
 		Kind:    rapid.SampledFrom(message.Kinds()).Draw(t, "kind"),
 		Flags:   flag.Draw(t, "flag") | flag.Draw(t, "another flag"),
@@ -86,7 +86,7 @@ func TestHeldPublishIsNeverForgotten(t *testing.T) {
 func TestFoldRepeatsKeepsTheSummary(t *testing.T) {
 	loop := rapid.Custom(func(t *rapid.T) (events []message.Event) {
 		refusal := anyEvent(t)
-		refusal.Kind = rapid.SampledFrom([]message.Kind{message.Requeued, message.Rejected, message.Consumed}).Draw(t, "refusal")
+		refusal.Kind = rapid.SampledFrom([]message.Kind{message.Requeued, message.Rejected, message.Consumed, message.Retried}).Draw(t, "refusal")
 		for range rapid.IntRange(1, 150).Draw(t, "rounds") {
 			events = append(events, message.Event{Kind: message.Redelivered, Queue: refusal.Queue}, refusal)
 		}

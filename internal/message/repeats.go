@@ -18,7 +18,16 @@ func (m *Message) FoldRepeats() {
 	}
 	m.Order()
 	kept := map[string][]int{} // by queue, the positions of the events that stay
+	superseded := map[string]*Event{}
 	for i := keptAtEachEnd; i < len(m.Events)-keptAtEachEnd; i++ {
+		if e := &m.Events[i]; e.Kind == Rejected && e.Flags == Superseded {
+			if first := superseded[e.Queue]; first != nil {
+				first.absorb(e)
+			} else {
+				superseded[e.Queue] = e
+			}
+			continue
+		}
 		if !isAnswer(&m.Events[i]) && !isDelivery(&m.Events[i]) {
 			clear(kept) // Anything else can change what the next delivery means.
 			continue
@@ -40,12 +49,12 @@ func (m *Message) FoldRepeats() {
 func (m *Message) alike(a, b []int) bool {
 	answer, delivery, nextAnswer, nextDelivery := &m.Events[a[0]], &m.Events[a[1]], &m.Events[b[0]], &m.Events[b[1]]
 	oneNode := answer.Node == delivery.Node && answer.Node == nextAnswer.Node && answer.Node == nextDelivery.Node
-	return oneNode && isAnswer(answer) && answer.Kind == nextAnswer.Kind && (answer.Reason == "") == (nextAnswer.Reason == "") &&
+	return oneNode && isAnswer(answer) && answer.Kind == nextAnswer.Kind && answer.Flags == nextAnswer.Flags && (answer.Reason == "") == (nextAnswer.Reason == "") &&
 		isDelivery(delivery) && delivery.Kind == nextDelivery.Kind && delivery.Flags == nextDelivery.Flags
 }
 
 func isAnswer(e *Event) bool {
-	return (e.Kind == Requeued || e.Kind == Rejected || e.Kind == Consumed) && !e.Flags.Has(Final|Custody|Reported)
+	return (e.Kind == Requeued || e.Kind == Rejected || e.Kind == Consumed || e.Kind == Retried) && !e.Flags.Has(Final|Custody|Reported|Superseded)
 }
 
 // isDelivery leaves out one with stored content, which must stay findable.

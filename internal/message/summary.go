@@ -16,6 +16,8 @@ type Summary struct {
 
 	// places finds a leg by its queue while a wide fan-out is being derived.
 	places map[string]int
+	// retries is set once a consumer has retried the message.
+	retries bool
 }
 
 // searchedLegs is the most legs that are looked through one by one.
@@ -78,7 +80,7 @@ func (s *Summary) Derive(m *Message) {
 			s.Deaths = append(s.Deaths, Death{leg.Queue, leg.Since, leg.Reason})
 		}
 	}
-	if s.places = nil; len(s.Legs) > 1 {
+	if s.places, s.retries = nil, false; len(s.Legs) > 1 {
 		s.Legs = slices.DeleteFunc(s.Legs, func(l Leg) bool { return (l.Queue == "" || l.movedOn) && l.State == StateConfirmed })
 	}
 }
@@ -135,12 +137,21 @@ func (s *Summary) leg(m *Message, queue string) *Leg {
 }
 
 func (s *Summary) apply(leg *Leg, e *Event) {
+	if e.Flags.Has(Superseded) {
+		s.superseded(leg, e)
+		return
+	}
 	switch e.Kind {
+	case Retried:
+		s.retries = true
+		s.retried(leg, e)
 	case Sent:
 		s.sent(leg, e)
 	case Acked, Nacked, Returned, Lost:
 		if e.Flags.Has(Suspended) {
 			s.suspended(leg, e)
+		} else if e.Flags.Has(OfRetry) {
+			s.retryFailed(leg, e)
 		} else {
 			s.answered(leg, e)
 		}
@@ -150,6 +161,7 @@ func (s *Summary) apply(leg *Leg, e *Event) {
 		s.replayed(leg, e)
 	case Delivered, Redelivered:
 		s.inherit(leg)
+		s.takeOver(leg, e)
 		s.delivered(leg, e)
 	case Consumed, Skipped, Requeued, Rejected:
 		s.settled(leg, e)

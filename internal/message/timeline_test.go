@@ -21,6 +21,7 @@ func timeline(t testing.TB, steps string) *message.Message {
 		"no-confirm": message.NoConfirm, "interrupted": message.Interrupted, "unrouted": message.Unrouted,
 		"final": message.Final, "custody": message.Custody, "after-rejection": message.AfterRejection,
 		"copied": message.Copied, "reported": message.Reported,
+		"superseded": message.Superseded, "of-retry": message.OfRetry, "after-answer": message.AfterAnswer,
 	}
 	m := &message.Message{Envelope: message.Envelope{At: 1}}
 	for step := range strings.SplitSeq(steps, ",") {

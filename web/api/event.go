@@ -57,7 +57,7 @@ func (e *event[Text]) imported() (message.Event, error) {
 	}
 	names := flagNames()
 	for _, name := range e.Flags {
-		bit := slices.Index(names[:], name)
+		bit := slices.Index(names, name)
 		if bit < 0 {
 			return stored, fmt.Errorf("%.60q is not a flag", name)
 		}
@@ -67,10 +67,10 @@ func (e *event[Text]) imported() (message.Event, error) {
 }
 
 // flagNames names every bit of message.Flags, so that an export cannot drop one.
-func flagNames() [16]string {
-	return [...]string{
+func flagNames() []string {
+	return []string{
 		"no_confirm", "interrupted", "unrouted", "final", "custody", "after_rejection", "queue_unknown", "copied",
-		"possible_duplicate", "reported", "rolled_back", "twin", "suspended", "bit_13", "bit_14", "bit_15",
+		"possible_duplicate", "reported", "rolled_back", "twin", "suspended", "bit_13", "superseded", "of_retry", "after_answer", "other_vhost",
 	}
 }
 

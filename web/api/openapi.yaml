@@ -393,7 +393,7 @@ components:
     Kind:
       type: string
       enum: [sent, acked, nacked, returned, lost, delivered, redelivered, consumed, requeued, rejected, skipped,
-        dead-lettered, resent, replayed, killed, restored]
+        dead-lettered, resent, replayed, killed, restored, retried]
     Action:
       type: string
       enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,

@@ -79,7 +79,7 @@ func stateMeaning(state message.State) string {
 		message.StateDelivered:   "A consumer has it",
 		message.StateConsumed:    "Done",
 		message.StateLost:        "Its publish failed, and a re-send is scheduled",
-		message.StateRetrying:    "Being re-sent or replayed",
+		message.StateRetrying:    "Being re-sent, replayed or retried by its consumer",
 		message.StateUnrouted:    "Matched no queue, which is often normal",
 		message.StateRejected:    "A consumer refused it; it may come back through a retry queue",
 		message.StateDead:        "Needs a person",
@@ -107,7 +107,7 @@ func eventLook(kind message.Kind) look {
 		return look{Bad, iconDead}
 	case message.Lost, message.Requeued, message.Redelivered:
 		return look{Warn, iconWarning}
-	case message.Resent, message.Replayed, message.Restored:
+	case message.Resent, message.Replayed, message.Restored, message.Retried:
 		return look{Other, iconReplay}
 	case message.Killed:
 		return look{Quiet, iconKilled}
