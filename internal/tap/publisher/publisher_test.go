@@ -274,7 +274,7 @@ func TestBatcher(t *testing.T) {
 func TestParseSchedule(t *testing.T) {
 	for text, want := range map[string]string{
 		publisher.DefaultSchedule: "30s:100,5m0s:500,30m0s:1000,2h0m0s:2000", "30 S : 100 , 1m:5,\r\n": "30s:100,1m0s:5", "None": "none",
-		"30:100": "with its unit", "30s": "batch size", "30s:0": "batch size", "-1s:5": "delay", "": "delay", "1d:5": "720h",
+		"30:100": "with its unit", "30s": "batch size", "30s:0": "batch size", "-1s:5": "delay", "": "delay", "31d:5": "720h",
 	} {
 		schedule, err := publisher.ParseSchedule(text)
 		if err == nil && schedule.String() != want || err != nil && !strings.Contains(err.Error(), want) {
