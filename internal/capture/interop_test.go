@@ -17,11 +17,16 @@ import (
 // TestFrameworks lets a real worker fail, replays while it is still broken, and replays again once it is fixed.
 func TestFrameworks(t *testing.T) {
 	const script = "../../scripts/framework"
+	symfonyDead := []string{`work|work|Charge|RuntimeException: card "declined"`,
+		`work|work|Charge|Symfony\Component\Messenger\Exception\UnrecoverableMessageHandlingException: no such card`}
+	symfonyHandled := []string{"declined after 0 retries, with one party", "unknown after 0 retries, with two parties"}
 	for _, c := range []struct {
 		name    string
 		request replay.Request
 		// dead is each message's queue, routing key, type and reason; handled is what the fixed worker prints.
 		dead, handled []string
+		// anonymous marks a framework that gives its messages no id.
+		anonymous bool
 	}{
 		{
 			name:    "celery",
@@ -33,6 +38,8 @@ func TestFrameworks(t *testing.T) {
 			dead:    []string{"work|order.created||card declined", "work|order.created||card declined", "work|order.created||rejected"},
 			handled: []string{"republished with key order.created", "forwarded with key order.created", "nacked with key order.created"},
 		},
+		{name: "symfony", dead: symfonyDead, handled: symfonyHandled, anonymous: true},
+		{name: "symfony-json", dead: symfonyDead, handled: symfonyHandled, anonymous: true},
 		{
 			name: "watermill", request: replay.Request{Via: message.ViaQueue, Target: "work"},
 			dead:    []string{"dead|dead||billing on topic work: card declined"},
@@ -50,7 +57,7 @@ func TestFrameworks(t *testing.T) {
 			var dead []string
 			for _, item := range r.taken("dead", len(c.dead)) {
 				leg := item.Summary.Lead()
-				if dead = append(dead, fmt.Sprintf("%s|%s|%s|%s", leg.Queue, leg.Copy.RoutingKey, item.Type, leg.Reason)); item.MessageID == "" {
+				if dead = append(dead, fmt.Sprintf("%s|%s|%s|%s", leg.Queue, leg.Copy.RoutingKey, item.Type, leg.Reason)); item.MessageID == "" && !c.anonymous {
 					t.Errorf("%s has no message id", item.ID)
 				}
 			}

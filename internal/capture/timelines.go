@@ -187,5 +187,5 @@ func (t *timelines) hasBody(ctx context.Context, stored message.ContentRef, l *l
 		return err == nil, err
 	}
 	properties, _ := wire.ParseProperties(content.Properties)
-	return bytes.Equal(format.Read(format.Letter{Properties: properties, Body: content.Body}).Body, l.Body), nil
+	return bytes.Equal(format.Read(format.Letter{Properties: properties, Body: content.Body}).Stable, l.Stable), nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-func isCelery(headers wire.Table) bool { return headers.Has("id") && headers.Has("lang") }
+func isCelery(p *wire.Properties, _ []byte) bool { return p.Headers.Has("id") && p.Headers.Has("lang") }
 
 func readCelery(letter *Letter, death *Death) {
 	readXDeath(letter, death)
@@ -17,7 +17,7 @@ func readCelery(letter *Letter, death *Death) {
 
 func mendCelery(r *Replay) {
 	if retries, _ := r.Properties.Headers.Get("retries").Int(); retries > 0 {
-		r.setHeader("retries", wire.Int(0), "The task gets a full set of retries.")
+		r.setHeader("retries", wire.Int(0), whyFullSet)
 	}
 	expires := text(r.Properties.Headers, "expires")
 	deadline, err := time.Parse(time.RFC3339, expires)

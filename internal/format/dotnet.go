@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/url"
 	"strings"
+
+	"github.com/tracker/tracker/internal/wire"
 )
 
 func readMassTransit(letter *Letter, death *Death) {
@@ -25,6 +27,18 @@ func readMassTransit(letter *Letter, death *Death) {
 		death.Exchange = death.Queue // An endpoint's queue and exchange share a name too.
 	}
 }
+
+func hasMassTransitEnvelope(p *wire.Properties, _ []byte) bool {
+	return strings.HasPrefix(p.ContentType, "application/vnd.masstransit+json")
+}
+
+func mendMassTransit(r *Replay) {
+	if envelope := parseObject(r.Body); r.dropMembers(envelope, "headers", names{"MT-Redelivery-Count"}) {
+		r.Body = envelope.bytes()
+	}
+}
+
+func massTransitMessage(body []byte) []byte { return parseObject(body).get("message") }
 
 // queueOfAddress reads rabbitmq://host/vhost/NAME, where a queue parameter overrides the name.
 func queueOfAddress(address string) string {
@@ -77,5 +91,13 @@ func readWolverine(letter *Letter, death *Death) {
 	death.GaveUp, death.Reason = true, failure
 	if u, err := url.Parse(text(headers, "original-destination")); err == nil && u.Host == "queue" {
 		death.failedIn(strings.Trim(u.Path, "/"))
+	}
+}
+
+// warnWolverine keeps the id, which handlers and sagas may rely on. Nothing in a letter says whether the inbox is durable.
+func warnWolverine(r *Replay) {
+	if id := clip(r.Properties.MessageID, maxShown); id != "" {
+		r.note("message_id", id, id, "A durable inbox acks, without handling it, a message whose id it saw in the last five minutes. "+
+			"If the endpoint has one, wait that long after the failure.")
 	}
 }

@@ -24,25 +24,20 @@ type easyNetQError struct {
 	}
 }
 
-// unwrapped is the message inside an EasyNetQ error.
-type unwrapped struct {
-	easyNetQError
-	properties wire.Properties
-	body       []byte
-	// doubt says why the body may not be what was first published.
-	doubt string
-}
+const easyNetQType = "EasyNetQ.SystemMessages.Error"
 
-// unwrapEasyNetQ reports false for any other message, and for an error that it cannot rebuild in full.
-func unwrapEasyNetQ(outer *wire.Properties, body []byte) (*unwrapped, bool) {
-	if !strings.HasPrefix(outer.Type, "EasyNetQ.SystemMessages.Error") {
+func unwrapEasyNetQ(body []byte) (*unwrapped, bool) {
+	var e easyNetQError
+	if json.Unmarshal(body, &e) != nil || e.Message == nil || len(e.RoutingKey) > wire.MaxName {
 		return nil, false
 	}
-	u := new(unwrapped)
-	if json.Unmarshal(body, &u.easyNetQError) != nil || u.Message == nil || len(u.RoutingKey) > wire.MaxName {
-		return nil, false
+	u := &unwrapped{format: EasyNetQ, queue: e.Queue, exchange: e.Exchange, key: e.RoutingKey, reason: firstLine(e.Exception), changes: []Change{
+		{"body", "EasyNetQ error", "the message inside", "The failed message is unwrapped, with its own properties and headers."},
+	}}
+	if e.Queue == "" && e.Exchange == "" {
+		u.queue = e.RoutingKey
 	}
-	p := &u.BasicProperties
+	p := &e.BasicProperties
 	headers, err := easyNetQTable(p.Headers)
 	if err != nil {
 		return nil, false
@@ -52,42 +47,28 @@ func unwrapEasyNetQ(outer *wire.Properties, body []byte) (*unwrapped, bool) {
 		Priority: p.Priority, CorrelationID: p.CorrelationID, ReplyTo: p.ReplyTo, Expiration: milliseconds(p.Expiration),
 		MessageID: p.MessageID, Timestamp: p.Timestamp, Type: p.Type, UserID: p.UserID, AppID: p.AppID, ClusterID: p.ClusterID,
 	}
-	u.decodeBody()
+	var doubt string
+	if u.body, doubt = easyNetQBody(*e.Message); doubt != "" {
+		u.changes = append(u.changes, Change{"body", "text", "text", doubt})
+	}
 	_, err = u.properties.Append(nil)
 	return u, err == nil
 }
 
-// decodeBody undoes the error serializer. Nothing says whether that was the
-// default one (UTF-8) or base64, but no JSON object or array is valid base64.
-func (u *unwrapped) decodeBody() {
-	u.body = []byte(*u.Message)
-	decoded, err := base64.StdEncoding.Strict().DecodeString(*u.Message)
+// easyNetQBody undoes the error serializer, and says why the result may not be what was first published. Nothing says
+// whether the serializer was the default one (UTF-8) or base64, but no JSON object or array is valid base64.
+func easyNetQBody(stored string) (body []byte, doubt string) {
+	body = []byte(stored)
+	decoded, err := base64.StdEncoding.Strict().DecodeString(stored)
 	switch {
-	case err == nil && json.Valid(decoded) && !json.Valid(u.body):
-		u.body = decoded
+	case err == nil && json.Valid(decoded) && !json.Valid(body):
+		body = decoded
 	case err == nil && len(decoded) > 0:
-		u.doubt = "It is sent as the text that EasyNetQ stored. If the base64 error serializer is on, edit the body first."
-	case strings.ContainsRune(*u.Message, utf8.RuneError):
-		u.doubt = "EasyNetQ stored it as text, which seems to have damaged binary bytes."
+		doubt = "It is sent as the text that EasyNetQ stored. If the base64 error serializer is on, edit the body first."
+	case strings.ContainsRune(stored, utf8.RuneError):
+		doubt = "EasyNetQ stored it as text, which seems to have damaged binary bytes."
 	}
-}
-
-func (u *unwrapped) describe(death *Death) {
-	death.Format, death.GaveUp, death.Wrapped = EasyNetQ, true, true
-	death.Queue, death.Exchange, death.RoutingKey = u.Queue, u.Exchange, u.RoutingKey
-	if u.Queue == "" && u.Exchange == "" {
-		death.Queue = u.RoutingKey
-	}
-	death.Reason = firstLine(u.Exception)
-}
-
-func (u *unwrapped) replay() Replay {
-	r := Replay{RoutingKey: u.RoutingKey, Properties: u.properties, Body: u.body}
-	r.note("body", "EasyNetQ error", "the message inside", "The failed message is unwrapped, with its own properties and headers.")
-	if u.doubt != "" {
-		r.note("body", "text", "text", u.doubt)
-	}
-	return r
+	return body, doubt
 }
 
 // milliseconds converts a .NET TimeSpan, [days.]hh:mm:ss[.fraction], and leaves anything else as it is.

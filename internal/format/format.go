@@ -27,23 +27,29 @@ const (
 	Celery            Format = "Celery"
 	Rascal            Format = "Rascal"
 	Watermill         Format = "Watermill"
+	Symfony           Format = "Symfony Messenger"
+	Dramatiq          Format = "Dramatiq"
+	Laravel           Format = "Laravel"
+	Sneakers          Format = "Sneakers"
 )
 
-// framework is one row of the table of formats that live in headers.
+// framework is one row of the table of formats.
 type framework struct {
 	format Format
 	// marks are headers of which any one identifies the framework.
 	marks names
-	// also is a further condition, for marks that other software might use too.
-	also func(wire.Table) bool
+	// also is a further condition, for marks that other software might use too, or the only one if there are none.
+	also func(*wire.Properties, []byte) bool
 	read func(*Letter, *Death)
 	// stale are the headers that a replay leaves off, apart from those in kept.
 	stale, kept names
 	// adjust makes the changes that are more than leaving a header off.
 	adjust func(*Replay)
+	// stable is the part of a body that the framework's retries, and adjust, leave alone. It is empty if it finds none.
+	stable func([]byte) []byte
 }
 
-// frameworks is the table. EasyNetQ is not in it, because it wraps the whole message.
+// frameworks is the table. EasyNetQ and Sneakers are not in it, because they wrap the whole message.
 //
 //nolint:gochecknoglobals // A lookup table that is never written.
 var frameworks = [...]framework{
@@ -51,6 +57,11 @@ var frameworks = [...]framework{
 		format: MassTransit, marks: names{"MT-Reason"}, read: readMassTransit,
 		stale: names{"MT-Reason", "MT-Fault-*", "MT-Host-*", "MT-Redelivery-Count"},
 		kept:  names{"MT-Fault-Address", "MT-Host-Info"},
+	},
+	{
+		// With the envelope, it is there that the redelivery count is read from, whether or not the message has faulted.
+		format: MassTransit, also: hasMassTransitEnvelope, read: readXDeath, adjust: mendMassTransit, stable: massTransitMessage,
+		stale: names{"MT-Redelivery-Count"},
 	},
 	{
 		format: NServiceBus, marks: names{"NServiceBus.FailedQ"}, read: readNServiceBus,
@@ -71,16 +82,22 @@ var frameworks = [...]framework{
 	},
 	{
 		format: Wolverine, marks: names{"wolverine-protocol-version", "accepted-content-types", "exception-stack"},
-		read: readWolverine,
+		read: readWolverine, adjust: warnWolverine,
 		stale: names{"exception-type", "exception-message", "exception-stack", "failed-at", "original-destination",
 			"attempts"},
 	},
 	{format: Rascal, marks: names{"rascal"}, read: readRascal, adjust: mendRascal},
 	{format: Celery, marks: names{"task"}, also: isCelery, read: readCelery, adjust: mendCelery},
+	{
+		format: Symfony, also: isSymfony, read: readSymfony, adjust: mendSymfony, stable: symfonyMessage,
+		stale: names{stampHeader + failureStamp, stampHeader + redeliveryStamp, stampHeader + errorStamp, stampHeader + delayStamp},
+	},
+	{format: Laravel, marks: names{"laravel"}, read: readLaravel, adjust: mendLaravel, stable: laravelJob},
+	{format: Dramatiq, also: isDramatiq, read: readDramatiq, adjust: mendDramatiq, stable: dramatiqCall},
 }
 
-func (f *framework) matches(headers wire.Table) bool {
-	return slices.ContainsFunc(f.marks, headers.Has) && (f.also == nil || f.also(headers))
+func (f *framework) matches(p *wire.Properties, body []byte) bool {
+	return (f.marks == nil || slices.ContainsFunc(f.marks, p.Headers.Has)) && (f.also == nil || f.also(p, body))
 }
 
 // names lists header names. One that ends in * stands for every name with that start.

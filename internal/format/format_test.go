@@ -151,6 +151,9 @@ func FuzzLetter(f *testing.F) {
 	for _, s := range samples() {
 		letters = append(letters, s.letter())
 	}
+	for _, s := range bodySamples() {
+		letters = append(letters, s.letter())
+	}
 	for _, letter := range letters {
 		raw, _ := letter.Properties.Append(nil)
 		f.Add(letter.Source, raw, letter.Body)
@@ -171,8 +174,11 @@ func FuzzLetter(f *testing.F) {
 			r.Properties.UserID != "" && r.Properties.UserID != "ops" {
 			t.Errorf("the replay is not safe to send: %+v, %v", r.Properties, err)
 		}
-		if !d.Wrapped && !bytes.Equal(r.Body, body) {
-			t.Errorf("the body changed to %q", r.Body)
+		if !bytes.Equal(r.Body, body) && !changed(r, "body") {
+			t.Errorf("the body changed to %q, and no change says so", r.Body)
+		}
+		if json.Valid(d.Body) && !json.Valid(r.Body) {
+			t.Errorf("the body is no longer JSON: %q", r.Body)
 		}
 	})
 }

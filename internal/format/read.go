@@ -51,13 +51,16 @@ type Death struct {
 	TrackerID message.ID
 	// Body is the failed message's body.
 	Body []byte
+	// Stable is what stays the same from one attempt to the next, and through a replay. It is Body, unless the
+	// framework keeps its record of failures in there. It is only for comparing.
+	Stable []byte
 }
 
 // Read works out where and why a letter's message failed.
 func Read(letter Letter) Death {
 	letter.Properties.Headers = readableHeaders(&letter.Properties)
 	death := Death{Exchange: letter.Exchange, RoutingKey: letter.RoutingKey}
-	if inner, ok := unwrapEasyNetQ(&letter.Properties, letter.Body); ok {
+	if inner, ok := unwrap(&letter); ok {
 		death.identify(&inner.properties, inner.body)
 		inner.describe(&death)
 	} else {
@@ -81,7 +84,7 @@ func Read(letter Letter) Death {
 
 func readHeaders(letter *Letter, death *Death) {
 	for i := range frameworks {
-		if f := &frameworks[i]; f.matches(letter.Properties.Headers) {
+		if f := &frameworks[i]; f.matches(&letter.Properties, letter.Body) {
 			death.Format = f.format
 			f.read(letter, death)
 			return
@@ -94,11 +97,30 @@ func readHeaders(letter *Letter, death *Death) {
 }
 
 func (d *Death) identify(p *wire.Properties, body []byte) {
-	d.Body, d.CorrelationID = body, p.CorrelationID
+	d.Body, d.Stable, d.CorrelationID = body, Stable(p, body), p.CorrelationID
 	d.MessageID = cmp.Or(p.MessageID, text(p.Headers, "_watermill_message_uuid"))
 	d.Type = cmp.Or(p.Type, text(p.Headers, "__TypeId__"))
 	if id := text(p.Headers, message.IDHeader); id != "" {
 		d.TrackerID, _ = message.ParseID(id) // Anything else under that name is no id.
+	}
+}
+
+// Stable is Death.Stable for a message that is not wrapped.
+func Stable(p *wire.Properties, body []byte) []byte {
+	for i := range frameworks {
+		if f := &frameworks[i]; f.stable != nil && f.matches(p, body) {
+			if part := f.stable(body); len(part) > 0 {
+				return part
+			}
+		}
+	}
+	return body
+}
+
+// explain puts the error that a framework recorded in place of the broker's word for a consumer's failure.
+func (d *Death) explain(failure string) {
+	if failure != "" && d.Reason != ReasonExpired && d.Reason != ReasonMaxLength {
+		d.Reason = failure
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 const (
 	whyBroker    = "The broker's record of an earlier delivery. Left on, it can get the replay dropped."
 	whyFramework = "The framework's record of the failure. Without it the message gets a fresh start."
+	whyFullSet   = "The task gets a full set of retries."
 
 	maxShown = 120
 	// maxExpiration is ten years in milliseconds. The broker closes the channel over more.
@@ -32,8 +33,8 @@ type Replay struct {
 // what user sends again. It does not change its arguments, and the result has no UnreadableHeaders.
 func ForReplay(routingKey string, properties wire.Properties, body []byte, user string) Replay {
 	r := Replay{RoutingKey: routingKey, Properties: properties, Body: body}
-	if inner, ok := unwrapEasyNetQ(&properties, body); ok {
-		r = inner.replay()
+	if inner, ok := unwrap(&Letter{RoutingKey: routingKey, Properties: properties, Body: body}); ok {
+		r = Replay{RoutingKey: inner.key, Properties: inner.properties, Body: inner.body, Changes: inner.changes}
 	} else if properties.UnreadableHeaders != nil {
 		r.Properties.Headers, r.Properties.UnreadableHeaders = readableHeaders(&properties), nil
 		r.note("headers", "partly unreadable", "the readable ones", "Headers that cannot be read cannot be checked, so they are left off.")
@@ -41,7 +42,7 @@ func ForReplay(routingKey string, properties wire.Properties, body []byte, user 
 	r.checkExpiration()
 	r.dropHeaders(brokerReason)
 	for i := range frameworks {
-		if f := &frameworks[i]; f.matches(r.Properties.Headers) {
+		if f := &frameworks[i]; f.matches(&r.Properties, r.Body) {
 			r.dropHeaders(f.staleReason)
 			if f.adjust != nil {
 				f.adjust(&r)
