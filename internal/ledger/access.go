@@ -48,7 +48,7 @@ type Credential struct {
 
 const (
 	credentialColumns = "credential, kind, name, role, created_at, expires_at, hash, parent"
-	liveCredentials   = "SELECT " + credentialColumns + " FROM credentials WHERE kind = ? AND (expires_at = 0 OR expires_at > ?)"
+	liveCredentials   = "SELECT " + credentialColumns + " FROM credentials WHERE intact AND kind = ? AND (expires_at = 0 OR expires_at > ?)"
 )
 
 func (c *Credential) columns() []any {
@@ -114,7 +114,7 @@ type Revision struct {
 // Revise shows every live credential to decide, and makes its revision in the same transaction, with audit records.
 func (a *Access) Revise(ctx context.Context, by actor.Actor, now message.Instant, decide func([]Credential) (Revision, error)) error {
 	return a.change(ctx, func(tx accessTx) error {
-		live, err := selectAll(ctx, tx, (*Credential).columns, "SELECT "+credentialColumns+" FROM credentials WHERE expires_at = 0 OR expires_at > ?", now)
+		live, err := selectAll(ctx, tx, (*Credential).columns, "SELECT "+credentialColumns+" FROM credentials WHERE intact AND (expires_at = 0 OR expires_at > ?)", now)
 		if err != nil {
 			return err
 		}

@@ -106,7 +106,7 @@ func anyCase(name string) string {
 func (l *Ledger) Actions(ctx context.Context, f ActionFilter, limit int) ([]Action, error) {
 	where, args := f.where()
 	actions, err := selectAll(ctx, l.reads, (*Action).columns,
-		"SELECT "+actionColumns+" FROM actions"+where+" ORDER BY action DESC LIMIT ?7", append(args, limit)...)
+		"SELECT "+actionColumns+" FROM actions"+where+" AND intact ORDER BY action DESC LIMIT ?7", append(args, limit)...)
 	if err != nil {
 		return nil, fmt.Errorf("read the audit records: %w", err)
 	}
@@ -127,18 +127,18 @@ func (t *AuditedLeg) append(dst []byte) []byte {
 // AuditedLegs yields the legs that a job acted on, in order.
 func (l *Ledger) AuditedLegs(ctx context.Context, action message.ActionID) iter.Seq2[AuditedLeg, error] {
 	return fallible(func(yield func(AuditedLeg) bool) error {
-		rows, err := selectColumn[int64](ctx, l.reads, "SELECT touch FROM touches WHERE action = ? ORDER BY touch", action)
+		rows, err := selectColumn[int64](ctx, l.reads, "SELECT n FROM audited_legs WHERE action = ? AND intact ORDER BY n", action)
 		if err != nil {
 			return err
 		}
 		for _, row := range rows {
-			packed, err := selectValue[[]byte](ctx, l.reads, "SELECT data FROM touches WHERE touch = ?", row)
+			packed, err := selectValue[[]byte](ctx, l.reads, "SELECT data FROM audited_legs WHERE n = ?", row)
 			if err != nil {
 				return err
 			}
-			encoded, err := l.zstd.DecodeAll(packed, nil)
+			encoded, err := l.zstd.unseal(nil, 0, packed)
 			if err != nil {
-				return fmt.Errorf("%w: %w", errDamaged, err)
+				continue // It was damaged before it had a row checksum. Verify names it.
 			}
 			for d := (decoder{rest: string(encoded)}); d.more(); {
 				leg := AuditedLeg{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}

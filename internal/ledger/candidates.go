@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"math"
 	"slices"
 
@@ -24,19 +25,36 @@ const (
 	NewestFirst Order = true
 )
 
-// candidates yields, in order and starting at from, the pages that may hold a match. It uses the narrowest index.
-func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pageNumber, yield func(pageNumber) bool) error {
+// part is a range of positions: within one page, or else to be read from the failures table.
+type part struct {
+	from, to message.Seq
+	failures bool
+}
+
+func (n pageNumber) part() part { return part{from: n.seq(0), to: (n + 1).seq(0)} }
+
+func (p part) within(from, to message.Seq) part {
+	return part{max(p.from, from), min(p.to, to), p.failures}
+}
+
+func (p part) isEmpty() bool { return p.from >= p.to }
+
+func (p part) pages() int { return int(pageOf(p.to-1)-pageOf(p.from)) + 1 }
+
+// candidates yields, in order and starting at from, the parts that may hold a match. It uses the narrowest index.
+func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pageNumber, yield func(part) bool) error {
 	pages, listed, err := l.listedPages(ctx, f)
-	if err != nil {
+	// Without its index, a key is looked for everywhere.
+	if err != nil && !errors.Is(err, ErrDamaged) {
 		return err
 	}
-	if listed {
+	if listed && err == nil {
 		slices.Sort(pages)
 		if order == NewestFirst {
 			slices.Reverse(pages)
 		}
 		for _, page := range slices.Compact(pages) {
-			if passed := order == NewestFirst && page > from || order == OldestFirst && page < from; !passed && !yield(page) {
+			if passed := order == NewestFirst && page > from || order == OldestFirst && page < from; !passed && !yield(page.part()) {
 				break
 			}
 		}
@@ -47,12 +65,13 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 		if err != nil || next == from {
 			return err
 		}
-		for _, page := range pages {
-			if !yield(page) {
+		if from = next; isFailure(f.State) && len(pages) > 0 {
+			if !yield(part{slices.Min(pages).seq(0), (slices.Max(pages) + 1).seq(0), true}) {
 				return nil
 			}
+		} else if slices.ContainsFunc(pages, func(page pageNumber) bool { return !yield(page.part()) }) {
+			return nil
 		}
-		from = next
 	}
 }
 
@@ -78,9 +97,9 @@ func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber
 	case !f.Parent.IsZero():
 		pages, err = l.pagesWithKey(ctx, f.Parent[:])
 	case f.Action != 0:
-		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT page FROM touches WHERE action = ?", f.Action)
+		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT page FROM audited_legs WHERE action = ?", f.Action)
 	case f.Kind == message.Replayed || f.Kind == message.Killed || f.Kind == message.Restored:
-		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT DISTINCT page FROM touches")
+		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT DISTINCT page FROM audited_legs")
 	default:
 		return nil, false, nil
 	}
@@ -115,6 +134,9 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, wi
 		return nil, from, err
 	}
 	end := start.V + step*(window-1)
+	if isFailure(f.State) && f.Since == 0 && f.Until == 0 {
+		return []pageNumber{start.V, max(end, 0)}, end + step, nil // The failures are read by range.
+	}
 	pages, err := selectColumn[pageNumber](ctx, l.reads,
 		spans+"IN (SELECT page FROM postings WHERE page BETWEEN ? AND ? AND facet IN ("+facets+")) ORDER BY page "+direction,
 		append([]any{f.Since, until, min(start.V, end), max(start.V, end)}, args...)...)

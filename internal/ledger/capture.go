@@ -46,8 +46,8 @@ func (tx *txn) saveCapture(c Capture) error {
 
 // Captures lists every queue that has been captured.
 func (l *Ledger) Captures(ctx context.Context) ([]Capture, error) {
-	captures, err := selectAll(ctx, l.reads, (*Capture).columns, `
-		SELECT vhost, queue, first, copy, force, requested, stopped_by, taken, strikes, fault, copied, suspects FROM captures`)
+	captures, err := readable(selectAll(ctx, l.reads, (*Capture).columns, `
+		SELECT vhost, queue, first, copy, force, requested, stopped_by, taken, strikes, fault, copied, suspects FROM captures WHERE intact`))
 	if err != nil {
 		return nil, fmt.Errorf("read the captures: %w", err)
 	}
@@ -91,14 +91,14 @@ func (l *Ledger) CommitCaptured(ctx context.Context, c Capture, entries []Entry,
 
 // CaptureMarks returns a queue's marks, oldest first.
 func (l *Ledger) CaptureMarks(ctx context.Context, vhost, queue string) ([]CaptureMark, error) {
-	rows, err := selectColumn[[]byte](ctx, l.reads, "SELECT marks FROM capture_marks WHERE vhost = ? AND queue = ? ORDER BY at", vhost, queue)
+	rows, err := readable(selectColumn[[]byte](ctx, l.reads, "SELECT marks FROM capture_marks WHERE vhost = ? AND queue = ? AND intact ORDER BY at", vhost, queue))
 	if err != nil {
 		return nil, fmt.Errorf("read the marks of captured messages: %w", err)
 	}
 	var marks []CaptureMark
 	for _, row := range rows {
 		if len(row)%(2*markHalf) != 0 {
-			return nil, errDamaged
+			return nil, ErrDamaged
 		}
 		for mark := range slices.Chunk(row, 2*markHalf) {
 			marks = append(marks, CaptureMark{[markHalf]byte(mark), message.ID(mark[markHalf:])})

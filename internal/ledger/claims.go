@@ -45,7 +45,7 @@ type Backlog struct {
 func (l *Ledger) Backlogs(ctx context.Context) ([]Backlog, error) {
 	backlogs, err := selectAll(ctx, l.reads, func(d *Backlog) []any { return []any{&d.VHost, &d.Due, &d.Scheduled} }, `
 		SELECT vhost, sum(due), sum(scheduled) FROM (
-			SELECT vhost, n AS due, 0 AS scheduled FROM facets WHERE duty > 0 AND duty = ?1
+			SELECT vhost, n AS due, 0 AS scheduled FROM facets WHERE send_state > 0 AND send_state = ?1
 			UNION ALL SELECT vhost, 0, n FROM facets WHERE state = ?2 AND step > 0
 		) GROUP BY vhost`, message.SendDue, message.StateLost)
 	if err != nil {
@@ -62,7 +62,7 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
 		pages, err := selectColumn[pageNumber](ctx, tx, `
 			SELECT DISTINCT p.page FROM facets f JOIN postings p ON p.facet = f.facet
 				AND p.page IN (SELECT page FROM postings WHERE facet = f.facet ORDER BY page LIMIT ?3)
-			WHERE duty > 0 AND duty = ?1 AND vhost = ?2 ORDER BY p.page LIMIT ?3`, message.SendDue, take.VHost, maxClaimedPages)
+			WHERE send_state > 0 AND send_state = ?1 AND vhost = ?2 ORDER BY p.page LIMIT ?3`, message.SendDue, take.VHost, maxClaimedPages)
 		if err != nil {
 			return err
 		}
@@ -149,8 +149,8 @@ func (tx *txn) claim(pages []pageNumber, visit func(item *Item, leg *message.Leg
 		err  error
 	)
 	add := func(e message.Event) {
-		e.At, e.Queue = tx.ledger.Now(), leg.Queue
-		tx.addEvent(p, item, &e)
+		e.Queue = leg.Queue
+		tx.addClaim(p, item, &e)
 	}
 	for _, number := range pages {
 		if p, err = tx.page(number); err != nil {

@@ -41,7 +41,7 @@ func (c *commitCount) load(ctx context.Context, q querier, origin []byte, runnin
 	saved, err := loadNumbers(ctx, q, savedCommits)
 	if len(saved) == 0 || err != nil {
 		// An earlier format kept no count, and a damaged one proves nothing.
-		if errors.Is(err, errDamaged) {
+		if errors.Is(err, ErrDamaged) {
 			err = nil
 		}
 		return "", err

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -44,7 +45,7 @@ func connectAs(ctx context.Context, dir string, format formatChoice) (*sql.DB, e
 	}
 	// The busy timeout comes first, because switching to WAL can itself meet a lock.
 	pragmas := url.Values{"_txlock": {"immediate"}, "_pragma": {
-		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
+		busyTimeout, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
 		"wal_autocheckpoint(4000)", "journal_size_limit(67108864)", "cache_size(-4000)", "temp_store(MEMORY)", "secure_delete(FAST)",
 	}}
 	source, err := sourceName(path, pragmas)
@@ -61,8 +62,8 @@ func connectAs(ctx context.Context, dir string, format formatChoice) (*sql.DB, e
 		switch {
 		case errors.Is(err, fs.ErrPermission) || errors.As(err, &refused) && refused.Code()&0xff == sqlite3.SQLITE_CANTOPEN:
 			return nil, unusableFolder(dir, err)
-		case refused != nil && (refused.Code() == sqlite3.SQLITE_NOTADB || refused.Code() == sqlite3.SQLITE_CORRUPT):
-			return nil, fmt.Errorf("%s is damaged or is no ledger (%w); restore a backup, or choose another folder", path, refused)
+		case refused != nil && slices.Contains([]int{sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR}, refused.Code()&0xff):
+			return nil, unopenable(path, err)
 		}
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
@@ -106,21 +107,16 @@ func migrate(ctx context.Context, db *sql.DB, dir string, format formatChoice) e
 	}
 	defer turn.Close()
 
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true),
-		goose.WithGoMigrations(goose.NewGoMigration(12, &goose.GoFunc{RunTx: checksumRollups}, nil)))
+	provider, err := newProvider(db)
 	if err != nil {
 		return err
 	}
 	current, known, err := provider.GetVersions(ctx)
+	if err == nil {
+		err = refuseNewer(db, current)
+	}
 	if err != nil {
 		return err
-	}
-	if current > known {
-		return fmt.Errorf("%w (format %d; this one knows up to %d): upgrade Tracker", ErrNewer, current, known)
 	}
 	if format == foundFormat {
 		return nil
@@ -129,4 +125,34 @@ func migrate(ctx context.Context, db *sql.DB, dir string, format formatChoice) e
 		return fmt.Errorf("cannot move the ledger from format %d to %d; if the disk is full, make some room and start again: %w", current, known, err)
 	}
 	return err
+}
+
+// busyTimeout is the pragma by which a connection waits for another's lock.
+const busyTimeout = "busy_timeout(10000)"
+
+func newProvider(db *sql.DB) (*goose.Provider, error) {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return nil, err
+	}
+	return goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true), goose.WithGoMigrations(
+		goose.NewGoMigration(10, &goose.GoFunc{RunTx: addChecksums}, nil),
+		goose.NewGoMigration(12, &goose.GoFunc{RunTx: checksumRollups}, nil),
+	))
+}
+
+func refuseNewer(db *sql.DB, format int64) error {
+	provider, err := newProvider(db)
+	if err != nil {
+		return err
+	}
+	if sources := provider.ListSources(); format > sources[len(sources)-1].Version {
+		return fmt.Errorf("%w (format %d; this one knows up to %d): upgrade Tracker", ErrNewer, format, sources[len(sources)-1].Version)
+	}
+	return nil
+}
+
+// unopenable is for a file in which SQLite cannot even find the tables.
+func unopenable(path string, cause error) error {
+	return fmt.Errorf("%w: %s cannot be opened, or is no ledger (%w); restore a backup, or choose another folder", ErrDamaged, path, cause)
 }

@@ -22,7 +22,7 @@ func withChecksum(data []byte) []byte {
 func withoutChecksum(stored string) (string, error) {
 	end := len(stored) - crc32.Size
 	if end < 0 || crc32.ChecksumIEEE([]byte(stored[:end])) != binary.BigEndian.Uint32([]byte(stored[end:])) {
-		return "", errDamaged
+		return "", ErrDamaged
 	}
 	return stored[:end], nil
 }

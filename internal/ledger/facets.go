@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/tracker/tracker/internal/message"
@@ -94,90 +92,6 @@ func (c causes) facet(item *Item, leg, lead *message.Leg) facetKey {
 	return key
 }
 
-type posting struct {
-	legs             int
-	first, last, due message.Instant
-}
-
-// writePostings brings a page's postings up to date; triggers carry the difference to the facets.
-func (tx *txn) writePostings(p *page) error {
-	ids := tx.projection.facets
-	postings := map[facetKey]*posting{}
-	var key facetKey
-	var post *posting
-	for item := range p.all {
-		lead := item.Summary.Lead()
-		for i := range item.Summary.Legs {
-			leg := &item.Summary.Legs[i]
-			if next := tx.projection.causes.facet(item, leg, lead); post == nil || next != key {
-				if key, post = next, postings[next]; post == nil {
-					post = &posting{first: leg.Since}
-					postings[key] = post
-				}
-			}
-			post.legs++
-			post.first, post.last = min(post.first, leg.Since), max(post.last, leg.Since)
-			if leg.RetryAt != 0 && (post.due == 0 || leg.RetryAt < post.due) {
-				post.due = leg.RetryAt
-			}
-		}
-	}
-	type storedPosting struct {
-		facet int64
-		posting
-	}
-	outdated, err := selectAll(context.Background(), tx, func(s *storedPosting) []any { return []any{&s.facet, &s.legs, &s.first, &s.last, &s.due} },
-		"SELECT facet, n, first_at, last_at, due_at FROM postings WHERE page = ?", p.number)
-	if err != nil {
-		return err
-	}
-	var fresh []storedPosting
-	for key, post := range postings {
-		id, known := ids[key]
-		if !known {
-			id, err = selectValue[int64](context.Background(), tx, `
-				INSERT INTO facets (state, vhost, queue, exchange, cause, duty, step, capture, held, lead)
-				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n RETURNING facet`,
-				key.State, key.VHost, key.Queue, key.Exchange, key.Cause, key.SendState, key.Step, key.Capture, key.Held, key.Lead)
-			if err != nil {
-				return err
-			}
-			ids[key] = id
-		}
-		if i := slices.Index(outdated, storedPosting{id, *post}); i >= 0 {
-			outdated = slices.Delete(outdated, i, i+1)
-		} else {
-			fresh = append(fresh, storedPosting{id, *post})
-		}
-		tx.projection.sendsDue = tx.projection.sendsDue || key.SendState == message.SendDue
-	}
-	for _, s := range outdated {
-		if err := tx.exec("DELETE FROM postings WHERE facet = ? AND page = ?", s.facet, p.number); err != nil {
-			return err
-		}
-	}
-	for _, s := range fresh {
-		if err := tx.exec("INSERT INTO postings VALUES (?, ?, ?, ?, ?, ?)", s.facet, p.number, s.legs, s.first, s.last, s.due); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (tx *txn) dropEmptyFacets() error {
-	dropped, err := selectColumn[int64](context.Background(), tx, "DELETE FROM facets WHERE n = 0 RETURNING facet")
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrWrite, err)
-	}
-	if slices.Sort(dropped); len(dropped) > 0 {
-		maps.DeleteFunc(tx.projection.facets, func(_ facetKey, id int64) bool {
-			_, gone := slices.BinarySearch(dropped, id)
-			return gone
-		})
-	}
-	return nil
-}
-
 // Facets returns the facets in the given states, or in all. It reads counters, never messages.
 func (l *Ledger) Facets(ctx context.Context, states ...message.State) ([]Facet, error) {
 	if len(states) == 0 {
@@ -186,7 +100,7 @@ func (l *Ledger) Facets(ctx context.Context, states ...message.State) ([]Facet, 
 	facets, err := selectAll(ctx, l.reads, func(f *Facet) []any {
 		return []any{&f.VHost, &f.Exchange, &f.Queue, &f.Cause, &f.State, &f.SendState, &f.Step, &f.Capture, &f.Held, &f.Lead,
 			&f.Count, &f.Last, &f.First}
-	}, `SELECT vhost, exchange, queue, cause, state, duty, step, capture, held, lead, n, last_at,
+	}, `SELECT vhost, exchange, queue, cause, state, send_state, step, capture, held, lead, n, last_at,
 			(SELECT first_at FROM postings p WHERE p.facet = f.facet ORDER BY page LIMIT 1)
 		FROM facets f WHERE state IN (SELECT value FROM json_each(?))`, numberList(states))
 	if err != nil {

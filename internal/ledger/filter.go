@@ -42,6 +42,11 @@ type Filter struct {
 	After message.Seq
 	// Folded reads what is there now. Otherwise a read first has the writer fold what was recorded before it.
 	Folded bool
+	// Transient lets a Scan or Gather use an item's memory again once the next has been asked for. Its texts stay valid.
+	Transient bool
+
+	// unmasked keeps each event's error as it came, beside the masked one.
+	unmasked bool
 }
 
 func admits[T comparable](want, have T) bool {

@@ -28,6 +28,8 @@ type Gap struct {
 	number int64
 }
 
+const selectGaps = "SELECT gap, from_at, to_at, reason, dropped FROM gaps WHERE intact"
+
 func (g *Gap) columns() []any { return []any{&g.number, &g.From, &g.To, &g.Reason, &g.Dropped} }
 
 // Notice is something that happened to a connection or channel, such as the broker closing it.
@@ -96,8 +98,8 @@ func (g *gapLog) hasUnsavedNotes() bool {
 }
 
 func (g *gapLog) loadGaps(tx *txn) (err error) {
-	g.gaps, err = selectAll(context.Background(), tx, (*Gap).columns,
-		"SELECT * FROM (SELECT * FROM gaps ORDER BY gap DESC LIMIT ?) ORDER BY gap", maxKnownGaps)
+	g.gaps, err = readable(selectAll(context.Background(), tx, (*Gap).columns, selectGaps+" ORDER BY gap DESC LIMIT ?", maxKnownGaps))
+	slices.Reverse(g.gaps)
 	return err
 }
 
@@ -144,7 +146,7 @@ func (l *Ledger) Gaps(ctx context.Context, since message.Instant) ([]Gap, error)
 	if len(gaps) == 0 {
 		return nil, nil
 	}
-	older, err := selectAll(ctx, l.reads, (*Gap).columns, "SELECT * FROM gaps WHERE gap < ? AND to_at >= ? ORDER BY gap", gaps[0].number, since)
+	older, err := selectAll(ctx, l.reads, (*Gap).columns, selectGaps+" AND gap < ? AND to_at >= ? ORDER BY gap", gaps[0].number, since)
 	if err != nil {
 		return nil, fmt.Errorf("read gaps: %w", err)
 	}
@@ -156,7 +158,7 @@ func (l *Ledger) Gaps(ctx context.Context, since message.Instant) ([]Gap, error)
 // Notices returns the latest notices, newest first.
 func (l *Ledger) Notices(ctx context.Context, limit int) ([]Notice, error) {
 	notices, err := selectAll(ctx, l.reads, func(n *Notice) []any { return []any{&n.At, &n.VHost, &n.Actor, &n.Text} },
-		"SELECT at, vhost, actor, text FROM notices ORDER BY notice DESC LIMIT ?", limit)
+		"SELECT at, vhost, actor, text FROM notices WHERE intact ORDER BY notice DESC LIMIT ?", limit)
 	if err != nil {
 		return nil, fmt.Errorf("read notices: %w", err)
 	}

@@ -55,7 +55,7 @@ func (l *Ledger) MarkHandled(ctx context.Context, mark Mark, lifetime time.Durat
 
 // HandledAt returns when a mark was last set, or zero if it never was or has expired.
 func (l *Ledger) HandledAt(ctx context.Context, mark Mark) (message.Instant, error) {
-	at, err := selectValue[message.Instant](ctx, l.reads, "SELECT at FROM handled WHERE mark = ? AND expires_at > ?", mark[:], l.Now())
+	at, err := selectValue[message.Instant](ctx, l.reads, "SELECT at FROM handled WHERE mark = ? AND expires_at > ? AND intact", mark[:], l.Now())
 	if err != nil {
 		return 0, fmt.Errorf("look up a handled message: %w", err)
 	}

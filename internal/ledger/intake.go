@@ -25,8 +25,7 @@ var errDropped = errors.New("the ledger is not keeping up, and recorded a gap in
 // Entry is one thing to record about a message.
 type Entry struct {
 	ID message.ID
-	// Envelope creates the message if it is new, and is otherwise ignored.
-	// Without one, an event of an unknown message is dropped.
+	// Envelope creates the message if it is new. Without one, an event of an unknown message waits some minutes for it.
 	Envelope *message.Envelope
 	// Content is stored for both the Envelope and the event's Copy, whichever are set.
 	Content *message.Content
@@ -104,6 +103,8 @@ type intake struct {
 	closed      bool
 	room        broadcast
 
+	redeliveries redeliveries
+
 	// arrived tells the writer that there is something to commit soon, and hurry that it should now.
 	arrived, hurry chan struct{}
 	// unfolded counts the batches that readers cannot see yet.
@@ -150,7 +151,7 @@ func (l *Ledger) submit(ctx context.Context, entries []Entry, hook func(*txn) er
 	if in.closed {
 		return Receipt{}, ErrClosed
 	}
-	b := in.add(&in.held, entries)
+	b := l.add(&in.held, entries)
 	if hook != nil {
 		b.hooks = append(b.hooks, hook)
 	}
@@ -182,7 +183,7 @@ func (l *Ledger) Record(entries ...Entry) Receipt {
 		l.noteGap(Gap{From: now.Add(-maxStall), To: now, Reason: "the ledger could not write in time", Dropped: len(entries)})
 		return failedReceipt(errDropped)
 	}
-	b := in.add(&in.observed, l.withoutUnwantedContent(entries))
+	b := l.add(&in.observed, l.withoutUnwantedContent(entries))
 	if b.size() >= fullBatch {
 		Receipt{b}.Hurry()
 	}
@@ -218,6 +219,7 @@ func (l *Ledger) isUnwanted(e *Entry) bool {
 // Keep is Record for answers to sends that the ledger has committed. It neither
 // waits nor drops: their number is bounded, and a dropped one would strand its message.
 func (l *Ledger) Keep(entries ...Entry) {
+	entries = l.withMaskedErrors(entries)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.closed && len(entries) > 0 {
@@ -244,7 +246,8 @@ func (in *intake) awaitRoom(ctx context.Context) error {
 	}
 }
 
-func (in *intake) add(lane **batch, entries []Entry) *batch {
+func (l *Ledger) add(lane **batch, entries []Entry) *batch {
+	in := &l.intake
 	if *lane == nil {
 		spare, ok := in.spare.Get().(*buffers)
 		if !ok {
@@ -257,7 +260,12 @@ func (in *intake) add(lane **batch, entries []Entry) *batch {
 	b := *lane
 	before := b.size()
 	for i := range entries {
-		b.append(&entries[i])
+		// An observed batch is tried until it is written, so what it holds counts as stored.
+		if e := &entries[i]; lane == &in.observed && in.redeliveries.isStored(e) {
+			b.append(l, &Entry{ID: e.ID, Envelope: e.Envelope, Event: e.Event})
+		} else {
+			b.append(l, e)
+		}
 	}
 	in.buffered += b.size() - before
 	return b

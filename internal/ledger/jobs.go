@@ -53,9 +53,11 @@ func (j *Job) Unsettled() int {
 
 // Terms are what the operator asked of a job.
 type Terms struct {
-	// AsOf is when the operator last saw the legs. One that has changed state since is skipped.
-	AsOf message.Instant `json:"as_of"`
-	Via  message.Via     `json:"via,omitempty"`
+	// AsOf is the version at which the operator last saw the legs. One that has changed state since is skipped.
+	AsOf message.Version `json:"as_of"`
+	// StartedIn is the version in which the job was started. The ledger sets it.
+	StartedIn message.Version `json:"started_in,omitempty"`
+	Via       message.Via     `json:"via,omitempty"`
 	// Target is the queue for message.ViaQueue.
 	Target string `json:"target,omitempty"`
 	// Rate is in messages a second; zero has no limit.
@@ -134,8 +136,8 @@ func readJobs(ctx context.Context, q querier, clauses string, args ...any) ([]Jo
 		return append(r.columns(), &r.State, &r.Why, &r.Total, &r.Started, &r.Skipped, &r.MovedAt,
 			asJSON[Terms]{&r.Terms}, asJSON[Stage]{&r.Stage}, &r.outcomes)
 	}, "SELECT "+actionColumns+`, state, why, total, started, skipped, moved_at, terms, stage,
-			(SELECT json_group_object(CAST(outcome AS TEXT), n) FROM job_outcomes o WHERE o.action = jobs.action AND n != 0)
-		FROM jobs JOIN actions USING (action)`+clauses, args...)
+			(SELECT json_group_object(CAST(outcome AS TEXT), n) FROM job_outcomes o WHERE o.action = jobs.action AND n != 0 AND o.intact)
+		FROM (SELECT * FROM jobs WHERE intact) jobs JOIN (SELECT * FROM actions WHERE intact) USING (action)`+clauses, args...)
 	if err != nil {
 		return nil, fmt.Errorf("read jobs: %w", err)
 	}
@@ -178,7 +180,7 @@ func (l *Ledger) Jobs(ctx context.Context, f ActionFilter, limit int) ([]Job, er
 
 // OpenJobs returns the jobs that are running or paused, oldest first.
 func (l *Ledger) OpenJobs(ctx context.Context) ([]Job, error) {
-	return readJobs(ctx, l.reads, " WHERE state IN (?, ?) ORDER BY action", JobRunning, JobPaused)
+	return readable(readJobs(ctx, l.reads, " WHERE state IN (?, ?) ORDER BY action", JobRunning, JobPaused))
 }
 
 // LastReplay returns the latest replay that drew from a group, or nil.

@@ -1,8 +1,6 @@
 package ledger
 
 import (
-	"context"
-
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -13,17 +11,20 @@ const (
 )
 
 // append encodes an entry. Its content's place is noted relative to the batch, whose own is not known yet.
-func (b *batch) append(e *Entry) {
+func (b *batch) append(l *Ledger, e *Entry) {
 	has := when(e.Envelope != nil, entryEnvelope) | when(e.Event.Kind != 0, entryEvent) | when(e.Content != nil, entryContent)
 	dst := append(appendNumber(b.entries, has), e.ID[:]...)
+	encoder := encoder{fingerprint: l.mask.fingerprint}
 	if e.Envelope != nil {
-		dst = appendEnvelope(dst, e.Envelope)
+		dst = encoder.envelope(dst, e.Envelope, 0)
 	}
-	if e.Event.Kind != 0 {
-		dst = appendEvent(dst, &e.Event, e.ID.Issued())
+	if event := e.Event; event.Kind != 0 {
+		l.versions.stamp(&event)
+		event.Version = 0 // The fold gives it.
+		dst = encoder.event(dst, &event, e.ID.Issued())
 	}
 	if e.Content != nil {
-		dst = appendRef(dst, message.ContentRef{Offset: int64(b.content.size), PropertiesSize: len(e.Content.Properties), BodySize: len(e.Content.Body)})
+		dst = appendRef(dst, refTo(int64(b.content.size), e.Content))
 		b.content.append(e.Content.Properties)
 		b.content.append(e.Content.Body)
 	}
@@ -77,36 +78,4 @@ func (tx *txn) journal(batches []*batch) error {
 		}
 	}
 	return nil
-}
-
-// fold moves the journal into the projection.
-func (tx *txn) fold() error {
-	type row struct {
-		contentBase int64
-		entries     string
-	}
-	rows, err := selectAll(context.Background(), tx, func(r *row) []any { return []any{&r.contentBase, &r.entries} },
-		"SELECT content_base, entries FROM journal ORDER BY n")
-	if err != nil {
-		return err
-	}
-	var entry journalEntry
-	for _, row := range rows {
-		for d := (decoder{rest: row.entries}); d.more(); {
-			if d.entry(&entry, row.contentBase); d.err != nil {
-				return d.err
-			}
-			if err := tx.project(&entry); err != nil {
-				return err
-			}
-		}
-	}
-	if err := tx.exec("DELETE FROM journal"); err != nil {
-		return err
-	}
-	if err := tx.exec("UPDATE ledger SET next_seq = ?, clock = ?", tx.ledger.NextSeq(), tx.ledger.Now()); err != nil {
-		return err
-	}
-	// Claims that follow in this transaction find their legs through the postings.
-	return tx.flush()
 }

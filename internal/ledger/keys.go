@@ -58,7 +58,7 @@ func (tx *txn) writeKeys() error {
 	if k.counted && k.rows <= maxLogRows && k.size < maxLoggedKeys*keySize {
 		return tx.appendKeys(logBucket, keys)
 	}
-	logged, err := selectColumn[[]byte](context.Background(), tx, "DELETE FROM keys WHERE run >= ? RETURNING data", logBucket<<bucketShift)
+	logged, err := selectColumn[[]byte](context.Background(), tx, "DELETE FROM keys WHERE run >= ? AND intact RETURNING data", logBucket<<bucketShift)
 	if err != nil {
 		return err
 	}
@@ -87,15 +87,19 @@ func (tx *txn) appendKeys(bucket int64, keys []byte) error {
 		bucket<<bucketShift, (bucket+1)<<bucketShift, keys)
 }
 
-// pagesWithKey returns the pages that may hold a message with the key, in no order.
+// pagesWithKey returns the pages that may hold a message with the key, in no order. It fails with ErrDamaged if it cannot tell.
 func (l *Ledger) pagesWithKey(ctx context.Context, key []byte) ([]pageNumber, error) {
 	hash := hashKey(key)
 	bucket := int64(hash >> 24)
 	runs, err := selectColumn[[]byte](ctx, l.reads,
-		"SELECT data FROM keys WHERE run >= ? AND run < ? UNION ALL SELECT data FROM keys WHERE run >= ?",
+		"SELECT CASE WHEN intact THEN data END FROM keys WHERE run >= ? AND run < ? OR run >= ?",
 		bucket<<bucketShift, (bucket+1)<<bucketShift, logBucket<<bucketShift)
 	var pages []pageNumber
 	for _, run := range runs {
+		if run == nil {
+			l.suspectTables()
+			return nil, ErrDamaged
+		}
 		for ; len(run) >= keySize; run = run[keySize:] {
 			if binary.BigEndian.Uint32(run) == hash {
 				pages = append(pages, pageNumber(binary.BigEndian.Uint32(run[4:])))
@@ -108,7 +112,7 @@ func (l *Ledger) pagesWithKey(ctx context.Context, key []byte) ([]pageNumber, er
 // pruneKeys drops a bucket's keys for the pages before frontier that retention has emptied.
 func (tx *txn) pruneKeys(bucket int64, frontier pageNumber) error {
 	ctx := context.Background()
-	runs, err := selectColumn[[]byte](ctx, tx, "DELETE FROM keys WHERE run >= ? AND run < ? RETURNING data", bucket<<bucketShift, (bucket+1)<<bucketShift)
+	runs, err := selectColumn[[]byte](ctx, tx, "DELETE FROM keys WHERE run >= ? AND run < ? AND intact RETURNING data", bucket<<bucketShift, (bucket+1)<<bucketShift)
 	if err != nil || len(runs) == 0 {
 		return err
 	}

@@ -44,7 +44,7 @@ func (f *fixture) crashCopy(entries ...Entry) string {
 	f.t.Helper()
 	b, dir := &batch{buffers: &buffers{}}, f.t.TempDir()
 	for i := range entries {
-		b.append(&entries[i])
+		b.append(f.Ledger, &entries[i])
 	}
 	f.ok(f.write(f.t.Context(), func(tx *txn) error {
 		if err := tx.journal([]*batch{b}); err != nil {

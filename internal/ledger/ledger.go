@@ -45,7 +45,7 @@ type Options struct {
 	Logger *slog.Logger
 	// NoContent names the exchanges whose observed messages are recorded without their properties and bodies.
 	NoContent pattern.List
-	// Mask hides the secrets in error texts before they are stored.
+	// Mask hides the secrets in error texts as they are read.
 	Mask mask.Rules
 }
 
@@ -64,7 +64,8 @@ type Ledger struct {
 	// horizon is when the newest message that retention has removed was first seen.
 	horizon   atomic.Int64
 	noContent pattern.List
-	mask      mask.Rules
+	mask      *masker
+	versions  versions
 
 	commits commitCount
 	// restore is the latest, or zero.
@@ -78,6 +79,11 @@ type Ledger struct {
 	stopped  chan struct{}
 	close    func() error
 
+	upkeep upkeep
+	// logHasErased means that the write-ahead log may still hold erased bytes.
+	logHasErased atomic.Bool
+	overrun      atomic.Pointer[Overrun]
+
 	failure  atomic.Pointer[error]
 	changed  broadcast
 	sendsDue chan struct{}
@@ -88,7 +94,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	l := &Ledger{
 		log:       options.Logger,
 		noContent: options.NoContent,
-		mask:      options.Mask,
+		mask:      newMasker(options.Mask),
 		lock:      flock.New(filepath.Join(dir, "server.lock")),
 		requests:  make(chan request),
 		stop:      make(chan struct{}),
@@ -130,7 +136,12 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 		checkpoints.Wait()
 		l.commits.close()
 	}()
+	running, stopUpkeep := context.WithCancel(context.WithoutCancel(ctx))
+	var upkeep sync.WaitGroup
+	upkeep.Go(func() { l.keepUp(running) })
 	l.close = sync.OnceValue(func() error {
+		stopUpkeep()
+		upkeep.Wait()
 		l.closeIntake()
 		close(l.stop)
 		<-l.stopped

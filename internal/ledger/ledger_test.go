@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -191,15 +192,15 @@ func TestEveryFieldSurvivesStorage(t *testing.T) {
 	entry.Envelope.CorrelationID, entry.Envelope.Type, entry.Envelope.Parent, entry.Envelope.Continues = "c", "t", f.NewID(1), true
 	entry.Event = message.Event{
 		Kind: message.Replayed, Flags: message.Copied, Via: message.ViaQueue, At: f.Now(), Queue: "q", Attempt: 3, Actor: "a", Reason: "r",
-		RetryAt: 99, Step: 2, Action: 7, Target: "elsewhere", Source: "dlq", Repeats: 4, Copy: &message.Copy{Exchange: "e", RoutingKey: "k"},
+		RetryAt: 99, Step: 2, Action: 7, Target: "elsewhere", Source: "dlq", Repeats: 4, Node: 3, Counter: 8, Copy: &message.Copy{Exchange: "e", RoutingKey: "k"},
 	}
 	f.ok(f.Commit(t.Context(), entry))
 	f.ok(f.Close())
 
 	got := openFixture(t, f.dir).get(entry.ID)
-	entry.Envelope.Content = message.ContentRef{Offset: 1, PropertiesSize: 2, BodySize: len(entry.Content.Body)}
+	entry.Envelope.Content, entry.Event.Version = refTo(1, entry.Content), got.Recorded
 	entry.Event.Copy.Content = entry.Envelope.Content
-	if diff := cmp.Diff(message.Message{ID: entry.ID, Envelope: *entry.Envelope, Events: []message.Event{entry.Event}}, got.Message); diff != "" {
+	if diff := cmp.Diff(message.Message{ID: entry.ID, Envelope: *entry.Envelope, Recorded: got.Recorded, Events: []message.Event{entry.Event}}, got.Message); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -245,16 +246,39 @@ func TestAuditRecordsCannotChange(t *testing.T) {
 func FuzzStoredRecords(f *testing.F) {
 	var p page
 	p.items[3].Message = message.Message{ID: message.ID{1}, Events: []message.Event{{Kind: message.Killed, Queue: "q", Copy: &message.Copy{}}}}
-	encoded, _, _ := p.append(nil)
+	p.items[3].Content = message.ContentRef{Offset: apartFrom, BodySize: 9, Sum: 7, Class: 8}
+	p.items[3].Events = append(p.items[3].Events, message.Event{Kind: message.Rejected, Node: 2, Counter: 5, Version: 6, Reason: "r", Unmasked: "password=x"})
+	encoded, _, _ := p.append(nil, 0)
 	f.Add(encoded)
 	f.Add(appendText(appendText(make([]byte, 3), "cause"), "\x40\x06"))
+	zstd, err := newCompressor()
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(zstd.seal(nil, codecS2, 0, encoded))
+	decode := func(encoded []byte) (p page, err error) {
+		records, err := appendRecords(nil, 0, string(encoded))
+		if err == nil {
+			err = p.decode(decoder{mask: newMasker(mask.Rules{}), unmasked: true}, records)
+		}
+		return p, err
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var first, second page
-		if first.decode(string(data)) == nil {
-			once, _, _ := first.append(nil)
-			if err := second.decode(string(once)); err != nil {
+		if first, err := decode(data); err == nil {
+			once, _, _ := first.append(nil, 0)
+			if _, err := decode(once); err != nil {
 				t.Fatalf("what was read cannot be read again: %v", err)
 			}
+		}
+		_, _ = zstd.unseal(nil, 0, data)
+		for with := codecRaw; with <= codecS2; with++ {
+			if again, err := zstd.unseal([]byte("x"), 9, zstd.seal(nil, with, 9, data)); err != nil || !bytes.Equal(again[1:], data) {
+				t.Fatalf("codec %d changed the data: %v", with, err)
+			}
+		}
+		joinTail(nil, 0, []storedRow{{int64(len(data)), data}})
+		for range (&earlyRow{data: string(data)}).each {
+			continue
 		}
 		_, _ = decodePicks(string(data))
 		(&rollupRow{data: string(packRollup(0, nil, data))}).count(&Filter{}, func(_ Route, c counter, n int64) { new(Tally).addCounter(c, n) })

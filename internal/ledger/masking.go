@@ -1,26 +1,66 @@
 package ledger
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 )
 
-// withMaskedErrors keeps secrets out of stored error texts, and so out of the causes, groups, alerts and files
-// that are made from them. An operator's reason is their own words, and stays. The caller's entries are not changed.
+// An error text is stored as it came. Masking is slow, so its masked form is stored too, with the fingerprint
+// of the rules. A text that other rules masked is masked again as it is read.
+
+// erasedError stands for an error text that has been erased.
+const erasedError = "[erased]"
+
+// masker masks error texts.
+type masker struct {
+	mask.Rules
+	fingerprint uint32
+}
+
+func newMasker(rules mask.Rules) *masker { return &masker{rules, rules.Fingerprint()} }
+
+// apply masks an event's error, from the text as it came.
+func (m *masker) apply(e *message.Event) {
+	original := cmp.Or(e.Unmasked, e.Reason)
+	if e.Reason, e.Unmasked = m.Text(original), original; e.Reason == original {
+		e.Unmasked = ""
+	}
+}
+
+// withMaskedErrors keeps secrets out of the causes, groups, alerts and files that are made from errors.
+// The caller's entries are not changed.
 func (l *Ledger) withMaskedErrors(entries []Entry) []Entry {
 	copied := false
 	for i := range entries {
-		e := &entries[i].Event
-		if e.Reason == "" || e.Kind == message.Replayed || e.Kind == message.Killed || e.Kind == message.Restored {
+		if !entries[i].Event.HasError() {
 			continue
 		}
-		if masked := l.mask.Text(e.Reason); masked != e.Reason {
-			if !copied {
-				entries, copied = slices.Clone(entries), true
-			}
-			entries[i].Event.Reason = masked
+		masked := entries[i].Event
+		if l.mask.apply(&masked); masked == entries[i].Event {
+			continue
 		}
+		if !copied {
+			entries, copied = slices.Clone(entries), true
+		}
+		entries[i].Event = masked
 	}
 	return entries
+}
+
+// Reveal is Get with each error text as it came. The caller audits that, as for a body.
+func (l *Ledger) Reveal(ctx context.Context, id message.ID) (*Item, error) {
+	item, err := l.get(ctx, Filter{IDs: []message.ID{id}, unmasked: true})
+	if err != nil {
+		return nil, err
+	}
+	for i := range item.Events {
+		e := &item.Events[i]
+		e.Reason, e.Unmasked = cmp.Or(e.Unmasked, e.Reason), ""
+	}
+	item.Summary.Derive(&item.Message)
+	return item, nil
 }

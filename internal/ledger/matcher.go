@@ -19,12 +19,18 @@ type matcher struct {
 	contents *ContentReader
 
 	encoded []byte
+	rows    []storedRow
 	records []record
 	scratch Item
+	// reading has the settings with which records are decoded.
+	reading decoder
+	// items holds those that a Transient filter uses again. The first few, up to given, are in use.
+	items []*Item
+	given int
 }
 
 func (l *Ledger) newMatcher(f *Filter) *matcher {
-	m := &matcher{Filter: f, ledger: l, contents: l.ContentReader()}
+	m := &matcher{Filter: f, ledger: l, contents: l.ContentReader(), reading: decoder{mask: l.mask, unmasked: f.unmasked}}
 	m.contents.recycles = true
 	for _, hint := range f.Hints {
 		m.hints = append(m.hints, newTextSearch(hint))
@@ -38,40 +44,74 @@ func (l *Ledger) newMatcher(f *Filter) *matcher {
 	return m
 }
 
-// eachMatch visits a page's matches below a position.
-func (m *matcher) eachMatch(ctx context.Context, number pageNumber, order Order, below message.Seq, visit func(*Item) error) (err error) {
-	if m.encoded, err = m.ledger.unpackPage(ctx, m.ledger.reads, number, m.encoded[:0]); err != nil {
-		return err
+// load reads a part's records, or else says which parts to read in its place.
+func (m *matcher) load(ctx context.Context, p part) (instead []part, err error) {
+	if m.records = m.records[:0]; p.failures {
+		return m.loadFailures(ctx, p)
 	}
-	if m.records, err = appendRecords(m.records[:0], number, string(m.encoded)); err != nil {
-		return err
+	l, number := m.ledger, pageOf(p.from)
+	if m.records, err = l.readRecords(ctx, l.reads, number, m.records, &m.encoded); errors.Is(err, ErrDamaged) {
+		// The writer sets the page aside, and brings back its failures. If it cannot, the damage is still reported.
+		l.mendPage(ctx, number)
+		m.records, err = l.readRecords(ctx, l.reads, number, nil, &m.encoded)
 	}
+	if isUnreadable(err) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+// eachMatch visits the matches among the loaded records until visit returns false. It returns what is then left of the part.
+func (m *matcher) eachMatch(ctx context.Context, p part, order Order, visit func(*Item) (bool, error)) (rest part, _ error) {
 	if order == NewestFirst {
 		slices.Reverse(m.records)
 	}
-	for _, r := range m.records {
-		if r.seq >= below || r.seq <= m.After || !m.mayMatch(&r) {
+	for i := range m.records {
+		r := &m.records[i]
+		if r.seq < p.from || r.seq >= p.to {
 			continue
 		}
-		if possible, err := m.mayHaveHints(ctx, &r); err != nil {
-			return err
-		} else if !possible {
-			continue
+		item, err := m.match(ctx, r)
+		goOn := true
+		if item != nil {
+			goOn, err = visit(item)
 		}
-		item := &Item{ledger: m.ledger}
-		if err := r.decode(item); err != nil {
-			return err
-		}
-		if matches, err := m.matches(ctx, item); err != nil {
-			return err
-		} else if !matches {
-			continue
-		}
-		if err := visit(item); err != nil {
-			return err
+		switch {
+		case err != nil:
+			return part{}, err
+		case !goOn && order == NewestFirst:
+			return p.within(p.from, r.seq), nil
+		case !goOn:
+			return p.within(r.seq+1, p.to), nil
 		}
 	}
-	return nil
+	return part{}, nil
+}
+
+// match returns a record's item if it matches.
+func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
+	if !m.mayMatch(r) {
+		return nil, nil
+	}
+	if possible, err := m.mayHaveHints(ctx, r); !possible {
+		return nil, err
+	}
+	if m.given == len(m.items) {
+		m.items = append(m.items, &Item{ledger: m.ledger})
+	}
+	item := m.items[m.given]
+	if err := r.decode(m.reading, item); err != nil {
+		return nil, err
+	}
+	if matches, err := m.matches(ctx, item); !matches {
+		return nil, err
+	}
+	if m.Transient && cap(item.Events) <= maxReusedEvents {
+		m.given++
+	} else {
+		m.items[m.given] = &Item{ledger: m.ledger}
+	}
+	return item, nil
 }
 
 // mayMatch spares most messages of a selective filter the cost of being decoded.
@@ -84,7 +124,7 @@ func (m *matcher) mayHaveHints(ctx context.Context, r *record) (bool, error) {
 	if len(m.hints) == 0 {
 		return true, nil
 	}
-	if err := r.decodeEvents(&m.scratch); err != nil {
+	if err := r.decodeEvents(decoder{}, &m.scratch); err != nil {
 		return false, err
 	}
 	for i, hint := range m.hints {
@@ -125,7 +165,7 @@ func (m *matcher) matches(ctx context.Context, item *Item) (bool, error) {
 	}
 	content, err := m.contents.Read(ctx, leg.Copy.Content)
 	if errors.Is(err, ErrNotFound) && leg.Copy.Content.Stored() {
-		return false, nil // Retention has just removed it.
+		return false, nil // Retention has just removed it, or it has just been found damaged.
 	} else if err != nil && !errors.Is(err, ErrNotFound) {
 		return false, err
 	}

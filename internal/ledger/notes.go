@@ -45,7 +45,7 @@ func (l *Ledger) SetGroupNote(ctx context.Context, group Route, text, actor, sou
 // GroupNote returns a group's note, or nil.
 func (l *Ledger) GroupNote(ctx context.Context, group Route) (*GroupNote, error) {
 	notes, err := selectAll(ctx, l.reads, func(n *GroupNote) []any { return []any{&n.Text, &n.Actor, &n.At} },
-		"SELECT text, actor, at FROM group_notes WHERE vhost = ? AND queue = ? AND cause = ?", group.VHost, group.Queue, group.Cause)
+		"SELECT text, actor, at FROM group_notes WHERE intact AND vhost = ? AND queue = ? AND cause = ?", group.VHost, group.Queue, group.Cause)
 	if err != nil {
 		return nil, fmt.Errorf("read a group's note: %w", err)
 	}

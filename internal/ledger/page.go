@@ -19,8 +19,10 @@ type Item struct {
 
 	// ledger is the one that a reader got it from.
 	ledger *Ledger
-	// extraCopies are further copies of its content, stored when it was seen again. Only Erase has a use for them.
+	// extraCopies are further copies of its content, left in the stream. They are erased with it, and stand in if it is damaged.
 	extraCopies []message.ContentRef
+	// newest is the latest time of any event. A later one cannot have come before.
+	newest message.Instant
 }
 
 // maxExtraCopies bounds the extra copies of a message in a redelivery loop.
@@ -38,13 +40,27 @@ func (item *Item) contents(yield func(*message.ContentRef) bool) {
 	}
 }
 
-// lastAt is when anything last happened to the message.
-func (item *Item) lastAt() message.Instant {
-	if len(item.Events) == 0 {
-		return item.At
+// replaceContent changes every reference to the content at an offset.
+func (item *Item) replaceContent(offset int64, with message.ContentRef) {
+	for ref := range item.contents {
+		if ref.Offset == offset {
+			*ref = with
+		}
 	}
-	return max(item.At, item.Events[len(item.Events)-1].At)
+	for i := range item.Summary.Legs {
+		if ref := &item.Summary.Legs[i].Copy.Content; ref.Offset == offset {
+			*ref = with
+		}
+	}
 }
+
+// Roughly what a decoded event and a leg take.
+const (
+	eventBytes = 200
+	legBytes   = 360
+)
+
+func (item *Item) memory() int { return cap(item.Events)*eventBytes + cap(item.Summary.Legs)*legBytes }
 
 type pageNumber int64
 
@@ -60,6 +76,10 @@ type page struct {
 	// stale marks the items whose summary is out of date, and has been taken out of the counters.
 	stale [pageSize]bool
 	dirty bool
+	// reindex asks for all its failures to be copied again. hadFailures means that some may have been.
+	reindex, hadFailures bool
+	// records says where each item was last encoded.
+	records [pageSize]struct{ start, end int }
 }
 
 // all yields the page's messages, oldest first.
@@ -75,7 +95,7 @@ func (p *page) all(yield func(*Item) bool) {
 func (p *page) extent(floor int64) (start, end int64) {
 	for item := range p.all {
 		for ref := range item.contents {
-			if ref.Offset >= floor {
+			if ref.Offset >= floor && !isApart(*ref) {
 				start, end = min(cmp.Or(start, ref.Offset), ref.Offset), max(end, ref.Offset+int64(ref.Size()))
 			}
 		}
@@ -84,30 +104,33 @@ func (p *page) extent(floor int64) (start, end int64) {
 }
 
 // append encodes the page, and returns the time that its messages span.
-func (p *page) append(dst []byte) (encoded []byte, first, last message.Instant) {
+func (p *page) append(dst []byte, fingerprint uint32) (encoded []byte, first, last message.Instant) {
 	for item := range p.all {
 		var states int
 		for i := range item.Summary.Legs {
 			states |= 1 << item.Summary.Legs[i].State
 		}
+		start := len(dst)
 		dst = append(appendNumber(appendNumber(dst, item.Seq%pageSize), states), item.ID[:]...)
 		sizeAt := len(dst)
-		dst = item.append(append(dst, make([]byte, sizeBytes)...))
+		dst = item.append(append(dst, make([]byte, sizeBytes)...), fingerprint)
 		binary.LittleEndian.PutUint32(dst[sizeAt:], uint32(len(dst)-sizeAt-sizeBytes))
+		p.records[item.Seq%pageSize].start, p.records[item.Seq%pageSize].end = start, len(dst)
 
-		first, last = min(cmp.Or(first, item.At), item.At), max(last, item.lastAt())
-		if len(item.Events) > 0 {
-			first = min(first, item.Events[0].At)
+		first, last = min(cmp.Or(first, item.At), item.At), max(last, item.At)
+		for i := range item.Events {
+			first, last = min(first, item.Events[i].At), max(last, item.Events[i].At)
 		}
 	}
 	return dst, first, last
 }
 
-func (item *Item) append(dst []byte) []byte {
-	dst = appendNumber(appendEnvelope(dst, &item.Envelope), len(item.Events))
+func (item *Item) append(dst []byte, fingerprint uint32) []byte {
+	w := encoder{fingerprint: fingerprint}
+	dst = appendNumber(w.envelope(dst, &item.Envelope, item.Recorded), len(item.Events))
 	since := item.At
 	for i := range item.Events {
-		dst = appendEvent(dst, &item.Events[i], since)
+		dst = w.event(dst, &item.Events[i], since)
 		since = item.Events[i].At
 	}
 	dst = appendNumber(dst, len(item.extraCopies))
@@ -134,19 +157,17 @@ func appendRecords(records []record, number pageNumber, encoded string) ([]recor
 	for d.more() {
 		slot := d.number()
 		r := record{seq: number.seq(int(slot)), states: d.number(), id: d.id()}
-		var size [sizeBytes]byte
-		copy(size[:], d.bytes(sizeBytes))
-		if r.rest = d.bytes(int64(binary.LittleEndian.Uint32(size[:]))); d.err != nil || slot < next || slot >= pageSize {
-			return nil, errDamaged
+		if r.rest = d.bytes(int64(d.uint32())); d.err != nil || slot < next || slot >= pageSize || r.id.IsZero() {
+			return nil, ErrDamaged
 		}
 		records, next = append(records, r), slot+1
 	}
 	return records, nil
 }
 
-// decode fills an empty item.
-func (r *record) decode(item *Item) error {
-	err := r.decodeEvents(item)
+// decode fills an item, with the settings of a decoder.
+func (r *record) decode(d decoder, item *Item) error {
+	err := r.decodeEvents(d, item)
 	if err == nil {
 		item.Summary.Derive(&item.Message)
 	}
@@ -154,15 +175,16 @@ func (r *record) decode(item *Item) error {
 }
 
 // decodeEvents is decode without the summary.
-func (r *record) decodeEvents(item *Item) error {
-	d := decoder{rest: r.rest}
+func (r *record) decodeEvents(d decoder, item *Item) error {
+	d.rest = r.rest
 	item.Seq, item.ID, item.extraCopies = r.seq, r.id, item.extraCopies[:0]
 	d.envelope(&item.Envelope)
+	item.Recorded, item.newest = d.versionOr(item.At), 0
 	item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
 	since := item.At
 	for i := range item.Events {
 		d.event(&item.Events[i], since)
-		since = item.Events[i].At
+		since, item.newest = item.Events[i].At, max(item.newest, item.Events[i].At)
 	}
 	for range d.count() {
 		item.extraCopies = append(item.extraCopies, d.ref())
@@ -171,12 +193,21 @@ func (r *record) decodeEvents(item *Item) error {
 }
 
 // decode fills an empty page.
-func (p *page) decode(encoded string) error {
-	records, err := appendRecords(make([]record, 0, pageSize), p.number, encoded)
+func (p *page) decode(d decoder, records []record) (err error) {
 	for i := 0; i < len(records) && err == nil; i++ {
-		err = records[i].decode(&p.items[records[i].seq%pageSize])
+		err = records[i].decode(d, &p.items[records[i].seq%pageSize])
 	}
+	p.noteFailures()
 	return err
+}
+
+func (p *page) noteFailures() {
+	p.hadFailures = false
+	for item := range p.all {
+		for i := range item.Summary.Legs {
+			p.hadFailures = p.hadFailures || isFailure(item.Summary.Legs[i].State)
+		}
+	}
 }
 
 // maxReusedEvents keeps one long history from holding its memory for good.
@@ -197,9 +228,10 @@ func (p *page) reset() {
 	}
 }
 
-// unpackPage appends a page's encoding to dst: nothing, if none is stored.
-func (l *Ledger) unpackPage(ctx context.Context, q querier, number pageNumber, dst []byte) ([]byte, error) {
-	into := unpacker{zstd: l.zstd, data: dst}
-	_, err := selectAll(ctx, q, func(*struct{}) []any { return []any{&into} }, "SELECT data FROM pages WHERE page = ?", number)
-	return into.data, err
+// readRecords reads a page's records, through a buffer. It fails with ErrNotFound or ErrDamaged.
+func (l *Ledger) readRecords(ctx context.Context, q querier, number pageNumber, records []record, buffer *[]byte) (_ []record, err error) {
+	if *buffer, err = l.readSealed(ctx, q, (*buffer)[:0], "SELECT page, data FROM pages WHERE page = ?", int64(number)); err != nil {
+		return records, err
+	}
+	return appendRecords(records, number, string(*buffer))
 }

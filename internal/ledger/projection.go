@@ -3,15 +3,15 @@ package ledger
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
 )
 
 const (
-	// maxCachedPages bounds the writer's memory, however scattered the events of one fold are.
+	// These bound the writer's memory, however scattered the events of one fold are. It may hold one page more.
 	maxCachedPages = 128
+	maxCachedBytes = 24 << 20
 	// cacheLife is short because cached texts keep whole journal rows in memory.
 	cacheLife = 2 * time.Second
 )
@@ -26,6 +26,10 @@ type projection struct {
 	dirty   []*page
 	// unused holds empty pages whose memory is used again.
 	unused []*page
+	// size is roughly the bytes that the pages take, and pinned those of the journal rows that their texts point into.
+	size, pinned int
+
+	early earlyEvents
 
 	keys     keyLog
 	counting counting
@@ -36,12 +40,16 @@ type projection struct {
 	encoded, packed []byte
 }
 
+func (pr *projection) isFull() bool {
+	return len(pr.pages) >= maxCachedPages || pr.size >= maxCachedBytes
+}
+
 func (tx *txn) page(number pageNumber) (*page, error) {
 	pr := &tx.projection
 	if p := pr.pages[number]; p != nil {
 		return p, nil
 	}
-	if len(pr.pages) >= maxCachedPages {
+	if pr.isFull() {
 		if err := tx.flush(); err != nil {
 			return nil, err
 		}
@@ -57,36 +65,15 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 		p = &page{}
 	}
 	p.number, pr.pages[number] = number, p
-	var err error
-	if pr.encoded, err = tx.ledger.unpackPage(context.Background(), tx, number, pr.encoded[:0]); err != nil {
-		return nil, err
+	damage, err := tx.ledger.loadPage(context.Background(), tx, tx.ledger.writerDecoder(""), p, &pr.encoded)
+	pr.size += len(pr.encoded)
+	for item := range p.all {
+		pr.size += item.memory()
 	}
-	return p, p.decode(string(pr.encoded))
-}
-
-// project applies a journal entry.
-func (tx *txn) project(e *journalEntry) error {
-	p, seq, err := tx.locate(e.id, e.hasEnvelope)
-	if err != nil || p == nil {
-		return err
+	if err != nil || damage == nil {
+		return p, err
 	}
-	item := &p.items[seq%pageSize]
-	if item.ID.IsZero() {
-		if !e.hasEnvelope {
-			return nil
-		}
-		tx.unsettle(p, seq)
-		item.Seq = seq
-		item.ID, item.Envelope, item.Events = e.id, e.envelope, slices.Grow(item.Events, 4)
-		tx.projection.keys.add(item)
-	} else if spare := e.envelope.Content; spare.Stored() && e.event.Copy == nil && len(item.extraCopies) < maxExtraCopies {
-		tx.unsettle(p, seq)
-		item.extraCopies = append(item.extraCopies, spare)
-	}
-	if e.event.Kind != 0 {
-		tx.addEvent(p, item, &e.event)
-	}
-	return nil
+	return p, tx.setAsidePage(p, damage)
 }
 
 // locate finds the position of an id, and its page. The page is nil if the id has none and create is false.
@@ -102,19 +89,16 @@ func (tx *txn) locate(id message.ID, create bool) (*page, message.Seq, error) {
 			return p, seq, nil
 		}
 	}
-	seq, known := tx.projection.aliases[id]
-	if !known {
-		var err error
-		if seq, err = aliasOf(context.Background(), tx, id); err != nil {
-			return nil, 0, err
-		}
+	seq, err := tx.alias(id)
+	if err != nil {
+		return nil, 0, err
 	}
 	if seq == 0 {
 		if !create || id.IsZero() {
 			return nil, 0, nil
 		}
 		seq = l.issueSeq()
-		if err := tx.exec("INSERT INTO aliases VALUES (?, ?)", id[:], seq); err != nil {
+		if err := tx.exec("INSERT OR REPLACE INTO aliases VALUES (?, ?)", id[:], seq); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -125,14 +109,32 @@ func (tx *txn) locate(id message.ID, create bool) (*page, message.Seq, error) {
 	return p, seq, err
 }
 
+func (tx *txn) alias(id message.ID) (message.Seq, error) {
+	if seq, known := tx.projection.aliases[id]; known {
+		return seq, nil
+	}
+	return aliasOf(context.Background(), tx, id)
+}
+
 func aliasOf(ctx context.Context, q querier, id message.ID) (message.Seq, error) {
-	return selectValue[message.Seq](ctx, q, "SELECT seq FROM aliases WHERE id = ?", id[:])
+	return selectValue[message.Seq](ctx, q, "SELECT seq FROM aliases WHERE id = ? AND intact", id[:])
+}
+
+// addClaim adds an event that happens now, in the writer.
+func (tx *txn) addClaim(p *page, item *Item, e *message.Event) {
+	e.At = tx.ledger.Now()
+	tx.ledger.versions.stamp(e)
+	tx.addEvent(p, item, e)
 }
 
 // addEvent leaves the item's summary as it was until the next flush.
 func (tx *txn) addEvent(p *page, item *Item, e *message.Event) {
 	tx.unsettle(p, item.Seq)
+	e.Version, item.newest = tx.version(), max(item.newest, e.At)
 	item.Events = append(item.Events, *e)
+	if tx.projection.size += eventBytes; e.Kind == message.Delivered {
+		tx.projection.size += legBytes
+	}
 	tx.projection.counting.countEvent(item, e)
 }
 
@@ -186,38 +188,58 @@ func (tx *txn) flush() error {
 			}
 		}
 	}
-	if len(pr.pages) >= maxCachedPages || pr.pages != nil && time.Since(pr.since) > cacheLife {
-		for _, p := range pr.pages {
-			p.reset()
-			pr.unused = append(pr.unused, p)
-		}
-		pr.pages, pr.aliases, pr.causes, pr.facets = nil, nil, nil, nil
+	if pr.isFull() || pr.pinned >= maxCachedBytes || pr.pages != nil && time.Since(pr.since) > cacheLife {
+		pr.evict()
 	}
 	return nil
 }
 
-func (tx *txn) writePage(p *page) error {
-	pr := &tx.projection
-	for slot, stale := range p.stale {
-		if item := &p.items[slot]; stale && !item.ID.IsZero() {
+// evict forgets the pages, which must have been written.
+func (pr *projection) evict() {
+	for _, p := range pr.pages {
+		p.reset()
+		pr.unused = append(pr.unused, p)
+	}
+	pr.pages, pr.aliases, pr.causes, pr.facets, pr.size, pr.pinned = nil, nil, nil, nil, 0, 0
+}
+
+// settle derives the items that have changed, and copies their failures' contents apart.
+func (tx *txn) settle(p *page) error {
+	copier := failureCopier{tx: tx, page: p, contents: tx.contentReader()}
+	for item := range p.all {
+		stale := p.stale[item.Seq%pageSize]
+		if stale {
 			item.FoldRepeats()
 			item.Summary.Derive(&item.Message)
-			pr.count(item, 1)
+			tx.projection.count(item, 1)
+		}
+		if stale || p.reindex {
+			if err := copier.copyApart(item); err != nil {
+				return err
+			}
 		}
 	}
-	p.stale, p.dirty = [pageSize]bool{}, false
+	return copier.finish()
+}
 
-	if err := tx.writePostings(p); err != nil {
-		return err
-	}
-	var first, last message.Instant
-	if pr.encoded, first, last = p.append(pr.encoded[:0]); len(pr.encoded) == 0 {
-		return errors.Join(tx.exec("DELETE FROM pages WHERE page = ?", p.number), tx.exec("DELETE FROM spans WHERE page = ?", p.number))
-	}
+func (tx *txn) writePage(p *page) error {
+	pr := &tx.projection
 	if err := tx.loadStream(); err != nil {
 		return err
 	}
-	pr.packed = tx.ledger.zstd.quick.EncodeAll(pr.encoded, pr.packed[:0])
+	if err := tx.settle(p); err != nil {
+		return err
+	}
+	var first, last message.Instant
+	pr.encoded, first, last = p.append(pr.encoded[:0], tx.ledger.mask.fingerprint)
+	if err := tx.writePostings(p, pr.encoded); err != nil {
+		return err
+	}
+	p.stale, p.dirty, p.reindex = [pageSize]bool{}, false, false
+	if p.noteFailures(); len(pr.encoded) == 0 {
+		return errors.Join(tx.exec("DELETE FROM pages WHERE page = ?", p.number), tx.exec("DELETE FROM spans WHERE page = ?", p.number))
+	}
+	pr.packed = tx.ledger.zstd.seal(pr.packed, codecQuickZstd, int64(p.number), pr.encoded)
 	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?)", p.number, pr.packed); err != nil {
 		return err
 	}

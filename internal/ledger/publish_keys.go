@@ -35,7 +35,7 @@ func (l *Ledger) SubmitKeyed(ctx context.Context, key PublishKey, entries []Entr
 func (l *Ledger) PublishedUnder(ctx context.Context, key PublishKey) ([]message.ID, error) {
 	type row struct{ request, ids []byte }
 	rows, err := selectAll(ctx, l.reads, func(r *row) []any { return []any{&r.request, &r.ids} },
-		"SELECT request, ids FROM publish_keys WHERE mark = ? AND expires_at > ?", key.Mark[:], l.Now())
+		"SELECT request, ids FROM publish_keys WHERE mark = ? AND expires_at > ? AND intact", key.Mark[:], l.Now())
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("look up an idempotency key: %w", err)
@@ -44,7 +44,7 @@ func (l *Ledger) PublishedUnder(ctx context.Context, key PublishKey) ([]message.
 	case !bytes.Equal(rows[0].request, key.Request[:]):
 		return nil, ErrKeyReused
 	case len(rows[0].ids)%len(message.ID{}) != 0:
-		return nil, errDamaged
+		return nil, ErrDamaged
 	}
 	var ids []message.ID
 	for id := range slices.Chunk(rows[0].ids, len(message.ID{})) {

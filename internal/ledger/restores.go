@@ -19,7 +19,7 @@ type restore struct {
 func loadRestore(ctx context.Context, q querier, now restore) (restore, error) {
 	saved, err := loadNumbers(ctx, q, savedRestores)
 	switch {
-	case errors.Is(err, errDamaged):
+	case errors.Is(err, ErrDamaged):
 		return now, nil // There was one, and any message so far may be from before it.
 	case len(saved) != 2:
 		return restore{}, err

@@ -17,8 +17,11 @@ func newWriter(ctx context.Context, l *Ledger) (*writer, error) {
 		return nil, err
 	}
 	w := &writer{Ledger: l, tx: &txn{ledger: l, conn: conn, statements: map[string]*sql.Stmt{}}}
-	if err = w.planResume(ctx); err == nil {
-		if err = w.transact(func(*txn) error { return nil }); errors.Is(err, ErrWrite) {
+	if err = w.mendOwnRow(ctx); err == nil {
+		err = w.planResume(ctx)
+	}
+	if err == nil {
+		if err = w.transact(func(*txn) error { return nil }); errors.Is(err, ErrWrite) || errors.Is(err, ErrDamaged) {
 			w.report(err)
 			err = nil
 		}
@@ -38,15 +41,16 @@ func (w *writer) planResume(ctx context.Context) error {
 		running                 bool
 	)
 	err := w.tx.conn.QueryRowContext(ctx, `
-		SELECT origin, started_at, running, horizon, backup_at,
-			max(next_seq, coalesce((SELECT max(next_seq) FROM journal), 0)),
-			max(clock, coalesce((SELECT max(at) FROM journal), 0))
-		FROM ledger`).Scan(&origin, &w.startedAt, &running, &horizon, &backupAt, &nextSeq, &clock)
+		SELECT origin, started_at, running, horizon, backup_at, version,
+			max(next_seq, coalesce((SELECT max(next_seq) FROM journal WHERE intact), 0)),
+			max(clock, coalesce((SELECT max(at) FROM journal WHERE intact), 0))
+		FROM ledger`).Scan(&origin, &w.startedAt, &running, &horizon, &backupAt, &w.versions.issued, &nextSeq, &clock)
 	if err != nil {
 		return err
 	}
 	copy(w.origin[:], origin)
 	w.nextSeq.Store(nextSeq)
+	w.versions.committed.Store(int64(w.versions.issued))
 	w.horizon.Store(horizon)
 	w.clock.start(message.Instant(clock))
 	// An id holds milliseconds, so those of this run start on a new one.
@@ -83,7 +87,7 @@ func (w *writer) planResume(ctx context.Context) error {
 		if missing != "" {
 			settle = tx.suspendWork
 		}
-		if err := errors.Join(settle(), w.restore.save(tx)); err != nil {
+		if err := errors.Join(settle(), w.restore.save(tx), tx.skipEmptyIndexing()); err != nil {
 			return err
 		}
 		// The gap is saved with the mark that would otherwise hide it.
@@ -121,7 +125,7 @@ func (w *writer) transactCounted(work func(*txn) error) error {
 // interruptSends gives up on the answers that the last run was waiting for.
 func (tx *txn) interruptSends() error {
 	pages, err := selectColumn[pageNumber](context.Background(), tx,
-		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 AND duty = ? ORDER BY page", message.SendInFlight)
+		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE send_state > 0 AND send_state = ? ORDER BY page", message.SendInFlight)
 	if err != nil {
 		return err
 	}
@@ -137,7 +141,7 @@ func (tx *txn) interruptSends() error {
 // suspendWork keeps a restored ledger from repeating what the original went on to do.
 func (tx *txn) suspendWork() error {
 	pages, err := selectColumn[pageNumber](context.Background(), tx,
-		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE duty > 0 OR state = ? ORDER BY page", message.StateLost)
+		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE send_state > 0 OR state = ? ORDER BY page", message.StateLost)
 	if err != nil {
 		return err
 	}
@@ -151,6 +155,6 @@ func (tx *txn) suspendWork() error {
 	if err != nil {
 		return err
 	}
-	return tx.exec("UPDATE jobs SET state = ?, why = ? WHERE state = ?",
+	return tx.exec("UPDATE jobs SET state = ?, why = ? WHERE state = ? AND intact",
 		JobPaused, "paused by a restore: it may have gone further since the backup was made", JobRunning)
 }

@@ -1,11 +1,13 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -15,8 +17,6 @@ const (
 	// One step of retention keeps the writer for a few milliseconds.
 	sweepPages  = 16
 	sweepBlocks = 128
-
-	actedOnStays = 24 * time.Hour
 
 	sizeCheckEvery = time.Second
 	// ageCheckEvery is longer, because each sweep by age looks again at the old pages that remain.
@@ -28,23 +28,8 @@ const (
 type Retention struct {
 	// Age and FailureAge run from a message's last event. A failure is a message with a dead, rejected or killed leg.
 	Age, FailureAge time.Duration
-	// Bytes limits the ledger's size. The oldest messages go first, and failures last.
+	// Bytes limits the ledger's size. The oldest messages go first, and failures only if that is enough.
 	Bytes int64
-}
-
-// Usage is how much of its file the ledger uses.
-type Usage struct {
-	// Used bytes hold data, and Free ones are reused before the file grows.
-	Used, Free int64
-}
-
-// Usage measures the ledger.
-func (l *Ledger) Usage(ctx context.Context) (Usage, error) {
-	var u Usage
-	err := l.reads.QueryRowContext(ctx, `
-		SELECT (page_count - freelist_count) * page_size, freelist_count * page_size
-		FROM pragma_page_count, pragma_freelist_count, pragma_page_size`).Scan(&u.Used, &u.Free)
-	return u, err
 }
 
 // Retain applies a retention until ctx ends.
@@ -58,7 +43,7 @@ func (l *Ledger) Retain(ctx context.Context, r Retention) error {
 		err := s.shrinkTo(ctx, r.Bytes, ago(sizeCheckEvery))
 		// A ledger that cannot be brought under its limit is looked through in vain, so that gets a small share of the time.
 		if usage, _ := l.Usage(ctx); r.Bytes != 0 && usage.Used > r.Bytes && s.horizon.Load() == horizon {
-			ticker.Reset(max(sizeCheckEvery, 20*time.Since(began)))
+			ticker.Reset(min(max(sizeCheckEvery, 20*time.Since(began)), overrunAfter))
 		} else {
 			ticker.Reset(sizeCheckEvery)
 		}
@@ -81,6 +66,8 @@ type sweeper struct {
 	*Ledger
 	// bucket is the next one of the keys to prune.
 	bucket int64
+	// overSince is when the ledger was first left over its limit, or zero.
+	overSince time.Time
 }
 
 // sweep is one pass through the pages, oldest first.
@@ -90,28 +77,32 @@ type sweep struct {
 	// spareSince, if set, spares what an operator has acted on since.
 	spareSince message.Instant
 	next       pageNumber
-}
 
-func isFailure(state message.State) bool {
-	return state == message.StateDead || state == message.StateRejected || state == message.StateKilled
+	// limit is set in a sweep for size. Its step stops once it has removed excess bytes of content.
+	limit, excess int64
+	// unreached is the lowest content of the messages that a step has stopped short of, or zero.
+	unreached int64
+	// removed counts the step's failures by their queue.
+	removed map[string]int
 }
 
 func (w *sweep) takes(item *Item) bool {
-	failed := false
-	for i := range item.Summary.Legs {
-		leg := &item.Summary.Legs[i]
-		if leg.Held || leg.SendState != message.SendNone {
-			return false
-		}
-		failed = failed || isFailure(leg.State)
-	}
 	// A full ledger must not take away the undo of a kill, or the bytes of a replay that may yet fail.
 	for i := range item.Events {
 		if e := &item.Events[i]; w.spareSince != 0 && e.At > w.spareSince && (e.Kind == message.Killed || e.Kind == message.Replayed) {
 			return false
 		}
 	}
-	return item.lastAt() < w.before && (w.failures || !failed)
+	return item.LastAt() < w.before && (w.failures || failedLeg(item) == nil) && !isInUse(item)
+}
+
+func failedLeg(item *Item) *message.Leg {
+	for i := range item.Summary.Legs {
+		if leg := &item.Summary.Legs[i]; isFailure(leg.State) {
+			return leg
+		}
+	}
+	return nil
 }
 
 func (s *sweeper) expire(ctx context.Context, r Retention) error {
@@ -134,43 +125,34 @@ func ago(age time.Duration) message.Instant {
 	return message.InstantOf(time.Now().Add(-age))
 }
 
-func (s *sweeper) shrinkTo(ctx context.Context, limit int64, before message.Instant) error {
-	for _, w := range []sweep{{before: before, spareSince: ago(actedOnStays)}, {before: before, spareSince: ago(actedOnStays), failures: true}} {
-		for more := limit != 0; more; {
-			usage, err := s.Usage(ctx)
-			if err != nil || usage.Used <= limit {
-				return err
-			}
-			if more, err = s.step(ctx, &w); err != nil {
-				return err
-			}
-			if err := s.dropBlocks(ctx, message.Instant(s.horizon.Load())); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+// nextPages lists the next few pages from which a sweep may take something.
+func (s *sweeper) nextPages(ctx context.Context, w *sweep) ([]pageNumber, error) {
+	return selectColumn[pageNumber](ctx, s.reads, `
+		SELECT DISTINCT page FROM postings INDEXED BY postings_by_page CROSS JOIN facets USING (facet)
+		WHERE page >= ?1 AND page < coalesce((SELECT page FROM spans WHERE page >= ?1 AND first_at >= ?2 ORDER BY page LIMIT 1), ?3)
+			AND lead AND NOT held AND send_state = 0 AND first_at < ?2 AND (?4 OR state NOT IN (?5, ?6, ?7))
+			AND NOT EXISTS (SELECT 1 FROM selections s WHERE s.page = postings.page)
+		ORDER BY page LIMIT ?8`,
+		w.next, w.before, int64(math.MaxInt64), w.failures, message.StateDead, message.StateRejected, message.StateKilled, sweepPages)
 }
 
 // step removes what it may from the next few pages, and reports whether there may be more.
 func (s *sweeper) step(ctx context.Context, w *sweep) (bool, error) {
-	pages, err := selectColumn[pageNumber](ctx, s.reads, `
-		SELECT DISTINCT page FROM postings INDEXED BY postings_by_page CROSS JOIN facets USING (facet)
-		WHERE page >= ?1 AND page < coalesce((SELECT page FROM spans WHERE page >= ?1 AND first_at >= ?2 ORDER BY page LIMIT 1), ?3)
-			AND lead AND NOT held AND duty = 0 AND first_at < ?2 AND (?4 OR state NOT IN (?5, ?6, ?7))
-		ORDER BY page LIMIT ?8`,
-		w.next, w.before, int64(math.MaxInt64), w.failures, message.StateDead, message.StateRejected, message.StateKilled, sweepPages)
+	pages, err := s.nextPages(ctx, w)
 	if err != nil || len(pages) == 0 {
 		return false, err
 	}
-	w.next = pages[len(pages)-1] + 1
+	w.unreached, w.removed = 0, map[string]int{}
 	err = s.writeFolded(ctx, func(tx *txn) error {
-		for _, number := range pages {
-			if err := tx.removeFrom(number, w); err != nil {
+		for _, w.next = range pages {
+			if finished, err := tx.removeFrom(w.next, w); err != nil {
 				return err
+			} else if !finished {
+				break
 			}
+			w.next++
 		}
-		if err := errors.Join(tx.flush(), tx.exec("UPDATE ledger SET horizon = ?", s.horizon.Load())); err != nil {
+		if err := errors.Join(tx.flush(), tx.exec("UPDATE ledger SET horizon = ?", s.horizon.Load()), tx.auditRemoved(w)); err != nil {
 			return err
 		}
 		s.bucket = (s.bucket + 1) % keyBuckets
@@ -182,50 +164,82 @@ func (s *sweeper) step(ctx context.Context, w *sweep) (bool, error) {
 	return true, nil
 }
 
-// removeFrom leaves tallies and job outcomes as they are: what happened still happened.
-func (tx *txn) removeFrom(number pageNumber, w *sweep) error {
+// removeFrom reports whether it got to the page's end. It leaves tallies and job outcomes as they are: what happened still happened.
+func (tx *txn) removeFrom(number pageNumber, w *sweep) (finished bool, err error) {
 	selected, err := selectValue[bool](context.Background(), tx, "SELECT EXISTS (SELECT 1 FROM selections WHERE page = ?)", number)
 	if err != nil || selected {
-		return err
+		return true, err
 	}
 	p, err := tx.page(number)
 	if err = errors.Join(err, tx.loadStream()); err != nil {
-		return err
+		return false, err
 	}
-	l := tx.ledger
+	finished, trim := true, false
 	for item := range p.all {
 		if !w.takes(item) {
 			continue
 		}
-		if item.ID.Origin() != l.origin || item.ID.Seq() != item.Seq {
-			delete(tx.projection.aliases, item.ID)
-			err = errors.Join(err, tx.exec("DELETE FROM aliases WHERE id = ?", item.ID[:]))
-		}
+		finished = finished && (w.limit == 0 || w.excess > 0)
 		for ref := range item.contents {
-			if ref.Offset < tx.stream.floor && ref.Size() > 0 {
-				err = errors.Join(err, tx.exec("DELETE FROM kept WHERE start = ?", ref.Offset))
+			if trim = trim || finished && isApart(*ref); !finished && !isApart(*ref) {
+				w.unreached = min(cmp.Or(w.unreached, ref.Offset), ref.Offset)
 			}
 		}
-		l.horizon.Store(max(l.horizon.Load(), int64(min(item.At, w.before))))
-		*item = Item{}
-		tx.markDirty(p)
+		if finished {
+			tx.markDirty(p)
+			err = errors.Join(err, tx.remove(item, w))
+		}
 	}
+	if trim {
+		err = errors.Join(err, tx.trimFailureBlocks(p))
+	}
+	return finished, err
+}
+
+func (tx *txn) remove(item *Item, w *sweep) (err error) {
+	l := tx.ledger
+	if l.hasAlias(item) {
+		delete(tx.projection.aliases, item.ID)
+		err = tx.exec("DELETE FROM aliases WHERE id = ?", item.ID[:])
+	}
+	for ref := range item.contents {
+		if ref.Offset < tx.stream.floor && ref.Size() > 0 {
+			err = errors.Join(err, tx.exec("DELETE FROM kept WHERE start = ?", ref.Offset))
+		}
+	}
+	if leg := failedLeg(item); leg != nil && w.limit != 0 {
+		w.removed[strings.Clone(leg.Queue)]++
+	}
+	// Compression makes it free less than this, so a step errs on the side of keeping.
+	if item.Content.Stored() {
+		w.excess -= int64(item.Content.Size())
+	}
+	l.forgetContent(item.ID)
+	l.horizon.Store(max(l.horizon.Load(), int64(min(item.At, w.before))))
+	*item = Item{}
 	return err
 }
 
 // dropBlocks drops the blocks written before an instant, first saving the contents in them that are still wanted.
-func (s *sweeper) dropBlocks(ctx context.Context, before message.Instant) error {
-	for {
-		// The limit is inside, so that a young ledger is not read to its end.
-		old, err := selectColumn[int64](ctx, s.reads,
-			"SELECT block FROM (SELECT block, at FROM blocks ORDER BY block LIMIT ?) WHERE at < ?", sweepBlocks, before)
-		if err != nil || len(old) == 0 {
-			return err
-		}
-		if err := s.writeFolded(ctx, func(tx *txn) error { return tx.raiseFloor((slices.Max(old) + 1) * blockSize) }); err != nil {
-			return fmt.Errorf("drop old content: %w", err)
-		}
+func (s *sweeper) dropBlocks(ctx context.Context, before message.Instant) (err error) {
+	for more := true; more && err == nil; {
+		more, err = s.dropSomeBlocks(ctx, before, math.MaxInt64)
 	}
+	return err
+}
+
+// dropSomeBlocks is one step of that, for blocks that end below an offset. It reports whether it dropped any.
+func (s *sweeper) dropSomeBlocks(ctx context.Context, before message.Instant, below int64) (bool, error) {
+	// The limit is inside, so that a young ledger is not read to its end.
+	old, err := selectColumn[int64](ctx, s.reads,
+		"SELECT block FROM (SELECT block, at FROM blocks ORDER BY block LIMIT ?) WHERE at < ? AND block < ?", sweepBlocks, before, below/blockSize)
+	if err != nil || len(old) == 0 {
+		return false, err
+	}
+	if err := s.writeFolded(ctx, func(tx *txn) error { return tx.raiseFloor((slices.Max(old) + 1) * blockSize) }); err != nil {
+		return false, fmt.Errorf("drop old content: %w", err)
+	}
+	return true, nil
 }
 
 func (tx *txn) raiseFloor(floor int64) error {
@@ -234,16 +248,18 @@ func (tx *txn) raiseFloor(floor int64) error {
 	if err = errors.Join(err, tx.loadStream()); err != nil {
 		return err
 	}
-	contents := tx.ledger.contentReader(tx)
-	keep := func(ref message.ContentRef) error {
+	keep := func(number pageNumber, ref message.ContentRef) error {
 		if ref.Offset < tx.stream.floor || ref.Offset >= floor || ref.Size() == 0 {
 			return nil
 		}
-		data, err := contents.fromStream(ctx, ref)
-		if err != nil {
+		data, err := tx.contentReader().checked(ctx, ref)
+		if isUnreadable(err) {
+			tx.ledger.suspectPage(number)
+			return nil
+		} else if err != nil {
 			return err
 		}
-		return tx.exec("INSERT OR IGNORE INTO kept VALUES (?, ?)", ref.Offset, tx.ledger.zstd.EncodeAll(data, nil))
+		return tx.exec("INSERT OR IGNORE INTO kept VALUES (?, ?)", ref.Offset, tx.ledger.zstd.seal(nil, codecZstd, ref.Offset, data))
 	}
 	for _, number := range pages {
 		p, err := tx.page(number)
@@ -252,7 +268,7 @@ func (tx *txn) raiseFloor(floor int64) error {
 		}
 		for item := range p.all {
 			for ref := range item.contents {
-				if err := keep(*ref); err != nil {
+				if err := keep(number, *ref); err != nil {
 					return err
 				}
 			}
@@ -262,6 +278,6 @@ func (tx *txn) raiseFloor(floor int64) error {
 			return err
 		}
 	}
-	tx.stream.floor = floor
+	tx.stream.floor = min(floor, tx.stream.tailStart)
 	return tx.exec("DELETE FROM blocks WHERE block < ?", floor/blockSize)
 }

@@ -71,7 +71,7 @@ func (r *rollupRow) unpack() (pooled nameSet, routes string, err error) {
 	d := decoder{rest: data}
 	key, pooled := d.number(), nameSet(d.text())
 	if err != nil || d.err != nil || key != r.key {
-		return nil, "", errDamaged
+		return nil, "", ErrDamaged
 	}
 	return pooled, d.rest, nil
 }

@@ -25,8 +25,16 @@ type Listing struct {
 
 // Get returns a message with everything recorded before the call. It fails with ErrNotFound.
 func (l *Ledger) Get(ctx context.Context, id message.ID) (*Item, error) {
-	for item, err := range l.Scan(ctx, Filter{IDs: []message.ID{id}}, NewestFirst) {
+	return l.get(ctx, Filter{IDs: []message.ID{id}})
+}
+
+func (l *Ledger) get(ctx context.Context, f Filter) (*Item, error) {
+	for item, err := range l.Scan(ctx, f, NewestFirst) {
 		return item, err
+	}
+	id := f.IDs[0]
+	if id.Origin() == l.origin && l.wasDamaged(ctx, pageOf(id.Seq())) {
+		return nil, fmt.Errorf("%w where message %s would be, so it is %w", ErrDamaged, id, ErrNotFound)
 	}
 	return nil, fmt.Errorf("message %s is %w", id, ErrNotFound)
 }
@@ -36,13 +44,13 @@ func (l *Ledger) List(ctx context.Context, f Filter, cursor Cursor, limit int) (
 	var listing Listing
 	deadline := time.Now().Add(listBudget)
 	w := walk[*Item]{ledger: l, filter: &f, order: NewestFirst, below: message.Seq(cursor), derive: itself}
-	w.visit = func(number pageNumber, items []*Item) bool {
+	w.visit = func(read part, items []*Item) bool {
 		room := max(limit, 1) - len(listing.Items)
 		listing.Items = append(listing.Items, items[:min(room, len(items))]...)
 		if len(items) > room {
 			listing.Next = Cursor(items[room].Seq + 1)
 		} else if time.Now().After(deadline) {
-			listing.Next = Cursor(number.seq(0))
+			listing.Next = Cursor(read.from)
 		}
 		return listing.Next == 0
 	}
@@ -60,7 +68,7 @@ func (l *Ledger) Scan(ctx context.Context, f Filter, order Order) iter.Seq2[*Ite
 func Gather[T any](ctx context.Context, l *Ledger, f Filter, order Order, derive Derive[T]) iter.Seq2[T, error] {
 	return fallible(func(yield func(T) bool) error {
 		w := walk[T]{ledger: l, filter: &f, order: order, derive: derive}
-		w.visit = func(_ pageNumber, found []T) bool {
+		w.visit = func(_ part, found []T) bool {
 			return !slices.ContainsFunc(found, func(one T) bool { return !yield(one) })
 		}
 		return w.run(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ func decodePicks(encoded string) ([]pick, error) {
 	for d.more() {
 		p := pick{d.number(), d.text()}
 		if p.slot < 0 || p.slot >= pageSize {
-			return nil, errDamaged
+			return nil, ErrDamaged
 		}
 		picks = append(picks, p)
 	}
@@ -71,9 +72,10 @@ func (s *Selection) Len() int { return s.legs }
 
 // Reserved tells which legs are waiting in a replay job. It is not safe for concurrent use.
 type Reserved struct {
-	q     querier
-	page  pageNumber
-	picks map[pick]bool
+	q querier
+	// picks are those on page, and there are no others before next.
+	page, next pageNumber
+	picks      map[pick]bool
 }
 
 // Reserved returns a new Reserved, which is quickest when asked about messages in order.
@@ -86,15 +88,22 @@ func (r *Reserved) Has(ctx context.Context, item *Item, leg *message.Leg) (bool,
 }
 
 func (r *Reserved) load(ctx context.Context, page pageNumber) error {
-	if r.picks != nil && r.page == page {
+	if r.page <= page && page < r.next {
+		if page != r.page {
+			r.page, r.picks = page, nil
+		}
 		return nil
 	}
-	rows, err := selectColumn[string](ctx, r.q, "SELECT data FROM selections JOIN actions USING (action) WHERE page = ? AND verb = ?", page, VerbReplay)
+	next, err := selectValue[pageNumber](ctx, r.q, "SELECT coalesce(min(page), ?) FROM selections WHERE page >= ?", int64(math.MaxInt64), page)
+	if r.page, r.next, r.picks = page, next, nil; err != nil || next != page {
+		return err
+	}
+	rows, err := selectColumn[string](ctx, r.q, "SELECT data FROM selections s JOIN actions USING (action) WHERE page = ? AND verb = ? AND s.intact", page, VerbReplay)
 	if err != nil {
 		return err
 	}
 	picks, err := decodePicks(strings.Join(rows, ""))
-	r.page, r.picks = page, map[pick]bool{}
+	r.next, r.picks = page+1, map[pick]bool{}
 	for _, p := range picks {
 		r.picks[p] = true
 	}
@@ -151,12 +160,12 @@ func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err 
 			return nil
 		}
 		job = Job{Action: n.Action, State: JobRunning, Terms: n.Terms, Stage: n.Stage}
-		if n.Edit != nil {
+		if job.Terms.StartedIn = tx.version(); n.Edit != nil {
 			offset, err := tx.store(n.Edit.Properties, n.Edit.Body)
 			if err != nil {
 				return err
 			}
-			job.Terms.Edit = message.ContentRef{Offset: offset, PropertiesSize: len(n.Edit.Properties), BodySize: len(n.Edit.Body)}
+			job.Terms.Edit = refTo(offset, n.Edit)
 		}
 		if err := tx.addAction(&job.Action); err != nil {
 			return err
@@ -222,9 +231,12 @@ func (l *Ledger) AdvanceJob(ctx context.Context, id message.ActionID, limit int,
 
 func (tx *txn) advance(job *Job, limit int, act Act) (err error) {
 	rows, err := selectAll(context.Background(), tx, func(r *pagePicks) []any { return []any{&r.page, &r.picks} },
-		"SELECT page, data FROM selections WHERE action = ? ORDER BY page LIMIT ?", job.ID, min(limit, maxClaimedPages))
+		"SELECT page, data FROM selections WHERE action = ? AND intact ORDER BY page LIMIT ?", job.ID, min(limit, maxClaimedPages))
 	if err != nil {
 		return err
+	}
+	if len(rows) == 0 && limit > 0 {
+		job.Skipped += job.Remaining() // Any that remain were in damaged rows.
 	}
 	goal := job.Started + limit
 	for i := 0; i < len(rows) && job.Started < goal; i++ {
@@ -262,13 +274,13 @@ func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
 			job.Skipped++
 			continue
 		}
-		e.At, e.Queue, e.Action, e.Actor, e.Reason = tx.ledger.Now(), picks[0].queue, job.ID, job.Actor, job.Reason
-		tx.addEvent(p, item, &e)
+		e.Queue, e.Action, e.Actor, e.Reason = picks[0].queue, job.ID, job.Actor, job.Reason
+		tx.addClaim(p, item, &e)
 		audited = (&AuditedLeg{e.At, item.ID, item.MessageID, item.VHost, e.Queue}).append(audited)
 		job.Started, job.MovedAt = job.Started+1, e.At
 	}
 	if len(audited) > 0 {
-		err := tx.exec("INSERT INTO touches (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.quick.EncodeAll(audited, nil))
+		err := tx.exec("INSERT INTO audited_legs (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.seal(nil, codecQuickZstd, 0, audited))
 		if err != nil {
 			return err
 		}

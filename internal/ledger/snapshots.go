@@ -25,9 +25,9 @@ type Snapshot[T any] struct {
 func OpenSnapshot[T any](ctx context.Context, l *Ledger, name string) (*Snapshot[T], T, error) {
 	m := &Snapshot[T]{ledger: l, name: name}
 	var value T
-	packed, err := selectValue[[]byte](ctx, l.reads, "SELECT data FROM memos WHERE name = ?", name)
-	if err == nil && packed != nil {
-		if m.saved, err = l.zstd.DecodeAll(packed, nil); err == nil {
+	rows, err := readable(selectColumn[[]byte](ctx, l.reads, "SELECT data FROM snapshots WHERE name = ? AND intact", name))
+	if len(rows) > 0 {
+		if m.saved, _ = l.zstd.unseal(nil, 0, rows[0]); m.saved != nil { // A damaged one starts afresh.
 			err = json.Unmarshal(m.saved, &value)
 		}
 	}
@@ -43,8 +43,8 @@ func (m *Snapshot[T]) Save(ctx context.Context, value T) error {
 	if err != nil || bytes.Equal(data, m.saved) {
 		return err
 	}
-	packed := m.ledger.zstd.EncodeAll(data, nil)
-	err = m.ledger.write(ctx, func(tx *txn) error { return tx.exec("INSERT OR REPLACE INTO memos VALUES (?, ?)", m.name, packed) })
+	packed := m.ledger.zstd.seal(nil, codecZstd, 0, data)
+	err = m.ledger.write(ctx, func(tx *txn) error { return tx.exec("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", m.name, packed) })
 	if err != nil {
 		return fmt.Errorf("save the %s: %w", m.name, err)
 	}

@@ -2,9 +2,12 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tracker/tracker/internal/message"
 )
 
 // blockSize is how much content is compressed together. It is part of the ledger's format.
@@ -25,31 +28,68 @@ type stream struct {
 	packed    [packedAtOnce][]byte
 }
 
-type contentRow struct {
-	start int64
-	data  []byte
+// joinTail appends to dst the bytes that the tail's rows give from start on. A row that is damaged or missing
+// leaves wrong bytes or zeros in its place, which the checksums of the contents there give away.
+func joinTail(dst []byte, start int64, rows []storedRow) []byte {
+	for _, row := range rows {
+		data := packedPart(row.data)
+		if from := row.key - start; from >= 0 && from+int64(len(data)) < blockSize {
+			dst = append(dst, make([]byte, max(int(from)+len(data)-len(dst), 0))...)
+			copy(dst[from:], data)
+		}
+	}
+	return dst
 }
-
-func (r *contentRow) columns() []any { return []any{&r.start, &r.data} }
 
 func (tx *txn) loadStream() error {
 	s := &tx.stream
 	if s.loaded {
 		return nil
 	}
-	rows, err := selectAll(context.Background(), tx, (*contentRow).columns, "SELECT start, data FROM tail ORDER BY start")
+	rows, err := selectAll(context.Background(), tx, (*storedRow).columns, "SELECT start, data FROM tail")
 	if err != nil {
 		return err
 	}
-	if len(rows) == 0 {
-		return errDamaged
+	intact := slices.IndexFunc(rows, func(row storedRow) bool { return hasIntactSeal(row.key, row.data) })
+	if intact >= 0 {
+		s.tailStart = rows[intact].key - rows[intact].key%blockSize
+	} else if s.tailStart, err = tx.guessTailStart(rows); err != nil {
+		return err
 	}
-	s.loaded, s.tailStart = true, rows[0].start
+	s.loaded, s.tail = true, joinTail(nil, s.tailStart, rows)
+	if s.floor, err = selectValue[int64](context.Background(), tx, "SELECT coalesce(min(block) * ?, ?) FROM blocks", blockSize, s.tailStart); err != nil {
+		return err
+	}
 	for _, row := range rows {
-		s.tail = append(s.tail, row.data...)
+		if !hasIntactSeal(row.key, row.data) {
+			tx.ledger.suspectContent(message.ContentRef{Offset: max(s.tailStart, 1), BodySize: blockSize})
+			return errors.Join(tx.recordDamage(damagedRow("tail", row.key), row.data), tx.rewriteTail())
+		}
 	}
-	s.floor, err = selectValue[int64](context.Background(), tx, "SELECT coalesce(min(block) * ?, ?) FROM blocks", blockSize, s.tailStart)
-	return err
+	return nil
+}
+
+// guessTailStart is for a tail with no intact row.
+func (tx *txn) guessTailStart(rows []storedRow) (int64, error) {
+	var stated int64
+	if len(rows) > 0 {
+		stated = max(rows[0].key-rows[0].key%blockSize, 0)
+	}
+	return selectValue[int64](context.Background(), tx, "SELECT coalesce((max(block) + 1) * ?, ?) FROM blocks", blockSize, stated)
+}
+
+func (tx *txn) rewriteTail() error {
+	if err := tx.exec("DELETE FROM tail"); err != nil {
+		return err
+	}
+	return tx.writeTailFrom(tx.stream.tailStart)
+}
+
+// writeTailFrom writes even an empty row, because the tail records where the stream ends.
+func (tx *txn) writeTailFrom(start int64) error {
+	s := &tx.stream
+	s.packed[0] = tx.ledger.zstd.seal(s.packed[0], codecRaw, start, s.tail[start-s.tailStart:])
+	return tx.exec("INSERT OR REPLACE INTO tail VALUES (?, ?)", start, s.packed[0])
 }
 
 // store appends to the content stream and returns where the data starts.
@@ -58,6 +98,9 @@ func (tx *txn) store(pieces ...[]byte) (int64, error) {
 		return 0, err
 	}
 	s := &tx.stream
+	if s.end() == 0 {
+		s.tail = append(s.tail, 0) // Offset 0 means "not stored".
+	}
 	offset := s.end()
 	for _, data := range pieces {
 		if err := tx.storeWholeBlocks(data); err != nil {
@@ -68,13 +111,9 @@ func (tx *txn) store(pieces ...[]byte) (int64, error) {
 		return offset, nil
 	}
 	if s.tailStart > offset {
-		if err := tx.exec("DELETE FROM tail"); err != nil {
-			return 0, err
-		}
+		return offset, tx.rewriteTail()
 	}
-	// Even an empty row is written, because the tail records where the stream ends.
-	start := max(offset, s.tailStart)
-	return offset, tx.exec("INSERT OR REPLACE INTO tail VALUES (?, coalesce(?, x''))", start, s.tail[start-s.tailStart:])
+	return offset, tx.writeTailFrom(offset)
 }
 
 func (s *stream) end() int64 { return s.tailStart + int64(len(s.tail)) }
@@ -105,7 +144,7 @@ func (tx *txn) storeBlocks(blocks [][]byte) error {
 	var next atomic.Int64
 	pack := func() {
 		for i := next.Add(1) - 1; i < int64(len(blocks)); i = next.Add(1) - 1 {
-			s.packed[i] = tx.ledger.zstd.EncodeAll(blocks[i], s.packed[i][:0])
+			s.packed[i] = tx.ledger.zstd.seal(s.packed[i], codecZstd, s.tailStart/blockSize+i, blocks[i])
 		}
 	}
 	var helpers sync.WaitGroup
@@ -115,7 +154,7 @@ func (tx *txn) storeBlocks(blocks [][]byte) error {
 	pack()
 	helpers.Wait()
 	for _, packed := range s.packed[:len(blocks)] {
-		if err := tx.exec("INSERT INTO blocks VALUES (?, ?, ?)", s.tailStart/blockSize, tx.ledger.Now(), packed); err != nil {
+		if err := tx.exec("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)", s.tailStart/blockSize, tx.ledger.Now(), packed); err != nil {
 			return err
 		}
 		s.tailStart += blockSize

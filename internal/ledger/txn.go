@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+
+	"github.com/tracker/tracker/internal/message"
 )
 
 // txn is the writer's connection while a transaction is open on it. Only the writer's goroutine uses it.
@@ -18,9 +20,16 @@ type txn struct {
 	// unsynced means that the connection is set to commit without waiting for the disk.
 	unsynced bool
 
+	// changes is the version of what the transaction changes, or zero before it has asked.
+	changes  message.Version
+	contents *ContentReader
+
 	stream     stream
 	projection projection
 }
+
+// refused marks an error of the writer's connection.
+func refused(err error) error { return fmt.Errorf("%w: %w", ErrWrite, explained(err)) }
 
 func (tx *txn) prepared(query string) (*sql.Stmt, error) {
 	statement, ok := tx.statements[query]
@@ -29,7 +38,7 @@ func (tx *txn) prepared(query string) (*sql.Stmt, error) {
 	}
 	statement, err := tx.conn.PrepareContext(context.Background(), query)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrWrite, err)
+		return nil, refused(err)
 	}
 	tx.statements[query] = statement
 	return statement, nil
@@ -41,7 +50,7 @@ func (tx *txn) exec(query string, args ...any) error {
 		return err
 	}
 	if _, err := statement.ExecContext(context.Background(), args...); err != nil {
-		return fmt.Errorf("%w: %w", ErrWrite, err)
+		return refused(err)
 	}
 	return nil
 }
@@ -54,7 +63,7 @@ func (tx *txn) QueryContext(_ context.Context, query string, args ...any) (*sql.
 	}
 	rows, err := statement.QueryContext(context.Background(), args...)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrWrite, err)
+		return nil, refused(err)
 	}
 	return rows, nil
 }
@@ -74,13 +83,14 @@ func (tx *txn) run(unsynced bool, work func(*txn) error) error {
 		}
 		// SQLite acts on a pragma as it prepares it.
 		if _, err := tx.conn.ExecContext(context.Background(), pragma); err != nil {
-			return fmt.Errorf("%w: %w", ErrWrite, err)
+			return refused(err)
 		}
 		tx.unsynced = unsynced
 	}
 	if err := tx.exec("BEGIN IMMEDIATE"); err != nil {
 		return err
 	}
+	tx.changes, tx.contents = 0, nil
 	err := work(tx)
 	if err == nil {
 		err = tx.flush()
@@ -91,6 +101,8 @@ func (tx *txn) run(unsynced bool, work func(*txn) error) error {
 	if err != nil {
 		_ = tx.exec("ROLLBACK") // It fails only if SQLite has rolled back by itself.
 		tx.stream, tx.projection = stream{}, projection{}
+	} else if tx.changes != 0 {
+		tx.ledger.versions.committed.Store(int64(tx.changes))
 	}
 	return err
 }
@@ -108,22 +120,42 @@ type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// selectAll runs a query and returns its rows. columns says where in a T each column goes.
-func selectAll[T any](ctx context.Context, q querier, columns func(*T) []any, query string, args ...any) ([]T, error) {
+// eachRow runs a query and visits its rows while visit returns true. columns says where in a T each column goes.
+func eachRow[T any](ctx context.Context, q querier, columns func(*T) []any, visit func(*T) bool, query string, args ...any) error {
 	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, err
+		return explained(err)
 	}
 	defer rows.Close()
-	var all []T
+	var row, empty T
+	into := columns(&row)
 	for rows.Next() {
-		var row T
-		if err := rows.Scan(columns(&row)...); err != nil {
-			return nil, err
+		row = empty
+		if err := rows.Scan(into...); err != nil {
+			return fmt.Errorf("%w: %w", ErrDamaged, err) // The tables are strict, so only damage changes a column's type.
 		}
-		all = append(all, row)
+		if !visit(&row) {
+			break
+		}
 	}
-	return all, rows.Err()
+	return explained(rows.Err())
+}
+
+// selectAll is eachRow that returns the rows. With an error, it returns those before it.
+func selectAll[T any](ctx context.Context, q querier, columns func(*T) []any, query string, args ...any) (all []T, err error) {
+	err = eachRow(ctx, q, columns, func(row *T) bool {
+		all = append(all, *row)
+		return true
+	}, query, args...)
+	return all, err
+}
+
+// readable makes do with the rows before any damage, for reads that a start depends on. The scrub reports the damage.
+func readable[T any](rows []T, err error) ([]T, error) {
+	if errors.Is(err, ErrDamaged) {
+		return rows, nil
+	}
+	return rows, err
 }
 
 // selectColumn is selectAll for a query with one column.

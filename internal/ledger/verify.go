@@ -5,24 +5,120 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
+	"os"
 	"strings"
 )
 
-// Verify reads and checks the ledger in a file, beside a server or without one, and changes nothing.
-// If it finds damage, the error says what is damaged.
+// firstChecksummed is the first format in which every row has a checksum.
+const firstChecksummed = 12
+
+// Verify is Check for a caller that only needs to know. If anything is damaged, the error wraps ErrDamaged and says what.
+// Damage that a server had set aside already does not count, so that a ledger can still be backed up after it.
 func Verify(ctx context.Context, path string) error {
-	source, err := sourceName(path, url.Values{"mode": {"ro"}, "_pragma": {"busy_timeout(10000)"}})
+	report, err := check(ctx, path, false)
+	if err == nil && report.Places > 0 {
+		err = fmt.Errorf("%w in %s: %s", ErrDamaged, counted(report.Places, "place"), report.Listed[0].Detail)
+	}
+	return err
+}
+
+// Check reads and checks the whole ledger in a file, beside a server or without one, and changes nothing.
+// It reports what it finds, and what a server has set aside, unless that has been accepted.
+func Check(ctx context.Context, path string) (DamageReport, error) { return check(ctx, path, true) }
+
+func check(ctx context.Context, path string, withRecorded bool) (report DamageReport, err error) {
+	l, err := openToRead(path)
 	if err != nil {
-		return err
+		return report, err
+	}
+	defer l.reads.Close()
+	conn, err := l.reads.Conn(ctx)
+	if err != nil {
+		return report, unopenable(path, err)
+	}
+	// Each step has a transaction of its own. One for all would keep a server's log from being emptied.
+	tx := &txn{ledger: l, conn: conn, statements: map[string]*sql.Stmt{}}
+	defer func() { err = errors.Join(err, tx.close()) }()
+	format, err := selectValue[int64](ctx, conn, "SELECT max(version_id) FROM goose_db_version")
+	if err != nil {
+		return report, unopenable(path, err)
+	}
+
+	type place struct {
+		part  string
+		place int64
+	}
+	known := map[place]bool{}
+	c := checker{Ledger: l, q: tx, found: func(d Damage) {
+		if !known[place{d.Part, d.Place}] {
+			known[place{d.Part, d.Place}] = true
+			report.add(d)
+		}
+	}}
+	c.step = func(work func() error) error {
+		if err := errors.Join(ctx.Err(), tx.exec("BEGIN")); err != nil {
+			return err
+		}
+		defer func() { _ = tx.exec("ROLLBACK") }() // It has written nothing.
+		return work()
+	}
+	if format < firstChecksummed {
+		err = errors.Join(c.checkSeals(ctx, "pages", "page"), c.checkSeals(ctx, "blocks", "block"), c.checkSeals(ctx, "kept", "start"))
+		return report, errors.Join(err, c.checkStructure(ctx, conn))
+	}
+	if err := refuseNewer(l.reads.DB, format); err != nil {
+		return report, err
+	}
+	_, err = c.do("the ledger's own rows", func() error {
+		remember := func(d Damage) {
+			// A page or an index that has been mended can be damaged anew.
+			known[place{d.Part, d.Place}] = d.Part != partPage && d.Part != partIndex && d.Part != "facets"
+		}
+		var origin []byte
+		return errors.Join(recordedDamage(ctx, tx, true, remember), recordedDamage(ctx, tx, false, func(d Damage) {
+			if remember(d); withRecorded {
+				report.add(d)
+			}
+		}), eachRow(ctx, tx, func(*struct{}) []any { return []any{&origin, &c.copied} }, func(*struct{}) bool {
+			return copy(l.origin[:], origin) > 0
+		}, "SELECT origin, indexed_below = ? FROM ledger", allIndexed))
+	})
+	if err == nil {
+		err = c.checkAll(ctx)
+	}
+	return report, errors.Join(err, c.checkStructure(ctx, conn))
+}
+
+// openToRead gives a Ledger that has no writer.
+func openToRead(path string) (*Ledger, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("there is no ledger to check: %w", err)
+	}
+	source, err := sourceName(path, url.Values{"mode": {"rw"}, "_pragma": {busyTimeout, "query_only(1)"}})
+	if err != nil {
+		return nil, err
+	}
+	l := &Ledger{log: slog.New(slog.DiscardHandler)}
+	if l.zstd, err = newCompressor(); err != nil {
+		return nil, err
 	}
 	db, err := sql.Open("sqlite", source)
-	if err != nil {
-		return err
+	if err == nil {
+		l.reads = newReadPool(db)
 	}
-	faults, err := selectColumn[string](ctx, db, "PRAGMA integrity_check")
-	if err == nil && faults[0] != "ok" {
-		err = fmt.Errorf("%w: %s", errDamaged, strings.Join(faults, "; "))
+	return l, err
+}
+
+// checkStructure has SQLite check its trees, and hold each index against its table.
+func (c *checker) checkStructure(ctx context.Context, q querier) error {
+	faults, err := selectColumn[string](ctx, q, "PRAGMA integrity_check(5)")
+	if errors.Is(err, ErrDamaged) {
+		c.found(damagedFile(err))
+		return nil
+	} else if err == nil && faults[0] != "ok" {
+		c.found(Damage{Part: partFile, Detail: fmt.Sprintf("SQLite's own check fails (%.300s); %s", strings.Join(strings.Fields(strings.Join(faults, "; ")), " "), salvageAdvice)})
 	}
-	return errors.Join(err, db.Close())
+	return err
 }

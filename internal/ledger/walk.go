@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 
 	"github.com/tracker/tracker/internal/message"
@@ -13,10 +14,8 @@ import (
 const (
 	// longestStretch is the most pages that one goroutine reads in a row.
 	longestStretch = 16
-	// stretchBytes is roughly the most that the results of a stretch hold, after the page that takes them past it.
+	// stretchBytes is roughly the most that the results of a stretch hold, after the match that takes them past it.
 	stretchBytes = 8 << 20
-	// eventBytes is roughly what a decoded event takes, with its share of the summary.
-	eventBytes = 256
 	// maxWalkers leaves most connections, and on a large machine most cores, to others.
 	maxWalkers = 4
 )
@@ -34,10 +33,10 @@ type walk[T any] struct {
 	// below leaves out the messages from a position on. Zero stands for those recorded after the walk began.
 	below  message.Seq
 	derive Derive[T]
-	// visit gets what came of each page, and says whether to go on.
-	visit func(pageNumber, []T) bool
+	// visit gets what came of each part, and says whether to go on.
+	visit func(part, []T) bool
 
-	gathered []pageNumber
+	gathered []part
 	// longest is the most pages that have been found to fit in a stretch.
 	longest int
 	reading []*stretch[T]
@@ -50,17 +49,18 @@ type walk[T any] struct {
 // stretch is some pages that are being read.
 type stretch[T any] struct {
 	matcher *matcher
-	// pages has room for them all, and is closed when the reading stops. Until then the rest belongs to the reader.
-	pages  chan readPage[T]
-	unread []pageNumber
+	// done is closed when the reading stops. Until then the rest belongs to the reader.
+	done   chan struct{}
+	read   []readPart[T]
+	unread []part
+	err    error
 	// panicked is passed to the walk's caller, who may recover as if it had read the page itself.
 	panicked string
 }
 
-type readPage[T any] struct {
-	number pageNumber
-	found  []T
-	err    error
+type readPart[T any] struct {
+	part
+	found []T
 }
 
 func (w *walk[T]) run(ctx context.Context) error {
@@ -81,12 +81,15 @@ func (w *walk[T]) run(ctx context.Context) error {
 
 	goOn := true
 	w.longest = longestStretch
-	err := l.candidates(ctx, w.filter, w.order, from, func(number pageNumber) bool {
-		if number > last {
+	err := l.candidates(ctx, w.filter, w.order, from, func(p part) bool {
+		if p.from >= w.below {
 			return false
 		}
+		if p = p.within(w.filter.After+1, w.below); p.isEmpty() {
+			return true
+		}
 		// Reading ahead is kept to a fraction of what has been of use.
-		if w.gathered = append(w.gathered, number); len(w.gathered) >= min(w.visited/8, w.longest) {
+		if w.gathered = append(w.gathered, p); p.failures || len(w.gathered) >= min(w.visited/8, w.longest) {
 			goOn = w.start(ctx, min(w.visited/8, runtime.GOMAXPROCS(0), maxWalkers-1))
 		}
 		return goOn
@@ -106,7 +109,7 @@ func (w *walk[T]) run(ctx context.Context) error {
 // start begins on the gathered pages, then visits stretches until only some are left ahead. It reports whether to go on.
 func (w *walk[T]) start(ctx context.Context, ahead int) bool {
 	if len(w.gathered) > 0 {
-		s := &stretch[T]{pages: make(chan readPage[T], len(w.gathered)), unread: w.gathered}
+		s := &stretch[T]{done: make(chan struct{}), unread: w.gathered}
 		if len(w.idle) > 0 {
 			s.matcher, w.idle = w.idle[0], w.idle[1:]
 		} else {
@@ -131,47 +134,62 @@ func (w *walk[T]) start(ctx context.Context, ahead int) bool {
 // finish visits a stretch, and reads what did not fit in it. It reports whether to go on.
 func (w *walk[T]) finish(ctx context.Context, s *stretch[T]) bool {
 	for {
-		before := w.visited
-		for page := range s.pages {
-			if w.failure = page.err; page.err != nil || !w.visit(page.number, page.found) {
+		<-s.done
+		for _, read := range s.read {
+			if !w.visit(read.part, read.found) {
 				return false
 			}
-			w.visited++
+			w.visited += read.pages()
 		}
 		if s.panicked != "" {
 			panic(s.panicked)
 		}
-		if len(s.unread) == 0 {
-			return true
+		if w.failure = s.err; s.err != nil || len(s.unread) == 0 {
+			return s.err == nil
 		}
-		w.longest, s.pages = w.visited-before, make(chan readPage[T], len(s.unread))
+		w.longest, s.read, s.done = len(s.read), nil, make(chan struct{})
 		w.read(ctx, s)
 	}
 }
 
 func (w *walk[T]) read(ctx context.Context, s *stretch[T]) {
-	defer close(s.pages)
+	defer close(s.done)
 	defer func() {
 		if value := recover(); value != nil {
 			s.panicked = fmt.Sprintf("%v\n\n%s", value, debug.Stack())
 		}
 	}()
-	m := s.matcher
-	for held := 0; len(s.unread) > 0 && held < stretchBytes; s.unread = s.unread[1:] {
-		page := readPage[T]{number: s.unread[0]}
-		page.err = m.eachMatch(ctx, page.number, w.order, w.below, func(item *Item) error {
-			// What is derived may be as large as what was read for it.
-			before := m.contents.given
-			derived, err := w.derive(ctx, item, m.contents)
-			held += m.contents.given - before + len(item.Events)*eventBytes
-			page.found = append(page.found, derived)
-			return err
-		})
-		if len(page.found) > 0 {
-			held += len(m.encoded) // An item's texts keep their whole page in memory.
+	m, held := s.matcher, 0
+	for m.given = 0; len(s.unread) > 0 && held < stretchBytes && s.err == nil; {
+		next := s.unread[0]
+		var instead []part
+		if instead, s.err = m.load(ctx, next); instead == nil && s.err == nil {
+			instead = w.readLoaded(ctx, s, next, &held)
+		} else if w.order == NewestFirst {
+			slices.Reverse(instead)
 		}
-		if s.pages <- page; page.err != nil {
-			return
-		}
+		s.unread = append(slices.DeleteFunc(instead, part.isEmpty), s.unread[1:]...)
 	}
+}
+
+// readLoaded derives the matches in a part until the stretch is full, and returns what is left of the part.
+func (w *walk[T]) readLoaded(ctx context.Context, s *stretch[T], p part, held *int) []part {
+	m, read := s.matcher, readPart[T]{part: p}
+	rest, err := m.eachMatch(ctx, p, w.order, func(item *Item) (bool, error) {
+		// What is derived may be as large as what was read for it.
+		before := m.contents.given
+		derived, err := w.derive(ctx, item, m.contents)
+		if err == nil {
+			read.found, *held = append(read.found, derived), *held+m.contents.given-before+item.memory()
+		}
+		return *held < stretchBytes, err
+	})
+	if len(read.found) > 0 {
+		*held += len(m.encoded) // An item's texts keep their whole page in memory.
+	}
+	if !rest.isEmpty() && w.order == NewestFirst {
+		read.from = rest.to
+	}
+	s.read, s.err = append(s.read, read), err
+	return []part{rest}
 }

@@ -6,6 +6,7 @@ package mask
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -182,4 +183,12 @@ func apply(text string, edits []edit) string {
 	}
 	out.WriteString(text[done:])
 	return out.String()
+}
+
+// textRules numbers what Text does. Raise it whenever that changes, so that ledgers mask their stored errors again.
+const textRules = 1
+
+// Fingerprint differs between rules that may mask a text differently. It is never zero.
+func (r Rules) Fingerprint() uint32 {
+	return max(crc32.ChecksumIEEE(fmt.Append(nil, textRules, slices.Sorted(slices.Values(r.extra)))), 1)
 }

@@ -1,5 +1,7 @@
 package message
 
+import "time"
+
 // Event is one step in a message's life.
 type Event struct {
 	Kind  Kind
@@ -48,6 +50,12 @@ type Node uint32
 // Version counts a ledger's changes. It rises with each and never falls, whatever the clocks do.
 // It keeps close to the time in microseconds, so the API can write it as a time.
 type Version int64
+
+// VersionOf reads a version that was written as a time; the zero time gives zero.
+func VersionOf(t time.Time) Version { return Version(InstantOf(t)) }
+
+// Time writes the version as a time.
+func (v Version) Time() time.Time { return Instant(v).Time() }
 
 // GraceStep is the Step of a rejected leg that waits to be called dead.
 const GraceStep = 0

@@ -24,6 +24,7 @@ const (
 	NotFailed  Obstacle = "it has not failed, so a replay would be a duplicate"
 	IsKilled   Obstacle = "it has been killed; restore it first"
 	NoContent  Obstacle = "its content was not stored"
+	Damaged    Obstacle = "its stored content is damaged"
 	NotDead    Obstacle = "it is not dead or waiting to be sent"
 	NotKilled  Obstacle = "it is not killed"
 )
@@ -31,7 +32,7 @@ const (
 // obstacle is checked when a leg is selected, and again when its turn comes.
 func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle {
 	switch {
-	case leg.Since > terms.AsOf:
+	case leg.Version > terms.AsOf:
 		return Changed
 	case verb == ledger.VerbKill && !leg.Killable():
 		return NotDead
@@ -45,6 +46,8 @@ func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle 
 		return IsKilled
 	case !leg.Failed() && !terms.Duplicates:
 		return NotFailed
+	case leg.Copy.Content.Damaged:
+		return Damaged
 	case !leg.Copy.Content.Stored():
 		return NoContent
 	}
@@ -77,36 +80,41 @@ type choice struct {
 	why string
 }
 
-// candidate is a message that matches, with a plan for each leg that can be replayed if plans were asked for.
+// candidate is a message that matches, with a plan for each leg that needs one of its own.
 type candidate struct {
 	*ledger.Item
-	plans []Plan
+	plans map[int]*Plan
 }
 
 // choose passes each leg that a request selects to take, oldest first. If planned, it passes the leg's plan too.
+// take must keep neither the item nor the leg.
 func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, planned bool, take func(*ledger.Item, *message.Leg, *Plan) error) (choice, error) {
 	if err := r.Check(); err != nil {
 		return choice{}, err
 	}
 	c := choice{leftOut: map[Obstacle]int{}, terms: ledger.Terms{
-		AsOf: s.ledger.Now(), Via: r.Via, Target: r.Target, Rate: r.Rate, Watch: r.Watch, Duplicates: r.Duplicates,
+		AsOf: s.ledger.Version(ctx), Via: r.Via, Target: r.Target, Rate: r.Rate, Watch: r.Watch, Duplicates: r.Duplicates,
 	}}
 	if r.AsOf != 0 {
 		c.terms.AsOf = min(r.AsOf, c.terms.AsOf)
 	}
-	reserved := s.ledger.Reserved()
+	reserved, shared := s.ledger.Reserved(), sharedPlans{service: s, request: r, contents: s.ledger.ContentReader()}
 	consider := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) (found candidate, err error) {
 		found.Item = item
 		for i := 0; planned && i < len(item.Summary.Legs) && err == nil; i++ {
-			var plan Plan
-			if leg := &item.Summary.Legs[i]; r.Filter.HasLeg(item, leg) && obstacle(verb, &c.terms, leg) == "" {
-				plan, err = s.plan(ctx, contents, item, leg, r)
+			if leg := &item.Summary.Legs[i]; !shared.covers(leg) && r.Filter.HasLeg(item, leg) && obstacle(verb, &c.terms, leg) == "" {
+				if found.plans == nil {
+					found.plans = map[int]*Plan{}
+				}
+				found.plans[i] = new(Plan)
+				*found.plans[i], err = s.plan(ctx, contents, item, leg, r)
 			}
-			found.plans = append(found.plans, plan)
 		}
 		return found, err
 	}
-	for found, err := range ledger.Gather(ctx, s.ledger, r.Filter, ledger.OldestFirst, consider) {
+	filter := r.Filter
+	filter.Transient = true
+	for found, err := range ledger.Gather(ctx, s.ledger, filter, ledger.OldestFirst, consider) {
 		if err != nil {
 			return c, err
 		}
@@ -124,13 +132,18 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 					cause = InOtherJob
 				}
 			}
+			plan := found.plans[i]
+			if cause == "" && planned && plan == nil {
+				if plan, err = shared.of(ctx, item, leg); err != nil {
+					return c, err
+				}
+			}
+			if cause == "" && planned && plan.Obstacle == Damaged {
+				cause = Damaged
+			}
 			if cause != "" {
 				c.leaveOut(item, leg, cause)
 				continue
-			}
-			var plan *Plan
-			if planned {
-				plan = &found.plans[i]
 			}
 			if err := take(item, leg, plan); err != nil {
 				return c, err

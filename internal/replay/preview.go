@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/tracker/tracker/internal/format"
@@ -31,7 +32,7 @@ type Plan struct {
 
 // Plan works out a leg's ordinary replay. It does not ask the broker.
 func (s *Service) Plan(ctx context.Context, item *ledger.Item, leg *message.Leg) (Plan, error) {
-	terms := ledger.Terms{AsOf: leg.Since, Duplicates: true}
+	terms := ledger.Terms{AsOf: leg.Version, Duplicates: true}
 	if cause := obstacle(ledger.VerbReplay, &terms, leg); cause != "" {
 		return Plan{Obstacle: cause}, nil
 	}
@@ -40,7 +41,9 @@ func (s *Service) Plan(ctx context.Context, item *ledger.Item, leg *message.Leg)
 
 func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item *ledger.Item, leg *message.Leg, r *Request) (Plan, error) {
 	content, err := contents.Read(ctx, leg.Copy.Content)
-	if err != nil {
+	if errors.Is(err, ledger.ErrDamaged) {
+		return Plan{Obstacle: Damaged}, nil
+	} else if err != nil {
 		return Plan{}, err
 	}
 	if r.Edit != nil {
@@ -51,19 +54,24 @@ func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item
 	prepared, unsendable := publisher.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
 	plan := Plan{
 		Exchange: prepared.Exchange, RoutingKey: prepared.RoutingKey, Queue: prepared.Queue, Changes: prepared.Changes,
-		Duplicate:     !leg.Failed() || leg.WasConsumed || leg.MaybeDuplicate || leg.Capture.Has(message.Copied|message.PossibleDuplicate),
-		MaybeReplayed: item.MaybeReplayed(leg),
 	}
+	plan.warn(item, leg)
 	if unsendable != nil {
 		plan.Obstacle = Obstacle(unsendable.Error())
 	}
 	return plan, nil
 }
 
+// warn sets the parts of a plan that come from the leg's history.
+func (p *Plan) warn(item *ledger.Item, leg *message.Leg) {
+	p.Duplicate = !leg.Failed() || leg.WasConsumed || leg.MaybeDuplicate || leg.Capture.Has(message.Copied|message.PossibleDuplicate)
+	p.MaybeReplayed = item.MaybeReplayed(leg)
+}
+
 // Count is what a request selects.
 type Count struct {
 	// AsOf freezes the set: pass it, with Total as Expect, in the request that acts on it.
-	AsOf  message.Instant
+	AsOf  message.Version
 	Total int
 	// LeftOut counts the matching legs that are not in it, by why.
 	LeftOut map[Obstacle]int

@@ -121,7 +121,7 @@ func TestReplayReachesOnlyTheQueueThatFailed(t *testing.T) {
 func TestSimultaneousClicksSendOnce(t *testing.T) {
 	s := newShop(t)
 	request := byID(s.die(1, "boom")...)
-	request.AsOf = s.Ledger.Now()
+	request.AsOf = s.Ledger.Version(t.Context())
 	results := make([]error, 8)
 	var clicks sync.WaitGroup
 	for i := range results {
@@ -292,7 +292,7 @@ func TestTwoPreviewsOfTheFirstFewSendThemOnce(t *testing.T) {
 	s := newShop(t)
 	s.die(6, "boom")
 	request := allDead()
-	request.First, request.AsOf = 3, s.Ledger.Now()
+	request.First, request.AsOf = 3, s.Ledger.Version(t.Context())
 	s.awaitJob(s.replay(request).ID, ledger.JobDone)
 	_, err := s.Replays.Replay(t.Context(), s.who, request)
 	wantRefusal(t, err, refusal.Conflict, "look again")

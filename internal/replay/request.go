@@ -31,9 +31,9 @@ type Request struct {
 	Selection string
 	// First, if set, takes only that many of the oldest legs.
 	First int
-	// AsOf is when the operator looked, or zero for now. Legs that entered their state
+	// AsOf is the version that the operator saw, or zero for now. Legs that entered their state
 	// later are left out, which freezes a previewed set and makes a second click harmless.
-	AsOf message.Instant
+	AsOf message.Version
 	// Expect, if set, refuses the request unless it selects exactly that many legs.
 	Expect *int
 	Reason string

@@ -138,8 +138,8 @@ func (s *Service) checkFirstStillHolds(ctx context.Context, r *Request) error {
 	if r.First == 0 || r.AsOf == 0 {
 		return nil
 	}
-	later, err := s.ledger.Jobs(ctx, ledger.ActionFilter{Since: r.AsOf + 1}, 1)
-	if len(later) > 0 {
+	later, err := s.ledger.Jobs(ctx, ledger.ActionFilter{}, 1)
+	if len(later) > 0 && later[0].Terms.StartedIn > r.AsOf {
 		return refusal.New(refusal.Conflict, "%s has started a %s since you looked, so the first %d may be different ones now; look again", later[0].Actor, later[0].Verb, r.First)
 	}
 	return err

@@ -38,8 +38,8 @@ func inferredLeg(item *ledger.Item, queue string) *message.Leg {
 type Copy struct {
 	ID    message.ID
 	Queue string
-	// AsOf is when the operator looked. A leg that has changed since is refused, which makes a second click harmless.
-	AsOf   message.Instant
+	// AsOf is the version that the operator saw. A leg that has changed since is refused, which makes a second click harmless.
+	AsOf   message.Version
 	Reason string
 }
 

@@ -75,6 +75,8 @@ func (t Thresholds) Check() error {
 // Report is what one pass found.
 type Report struct {
 	At message.Instant
+	// Version is the AsOf for acting on what it shows.
+	Version message.Version
 	Thresholds
 	// Groups are in the order of their queues.
 	Groups []Group
@@ -223,7 +225,8 @@ func (s *Service) Look(ctx context.Context, thresholds Thresholds) (*Report, err
 	if s.stopped {
 		return nil, publisher.ErrClosed
 	}
-	l := &pass{Service: s, report: Report{At: s.ledger.Now(), Thresholds: thresholds.Or(s.options.Thresholds)}, unreachable: map[string]error{}}
+	l := &pass{Service: s, unreachable: map[string]error{}}
+	l.report = Report{At: s.ledger.Now(), Version: s.ledger.Version(ctx), Thresholds: thresholds.Or(s.options.Thresholds)}
 	if err := l.run(ctx); err != nil {
 		return nil, err
 	}

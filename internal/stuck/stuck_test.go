@@ -97,7 +97,7 @@ func (s shop) wantNow(thresholds stuck.Thresholds, want string) {
 }
 
 func (s shop) sendCopy(report *stuck.Report, leg *stuck.Leg) error {
-	_, err := s.SendCopy(s.t.Context(), actor.Actor{Name: "ada"}, stuck.Copy{ID: leg.Item.ID, Queue: leg.Queue, AsOf: report.At})
+	_, err := s.SendCopy(s.t.Context(), actor.Actor{Name: "ada"}, stuck.Copy{ID: leg.Item.ID, Queue: leg.Queue, AsOf: report.Version})
 	return err
 }
 

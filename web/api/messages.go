@@ -157,7 +157,6 @@ func answerMessage(c call, open func(context.Context, *query.Item, message.Conte
 	if err != nil {
 		return err
 	}
-	ref.BodySize = 0 // Only the properties are read.
 	content, err := open(c.ctx, item, ref)
 	if err != nil {
 		return err

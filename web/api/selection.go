@@ -95,7 +95,7 @@ func (s *Selection) filter(c call) (query.Filter, error) {
 }
 
 func (s *Selection) request(c call, verb query.Verb) (r ops.JobRequest, err error) {
-	r.Verb, r.AsOf, r.Expect, r.Reason = verb, message.InstantOf(s.AsOf), s.Expect, s.Reason
+	r.Verb, r.AsOf, r.Expect, r.Reason = verb, message.VersionOf(s.AsOf), s.Expect, s.Reason
 	r.Key = c.Request().Header.Get("Idempotency-Key")
 	if s.First != nil {
 		if r.First = *s.First; r.First < 1 {

@@ -58,7 +58,7 @@ func (a *API) listStuck(c call) error {
 		return err
 	}
 	shown := stuckReport{
-		AsOf: r.At.Time(), Undelivered: r.Undelivered.Seconds(), Unanswered: r.Unanswered.Seconds(), Deliveries: r.Deliveries,
+		AsOf: r.Version.Time(), Undelivered: r.Undelivered.Seconds(), Unanswered: r.Unanswered.Seconds(), Deliveries: r.Deliveries,
 		Total: r.Total(stuck.Kinds()...), Observed: r.Observed, Gap: r.Gap.Time(),
 	}
 	for _, g := range r.Groups {
@@ -86,5 +86,5 @@ func (a *API) sendCopy(c call) error {
 	if err != nil {
 		return err
 	}
-	return c.job(a.ops.SendCopy(c.ctx, c.by, stuck.Copy{ID: r.ID, Queue: r.Queue, AsOf: message.InstantOf(r.AsOf), Reason: r.Reason}))
+	return c.job(a.ops.SendCopy(c.ctx, c.by, stuck.Copy{ID: r.ID, Queue: r.Queue, AsOf: message.VersionOf(r.AsOf), Reason: r.Reason}))
 }

@@ -30,7 +30,7 @@ func oneLeg(ctx context.Context, verb query.Verb, item *query.Item, form url.Val
 	} else if asOf == 0 || form.Get("queue") == "" {
 		return r, refusal.Invalidf("the form must name the queue, and give as_of")
 	}
-	r.Verb, r.AsOf, r.Reason = verb, message.Instant(asOf), form.Get("reason")
+	r.Verb, r.AsOf, r.Reason = verb, message.Version(asOf), form.Get("reason")
 	r.Select, err = read(ctx).Filter(url.Values{"id": {item.ID.String()}, "queue": {query.QueueCondition(form.Get("queue"))}})
 	return r, err
 }

@@ -80,7 +80,7 @@ func (p *Pages) sendCopy(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = p.ops.SendCopy(ctx, caller(c), stuck.Copy{ID: item.ID, Queue: form.Get("queue"), AsOf: message.Instant(asOf), Reason: form.Get("reason")})
+	_, err = p.ops.SendCopy(ctx, caller(c), stuck.Copy{ID: item.ID, Queue: form.Get("queue"), AsOf: message.Version(asOf), Reason: form.Get("reason")})
 	if err != nil {
 		return err
 	}

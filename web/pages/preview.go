@@ -131,7 +131,7 @@ func readTerms(r *replay.Request, form url.Values) error {
 	if numbers["as_of"] == 0 || numbers["expect"] == 0 {
 		return refusal.Invalidf("a job is started from its preview, which gives as_of and expect")
 	}
-	r.AsOf, r.Expect, r.Rate = message.Instant(numbers["as_of"]), new(int(numbers["expect"])), float64(numbers["rate"])
+	r.AsOf, r.Expect, r.Rate = message.Version(numbers["as_of"]), new(int(numbers["expect"])), float64(numbers["rate"])
 	r.Reason, r.Key, r.Canary = form.Get("reason"), form.Get("key"), new(form.Has("canary"))
 	if text := strings.TrimSpace(form.Get("watch")); text != "" {
 		var err error

@@ -33,15 +33,12 @@ func MessagePath(id message.ID) string { return "/messages/" + id.String() }
 // Name is what people know a message by: its own id if it has one.
 func Name(item *query.Item) string { return cmp.Or(line(item.MessageID), item.ID.String()) }
 
-// AsOf is the moment that a page shows the message at. It changes only with the message.
-func AsOf(item *query.Item) message.Instant {
-	if len(item.Events) == 0 {
-		return item.At
-	}
-	return max(item.At, item.Events[len(item.Events)-1].At)
-}
+// AsOf is the version at which a page shows the message. It changes only with the message.
+func AsOf(item *query.Item) message.Version { return item.Version() }
 
-func instant(at message.Instant) string { return strconv.FormatInt(int64(at), 10) }
+func instant[T message.Instant | message.Version](at T) string {
+	return strconv.FormatInt(int64(at), 10)
+}
 
 func (v LegView) path(verb string) string { return MessagePath(v.Item.ID) + "/" + verb }
 

@@ -1,0 +1,179 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"math"
+	"slices"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// foldedAtOnce bounds the bytes of the journal that are in memory, after the row that passes it.
+const foldedAtOnce = 16 << 20
+
+type journalRow struct {
+	contentBase int64
+	entries     string
+}
+
+// fold moves the journal into the projection.
+func (tx *txn) fold() error {
+	for done, more := 0, true; more; {
+		rows, err := tx.readJournal(done, &more)
+		if err != nil {
+			return err
+		}
+		if err := tx.foldRows(rows); err != nil {
+			return err
+		}
+		done += len(rows)
+	}
+	if err := tx.exec("DELETE FROM journal"); err != nil {
+		return err
+	}
+	if err := tx.saveEarlyEvents(); err != nil {
+		return err
+	}
+	if err := tx.exec("UPDATE ledger SET next_seq = ?, clock = ?, version = ?", tx.ledger.NextSeq(), tx.ledger.Now(), tx.version()); err != nil {
+		return err
+	}
+	// Claims that follow in this transaction find their legs through the postings.
+	return tx.flush()
+}
+
+// readJournal reads some rows after the first few. It sets a damaged one aside, and gives it as empty.
+func (tx *txn) readJournal(skip int, more *bool) (rows []journalRow, err error) {
+	type stored struct {
+		contentBase sql.Null[int64]
+		entries     storedBytes
+	}
+	var damaged [][]byte
+	size := 0
+	err = eachRow(context.Background(), tx, func(s *stored) []any { return []any{&s.contentBase, &s.entries} }, func(s *stored) bool {
+		if !s.contentBase.Valid {
+			damaged, s.entries = append(damaged, s.entries), nil
+		}
+		rows, size = append(rows, journalRow{s.contentBase.V, string(s.entries)}), size+len(s.entries)
+		return size < foldedAtOnce
+	}, "SELECT CASE WHEN intact THEN content_base END, entries FROM journal ORDER BY n LIMIT ? OFFSET ?", math.MaxInt32, skip)
+	*more = size >= foldedAtOnce
+	for i := 0; i < len(damaged) && err == nil; i++ {
+		err = tx.setAsideBatch(damaged[i])
+	}
+	return rows, err
+}
+
+// foldRows applies entries as they came while the pages that they change fit in memory, and the rest page by page.
+func (tx *txn) foldRows(rows []journalRow) error {
+	type postponed struct {
+		page      uint32
+		row, left int32
+	}
+	var later []postponed
+	var entry journalEntry
+	for i, row := range rows {
+		tx.projection.pinned += len(row.entries)
+		for d := tx.ledger.writerDecoder(row.entries); d.more(); {
+			left := len(d.rest)
+			if d.entry(&entry, row.contentBase); d.err != nil {
+				// Only a row from before format 9 can be damaged and yet fit its checksum.
+				if err := tx.setAsideBatch([]byte(row.entries[len(row.entries)-left:])); err != nil {
+					return err
+				}
+			} else if later != nil || tx.projection.isFull() {
+				number, err := tx.likelyPage(entry.id)
+				if later = append(later, postponed{uint32(number), int32(i), int32(left)}); err != nil {
+					return err
+				}
+			} else if err := tx.project(&entry); err != nil {
+				return err
+			}
+		}
+	}
+	slices.SortStableFunc(later, func(a, b postponed) int { return cmp.Compare(a.page, b.page) })
+	for _, at := range later {
+		row := &rows[at.row]
+		d := tx.ledger.writerDecoder(row.entries[len(row.entries)-int(at.left):])
+		d.entry(&entry, row.contentBase)
+		if err := tx.project(&entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// likelyPage is the same for all of a message's entries. A new message of another ledger goes last.
+func (tx *txn) likelyPage(id message.ID) (pageNumber, error) {
+	if id.Origin() == tx.ledger.origin {
+		return pageOf(id.Seq()), nil
+	}
+	seq, err := tx.alias(id)
+	return pageOf(cmp.Or(seq, tx.ledger.NextSeq())), err
+}
+
+// project applies a journal entry. Its message's entries may come in any order, and twice.
+func (tx *txn) project(e *journalEntry) error {
+	p, seq, err := tx.locate(e.id, e.hasEnvelope)
+	if err != nil {
+		return err
+	}
+	if !e.hasEnvelope && (p == nil || p.items[seq%pageSize].ID.IsZero()) {
+		return tx.keepEarly(e)
+	} else if p == nil {
+		return nil
+	}
+	item := &p.items[seq%pageSize]
+	if item.ID.IsZero() {
+		tx.unsettle(p, seq)
+		item.Seq, item.Recorded = seq, tx.version()
+		item.ID, item.Envelope, item.Events = e.id, e.envelope, slices.Grow(item.Events, 4)
+		tx.projection.keys.add(item)
+		if err := tx.applyEarly(p, item); err != nil {
+			return err
+		}
+	} else if e.hasEnvelope {
+		tx.mergeEnvelope(p, item, e)
+	}
+	if e.event.Kind != 0 {
+		tx.mergeEvent(p, item, &e.event)
+	}
+	return nil
+}
+
+// mergeEnvelope takes what a second envelope adds: the publisher's own account, or a content that was missing.
+func (tx *txn) mergeEnvelope(p *page, item *Item, e *journalEntry) {
+	extra := e.envelope.Content
+	isPublish := func(e message.Event) bool { return e.Kind == message.Sent && e.Queue == "" }
+	switch {
+	case (e.envelope.Accepted || isPublish(e.event)) && !item.Accepted && !slices.ContainsFunc(item.Events, isPublish):
+		tx.unsettle(p, item.Seq)
+		if extra, item.Envelope = item.Content, e.envelope; !item.Content.Stored() {
+			item.Content, extra = extra, item.Content
+		}
+		tx.projection.keys.add(item)
+	case extra.Stored() && (item.Content == message.ContentRef{} || item.Content.Damaged && item.Content.Sum == extra.Sum):
+		tx.unsettle(p, item.Seq)
+		item.Content = extra
+		return
+	case e.event.Copy != nil && !slices.ContainsFunc(item.Events, func(known message.Event) bool { return known.Same(&e.event) }):
+		return // The event has the content.
+	}
+	if extra.Stored() && len(item.extraCopies) < maxExtraCopies {
+		tx.unsettle(p, item.Seq)
+		item.extraCopies = append(item.extraCopies, extra)
+	}
+}
+
+// mergeEvent adds an event unless the item has it.
+func (tx *txn) mergeEvent(p *page, item *Item, e *message.Event) {
+	if e.At <= item.newest {
+		for i := range item.Events {
+			if known := &item.Events[i]; known.At == e.At && known.Same(e) {
+				return
+			}
+		}
+	}
+	tx.addEvent(p, item, e)
+}

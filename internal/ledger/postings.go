@@ -1,0 +1,144 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// posting sums up a page's legs in one facet.
+type posting struct {
+	legs             int
+	first, last, due message.Instant
+}
+
+// pagePosting is a posting as its page's messages give it.
+type pagePosting struct {
+	posting
+	// slots lists the messages of a failure's facet. uncopied means that one is too large to copy.
+	slots             []int
+	changed, uncopied bool
+}
+
+// postings needs the page encoded.
+func (p *page) postings(causes causes) map[facetKey]*pagePosting {
+	postings := map[facetKey]*pagePosting{}
+	var key facetKey
+	var post *pagePosting
+	for item := range p.all {
+		lead, slot, copies := item.Summary.Lead(), int(item.Seq%pageSize), 0
+		for i := range item.Summary.Legs {
+			leg := &item.Summary.Legs[i]
+			if next := causes.facet(item, leg, lead); post == nil || next != key {
+				if key, post = next, postings[next]; post == nil {
+					post = &pagePosting{posting: posting{first: leg.Since}}
+					postings[key] = post
+				}
+			}
+			post.legs++
+			post.first, post.last = min(post.first, leg.Since), max(post.last, leg.Since)
+			if leg.RetryAt != 0 && (post.due == 0 || leg.RetryAt < post.due) {
+				post.due = leg.RetryAt
+			}
+			if isFailure(leg.State) {
+				copies += p.records[slot].end - p.records[slot].start
+				post.slots, post.changed, post.uncopied = append(post.slots, slot), post.changed || p.stale[slot], post.uncopied || copies > maxFailureCopies
+			}
+		}
+	}
+	return postings
+}
+
+// failureRecords is the posting's row of failures, or nil if it has none.
+func (post *pagePosting) failureRecords(p *page, encoded []byte) (records []byte) {
+	for i := 0; i < len(post.slots) && !post.uncopied; i++ {
+		at := p.records[post.slots[i]]
+		records = append(records, encoded[at.start:at.end]...)
+	}
+	return records
+}
+
+// writePostings brings a page's postings and failures up to date; triggers carry the difference to the facets.
+func (tx *txn) writePostings(p *page, encoded []byte) error {
+	type stored struct {
+		facet int64
+		posting
+	}
+	rows, err := selectAll(context.Background(), tx, func(s *stored) []any { return []any{&s.facet, &s.legs, &s.first, &s.last, &s.due} },
+		"SELECT facet, n, first_at, last_at, due_at FROM postings WHERE page = ?", p.number)
+	if errors.Is(err, ErrDamaged) {
+		rows, err = nil, tx.exec("DELETE FROM postings WHERE page = ?", p.number)
+	}
+	if err != nil {
+		return err
+	}
+	outdated := make(map[int64]posting, len(rows))
+	for _, row := range rows {
+		outdated[row.facet] = row.posting
+	}
+	for key, post := range p.postings(tx.projection.causes) {
+		id, err := tx.facetID(key)
+		if err != nil {
+			return err
+		}
+		was, known := outdated[id]
+		delete(outdated, id)
+		if known && was != post.posting {
+			err = tx.exec("DELETE FROM postings WHERE facet = ? AND page = ?", id, p.number)
+		}
+		if was != post.posting {
+			err = errors.Join(err, tx.exec("INSERT OR REPLACE INTO postings VALUES (?, ?, ?, ?, ?, ?)", id, p.number, post.legs, post.first, post.last, post.due))
+		}
+		if isFailure(key.State) && (was != post.posting || post.changed || p.reindex) {
+			err = errors.Join(err, tx.writeFailures(failureKey(id, p.number), post.failureRecords(p, encoded)))
+		}
+		if err != nil {
+			return err
+		}
+		tx.projection.sendsDue = tx.projection.sendsDue || key.SendState == message.SendDue
+	}
+	for id := range outdated {
+		if err := tx.exec("DELETE FROM postings WHERE facet = ? AND page = ?", id, p.number); err != nil {
+			return err
+		}
+		if !p.hadFailures && !p.reindex {
+			continue
+		}
+		if err := tx.writeFailures(failureKey(id, p.number), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *txn) facetID(key facetKey) (id int64, err error) {
+	id, known := tx.projection.facets[key]
+	if !known {
+		id, err = selectValue[int64](context.Background(), tx, `
+			INSERT INTO facets (state, vhost, queue, exchange, cause, send_state, step, capture, held, lead)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n RETURNING facet`,
+			key.State, key.VHost, key.Queue, key.Exchange, key.Cause, key.SendState, key.Step, key.Capture, key.Held, key.Lead)
+		tx.projection.facets[key] = id
+	}
+	return id, err
+}
+
+// dropEmptyFacets looks at the postings too, in case a count is damaged.
+func (tx *txn) dropEmptyFacets() error {
+	dropped, err := selectColumn[int64](context.Background(), tx,
+		"DELETE FROM facets WHERE n = 0 AND NOT EXISTS (SELECT 1 FROM postings p WHERE p.facet = facets.facet) RETURNING facet")
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrWrite, err)
+	}
+	if slices.Sort(dropped); len(dropped) > 0 {
+		maps.DeleteFunc(tx.projection.facets, func(_ facetKey, id int64) bool {
+			_, gone := slices.BinarySearch(dropped, id)
+			return gone
+		})
+	}
+	return nil
+}
