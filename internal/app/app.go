@@ -20,6 +20,7 @@ import (
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
@@ -141,13 +142,14 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 
 func (a *App) openServices(ctx context.Context) (err error) {
 	s := a.settings
-	if a.captures, err = capture.New(a.ledger, a.dialer, capture.Options{Queues: s.Capture, Management: a.management, Logger: a.log}); err != nil {
+	formats := func() format.CustomFormats { return a.Sections().CustomFormats() }
+	if a.captures, err = capture.New(a.ledger, a.dialer, capture.Options{Queues: s.Capture, Formats: formats, Management: a.management, Logger: a.log}); err != nil {
 		return err
 	}
 	if a.checkup, err = checkup.Open(ctx, a.ledger); err != nil {
 		return err
 	}
-	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, publisher.Options{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Logger: a.log})
+	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, publisher.Options{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Formats: formats, Logger: a.log})
 	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Captures: a.captures.Active, Logger: a.log})
 	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
 	a.Consumers.Checkup = a.checkup

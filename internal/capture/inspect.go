@@ -119,10 +119,7 @@ func isAutoDelete(ctx context.Context, connection *link.Link, queue string) (boo
 
 // queueCounts counts a queue's ready messages and consumers.
 func queueCounts(ctx context.Context, connection *link.Link, queue string) (state amqp.Queue, err error) {
-	err = connection.Control(ctx, func(channel *amqp.Channel) (err error) {
-		state, err = channel.QueueDeclarePassive(queue, false, false, false, false, nil)
-		return err
-	})
+	state, err = connection.CountQueue(ctx, queue)
 	if closed := (*link.CloseError)(nil); errors.As(err, &closed) && closed.Code == amqp.NotFound {
 		err = fmt.Errorf("the queue does not exist, or is down (%s)", closed.Text)
 	}

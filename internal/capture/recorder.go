@@ -16,6 +16,9 @@ import (
 type recorder struct {
 	ledger *ledger.Ledger
 	spec   Spec
+	// formats may be nil. custom is what it gave for this batch.
+	formats func() format.CustomFormats
+	custom  format.CustomFormats
 	// marked holds the messages that earlier connections committed and may not have acked.
 	marked     map[fingerprint][]message.ID
 	rejections rejections
@@ -40,9 +43,9 @@ type letter struct {
 	route    message.Copy
 }
 
-func newRecorder(ctx context.Context, l *ledger.Ledger, spec Spec) (*recorder, error) {
+func newRecorder(ctx context.Context, l *ledger.Ledger, spec Spec, formats func() format.CustomFormats) (*recorder, error) {
 	marks, err := l.CaptureMarks(ctx, spec.VHost, spec.Queue)
-	r := &recorder{ledger: l, spec: spec, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l, vhost: spec.VHost}}
+	r := &recorder{ledger: l, spec: spec, formats: formats, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l, vhost: spec.VHost}}
 	for _, mark := range marks {
 		if ids := r.marked[mark.Fingerprint]; len(ids) == 0 || ids[len(ids)-1] != mark.ID {
 			r.marked[mark.Fingerprint] = append(ids, mark.ID)
@@ -55,6 +58,9 @@ func newRecorder(ctx context.Context, l *ledger.Ledger, spec Spec) (*recorder, e
 func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *ledger.Capture) ([]ledger.Entry, []ledger.CaptureMark, error) {
 	r.letters = slices.Grow(r.letters[:0], len(batch))[:len(batch)]
 	letters := r.letters
+	if r.formats != nil {
+		r.custom = r.formats()
+	}
 	for i := range batch {
 		letters[i] = r.read(&batch[i])
 	}
@@ -107,6 +113,7 @@ func (r *recorder) read(delivery *link.Delivery) letter {
 		fingerprint: r.hasher.of(properties, delivery.Body),
 		Death: format.Read(format.Letter{
 			Source: r.spec.Queue, Exchange: delivery.Exchange, RoutingKey: delivery.RoutingKey, Properties: properties, Body: delivery.Body,
+			VHost: r.spec.VHost, Custom: r.custom,
 		}),
 	}
 	if l.carried = l.TrackerID; l.Wrapped {

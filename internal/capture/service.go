@@ -18,6 +18,7 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/broker/management"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/pattern"
 )
@@ -28,6 +29,8 @@ type Options struct {
 	Queues []string
 	// Management may be nil. Patterns, copy mode, first N, Discover and most safety checks need it.
 	Management *management.Client
+	// Formats gives the custom error formats now in force. It may be nil.
+	Formats func() format.CustomFormats
 	// Interval is how often queues are inspected and patterns are matched. Zero means five seconds.
 	Interval time.Duration
 	// Logger logs each change of state. Nil discards.
@@ -39,6 +42,7 @@ type Service struct {
 	ledger     *ledger.Ledger
 	dialer     *link.Dialer
 	management *management.Client
+	formats    func() format.CustomFormats
 	interval   time.Duration
 	log        *slog.Logger
 
@@ -60,7 +64,7 @@ type Service struct {
 // New checks the options. Nothing is captured until Run.
 func New(l *ledger.Ledger, dialer *link.Dialer, options Options) (*Service, error) {
 	s := &Service{
-		ledger: l, dialer: dialer, management: options.Management,
+		ledger: l, dialer: dialer, management: options.Management, formats: options.Formats,
 		interval: cmp.Or(options.Interval, 5*time.Second), log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		changes: make(chan func(context.Context)), ended: make(chan struct{}),
 		records: map[Target]ledger.Capture{}, workers: map[Target]*worker{}, configured: map[Target]Spec{},

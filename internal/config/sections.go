@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/timetext"
 )
@@ -25,7 +26,6 @@ func notBuilt() []string {
 		"queues.alert",
 		"queues.approval",
 		"queues.retry",
-		"queues.error-headers",
 		"environments",
 	}
 }
@@ -68,6 +68,16 @@ func (s *Sections) Queue(vhost, name string) QueueSettings {
 		}
 	}
 	return found
+}
+
+// CustomFormats lists the rules that have error-headers.
+func (s *Sections) CustomFormats() (formats format.CustomFormats) {
+	for _, rule := range s.Queues {
+		if rule.ErrorHeaders != nil {
+			formats = append(formats, format.CustomFormat{Match: rule.Match, ErrorHeaders: format.ErrorHeaders(*rule.ErrorHeaders)})
+		}
+	}
+	return formats
 }
 
 // QueueRule gives settings to some queues.
@@ -123,6 +133,11 @@ type ErrorHeaders struct {
 func (h *ErrorHeaders) check() error {
 	if h.Cause == "" && h.Queue == "" && len(h.Drop) == 0 {
 		return errors.New("no header is named; give cause, queue or drop")
+	}
+	for _, name := range append([]string{h.Cause, h.Queue}, h.Drop...) {
+		if name == "*" || strings.Contains(strings.TrimSuffix(name, "*"), "*") || strings.Contains(h.Cause+h.Queue, "*") {
+			return errors.New("a * may only end a name in drop, as in 'x-retry-*'")
+		}
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func want(t *testing.T, found []string, words ...string) {
 
 func withoutLogin(address string) string { return strings.Replace(address, "guest:guest@", "", 1) }
 
-func topology(v *testkit.VHost) string {
+func layoutOf(v *testkit.VHost) string {
 	var lists []string
 	for _, path := range []string{"exchanges/%s?columns=name", "queues/%s?columns=name", "bindings/%s?columns=source,destination,routing_key"} {
 		var list []map[string]string
@@ -63,13 +63,17 @@ func TestEachMissingPermissionIsNamedAndNothingChanges(t *testing.T) {
 	v.DeclareExchange("dlx", "fanout")
 	v.DeclareQueue("billing", amqp.Table{"x-dead-letter-exchange": "dlx"})
 	v.DeclareQueue("audit", nil)
+	// Nothing is replayed to these: two retry queues, and one whose dead letters are not captured.
+	v.DeclareQueue("billing.wait", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "billing"})
+	v.DeclareQueue("billing.5m", amqp.Table{"x-dead-letter-exchange": "dlx", "x-message-ttl": 300_000})
+	v.DeclareQueue("mail", amqp.Table{"x-dead-letter-exchange": "mail.dlx"})
 	letters := map[string]amqp.Table{"classic.dlq": nil, "quorum.dlq": {"x-queue-type": "quorum"}}
 	for queue, arguments := range letters {
 		v.DeclareQueue(queue, arguments)
 		v.Publish("", queue, amqp.Publishing{Body: []byte("dead")})
 	}
 	v.Bind("audit", "dlx", "")
-	before := topology(v)
+	before := layoutOf(v)
 
 	const ours = `^tracker\.(replay|copy)\.`
 	const writes, reads = ours + `|^(billing|dlx|amq\.default)$`, ours + `|\.dlq$|^dlx$`
@@ -92,12 +96,24 @@ func TestEachMissingPermissionIsNamedAndNothingChanges(t *testing.T) {
 		}, false), c.problems...)
 	}
 
-	testkit.Eventually(t, "the topology to be as it was", func() bool { return topology(v) == before })
+	testkit.Eventually(t, "the topology to be as it was", func() bool { return layoutOf(v) == before })
 	for queue := range letters {
 		if v.Collect(queue, 1)[0].Redelivered {
 			t.Errorf("the message in %s was delivered", queue)
 		}
 	}
+}
+
+func TestABrokerThatGuardsPassiveDeclares(t *testing.T) {
+	t.Parallel()
+	v := testkit.NewVHost(t)
+	v.DeclareQueue("billing", nil)
+	v.DeclareQueue("dlq", nil)
+	relay := testkit.NewRelay(t, v.Addr)
+	relay.GuardPassiveDeclares()
+	_, address := v.AddUser(testkit.Permissions{Configure: `^tracker\.`, Write: ".*", Read: ".*"})
+	want(t, problems(t, Options{AMQP: []string{strings.Replace(address, v.Addr, relay.Addr(), 1)}, Capture: []string{"dlq"}, ReplayTo: []string{"billing"}}, false),
+		"capture dlq: to look at the queue dlq, the broker login needs a permission on it: configure on RabbitMQ 4.2.6")
 }
 
 func TestWrongSettings(t *testing.T) {

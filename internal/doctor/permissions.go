@@ -87,11 +87,15 @@ func (e *examination) require(ctx context.Context, subject, vhost string, needs 
 	return false
 }
 
-// exists reports a problem unless look finds the name in the usual vhost.
-func (e *examination) exists(ctx context.Context, subject, name string, look func(*amqp.Channel) error) bool {
+// exists reports a problem unless look finds the name, or is not allowed to look for it.
+func (e *examination) exists(ctx context.Context, subject, vhost, name string, look func(context.Context, *link.Link) error) bool {
 	err := wire.CheckName("its name", name)
 	if err == nil {
-		err = e.connected(ctx, "", func(ctx context.Context, node *link.Link) error { return node.Control(ctx, look) })
+		err = e.connected(ctx, vhost, look)
+	}
+	if link.IsForbidden(err) {
+		e.say(Note, subject, "cannot see whether it exists or what waits there: %v", err)
+		return true
 	}
 	if closed, ok := errors.AsType[*link.CloseError](err); ok && closed.Code == amqp.NotFound {
 		err = fmt.Errorf("it is not there; check the name and the vhost (%s)", closed.Text)

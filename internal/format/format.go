@@ -31,6 +31,8 @@ const (
 	Dramatiq          Format = "Dramatiq"
 	Laravel           Format = "Laravel"
 	Sneakers          Format = "Sneakers"
+	// Custom is any that the configuration file describes.
+	Custom Format = "error-headers"
 )
 
 // framework is one row of the table of formats.

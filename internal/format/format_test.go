@@ -160,7 +160,8 @@ func FuzzLetter(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, source string, raw, body []byte) {
 		properties, _ := wire.ParseProperties(raw)
-		d := format.Read(format.Letter{Source: source, Exchange: "DLX", RoutingKey: "k", Properties: properties, Body: body})
+		d := format.Read(format.Letter{Source: source, Exchange: "DLX", RoutingKey: "k", Properties: properties, Body: body, VHost: "shop", Custom: payoutFormats()})
+		format.Suggest([]wire.Table{properties.Headers})
 		if d.Reason == "" || len(d.Reason) > 1003 || !utf8.ValidString(d.Reason) ||
 			max(len(d.Queue), len(d.Exchange), len(d.RoutingKey), len(d.MessageID), len(d.Type)) > wire.MaxName {
 			t.Errorf("read %+v", d)

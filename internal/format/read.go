@@ -27,6 +27,9 @@ type Letter struct {
 	Exchange, RoutingKey string
 	Properties           wire.Properties
 	Body                 []byte
+	// Custom are the configured formats, and VHost is where their patterns are matched.
+	Custom CustomFormats
+	VHost  string
 }
 
 // Death is what a letter says about its failure.
@@ -66,6 +69,7 @@ func Read(letter Letter) Death {
 	} else {
 		death.identify(&letter.Properties, letter.Body)
 		readHeaders(&letter, &death)
+		letter.Custom.refine(&letter, &death)
 	}
 	if death.Queue == letter.Source || len(death.Queue) > wire.MaxName || !utf8.ValidString(death.Queue) {
 		death.Queue = ""

@@ -31,7 +31,8 @@ type Replay struct {
 
 // ForReplay turns a stored message, either a dead letter as captured or a message as first published, into
 // what user sends again. It does not change its arguments, and the result has no UnreadableHeaders.
-func ForReplay(routingKey string, properties wire.Properties, body []byte, user string) Replay {
+// It also leaves off the stale headers of a custom format.
+func ForReplay(routingKey string, properties wire.Properties, body []byte, user string, stale ...string) Replay {
 	r := Replay{RoutingKey: routingKey, Properties: properties, Body: body}
 	if inner, ok := unwrap(&Letter{RoutingKey: routingKey, Properties: properties, Body: body}); ok {
 		r = Replay{RoutingKey: inner.key, Properties: inner.properties, Body: inner.body, Changes: inner.changes}
@@ -49,6 +50,7 @@ func ForReplay(routingKey string, properties wire.Properties, body []byte, user 
 			}
 		}
 	}
+	r.dropHeaders((&framework{stale: stale}).staleReason)
 	p := &r.Properties
 	if p.UserID != user && p.Present()&wire.FlagUserID != 0 {
 		r.note("user_id", clip(p.UserID, maxShown), "", "The broker accepts a user_id only from that user.")

@@ -51,7 +51,7 @@ func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item
 	}
 	routed := *leg
 	routed.Via, routed.Target = r.Via, r.Target
-	prepared, unsendable := publisher.Prepare(item.ID, item.Copy, &routed, content, s.publisher.User())
+	prepared, unsendable := s.publisher.Prepare(item.ID, item.VHost, item.Copy, &routed, content)
 	plan := Plan{
 		Exchange: prepared.Exchange, RoutingKey: prepared.RoutingKey, Queue: prepared.Queue, Changes: prepared.Changes,
 	}

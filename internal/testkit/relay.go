@@ -7,11 +7,13 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
 // Relay is a loopback TCP relay that fails on demand. It is safe for concurrent use.
 type Relay struct {
+	guarding atomic.Bool
 	listener net.Listener
 	target   string
 	workers  sync.WaitGroup
@@ -98,6 +100,16 @@ func (r *Relay) Stall(stalling bool) { r.change(func() { r.stalling = stalling }
 // Slice has bytes passed on in writes of at most size. Zero turns that off.
 func (r *Relay) Slice(size int) { r.change(func() { r.slice = size }) }
 
+// GuardPassiveDeclares makes the broker refuse a passive declare of a queue to a user without configure permission, as
+// RabbitMQ 4.2.6 does. It clears the passive bit, so it is only for such users.
+func (r *Relay) GuardPassiveDeclares() { r.guarding.Store(true) }
+
+func clearPassiveBit(sent []byte) {
+	if _, declare, found := bytes.Cut(sent, []byte{0, 50, 0, 10, 0, 0}); found && len(declare) > 0 && len(declare) > 1+int(declare[0]) {
+		declare[1+int(declare[0])] &^= 1
+	}
+}
+
 func (r *Relay) change(apply func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -147,7 +159,9 @@ func (r *Relay) pump(l *link, to, from net.Conn) {
 	for {
 		n, err := from.Read(buffer)
 		if from == l.client {
-			before = r.heed(before, buffer[:n])
+			if before = r.heed(before, buffer[:n]); r.guarding.Load() {
+				clearPassiveBit(buffer[:n])
+			}
 		}
 		size := cmp.Or(r.awaitPassage(l, from == l.broker), len(buffer))
 		for part := range slices.Chunk(buffer[:n], size) {

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/payload"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -25,9 +27,10 @@ func (t *task) isBatch() bool {
 // Rejecting it would hand the parts that succeeded to whoever reads the dead-letter queue.
 // The caller has taken a slot.
 func (s *session) dispatchBatch(batch *task) {
-	bodies, err := wire.SplitBatch(batch.Body)
-	if err != nil {
-		batch.invalid = &failure{reason: err.Error(), permanent: true}
+	opened := payload.Open(&batch.Properties, batch.Body)
+	bodies := opened.Parts
+	if batch.decompressed = opened.Compression != ""; !opened.Batch {
+		batch.invalid = &failure{reason: opened.Problem, permanent: true}
 		s.spawn(func() { s.process(batch) })
 		return
 	}
@@ -75,6 +78,12 @@ func (s *session) newPart(batch *task, index int, body []byte) *task {
 	part.Body, part.envelope.Parent = body, batch.ID
 	part.Properties.Headers = batch.Properties.Headers.Without(wire.BatchFormatHeader, wire.BatchSizeHeader).
 		With(partHeader, wire.String(place)).With(message.IDHeader, wire.String(part.ID.String()))
+	if batch.decompressed {
+		// Spring writes the body's own encoding after the compression's name, as in "gzip:UTF-8" or "gzip, UTF-8".
+		_, encoding, _ := strings.Cut(strings.Replace(batch.Properties.ContentEncoding, ",", ":", 1), ":")
+		part.Properties.ContentEncoding = strings.TrimSpace(encoding)
+		part.Properties.Headers = part.Properties.Headers.Without("springAutoDecompress")
+	}
 	var err error
 	if part.rawProperties, err = part.Properties.Append(nil); err != nil {
 		part.invalid = &failure{reason: err.Error(), permanent: true}

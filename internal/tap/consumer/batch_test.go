@@ -1,6 +1,8 @@
 package consumer
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"strings"
@@ -112,4 +114,21 @@ func TestADamagedBatchDiesWhole(t *testing.T) {
 	}
 	f.wantDepths(0, 1)
 	f.wantBodies("")
+}
+
+func TestACompressedBatchIsSplit(t *testing.T) {
+	f := newFixture(t)
+	f.start(Options{Handle: func(context.Context, Delivery) error { return nil }})
+	id, publishing := f.batch("a", "b")
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err := writer.Write(publishing.Body)
+	f.must(errors.Join(err, writer.Close()))
+	publishing.Body, publishing.ContentEncoding, publishing.Headers["springAutoDecompress"] = packed.Bytes(), "gzip, UTF-8", true
+	f.Publish("", "work", publishing)
+	f.await(id, "delivered consumed")
+	f.wantBodies("a b")
+	if p := f.handled()[0].Properties; p.ContentEncoding != "UTF-8" || p.Headers.Has("springAutoDecompress") {
+		t.Errorf("a part has the properties %+v", p)
+	}
 }

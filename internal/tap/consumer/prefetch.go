@@ -3,8 +3,6 @@ package consumer
 import (
 	"context"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // adapt keeps the prefetch in step with the queue's depth, if it may vary, until ctx or the session ends.
@@ -29,11 +27,7 @@ func (s *session) adapt(ctx context.Context) {
 }
 
 func (s *session) adaptOnce(ctx context.Context) error {
-	var queue amqp.Queue
-	err := s.link.Control(ctx, func(ch *amqp.Channel) (err error) {
-		queue, err = ch.QueueDeclarePassive(s.Queue, false, false, false, false, nil)
-		return err
-	})
+	queue, err := s.link.CountQueue(ctx, s.Queue)
 	if err != nil {
 		return err
 	}

@@ -28,6 +28,8 @@ type task struct {
 	tag uint64
 	// mark is what the message is remembered by, once known.
 	mark ledger.Mark
+	// decompressed marks a batch whose parts are plain although it is not.
+	decompressed bool
 }
 
 func (s *session) newTask(d link.Delivery) *task {

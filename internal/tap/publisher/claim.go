@@ -64,7 +64,7 @@ func (s *sender) claim(ctx context.Context, head queueEntry) ([]*inFlight, error
 		// They are recorded as sent now, so they must be sent or failed even if ctx ends.
 		content, err := contents.Read(context.WithoutCancel(ctx), leg.Copy.Content)
 		if err == nil {
-			err = f.fill(&claimed[i], content, s.User())
+			err = f.fill(&claimed[i], content, s)
 		}
 		if sends[i] = f; err != nil {
 			faults[f] = err
@@ -99,10 +99,10 @@ func (s *sender) claim(ctx context.Context, head queueEntry) ([]*inFlight, error
 	return sendable, nil
 }
 
-func (f *inFlight) fill(send *ledger.ClaimedSend, content message.Content, user string) error {
+func (f *inFlight) fill(send *ledger.ClaimedSend, content message.Content, s *sender) error {
 	f.exchange, f.key, f.content = send.Origin.Exchange, send.Origin.RoutingKey, content
 	if f.action != 0 {
-		replay, err := Prepare(send.ID, send.Origin, &send.Leg, content, user)
+		replay, err := s.Prepare(send.ID, s.vhost, send.Origin, &send.Leg, content)
 		if err != nil {
 			return err
 		}

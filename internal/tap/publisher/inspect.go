@@ -53,11 +53,7 @@ func (i *Inspector) Queue(ctx context.Context, name string) (Queue, error) {
 	if err := wire.CheckName("the queue", name); err != nil {
 		return Queue{}, err
 	}
-	var queue amqp.Queue
-	err := i.conn.Control(ctx, func(ch *amqp.Channel) (err error) {
-		queue, err = ch.QueueDeclarePassive(name, false, false, false, false, nil)
-		return err
-	})
+	queue, err := i.conn.CountQueue(ctx, name)
 	if closed := provokedClose(err); closed != nil && closed.Code == amqp.NotFound {
 		return Queue{}, nil
 	}
@@ -74,17 +70,17 @@ func bindFanout(ctx context.Context, conn *link.Link, queue string) error {
 		return &RouteError{Text: err.Error()}
 	}
 	fanout := fanoutFor(queue)
-	err := conn.Control(ctx, func(ch *amqp.Channel) error {
-		// Looking first leaves no exchange behind for a queue that is not there.
-		if _, err := ch.QueueDeclarePassive(queue, false, false, false, false, nil); err != nil {
-			return err
-		}
-		// It is durable and kept, because some consumers retry to the exchange that a message came from.
-		if err := ch.ExchangeDeclare(fanout, amqp.ExchangeFanout, true, false, false, false, nil); err != nil {
-			return err
-		}
-		return ch.QueueBind(queue, "", fanout, false, nil)
-	})
+	// Looking first leaves no exchange behind for a queue that is not there. A replay needs no permission to look.
+	_, err := conn.CountQueue(ctx, queue)
+	if err == nil || link.IsForbidden(err) {
+		err = conn.Control(ctx, func(ch *amqp.Channel) error {
+			// It is durable and kept, because some consumers retry to the exchange that a message came from.
+			if err := ch.ExchangeDeclare(fanout, amqp.ExchangeFanout, true, false, false, false, nil); err != nil {
+				return err
+			}
+			return ch.QueueBind(queue, "", fanout, false, nil)
+		})
+	}
 	switch closed := provokedClose(err); {
 	case closed == nil || closed.Cause != link.ChannelClosed:
 		return err

@@ -20,6 +20,7 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -43,6 +44,8 @@ type Options struct {
 	// Checkup hears of each publish.
 	Checkup *checkup.Checkup
 	Logger  *slog.Logger
+	// Formats gives the custom error formats now in force. It may be nil.
+	Formats func() format.CustomFormats
 }
 
 // Publisher sends what the ledger has promised to deliver. It is safe for concurrent use.

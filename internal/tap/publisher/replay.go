@@ -50,8 +50,8 @@ func Destination(leg *message.Leg, via message.Via, target string) (string, erro
 	}
 }
 
-// Prepare works out the replay of a leg by the leg's Via and Target, for the broker user who sends it.
-func Prepare(id message.ID, origin message.Copy, leg *message.Leg, stored message.Content, user string) (PreparedReplay, error) {
+// Prepare works out the replay of a leg by the leg's Via and Target.
+func (p *Publisher) Prepare(id message.ID, vhost string, origin message.Copy, leg *message.Leg, stored message.Content) (PreparedReplay, error) {
 	queue, err := Destination(leg, leg.Via, leg.Target)
 	if err != nil {
 		return PreparedReplay{}, err
@@ -60,7 +60,11 @@ func Prepare(id message.ID, origin message.Copy, leg *message.Leg, stored messag
 	if err != nil && !errors.Is(err, wire.ErrHeaders) {
 		return PreparedReplay{}, fmt.Errorf("its properties cannot be read: %w", err)
 	}
-	replay := format.ForReplay(leg.Copy.RoutingKey, properties, stored.Body, user)
+	var stale []string
+	if p.Formats != nil {
+		stale = p.Formats().Stale(vhost, leg.Queue, leg.Source, queue)
+	}
+	replay := format.ForReplay(leg.Copy.RoutingKey, properties, stored.Body, p.User(), stale...)
 	if leg.Via == message.ViaSource || leg.Queue == "" && queue == "" {
 		// It has not been tried where it is going, so it keeps all but what the broker would refuse.
 		properties.UserID = replay.Properties.UserID
