@@ -22,11 +22,11 @@ func TestFiguresOfARealRun(t *testing.T) {
 	v := testkit.NewVHost(t)
 	v.DeclareQueue("billing", nil)
 	v.DeclareQueue("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
-	// The witness gets a copy of every try, nacked or not.
-	v.DeclareQueue("witness", nil)
+	// The queue "copies" gets a copy of every try, nacked or not.
+	v.DeclareQueue("copies", nil)
 	v.DeclareExchange("both", "fanout")
 	v.Bind("full", "both", "")
-	v.Bind("witness", "both", "")
+	v.Bind("copies", "both", "")
 	s := open(t, tracker.Config{
 		AMQP: []string{v.URL}, Data: t.TempDir(), Tap: tracker.Tap{Address: "127.0.0.1:0"},
 		Retry: "20ms:10,20ms:10,100ms:10,500ms:10,2s:10,5s:10,10s:10",
@@ -59,10 +59,10 @@ func TestFiguresOfARealRun(t *testing.T) {
 	firstSend := time.Now()
 	s.Post("/api/v1/publish", `{"messages":[{"exchange":"both","message_id":"again","body":""}]}`).Want(http.StatusOK)
 	accepted := time.Now()
-	testkit.Eventually(t, "a failed re-send", func() bool { return v.Depth("witness") >= 2 })
+	testkit.Eventually(t, "a failed re-send", func() bool { return v.Depth("copies") >= 2 })
 	testkit.OK(t, v.Channel().QueueUnbind("full", "", "both", nil))
 	s.await(t, "/api/v1/messages?state=confirmed", `"again"`)
-	resent, resentWithin := v.Depth("witness")-1, time.Since(firstSend)
+	resent, resentWithin := v.Depth("copies")-1, time.Since(firstSend)
 
 	// One that was returned is replayed.
 	v.DeclareQueue("late", nil)

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	spentLink  = "That link has expired or was already used. Run `tracker sign-in NAME` for a new one, or paste a token."
-	wrongToken = "That token is wrong or was revoked. Run `tracker token create NAME` for a new one."
+	spentLink  = "That link has expired or was already used. Run `tracker sign-in NAME --data FOLDER` for a new one, or paste a token."
+	wrongToken = "That token is wrong or was revoked. Run `tracker token create NAME --data FOLDER` for a new one."
 	wrongName  = "That name or password is wrong."
 
 	maxSignIn = 64 << 10
@@ -86,7 +86,7 @@ func (s *Server) signIn(c echo.Context) error {
 	}
 	if refusal, ok := errors.AsType[*auth.TooManyError](err); ok {
 		c.Response().Header().Set("Retry-After", strconv.Itoa(int(refusal.Wait.Seconds())+1))
-		form.Problem = fmt.Sprintf("There were too many tries. Wait %d min, or run `tracker sign-in NAME` on the server for a link that works now.",
+		form.Problem = fmt.Sprintf("There were too many tries. Wait %d min, or run `tracker sign-in NAME --data FOLDER` on the server for a link that works now.",
 			int(math.Ceil(refusal.Wait.Minutes())))
 		return s.drawSignIn(c, http.StatusTooManyRequests, form)
 	}

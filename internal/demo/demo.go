@@ -45,6 +45,8 @@ type Options struct {
 }
 
 type shop struct {
+	// data is the ledger's temporary folder.
+	data string
 	topology
 	out       io.Writer
 	log       *slog.Logger
@@ -67,6 +69,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
+	s.data = data
 	defer func() { err = errors.Join(err, s.cleanUp(ctx, data)) }()
 	if err := s.change(ctx, s.declare); err != nil {
 		return unlessStopped(ctx, fmt.Errorf("make the shop's queues: %w", err))

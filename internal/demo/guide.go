@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/tracker/tracker"
@@ -24,6 +25,10 @@ Open the dashboard (the link signs one browser in):
 
   %s
 
+For another link:
+
+  %s sign-in NAME --data %q
+
 Or use the API and the command line:
 
   export TRACKER_URL=%s TRACKER_TOKEN=%s
@@ -44,7 +49,7 @@ func (s *shop) welcome(ctx context.Context, address string, cureAfter time.Durat
 	if cureAfter > 0 {
 		byItself = fmt.Sprintf(", or wait %g seconds and it cures itself", cureAfter.Seconds())
 	}
-	s.say(fmt.Sprintf(welcome, link, address, token, byItself))
+	s.say(fmt.Sprintf(welcome, link, os.Args[0], s.data, address, token, byItself))
 	return nil
 }
 

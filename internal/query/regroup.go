@@ -13,6 +13,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 const (
@@ -46,6 +47,14 @@ type Values struct {
 	Total, Others int
 	// Partial means that time ran out.
 	Partial bool
+}
+
+// CheckRegroup refuses what Regroup cannot count by. It reads nothing.
+func (r *Reader) CheckRegroup(by string) error {
+	if _, err := ParseField(by, r.parts.Mask); err != nil && by != "" && by != "queue" && by != "cause" {
+		return refusal.BadField("by", "%s", err)
+	}
+	return nil
 }
 
 // Regroup counts the legs that match by queue, by cause or by a Field. It reads the field with the

@@ -52,18 +52,18 @@ func TestErrorReportedBeforeItsMessageIsCaptured(t *testing.T) {
 
 func TestErrorGoesToTheOneLegThatItCanMean(t *testing.T) {
 	t.Parallel()
-	var twin message.ID
+	var second message.ID
 	s := newServer(t, func(s seeder) {
 		s.dead("single", "", "rejected")
-		s.dead("twin", "1", "rejected")
-		twin = s.dead("twin", "2", "rejected")
+		s.dead("same-id", "1", "rejected")
+		second = s.dead("same-id", "2", "rejected")
 	})
 	s.Post("/errors", `{"error":"x"}`).Want(http.StatusBadRequest, `"message_id"`)
 	s.Post("/errors", `{"message_id":"single"}`).Want(http.StatusBadRequest, `"error"`)
-	s.Post("/errors", `{"message_id":"twin","error":"x"}`).Want(http.StatusConflict, "2 messages or queues")
+	s.Post("/errors", `{"message_id":"same-id","error":"x"}`).Want(http.StatusConflict, "2 messages or queues")
 	s.Post("/errors", `{"message_id":"single","queue":"biling","error":"x"}`).Want(http.StatusAccepted)
 	s.Post("/errors", `{"message_id":"single","error":"no such customer"}`).Want(http.StatusOK, `"attached":true`)
-	s.Post("/errors", `{"id":"`+twin.String()+`","error":"card declined"}`).Want(http.StatusOK, twin.String())
+	s.Post("/errors", `{"id":"`+second.String()+`","error":"card declined"}`).Want(http.StatusOK, second.String())
 
 	var got []string
 	for _, m := range s.list("state=dead") {

@@ -100,7 +100,7 @@ func TestEditAndDuplicate(t *testing.T) {
 	_, form := ada.get(path+"/edit?queue=billing").form(t, "/edit")
 	form.Set("body", strings.Replace(form.Get("body"), "A-1", "B-2", 1))
 	form.Set("headers", `{"tenant": `)
-	ada.load(http.MethodPost, path+"/edit", form).mustSay(t, "The headers cannot be read", "B-2")
+	expect(t, "the field at fault", ada.act(path+"/edit", form).Field, "headers")
 	form.Set("headers", `{"tenant": {"type": "int64", "value": 7}}`)
 	review := ada.load(http.MethodPost, path+"/edit", form)
 	review.mustSay(t, `- "sku": "A-1"`, `+ "sku": "B-2"`, `- "error": "declined"`)

@@ -7,16 +7,15 @@ import (
 	"strconv"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
-func (p *Pages) audit(c echo.Context) error {
-	l, params := p.live(c), only(c.QueryParams(), "actor", "action", "since", "until", "before")
-	return l.page(templates.SectionAudit, "Audit", templates.Audit(params, l.region(regionActions, params)))
+func (p *Pages) audit(c *call) error {
+	params := only(c.form, "actor", "action", "since", "until", "before")
+	return c.page(templates.SectionAudit, "Audit", templates.Audit(params, c.region(regionActions, params)))
 }
 
 // pageOf reads which audit records or jobs a page is to show.

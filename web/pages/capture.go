@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/query"
@@ -15,9 +14,8 @@ import (
 	"github.com/tracker/tracker/web/templates"
 )
 
-func (p *Pages) capturePage(c echo.Context) error {
-	l := p.live(c)
-	return l.page(templates.SectionCapture, "Capture", templates.Capture(l.region(regionCaptures, nil), l.region(regionCandidates, nil)))
+func (p *Pages) capturePage(c *call) error {
+	return c.page(templates.SectionCapture, "Capture", templates.Capture(c.region(regionCaptures, nil), c.region(regionCandidates, nil)))
 }
 
 func (p *Pages) captures(ctx context.Context, _ url.Values) (templ.Component, error) {
@@ -44,21 +42,20 @@ func (p *Pages) candidates(ctx context.Context, _ url.Values) (templ.Component, 
 	return templates.Candidates(view), err
 }
 
-func targetOf(c echo.Context, values url.Values) (capture.Target, error) {
-	return read(c.Request().Context()).Target(values.Get("vhost"), values.Get("queue"))
+func (c *call) target() (capture.Target, error) {
+	return c.read.Target(c.form.Get("vhost"), c.form.Get("queue"))
 }
 
-func (p *Pages) askToCapture(c echo.Context) error {
-	target, err := targetOf(c, c.QueryParams())
+func (p *Pages) askToCapture(c *call) error {
+	target, err := c.target()
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	found, err := p.discover(ctx)
+	found, err := p.discover(c.ctx)
 	if err != nil {
 		return err
 	}
-	// A typed name loses its stray spaces, unless a queue really has them.
+	// A typed name loses the spaces around it, unless a queue really has them.
 	view := templates.StartCaptureView{CanDiscover: found.CanDiscover}
 	for _, view.Target = range []capture.Target{target, {VHost: strings.TrimSpace(target.VHost), Queue: strings.TrimSpace(target.Queue)}} {
 		if i := slices.IndexFunc(found.Candidates, func(c capture.Candidate) bool { return c.Target == view.Target }); i >= 0 {
@@ -66,55 +63,45 @@ func (p *Pages) askToCapture(c echo.Context) error {
 			break
 		}
 	}
-	for _, status := range read(ctx).Captures() {
+	for _, status := range c.read.Captures() {
 		if status.Target == view.Target {
 			view.Last = status.Spec
 		}
 	}
-	return p.live(c).page(templates.SectionCapture, "Capture "+view.Target.Queue, templates.StartCapture(view))
+	return c.page(templates.SectionCapture, "Capture "+view.Target.Queue, templates.StartCapture(view))
 }
 
-func (p *Pages) startCapture(c echo.Context) error {
-	form, err := formOf(c)
+func (p *Pages) startCapture(c *call) error {
+	target, err := c.target()
 	if err != nil {
 		return err
 	}
-	spec := capture.Spec{Force: form.Has("force")}
-	if spec.Target, err = targetOf(c, form); err != nil {
+	first, err := wholeNumber(c.form, "first")
+	mode := c.form.Get("mode")
+	switch {
+	case err != nil:
+		return err
+	case mode != "all" && mode != "first" && mode != "copy":
+		return refusal.BadField("mode", "mode must be all, first or copy")
+	case mode == "first" && first == 0:
+		return refusal.BadField("first", "say how many messages to take")
+	case mode != "first" && strings.TrimSpace(c.form.Get("first")) != "":
+		return refusal.BadField("first", `choose "Only the first", or leave its number empty`)
+	}
+	spec := capture.Spec{Target: target, First: int(first), Copy: mode == "copy", Force: c.form.Has("force")}
+	if err := p.ops.StartCapture(c.ctx, c.by, spec, c.form.Get("reason")); err != nil {
 		return err
 	}
-	switch form.Get("mode") {
-	case "all":
-	case "copy":
-		spec.Copy = true
-	case "first":
-		first, err := wholeNumber(form, "first")
-		if err != nil {
-			return err
-		} else if first == 0 {
-			return refusal.Invalidf("say how many messages to take")
-		}
-		spec.First = int(first)
-	default:
-		return refusal.Invalidf("mode must be all, first or copy")
-	}
-	if err := p.ops.StartCapture(c.Request().Context(), caller(c), spec, form.Get("reason")); err != nil {
-		return err
-	}
-	return p.goTo(c, "/capture")
+	return c.goTo("/capture")
 }
 
-func (p *Pages) stopCapture(c echo.Context) error {
-	form, err := formOf(c)
+func (p *Pages) stopCapture(c *call) error {
+	target, err := c.target()
 	if err != nil {
 		return err
 	}
-	target, err := targetOf(c, form)
-	if err != nil {
+	if err := p.ops.StopCapture(c.ctx, c.by, target, c.form.Get("reason")); err != nil {
 		return err
 	}
-	if err := p.ops.StopCapture(c.Request().Context(), caller(c), target, form.Get("reason")); err != nil {
-		return err
-	}
-	return say(c, "Capture is stopped. New dead letters stay in the queue.")
+	return c.say("Capture is stopped. New dead letters stay in the queue.")
 }

@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
@@ -36,22 +34,17 @@ func oneLeg(ctx context.Context, verb query.Verb, item *query.Item, form url.Val
 }
 
 // click acts on one leg with no dialog.
-func (p *Pages) click(verb query.Verb) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		form, err := formOf(c)
+func (p *Pages) click(verb query.Verb) func(*call) error {
+	return func(c *call) error {
+		item, err := c.read.Message(c.ctx, c.Param("id"))
 		if err != nil {
 			return err
 		}
-		ctx := c.Request().Context()
-		item, err := read(ctx).Message(ctx, c.Param("id"))
+		r, err := oneLeg(c.ctx, verb, item, c.form)
 		if err != nil {
 			return err
 		}
-		r, err := oneLeg(ctx, verb, item, form)
-		if err != nil {
-			return err
-		}
-		job, err := p.ops.Start(ctx, caller(c), r)
+		job, err := p.ops.Start(c.ctx, c.by, r)
 		if err != nil {
 			return err
 		}
@@ -59,12 +52,12 @@ func (p *Pages) click(verb query.Verb) echo.HandlerFunc {
 		case query.VerbKill:
 			return c.JSON(http.StatusOK, answer{Text: "Killed " + name + ".", Undo: p.prefix.Path(templates.JobPath(job.ID) + "/undo")})
 		case query.VerbRestore:
-			return say(c, "Restored "+name+".")
+			return c.say("Restored " + name + ".")
 		default:
 			if leg := r.Select.LegToShow(item); item.MaybeReplayed(leg) {
-				return say(c, "Replaying "+name+". It comes from a restored backup, and may have been replayed since.")
+				return c.say("Replaying " + name + ". It comes from a restored backup, and may have been replayed since.")
 			}
-			return say(c, "Replaying "+name+".")
+			return c.say("Replaying " + name + ".")
 		}
 	}
 }

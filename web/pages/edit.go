@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
@@ -86,28 +84,27 @@ func (e *editing) apply(form url.Values) (*message.Content, error) {
 			edited.Properties, err = properties.Append(nil)
 		}
 		if err != nil {
-			return nil, refusal.Invalidf("the headers cannot be read: %v", err)
+			return nil, refusal.BadField("headers", "the headers cannot be read: %v", err)
 		}
 	}
 	return &edited, nil
 }
 
 // editedLeg is the leg that the editor's address or form names.
-func editedLeg(c echo.Context, values url.Values) (view templates.LegView, err error) {
-	ctx := c.Request().Context()
-	if view.Item, err = read(ctx).Message(ctx, c.Param("id")); err == nil {
+func editedLeg(c *call, values url.Values) (view templates.LegView, err error) {
+	if view.Item, err = c.read.Message(c.ctx, c.Param("id")); err == nil {
 		view.Leg, err = query.LegIn(view.Item, values.Get("queue"))
 	}
 	return view, err
 }
 
 // openEditor reveals the content, since what the editor sends back is what is replayed.
-func (p *Pages) openEditor(c echo.Context, values url.Values) (*editing, error) {
+func (p *Pages) openEditor(c *call, values url.Values) (*editing, error) {
 	view, err := editedLeg(c, values)
 	if err != nil {
 		return nil, err
 	}
-	content, err := p.ops.RevealBytes(c.Request().Context(), caller(c), view.Item, view.Leg.Copy.Content)
+	content, err := p.ops.RevealBytes(c.ctx, c.by, view.Item, view.Leg.Copy.Content)
 	if err != nil {
 		return nil, err
 	}
@@ -119,12 +116,12 @@ func (p *Pages) openEditor(c echo.Context, values url.Values) (*editing, error) 
 	return e, nil
 }
 
-func (p *Pages) showEditor(c echo.Context, e *editing) error {
-	return p.live(c).page(templates.SectionMessages, "Edit "+templates.Name(e.Item), templates.Edit(e.EditView))
+func (p *Pages) showEditor(c *call, e *editing) error {
+	return c.page(templates.SectionMessages, "Edit "+templates.Name(e.Item), templates.Edit(e.EditView))
 }
 
-func (p *Pages) edit(c echo.Context) error {
-	e, err := p.openEditor(c, c.QueryParams())
+func (p *Pages) edit(c *call) error {
+	e, err := p.openEditor(c, c.form)
 	if err != nil {
 		return err
 	}
@@ -133,53 +130,41 @@ func (p *Pages) edit(c echo.Context) error {
 }
 
 // reviewEdit shows the difference. A mistake leaves the text in the editor.
-func (p *Pages) reviewEdit(c echo.Context) error {
-	form, err := formOf(c)
+func (p *Pages) reviewEdit(c *call) error {
+	e, err := p.openEditor(c, c.form)
 	if err != nil {
 		return err
 	}
-	e, err := p.openEditor(c, form)
+	r, err := oneLeg(c.ctx, query.VerbReplay, e.Item, c.form)
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	r, err := oneLeg(ctx, query.VerbReplay, e.Item, form)
-	if err != nil {
-		return err
-	}
-	if r.Edit, err = e.apply(form); err != nil {
-		e.Problem = err.Error()
-	} else if preview, err := p.ops.Preview(ctx, caller(c), r); err != nil {
-		e.Problem = p.explain(ctx, err)
-	} else {
-		e.Preview = &preview.Preview
+	if r.Edit, err = e.apply(c.form); c.ok(err) {
+		if preview, err := p.ops.Preview(c.ctx, c.by, r); c.ok(err) {
+			e.Preview = &preview.Preview
+		}
 	}
 	return p.showEditor(c, e)
 }
 
-func (p *Pages) replayEdit(c echo.Context) error {
-	form, err := formOf(c)
+func (p *Pages) replayEdit(c *call) error {
+	view, err := editedLeg(c, c.form)
 	if err != nil {
 		return err
 	}
-	view, err := editedLeg(c, form)
+	r, err := oneLeg(c.ctx, query.VerbReplay, view.Item, c.form)
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	r, err := oneLeg(ctx, query.VerbReplay, view.Item, form)
-	if err != nil {
-		return err
-	}
-	_, err = p.ops.StartEdit(ctx, caller(c), r, view.Leg, func(original message.Content) (*message.Content, error) {
+	_, err = p.ops.StartEdit(c.ctx, c.by, r, view.Leg, func(original message.Content) (*message.Content, error) {
 		e, err := newEditing(original)
 		if err != nil {
 			return nil, err
 		}
-		return e.apply(form)
+		return e.apply(c.form)
 	})
 	if err != nil {
 		return err
 	}
-	return p.goTo(c, templates.MessagePath(view.Item.ID))
+	return c.goTo(templates.MessagePath(view.Item.ID))
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/checkup"
@@ -31,9 +30,9 @@ const (
 	shownNotifications = 30
 )
 
-func (p *Pages) stuckPage(c echo.Context) error {
-	l, params := p.live(c), only(c.QueryParams(), append(query.ThresholdNames(), "queue")...)
-	return l.page(templates.SectionStuck, "Stuck", templates.StuckPage(params, read(c.Request().Context()).StuckThresholds(), l.region(regionStuck, params)))
+func (p *Pages) stuckPage(c *call) error {
+	params := only(c.form, append(query.ThresholdNames(), "queue")...)
+	return c.page(templates.SectionStuck, "Stuck", templates.StuckPage(params, c.read.StuckThresholds(), c.region(regionStuck, params)))
 }
 
 func (p *Pages) stuck(ctx context.Context, params url.Values) (templ.Component, error) {
@@ -66,36 +65,30 @@ func (p *Pages) stuck(ctx context.Context, params url.Values) (templ.Component, 
 	return templates.Stuck(view), nil
 }
 
-func (p *Pages) sendCopy(c echo.Context) error {
-	form, err := formOf(c)
+func (p *Pages) sendCopy(c *call) error {
+	item, err := c.read.Message(c.ctx, c.Param("id"))
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	item, err := read(ctx).Message(ctx, c.Param("id"))
+	asOf, err := wholeNumber(c.form, "as_of")
 	if err != nil {
 		return err
 	}
-	asOf, err := wholeNumber(form, "as_of")
+	_, err = p.ops.SendCopy(c.ctx, c.by, stuck.Copy{ID: item.ID, Queue: c.form.Get("queue"), AsOf: message.Version(asOf), Reason: c.form.Get("reason")})
 	if err != nil {
 		return err
 	}
-	_, err = p.ops.SendCopy(ctx, caller(c), stuck.Copy{ID: item.ID, Queue: form.Get("queue"), AsOf: message.Version(asOf), Reason: form.Get("reason")})
-	if err != nil {
-		return err
-	}
-	return say(c, "Sending another copy of "+templates.Name(item)+".")
+	return c.say("Sending another copy of " + templates.Name(item) + ".")
 }
 
-func (p *Pages) checkupPage(c echo.Context) error {
-	l := p.live(c)
-	return l.page(templates.SectionCheckup, "Check-up", templates.CheckupPage(l.region(regionCheckup, only(c.QueryParams(), "grade"))))
+func (p *Pages) checkupPage(c *call) error {
+	return c.page(templates.SectionCheckup, "Check-up", templates.CheckupPage(c.region(regionCheckup, only(c.form, "grade"))))
 }
 
 func (p *Pages) checkup(ctx context.Context, params url.Values) (templ.Component, error) {
 	view := templates.CheckupView{Report: read(ctx).Checkup(), Grade: checkup.Grade(params.Get("grade")), Grades: map[checkup.Grade]int{}}
 	if view.Grade != "" && !slices.Contains(checkup.Grades(), view.Grade) {
-		return nil, refusal.Invalidf("grade: %.60q is not one of A, B, C, D and ?", view.Grade)
+		return nil, refusal.BadField("grade", "grade: %.60q is not one of A, B, C, D and ?", view.Grade)
 	}
 	for _, graded := range view.Report.Routes {
 		if view.Grades[graded.Grade]++; view.Grade != "" && view.Grade != graded.Grade {
@@ -109,9 +102,8 @@ func (p *Pages) checkup(ctx context.Context, params url.Values) (templ.Component
 	return templates.Checkup(view), nil
 }
 
-func (p *Pages) alertsPage(c echo.Context) error {
-	l := p.live(c)
-	return l.page(templates.SectionAlerts, "Alerts", templates.AlertsPage(read(c.Request().Context()).WebhookFormat(), l.region(regionAlerts, nil)))
+func (p *Pages) alertsPage(c *call) error {
+	return c.page(templates.SectionAlerts, "Alerts", templates.AlertsPage(c.read.WebhookFormat(), c.region(regionAlerts, nil)))
 }
 
 func (p *Pages) alerts(ctx context.Context, _ url.Values) (templ.Component, error) {
@@ -119,11 +111,11 @@ func (p *Pages) alerts(ctx context.Context, _ url.Values) (templ.Component, erro
 	return templates.Alerts(read(ctx).Alerts(), history[:min(len(history), shownNotifications)]), nil
 }
 
-func (p *Pages) testWebhook(c echo.Context) error {
-	if err := p.ops.TestWebhook(c.Request().Context(), caller(c)); err != nil {
+func (p *Pages) testWebhook(c *call) error {
+	if err := p.ops.TestWebhook(c.ctx, c.by); err != nil {
 		return err
 	}
-	return say(c, "The webhook took the test notification.")
+	return c.say("The webhook took the test notification.")
 }
 
 // countFindings gives the navigation its badges. It waits for nothing.

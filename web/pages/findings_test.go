@@ -91,9 +91,9 @@ func TestWhatIsStuck(t *testing.T) {
 	b.follow("[data-check=auto-ack] a")
 	b.WaitText("h1", "order-4820")
 
-	stray := order(48400, "")
-	stray.Exchange = "ordres"
-	d.publish(stray)
+	misrouted := order(48400, "")
+	misrouted.Exchange = "ordres"
+	d.publish(misrouted)
 	d.waitFor(1, message.StateDead)
 	must(d.Stuck.Look(t.Context(), stuck.Thresholds{}))(t)
 	d.ok(d.Alerts.Judge(t.Context(), time.Now()))

@@ -245,9 +245,9 @@ func (c client) get(path string) page {
 	return c.load(http.MethodGet, path, nil)
 }
 
-type answer struct{ Text, Undo, Go, Error string }
+type answer struct{ Text, Undo, Go, Error, Field string }
 
-// act posts a form as actions.js does. It may be called from any goroutine.
+// act posts a form as forms.js does. It may be called from any goroutine.
 func (c client) act(path string, form url.Values) (a answer) {
 	_, body := c.do(http.MethodPost, strings.TrimPrefix(path, prefix), form, "application/json")
 	if json.Unmarshal([]byte(body), &a) != nil {

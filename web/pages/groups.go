@@ -3,47 +3,41 @@ package pages
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/templates"
 )
 
 const shownGroups = 50
 
-func (p *Pages) dead(c echo.Context) error {
-	ctx := c.Request().Context()
-	params := templates.With(query.Conditions(c.QueryParams()), "state", message.StateDead.String())
-	filter, err := read(ctx).Filter(params)
-	if err != nil {
-		return err
-	}
-	l := p.live(c)
-	view := templates.DeadView{Filter: params, By: strings.TrimSpace(c.QueryParam("by"))}
+func (p *Pages) dead(c *call) error {
+	params := templates.With(query.Conditions(c.form), "state", message.StateDead.String())
+	view := templates.DeadView{Filter: params, By: strings.TrimSpace(c.form.Get("by"))}
 	if view.By == "" && len(params) > 1 {
 		// Groups come from counters, which know nothing of other conditions.
 		view.By = "cause"
 	}
-	if view.Fields, err = read(ctx).Fields(ctx, filter); err != nil {
-		return err
-	}
-	if view.By == "" {
-		view.Body = templates.Live(l.region(regionGroups, nil))
-	} else {
-		values, err := read(ctx).Regroup(ctx, filter, view.By)
-		if err != nil {
-			return err
+	filter, err := c.read.Filter(params)
+	if c.ok(err) && c.ok(c.read.CheckRegroup(view.By)) && !c.checking() {
+		view.Fields, err = c.read.Fields(c.ctx, filter)
+		if c.ok(err) && view.By == "" {
+			view.Body = templates.Live(c.region(regionGroups, nil))
+		} else if c.err == nil {
+			values, err := c.read.Regroup(c.ctx, filter, view.By)
+			view.Body, c.err = templates.Values(values), err
 		}
-		view.Body = templates.Values(values)
 	}
-	return l.page(templates.SectionDead, "Dead", templates.Dead(view))
+	return c.page(templates.SectionDead, "Dead", templates.Dead(view))
 }
 
 func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, error) {
@@ -52,7 +46,7 @@ func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, erro
 		return nil, err
 	}
 	view := templates.GroupsView{Groups: all[:min(len(all), shownGroups)], Smaller: max(len(all)-shownGroups, 0), TrendSpan: "hour"}
-	view.ManyVHosts = slices.ContainsFunc(view.Groups, func(g *query.Group) bool { return g.VHost != all[0].VHost })
+	view.ManyVHosts = manyVHosts(all)
 	span, err := read(ctx).AddTrends(ctx, view.Groups)
 	if span > time.Hour {
 		view.TrendSpan = "day"
@@ -60,21 +54,29 @@ func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, erro
 	return templates.Groups(view), cmp.Or(err, read(ctx).AddHistory(ctx, view.Groups))
 }
 
-func (p *Pages) saveNote(c echo.Context) error {
-	form, err := formOf(c)
+func manyVHosts(groups []*query.Group) bool {
+	return slices.ContainsFunc(groups, func(g *query.Group) bool { return g.VHost != groups[0].VHost })
+}
+
+func (p *Pages) saveNote(c *call) error {
+	filter, err := c.read.Filter(c.form)
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	filter, err := read(ctx).Filter(form)
+	err = p.ops.SetNote(c.ctx, c.by, filter, c.form.Get("note"), c.form.Get("replaces"))
+	if refused := refusal.Of(err); refused != nil && refused.Code == refusal.NoteExists {
+		if group, err := c.read.Group(c.ctx, filter); err == nil && group.Note != nil {
+			return c.JSON(http.StatusConflict, answer{
+				Error: fmt.Sprintf("Since you looked, %s has left the note “%s”. Save again to replace it, or add it to yours first", group.Note.Actor, group.Note.Text),
+				Field: refused.Field, Set: map[string]string{"replaces": group.Note.Text},
+			})
+		}
+	}
 	if err != nil {
 		return err
 	}
-	if err := p.ops.SetNote(ctx, caller(c), filter, form.Get("note"), form.Get("replaces")); err != nil {
-		return err
+	if strings.TrimSpace(c.form.Get("note")) == "" {
+		return c.say("The note is removed.")
 	}
-	if strings.TrimSpace(form.Get("note")) == "" {
-		return say(c, "The note is removed.")
-	}
-	return say(c, "The note is saved. It shows with this group on the dead page.")
+	return c.say("The note is saved. It shows with this group on the dead page.")
 }

@@ -67,7 +67,7 @@ func TestRendersDoNotGrowWithReadersOrChanges(t *testing.T) {
 			if n := c.renders.Load(); n > most || n < most/2 {
 				t.Errorf("a view that costs %v was rendered %d times in a second, want about %d", cost, n, most)
 			}
-			// Nobody has read anything yet, and so each is owed exactly the newest frame.
+			// Nobody has read anything yet, and so each must get exactly the newest frame.
 			time.Sleep(idleRefresh / 2)
 			for _, box := range boxes {
 				if frames := h.take(box); len(frames) != 1 || frames["n"].pieces[0] != "1000" {

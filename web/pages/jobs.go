@@ -5,15 +5,13 @@ import (
 	"net/url"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
-func (p *Pages) jobList(c echo.Context) error {
-	l := p.live(c)
-	return l.page(templates.SectionJobs, "Jobs", templates.Plain(l.region(regionJobs, only(c.QueryParams(), "before"))))
+func (p *Pages) jobList(c *call) error {
+	return c.page(templates.SectionJobs, "Jobs", templates.Plain(c.region(regionJobs, only(c.form, "before"))))
 }
 
 func (p *Pages) jobs(ctx context.Context, params url.Values) (templ.Component, error) {
@@ -25,9 +23,8 @@ func (p *Pages) jobs(ctx context.Context, params url.Values) (templ.Component, e
 	return templates.Jobs(jobs, cursorText(next)), err
 }
 
-func (p *Pages) jobPage(c echo.Context) error {
-	l := p.live(c)
-	return l.page(templates.SectionJobs, "Job "+c.Param("id"), templates.Plain(l.region(regionJob, url.Values{"id": {c.Param("id")}})))
+func (p *Pages) jobPage(c *call) error {
+	return c.page(templates.SectionJobs, "Job "+c.Param("id"), templates.Plain(c.region(regionJob, url.Values{"id": {c.Param("id")}})))
 }
 
 func (p *Pages) job(ctx context.Context, params url.Values) (templ.Component, error) {
@@ -35,22 +32,22 @@ func (p *Pages) job(ctx context.Context, params url.Values) (templ.Component, er
 	return templates.Job(&job), err
 }
 
-func (p *Pages) steer(verb query.Verb, done string) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		if _, err := p.ops.Steer(c.Request().Context(), caller(c), verb, c.Param("id")); err != nil {
+func (p *Pages) steer(verb query.Verb, done string) func(*call) error {
+	return func(c *call) error {
+		if _, err := p.ops.Steer(c.ctx, c.by, verb, c.Param("id")); err != nil {
 			return err
 		}
-		return say(c, done)
+		return c.say(done)
 	}
 }
 
-func (p *Pages) undo(c echo.Context) error {
-	job, err := p.ops.Undo(c.Request().Context(), caller(c), c.Param("id"))
+func (p *Pages) undo(c *call) error {
+	job, err := p.ops.Undo(c.ctx, c.by, c.Param("id"))
 	if err != nil {
 		return err
 	}
 	if !job.State.Over() {
-		return p.goTo(c, templates.JobPath(job.ID))
+		return c.goTo(templates.JobPath(job.ID))
 	}
-	return say(c, "Restored "+templates.Count(job.Started, "message")+".")
+	return c.say("Restored " + templates.Count(job.Started, "message") + ".")
 }

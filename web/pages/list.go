@@ -1,59 +1,60 @@
 package pages
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
-func (p *Pages) list(c echo.Context) error {
-	ctx, params := c.Request().Context(), query.Conditions(c.QueryParams())
-	filter, err := read(ctx).Filter(params)
+func (p *Pages) list(c *call) error {
+	params := query.Conditions(c.form)
+	routes, err := c.read.Routes(c.ctx)
 	if err != nil {
 		return err
 	}
-	view := templates.ListView{Filter: params, State: filter.State}
-	if view.Routes, err = read(ctx).Routes(ctx); err != nil {
-		return err
+	filter, err := c.read.Filter(params)
+	view := templates.ListView{Filter: params, State: filter.State, Routes: routes}
+	if !c.ok(err) {
+		view.State, _ = message.ParseState(params.Get("state")) // It may be the mistake, which the page shows.
+		return c.page(templates.SectionMessages, "Messages", templates.List(view))
 	}
-	if view.Group, err = read(ctx).Group(ctx, filter); err != nil {
+	if view.Group, err = c.read.Group(c.ctx, filter); err != nil {
 		return err
 	} else if view.Group != nil {
-		if view.Fields, err = read(ctx).Fields(ctx, filter); err != nil {
+		if view.Fields, err = c.read.Fields(c.ctx, filter); err != nil {
 			return err
 		}
 	}
-	l := p.live(c)
-	shown := templates.With(params, "cursor", c.QueryParam("cursor"))
-	if scanned, err := read(ctx).NeedsScan(ctx, filter); err != nil {
+	shown := templates.With(params, "cursor", c.form.Get("cursor"))
+	if scanned, err := c.read.NeedsScan(c.ctx, filter); err != nil {
 		return err
 	} else if scanned {
-		s, err := scanOf(ctx, shown)
+		s, err := scanOf(c.ctx, shown)
 		if err == nil {
-			err = read(ctx).StepFor(ctx, s, firstLook)
+			err = c.read.StepFor(c.ctx, s, firstLook)
 		}
 		if err != nil {
 			return err
 		}
-		progress, err := p.progress(ctx, s)
+		progress, err := p.progress(c.ctx, s)
 		if err != nil {
 			return err
 		}
 		view.Scan, shown = &progress, foundRows(s)
 	}
-	view.Rows = l.region(regionRows, shown)
+	view.Rows = c.region(regionRows, shown)
 	if filter.State == message.StateDead {
-		return l.page(templates.SectionDead, "Dead messages", templates.List(view))
+		return c.page(templates.SectionDead, "Dead messages", templates.List(view))
 	}
-	return l.page(templates.SectionMessages, "Messages", templates.List(view))
+	return c.page(templates.SectionMessages, "Messages", templates.List(view))
 }
 
 // rows is a page of the list, or the hits of a scan, and, after it, any other rows that the browser is holding still.
@@ -80,19 +81,33 @@ func (p *Pages) rows(ctx context.Context, params url.Values) (templ.Component, e
 		return nil, err
 	}
 	view := templates.RowsView{Filter: query.Conditions(params), Paged: cursor != 0, Hits: params.Has("found"), Next: cursorText(listing.Next)}
-	for i, item := range slices.Concat(listing.Items, held) {
-		leg, err := p.legView(ctx, item, filter.LegToShow(item))
+	items := slices.Concat(listing.Items, held)
+	many := slices.ContainsFunc(items, func(item *query.Item) bool { return item.VHost != items[0].VHost })
+	for i, item := range items {
+		leg, err := p.legView(ctx, item, cmp.Or(heldLeg(item, params.Get("hold")), filter.LegToShow(item)))
 		if err != nil {
 			return nil, err
 		}
-		view.Rows = append(view.Rows, templates.Row{LegView: leg, Extra: i >= len(listing.Items)})
+		view.Rows = append(view.Rows, templates.Row{LegView: leg, Extra: i >= len(listing.Items), ManyVHosts: many})
 	}
 	return templates.Rows(view), nil
+}
+
+// heldLeg is the leg that a held row shows, if the browser named one as ID.MARK.
+func heldLeg(item *query.Item, names string) *message.Leg {
+	_, mark, named := strings.Cut(names, item.ID.String()+".")
+	for i := 0; named && i < len(item.Summary.Legs); i++ {
+		if leg := &item.Summary.Legs[i]; strings.HasPrefix(mark, templates.QueueMark(leg)) {
+			return leg
+		}
+	}
+	return nil
 }
 
 // namedIDs reads up to a page of ids, leaving out those that are listed already.
 func namedIDs(names string, listed []*query.Item) (ids []message.ID) {
 	for text := range strings.SplitSeq(names, ",") {
+		text, _, _ = strings.Cut(text, ".")
 		id, err := message.ParseID(text)
 		if err == nil && len(ids) < query.PageLength && !slices.ContainsFunc(listed, func(item *query.Item) bool { return item.ID == id }) {
 			ids = append(ids, id)

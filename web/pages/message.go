@@ -7,16 +7,14 @@ import (
 	"net/url"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
 // message shows a message. A POST reveals it, which a link pasted in a chat therefore cannot do.
-func (p *Pages) message(c echo.Context) error {
-	ctx := c.Request().Context()
-	item, err := read(ctx).Message(ctx, c.Param("id"))
+func (p *Pages) message(c *call) error {
+	item, err := c.read.Message(c.ctx, c.Param("id"))
 	if err != nil {
 		return err
 	}
@@ -24,32 +22,28 @@ func (p *Pages) message(c echo.Context) error {
 	view.Copies, view.Copy = copies(item, view.Query)
 
 	if view.Revealed = c.Request().Method == http.MethodPost; view.Revealed {
-		view.Content, err = p.ops.Reveal(ctx, caller(c), item, view.Copy.Ref)
+		view.Content, err = p.ops.Reveal(c.ctx, c.by, item, view.Copy.Ref)
 	} else {
-		view.Content, err = read(ctx).Content(ctx, item, view.Copy.Ref)
+		view.Content, err = c.read.Content(c.ctx, item, view.Copy.Ref)
 	}
 	if err != nil {
 		return err
 	}
-	if view.Related, err = read(ctx).Related(ctx, item); err != nil {
+	if view.Related, err = c.read.Related(c.ctx, item); err != nil {
 		return err
 	}
 
-	l, own := p.live(c), url.Values{"id": {item.ID.String()}}
-	view.Legs, view.Timeline = l.region(regionLegs, own), l.region(regionTimeline, own)
-	return l.page(templates.SectionMessages, templates.Name(item), templates.Message(view))
+	own := url.Values{"id": {item.ID.String()}}
+	view.Legs, view.Timeline = c.region(regionLegs, own), c.region(regionTimeline, own)
+	return c.page(templates.SectionMessages, templates.Name(item), templates.Message(view))
 }
 
-func (p *Pages) erase(c echo.Context) error {
-	form, err := formOf(c)
+func (p *Pages) erase(c *call) error {
+	item, err := p.ops.Erase(c.ctx, c.by, c.Param("id"), c.form.Get("reason"))
 	if err != nil {
 		return err
 	}
-	item, err := p.ops.Erase(c.Request().Context(), caller(c), c.Param("id"), form.Get("reason"))
-	if err != nil {
-		return err
-	}
-	return p.goTo(c, templates.MessagePath(item.ID))
+	return c.goTo(templates.MessagePath(item.ID))
 }
 
 // copies lists a message's different contents, and picks the one asked for, or else the one that a replay would start from.

@@ -101,7 +101,7 @@ func (p *Pages) deadNeeds(ctx context.Context) ([]templates.Need, error) {
 		for _, group := range groups[mostOfAKind:] {
 			rest += group.Count
 		}
-		return append(groupNeeds(groups[:mostOfAKind]), templates.Need{
+		return append(groupNeeds(groups)[:mostOfAKind], templates.Need{
 			Tone: templates.Bad, Path: "/dead",
 			Title: templates.Count(rest, "more dead message") + " in " + templates.Count(len(groups)-mostOfAKind, "other group"),
 		}), err
@@ -111,9 +111,10 @@ func (p *Pages) deadNeeds(ctx context.Context) ([]templates.Need, error) {
 
 func groupNeeds(groups []*query.Group) []templates.Need {
 	needs := make([]templates.Need, len(groups))
+	many := manyVHosts(groups)
 	for i, group := range groups {
 		needs[i] = templates.Need{
-			Tone: templates.Bad, Title: templates.GroupTitle(group), Detail: group.Cause,
+			Tone: templates.Bad, Title: templates.GroupTitle(group, many), Detail: group.Cause,
 			Path: templates.Path("/messages", group.Filter()), When: "oldest", At: group.First,
 		}
 	}

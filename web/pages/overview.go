@@ -6,7 +6,6 @@ import (
 	"net/url"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
@@ -19,26 +18,25 @@ const (
 	shownNotices = 8
 )
 
-func (p *Pages) overview(c echo.Context) error {
-	ctx := c.Request().Context()
-	routes, err := read(ctx).Routes(ctx)
+func (p *Pages) overview(c *call) error {
+	routes, err := c.read.Routes(c.ctx)
 	if err != nil {
 		return err
 	}
-	l, params := p.live(c), only(c.QueryParams(), "range", "vhost", "exchange", "queue")
+	params := only(c.form, "range", "vhost", "exchange", "queue")
 	span := cmp.Or(params.Get("range"), defaultRange)
 	if params.Get("range") == "" {
-		if alone, err := read(ctx).CaptureAlone(ctx); err != nil {
+		if alone, err := c.read.CaptureAlone(c.ctx); err != nil {
 			return err
 		} else if alone {
 			span = "24h" // Dead letters come now and then, so five minutes would mostly be empty.
 		}
 	}
-	return l.page(templates.SectionOverview, "Overview", templates.Overview(templates.OverviewView{
+	return c.page(templates.SectionOverview, "Overview", templates.Overview(templates.OverviewView{
 		Query: params, Routes: routes,
 		Ranges: []string{defaultRange, "1h", "6h", "24h", "7d", "30d"}, Range: span,
-		Needs: l.region(regionNeeds, nil), States: l.region(regionStates, nil),
-		Charts: l.region(regionCharts, templates.With(params, "range", span)), Clients: l.region(regionClients, nil), Notices: l.region(regionNotices, nil),
+		Needs: c.region(regionNeeds, nil), States: c.region(regionStates, nil),
+		Charts: c.region(regionCharts, templates.With(params, "range", span)), Clients: c.region(regionClients, nil), Notices: c.region(regionNotices, nil),
 	}))
 }
 
@@ -65,7 +63,7 @@ func (p *Pages) states(ctx context.Context, _ url.Values) (templ.Component, erro
 func (p *Pages) charts(ctx context.Context, params url.Values) (templ.Component, error) {
 	span, err := timetext.ParseDuration(cmp.Or(params.Get("range"), defaultRange))
 	if err != nil {
-		return nil, refusal.Invalidf("range: %s", err)
+		return nil, refusal.BadField("range", "range: %s", err)
 	}
 	filter, err := read(ctx).Filter(only(params, "vhost", "exchange", "queue"))
 	if err != nil {

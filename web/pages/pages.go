@@ -13,7 +13,6 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/route"
@@ -42,8 +41,6 @@ func New(acts *ops.Service, queries *query.Service, name string, prefix template
 
 func read(ctx context.Context) *query.Reader { return route.Reader(ctx) }
 
-func caller(c echo.Context) actor.Actor { return route.Caller(c.Request().Context()) }
-
 // Routes lists every page and action.
 func (p *Pages) Routes() []route.Route {
 	routes := []route.Route{
@@ -51,44 +48,44 @@ func (p *Pages) Routes() []route.Route {
 		route.Read("/session", func(c echo.Context) error { return c.NoContent(http.StatusNoContent) }),
 		route.Read("/ws", p.socket).Streamed(),
 
-		route.Read("/", p.overview),
-		route.Read("/search", p.search),
-		route.Read("/search/suggestions", p.suggest),
-		route.Read("/dead", p.dead),
-		route.Post("/dead/note", ops.Note, p.saveNote),
-		route.Read("/messages", p.list),
-		route.Read("/messages/scan", p.scanOn),
-		route.Read("/messages/:id", p.message),
-		route.Post("/messages/:id", ops.Reveal, p.message),
-		route.Post("/messages/:id/erase", ops.Erase, p.erase),
-		route.Get("/messages/:id/edit", ops.Reveal, p.edit),
-		route.Post("/messages/:id/edit", ops.Reveal, p.reviewEdit),
-		route.Post("/messages/:id/edit/replay", ops.Replay, p.replayEdit),
+		route.Read("/", p.handle(p.overview)),
+		route.Read("/search", p.handle(p.search)),
+		route.Read("/search/suggestions", p.handle(p.suggest)),
+		route.Read("/dead", p.handle(p.dead)),
+		route.Post("/dead/note", ops.Note, p.handle(p.saveNote)),
+		route.Read("/messages", p.handle(p.list)),
+		route.Read("/messages/scan", p.handle(p.scanOn)),
+		route.Read("/messages/:id", p.handle(p.message)),
+		route.Post("/messages/:id", ops.Reveal, p.handle(p.message)),
+		route.Post("/messages/:id/erase", ops.Erase, p.handle(p.erase)),
+		route.Get("/messages/:id/edit", ops.Reveal, p.handle(p.edit)),
+		route.Post("/messages/:id/edit", ops.Reveal, p.handle(p.reviewEdit)),
+		route.Post("/messages/:id/edit/replay", ops.Replay, p.handle(p.replayEdit)),
 
-		route.Read("/jobs", p.jobList),
-		route.Read("/jobs/:id", p.jobPage),
-		route.Post("/jobs/:id/pause", ops.Steer, p.steer(query.VerbPause, "Paused. What had started is still sent.")),
-		route.Post("/jobs/:id/resume", ops.Steer, p.steer(query.VerbResume, "Resumed.")),
-		route.Post("/jobs/:id/cancel", ops.Steer, p.steer(query.VerbCancel, "Cancelled. The rest stay as they are.")),
-		route.Post("/jobs/:id/undo", ops.Restore, p.undo),
-		route.Read("/audit", p.audit),
+		route.Read("/jobs", p.handle(p.jobList)),
+		route.Read("/jobs/:id", p.handle(p.jobPage)),
+		route.Post("/jobs/:id/pause", ops.Steer, p.handle(p.steer(query.VerbPause, "Paused. What had started is still sent."))),
+		route.Post("/jobs/:id/resume", ops.Steer, p.handle(p.steer(query.VerbResume, "Resumed."))),
+		route.Post("/jobs/:id/cancel", ops.Steer, p.handle(p.steer(query.VerbCancel, "Cancelled. The rest stay as they are."))),
+		route.Post("/jobs/:id/undo", ops.Restore, p.handle(p.undo)),
+		route.Read("/audit", p.handle(p.audit)),
 
-		route.Read("/stuck", p.stuckPage),
-		route.Post("/messages/:id/copy", ops.Replay, p.sendCopy),
-		route.Read("/check-up", p.checkupPage),
-		route.Read("/alerts", p.alertsPage),
-		route.Post("/alerts/test", ops.TestWebhook, p.testWebhook),
+		route.Read("/stuck", p.handle(p.stuckPage)),
+		route.Post("/messages/:id/copy", ops.Replay, p.handle(p.sendCopy)),
+		route.Read("/check-up", p.handle(p.checkupPage)),
+		route.Read("/alerts", p.handle(p.alertsPage)),
+		route.Post("/alerts/test", ops.TestWebhook, p.handle(p.testWebhook)),
 
-		route.Read("/capture", p.capturePage),
-		route.Get("/capture/start", ops.Capture, p.askToCapture),
-		route.Post("/capture/start", ops.Capture, p.startCapture),
-		route.Post("/capture/stop", ops.Capture, p.stopCapture),
+		route.Read("/capture", p.handle(p.capturePage)),
+		route.Get("/capture/start", ops.Capture, p.handle(p.askToCapture)),
+		route.Post("/capture/start", ops.Capture, p.handle(p.startCapture)),
+		route.Post("/capture/stop", ops.Capture, p.handle(p.stopCapture)),
 	}
 	for _, verb := range []query.Verb{query.VerbReplay, query.VerbKill, query.VerbRestore} {
 		routes = append(routes,
-			route.Post("/messages/:id/"+string(verb), ops.Act(verb), p.click(verb)),
-			route.Get("/"+string(verb), ops.Act(verb), p.preview(verb)),
-			route.Post("/"+string(verb), ops.Act(verb), p.confirm(verb)))
+			route.Post("/messages/:id/"+string(verb), ops.Act(verb), p.handle(p.click(verb))),
+			route.Get("/"+string(verb), ops.Act(verb), p.handle(p.preview(verb))),
+			route.Post("/"+string(verb), ops.Act(verb), p.handle(p.confirm(verb))))
 	}
 	return routes
 }
@@ -116,7 +113,7 @@ func (p *Pages) staticFile(c echo.Context) error {
 }
 
 func (p *Pages) viewer(c echo.Context) templates.Viewer {
-	return templates.Viewer{Environment: p.name, Prefix: p.prefix, Role: caller(c).Role, ReadOnly: p.ops.ReadOnly()}
+	return templates.Viewer{Environment: p.name, Prefix: p.prefix, Role: route.Caller(c.Request().Context()).Role, ReadOnly: p.ops.ReadOnly()}
 }
 
 // context is the request's, with its viewer.

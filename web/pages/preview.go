@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
@@ -28,13 +26,13 @@ func setOf(ctx context.Context, verb query.Verb, values url.Values) (r ops.JobRe
 		"": message.ViaLeg, "exchange": message.ViaExchange, "queue": message.ViaQueue, "source": message.ViaSource,
 	}[values.Get("via")]
 	if r.Via = via; !known {
-		return r, refusal.Invalidf("via must be exchange, queue or source")
+		return r, refusal.BadField("via", "via must be exchange, queue or source")
 	}
 	first, err := wholeNumber(values, "first")
 	if err != nil {
 		return r, err
 	} else if first == 0 && strings.TrimSpace(values.Get("first")) != "" {
-		return r, refusal.Invalidf("first must be at least 1; leave it empty to take all")
+		return r, refusal.BadField("first", "first must be at least 1; leave it empty to take all")
 	}
 	r.First = int(first)
 	r.Select, err = read(ctx).Filter(values)
@@ -42,41 +40,43 @@ func setOf(ctx context.Context, verb query.Verb, values url.Values) (r ops.JobRe
 }
 
 // preview shows what a job would do. It changes nothing.
-func (p *Pages) preview(verb query.Verb) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		ctx, params := c.Request().Context(), c.QueryParams()
-		if err := refuseUnknown(params); err != nil {
-			return err
-		}
-		view := templates.PreviewView{Verb: verb, Filter: query.Conditions(params), Choices: only(params, "first", "via", "target", "duplicates")}
+func (p *Pages) preview(verb query.Verb) func(*call) error {
+	return func(c *call) error {
+		view := templates.PreviewView{Verb: verb, Filter: query.Conditions(c.form), Choices: only(c.form, "first", "via", "target", "duplicates")}
 		maps.Copy(view.Choices, view.Filter)
-		routes, err := read(ctx).Routes(ctx)
-		if err != nil {
+		// A misspelt condition gets no form, whose next preview would be without it.
+		if err := refuseUnknown(c.form); err != nil {
 			return err
 		}
-		// A typed name loses its stray spaces, unless a queue really has them.
-		if view.Queues = routes.Queues; !slices.Contains(view.Queues, params.Get("target")) {
-			view.Choices = templates.With(view.Choices, "target", strings.TrimSpace(params.Get("target")))
-		}
-		if view.Choices.Get("via") != "queue" && params.Has("via") {
-			view.Choices.Del("target")
-		}
-		r, err := setOf(ctx, verb, view.Choices)
-		if err != nil {
-			return err
-		}
-		if view.Preview, err = p.ops.Preview(ctx, caller(c), r); err != nil {
-			return err
-		}
-		if view.Group, err = read(ctx).Group(ctx, r.Select); err != nil {
-			return err
-		}
-		view.Via = r.Via
-		// "15m" would mean another stretch by the time of the click.
-		view.Frozen = templates.With(view.Choices, "since", exactly(r.Select.Since), "until", exactly(r.Select.Until),
-			"as_of", strconv.FormatInt(int64(view.Preview.AsOf), 10), "expect", strconv.Itoa(view.Preview.Total), "key", rand.Text())
-		return p.live(c).page(templates.SectionDead, view.Title(), templates.Preview(view))
+		view.Refused = !c.ok(p.fillPreview(c, &view))
+		return c.page(templates.SectionDead, view.Title(), templates.Preview(view))
 	}
+}
+
+func (p *Pages) fillPreview(c *call, view *templates.PreviewView) error {
+	routes, err := c.read.Routes(c.ctx)
+	if err != nil {
+		return err
+	}
+	// A typed name loses the spaces around it, unless a queue really has them.
+	if view.Queues = routes.Queues; !slices.Contains(view.Queues, c.form.Get("target")) {
+		view.Choices = templates.With(view.Choices, "target", strings.TrimSpace(c.form.Get("target")))
+	}
+	if view.Choices.Get("via") != "queue" && c.form.Has("via") {
+		view.Choices.Del("target")
+	}
+	r, err := setOf(c.ctx, view.Verb, view.Choices)
+	if view.Via = r.Via; !c.ok(err) || !c.ok(r.Check()) || c.checking() {
+		return nil
+	}
+	if view.Preview, err = p.ops.Preview(c.ctx, c.by, r); err != nil {
+		return err
+	}
+	// "15m" would mean another stretch by the time of the click.
+	view.Frozen = templates.With(view.Choices, "since", exactly(r.Select.Since), "until", exactly(r.Select.Until),
+		"as_of", strconv.FormatInt(int64(view.Preview.AsOf), 10), "expect", strconv.Itoa(view.Preview.Total), "key", rand.Text())
+	view.Group, err = c.read.Group(c.ctx, r.Select)
+	return err
 }
 
 // refuseUnknown keeps a misspelt condition from widening a set.
@@ -98,25 +98,20 @@ func exactly(at message.Instant) string {
 }
 
 // confirm starts the job that a preview showed, or refuses if the set is no longer that one.
-func (p *Pages) confirm(verb query.Verb) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		form, err := formOf(c)
+func (p *Pages) confirm(verb query.Verb) func(*call) error {
+	return func(c *call) error {
+		r, err := setOf(c.ctx, verb, c.form)
 		if err != nil {
 			return err
 		}
-		ctx := c.Request().Context()
-		r, err := setOf(ctx, verb, form)
+		if err := readTerms(&r.Request, c.form); err != nil {
+			return err
+		}
+		job, err := p.ops.Start(c.ctx, c.by, r)
 		if err != nil {
 			return err
 		}
-		if err := readTerms(&r.Request, form); err != nil {
-			return err
-		}
-		job, err := p.ops.Start(ctx, caller(c), r)
-		if err != nil {
-			return err
-		}
-		return p.goTo(c, templates.JobPath(job.ID))
+		return c.goTo(templates.JobPath(job.ID))
 	}
 }
 
@@ -136,7 +131,7 @@ func readTerms(r *replay.Request, form url.Values) error {
 	if text := strings.TrimSpace(form.Get("watch")); text != "" {
 		var err error
 		if r.Watch, err = timetext.ParseDuration(text); err != nil {
-			return refusal.Invalidf("the canary's wait: %s", err)
+			return refusal.BadField("watch", "the canary's wait: %s", err)
 		}
 	}
 	return nil

@@ -3,13 +3,11 @@ package pages
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/a-h/templ"
-	"github.com/labstack/echo/v4"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/query"
@@ -72,33 +70,15 @@ func asLive(ctx context.Context) context.Context {
 	return route.WithCaller(ctx, route.Caller(ctx), read(ctx).Live())
 }
 
-// live builds the regions of one page, and keeps the first error.
-type live struct {
-	pages *Pages
-	c     echo.Context
-	err   error
-}
-
-func (p *Pages) live(c echo.Context) *live { return &live{pages: p, c: c} }
-
-func (l *live) region(name string, params url.Values) templates.Region {
+// region builds a region for a page. After an error, which page reports, it has no content.
+func (c *call) region(name string, params url.Values) templates.Region {
 	built := templates.Region{Name: name, Query: params}
-	if l.err == nil {
-		built.Content, l.err = l.pages.regions()[name].build(asLive(l.pages.context(l.c)), params)
+	if c.err == nil {
+		if content, err := c.pages.regions()[name].build(asLive(c.ctx), params); c.ok(err) {
+			built.Content = content
+		}
 	}
 	return built
-}
-
-// page answers with main in the frame, unless a region failed.
-func (l *live) page(section templates.Section, title string, main templ.Component) error {
-	frame := templates.Frame{
-		Title: title, Who: caller(l.c),
-		Nav: l.region(regionNav, url.Values{"section": {string(section)}}),
-	}
-	if l.err != nil {
-		return l.err
-	}
-	return l.pages.draw(l.c, http.StatusOK, templates.Page(frame, main))
 }
 
 // viewSource renders a view, which is a region's name and its query: "rows?state=dead".

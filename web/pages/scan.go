@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
@@ -60,16 +58,15 @@ func (p *Pages) progress(ctx context.Context, s *query.Scan) (view templates.Sca
 	return view, err
 }
 
-func (p *Pages) scanOn(c echo.Context) error {
-	ctx := c.Request().Context()
-	s, err := scanOf(ctx, c.QueryParams())
+func (p *Pages) scanOn(c *call) error {
+	s, err := scanOf(c.ctx, c.form)
 	if err == nil {
-		err = read(ctx).Step(ctx, s)
+		err = c.read.Step(c.ctx, s)
 	}
 	if err != nil {
 		return err
 	}
-	view, err := p.progress(ctx, s)
+	view, err := p.progress(c.ctx, s)
 	if err != nil {
 		return err
 	}

@@ -119,7 +119,8 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 	}))
 	b.paste("since:2 Jan 2020 9am")
 	b.WaitFor(`new URLSearchParams(location.search).get("since") === "2020-01-02T09:00:00+05:30"`)
-	b.paste("since:01/02/2020")
+	b.AllowError("status of 400")
+	b.retype("#search", "since:01/02/2020\r")
 	b.WaitText("[role=alert]", "1 Feb 2020 or 2 Jan 2020")
 
 	t.Log("300 pasted ids are sorted into found and missing")

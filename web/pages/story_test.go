@@ -54,7 +54,7 @@ func TestFromPublishToExport(t *testing.T) {
 
 	b.press(row(dead[1]) + " [data-key=kill]")
 	b.WaitText(row(dead[1])+" .badge", "killed")
-	b.Click(".toast .undo")
+	b.Click(".toast .offer")
 	b.WaitText(row(dead[1])+" .badge", "dead")
 	b.press(row(dead[1]) + " [data-key=kill]")
 	b.WaitText(row(dead[1]), "killed by ada")

@@ -24,6 +24,7 @@ import (
 func (b tab) look(t *testing.T, name string) {
 	t.Helper()
 	b.WaitText(".environment", "staging")
+	b.sayPlainWords(t, name)
 	if !browser.Eval[bool](b.Browser, "document.documentElement.scrollWidth <= document.documentElement.clientWidth") {
 		t.Errorf("%s is wider than a phone", name)
 	}
@@ -33,7 +34,7 @@ func (b tab) look(t *testing.T, name string) {
 	for _, size := range []struct {
 		name          string
 		width, height int64
-	}{{"desktop", 1440, 900}, {"phone", 390, 800}} {
+	}{{"desktop", 1280, 900}, {"phone", 390, 800}} {
 		b.Resize(size.width, size.height)
 		for _, theme := range []string{"dark", "light"} {
 			browser.Eval[float64](b.Browser, fmt.Sprintf(`document.documentElement.dataset.theme = %q;
@@ -64,7 +65,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)
 	b := d.signIn(d.address, "ada", actor.Admin)
-	b.AllowError("status of 404")
+	b.AllowError("status of 40[04]")
 	b.Resize(390, 800)
 	tour := func(stage string, pages ...string) {
 		d.ok(d.Alerts.Judge(t.Context(), time.Now())) // The fixture does not judge by itself.
@@ -83,9 +84,9 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	const timeout = "charge card 4242: gateway timed out after 3000 ms"
 	dead := d.publish(orders(48200, 30, timeout)...)
 	d.publish(orders(48300, 4, "json: cannot unmarshal string into field Order.lines.quantity of type int\n\tat billing.Decode(decode.go:41)\n\tat "+strings.Repeat("billing.Handle", 20))...)
-	stray := order(48400, "")
-	stray.Exchange = "ordres"
-	d.publish(stray)
+	misrouted := order(48400, "")
+	misrouted.Exchange = "ordres"
+	d.publish(misrouted)
 	deadLetterQueue(d.vhost, "emails")
 	d.vhost.DeclareQueue("errors", nil)
 	d.vhost.Publish("", "errors", amqp.Publishing{Body: []byte{0x1f, 0x8b, 0, 1, 2}}, amqp.Publishing{Body: []byte("plain text")})
@@ -109,7 +110,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 		"start-capture /capture/start?queue=emails.dlq", "edit /messages/"+dead[0].String()+"/edit?queue=billing")...)
 
 	browser.Eval[string](b.Browser, `(t => t.value = t.value.replace("A-1", "B-2"))(document.querySelector("[name=body]"))`)
-	b.follow("#editor button")
+	b.Click("#editor button")
 	b.WaitText(".diff ins", `"sku": "B-2"`)
 	b.look(t, "busy-diff")
 

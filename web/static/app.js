@@ -1,14 +1,16 @@
 // Starts the dashboard's scripts.
 
-import { fieldsOf, startActions } from "./actions.js";
+import { startClickGuard } from "./clicks.js";
 import { all, first, nearest } from "./dom.js";
+import { startDrafts } from "./drafts.js";
+import { startForms } from "./forms.js";
 import { showKeys, startKeys } from "./keys.js";
 import { startLive } from "./live.js";
 import { startLoading } from "./loading.js";
 import { startScan } from "./scan.js";
 import { startSelection } from "./selection.js";
 import { startSuggestions } from "./suggest.js";
-import { showTimes, usesUTC } from "./times.js";
+import { showTimes } from "./times.js";
 import { toast } from "./toasts.js";
 
 function startPreferences() {
@@ -22,26 +24,6 @@ function startPreferences() {
       document.dispatchEvent(new Event("preferences"));
     });
   }
-}
-
-/** Forms that only choose a view (data-view) lead to a URL without empty fields, fit to paste into a chat. */
-function startViewForms() {
-  document.addEventListener("submit", (event) => {
-    const form = nearest(event.target, "form[data-view]", HTMLFormElement);
-    if (!form) return;
-    event.preventDefault();
-    // A typed time is on the reader's clock.
-    first("[name=zone]", HTMLInputElement, form)?.setAttribute("value", usesUTC() ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone);
-    const filled = [...fieldsOf(form, event.submitter)].filter(([, value]) => value !== "");
-    location.assign(`${form.getAttribute("action")}?${new URLSearchParams(filled)}`);
-  });
-  document.addEventListener("change", (event) => nearest(event.target, "select[data-submit]", HTMLSelectElement)?.form?.requestSubmit());
-  // A preview is of the choices it was made with: once they change, its button waits for a new one.
-  document.addEventListener("input", (event) => {
-    if (!nearest(event.target, "form[data-previewed]", HTMLFormElement)) return;
-    for (const button of all("[data-confirm]", HTMLButtonElement)) button.disabled = true;
-    first("[data-stale]", HTMLElement)?.removeAttribute("hidden");
-  });
 }
 
 /** @param {string} text */
@@ -61,11 +43,18 @@ document.addEventListener("click", (event) => {
   if (!nearest(event.target, ".menu", HTMLElement)) first(".menu", HTMLDetailsElement)?.removeAttribute("open");
 });
 
+// Text that is cut short shows whole when it is pointed at.
+document.addEventListener("pointerover", (event) => {
+  const text = nearest(event.target, ".clip:not([title])", HTMLElement);
+  if (text && text.scrollWidth > text.clientWidth && !text.closest("[title]")) text.title = text.innerText;
+});
+
 showTimes();
 setInterval(showTimes, 1000);
 startPreferences();
-startViewForms();
-startActions();
+startDrafts();
+startForms();
+startClickGuard();
 startSelection();
 startKeys();
 startLive();

@@ -83,6 +83,24 @@ function openSelection(plot, figures) {
 }
 
 /**
+ * uPlot follows only a mouse.
+ * @param {uPlot} plot
+ */
+function selectByFinger(plot) {
+  const leastDrag = 12;
+  let start = 0;
+  /** @param {PointerEvent} event */
+  const follow = (event) => {
+    if (event.pointerType !== "touch") return;
+    const x = Math.max(0, Math.min(event.clientX - plot.over.getBoundingClientRect().left, plot.over.clientWidth));
+    if (event.type === "pointerdown") start = x;
+    const width = event.type === "pointercancel" || Math.abs(x - start) < leastDrag ? 0 : Math.abs(x - start);
+    plot.setSelect({ left: Math.min(x, start), width, top: 0, height: plot.over.clientHeight }, event.type === "pointerup");
+  };
+  for (const type of /** @type {const} */ (["pointerdown", "pointermove", "pointerup", "pointercancel"])) plot.over.addEventListener(type, follow);
+}
+
+/**
  * @param {HTMLElement} holder
  * @param {() => Figures} figures
  */
@@ -128,6 +146,7 @@ function create(holder, figures) {
   };
   const plot = new uPlot(options, [[], ...lines.map(() => [])], holder);
   plot.over.append(tip);
+  selectByFinger(plot);
   return plot;
 }
 

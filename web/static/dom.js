@@ -38,3 +38,6 @@ export function nearest(target, selector, type) {
 
 /** The path under which the dashboard is mounted, with no final slash. */
 export const prefix = document.documentElement.dataset.prefix ?? "";
+
+/** The sign-in page that leads back to this one. */
+export const signInAddress = () => `${prefix}/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`;

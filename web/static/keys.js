@@ -6,10 +6,13 @@ import { tickAll } from "./selection.js";
 const anyRow = "[data-list] > *, tr:has([data-open])";
 const currentRow = () => nearest(document.activeElement, anyRow, HTMLElement);
 
+/** @type {HTMLElement | undefined} The row that last had the focus, which it loses when an action removes its button. */
+let lastRow;
+
 /** @param {1 | -1} step */
 function move(step) {
   const rows = all(anyRow, HTMLElement);
-  const row = currentRow();
+  const row = currentRow() ?? (lastRow?.isConnected ? lastRow : undefined);
   const next = row ? rows[rows.indexOf(row) + step] : rows[0];
   if (next) first("[data-open]", HTMLElement, next)?.focus();
 }
@@ -39,6 +42,7 @@ const shortcuts = {
 };
 
 export function startKeys() {
+  document.addEventListener("focusin", () => (lastRow = currentRow()));
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || first("dialog[open]", HTMLElement)) return;
     if (event.key === "Escape") {

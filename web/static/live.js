@@ -22,7 +22,7 @@ const drawnFrom = new WeakMap();
 /** @type {WeakMap<Element, number>} */
 const settleTimers = new WeakMap();
 let actedOn = false;
-let touched = false;
+let byFinger = false;
 let wasHeld = false;
 let resubscribe = () => {};
 
@@ -32,7 +32,7 @@ function isHeld() {
   const list = theList();
   if (!list) return false;
   // A finger leaves :hover behind it.
-  const pointedAt = !touched && list.matches(":hover");
+  const pointedAt = !byFinger && list.matches(":hover");
   return actedOn || pointedAt || scrollY > scrolledAway || list.querySelector(":checked, :focus-visible") !== null;
 }
 
@@ -41,8 +41,8 @@ function views() {
   return all("[data-live]", HTMLElement).map((region) => {
     const view = region.dataset.live ?? "";
     if (!list || !region.contains(list) || !wasHeld) return view;
-    // Naming the rows keeps their news coming after they have left the filter.
-    const held = all("[data-hold]", HTMLElement, list).map((row) => row.dataset.hold);
+    // Naming the rows keeps their news coming after they have left the filter, and for the queue that they show.
+    const held = all("[data-hold]", HTMLElement, list).map((row) => [row.dataset.hold, row.dataset.queue ?? []].flat().join("."));
     return held.length ? `${view}&hold=${held.join(",")}` : view;
   });
 }
@@ -218,7 +218,7 @@ export function startLive() {
     waiting.add(name);
     latest.set(name, pieces);
   });
-  document.addEventListener("pointerover", (event) => (touched = event.pointerType === "touch"));
+  document.addEventListener("pointerover", (event) => (byFinger = event.pointerType === "touch"));
   for (const type of ["pointerover", "pointerout", "focusin", "focusout", "change", "scroll"]) {
     // :hover and :focus-visible are settled only after the event.
     document.addEventListener(type, () => requestAnimationFrame(reconsider), { passive: true });

@@ -3,7 +3,7 @@
 import { first, prefix } from "./dom.js";
 
 // Most pages come sooner, and a note would only flicker.
-const patience = 300;
+const noteDelay = 300;
 
 /** @typedef {Event & {destination: {url: string, sameDocument: boolean}, signal: AbortSignal}} Departure */
 
@@ -15,7 +15,7 @@ export function startLoading() {
     const { destination, signal } = /** @type {Departure} */ (event);
     // What the API sends is a download, which leaves the page as it is.
     if (destination.sameDocument || new URL(destination.url).pathname.startsWith(`${prefix}/api/`)) return;
-    const timer = setTimeout(() => (note.textContent = "Loading…"), patience);
+    const timer = setTimeout(() => (note.textContent = "Loading…"), noteDelay);
     signal.addEventListener("abort", () => {
       clearTimeout(timer);
       note.textContent = "";

@@ -1,6 +1,7 @@
 // The connection that brings new renders of the page's live regions.
 
-import { first, prefix } from "./dom.js";
+import { first, prefix, signInAddress } from "./dom.js";
+import { keepDraftForSignIn } from "./drafts.js";
 
 /**
  * @typedef {object} Frame One with no region is a heartbeat.
@@ -18,9 +19,13 @@ const longestBackoff = 5000;
  */
 function showState(state, text) {
   const badge = first(".connection", HTMLElement);
-  if (!badge || badge.textContent === text) return;
+  if (!badge || badge.firstChild?.textContent === text) return;
   badge.dataset.state = state;
   badge.textContent = text;
+  if (text === "Signed out") {
+    const link = Object.assign(document.createElement("a"), { href: signInAddress(), className: "button short primary", textContent: "Sign in", onclick: keepDraftForSignIn });
+    badge.replaceChildren(Object.assign(document.createElement("span"), { className: "wide", textContent: text }), link);
+  }
   badge.title = state === "live" ? "This page updates by itself" : "This page may be out of date";
 }
 

@@ -9,9 +9,9 @@ const mostShown = 3;
  * A problem stays until it is dismissed.
  * @param {string} text
  * @param {"good" | "warn" | "bad"} tone
- * @param {() => void} [undo]
+ * @param {{label: string, run: () => void}} [offer]
  */
-export function toast(text, tone, undo) {
+export function toast(text, tone, offer) {
   const holder = first(".toasts", HTMLElement);
   if (!holder) return;
   const note = document.createElement("div");
@@ -32,7 +32,7 @@ export function toast(text, tone, undo) {
       action?.();
     });
   };
-  if (undo) addButton("Undo", "undo", undo);
+  if (offer) addButton(offer.label, "offer", offer.run);
   addButton("Dismiss", "plain");
 
   holder.append(note);

@@ -114,7 +114,7 @@ func capturePanels() []panel {
 func compensationLatency(title string) panel {
 	return latencyPanel(panel{
 		id: "compensation-latency", title: title, behind: query.BehindCompensation,
-		meaning: "From the first send, or the death, to the re-send or replay that succeeded.", quiet: "No re-send or replay succeeded in this range.",
+		meaning: "A compensation is an automatic re-send or a replay. This is the time from the first send, or the death, to the one that succeeded.", quiet: "No re-send or replay succeeded in this range.",
 	}, func(f *stats.Figures) *stats.Latency { return f.CompensationLatency })
 }
 

@@ -523,7 +523,7 @@ func tokenForm(form SignIn, only bool) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "</button><p class=\"soft small\">No token? On the server, <code>tracker sign-in NAME</code> prints a link that signs you in.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "</button><p class=\"soft small\">No token? Tracker prints the command for a sign-in link when it starts: <code class=\"path\">tracker sign-in NAME --data FOLDER</code>, run on the server.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -1,0 +1,52 @@
+// Keeps what is typed in a form that changes something, for Back, a reload or a new sign-in.
+// It stays in this tab, and goes at sign-out, since the editor's text may hold secrets.
+
+import { all, nearest } from "./dom.js";
+
+const key = `tracker.draft ${location.pathname}${location.search}`;
+const afterSignIn = "tracker.draft-wanted";
+
+const fields = () => [...all("form[data-act] input:not([type=hidden])", HTMLInputElement), ...all("form[data-act] textarea", HTMLTextAreaElement)];
+
+/** @param {Element} field */
+const isChoice = (field) => field.matches("[type=radio], [type=checkbox]");
+
+/** @param {HTMLInputElement | HTMLTextAreaElement} field */
+const nameOf = (field) => (isChoice(field) ? `${field.name}=${field.value}` : field.name);
+
+function save() {
+  const draft = fields().map((field) => [nameOf(field), isChoice(field) ? field.matches(":checked") : field.value]);
+  try {
+    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(draft)));
+  } catch {
+    forget(); // The storage is full of older drafts.
+  }
+}
+
+function restore() {
+  /** @type {Record<string, string | boolean | undefined>} */
+  const draft = JSON.parse(sessionStorage.getItem(key) ?? "{}");
+  for (const field of fields()) {
+    const kept = draft[nameOf(field)];
+    if (typeof kept === "string") field.value = kept;
+    else if (kept !== undefined && field instanceof HTMLInputElement) field.checked = kept;
+  }
+}
+
+function forget() {
+  for (const name of Object.keys(sessionStorage)) if (name.startsWith("tracker.draft")) sessionStorage.removeItem(name);
+}
+
+export const keepDraftForSignIn = () => sessionStorage.setItem(afterSignIn, key);
+
+export function startDrafts() {
+  const [arrival] = performance.getEntriesByType("navigation");
+  const wanted = sessionStorage.getItem(afterSignIn) === key;
+  if (wanted) sessionStorage.removeItem(afterSignIn);
+  // A page that is opened afresh starts afresh.
+  if (wanted || (arrival instanceof PerformanceNavigationTiming && arrival.type !== "navigate")) restore();
+  else sessionStorage.removeItem(key);
+  // On the window, so that forms.js has selected the field's choice first.
+  addEventListener("input", (event) => nearest(event.target, "form[data-act]", HTMLFormElement) && save());
+  addEventListener("submit", (event) => nearest(event.target, "[data-sign-out]", HTMLFormElement) && forget());
+}
