@@ -60,7 +60,7 @@ func (c *exportCommand) writeTo(ctx context.Context, file *os.File) error {
 			return out.Flush()
 		}
 		if err != nil || bytes.HasPrefix(line, []byte(`{"error":`)) {
-			// The mark goes with the output, so that an import of it is refused too.
+			// The "incomplete" line is written to the output too, so that an import of it is refused.
 			_, _ = out.WriteString(`{"error":"THIS FILE IS INCOMPLETE"}` + "\n") // Flush reports a failed write.
 			return cmp.Or(out.Flush(), fmt.Errorf("the export broke off after %d messages; run it again", count))
 		}

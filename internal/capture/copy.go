@@ -74,7 +74,7 @@ func declareCopy(ctx context.Context, connection *link.Link, spec Spec, bindings
 	case err != nil:
 		return 0, fmt.Errorf("cannot set up the queue %q: %w", copyName(spec.Queue), err)
 	case state.Consumers > 0 && !spec.Force:
-		return 0, &refusal.Error{Kind: refusal.Conflict, Text: "Its copy has another consumer, such as a second Tracker.", Forceable: true}
+		return 0, &refusal.Error{Kind: refusal.Conflict, Text: "Its copy has another consumer, such as a second Tracker.", Field: "force", Forceable: true}
 	}
 	return state.Messages, nil
 }

@@ -61,7 +61,7 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 // checkSafe says why a queue must not be captured, or returns nil.
 func checkSafe(queue *management.Queue, spec Spec) *refusal.Error {
 	forceable := func(text string) *refusal.Error {
-		return &refusal.Error{Kind: refusal.Conflict, Text: text, Forceable: true}
+		return &refusal.Error{Kind: refusal.Conflict, Text: text, Field: "force", Forceable: true}
 	}
 	switch {
 	case queue.Type == management.Stream && !spec.Copy:

@@ -50,7 +50,7 @@ func (w *waitingReports) add(report waitingReport) bool {
 	if len(w.reports) >= maxWaitingReports {
 		return false
 	}
-	// Each wait doubles its age, so a report that never matches is looked up about a dozen times.
+	// The wait between look-ups doubles, so a report that never matches is looked up about a dozen times.
 	report.due = time.Now().Add(max(time.Since(report.received), firstReportRetry))
 	w.reports = append(w.reports, report)
 	return true

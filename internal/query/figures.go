@@ -36,7 +36,7 @@ func (r *Reader) Figures(ctx context.Context, f Filter) (stats.Report, error) {
 	return stats.Read(ctx, r.parts.Ledger, since, f.Until, r.selects(f.Filter))
 }
 
-// Chart is the figures of a filter's route for the span that ends now, and the times in it that nobody was watching.
+// Chart is the figures of a filter's route for the span that ends now, and the times in it that Tracker was not recording.
 func (r *Reader) Chart(ctx context.Context, f Filter, span time.Duration) (report stats.Report, unseen []Gap, err error) {
 	report, err = stats.Chart(ctx, r.parts.Ledger, span, r.selects(f.Filter))
 	if err == nil {

@@ -131,7 +131,7 @@ func (r *Reader) Related(ctx context.Context, item *Item) ([]Related, error) {
 			return nil, err
 		}
 		kind.Items, kind.More = slices.DeleteFunc(listing.Items, func(other *Item) bool { return other.ID == item.ID }), listing.Next != 0
-		// A parent that has gone is still worth knowing of.
+		// A parent that retention has removed is still listed.
 		if len(kind.Items) > 0 || kind.Filter.Has("id") {
 			found = append(found, kind)
 		}

@@ -28,7 +28,7 @@ func (f *Filter) unindexed() bool {
 	return f.Where != nil && f.IDs == nil && f.MessageID == "" && f.CorrelationID == "" && f.Parent.IsZero() && f.Action == 0
 }
 
-// NeedsScan spares a search of a few dead messages, whose list can then stay live.
+// NeedsScan reports whether a filter must be searched step by step. A search of a few dead messages need not, so its list stays live.
 func (r *Reader) NeedsScan(ctx context.Context, f Filter) (bool, error) {
 	if !f.unindexed() || f.State != message.StateDead {
 		return f.unindexed(), nil

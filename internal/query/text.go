@@ -37,8 +37,8 @@ func (u *unseen) strike(shown []byte) {
 	}
 }
 
-// strikeBody reads a body as it is and, if it is JSON with escapes, as they read.
-func (u *unseen) strikeBody(body []byte) {
+// searchBody reads a body as it is and, if it is JSON with escapes, as they read.
+func (u *unseen) searchBody(body []byte) {
 	if u.strike(body); len(*u) == 0 || !bytes.Contains(body, []byte(`\`)) {
 		return
 	}
@@ -75,7 +75,7 @@ func mentions(texts []string, rules mask.Rules) condition {
 		plain := slices.Clone(masked)
 		plain.strike(content.Properties)
 		for _, part := range parts {
-			plain.strikeBody(part)
+			plain.searchBody(part)
 		}
 		if len(plain) > 0 {
 			return false
@@ -83,7 +83,7 @@ func mentions(texts []string, rules mask.Rules) condition {
 		encoded, _ := rules.Properties(properties).Append(nil) // What was parsed can be written.
 		masked.strike(encoded)
 		for i := 0; i < len(parts) && len(masked) > 0; i++ {
-			masked.strikeBody(rules.Part(&opened, parts[i]))
+			masked.searchBody(rules.Part(&opened, parts[i]))
 		}
 		return len(masked) == 0
 	}

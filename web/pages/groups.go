@@ -67,7 +67,7 @@ func (p *Pages) saveNote(c *call) error {
 	if refused := refusal.Of(err); refused != nil && refused.Code == refusal.NoteExists {
 		if group, err := c.read.Group(c.ctx, filter); err == nil && group.Note != nil {
 			return c.JSON(http.StatusConflict, answer{
-				Error: fmt.Sprintf("Since you looked, %s has left the note “%s”. Save again to replace it, or add it to yours first", group.Note.Actor, group.Note.Text),
+				Error: fmt.Sprintf("Since you looked, %s has left the note “%s”; save again to replace it, or add it to yours first", group.Note.Actor, group.Note.Text),
 				Field: refused.Field, Set: map[string]string{"replaces": group.Note.Text},
 			})
 		}

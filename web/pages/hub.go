@@ -9,8 +9,8 @@ import (
 const (
 	// quickest is the least time between two frames of one view.
 	quickest = 40 * time.Millisecond
-	// blurred takes its place while rows pass faster than frames can show them: nobody can read those, and they cost the most.
-	blurred = 200 * time.Millisecond
+	// whileFlooded is used instead while every row changes between two frames, since such frames cost the most and cannot be read.
+	whileFlooded = 200 * time.Millisecond
 	// soonest is the least rest after a render that found nothing new.
 	soonest = 10 * time.Millisecond
 	// idleRefresh catches what changes without the ledger: the clock, and the broker's health.
@@ -143,8 +143,8 @@ func (h *hub) render(ctx context.Context, f *feed, s source) {
 	}
 }
 
-// charge notes the cost of a render, and returns the rest that pays for it. The rest is a turn for every view, so
-// that they share about one core. No turn counts for more than the view's own, so a costly view delays no cheap one.
+// charge records how long a render took, and returns how long to wait before the next: time for every view to render once,
+// so that together they use about one core. No view counts as slower than this one, so a slow view does not delay a quick one.
 func (h *hub) charge(f *feed, cost time.Duration) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -168,7 +168,7 @@ func (h *hub) deliver(f *feed, key string, newest *frame) time.Duration {
 	}
 	interval := quickest
 	if newest.replaces(f.latest) {
-		interval = blurred
+		interval = whileFlooded
 	}
 	f.latest = newest
 	for box := range f.readers {

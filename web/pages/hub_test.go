@@ -104,7 +104,7 @@ func TestViewsShareACoreFairly(t *testing.T) {
 
 func TestAListSlowsOnlyWhenItsRowsPassUnseen(t *testing.T) {
 	t.Parallel()
-	for rowsAMillisecond, interval := range map[int64]time.Duration{1: quickest, 2: blurred} {
+	for rowsAMillisecond, interval := range map[int64]time.Duration{1: quickest, 2: whileFlooded} {
 		synctest.Test(t, func(t *testing.T) {
 			var c counter
 			h := newHub(c.changed)

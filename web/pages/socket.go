@@ -87,7 +87,7 @@ func (p *Pages) receive(connection *websocket.Conn, box *mailbox, viewer templat
 			sources[i], err = p.viewSource(viewer, reader, wanted.Views[i])
 		}
 		if err != nil {
-			// A browser that has gone hears nothing of this.
+			// Best effort: the browser may have gone already.
 			goodbye := websocket.FormatCloseMessage(websocket.ClosePolicyViolation, fmt.Sprintf("%.30s", err.Error()))
 			_ = connection.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(time.Second))
 			return
