@@ -118,7 +118,7 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, wi
 	}
 	const spans = "SELECT page FROM spans WHERE last_at >= ? AND first_at <= ? AND page "
 
-	facets, args := f.facetQuery()
+	facets, args := l.facetQuery(f)
 	if facets == "" {
 		pages, err := selectColumn[pageNumber](ctx, l.reads, spans+onward+" ? ORDER BY page "+direction+" LIMIT ?", f.Since, until, from, window)
 		if len(pages) == 0 {
@@ -144,7 +144,7 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, wi
 }
 
 // facetQuery selects the facets that the filter allows. It is empty if the filter allows all.
-func (f *Filter) facetQuery() (query string, args []any) {
+func (l *Ledger) facetQuery(f *Filter) (query string, args []any) {
 	require := func(set bool, condition string, values ...any) {
 		if set {
 			query, args = query+" AND "+condition, append(args, values...)
@@ -156,7 +156,10 @@ func (f *Filter) facetQuery() (query string, args []any) {
 	require(f.Exchange != "", "exchange = ?", f.Exchange)
 	require(f.Queue == NoQueue, "queue = ''")
 	require(f.Queue != "" && f.Queue != NoQueue, "queue IN (?, ?)", f.Queue, pooledQueue(f.Queue))
-	require(f.Cause != "", "cause = ?", f.Cause)
+	if f.Cause != "" {
+		condition, values := l.causeCondition(f.Cause)
+		require(true, condition, values...)
+	}
 	if query == "" {
 		return "", nil
 	}

@@ -111,7 +111,7 @@ func (l *Ledger) EndGrace(ctx context.Context, limit int) (int, error) {
 func (l *Ledger) DueSteps(ctx context.Context, vhost string) ([]int, error) {
 	return selectColumn[int](ctx, l.reads, `
 		SELECT DISTINCT step FROM postings INDEXED BY postings_due JOIN facets USING (facet)
-		WHERE due_at > 0 AND due_at <= ? AND state = ? AND vhost = ? ORDER BY step`, l.Now(), message.StateLost, vhost)
+		WHERE `+isDue+` AND state = ?4 AND vhost = ?5 ORDER BY step`, l.dueArgs(l.Now(), message.StateLost, vhost)...)
 }
 
 func (l *Ledger) claimDue(ctx context.Context, state message.State, vhost string, step, limit int, event func(*message.Leg) message.Event) (int, error) {
@@ -119,15 +119,15 @@ func (l *Ledger) claimDue(ctx context.Context, state message.State, vhost string
 	now := l.Now()
 	pages, err := selectColumn[pageNumber](ctx, l.reads, `
 		SELECT DISTINCT page FROM postings INDEXED BY postings_due JOIN facets USING (facet)
-		WHERE due_at > 0 AND due_at <= ? AND state = ? AND step = ? AND ?4 IN ('', vhost) ORDER BY page LIMIT ?5`,
-		now, state, step, vhost, min(limit, 8*maxClaimedPages))
+		WHERE `+isDue+` AND state = ?4 AND step = ?5 AND ?6 IN ('', vhost) ORDER BY page LIMIT ?7`,
+		l.dueArgs(now, state, step, vhost, min(limit, 8*maxClaimedPages))...)
 	if err != nil || len(pages) == 0 {
 		return 0, err
 	}
 	claimed := 0
 	err = l.writeFolded(ctx, func(tx *txn) error {
 		return tx.claim(pages, func(item *Item, leg *message.Leg, add func(message.Event)) bool {
-			if leg.State == state && leg.Step == step && leg.RetryAt != 0 && leg.RetryAt <= now && admits(vhost, item.VHost) {
+			if leg.State == state && leg.Step == step && leg.RetryAt != 0 && (leg.RetryAt <= now || isAhead(leg.Since, now)) && admits(vhost, item.VHost) {
 				add(event(leg))
 				claimed++
 			}

@@ -10,9 +10,10 @@ import (
 type continuityName string
 
 const (
-	savedCommits  continuityName = "commits"
-	savedRestores continuityName = "restores"
-	savedJumps    continuityName = "clock jumps"
+	savedCommits    continuityName = "commits"
+	savedRestores   continuityName = "restores"
+	savedCauseRules continuityName = "cause rules"
+	savedJumps      continuityName = "clock jumps"
 )
 
 func withChecksum(data []byte) []byte {

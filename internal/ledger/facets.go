@@ -43,9 +43,6 @@ type facetKey struct {
 	Lead bool
 }
 
-// CauseOf is the cause that a leg is grouped under. It is empty unless the leg's state follows a failure.
-func CauseOf(leg *message.Leg) string { return causes(nil).ofLeg(leg) }
-
 // causes remembers the cause of each reason. A nil one remembers nothing.
 type causes map[string]string
 
@@ -105,6 +102,10 @@ func (l *Ledger) Facets(ctx context.Context, states ...message.State) ([]Facet, 
 		FROM facets f WHERE state IN (SELECT value FROM json_each(?))`, numberList(states))
 	if err != nil {
 		return nil, fmt.Errorf("count legs: %w", err)
+	}
+	for i := range facets {
+		f := &facets[i]
+		f.Cause = l.gathering.groupOf(f.VHost, f.Queue, f.Cause)
 	}
 	return facets, nil
 }

@@ -65,7 +65,7 @@ func (l *Ledger) failureRecords(records []record, rows []storedRow, buffer []byt
 // loadFailures reads the failures that the filter's facets have in a part, or else says which parts to read in its place.
 func (m *matcher) loadFailures(ctx context.Context, p part) (instead []part, err error) {
 	l, first, last := m.ledger, pageOf(p.from), pageOf(p.to-1)
-	facets, args := m.facetQuery()
+	facets, args := l.facetQuery(m.Filter)
 	args = append([]any{first, last}, args...)
 	postings, failures := " FROM postings WHERE page BETWEEN ?1 AND ?2 AND facet IN ("+facets+")",
 		" FROM (SELECT ?1 AS first, ?2 AS last), ("+facets+") CROSS JOIN failures WHERE posting BETWEEN (facet << 33) + first AND (facet << 33) + last"

@@ -61,7 +61,7 @@ func fits(patterns pattern.List, vhost, name string) bool {
 // HasLeg reports whether a leg fits the filter's State, Queue, Queues, Cause and Source.
 func (f *Filter) HasLeg(item *Item, leg *message.Leg) bool {
 	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && admits(f.Source, leg.Source) &&
-		(f.Cause == "" || f.Cause == CauseOf(leg)) && fits(f.Queues, item.VHost, cmp.Or(leg.Queue, NoQueue))
+		(f.Cause == "" || item.hasCause(leg, f.Cause)) && fits(f.Queues, item.VHost, cmp.Or(leg.Queue, NoQueue))
 }
 
 // HasFacet reports whether a facet's legs fit the filter's state, route and cause.

@@ -47,6 +47,9 @@ type Options struct {
 	NoContent pattern.List
 	// Mask hides the secrets in error texts as they are read.
 	Mask mask.Rules
+
+	// clockShift is how a test sets the clock wrong.
+	clockShift *atomic.Int64
 }
 
 // Ledger is an open ledger. It is safe for concurrent use.
@@ -67,7 +70,8 @@ type Ledger struct {
 	mask      *masker
 	versions  versions
 
-	commits commitCount
+	gathering gathering
+	commits   commitCount
 	// restore is the latest, or zero.
 	restore restore
 
@@ -104,6 +108,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	if l.log == nil {
 		l.log = slog.New(slog.DiscardHandler)
 	}
+	l.clock.shift = options.clockShift
 	l.openIntake()
 	if l.zstd, err = newCompressor(); err != nil {
 		return nil, err
@@ -165,7 +170,8 @@ func (l *Ledger) NextSeq() message.Seq { return message.Seq(l.nextSeq.Load()) }
 
 // Owns reports, without reading the disk, whether the ledger issued the id and so has the message's content.
 func (l *Ledger) Owns(id message.ID) bool {
-	return id.Origin() == l.origin && int64(id.Issued()) > l.horizon.Load() && !l.nearGap(id.Issued())
+	return id.Origin() == l.origin && int64(id.Issued()) > l.horizon.Load() && !l.nearGap(id.Issued()) &&
+		!isAhead(id.Issued(), message.Instant(l.clock.last.Load()))
 }
 
 // Failure is nil while the ledger can write, and otherwise wraps ErrWrite and says why.

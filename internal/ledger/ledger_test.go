@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -286,25 +285,6 @@ func FuzzStoredRecords(f *testing.F) {
 			d.entry(new(journalEntry), 0)
 		}
 	})
-}
-
-func TestTimePassesAfterTheClockStepsBack(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	ahead := f.Now().Add(time.Hour)
-	f.ok(f.Close())
-	db, err := connect(t.Context(), f.dir)
-	f.ok(err)
-	_, err = db.ExecContext(t.Context(), "UPDATE ledger SET clock = ?", ahead)
-	f.ok(errors.Join(err, db.Close()))
-
-	f = openFixture(t, f.dir)
-	first := f.Now()
-	began := time.Now()
-	<-time.After(20 * time.Millisecond) // The passing of time is the subject.
-	if passed := time.Since(began); first <= ahead || f.Now().Sub(first) < passed/2 {
-		t.Errorf("the clock went from %d to %d in %v", first, f.Now(), passed)
-	}
 }
 
 func TestAFileThatIsNoLedgerIsNamedAndLeftAlone(t *testing.T) {

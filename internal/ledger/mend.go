@@ -203,7 +203,7 @@ func (w *writer) mendOwnRow(ctx context.Context) error {
 		}
 	}
 	now := message.InstantOf(time.Now())
-	w.clock.start(now)
+	w.clock.begin()
 	return w.tx.transact(func(tx *txn) error {
 		return errors.Join(tx.exec("DELETE FROM ledger"), tx.exec(`
 			INSERT INTO ledger (origin, next_seq, clock, started_at, running, horizon, backup_at, version)

@@ -80,7 +80,7 @@ func (tx *txn) writePostings(p *page, encoded []byte) error {
 	for _, row := range rows {
 		outdated[row.facet] = row.posting
 	}
-	for key, post := range p.postings(tx.projection.causes) {
+	for key, post := range tx.ledger.gathering.gather(p.number, p.postings(tx.projection.causes)) {
 		id, err := tx.facetID(key)
 		if err != nil {
 			return err

@@ -22,8 +22,10 @@ type projection struct {
 	pages   map[pageNumber]*page
 	aliases map[message.ID]message.Seq
 	causes  causes
-	facets  map[facetKey]int64
-	dirty   []*page
+	// savedRules are those that are known to be stored.
+	savedRules *causeRules
+	facets     map[facetKey]int64
+	dirty      []*page
 	// unused holds empty pages whose memory is used again.
 	unused []*page
 	// size is roughly the bytes that the pages take, and pinned those of the journal rows that their texts point into.
@@ -85,8 +87,15 @@ func (tx *txn) locate(id message.ID, create bool) (*page, message.Seq, error) {
 			return nil, 0, err
 		}
 		// An earlier run may have issued positions that it never committed, and they have been issued again.
-		if there := p.items[seq%pageSize].ID; there == id || there.IsZero() && id.Issued() >= l.startedAt {
+		there := p.items[seq%pageSize].ID
+		if there == id || there.IsZero() && id.Issued() >= l.startedAt && !l.clock.hasShown(id.Issued()) {
 			return p, seq, nil
+		}
+		// After the clock has jumped back, an id's time does not say which run issued it.
+		if there.IsZero() && l.clock.hasShown(id.Issued()) {
+			if alias, err := tx.alias(id); alias == 0 {
+				return p, seq, err
+			}
 		}
 	}
 	seq, err := tx.alias(id)
@@ -182,7 +191,7 @@ func (tx *txn) flush() error {
 			}
 		}
 		pr.dirty = nil
-		for _, write := range []func() error{tx.dropEmptyFacets, tx.writeKeys, tx.writeRollups, tx.writeOutcomes} {
+		for _, write := range []func() error{tx.dropEmptyFacets, tx.saveCauseRules, tx.writeKeys, tx.writeRollups, tx.writeOutcomes} {
 			if err := write(); err != nil {
 				return err
 			}

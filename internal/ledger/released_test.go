@@ -131,7 +131,7 @@ func writeReleased(t *testing.T, path string) {
 	}
 	f.past(7, time.Minute, message.Event{Kind: message.DeadLettered, Source: "billing.dlq", Reason: "kept, under another ledger's id"})
 	filler("dropped")
-	f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.Now()))
+	f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.fromNow()))
 	filler("in a block")
 	for i := range maxChangeRows {
 		f.dieIn(fmt.Sprint("queue-", i%digestFrom))

@@ -52,19 +52,19 @@ func (w *writer) planResume(ctx context.Context) error {
 	w.nextSeq.Store(nextSeq)
 	w.versions.committed.Store(int64(w.versions.issued))
 	w.horizon.Store(horizon)
-	w.clock.start(message.Instant(clock))
-	// An id holds milliseconds, so those of this run start on a new one.
-	start := (w.Now()/1000 + 1) * 1000
-	w.clock.start(start)
-
-	if err := w.loadGaps(w.tx); err != nil {
+	if err := errors.Join(w.loadGaps(w.tx), w.startClock(ctx, w.tx, message.Instant(clock)), w.gathering.load(ctx, w.tx)); err != nil {
 		return err
 	}
+	// An id holds milliseconds, so those of this run start on a new one.
+	start := (w.Now()/1000 + 1) * 1000
+	w.clock.holdAt(start)
+	w.versions.next(start) // This run's events must come after the last one's, whatever the clock says.
+
 	missing, err := w.commits.load(ctx, w.tx, origin, running)
 	if err != nil {
 		return err
 	}
-	from := message.Instant(clock)
+	from := min(message.Instant(clock), start)
 	if backupAt != 0 {
 		from, missing = min(backupAt, from), "the ledger was restored from a backup"
 	}
@@ -110,13 +110,20 @@ func (w *writer) transact(work func(*txn) error) error {
 }
 
 func (w *writer) transactCounted(work func(*txn) error) error {
+	var jumps int64
 	err := w.tx.transact(func(tx *txn) error {
 		if err := work(tx); err != nil {
 			return err
 		}
+		if jumps = w.clock.version.Load(); jumps != w.clock.savedVersion {
+			if err := tx.saveJumps(); err != nil {
+				return err
+			}
+		}
 		return tx.saveNumbers(savedCommits, w.commits.n+1)
 	})
 	if err == nil {
+		w.clock.savedVersion = jumps
 		w.commits.committed()
 	}
 	return err

@@ -40,7 +40,7 @@ func (l *Ledger) Retain(ctx context.Context, r Retention) error {
 	for aged := (time.Time{}); ; {
 		// The very newest are spared, since their answers are still to come.
 		began, horizon := time.Now(), s.horizon.Load()
-		err := s.shrinkTo(ctx, r.Bytes, ago(sizeCheckEvery))
+		err := s.shrinkTo(ctx, r.Bytes, l.recent(sizeCheckEvery))
 		// A ledger that cannot be brought under its limit is looked through in vain, so that gets a small share of the time.
 		if usage, _ := l.Usage(ctx); r.Bytes != 0 && usage.Used > r.Bytes && s.horizon.Load() == horizon {
 			ticker.Reset(min(max(sizeCheckEvery, 20*time.Since(began)), overrunAfter))
@@ -73,7 +73,8 @@ type sweeper struct {
 // sweep is one pass through the pages, oldest first.
 type sweep struct {
 	failures bool
-	before   message.Instant
+	// spared is the time in which a message must have had no event.
+	spared period
 	// spareSince, if set, spares what an operator has acted on since.
 	spareSince message.Instant
 	next       pageNumber
@@ -93,7 +94,8 @@ func (w *sweep) takes(item *Item) bool {
 			return false
 		}
 	}
-	return item.LastAt() < w.before && (w.failures || failedLeg(item) == nil) && !isInUse(item)
+	recent := !w.spared.excludes(item.At) || slices.ContainsFunc(item.Events, func(e message.Event) bool { return !w.spared.excludes(e.At) })
+	return !recent && (w.failures || failedLeg(item) == nil) && !isInUse(item)
 }
 
 func failedLeg(item *Item) *message.Leg {
@@ -107,33 +109,32 @@ func failedLeg(item *Item) *message.Leg {
 
 func (s *sweeper) expire(ctx context.Context, r Retention) error {
 	// Failures outlast the rest, whatever their own limit says.
-	for _, w := range []sweep{{before: ago(r.Age)}, {before: min(ago(r.FailureAge), ago(r.Age)), failures: true}} {
-		for more := w.before != 0; more; {
+	failureAge := max(r.FailureAge, r.Age)
+	if r.FailureAge == 0 || r.Age == 0 {
+		failureAge = 0
+	}
+	for _, w := range []sweep{{spared: s.recent(r.Age)}, {spared: s.recent(failureAge), failures: true}} {
+		for more := w.spared != (period{}); more; {
 			var err error
 			if more, err = s.step(ctx, &w); err != nil {
 				return err
 			}
 		}
 	}
-	return s.dropBlocks(ctx, ago(r.Age))
-}
-
-func ago(age time.Duration) message.Instant {
-	if age == 0 {
-		return 0
-	}
-	return message.InstantOf(time.Now().Add(-age))
+	return s.dropBlocks(ctx, s.recent(r.Age))
 }
 
 // nextPages lists the next few pages from which a sweep may take something.
 func (s *sweeper) nextPages(ctx context.Context, w *sweep) ([]pageNumber, error) {
+	// Pages are in the order of their times, unless the clock has jumped back.
+	inOrder := !s.clock.hasShown(w.spared.first)
 	return selectColumn[pageNumber](ctx, s.reads, `
 		SELECT DISTINCT page FROM postings INDEXED BY postings_by_page CROSS JOIN facets USING (facet)
-		WHERE page >= ?1 AND page < coalesce((SELECT page FROM spans WHERE page >= ?1 AND first_at >= ?2 ORDER BY page LIMIT 1), ?3)
-			AND lead AND NOT held AND send_state = 0 AND first_at < ?2 AND (?4 OR state NOT IN (?5, ?6, ?7))
+		WHERE page >= ?1 AND page < coalesce((SELECT page FROM spans WHERE ?10 AND page >= ?1 AND first_at >= ?2 ORDER BY page LIMIT 1), ?3)
+			AND lead AND NOT held AND send_state = 0 AND first_at NOT BETWEEN ?2 AND ?9 AND (?4 OR state NOT IN (?5, ?6, ?7))
 			AND NOT EXISTS (SELECT 1 FROM selections s WHERE s.page = postings.page)
 		ORDER BY page LIMIT ?8`,
-		w.next, w.before, int64(math.MaxInt64), w.failures, message.StateDead, message.StateRejected, message.StateKilled, sweepPages)
+		w.next, w.spared.first, int64(math.MaxInt64), w.failures, message.StateDead, message.StateRejected, message.StateKilled, sweepPages, w.spared.last, inOrder)
 }
 
 // step removes what it may from the next few pages, and reports whether there may be more.
@@ -215,24 +216,25 @@ func (tx *txn) remove(item *Item, w *sweep) (err error) {
 		w.excess -= int64(item.Content.Size())
 	}
 	l.forgetContent(item.ID)
-	l.horizon.Store(max(l.horizon.Load(), int64(min(item.At, w.before))))
+	l.horizon.Store(max(l.horizon.Load(), int64(min(item.At, w.spared.first))))
 	*item = Item{}
 	return err
 }
 
-// dropBlocks drops the blocks written before an instant, first saving the contents in them that are still wanted.
-func (s *sweeper) dropBlocks(ctx context.Context, before message.Instant) (err error) {
-	for more := true; more && err == nil; {
-		more, err = s.dropSomeBlocks(ctx, before, math.MaxInt64)
+// dropBlocks drops the blocks written outside a period, first saving the contents in them that are still wanted.
+func (s *sweeper) dropBlocks(ctx context.Context, spared period) (err error) {
+	for more := spared != (period{}); more && err == nil; {
+		more, err = s.dropSomeBlocks(ctx, spared, math.MaxInt64)
 	}
 	return err
 }
 
 // dropSomeBlocks is one step of that, for blocks that end below an offset. It reports whether it dropped any.
-func (s *sweeper) dropSomeBlocks(ctx context.Context, before message.Instant, below int64) (bool, error) {
+func (s *sweeper) dropSomeBlocks(ctx context.Context, spared period, below int64) (bool, error) {
 	// The limit is inside, so that a young ledger is not read to its end.
 	old, err := selectColumn[int64](ctx, s.reads,
-		"SELECT block FROM (SELECT block, at FROM blocks ORDER BY block LIMIT ?) WHERE at < ? AND block < ?", sweepBlocks, before, below/blockSize)
+		"SELECT block FROM (SELECT block, at FROM blocks ORDER BY block LIMIT ?) WHERE at NOT BETWEEN ? AND ? AND block < ?",
+		sweepBlocks, spared.first, spared.last, below/blockSize)
 	if err != nil || len(old) == 0 {
 		return false, err
 	}

@@ -50,7 +50,9 @@ func (tx *txn) writeRollups() error {
 		if seconds[second] == nil {
 			seconds[second] = newRollup()
 		}
-		seconds[second].of(where.route).add(change)
+		route := where.route
+		route.Cause = tx.ledger.gathering.groupOf(route.VHost, route.Queue, route.Cause)
+		seconds[second].of(route).add(change)
 	}
 	*c = counting{}
 	for second, changes := range seconds {
@@ -70,7 +72,7 @@ func (tx *txn) addUpChanges() error {
 	if err != nil {
 		return err
 	}
-	now, logged := time.Now().Unix(), map[int64][]rollupRow{}
+	now, logged := secondOf(tx.ledger.Now()), map[int64][]rollupRow{}
 	for _, row := range rows {
 		for level, res := range resolutions() {
 			if second := row.key; second >= now-res.keep {
@@ -107,10 +109,13 @@ func (tx *txn) addUpChanges() error {
 }
 
 func (tx *txn) pruneRollups() error {
-	now := time.Now().Unix()
 	for level, res := range resolutions() {
+		if res.keep == forever {
+			continue
+		}
+		oldest := secondOf(tx.ledger.recent(time.Duration(res.keep) * time.Second).first)
 		for _, table := range []string{"rollups", "rollup_digests"} {
-			if err := tx.exec("DELETE FROM "+table+" WHERE bucket >= ? AND bucket < ?", res.key(level, 0), res.key(level, now-res.keep)); err != nil {
+			if err := tx.exec("DELETE FROM "+table+" WHERE bucket >= ? AND bucket < ?", res.key(level, 0), res.key(level, oldest)); err != nil {
 				return err
 			}
 		}

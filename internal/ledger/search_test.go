@@ -37,7 +37,7 @@ func TestHintIsFoundInAnyCaseAndAcrossBlocks(t *testing.T) {
 		}
 	}
 	check()
-	f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.Now()))
+	f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.fromNow()))
 	check()
 }
 

@@ -59,7 +59,7 @@ func (s *Selection) Add(item *Item, leg *message.Leg) {
 	last := &s.pages[len(s.pages)-1]
 	last.picks = pick{int64(item.Seq % pageSize), leg.Queue}.append(last.picks)
 	s.legs++
-	if group := (Route{VHost: item.VHost, Queue: leg.Queue, Cause: CauseOf(leg)}); !s.groups[group] && len(s.groups) < maxRoutes {
+	if group := (Route{VHost: item.VHost, Queue: leg.Queue, Cause: item.CauseOf(leg)}); !s.groups[group] && len(s.groups) < maxRoutes {
 		if s.groups == nil {
 			s.groups = map[Route]bool{}
 		}

@@ -70,7 +70,7 @@ func (l *Ledger) Trends(ctx context.Context, from, to message.Instant, parts int
 		part := min(max(int(int64(rows[i].start()-from)*int64(parts)/int64(to-from)), 0), parts-1)
 		rows[i].count(&Filter{}, func(route Route, c counter, n int64) {
 			if route.Exchange = ""; c == countDeaths && route.Cause != "" {
-				if trends[route] == nil {
+				if route.Cause = l.gathering.groupOf(route.VHost, route.Queue, route.Cause); trends[route] == nil {
 					trends[route] = make([]int64, parts)
 				}
 				trends[route][part] += n
@@ -134,7 +134,7 @@ func (r *rollupRow) start() message.Instant {
 }
 
 func (l *Ledger) readRollups(ctx context.Context, from, to message.Instant, digests bool) (time.Duration, []rollupRow, error) {
-	first, last, now := secondOf(from), min(secondOf(to), forever), time.Now().Unix()
+	first, last, now := secondOf(from), min(secondOf(to), forever), secondOf(l.Now())
 	all, level := resolutions(), 0
 	for all[level].keep != forever && ((last-first)/all[level].step > maxBuckets || first < now-all[level].keep) {
 		level++

@@ -69,14 +69,14 @@ func (l *Ledger) LastRemoval(ctx context.Context) (*Action, error) {
 }
 
 // shrinkTo removes traffic, then the bytes that no message needs, and then failures if that is enough.
-func (s *sweeper) shrinkTo(ctx context.Context, limit int64, before message.Instant) error {
+func (s *sweeper) shrinkTo(ctx context.Context, limit int64, spared period) error {
 	if limit == 0 {
 		return nil
 	}
-	w := sweep{before: before, spareSince: ago(actedOnStays), limit: limit}
+	w := sweep{spared: spared, spareSince: s.recent(actedOnStays).first, limit: limit}
 	err := s.whileOver(ctx, &w, func() (bool, error) { return s.stepAndDrop(ctx, &w) })
 	if err == nil && w.excess > 0 {
-		err = s.whileOver(ctx, &w, func() (bool, error) { return s.dropSomeBlocks(ctx, before, math.MaxInt64) })
+		err = s.whileOver(ctx, &w, func() (bool, error) { return s.dropSomeBlocks(ctx, spared, math.MaxInt64) })
 	}
 	if w.failures, w.next = true, 0; err == nil && w.excess > 0 {
 		var enough bool
@@ -115,7 +115,7 @@ func (s *sweeper) stepAndDrop(ctx context.Context, w *sweep) (bool, error) {
 	below, err := selectValue[int64](ctx, s.reads, "SELECT low FROM spans INDEXED BY spans_by_content WHERE low IS NOT NULL AND page > ? ORDER BY low LIMIT 1", after)
 	below = min(cmp.Or(below, math.MaxInt64), cmp.Or(w.unreached, math.MaxInt64))
 	for more := true; more && err == nil; {
-		more, err = s.dropSomeBlocks(ctx, w.before, below)
+		more, err = s.dropSomeBlocks(ctx, w.spared, below)
 	}
 	return true, err
 }

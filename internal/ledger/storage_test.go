@@ -72,13 +72,13 @@ func TestRetentionByAgeKeepsHeldMessagesAndFailuresLonger(t *testing.T) {
 
 	s := sweeper{Ledger: f.Ledger}
 	f.ok(s.expire(t.Context(), Retention{Age: time.Hour, FailureAge: 3 * time.Hour}))
-	if states := f.states(); states[message.StateDead] != 20 || states[message.StateConsumed] != 1 || f.Owns(message.NewID(ago(3*time.Hour), f.origin, 1)) {
+	if states := f.states(); states[message.StateDead] != 20 || states[message.StateConsumed] != 1 || f.Owns(message.NewID(f.Now().Add(-3*time.Hour), f.origin, 1)) {
 		t.Errorf("states: %v", states)
 	}
 	if _, err := f.Get(t.Context(), consumed); !errors.Is(err, ErrNotFound) {
 		t.Errorf("an old consumed message: %v", err)
 	}
-	f.ok(s.dropBlocks(t.Context(), f.Now()))
+	f.ok(s.dropBlocks(t.Context(), f.fromNow()))
 	f.ok(s.expire(t.Context(), Retention{Age: time.Hour, FailureAge: time.Hour}))
 	f.ok(f.Close())
 
@@ -111,7 +111,7 @@ func TestSizeLevelsOffUnderSteadyLoad(t *testing.T) {
 		}
 		f.ok(f.Sync(t.Context()))
 		// As if the round had ended longer ago than the newest messages are spared for.
-		f.ok(s.shrinkTo(t.Context(), limit, f.Now()))
+		f.ok(s.shrinkTo(t.Context(), limit, f.fromNow()))
 		usage, err := f.Usage(t.Context())
 		if f.ok(err); usage.Used > limit {
 			t.Fatalf("round %d uses %d bytes", round, usage.Used)
@@ -227,4 +227,3 @@ func TestEraseReachesCopiesOfFoldedDeliveries(t *testing.T) {
 		t.Errorf("%d copies remain", bytes.Count(bytes.Join(rows, nil), publish.Content.Body))
 	}
 }
-

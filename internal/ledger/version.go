@@ -19,6 +19,21 @@ type versions struct {
 	committed atomic.Int64
 	// issued belongs to the writer.
 	issued message.Version
+	// lastJump is the latest jump back of this run, if any.
+	lastJump atomic.Pointer[offsetBefore]
+}
+
+// offsetBefore is for the events that were timed just before a jump back, and are stamped just after it.
+type offsetBefore struct {
+	jump
+	offset int64
+	at     time.Time
+}
+
+// jumpBack comes before the clock gives any instant after the jump.
+func (v *versions) jumpBack(j jump) {
+	v.lastJump.Store(&offsetBefore{j, v.offset.Load(), time.Now()})
+	v.offset.Add(int64(j.from-j.to) + 1)
 }
 
 func (v *versions) next(now message.Instant) message.Version {
@@ -36,6 +51,9 @@ func (v *versions) stamp(e *message.Event) {
 	}
 	if e.Counter = 0; v.offset.Load() != 0 {
 		e.Counter = int64(e.At) + v.offset.Load()
+	}
+	if before := v.lastJump.Load(); before != nil && isAhead(e.At, before.to) && time.Since(before.at) < minJump/2 {
+		e.Counter = int64(e.At) + before.offset
 	}
 }
 

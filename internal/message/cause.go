@@ -30,7 +30,7 @@ func Cause(reason string) string {
 		if value, length := quoted(rest, cause); length > 0 {
 			key := isJSONKey(cause, rest[length:])
 			cause = append(cause, rest[:size]...)
-			if isIdentifier(value) && (key || labelsName(label) || labelsCode(label)) || labelsCode(label) && isCode(value) {
+			if isIdentifier(value) && (key || labelsName(label) || labelsCode(label)) || labelsCode(label) && isCode(value) || isBrokerName(label, value) {
 				cause = append(cause, value...)
 			} else {
 				cause = append(cause, blank...)
@@ -55,6 +55,8 @@ func Cause(reason string) string {
 			if len(cause) > 0 && cause[len(cause)-1] != ' ' {
 				cause = append(cause, ' ')
 			}
+		case r == '‹' || r == '›':
+			cause = append(cause, '"') // These mark a CauseRule's wildcards.
 		default:
 			assigned = assigned || r == '='
 			cause = utf8.AppendRune(cause, r)

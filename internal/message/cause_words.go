@@ -92,6 +92,22 @@ func labelsName(word string) bool {
 		"argument", "method", "class", "type", "module", "named", "reading", "keyerror")
 }
 
+// isBrokerName accepts the name of an exchange or a queue, unless it has the many digits of one that a client made up.
+func isBrokerName(label, value string) bool {
+	if !oneOf(label, "exchange", "queue") || strings.HasPrefix(value, "amq.gen-") {
+		return false
+	}
+	digits := 0
+	for _, r := range value {
+		if unicode.IsDigit(r) {
+			digits++
+		} else if !isWordRune(r) && !strings.ContainsRune(".-:/", r) {
+			return false
+		}
+	}
+	return digits <= 4 && utf8.ValidString(value)
+}
+
 // isStatusLine recognises the number in "503 Service Unavailable" and "404 (Not Found)".
 func isStatusLine(word, after string) bool {
 	if len(word) != 3 || word[0] != '4' && word[0] != '5' {

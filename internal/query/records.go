@@ -2,7 +2,6 @@ package query
 
 import (
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/message"
 )
 
 // The records that reads return, under names that callers can use without the ledger.
@@ -42,6 +41,3 @@ const (
 
 // NoQueue stands for the queue of a publish that reached none.
 const NoQueue = ledger.NoQueue
-
-// CauseOf is the cause that a leg is grouped under. It is empty unless the leg's state follows a failure.
-func CauseOf(leg *message.Leg) string { return ledger.CauseOf(leg) }

@@ -171,7 +171,7 @@ func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Fie
 			if leg := &v.Summary.Legs[i]; filter.HasLeg(v.Item, leg) {
 				cause := ""
 				if field.String() == "" {
-					cause = ledger.CauseOf(leg)
+					cause = v.CauseOf(leg)
 				}
 				count(leg.Queue, cause, v.value, 1)
 			}

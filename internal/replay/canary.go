@@ -181,7 +181,7 @@ func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name stri
 func (s *Service) example(ctx context.Context, job *ledger.Job) string {
 	listing, _ := s.ledger.List(ctx, ledger.Filter{Action: job.ID, State: message.StateDead}, 0, 1) // After an error the message just lacks its example.
 	for _, item := range listing.Items {
-		return ": " + ledger.CauseOf(item.Summary.Lead())
+		return ": " + item.CauseOf(item.Summary.Lead())
 	}
 	return ""
 }

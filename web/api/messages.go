@@ -78,7 +78,7 @@ func messageOf(item *query.Item) Message {
 	for i := range item.Summary.Legs {
 		leg := &item.Summary.Legs[i]
 		m.Legs = append(m.Legs, Leg{
-			Queue: leg.Queue, State: leg.State, Since: leg.Since.Time(), Reason: leg.Reason, Cause: query.CauseOf(leg),
+			Queue: leg.Queue, State: leg.State, Since: leg.Since.Time(), Reason: leg.Reason, Cause: item.CauseOf(leg),
 			Source: leg.Source, RetryAt: leg.RetryAt.Time(), Deliveries: leg.Deliveries, Deaths: leg.Deaths, MaybeReplayed: item.MaybeReplayed(leg),
 		})
 	}

@@ -1122,7 +1122,7 @@ func row(r Row) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if query.CauseOf(r.Leg) != "" && r.Leg.Reason != "" {
+		if r.Item.CauseOf(r.Leg) != "" && r.Leg.Reason != "" {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 90, "<span class=\"clip\" title=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
