@@ -65,7 +65,7 @@ func Rules(backupEvery time.Duration) []Rule {
 	hour, backup := time.Hour.Seconds(), backupEvery.Seconds()
 	return []Rule{
 		{ConfirmRate, "Confirm rate", "over the last 5 minutes, given 20 publishes", "/", Ratio, 0.99, 0.95, false},
-		{CompensationLatency, "Compensation latency", "the 95th percentile over the last 15 minutes", "/?range=1h", Seconds, 3 * hour, 24 * hour, false},
+		{CompensationLatency, "Compensation latency", "time until a re-send or replay succeeds; 95th percentile over 15 minutes", "/?range=1h", Seconds, 3 * hour, 24 * hour, false},
 		{CompensationSuccess, "Compensation success", "over the last 15 minutes, given 10 re-sends or replays", "/?range=1h", Ratio, 0.9, 0.5, false},
 		{DeadCount, "Dead messages", "those that are dead now", "/dead", Count, 1, 100, false},
 		{DeadAge, "Oldest dead message", "how long it has been dead", "/dead", Seconds, hour, 24 * hour, false},

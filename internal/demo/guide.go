@@ -27,7 +27,7 @@ Open the dashboard (the link signs one browser in):
 
 For another link:
 
-  %s sign-in NAME --data %q
+  %s sign-in NAME --data %q --url %s
 
 Or use the API and the command line:
 
@@ -49,7 +49,7 @@ func (s *shop) welcome(ctx context.Context, address string, cureAfter time.Durat
 	if cureAfter > 0 {
 		byItself = fmt.Sprintf(", or wait %g seconds and it cures itself", cureAfter.Seconds())
 	}
-	s.say(fmt.Sprintf(welcome, link, os.Args[0], s.data, address, token, byItself))
+	s.say(fmt.Sprintf(welcome, link, os.Args[0], s.data, address, address, token, byItself))
 	return nil
 }
 

@@ -39,11 +39,12 @@ func readMoment(text string, now time.Time, until bool) (at time.Time, zoned boo
 	if at = on(0); parts[1] == "" && at.After(now) {
 		at = on(-1) // At 03:00, 23:30 is last night's.
 	}
-	if at.Year() < 1 {
+	switch {
+	case at.Year() < 1:
 		return at, zoned, fmt.Errorf("%.60q is not a real date", text)
-	} else if parts[2] == "" {
+	case parts[2] == "":
 		return at, zoned, nil
-	} else if at.Format(time.TimeOnly) != clock.Format(time.TimeOnly) {
+	case at.Format(time.TimeOnly) != clock.Format(time.TimeOnly):
 		return at, zoned, fmt.Errorf("%.60q did not happen on your clock, because the clocks went forward", text)
 	}
 	for _, shift := range []time.Duration{-time.Hour, -time.Hour / 2, time.Hour / 2, time.Hour} {

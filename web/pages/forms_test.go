@@ -88,6 +88,8 @@ func TestTypingSelectsItsChoice(t *testing.T) {
 	b.Click("[name=via][value='']")
 	b.follow("#choices button")
 	b.WaitText("#destinations", "billing")
+	b.retype("[name=watch]", "1 min")
+	b.WaitFor(`document.querySelector("[name=canary]").checked`)
 
 	b.visit("/capture/start?queue=errors")
 	b.WaitText("[data-confirm]", "Capture everything")

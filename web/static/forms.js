@@ -110,10 +110,13 @@ async function submit(event) {
 
 /**
  * Typing in a field selects the choice that it belongs to (data-choice), and choosing another empties it.
+ * A field may instead name the checkbox that it belongs to (data-ticks).
  * @param {HTMLFormElement} form
  * @param {EventTarget | null} changed
  */
 function linkChoices(form, changed) {
+  const box = changed instanceof HTMLElement && form.elements.namedItem(changed.dataset.ticks ?? "");
+  if (box instanceof HTMLInputElement) box.checked = true;
   for (const choice of all("[data-choice]", HTMLElement, form)) {
     const [radio, field] = all("input", HTMLInputElement, choice);
     if (changed === field) radio.checked = true;
