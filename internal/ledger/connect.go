@@ -25,6 +25,8 @@ const FileName = "ledger.db"
 // ErrNewer marks a ledger that a later release has written.
 var ErrNewer = errors.New("the ledger was written by a newer Tracker")
 
+var errUnopenable = fmt.Errorf("cannot be opened: it is no ledger, or %w", ErrDamaged)
+
 //go:embed migrations/*.sql
 var migrations embed.FS
 
@@ -154,5 +156,5 @@ func refuseNewer(db *sql.DB, format int64) error {
 
 // unopenable is for a file in which SQLite cannot even find the tables.
 func unopenable(path string, cause error) error {
-	return fmt.Errorf("%w: %s cannot be opened, or is no ledger (%w); restore a backup, or choose another folder", ErrDamaged, path, cause)
+	return fmt.Errorf("%s %w (%v); restore a backup, or choose another folder", path, errUnopenable, cause) //nolint:errorlint // The cause may give other advice.
 }

@@ -397,7 +397,7 @@ components:
     Action:
       type: string
       enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,
-        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, remove-failures, overrun]
+        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, remove-failures, overrun]
     Via: {type: string, enum: [leg, exchange, queue, source]}
     When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}
     Time: {type: string, format: date-time}

@@ -1,0 +1,54 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// WaitingReport is a handler's error that was reported before its message was seen.
+type WaitingReport struct {
+	// Number is set by the ledger.
+	Number    int64           `json:"-"`
+	At        message.Instant `json:"at"`
+	Actor     string          `json:"actor"`
+	ID        message.ID      `json:"id,omitzero"`
+	MessageID string          `json:"message_id,omitzero"`
+	VHost     string          `json:"vhost,omitzero"`
+	Queue     string          `json:"queue,omitzero"`
+	// Error is as it came, so it is only for recording.
+	Error string `json:"error"`
+}
+
+// SaveReport commits a report, and numbers it.
+func (l *Ledger) SaveReport(ctx context.Context, r *WaitingReport) error {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	// Waiting even if ctx ends keeps the caller from reading Number while it is set.
+	return l.commitWith(context.WithoutCancel(ctx), nil, func(tx *txn) (err error) {
+		r.Number, err = selectValue[int64](ctx, tx, "INSERT INTO waiting_reports (data) VALUES (?) RETURNING report", data)
+		return err
+	})
+}
+
+// WaitingReports returns the saved reports, oldest first.
+func (l *Ledger) WaitingReports(ctx context.Context) ([]WaitingReport, error) {
+	rows, err := readable(selectAll(ctx, l.reads, (*storedRow).columns, "SELECT report, data FROM waiting_reports WHERE intact ORDER BY report"))
+	reports := make([]WaitingReport, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		reports[i].Number, err = rows[i].key, json.Unmarshal(rows[i].data, &reports[i])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the waiting error reports: %w", err)
+	}
+	return reports, nil
+}
+
+// FinishReport removes a saved report, in the same commit as the entries that it became, if any.
+func (l *Ledger) FinishReport(ctx context.Context, number int64, entries ...Entry) error {
+	return l.commitWith(ctx, entries, func(tx *txn) error { return tx.exec("DELETE FROM waiting_reports WHERE report = ?", number) })
+}
