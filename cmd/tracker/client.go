@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -27,6 +28,9 @@ type client struct {
 
 	bearer    string
 	transport http.RoundTripper
+
+	// warned means that an answer has been called incomplete.
+	warned bool
 }
 
 // prepare reads the token once, because its file may be a pipe.
@@ -67,6 +71,10 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (io
 	answer, err := direct.Do(r)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, c.unanswered(method, failure.Err)
+	}
+	if why := answer.Header.Get(api.IncompleteHeader); why != "" && !c.warned {
+		c.warned = true
+		_, _ = fmt.Fprintf(os.Stderr, "warning: this may be incomplete: %s\n", printable(why))
 	}
 	if answer.StatusCode == http.StatusOK {
 		return answer.Body, nil

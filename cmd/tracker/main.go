@@ -25,6 +25,7 @@ type commands struct {
 
 	Serve  serveCommand  `cmd:"" help:"Run the server: the ledger, the dashboard and the API."`
 	Demo   demoCommand   `cmd:"" help:"Run a small shop with real failures, and its dashboard."`
+	Verify verifyCommand `cmd:"" help:"Read and check the whole ledger, whether or not a server is running."`
 	Backup backupCommand `cmd:"" help:"Copy the ledger to one file, whether or not a server is running."`
 
 	Doctor doctorCommand `cmd:"" help:"Check the broker, the permissions and the data folder, and say what is missing."`

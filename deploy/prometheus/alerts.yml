@@ -12,6 +12,18 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "The ledger cannot write"}
+      - alert: TrackerLedgerDamaged
+        expr: tracker_ledger_damaged_places > 0
+        labels: {severity: critical}
+        annotations: {summary: "The ledger is damaged; tracker verify names what"}
+      - alert: TrackerLedgerOverSize
+        expr: tracker_ledger_over_size == 1
+        labels: {severity: warning}
+        annotations: {summary: "The ledger is over its size limit, and retention cannot bring it under"}
+      - alert: TrackerFailuresRemoved
+        expr: tracker_ledger_removing_failures == 1
+        labels: {severity: critical}
+        annotations: {summary: "The size limit is removing failures"}
       - alert: TrackerBrokerUnreachable
         expr: tracker_broker_connected == 0
         for: 2m

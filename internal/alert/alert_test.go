@@ -2,12 +2,14 @@ package alert
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -141,9 +143,34 @@ func TestEveryAlertFiresOnItsFigure(t *testing.T) {
 		"critical Stuck messages: 100 (critical: 100 or more)[billing]",
 		"warning Gaps in the record: 1 (warning: 1 or more)[]",
 		"warning Last backup: 2 h (warning: 2 h or more)[]",
+		"ok Damage in the ledger: 0[]",
+		"ok Ledger over its size: no data[]",
+		"ok Failures removed for size: 0[]",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))
+	}
+}
+
+func TestDamageFiresUntilItIsAccepted(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	f := start(t, dir, nil)
+	f.record(1, 0, message.Event{Kind: message.Consumed, Queue: "billing"})
+	testkit.OK(t, f.ledger.Sync(t.Context()))
+	db := testkit.Must(sql.Open("sqlite", filepath.Join(dir, ledger.FileName)+"?_pragma=busy_timeout(10000)"))
+	defer db.Close()
+	testkit.Must(db.ExecContext(t.Context(), "UPDATE pages SET data = x'00'"))
+	testkit.Must(f.ledger.List(t.Context(), ledger.Filter{}, 0, 1))
+	damaged := func() bool {
+		f.judge(0, 0)
+		return slices.ContainsFunc(f.Alerts(), func(a Alert) bool { return a.Name == LedgerDamaged && *a.Value > 0 && a.Level == Critical })
+	}
+	if !damaged() {
+		t.Errorf("these fire: %+v", f.Firing())
+	}
+	if testkit.Must(ledger.AcceptDamage(t.Context(), dir, ledger.Action{})); damaged() {
+		t.Error("it still counts accepted damage")
 	}
 }
 

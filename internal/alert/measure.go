@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -36,7 +37,8 @@ type readings map[Name]reading
 func (s *Service) measure(ctx context.Context, now message.Instant) (readings, error) {
 	r := readings{}
 	r.stuck(s.options.Stuck())
-	return r, errors.Join(r.rates(ctx, s.ledger, now), r.dead(ctx, s.ledger, now), r.gaps(ctx, s.ledger, now), r.backup(ctx, s.ledger, now, s.noBackupSince()))
+	return r, errors.Join(r.rates(ctx, s.ledger, now), r.dead(ctx, s.ledger, now), r.gaps(ctx, s.ledger, now), r.health(ctx, s.ledger),
+		r.backup(ctx, s.ledger, now, s.noBackupSince()))
 }
 
 // noBackupSince is when the wait for a first backup began. A restart must not resolve the alert by beginning it anew.
@@ -141,4 +143,24 @@ func (r readings) backup(ctx context.Context, l *ledger.Ledger, now, began messa
 		r[BackupAge] = reading{value: new(max(now.Sub(cmp.Or(last, began)).Truncate(time.Second).Seconds(), 0))}
 	}
 	return err
+}
+
+func (r readings) health(ctx context.Context, l *ledger.Ledger) error {
+	health, err := l.Health(ctx)
+	if err != nil {
+		return err
+	}
+	var over, removed float64
+	if o := health.Overrun; o != nil {
+		over = math.Ceil(float64(o.Used-o.Limit) / (1 << 20))
+	}
+	if health.Removal != nil {
+		removed = 1
+	}
+	r[LedgerDamaged], r[FailuresRemoved] = reading{value: new(float64(health.Damage.Places))}, reading{value: &removed}
+	// Just after a start, retention has yet to say, and that must not resolve the alert.
+	if health.SizeKnown {
+		r[LedgerSize] = reading{value: &over}
+	}
+	return nil
 }

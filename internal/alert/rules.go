@@ -25,6 +25,9 @@ const (
 	Stuck               Name = "stuck"
 	Gaps                Name = "gaps"
 	BackupAge           Name = "backup-age"
+	LedgerDamaged       Name = "ledger-damaged"
+	LedgerSize          Name = "ledger-size"
+	FailuresRemoved     Name = "failures-removed"
 )
 
 // Level is how bad an alert is.
@@ -73,6 +76,9 @@ func Rules(backupEvery time.Duration) []Rule {
 		{Stuck, "Stuck messages", "undelivered, unanswered or looping", "/stuck", Count, 1, 100, false},
 		{Gaps, "Gaps in the record", "in the last 15 minutes", "/", Count, 1, 3, false},
 		{BackupAge, "Last backup", "its age, if backups are scheduled", "/audit", Seconds, 2 * backup, 4 * backup, backup == 0},
+		{LedgerDamaged, "Damage in the ledger", "damaged places that nobody has accepted", "/", Count, 1, 1, false},
+		{LedgerSize, "Ledger over its size", "the MiB by which it is over its limit", "/", Count, 1, 1024, false},
+		{FailuresRemoved, "Failures removed for size", "1 if the size limit has removed any in the last hour", "/audit", Count, 1, 1, false},
 	}
 }
 

@@ -196,6 +196,7 @@ func (a *App) openTap(ctx context.Context) (err error) {
 func (a *App) startParts() {
 	a.start("the cluster check", func(ctx context.Context) error { a.dialer.WatchCluster(ctx, a.log); return nil })
 	a.start("retention", func(ctx context.Context) error { return a.ledger.Retain(ctx, a.settings.Retention) })
+	a.start("the ledger's check", func(ctx context.Context) error { a.ledger.Scrub(ctx); return nil })
 	if a.settings.Backups.Dir != "" {
 		a.start("the backup schedule", a.backUp)
 	}

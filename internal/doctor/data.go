@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -17,7 +19,8 @@ import (
 const (
 	dataSubject = "data"
 	// leastRoom is what SQLite's log may grow to between checkpoints.
-	leastRoom = 64 << 20
+	leastRoom   = 64 << 20
+	verifyLimit = 20 * time.Second
 )
 
 // volume is the filesystem under a folder.
@@ -27,7 +30,7 @@ type volume struct {
 	unsafe string
 }
 
-func (e *examination) checkData() {
+func (e *examination) checkData(ctx context.Context) {
 	// The server makes the folder, so what matters is the nearest one that exists.
 	dir := filepath.Clean(e.Data)
 	info, err := os.Stat(dir)
@@ -46,7 +49,9 @@ func (e *examination) checkData() {
 		e.say(Problem, dataSubject, "cannot write in %s: %v; let this user write there, free some space, or choose another folder with --data", dir, errors.Unwrap(err))
 		return
 	}
-	e.checkLedger()
+	if e.checkLedger() {
+		e.verifyLedger(ctx)
+	}
 	if v, known := volumeOf(dir); known && v.unsafe != "" {
 		e.say(Problem, dataSubject, "%s is %s; use a persistent local or block volume", dir, v.unsafe)
 	} else if known && v.free < leastRoom {
@@ -69,17 +74,17 @@ func tryWrite(dir string) error {
 	return file.Sync()
 }
 
-// checkLedger does not open the ledger as a database, because that would migrate it under an older server.
-func (e *examination) checkLedger() {
+// checkLedger reports whether there is a ledger to verify.
+func (e *examination) checkLedger() bool {
 	const magic = "SQLite format 3\x00"
 	path := filepath.Join(e.Data, ledger.FileName)
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		e.say(Note, dataSubject, "there is no ledger in %s yet; the server will make one", e.Data)
-		return
+		return false
 	} else if err != nil {
 		e.say(Problem, dataSubject, "%v; run Tracker as the file's owner", err)
-		return
+		return false
 	}
 	defer file.Close()
 	start, err := io.ReadAll(io.LimitReader(file, int64(len(magic))))
@@ -93,5 +98,22 @@ func (e *examination) checkLedger() {
 		e.say(Problem, dataSubject, "every user has access to %s, which holds message bodies; run chmod 600 on it", path)
 	default:
 		e.say(OK, dataSubject, "%s holds %s, and can be written", path, humanize.IBytes(uint64(info.Size())))
+	}
+	return string(start) == magic
+}
+
+// verifyLedger reads for a limited time, since a large ledger takes minutes.
+func (e *examination) verifyLedger(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, verifyLimit)
+	defer cancel()
+	switch report, err := ledger.Check(limited, filepath.Join(e.Data, ledger.FileName)); {
+	case report.Places > 0:
+		e.say(Problem, dataSubject, "%s; `tracker verify` names them", &report)
+	case limited.Err() != nil:
+		e.say(Note, dataSubject, "the ledger is too large to check in %v, so whether it is whole is unknown; run `tracker verify`", verifyLimit)
+	case err != nil:
+		e.say(Problem, dataSubject, "%v", err)
+	default:
+		e.say(OK, dataSubject, "the ledger has been read, and is whole")
 	}
 }

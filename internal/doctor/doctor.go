@@ -59,7 +59,7 @@ type examination struct {
 // Examine reports each finding as it is made.
 func Examine(ctx context.Context, options Options, report func(Finding)) {
 	e := &examination{Options: options, report: report}
-	e.checkData()
+	e.checkData(ctx)
 	var err error
 	if e.dialer, err = link.NewDialer(options.AMQP, link.Options{TLS: options.TLS}); err != nil {
 		e.say(Problem, "broker", "%v", err)

@@ -43,7 +43,7 @@ func newSpecimen(t *testing.T) *specimen {
 		}
 		if n == 250 {
 			f.ok(f.Sync(t.Context()))
-			f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.Now()))
+			f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.fromNow()))
 		}
 	}
 	var selection Selection
@@ -133,17 +133,24 @@ func (s *specimen) flipped(t *testing.T, at int, bits byte) (dir string) {
 
 // within finds, in the file, the bytes that a query selects.
 func (s *specimen) within(t *testing.T, query string) int {
-	db, err := sql.Open("sqlite", filepath.Join(s.flipped(t, 0, 0), FileName))
-	if err != nil {
-		t.Fatal(err)
+	selected := func(dir string) []byte {
+		db, err := sql.Open("sqlite", filepath.Join(dir, FileName))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer db.Close()
+		data, _ := selectValue[[]byte](t.Context(), db, query) // An error shows as a difference.
+		return data
 	}
-	defer db.Close()
-	data, err := selectValue[[]byte](t.Context(), db, query)
-	at := bytes.Index(s.file, data)
-	if err != nil || len(data) == 0 || at < 0 {
-		t.Fatalf("%s gives %q, %v", query, data, err)
+	data := selected(s.flipped(t, 0, 0))
+	// Free space may hold an old copy of them.
+	for at := range s.file {
+		if len(data) > 0 && bytes.HasPrefix(s.file[at:], data) && !bytes.Equal(data, selected(s.flipped(t, at+len(data)/2, 1))) {
+			return at + len(data)/2
+		}
 	}
-	return at + len(data)/2
+	t.Fatalf("%s gives %q, which is not in the file", query, data)
+	return 0
 }
 
 func TestDamageToOneRowAffectsOnlyItsMessages(t *testing.T) {
@@ -154,7 +161,7 @@ func TestDamageToOneRowAffectsOnlyItsMessages(t *testing.T) {
 		// least and most bound the messages that are lost.
 		least, most int
 	}{
-		"a page":          {"SELECT substr(data, 200, 40) FROM pages WHERE page = 2", "13 failures recovered", 100, 115},
+		"a page":          {"SELECT substr(data, 200, 40) FROM pages WHERE page = 2", "11 failures recovered", 100, 115},
 		"a block":         {"SELECT substr(data, 200, 40) FROM blocks LIMIT 1", `message id "order-3`, 100, 200},
 		"the tail":        {"SELECT substr(data, -100, 40) FROM tail ORDER BY start DESC LIMIT 1", `"order-1000"`, 1, 1},
 		"a kept content":  {"SELECT substr(data, 50, 40) FROM kept LIMIT 1", `"order-0"`, 1, 1},

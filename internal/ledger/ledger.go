@@ -87,6 +87,7 @@ type Ledger struct {
 	// logHasErased means that the write-ahead log may still hold erased bytes.
 	logHasErased atomic.Bool
 	overrun      atomic.Pointer[Overrun]
+	sizeKnown    atomic.Bool
 
 	failure  atomic.Pointer[error]
 	changed  broadcast

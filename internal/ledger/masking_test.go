@@ -59,7 +59,7 @@ func TestErrorsAreStoredWholeMaskedOnTheWayOutAndErased(t *testing.T) {
 		t.Errorf("the reason is %q", lead.Reason)
 	}
 	f.eventually("the failures are indexed", f.upkeep.indexed.Load)
-	if group := f.scan(Filter{State: message.StateDead, Cause: CauseOf(f.get(id).Summary.Lead())}, OldestFirst); len(group) != 1 || strings.Contains(shown(), "vermilion") {
+	if group := f.scan(Filter{State: message.StateDead, Cause: f.get(id).CauseOf(f.get(id).Summary.Lead())}, OldestFirst); len(group) != 1 || strings.Contains(shown(), "vermilion") {
 		t.Errorf("its group has %d, and it shows %s", len(group), shown())
 	}
 	if item, err := f.Reveal(t.Context(), id); err != nil || item.Summary.Lead().Reason != reason || !f.filesHave("Tr0ub4dor") {

@@ -39,7 +39,12 @@ func TestReleasedLedgersOpenWhole(t *testing.T) {
 		if diff := cmp.Diff(string(want), f.listing()); diff != "" {
 			t.Errorf("%s: %s", path, diff)
 		}
+		f.eventually("the failures are indexed", f.upkeep.indexed.Load)
+		if diff := cmp.Diff(string(want), f.listing()); diff != "" || f.count("failures") == 0 || f.count("failure_blocks") == 0 {
+			t.Errorf("%s, with its failures apart: %s", path, diff)
+		}
 		f.get(f.dead("written later", "boom"))
+		f.ok(Verify(t.Context(), filepath.Join(f.dir, FileName)))
 	}
 }
 
@@ -73,6 +78,28 @@ func TestUpgradeThatCannotWriteSaysSoAndHarmsNothing(t *testing.T) {
 	f.ok(db.Close())
 	if len(openFixture(t, f.dir).scan(Filter{}, OldestFirst)) == 0 {
 		t.Error("the ledger is empty")
+	}
+}
+
+// Each try has a little more room than the last, so the disk fills at every stage of the upgrade.
+func TestUpgradeSurvivesAFullDisk(t *testing.T) {
+	t.Parallel()
+	f, failures := &fixture{t: t, dir: unpackReleased(t, filepath.Join(releasedLedgers, "2.db.gz"))}, 0
+	for room := 1; ; room += 2 {
+		db, err := sql.Open("sqlite", fmt.Sprintf("%s?_pragma=max_page_count(%d)", filepath.Join(f.dir, FileName), room))
+		f.ok(err)
+		err = migrate(t.Context(), db, f.dir, latestFormat)
+		if f.ok(db.Close()); err == nil {
+			break
+		}
+		if failures++; !strings.Contains(err.Error(), "make some room") || room > 1000 {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(filepath.Join(releasedLedgers, "2.txt"))
+	f.ok(err)
+	if diff := cmp.Diff(string(want), openFixture(t, f.dir).listing()); diff != "" || failures == 0 {
+		t.Errorf("after %d failures: %s", failures, diff)
 	}
 }
 

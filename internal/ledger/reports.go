@@ -48,7 +48,7 @@ func (l *Ledger) WaitingReports(ctx context.Context) ([]WaitingReport, error) {
 	return reports, nil
 }
 
-// FinishReport removes a saved report, in the same commit as the entries that it became, if any.
+// FinishReport removes a report, if it was saved, in the same commit as the entries that it became, if any.
 func (l *Ledger) FinishReport(ctx context.Context, number int64, entries ...Entry) error {
 	return l.commitWith(ctx, entries, func(tx *txn) error { return tx.exec("DELETE FROM waiting_reports WHERE report = ?", number) })
 }

@@ -55,23 +55,10 @@ func (o *Overrun) String() string {
 
 func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
 
-// Overrun is nil unless the ledger is over its size limit, and stays so.
-func (l *Ledger) Overrun() *Overrun { return l.overrun.Load() }
-
-// LastRemoval is the audit record of the latest time that the size limit removed failures, or nil.
-func (l *Ledger) LastRemoval(ctx context.Context) (*Action, error) {
-	actions, err := selectAll(ctx, l.reads, (*Action).columns,
-		"SELECT "+actionColumns+" FROM actions WHERE verb = ? AND intact ORDER BY action DESC LIMIT 1", VerbRemoveFailures)
-	if len(actions) == 0 {
-		return nil, err
-	}
-	return &actions[0], nil
-}
-
 // shrinkTo removes traffic, then the bytes that no message needs, and then failures if that is enough.
 func (s *sweeper) shrinkTo(ctx context.Context, limit int64, spared period) error {
 	if limit == 0 {
-		return nil
+		return s.reportOverrun(ctx, 0, 0)
 	}
 	w := sweep{spared: spared, spareSince: s.recent(actedOnStays).first, limit: limit}
 	err := s.whileOver(ctx, &w, func() (bool, error) { return s.stepAndDrop(ctx, &w) })
@@ -191,6 +178,7 @@ func (tx *txn) auditRemoved(w *sweep) error {
 
 func (s *sweeper) reportOverrun(ctx context.Context, limit, excess int64) error {
 	if excess <= 0 {
+		s.sizeKnown.Store(true)
 		if s.overSince = (time.Time{}); s.overrun.Swap(nil) != nil {
 			s.log.Info("the ledger is within its size limit again")
 			s.changed.wake()
@@ -204,6 +192,7 @@ func (s *sweeper) reportOverrun(ctx context.Context, limit, excess int64) error 
 	if time.Since(s.overSince) < overrunAfter || s.overrun.Swap(overrun) != nil {
 		return nil
 	}
+	s.sizeKnown.Store(true)
 	s.log.Warn("the ledger is over its size limit", "detail", overrun.String())
 	return s.Audit(ctx, Action{Verb: VerbOverrun, Actor: retentionActor, Detail: overrun.String()})
 }

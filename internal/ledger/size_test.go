@@ -18,13 +18,19 @@ func (f *fixture) used() int64 {
 
 func (f *fixture) shrink(s *sweeper, limit int64) {
 	f.ok(f.Sync(f.t.Context()))
-	f.ok(s.shrinkTo(f.t.Context(), limit, f.Now()))
+	f.ok(s.shrinkTo(f.t.Context(), limit, f.fromNow()))
 }
 
 func (f *fixture) audited(verb Verb) []Action {
 	actions, err := f.Actions(f.t.Context(), ActionFilter{Verb: verb}, 100)
 	f.ok(err)
 	return actions
+}
+
+func (f *fixture) health() Health {
+	health, err := f.Health(f.t.Context())
+	f.ok(err)
+	return health
 }
 
 func observedDeath() message.Event {
@@ -36,7 +42,7 @@ func heldDeath() message.Event { return message.Event{Kind: message.DeadLettered
 func TestRequeueLoopIsStoredOnce(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	id, content := message.NewID(ago(time.Hour), f.origin, 1<<30), &message.Content{Body: noise(0, 50_000)}
+	id, content := message.NewID(f.Now().Add(-time.Hour), f.origin, 1<<30), &message.Content{Body: noise(0, 50_000)}
 	for range 2000 {
 		delivery := f.event(id, message.Event{Kind: message.Redelivered, Queue: "q"})
 		delivery.Envelope, delivery.Content = &message.Envelope{At: delivery.Event.At}, content
@@ -83,17 +89,17 @@ func TestFailuresAreNotRemovedInVain(t *testing.T) {
 		}
 	}
 	s := &sweeper{Ledger: f.Ledger}
-	if f.shrink(s, 2<<20); f.Overrun() != nil {
+	if f.shrink(s, 2<<20); f.health().Overrun != nil {
 		t.Error("an overrun is reported before it has lasted")
 	}
 	s.overSince = time.Now().Add(-overrunAfter)
 	f.shrink(s, 2<<20)
 	f.shrink(s, 2<<20)
-	if f.states()[message.StateDead] != 2200 || f.Overrun() == nil || len(f.audited(VerbOverrun)) != 1 || len(f.audited(VerbRemoveFailures)) > 0 {
-		t.Errorf("%v remain, and the overrun is %v", f.states(), f.Overrun())
+	if f.states()[message.StateDead] != 2200 || f.health().Overrun == nil || len(f.audited(VerbOverrun)) != 1 || len(f.audited(VerbRemoveFailures)) > 0 {
+		t.Errorf("%v remain, and the overrun is %v", f.states(), f.health().Overrun)
 	}
-	if f.shrink(s, 20<<20); f.Overrun() != nil {
-		t.Errorf("the overrun stays: %v", f.Overrun())
+	if f.shrink(s, 20<<20); f.health().Overrun != nil {
+		t.Errorf("the overrun stays: %v", f.health().Overrun)
 	}
 }
 
@@ -118,8 +124,8 @@ func TestSizeLimitAuditsTheFailuresThatItRemovesAndSparesAFreshKill(t *testing.T
 		}
 		removed += n
 	}
-	if last, err := f.LastRemoval(t.Context()); last == nil || removed != 2001-f.states()[message.StateDead] {
-		t.Errorf("the records count %d, and %v remain: %v", removed, f.states(), err)
+	if f.health().Removal == nil || removed != 2001-f.states()[message.StateDead] {
+		t.Errorf("the records count %d, and %v remain", removed, f.states())
 	}
 }
 

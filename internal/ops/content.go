@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
@@ -9,12 +10,24 @@ import (
 	"github.com/tracker/tracker/internal/query"
 )
 
-// Reveal opens one of a message's contents with nothing masked.
+// Reveal opens one of a message's contents with nothing masked. It puts the errors, as they came, in the item too.
 func (s *Service) Reveal(ctx context.Context, by actor.Actor, item *query.Item, ref message.ContentRef) (query.Content, error) {
 	if err := s.auditReveal(ctx, by, item); err != nil {
 		return query.Content{}, err
 	}
-	return s.parts.Open(ctx, item, ref)
+	revealed, err := s.parts.Ledger.Reveal(ctx, item.ID)
+	if err != nil {
+		return query.Content{}, err
+	}
+	content, err := s.parts.Open(ctx, item, ref)
+	for _, e := range revealed.Events {
+		masked := !slices.ContainsFunc(item.Events, func(shown message.Event) bool { return shown.Reason == e.Reason })
+		if masked && !slices.Contains(content.Errors, e.Reason) {
+			content.Errors = append(content.Errors, e.Reason)
+		}
+	}
+	*item = *revealed
+	return content, err
 }
 
 // RevealBytes returns one of a message's contents exactly as it is stored, to download or to edit.

@@ -57,7 +57,10 @@ func recordOf(ctx context.Context, contents *ledger.ContentReader, item *ledger.
 			return nil
 		}
 		var content message.Content
-		content, err = contents.Read(ctx, seen.Content)
+		if content, err = contents.Read(ctx, seen.Content); errors.Is(err, ledger.ErrNotFound) {
+			err = nil // It is damaged, or retention has just taken it. The record goes without, like any whose content is not stored.
+			return nil
+		}
 		return &content
 	}
 	r := &Record{Message: item.Message, State: item.Summary.State(), First: read(&item.Copy), Copies: make([]*message.Content, len(item.Events))}

@@ -33,27 +33,27 @@ type ErrorReport struct {
 }
 
 type waitingReport struct {
-	ErrorReport
-	actor         string
-	received, due time.Time
+	ledger.WaitingReport
+	due time.Time
 }
 
-// waitingReports holds the reports whose messages have not been seen yet. They do not survive a restart.
+// waitingReports schedules the reports whose messages have not been seen yet. The ledger keeps them across a restart.
 type waitingReports struct {
 	mu      sync.Mutex
 	reports []waitingReport
 }
 
-func (w *waitingReports) add(report waitingReport) bool {
+func (w *waitingReports) isFull() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.reports) >= maxWaitingReports {
-		return false
-	}
+	return len(w.reports) >= maxWaitingReports
+}
+
+func (w *waitingReports) add(report ledger.WaitingReport) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	// The wait between look-ups doubles, so a report that never matches is looked up about a dozen times.
-	report.due = time.Now().Add(max(time.Since(report.received), firstReportRetry))
-	w.reports = append(w.reports, report)
-	return true
+	w.reports = append(w.reports, waitingReport{report, time.Now().Add(max(time.Since(report.At.Time()), firstReportRetry))})
 }
 
 func (w *waitingReports) takeDue(now time.Time) (due []waitingReport) {
@@ -85,15 +85,23 @@ func (s *Service) ReportError(ctx context.Context, by actor.Actor, asked ErrorRe
 	if len(asked.Error) > maxErrorText {
 		asked.Error = strings.ToValidUTF8(asked.Error[:maxErrorText], "") + "…"
 	}
-	report := waitingReport{ErrorReport: asked, actor: by.Name, received: time.Now()}
-	if id, err = s.attach(ctx, &report); err != nil || !id.IsZero() || s.waiting.add(report) {
+	report := ledger.WaitingReport{
+		At: message.InstantOf(time.Now()), Actor: by.Name, ID: asked.ID, MessageID: asked.MessageID, VHost: asked.VHost, Queue: asked.Queue, Error: asked.Error,
+	}
+	if id, err = s.attach(ctx, &report); err != nil || !id.IsZero() {
 		return id, err
 	}
-	return id, refusal.New(refusal.Busy, "the message is not in the ledger, and %d reports already wait for theirs; is its dead-letter queue captured?", maxWaitingReports)
+	if s.waiting.isFull() {
+		return id, refusal.New(refusal.Busy, "the message is not in the ledger, and %d reports already wait for theirs; is its dead-letter queue captured?", maxWaitingReports)
+	}
+	if err = s.parts.Ledger.SaveReport(ctx, &report); err == nil {
+		s.waiting.add(report)
+	}
+	return id, err
 }
 
 // attach adds a report to the one leg that it can mean, if there is one yet.
-func (s *Service) attach(ctx context.Context, report *waitingReport) (message.ID, error) {
+func (s *Service) attach(ctx context.Context, report *ledger.WaitingReport) (message.ID, error) {
 	filter := ledger.Filter{MessageID: report.MessageID, VHost: report.VHost, Queue: report.Queue}
 	if !report.ID.IsZero() {
 		filter.IDs = []message.ID{report.ID}
@@ -124,9 +132,9 @@ func (s *Service) attach(ctx context.Context, report *waitingReport) (message.ID
 	case 1:
 		entry := all[0]
 		entry.Event = message.Event{
-			Kind: message.Rejected, Flags: message.Reported, At: s.parts.Ledger.Now(), Queue: entry.Event.Queue, Actor: report.actor, Reason: report.Error,
+			Kind: message.Rejected, Flags: message.Reported, At: s.parts.Ledger.Now(), Queue: entry.Event.Queue, Actor: report.Actor, Reason: report.Error,
 		}
-		return entry.ID, s.parts.Ledger.Commit(ctx, entry)
+		return entry.ID, s.parts.Ledger.FinishReport(ctx, report.Number, entry)
 	default:
 		return message.ID{}, refusal.New(refusal.Conflict, `this could be the error of %d messages or queues; name the "queue", or give the tracker "id"`, len(all))
 	}
@@ -134,6 +142,16 @@ func (s *Service) attach(ctx context.Context, report *waitingReport) (message.ID
 
 // Run attaches waiting reports as their messages arrive, until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
+	s.waiting.takeDue(time.Now().Add(maxReportWait)) // Those that have come already are among the saved.
+	saved, err := s.parts.Ledger.WaitingReports(ctx)
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
+	for _, report := range saved {
+		// The time for which Tracker was stopped does not count: nothing could be captured in it.
+		report.At = message.InstantOf(time.Now())
+		s.waiting.add(report)
+	}
 	ticker := time.NewTicker(firstReportRetry)
 	defer ticker.Stop()
 	for {
@@ -149,12 +167,16 @@ func (s *Service) Run(ctx context.Context) error {
 func (s *Service) retryReports(ctx context.Context, now time.Time) {
 	dropped := 0
 	for _, report := range s.waiting.takeDue(now) {
-		id, err := s.attach(ctx, &report)
+		id, err := s.attach(ctx, &report.WaitingReport)
 		if ctx.Err() != nil {
 			return
 		}
-		if (err != nil || id.IsZero()) && (now.Sub(report.received) > maxReportWait || !s.waiting.add(report)) {
+		switch {
+		case err == nil && !id.IsZero():
+		case now.Sub(report.At.Time()) > maxReportWait && s.parts.Ledger.FinishReport(ctx, report.Number) == nil:
 			dropped++
+		default:
+			s.waiting.add(report.WaitingReport)
 		}
 	}
 	if dropped > 0 {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -21,15 +22,19 @@ const shownParts = 100
 // Content is one copy of a message, opened for reading.
 type Content struct {
 	// Stored is false if the ledger does not have it.
-	Stored     bool
+	Stored bool
+	// Damaged means that it had it, and can no longer read it.
+	Damaged    bool
 	Properties wire.Properties
 	// Problem says why the properties could not all be read.
 	Problem string
 	// Body has the first parts of BatchSize.
 	Body      payload.Opened
 	BatchSize int
-	// Masked means that something in Properties or Body is hidden.
+	// Masked means that something in Properties, in Body or in an error is hidden.
 	Masked bool
+	// Errors holds the error texts that are masked elsewhere, once they have been revealed.
+	Errors []string
 	Links  []LinkOut
 }
 
@@ -45,13 +50,14 @@ func FirstContent(item *Item) message.ContentRef {
 func (r *Reader) Content(ctx context.Context, item *Item, ref message.ContentRef) (Content, error) {
 	c, err := r.parts.Open(ctx, item, ref)
 	c.mask(r.parts.Mask)
+	c.Masked = c.Masked || slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.HasError() && strings.Contains(e.Reason, mask.Hidden) })
 	return c, err
 }
 
 // Open is Reader.Content without the masks. It is for ops, which audits that.
 func (p *Parts) Open(ctx context.Context, item *Item, ref message.ContentRef) (c Content, err error) {
 	content, err := p.Ledger.Content(ctx, ref)
-	if c.Stored = err == nil; err != nil && !errors.Is(err, ledger.ErrNotFound) {
+	if c.Stored, c.Damaged = err == nil, errors.Is(err, ledger.ErrDamaged); err != nil && !errors.Is(err, ledger.ErrNotFound) {
 		return c, err
 	}
 	for _, link := range p.Links {

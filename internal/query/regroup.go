@@ -161,7 +161,9 @@ func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Fie
 	}
 	ctx, cancel := context.WithTimeout(ctx, regroupBudget)
 	defer cancel()
-	for v, err := range ledger.Gather(ctx, r.parts.Ledger, r.selects(*filter), ledger.NewestFirst, read) {
+	selected := r.selects(*filter)
+	selected.Transient = true
+	for v, err := range ledger.Gather(ctx, r.parts.Ledger, selected, ledger.NewestFirst, read) {
 		if errors.Is(err, context.DeadlineExceeded) {
 			return true, nil
 		} else if err != nil {

@@ -32,6 +32,20 @@ func (r *Reader) Clients() ([]wiretap.Connection, bool) {
 	return r.parts.Connections(), true
 }
 
+// LedgerHealth says whether the ledger is damaged or over its size.
+func (r *Reader) LedgerHealth(ctx context.Context) (ledger.Health, error) {
+	return r.parts.Ledger.Health(ctx)
+}
+
+// Incomplete says why any list or count may be short, or is empty.
+func (r *Reader) Incomplete(ctx context.Context) string {
+	// An answer that could be read is not withheld because this could not.
+	if report, _ := r.parts.Ledger.Damage(ctx); report.Places > 0 {
+		return report.String()
+	}
+	return ""
+}
+
 // Gaps lists the gaps in the record since a time, or for zero the recent ones, newest first.
 func (r *Reader) Gaps(ctx context.Context, since message.Instant) ([]Gap, error) {
 	if since == 0 {

@@ -89,6 +89,14 @@ func label(name string) string {
 
 func (c collector) health(ctx context.Context, s scrape) error {
 	s.flag("ledger_writable", "Whether the ledger can write.", c.ledger.Failure() == nil, nil)
+	health, err := c.ledger.Health(ctx)
+	if err != nil {
+		return err
+	}
+	s.gauge("ledger_damaged_places", "Damaged places in the ledger that nobody has accepted.", float64(health.Damage.Places), nil)
+	s.gauge("ledger_damaged_messages", "Messages that were lost, or lost their content, in those places.", float64(health.Damage.Messages), nil)
+	s.flag("ledger_over_size", "Whether the ledger stays over its size limit.", health.Overrun != nil, nil)
+	s.flag("ledger_removing_failures", "Whether the size limit has removed failures in the last hour.", health.Removal != nil, nil)
 	seen := map[string]bool{}
 	troubled := func(s publisher.Status) int {
 		if !s.Connected || s.Blocked {

@@ -51,10 +51,20 @@ type call struct {
 	read *query.Reader
 }
 
+// IncompleteHeader says why an answer may lack messages.
+const IncompleteHeader = "Tracker-Incomplete"
+
 func serve(handle func(call) error) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		ctx := c.Request().Context()
-		return handle(call{c, ctx, route.Caller(ctx), route.Reader(ctx)})
+		read := route.Reader(ctx)
+		// It is set last, since this very call may be the one to find the damage.
+		c.Response().Before(func() {
+			if why := read.Incomplete(ctx); why != "" {
+				c.Response().Header().Set(IncompleteHeader, why)
+			}
+		})
+		return handle(call{c, ctx, route.Caller(ctx), read})
 	}
 }
 

@@ -577,6 +577,11 @@ components:
       properties:
         name: {type: string}
         ledger_failure: {type: string, description: Empty while the ledger can write.}
+        ledger_damage: {type: string, description: Empty unless damage has been found that nobody has accepted.}
+        damaged_messages: {type: integer, description: "Messages that were lost, or lost their content, to that damage."}
+        damage: {type: array, items: {type: string}, description: The first thousand damaged places.}
+        ledger_overrun: {type: string, description: Empty unless the ledger stays over its size limit.}
+        failures_removed: {type: string, description: Empty unless the size limit has removed failures in the last hour.}
         brokers: {type: array, items: {$ref: "#/components/schemas/BrokerStatus"}}
         gaps: {type: array, items: {$ref: "#/components/schemas/Gap"}}
     BrokerStatus:

@@ -8,9 +8,15 @@ import (
 type status struct {
 	Name string `json:"name"`
 	// LedgerFailure is empty while the ledger can write.
-	LedgerFailure string         `json:"ledger_failure"`
-	Brokers       []brokerStatus `json:"brokers"`
-	Gaps          []gap          `json:"gaps"`
+	LedgerFailure string `json:"ledger_failure"`
+	// LedgerDamage and LedgerOverrun are empty while all is well, and FailuresRemoved unless that happened in the last hour.
+	LedgerDamage    string         `json:"ledger_damage"`
+	DamagedMessages int            `json:"damaged_messages"`
+	Damage          []string       `json:"damage"`
+	LedgerOverrun   string         `json:"ledger_overrun"`
+	FailuresRemoved string         `json:"failures_removed"`
+	Brokers         []brokerStatus `json:"brokers"`
+	Gaps            []gap          `json:"gaps"`
 }
 
 type brokerStatus struct {
@@ -38,7 +44,20 @@ func (a *API) getStatus(c call) error {
 	if err != nil {
 		return err
 	}
-	shown := status{Name: a.name}
+	health, err := c.read.LedgerHealth(c.ctx)
+	if err != nil {
+		return err
+	}
+	shown := status{Name: a.name, DamagedMessages: health.Damage.Messages}
+	for _, damage := range health.Damage.Listed {
+		shown.LedgerDamage, shown.Damage = health.Damage.String(), append(shown.Damage, damage.Detail)
+	}
+	if health.Overrun != nil {
+		shown.LedgerOverrun = health.Overrun.String()
+	}
+	if health.Removal != nil {
+		shown.FailuresRemoved = health.Removal.Detail
+	}
 	if failure := c.read.LedgerFailure(); failure != nil {
 		shown.LedgerFailure = failure.Error()
 	}

@@ -24,7 +24,7 @@ type fault struct {
 
 func (p *Pages) nav(ctx context.Context, params url.Values) (templ.Component, error) {
 	view := templates.NavView{Current: templates.Section(params.Get("section"))}
-	if faults := faultsOf(read(ctx)); len(faults) > 0 {
+	if faults := faultsOf(ctx); len(faults) > 0 {
 		view.Trouble = faults[0].label
 	}
 	// The way to every other page must survive a ledger that cannot be read.
@@ -38,8 +38,9 @@ func (p *Pages) nav(ctx context.Context, params url.Values) (templ.Component, er
 	return templates.Nav(view), nil
 }
 
-// faultsOf lists the worst first. It waits for nothing.
-func faultsOf(r *query.Reader) []fault {
+// faultsOf lists the worst first. It waits for no writer or broker.
+func faultsOf(ctx context.Context) []fault {
+	r := read(ctx)
 	var faults []fault
 	add := func(label, title, detail, path string, since time.Time) {
 		faults = append(faults, fault{label, templates.Need{
@@ -49,6 +50,18 @@ func faultsOf(r *query.Reader) []fault {
 	if err := r.LedgerFailure(); err != nil {
 		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing",
 			"If its disk is full, make room and it recovers by itself; never delete the ledger's files. Cause: "+err.Error(), "", time.Time{})
+	}
+	health, _ := r.LedgerHealth(ctx) // A ledger that cannot be read is shown as that.
+	if damage := health.Damage; damage.Places > 0 {
+		add("Ledger damaged", "Lists and counts may be short: "+damage.String(),
+			"Everything else works, and nothing damaged is sent. Run tracker verify for the whole list. First: "+damage.Listed[0].Detail, "", damage.Listed[0].At.Time())
+	}
+	if health.Overrun != nil {
+		add("Ledger over its size", "The ledger is over its size limit, and keeps growing",
+			"Replay or kill held messages, or raise --max-size: "+health.Overrun.String(), "/dead", health.Overrun.Since.Time())
+	}
+	if health.Removal != nil {
+		add("Failures removed", "The size limit is removing failures", "Raise --max-size to keep them. It last "+health.Removal.Detail, "/audit", health.Removal.At.Time())
 	}
 	for _, s := range r.Brokers() {
 		if !s.Connected && s.Reason != "" {
@@ -67,7 +80,7 @@ func faultsOf(r *query.Reader) []fault {
 
 func (p *Pages) needs(ctx context.Context, _ url.Values) (templ.Component, error) {
 	var needs []templates.Need
-	faults := faultsOf(read(ctx))
+	faults := faultsOf(ctx)
 	for _, f := range faults[:min(len(faults), 2*mostOfAKind)] {
 		needs = append(needs, f.Need)
 	}

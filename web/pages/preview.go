@@ -49,6 +49,7 @@ func (p *Pages) preview(verb query.Verb) func(*call) error {
 			return err
 		}
 		view.Refused = !c.ok(p.fillPreview(c, &view))
+		view.Incomplete = c.read.Incomplete(c.ctx)
 		return c.page(templates.SectionDead, view.Title(), templates.Preview(view))
 	}
 }

@@ -1,6 +1,7 @@
 package wiretap
 
 import (
+	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -132,6 +133,13 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 		return d
 	}
 	d.key = p.fingerprints.content(in.labels.MessageID, in.digest)
+	if in.consumer.stream {
+		// Every reader of a stream gets the message again, at the same offset.
+		if kind, offset := wire.RawHeader(in.properties, "x-stream-offset"); kind != 0 {
+			d.id = ledger.ChildID(message.ID{}, []byte(ch.conn.vhost), []byte(in.consumer.queue), offset, []byte(in.labels.MessageID), in.body)
+			return d
+		}
+	}
 	if again {
 		if known := p.redeliverable.take(p.fingerprints.queued(ch.conn.vhost, in.consumer.queue, d.key), message.ID{}, false); known != nil {
 			d.id, in.kept = known[0], false

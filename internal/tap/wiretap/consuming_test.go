@@ -267,3 +267,21 @@ func TestEveryVHostIsTracked(t *testing.T) {
 		t.Errorf("it is recorded in %s", item.VHost)
 	}
 }
+
+func TestStreamFilledAroundTheTapGivesOneMessageForAllItsReaders(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{})
+	r.DeclareQueue("log", amqp.Table{"x-queue-type": "stream"})
+	r.Publish("", "log", note("alike"))
+	r.Publish("", "log", note("alike"))
+	for range 3 {
+		ch := r.channel()
+		testkit.OK(t, ch.Qos(2, 0, false))
+		deliveries := testkit.Must(ch.Consume("log", "", false, false, false, false, amqp.Table{"x-stream-offset": "first"}))
+		testkit.Receive(t, deliveries)
+		testkit.OK(t, testkit.Receive(t, deliveries).Ack(true))
+		testkit.OK(t, ch.Close())
+	}
+	const story = "log: delivered consumed delivered consumed delivered consumed => consumed"
+	r.expect("alike", story, story)
+}
