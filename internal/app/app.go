@@ -181,7 +181,8 @@ func (a *App) openTap(ctx context.Context) (err error) {
 	}
 	options := wiretap.Options{
 		Address: tap.Address, TLS: tap.TLS, BodyLimit: tap.BodyLimit, Grace: tap.Grace, LoopbackUsers: tap.LoopbackUsers,
-		Checkup: a.checkup, Logger: a.log,
+		Checkup: a.checkup, Captures: a.captures.Active, Logger: a.log,
+		Formats: func() format.CustomFormats { return a.Sections().CustomFormats() },
 	}
 	if a.management != nil {
 		options.Discards = a.management.Discards

@@ -32,6 +32,9 @@ func (d *drain) commitAll(ctx context.Context) error {
 }
 
 func (d *drain) commit(ctx context.Context, batch []link.Delivery) error {
+	arrivals := d.recorder.twins.arrivals
+	arrivals.Lock()
+	defer arrivals.Unlock()
 	record := d.currentRecord()
 	entries, marks, err := d.recorder.prepare(ctx, batch, &record)
 	if err != nil {
@@ -44,6 +47,7 @@ func (d *drain) commit(ctx context.Context, batch []link.Delivery) error {
 	if err := l.CommitCaptured(context.WithoutCancel(ctx), record, entries, at, marks); err != nil {
 		return err
 	}
+	arrivals.note(d.recorder.letters, d.spec.Queue, at)
 	d.update(func() { d.record, d.status.Depth = record, max(d.status.Depth-len(batch), 0) })
 	d.committed.Store(&position{batch[len(batch)-1].Tag, at})
 	select {

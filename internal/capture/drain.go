@@ -57,7 +57,7 @@ type position struct {
 }
 
 func newDrain(ctx context.Context, w *worker, connection *link.Link, queue string) (*drain, error) {
-	recorder, err := newRecorder(ctx, w.service.ledger, w.spec, w.service.formats)
+	recorder, err := newRecorder(ctx, w.service, w.spec)
 	if err != nil {
 		return nil, err
 	}

@@ -198,5 +198,5 @@ func TestAwkwardHeadersAreDrained(t *testing.T) {
 	r.SetPolicy("overflow", "^work$", map[string]any{"max-length": 0}) // amqp091 could not read them to reject them.
 	r.start("dlq")
 	r.taken("dlq", 3)
-	r.expectInAnyOrder("work dead deep", "work dead huge", "work dead plain")
+	r.expectInAnyOrder("dlq dead deep unknown", "dlq dead huge unknown", "dlq dead plain unknown")
 }

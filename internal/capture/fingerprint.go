@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -17,14 +18,14 @@ type fingerprinter struct {
 	text    []byte
 }
 
-// of leaves out the headers in which a quorum queue counts deliveries, and the order of the rest, which adding those may change.
+// of leaves out the headers that differ between deliveries, and the order of the rest, which adding those may change.
 func (f *fingerprinter) of(properties wire.Properties, body []byte) fingerprint {
 	headers := properties.Headers
 	if properties.UnreadableHeaders != nil {
 		headers = wire.SalvageTable(properties.UnreadableHeaders)
 	}
 	f.headers = slices.DeleteFunc(append(f.headers[:0], headers...), func(field wire.Field) bool {
-		return field.Key == "x-delivery-count" || field.Key == "x-acquired-count"
+		return format.ChangesWithDelivery(field.Key)
 	})
 	slices.SortStableFunc(f.headers, func(a, b wire.Field) int { return strings.Compare(a.Key, b.Key) })
 	properties.Headers, properties.UnreadableHeaders, properties.Zero = f.headers, nil, wire.FlagHeaders

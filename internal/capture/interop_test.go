@@ -29,8 +29,8 @@ func TestFrameworks(t *testing.T) {
 		anonymous bool
 	}{
 		{
-			name:    "celery",
-			dead:    []string{"work|work|shop.charge|expired", "work|work|shop.charge|rejected"},
+			name: "celery", request: replay.Request{Via: message.ViaQueue, Target: "work"},
+			dead:    []string{"dead|work|shop.charge|expired in work", "work|work|shop.charge|rejected"},
 			handled: []string{"late after 0 retries", "declined after 0 retries"},
 		},
 		{

@@ -35,7 +35,7 @@ func (t *timelines) failingLeg(item *ledger.Item, queue string) *message.Leg {
 // awaitsErrorLetter reports whether the wire tap saw the leg's consumer publish it to an error queue, and no more.
 func awaitsErrorLetter(item *ledger.Item, leg *message.Leg) bool {
 	for _, e := range slices.Backward(item.Events) {
-		if e.Queue == leg.Queue && e.Kind == message.DeadLettered {
+		if e.Queue == leg.Queue && e.Kind == message.DeadLettered && !e.Flags.Has(message.Superseded) {
 			return e.Source == "" && leg.State == message.StateDead
 		}
 	}
@@ -45,7 +45,7 @@ func awaitsErrorLetter(item *ledger.Item, leg *message.Leg) bool {
 // holdsLetter reports whether a leg's latest event is the capture of a dead letter, which a second one must not replace.
 func holdsLetter(item *ledger.Item, queue string) bool {
 	for _, e := range slices.Backward(item.Events) {
-		if e.Queue != queue || e.Flags.Has(message.Reported) {
+		if e.Queue != queue || e.Flags.Has(message.Reported|message.Superseded) {
 			continue
 		}
 		switch e.Kind {
@@ -65,7 +65,7 @@ func hasOverdueLetter(item *ledger.Item) bool {
 		awaited := 0
 		for i := range item.Events {
 			switch e := &item.Events[i]; {
-			case e.Queue != leg.Queue || e.Kind != message.DeadLettered:
+			case e.Queue != leg.Queue || e.Kind != message.DeadLettered || e.Flags.Has(message.Superseded):
 			case e.Source == "":
 				awaited++
 			default:

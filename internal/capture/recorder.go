@@ -15,6 +15,7 @@ import (
 // recorder turns one connection's deliveries into ledger entries.
 type recorder struct {
 	ledger *ledger.Ledger
+	dialer *link.Dialer
 	spec   Spec
 	// formats may be nil. custom is what it gave for this batch.
 	formats func() format.CustomFormats
@@ -22,6 +23,7 @@ type recorder struct {
 	// marked holds the messages that earlier connections committed and may not have acked.
 	marked     map[fingerprint][]message.ID
 	rejections rejections
+	twins      twins
 	hasher     fingerprinter
 	letters    []letter
 }
@@ -35,17 +37,25 @@ type letter struct {
 	carried message.ID
 	// earlier is the message that it may have been committed as before.
 	earlier message.ID
-	// rejected is the message, if it carries no id, whose rejection it follows from.
-	rejected message.ID
+	// known is its message, if it carries no id and the ledger has its rejection or its twin.
+	known message.ID
+	// vhost is the one that it failed in.
+	vhost string
+	// viaExchange reports that it came through a named exchange, which may have put it in other queues too.
+	viaExchange bool
 
 	// The entry points at these.
 	envelope message.Envelope
 	route    message.Copy
 }
 
-func newRecorder(ctx context.Context, l *ledger.Ledger, spec Spec, formats func() format.CustomFormats) (*recorder, error) {
+func newRecorder(ctx context.Context, s *Service, spec Spec) (*recorder, error) {
+	l := s.ledger
 	marks, err := l.CaptureMarks(ctx, spec.VHost, spec.Queue)
-	r := &recorder{ledger: l, spec: spec, formats: formats, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l, vhost: spec.VHost}}
+	r := &recorder{
+		ledger: l, dialer: s.dialer, spec: spec, formats: s.formats, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l},
+		twins: twins{ledger: l, source: spec.Target, arrivals: s.arrivalsIn(spec.VHost), queues: map[string]*untwinned{}},
+	}
 	for _, mark := range marks {
 		if ids := r.marked[mark.Fingerprint]; len(ids) == 0 || ids[len(ids)-1] != mark.ID {
 			r.marked[mark.Fingerprint] = append(ids, mark.ID)
@@ -64,10 +74,13 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 	for i := range batch {
 		letters[i] = r.read(&batch[i])
 	}
+	if err := r.twins.match(ctx, letters); err != nil {
+		return nil, nil, err
+	}
 	if err := r.rejections.match(ctx, letters); err != nil {
 		return nil, nil, err
 	}
-	known, err := loadTimelines(ctx, r.ledger, r.spec.Target, letters)
+	known, err := loadTimelines(ctx, r.ledger, r.spec, letters)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -116,6 +129,20 @@ func (r *recorder) read(delivery *link.Delivery) letter {
 			VHost: r.spec.VHost, Custom: r.custom,
 		}),
 	}
+	l.vhost, l.viaExchange = r.spec.VHost, delivery.Exchange != ""
+	if relay := l.Relay; relay != nil && relay.VHost != "" && (relay.SameBroker || r.dialer.HasAddress(relay.Address, relay.AddressIsOurs)) {
+		// Without a queue to go back to, it is listed under its source, which is here.
+		if l.Queue != "" {
+			l.vhost = relay.VHost
+		} else if relay.VHost != l.vhost {
+			l.Likely = ""
+		}
+	} else if relay != nil {
+		if l.Queue != "" {
+			l.Reason += " (in " + l.Queue + ", before a shovel or federation brought it here)"
+		}
+		l.Queue, l.Likely, l.AfterRejection = "", "", false
+	}
 	if l.carried = l.TrackerID; l.Wrapped {
 		text, _ := properties.Headers.Get(message.IDHeader).Text()
 		l.carried, _ = message.ParseID(text)
@@ -131,7 +158,7 @@ func (r *recorder) entry(l *letter, flags message.Flags) ledger.Entry {
 	at := r.ledger.Now()
 	l.route = message.Copy{Exchange: l.Exchange, RoutingKey: l.RoutingKey}
 	l.envelope = message.Envelope{
-		At: at, VHost: r.spec.VHost, Copy: l.route, MessageID: l.MessageID, CorrelationID: l.CorrelationID, Type: l.Type,
+		At: at, VHost: l.vhost, Copy: l.route, MessageID: l.MessageID, CorrelationID: l.CorrelationID, Type: l.Type,
 	}
 	if l.AfterRejection {
 		flags |= message.AfterRejection
@@ -139,11 +166,14 @@ func (r *recorder) entry(l *letter, flags message.Flags) ledger.Entry {
 	if l.Queue == "" {
 		flags |= message.QueueUnknown
 	}
+	if l.vhost != r.spec.VHost {
+		flags |= message.OtherVHost
+	}
 	if r.spec.Copy {
 		flags |= message.Copied
 	}
 	return ledger.Entry{Envelope: &l.envelope, Content: &l.content, Event: message.Event{
 		Kind: message.DeadLettered, Flags: flags, At: at, Queue: cmp.Or(l.Queue, r.spec.Queue),
-		Source: r.spec.Queue, Reason: l.Reason, Copy: &l.route,
+		Source: r.spec.Queue, Target: l.Likely, Reason: l.Reason, Copy: &l.route,
 	}}
 }

@@ -15,12 +15,14 @@ import (
 // appendLag allows for the moment between an event's instant and its place in the ledger.
 const appendLag = 100 * time.Millisecond
 
+// consumedWindow bounds the search among consumed messages, which may be millions.
+const consumedWindow = time.Minute
+
 // rejections finds the message behind a letter that has no tracker id. A consumer that Tracker watches
 // may have rejected it, and then it is in the ledger already, under an id that it never carried.
 type rejections struct {
 	ledger *ledger.Ledger
-	vhost  string
-	queues map[string]*rejected
+	queues map[Target]*rejected
 }
 
 // rejected holds one queue's rejections that await their dead letters.
@@ -33,43 +35,43 @@ type rejected struct {
 }
 
 func contentKey(d *format.Death) fingerprint {
-	return digest(append([]byte{byte(len(d.MessageID))}, d.MessageID...), d.Body)
+	return digest(append([]byte{byte(len(d.MessageID))}, d.MessageID...), d.Stable)
 }
 
 func (r *rejections) match(ctx context.Context, letters []letter) error {
-	fresh := map[string]*rejected{}
+	fresh := map[Target]*rejected{}
 	for i := range letters {
 		l := &letters[i]
 		if !l.TrackerID.IsZero() || !l.earlier.IsZero() || l.Queue == "" || !l.AfterRejection {
 			continue
 		}
-		waiting := fresh[l.Queue]
+		queue := Target{l.vhost, l.Queue}
+		waiting := fresh[queue]
 		if waiting == nil {
 			var err error
-			if waiting, err = r.refresh(ctx, l.Queue); err != nil {
+			if waiting, err = r.refresh(ctx, queue); err != nil {
 				return err
 			}
-			fresh[l.Queue] = waiting
+			fresh[queue] = waiting
 		}
 		if len(waiting.listed) == 0 {
 			continue
 		}
 		key := contentKey(&l.Death)
-		if ids := waiting.byContent[key]; len(ids) > 0 {
-			l.rejected = ids[0]
-			delete(waiting.listed, l.rejected)
-			if waiting.byContent[key] = ids[1:]; len(ids) == 1 {
-				delete(waiting.byContent, key)
-			}
+		if l.known.IsZero() {
+			l.known = takeFirst(waiting.byContent, key)
+		} else if waiting.listed[l.known] {
+			waiting.byContent[key] = slices.DeleteFunc(waiting.byContent[key], func(id message.ID) bool { return id == l.known })
 		}
+		delete(waiting.listed, l.known)
 	}
 	return nil
 }
 
 // refresh adds the rejections recorded since it last looked.
-func (r *rejections) refresh(ctx context.Context, queue string) (*rejected, error) {
+func (r *rejections) refresh(ctx context.Context, queue Target) (*rejected, error) {
 	if r.queues == nil {
-		r.queues = map[string]*rejected{}
+		r.queues = map[Target]*rejected{}
 	}
 	waiting := r.queues[queue]
 	if waiting == nil {
@@ -84,14 +86,23 @@ func (r *rejections) refresh(ctx context.Context, queue string) (*rejected, erro
 	if err != nil || tally.Events[message.Rejected] == waiting.total {
 		return waiting, err
 	}
-	for _, state := range []message.State{message.StateRejected, message.StateDead} {
-		filter := ledger.Filter{VHost: r.vhost, Queue: queue, State: state, Kind: message.Rejected, Since: waiting.since}
+	states := []message.State{message.StateRejected, message.StateDead, message.StateRetrying, message.StateDelivered, message.StateConsumed}
+	for _, state := range states {
+		filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Queue, State: state, Kind: message.Rejected, Since: waiting.since}
+		failed := state == message.StateRejected || state == message.StateDead
+		if state == message.StateConsumed {
+			filter.Since = max(filter.Since, now.Add(-consumedWindow))
+		}
 		for item, err := range r.ledger.Scan(ctx, filter, ledger.OldestFirst) {
 			if err != nil {
 				return nil, err
 			}
 			// A message that Tracker saw sent carries its id.
 			if waiting.listed[item.ID] || slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Kind == message.Sent || e.Source != "" }) {
+				continue
+			}
+			// One that has gone on since has a letter only if its consumer both retried and rejected it.
+			if !failed && lastRepublish(item, queue.Queue) == nil {
 				continue
 			}
 			content, err := contents.Read(ctx, item.Content)

@@ -170,7 +170,7 @@ func TestEveryHeaderTypeSurvives(t *testing.T) {
 	r.Publish("orders", "order.created", nearlyOversized(), amqp.Publishing{Body: []byte("plain")})
 	r.start("dlq")
 	r.overflow(3)
-	r.replay(replay.Request{})
+	r.replay(replay.Request{Via: message.ViaQueue, Target: "work"})
 
 	got := r.collectRaw("work", 3)
 	properties, err := wire.ParseProperties(got[0].Properties)

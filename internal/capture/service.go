@@ -59,6 +59,7 @@ type Service struct {
 	workers      map[Target]*worker
 	configured   map[Target]Spec
 	idlePatterns []Status
+	arrivals     map[string]*arrivals
 }
 
 // New checks the options. Nothing is captured until Run.
@@ -66,7 +67,7 @@ func New(l *ledger.Ledger, dialer *link.Dialer, options Options) (*Service, erro
 	s := &Service{
 		ledger: l, dialer: dialer, management: options.Management, formats: options.Formats,
 		interval: cmp.Or(options.Interval, 5*time.Second), log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		changes: make(chan func(context.Context)), ended: make(chan struct{}),
+		changes: make(chan func(context.Context)), ended: make(chan struct{}), arrivals: map[string]*arrivals{},
 		records: map[Target]ledger.Capture{}, workers: map[Target]*worker{}, configured: map[Target]Spec{},
 	}
 	if err := s.addRules(options.Queues); err != nil {

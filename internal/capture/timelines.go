@@ -24,6 +24,9 @@ type timelines struct {
 	contents *ledger.ContentReader
 	// taken holds the legs that this batch has already given a letter.
 	taken map[legKey]bool
+	// letters counts this batch's letters on each leg, superseded ones included.
+	letters map[legKey]int
+	copying bool
 	// created holds the ids of other ledgers that this batch has already given a message.
 	created map[message.ID]bool
 }
@@ -34,9 +37,9 @@ type legKey struct {
 }
 
 // loadTimelines reads each message that a letter names, and its ancestors, a generation at a time.
-func loadTimelines(ctx context.Context, l *ledger.Ledger, source Target, letters []letter) (*timelines, error) {
-	t := &timelines{ledger: l, source: source, items: map[message.ID]*ledger.Item{}, contents: l.ContentReader(),
-		taken: map[legKey]bool{}, created: map[message.ID]bool{}}
+func loadTimelines(ctx context.Context, l *ledger.Ledger, spec Spec, letters []letter) (*timelines, error) {
+	t := &timelines{ledger: l, source: spec.Target, copying: spec.Copy, items: map[message.ID]*ledger.Item{}, contents: l.ContentReader(),
+		taken: map[legKey]bool{}, letters: map[legKey]int{}, created: map[message.ID]bool{}}
 	var wanted []message.ID
 	want := func(ids ...message.ID) {
 		for _, id := range ids {
@@ -46,7 +49,7 @@ func loadTimelines(ctx context.Context, l *ledger.Ledger, source Target, letters
 		}
 	}
 	for i := range letters {
-		want(letters[i].carried, letters[i].TrackerID, letters[i].earlier, letters[i].rejected)
+		want(letters[i].carried, letters[i].TrackerID, letters[i].earlier, letters[i].known)
 	}
 	if len(wanted) > 0 {
 		// Wait for pending writes, or the read could miss a dead letter's message.
@@ -113,15 +116,24 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	if err != nil {
 		return err
 	}
+	// The wire tap has followed it through retries, which may have changed its body.
+	same = same || leg != nil && lastRepublish(item, leg.Queue) != nil && (leg.State != message.StateConsumed || t.isOfEarlierAttempt(item, leg, l))
 	if !same {
 		// Our consumer gives such a message an id of its own.
 		child, err := t.ledger.Get(ctx, ledger.ChildID(item.ID, l.Body))
 		if err == nil && !l.Wrapped && l.carried != child.ID {
-			t.items[child.ID], l.carried, l.rejected = child, child.ID, child.ID
+			t.items[child.ID], l.carried, l.known = child, child.ID, child.ID
 			return t.place(ctx, l, entry)
 		} else if err != nil && !errors.Is(err, ledger.ErrNotFound) {
 			return err
 		}
+	}
+	if queue, err := t.supersededOn(ctx, item, leg, l); err != nil {
+		return err
+	} else if same && queue != "" {
+		t.letters[legKey{item.ID, queue}]++
+		entry.ID, entry.Event.Queue, entry.Event.Flags = item.ID, queue, entry.Event.Flags|message.Superseded
+		return nil
 	}
 	if !same || t.taken[key] || holdsLetter(item, key.queue) {
 		// Two subscribers that share an error queue may both fail, so only a known queue suggests a duplicate.
@@ -131,6 +143,7 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 		return nil
 	}
 	t.taken[key] = true
+	t.letters[key]++
 	entry.ID, entry.Event.Queue = item.ID, key.queue
 	if hasOverdueLetter(item) {
 		entry.Event.Flags |= message.PossibleDuplicate
@@ -138,7 +151,8 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	if leg == nil {
 		return nil
 	}
-	if leg.Action != 0 || !l.AfterRejection && l.Queue == "" {
+	witnessed := awaitsErrorLetter(item, leg)
+	if leg.Action != 0 || witnessed || !l.AfterRejection && l.Queue == "" {
 		// The letter knows only the route of the replay, or of its own way to the error queue.
 		l.route.Exchange, l.route.RoutingKey = leg.Copy.Exchange, leg.Copy.RoutingKey
 	}
@@ -146,30 +160,48 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	if leg.State == message.StateDead {
 		entry.Event.Flags &^= message.PossibleDuplicate // Nobody has dealt with this death yet.
 	}
-	if l.Queue != "" && l.Queue != leg.Queue {
+	if l.Queue != "" && l.Queue != leg.Queue && !witnessed {
 		entry.Event.Reason = "in " + l.Queue + ": " + l.Reason
+	} else if (witnessed || leg.InRetry()) && saysLittle(l.Reason) && leg.Reason != "" {
+		entry.Event.Reason = leg.Reason
 	}
 	return nil
+}
+
+// supersededOn returns the queue of the leg on which another letter, or a later attempt, stands for this letter, or "".
+func (t *timelines) supersededOn(ctx context.Context, item *ledger.Item, leg *message.Leg, l *letter) (string, error) {
+	switch {
+	case leg == nil || t.taken[legKey{item.ID, leg.Queue}] && !l.AfterRejection:
+	case t.isOfEarlierAttempt(item, leg, l):
+		return leg.Queue, nil
+	case holdsLetter(item, leg.Queue) && leg.Source != t.source.Queue && !leg.Capture.Has(message.QueueUnknown):
+		return leg.Queue, nil
+	case awaitsErrorLetter(item, leg):
+		return "", nil
+	}
+	return t.twinOf(ctx, item, l)
 }
 
 // choose finds a letter's message and, if it has one for the failing queue, the leg. Of a message
 // that a framework moved on under new ids, it is the nearest that was seen to fail, or else the first.
 func (t *timelines) choose(l *letter) (chosen *ledger.Item, leg *message.Leg) {
-	item := t.items[cmp.Or(l.rejected, l.carried)]
+	item := t.items[cmp.Or(l.known, l.carried)]
 	if l.Wrapped {
-		// The wrapper has an id of its own if the wire tap saw it published.
-		if item != nil && t.items[item.Parent] != nil {
-			item = t.items[item.Parent]
-		} else {
+		// The wrapper has an id of its own if the wire tap saw it published, and could not tell which delivery had failed.
+		if item == nil || l.known.IsZero() && !l.TrackerID.IsZero() {
 			item = t.items[l.TrackerID]
+		} else if t.items[item.Parent] != nil && item.Summary.Leg("") != nil {
+			item = t.items[item.Parent]
 		}
 	}
 	for range maxAncestors {
-		if item == nil || item.VHost != t.source.VHost {
+		if item == nil || item.VHost != l.vhost {
 			break
 		}
-		chosen, leg = item, t.failingLeg(item, l.Queue)
-		if !item.Continues || leg != nil && (leg.Failed() || leg.Action != 0) {
+		if chosen, leg = item, t.witnessedLeg(item, l); leg == nil {
+			leg = t.failingLeg(item, l.Queue)
+		}
+		if !item.Continues || leg != nil && (leg.Failed() || leg.Action != 0 || leg.Deliveries > 0) {
 			break
 		}
 		item = t.items[item.Parent]

@@ -57,16 +57,16 @@ func (c CustomFormats) refine(letter *Letter, death *Death) {
 			return
 		}
 		// The broker's word for a wait in a retry queue is copied along with the other headers.
-		waited := death.Reason == ReasonExpired || death.Reason == ReasonMaxLength
+		waited := NeverTried(death.Reason)
 		switch {
 		case queue == death.Queue:
-			waited = false
+			waited = waited && queue == ""
+		case queue == death.Likely && queue != "":
+			death.Queue, waited = queue, false
 		case queue != "" && death.Queue != "" && !waited:
 			death.Queue, death.AfterRejection = "", false // Two queues have failed it, and nothing says which was last.
 		case queue != "":
 			death.failedIn(queue)
-		case waited:
-			death.Queue = ""
 		}
 		if death.Format = Custom; cause != "" || waited {
 			death.Reason = cause

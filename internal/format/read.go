@@ -37,6 +37,12 @@ type Death struct {
 	Format Format
 	// Queue is where the message failed, or "" if the letter does not say for certain.
 	Queue string
+	// Likely is a queue that the letter suggests when Queue is "". It is never a destination until a person accepts it.
+	Likely string
+	// Relay is set if Queue, or Likely, may be in another vhost or on another broker.
+	Relay *Relay
+	// At is when the broker first dead-lettered it there, to the second, if it has.
+	At message.Instant
 	// Exchange and RoutingKey are the route to that queue or, if the letter gives none, the letter's own.
 	Exchange, RoutingKey string
 	// Reason is valid UTF-8, bounded and never empty.
@@ -70,6 +76,11 @@ func Read(letter Letter) Death {
 		death.identify(&letter.Properties, letter.Body)
 		readHeaders(&letter, &death)
 		letter.Custom.refine(&letter, &death)
+		doubtHistory(&letter, &death)
+	}
+	death.Relay = readRelay(&letter, &death)
+	if death.Likely == letter.Source || len(death.Likely) > wire.MaxName || !utf8.ValidString(death.Likely) {
+		death.Likely = ""
 	}
 	if death.Queue == letter.Source || len(death.Queue) > wire.MaxName || !utf8.ValidString(death.Queue) {
 		death.Queue = ""
@@ -123,7 +134,7 @@ func Stable(p *wire.Properties, body []byte) []byte {
 
 // explain puts the error that a framework recorded in place of the broker's word for a consumer's failure.
 func (d *Death) explain(failure string) {
-	if failure != "" && d.Reason != ReasonExpired && d.Reason != ReasonMaxLength {
+	if failure != "" && (d.Queue == "" || !NeverTried(d.Reason)) {
 		d.Reason = failure
 	}
 }

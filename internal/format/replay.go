@@ -63,6 +63,14 @@ func ForReplay(routingKey string, properties wire.Properties, body []byte, user 
 	return r
 }
 
+// SentTimeHeader is what RabbitMQ's outgoing timestamp interceptor adds to each delivery.
+const SentTimeHeader = "x-opt-rabbitmq-sent-time"
+
+// ChangesWithDelivery reports whether a header can differ between two deliveries of one message.
+func ChangesWithDelivery(key string) bool {
+	return key == "x-delivery-count" || key == "x-acquired-count" || key == SentTimeHeader
+}
+
 // brokerReason says why a header that the broker writes or obeys is left off, or "" if it stays.
 func brokerReason(field wire.Field) string {
 	switch field.Key {
@@ -73,7 +81,7 @@ func brokerReason(field wire.Field) string {
 		if delay, _ := field.Value.Int(); delay < 0 {
 			return whyBroker
 		}
-	case deathHeader, "x-delivery-count", "x-acquired-count", "x-stream-offset":
+	case deathHeader, "x-delivery-count", "x-acquired-count", "x-stream-offset", SentTimeHeader:
 		return whyBroker
 	}
 	if (names{"x-first-death-*", "x-last-death-*"}).match(field.Key) {

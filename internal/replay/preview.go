@@ -149,7 +149,7 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 
 func (p *Preview) add(item *ledger.Item, leg *message.Leg, plan *Plan) {
 	p.Oldest, p.Newest = min(cmp.Or(p.Oldest, item.At), item.At), max(p.Newest, item.At)
-	if leg.Reason == format.ReasonExpired {
+	if format.Expired(leg.Reason) {
 		p.Expired++
 	}
 	if plan.MaybeReplayed {

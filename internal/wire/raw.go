@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"slices"
 )
 
@@ -100,3 +101,30 @@ func cutHeaders(raw []byte) (flags Flags, before, table, after []byte, err error
 	}
 	return flags, before, table, c.rest, c.err("properties")
 }
+
+// RawField is a header that has not been decoded. Its slices are parts of the raw properties.
+type RawField struct {
+	Key, Value []byte
+	Type       Type
+}
+
+// RawHeaders yields the headers in raw properties, up to the first that is damaged.
+func RawHeaders(raw []byte) iter.Seq[RawField] {
+	return func(yield func(RawField) bool) {
+		_, _, table, _, _ := cutHeaders(raw) // After an error the table is empty.
+		RawField{Value: table, Type: TypeTable}.Fields(yield)
+	}
+}
+
+// Fields yields the fields of a table, and nothing for any other value.
+func (f RawField) Fields(yield func(RawField) bool) {
+	for c := (cursor[[]byte]{rest: f.Value}); f.Type == TypeTable && len(c.rest) > 0; {
+		key := c.short()
+		if kind, value := c.value(); c.failed || !yield(RawField{key, value, kind}) {
+			return
+		}
+	}
+}
+
+// Decoded copies the value.
+func (f RawField) Decoded() Value { return newValue(f.Type, string(f.Value)) }

@@ -62,7 +62,7 @@ func TestIsAnythingWrong(t *testing.T) {
 	if err := d.Captures.Start(t.Context(), actor.Actor{Name: "bo"}, capture.Spec{Target: capture.Target{Queue: letters}}, "incident"); err != nil {
 		t.Fatal(err)
 	}
-	b.WaitText("#needs .card", "2 dead messages in emails")
+	b.WaitText("#needs .card", "2 dead messages")
 	b.WaitText("#arrivals .headline", "2\ndead letters")
 	b.WaitText("#oldest-dead", "mail-1")
 	b.WaitText("#compensation-success", "Nothing was replayed")

@@ -82,13 +82,15 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 }
 
 func managedQueue(q *management.StoredQueue) Queue {
-	_, deadLetters := q.DeadLetterExchange()
+	exchange, deadLetters := q.DeadLetterExchange()
 	queue := Queue{
 		Place: Place{q.VHost, q.Name}, Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive, Expires: q.Expires(),
 		Stream: q.Type == management.Stream, DeadLetters: deadLetters, Replicas: len(q.Members),
 		// A policy's definition shows some seconds after its name.
 		Managed: q.Policy == "" || len(q.Definition) > 0,
 	}
+	queue.DeadLetterTo.Exchange, queue.HasTTL = exchange, q.HasTTL()
+	queue.DeadLetterTo.Key, queue.Rekeys = q.DeadLetterKey()
 	if q.Type == "classic" {
 		queue.Replicas = 1 + len(q.Mirrors)
 	}

@@ -33,6 +33,9 @@ type Exchange struct {
 type Queue struct {
 	Place
 	Durable, AutoDelete, Exclusive, Expires, Stream, DeadLetters bool
+	// DeadLetterTo has a key only if the queue Rekeys its dead letters.
+	DeadLetterTo   Route
+	Rekeys, HasTTL bool
 	// Replicas is zero if their number is unknown.
 	Replicas int
 	// Managed means that the management API described it, and so that its policies have been taken into account.
@@ -65,6 +68,8 @@ type Map struct {
 	// into has the bindings by destination, each with when it was first seen.
 	into     map[Destination]map[Binding]message.Instant
 	bindings int
+	// from has the same bindings by their source.
+	from map[Place]map[Binding]bool
 	// observed has the queues that an observed consumer has used, with how many are subscribed now.
 	observed map[Place]int
 	// newest has the latest arrivals, in two generations.
@@ -121,6 +126,9 @@ func declaredQueue(place Place, d *wire.Declaration) Queue {
 		Place: place, Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Exclusive, Stream: kind == "stream",
 		Expires: d.Arguments.Has("x-expires"), DeadLetters: d.Arguments.Has("x-dead-letter-exchange"),
 	}
+	queue.DeadLetterTo.Exchange, _ = d.Arguments.Get("x-dead-letter-exchange").Text()
+	queue.DeadLetterTo.Key, queue.Rekeys = d.Arguments.Get("x-dead-letter-routing-key").Text()
+	queue.HasTTL = d.Arguments.Has("x-message-ttl")
 	if kind == "" || kind == "classic" || size == 1 {
 		queue.Replicas = 1
 	}
@@ -135,8 +143,13 @@ func (m *Map) bind(b Binding, since message.Instant) {
 		m.evictBindings()
 	}
 	if m.into == nil {
-		m.into = map[Destination]map[Binding]message.Instant{}
+		m.into, m.from = map[Destination]map[Binding]message.Instant{}, map[Place]map[Binding]bool{}
 	}
+	source := Place{b.To.VHost, b.Source}
+	if m.from[source] == nil {
+		m.from[source] = map[Binding]bool{}
+	}
+	m.from[source][b] = true
 	if m.into[b.To] == nil {
 		m.into[b.To] = map[Binding]message.Instant{}
 	}
@@ -149,6 +162,10 @@ func (m *Map) unbind(b Binding) {
 		return
 	}
 	m.bindings--
+	source := Place{b.To.VHost, b.Source}
+	if delete(m.from[source], b); len(m.from[source]) == 0 {
+		delete(m.from, source)
+	}
 	if delete(m.into[b.To], b); len(m.into[b.To]) == 0 {
 		delete(m.into, b.To)
 	}

@@ -3,6 +3,7 @@ package consumer
 import (
 	"sync"
 
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
@@ -67,10 +68,10 @@ func (u *untaggedIDs) release() {
 	clear(u.open)
 }
 
-// fingerprint covers all of a message but the counts that a broker adds on redelivery.
+// fingerprint covers all of a message but the headers that a broker adds on redelivery.
 func fingerprint(t *task) ledger.Mark {
 	properties := t.Properties
-	properties.Headers = properties.Headers.Without("x-delivery-count", "x-acquired-count")
+	properties.Headers = properties.Headers.WithoutFunc(format.ChangesWithDelivery)
 	properties.Zero = 0
 	raw, err := properties.Append(nil)
 	if err != nil {

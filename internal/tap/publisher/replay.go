@@ -41,6 +41,8 @@ func Destination(leg *message.Leg, via message.Via, target string) (string, erro
 		return "", errors.New("it was not captured from a queue, so it cannot be handed back")
 	case via == message.ViaSource && leg.Capture.Has(message.Copied):
 		return "", errors.New("it is a copy, and the original is still in its queue")
+	case via == message.ViaSource && leg.Capture.Has(message.OtherVHost):
+		return "", errors.New("it was captured in another vhost than its own, so it cannot be handed back")
 	case via == message.ViaSource:
 		return leg.Source, nil
 	case leg.Capture.Has(message.QueueUnknown):

@@ -67,7 +67,7 @@ func (ch *channel) leave(why string) {
 	}
 	ch.left = why
 	for _, p := range ch.unconfirmed.All {
-		if !p.ignored {
+		if !p.ignored && p.republished == nil {
 			ch.conn.proxy.abandoned.put(p.fingerprint, p.id)
 		}
 	}

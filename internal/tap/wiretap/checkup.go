@@ -108,14 +108,14 @@ func (ch *channel) unsubscribeAll() {
 	}
 }
 
-func (ch *channel) watchPublish(parent message.ID, continues bool, at message.Instant) {
+func (ch *channel) watchPublish(at message.Instant) {
 	m := &ch.outgoing
 	p := checkup.Publish{
 		Use: ch.conn.use(m.Exchange), ID: m.id, At: at, Key: m.RoutingKey,
 		Unconfirmed: !ch.confirming && !ch.transacted, Transient: !m.labels.Persistent, Unnamed: m.labels.MessageID == "",
 	}
-	if continues {
-		p.Continues = parent
+	if m.continues || m.republish.delivery != nil {
+		p.Continues = cmp.Or(m.parent, m.id)
 	}
 	ch.conn.proxy.checkup.Published(&p)
 }

@@ -1,6 +1,8 @@
 package wiretap
 
 import (
+	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
@@ -78,7 +80,7 @@ func (ch *channel) delivered() {
 		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack")
 	case ch.unacked.Len() >= openLimit || !ch.unacked.Add(d.tag, d):
 		ch.partial = true
-		ch.conn.forget(d)
+		ch.conn.forget(settlement{d, message.Requeued}, ch.now())
 		ch.overflow("over a million unanswered deliveries")
 	case in.early.Method != 0:
 		ch.answer(in.early)
@@ -108,16 +110,18 @@ func (ch *channel) newDelivery() *delivery {
 	d := ch.identify(event.At, in.deliver.Redelivered || deadLettered)
 	c.currentBatch().messageEvent(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
 	ch.watchDelivery(d, event.At)
+	d.deadLettered = deadLettered
 	c.proxy.deliveries.add(d)
 	return d
 }
 
-// forget takes a delivery out of those that await an answer.
-func (c *connection) forget(d *delivery) {
-	if !d.ignored {
-		c.unacked.Add(-1)
-		c.proxy.deliveries.settle(d)
+// forget takes a delivery out of those that await an answer, and reports whether a republish has superseded it.
+func (c *connection) forget(s settlement, at message.Instant) (superseded bool) {
+	if s.delivery.ignored {
+		return false
 	}
+	c.unacked.Add(-1)
+	return c.proxy.deliveries.settle(s.delivery, at, s.kind == message.Requeued)
 }
 
 // identify makes the record of the incoming delivery. A message with no id gets
@@ -126,7 +130,8 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 	p, in := ch.conn.proxy, &ch.incoming
 	d := &delivery{
 		id: in.carried, tag: in.deliver.Tag, consumer: in.consumer,
-		digest: in.digest, route: p.fingerprints.route(in.deliver.Exchange, in.deliver.RoutingKey),
+		digest: in.digest, route: topology.Route{Exchange: in.deliver.Exchange, Key: in.deliver.RoutingKey},
+		messageID: in.labels.MessageID, taskID: format.TaskID(&in.labels, in.body), tries: format.Tries(in.properties),
 	}
 	if d.anonymous = d.id.IsZero(); !d.anonymous {
 		d.key = p.fingerprints.id(d.id)
@@ -190,9 +195,12 @@ func (ch *channel) requeueAll(why string) {
 // settle records the end of a delivery.
 func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 	c, d := ch.conn, s.delivery
-	c.forget(d)
+	superseded := c.forget(s, at)
 	if ch.usage.lastSettled = d; d.ignored {
 		return
+	}
+	if superseded && s.kind == message.Consumed {
+		return // That ack is no success, and the republish has been recorded in its place.
 	}
 	ch.watchSettlement(s, at)
 	event := message.Event{Kind: s.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: reason}
@@ -200,6 +208,8 @@ func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 		c.proxy.redeliverable.put(c.proxy.fingerprints.queued(c.vhost, event.Queue, d.key), d.id)
 	}
 	switch {
+	case superseded:
+		event.Flags = message.Superseded
 	case s.kind != message.Rejected:
 	case d.consumer.stream:
 		event.Kind, event.Reason = message.Requeued, "rejected, but a stream keeps its messages"

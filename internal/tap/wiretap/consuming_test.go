@@ -207,32 +207,30 @@ func TestMoveToAnErrorQueueIsADeath(t *testing.T) {
 	conn, shipping := r.connect("billing"), r.channel()
 	billing, template := testkit.Must(conn.Channel()), testkit.Must(conn.Channel())
 	testkit.OK(t, template.Confirm(false))
-	const child = "sent acked => confirmed"
 
 	r.send(r.confirming(), "amq.topic", "order.created", note("m"))
 	failed, fine := r.get(billing, "billing"), r.get(shipping, "shipping")
 	r.send(template, "", "errors", springError(failed))
 	testkit.OK(t, failed.Ack(false), fine.Ack(false))
-	const parentStory = "sent acked | billing: delivered dead-lettered consumed | shipping: delivered consumed"
-	parent := r.expect("m", parentStory+" => dead", child)
-	if lead, moved := parent.Summary.Lead(), r.items("m")[1]; lead.Queue != "billing" || lead.Reason != "card declined" || moved.Parent != parent.ID || !moved.Continues {
-		t.Errorf("the parent's leg is %+v, and the child is %+v", lead, moved.Envelope)
+	const died = "sent acked | billing: delivered dead-lettered | shipping: delivered consumed"
+	if lead := r.expect("m", died+" => dead").Summary.Lead(); lead.Queue != "billing" || lead.Reason != "card declined" {
+		t.Errorf("the leg is %+v", lead)
 	}
 
 	// Someone's own tool moves it on, with the headers of the old failure.
 	letter := r.get(billing, "errors")
 	r.send(template, "", r.declare("archive"), amqp.Publishing{MessageId: "m", Headers: letter.Headers, Body: []byte("changed")})
 	testkit.OK(t, letter.Ack(false))
-	r.expect("m", parentStory+" => dead", "sent acked | errors: delivered consumed => consumed", child)
-	if items := r.items("m"); items[2].Parent != items[1].ID || items[2].Continues {
-		t.Errorf("a message with another body is recorded as %+v", items[2].Envelope)
+	r.expect("m", "sent acked | billing: delivered dead-lettered | errors: delivered consumed | shipping: delivered consumed => dead", "sent acked => confirmed")
+	if items := r.items("m"); items[1].Parent != items[0].ID || items[1].Continues {
+		t.Errorf("a message with another body is recorded as %+v", items[1].Envelope)
 	}
 
 	r.Publish("amq.topic", "order.created", note("outside"))
 	failed = r.get(billing, "billing")
 	r.send(template, "", "errors", springError(failed))
 	testkit.OK(t, failed.Ack(false))
-	r.expect("outside", "billing: delivered dead-lettered consumed => dead", child)
+	r.expect("outside", "billing: delivered dead-lettered => dead")
 }
 
 func TestTapDoesNotGuessWhichQueueFailed(t *testing.T) {

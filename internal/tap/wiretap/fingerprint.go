@@ -20,9 +20,8 @@ func (p fingerprinter) of(number uint64, names [4]string) uint64 {
 	}{number, names})
 }
 
-func (p fingerprinter) body(body []byte) uint64           { return maphash.Bytes(p.seed, body) }
-func (p fingerprinter) id(id message.ID) uint64           { return maphash.Comparable(p.seed, id) }
-func (p fingerprinter) route(exchange, key string) uint64 { return p.of(0, [4]string{exchange, key}) }
+func (p fingerprinter) body(body []byte) uint64 { return maphash.Bytes(p.seed, body) }
+func (p fingerprinter) id(id message.ID) uint64 { return maphash.Comparable(p.seed, id) }
 
 func (p fingerprinter) content(messageID string, body uint64) uint64 {
 	return p.of(body, [4]string{messageID})

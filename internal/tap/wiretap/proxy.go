@@ -26,6 +26,7 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 )
 
@@ -56,6 +57,10 @@ type Options struct {
 	Discards func(ctx context.Context, vhost, queue string) (bool, error)
 	// Ignore, if set, is asked for each message whether an exchange or queue is one to forward untouched and not record.
 	Ignore func(vhost, name string) bool
+	// Captures reports whether a queue is captured, and so is one for messages that have failed.
+	Captures func(vhost, queue string) bool
+	// Formats gives the custom error formats now in force. It may be nil.
+	Formats func() format.CustomFormats
 	// Checkup hears how clients behave, and what they declare.
 	Checkup *checkup.Checkup
 	Logger  *slog.Logger

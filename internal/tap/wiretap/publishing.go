@@ -18,7 +18,14 @@ const (
 type outgoing struct {
 	wire.Publish
 	content
-	id message.ID
+	// issued is the last new id that the channel gave a message.
+	id, issued message.ID
+	// waiting has the header frame, and any body frames after it, while the message's id depends on its body.
+	waiting    []byte
+	headerSize int
+	republish  republish
+	parent     message.ID
+	continues  bool
 	// untagged is set if the message could not be given its id.
 	untagged bool
 	spare    []byte
@@ -27,6 +34,8 @@ type outgoing struct {
 // publish is a message that the broker has been handed.
 type publish struct {
 	id message.ID
+	// republished is the delivery that this publish repeats, if any. Its id then holds only its time.
+	republished *delivery
 	// fingerprint is equal for a publish and its republish.
 	fingerprint uint64
 	commit      *commit
@@ -40,44 +49,101 @@ type publish struct {
 	ignored bool
 }
 
-// publishHeader appends the method and header frames.
+// publishHeader keeps the header frame back for the body, which tells whether the message is a new one.
 func (ch *channel) publishHeader(out []byte, f wire.Frame, raw []byte) []byte {
 	m := &ch.outgoing
 	m.ignored = ch.conn.ignoresRoute(m.Exchange, m.RoutingKey)
 	if !m.begin(f) {
 		return append(m.abandon(out), raw...)
 	}
+	m.republish, m.parent, m.continues = republish{}, m.carried, false
 	if m.ignored {
 		ch.returns.copiedIDs = ch.returns.copiedIDs || m.Mandatory && !m.carried.IsZero()
 		out = append(append(out, m.method...), raw...)
 	} else {
-		out = ch.tag(out, raw)
+		m.waiting, m.headerSize = append(m.waiting, raw...), len(raw)
 	}
-	if m.size == 0 && m.add(nil) {
-		ch.published()
+	if m.size == 0 {
+		return ch.publishBody(out, wire.Frame{}, nil)
+	} else if !m.kept {
+		return ch.tag(out)
 	}
 	return out
 }
 
-// tag adds the id header and the mandatory flag, if the message allows them.
-func (ch *channel) tag(out, raw []byte) []byte {
+func (ch *channel) publishBody(out []byte, f wire.Frame, raw []byte) []byte {
 	m := &ch.outgoing
-	m.id = ch.conn.proxy.ledger.NewID(ch.now())
+	whole := m.add(f.Payload)
+	switch {
+	case len(m.waiting) == 0:
+	case whole:
+		ch.relate()
+	case m.kept && m.stage == awaitingBody && (!m.carried.IsZero() || ch.conn.delivered.Load() > 0):
+		m.waiting = append(m.waiting, raw...)
+		return out
+	}
+	if out = ch.tag(out); whole {
+		ch.published()
+	}
+	return append(out, raw...)
+}
+
+// relate finds the delivered message that the outgoing one came from, or is.
+func (ch *channel) relate() {
+	m, from := &ch.outgoing, ch.findOrigin()
+	if m.parent = from.parent; len(from.deliveries) == 0 {
+		return
+	}
+	m.continues = from.carried && from.deliveries[0].digest == m.digest
+	if r := ch.findRepublish(&from); r.delivery != nil {
+		var claimed bool
+		if claimed, r.answered = ch.conn.proxy.deliveries.claim(r.delivery); claimed {
+			m.republish = r
+		}
+	}
+}
+
+// abandon gives up on a message that another frame has cut into, and appends what was kept back.
+func (m *outgoing) abandon(out []byte) []byte {
+	if len(m.waiting) > 0 {
+		out, m.waiting = append(append(out, m.method...), m.waiting...), nil
+	}
+	return m.content.abandon(out)
+}
+
+// tag appends the frames that were kept back, with the id header and the mandatory flag if the message allows them.
+func (ch *channel) tag(out []byte) []byte {
+	m := &ch.outgoing
+	if len(m.waiting) == 0 {
+		return out
+	}
+	repeated := m.republish.delivery
+	if repeated != nil {
+		m.id = repeated.id
+	} else {
+		m.issued = ch.conn.proxy.ledger.NewID(ch.now())
+		m.id = m.issued
+	}
 	tagged, err := wire.AppendWithHeader(m.spare[:0], m.properties, message.IDHeader, m.id.String())
 	header := wire.ContentHeader{BodySize: m.size, Properties: tagged}
 	// Brokers differ on whether they accept properties with no flag bytes, so the tap leaves those as they are.
 	if m.untagged = err != nil || len(m.properties) == 0 || !header.Fits(ch.conn.tune.FrameMax); m.untagged {
-		out = append(append(out, m.method...), raw...)
+		out = append(append(out, m.method...), m.waiting...)
 	} else {
 		forced := !m.Mandatory && !returnMisleads(m.Exchange, m.RoutingKey, &m.content)
 		if forced {
 			wire.SetMandatory(m.method)
 		}
-		if forced || m.Mandatory {
+		if repeated != nil {
+			ch.returns.expectRepublish(repeated, forced, ch.now())
+		} else if forced || m.Mandatory {
 			ch.returns.expect(m.id, forced)
 		}
-		out = header.Append(append(out, m.method...), ch.number)
+		out = append(header.Append(append(out, m.method...), ch.number), m.waiting[m.headerSize:]...)
 		m.properties, m.spare = tagged, m.properties
+	}
+	if m.waiting = m.waiting[:0]; cap(m.waiting) > keptProperties {
+		m.waiting = nil
 	}
 	if cap(m.spare) > keptProperties {
 		m.spare = nil
@@ -97,9 +163,17 @@ func (ch *channel) published() {
 		return
 	}
 	c.published.Add(1)
-	parent, continues := ch.findParent()
 	at := ch.now()
-	ch.watchPublish(parent, continues, at)
+	ch.watchPublish(at)
+	if p.republished = m.republish.delivery; p.republished != nil {
+		p.id = message.NewID(at, message.Origin{}, 0)
+		ch.follow(p, at)
+		ch.recordRepublish(m.republish, at)
+		if why := ch.gone(); why != "" {
+			ch.fail(p, message.Lost, message.Final, why)
+		}
+		return
+	}
 	p.id, p.named = m.id, m.labels.MessageID != ""
 	p.fingerprint = c.proxy.fingerprints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest)
 	sent := message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: c.peer.actor}
@@ -113,7 +187,7 @@ func (ch *channel) published() {
 		sent.Flags = message.NoConfirm
 	}
 	route := message.Copy{Exchange: m.Exchange, RoutingKey: m.RoutingKey}
-	c.currentBatch().messageEvent(m.id, message.Envelope{At: at, VHost: c.vhost, Copy: route, Parent: parent, Continues: continues}, &m.content, sent)
+	c.currentBatch().messageEvent(m.id, message.Envelope{At: at, VHost: c.vhost, Copy: route, Parent: m.parent, Continues: m.continues}, &m.content, sent)
 	if why := ch.gone(); why != "" {
 		ch.fail(p, message.Lost, message.Final, why)
 	}
@@ -181,7 +255,7 @@ func (ch *channel) brokerAnswer(id message.ID, kind message.Kind, flags message.
 
 // ack records a success, and resolves the failed publishes that this one repeats.
 func (ch *channel) ack(p publish, reason string) {
-	if p.ignored {
+	if p.ignored || p.republished != nil {
 		return
 	}
 	ch.brokerAnswer(p.id, message.Acked, 0, reason)
@@ -207,6 +281,10 @@ func (ch *channel) markRepublished(failed, repeat message.ID) {
 
 func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reason string) {
 	if p.ignored {
+		return
+	}
+	if p.republished != nil {
+		ch.republishFailed(p.republished, kind, flags, reason)
 		return
 	}
 	ch.brokerAnswer(p.id, kind, flags, reason)

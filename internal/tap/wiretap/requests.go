@@ -90,10 +90,7 @@ func (ch *channel) request(out []byte, f wire.Frame, raw []byte) []byte {
 	case f.Type == wire.FrameHeader && ch.outgoing.stage == awaitingHeader:
 		return ch.publishHeader(out, f, raw)
 	case f.Type == wire.FrameBody && ch.outgoing.stage == awaitingBody:
-		if ch.outgoing.add(f.Payload) {
-			ch.published()
-		}
-		return append(out, raw...)
+		return ch.publishBody(out, f, raw)
 	}
 	out = ch.outgoing.abandon(out)
 	ch.watchRequest(f)

@@ -2,6 +2,7 @@ package wiretap
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -23,8 +24,8 @@ func (p *Proxy) resume(ctx context.Context) {
 	}
 	limited, cancel := context.WithTimeout(ctx, resumeLimit)
 	defer cancel()
-	if err := p.loadFailures(limited); err != nil && limited.Err() == nil {
-		p.log.Warn("the wire tap cannot read the failed publishes of its last run", "error", err)
+	if err := errors.Join(p.loadRejections(limited), p.loadFailures(limited)); err != nil && limited.Err() == nil {
+		p.log.Warn("the wire tap cannot read the failures of its last run", "error", err)
 	}
 }
 
@@ -60,6 +61,23 @@ func (p *Proxy) loadFailures(ctx context.Context) error {
 		}
 		if content, err := contents.Read(ctx, item.Content); err == nil {
 			p.failures.put(p.fingerprints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, p.fingerprints.body(content.Body)), item.ID)
+		}
+	}
+	return nil
+}
+
+// loadRejections finds the rejected messages that carry no id, so that each is recognised when its retry queue sends it back.
+func (p *Proxy) loadRejections(ctx context.Context) error {
+	contents := p.ledger.ContentReader()
+	for item, err := range p.ledger.Scan(ctx, ledger.Filter{State: message.StateRejected}, ledger.OldestFirst) {
+		if err != nil {
+			return err
+		}
+		if leg := item.Summary.Lead(); len(item.Summary.Publishes) == 0 {
+			if content, err := contents.Read(ctx, item.Content); err == nil {
+				key := p.fingerprints.content(item.MessageID, p.fingerprints.body(content.Body))
+				p.redeliverable.put(p.fingerprints.queued(item.VHost, leg.Queue, key), item.ID)
+			}
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package wiretap
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,9 @@ const (
 	// switchLimit is more publishes than the buffers between a client and a broker can hold.
 	switchLimit   = 1 << 19
 	untaggedLimit = 256
+	// A return is matched to a republish for at least republishAge, unless republishLimit more have followed it.
+	republishLimit = 1 << 15
+	republishAge   = time.Minute
 )
 
 // returns remembers, for one channel, which returns the client asked for.
@@ -23,6 +27,9 @@ type returns struct {
 	switches []message.Seq
 	// untagged has the latest mandatory publishes that carry no id.
 	untagged []publish
+	// republishes has the latest, in two generations. They keep an older id, so switches does not cover them.
+	republishes [2]map[message.ID]expectedReturn
+	renewedAt   message.Instant
 	// awaitingAck has the returned publishes whose ack is still to come.
 	awaitingAck map[message.ID]struct{}
 	// copiedIDs is set once an ignored mandatory publish has carried an id, which is some other message's.
@@ -38,6 +45,22 @@ func (r *returns) expect(id message.ID, forced bool) {
 		r.switches = slices.Delete(r.switches, 0, switchLimit/2)
 	}
 	r.switches = append(r.switches, id.Seq())
+}
+
+type expectedReturn struct {
+	delivery *delivery
+	forced   bool
+}
+
+func (r *returns) expectRepublish(d *delivery, forced bool, at message.Instant) {
+	if len(r.republishes[0]) >= republishLimit || at.Sub(r.renewedAt) > republishAge {
+		r.republishes, r.renewedAt = [2]map[message.ID]expectedReturn{{}, r.republishes[0]}, at
+	}
+	r.republishes[0][d.id] = expectedReturn{d, forced}
+}
+
+func (r *returns) republish(id message.ID) expectedReturn {
+	return cmp.Or(r.republishes[0][id], r.republishes[1][id])
 }
 
 func (r *returns) forced(id message.ID) bool {
@@ -78,7 +101,7 @@ func returnMisleads(exchange, routingKey string, m *content) bool {
 
 // tagged reports whether a returned message's id is one that this channel could have given it.
 func (ch *channel) tagged(id message.ID) bool {
-	return !id.IsZero() && id.Origin() == ch.outgoing.id.Origin()
+	return !id.IsZero() && id.Origin() == ch.outgoing.issued.Origin()
 }
 
 // returnHeader decides whether the client sees a return.
@@ -87,7 +110,11 @@ func (ch *channel) returnHeader(f wire.Frame, raw []byte) {
 	in.ignored = ch.returns.copiedIDs && ch.conn.ignoresRoute(in.refusal.Exchange, in.refusal.RoutingKey)
 	if in.begin(f) {
 		in.kept = false
-		in.hidden = !in.ignored && ch.tagged(in.carried) && ch.returns.forced(in.carried)
+		if expected := ch.returns.republish(in.carried); expected.delivery != nil {
+			in.hidden = !in.ignored && expected.forced
+		} else {
+			in.hidden = !in.ignored && ch.tagged(in.carried) && ch.returns.forced(in.carried)
+		}
 	} else {
 		in.release()
 	}
@@ -114,6 +141,13 @@ func (ch *channel) returned() {
 		return
 	}
 	exchange, key := in.refusal.Exchange, in.refusal.RoutingKey
+	reason := fmt.Sprintf("no queue is bound to take it (%d %s)", in.refusal.Code, printable(in.refusal.Text))
+	if d := ch.returns.republish(in.carried).delivery; d != nil {
+		if ch.watchReturn(d.id); !returnMisleads(exchange, key, &in.content) {
+			ch.republishFailed(d, message.Returned, 0, reason)
+		}
+		return
+	}
 	fingerprint := c.proxy.fingerprints.publish(c.vhost, exchange, key, in.labels.MessageID, in.digest)
 	id, known := in.carried, ch.tagged(in.carried)
 	if !known {
@@ -128,7 +162,7 @@ func (ch *channel) returned() {
 	} else {
 		c.proxy.failures.put(fingerprint, id)
 	}
-	ch.brokerAnswer(id, message.Returned, flags, fmt.Sprintf("no queue is bound to take it (%d %s)", in.refusal.Code, printable(in.refusal.Text)))
+	ch.brokerAnswer(id, message.Returned, flags, reason)
 	if (ch.confirming || ch.transacted) && len(ch.returns.awaitingAck) < openLimit {
 		if ch.returns.awaitingAck == nil {
 			ch.returns.awaitingAck = map[message.ID]struct{}{}

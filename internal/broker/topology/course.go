@@ -1,0 +1,101 @@
+package topology
+
+import "slices"
+
+// maxWaits bounds the delay queues that are followed. NServiceBus has 28 in a row.
+const maxWaits = 32
+
+// Route is an exchange and a routing key.
+type Route struct{ Exchange, Key string }
+
+// Course is where a publish goes, as far as the known bindings tell.
+type Course struct {
+	// First are the queues that it enters, and Last those that it is in once it has waited in any delay queues.
+	First, Last []string
+	// Delayed reports that it passes a delay queue.
+	Delayed bool
+	// Known reports that Last has only queues whose settings are known, and at least one.
+	Known bool
+}
+
+// Course follows a publish. A delay queue is one with a dead-letter exchange, a TTL and no observed consumer;
+// expiring says that the message has a TTL of its own.
+func (m *Map) Course(vhost string, route Route, expiring bool) (c Course) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	c.First, c.Known = m.destinations(vhost, route), true
+	waits := 0
+	var follow func(queues []string, key string)
+	follow = func(queues []string, key string) {
+		for _, name := range queues {
+			queue, known := m.queues[Place{vhost, name}]
+			_, observed := m.observed[queue.Place]
+			if !queue.DeadLetters || observed || !queue.HasTTL && !expiring || waits == maxWaits {
+				c.Last, c.Known = append(c.Last, name), c.Known && known
+				continue
+			}
+			next := queue.DeadLetterRoute(key)
+			waits, c.Delayed = waits+1, true
+			follow(m.destinations(vhost, next), next.Key)
+		}
+	}
+	follow(c.First, route.Key)
+	c.Known = c.Known && len(c.Last) > 0
+	return c
+}
+
+// DeadLetterRoute is where the queue sends a dead letter that came with a routing key.
+func (q *Queue) DeadLetterRoute(key string) Route {
+	if q.Rekeys {
+		return q.DeadLetterTo
+	}
+	return Route{q.DeadLetterTo.Exchange, key}
+}
+
+// Destinations lists, by name, the queues that a route is known to reach.
+func (m *Map) Destinations(vhost string, route Route) []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.destinations(vhost, route)
+}
+
+func (m *Map) destinations(vhost string, route Route) (queues []string) {
+	if route.Exchange == "" {
+		return []string{route.Key}
+	}
+	exchanges := []string{route.Exchange}
+	for i := 0; i < len(exchanges); i++ {
+		for b := range m.from[Place{vhost, exchanges[i]}] {
+			switch {
+			case !m.matches(b, route.Key):
+			case !b.To.IsExchange:
+				queues = append(queues, b.To.Name)
+			case !slices.Contains(exchanges, b.To.Name):
+				exchanges = append(exchanges, b.To.Name)
+			}
+		}
+	}
+	slices.Sort(queues)
+	return slices.Compact(queues)
+}
+
+// IsObserved reports whether an observed consumer has used a queue.
+func (m *Map) IsObserved(queue Place) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	_, observed := m.observed[queue]
+	return observed
+}
+
+// QueueNames lists a vhost's known queues, by name.
+func (m *Map) QueueNames(vhost string) (names []string) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for place := range m.queues {
+		if place.VHost == vhost {
+			names = append(names, place.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
