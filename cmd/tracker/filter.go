@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/query"
 )
 
@@ -43,7 +42,7 @@ func (f *filterFlags) query(ids ...string) (url.Values, error) {
 	if err := query.OnClock(params, time.Now()); err != nil {
 		return nil, err
 	}
-	filter, err := query.ParseFilter(params, time.Now(), mask.Rules{})
+	filter, err := query.ParseFilter(params, time.Now(), query.Masks{})
 	if filter.Since != 0 {
 		params.Set("since", filter.Since.Time().Format(time.RFC3339Nano))
 	}

@@ -6,21 +6,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"net/url"
 	"os"
 
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/web/api"
 )
 
-// A file goes in parts of about this size, each one commit.
+// An export goes in parts of about this size, each one commit.
 const (
 	partBytes = 4 << 20
 	partLines = ops.MaxImported / 5
 )
 
 type importCommand struct {
-	File string `arg:"" help:"A file that 'tracker export' wrote, or - for standard input."`
+	File  string `arg:"" help:"A file from 'tracker export', the management API's get, rabbitmqadmin or rabtap, or - for standard input."`
+	VHost string `name:"vhost" help:"The vhost that another tool's file came from (default: that of the server's --amqp)."`
+	Queue string `help:"The dead-letter queue that another tool's file came from."`
 	client
 
 	total api.Imported
@@ -35,8 +39,14 @@ func (c *importCommand) Run(ctx context.Context) (err error) {
 		}
 		defer file.Close()
 	}
-	err = c.sendParts(ctx, file)
-	c.shown.finish()
+	if isExport, text := api.IsExport(api.Text(file)); isExport {
+		err = c.sendParts(ctx, text)
+	} else {
+		err = c.sendWhole(ctx, text)
+	}
+	if c.shown.finish(); c.total.Lost != "" && c.total.Imported > 0 {
+		say("%s\nIf the messages are still in their queue, a replay or a capture makes a second copy.", c.total.Lost)
+	}
 	if c.total.Suspended > 0 {
 		say("%d had been waiting to be sent, and came in as dead, for you to replay or kill. `tracker groups` shows them.", c.total.Suspended)
 	}
@@ -49,8 +59,19 @@ func (c *importCommand) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *importCommand) sendParts(ctx context.Context, file *os.File) error {
-	lines := bufio.NewScanner(api.Text(file))
+// sendWhole does not split another tool's file, because letters that are alike are told apart by their count in it.
+func (c *importCommand) sendWhole(ctx context.Context, file io.Reader) error {
+	whole, err := io.ReadAll(io.LimitReader(file, api.MaxImport+1))
+	if err != nil {
+		return err
+	} else if len(whole) > api.MaxImport {
+		return fmt.Errorf("the file is larger than the limit of %d bytes", api.MaxImport)
+	}
+	return c.send(ctx, whole, 1)
+}
+
+func (c *importCommand) sendParts(ctx context.Context, file io.Reader) error {
+	lines := bufio.NewScanner(file)
 	lines.Buffer(nil, api.MaxImport-partBytes)
 	var part []byte
 	first, next := 1, 1
@@ -75,13 +96,15 @@ func (c *importCommand) send(ctx context.Context, part []byte, firstLine int) er
 	if len(bytes.TrimSpace(part)) == 0 {
 		return nil
 	}
-	result, err := call[api.Imported](ctx, &c.client, http.MethodPost, fmt.Sprint("/imports?first_line=", firstLine), part)
+	params := url.Values{"first_line": {fmt.Sprint(firstLine)}, "vhost": {c.VHost}, "queue": {c.Queue}}
+	result, err := call[api.Imported](ctx, &c.client, http.MethodPost, "/imports?"+params.Encode(), part)
 	if err != nil {
 		return err
 	}
 	c.total.Imported += result.Imported
 	c.total.Skipped += result.Skipped
 	c.total.Suspended += result.Suspended
+	c.total.Lost = result.Lost
 	c.shown.update("Imported %d, and skipped %d that the ledger already has.", c.total.Imported, c.total.Skipped)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web"
@@ -39,7 +40,9 @@ func (a *App) openUseCases(context.Context) error {
 		parts.Connections = a.proxy.Connections
 	}
 	a.queries = query.New(parts)
-	a.ops = ops.New(parts, a.queries, ops.Options{ReadOnly: a.settings.ReadOnly, Logger: a.log})
+	a.ops = ops.New(parts, a.queries, ops.Options{
+		ReadOnly: a.settings.ReadOnly, Logger: a.log, Formats: func() format.CustomFormats { return a.Sections().CustomFormats() },
+	})
 	return nil
 }
 

@@ -29,6 +29,8 @@ func (a *App) Reload(ctx context.Context, by actor.Actor, sections config.Sectio
 
 func (a *App) setSections(sections *config.Sections) {
 	a.sections.Store(sections)
+	schemas, _ := sections.Protobuf.Schemas() // They were checked as the file was read.
+	a.settings.MaskRules.Schemas.Replace(schemas)
 	if len(sections.Ignore) > 0 && a.settings.Tap.Address == "" {
 		a.log.Warn("ignore applies only to the wire tap, which is off")
 	}

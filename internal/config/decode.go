@@ -82,6 +82,8 @@ func (d *decoder) decode(node *yaml.Node, key string, target reflect.Value) {
 	case isBlank(node) && !isText && (kind == reflect.Slice || kind == reflect.Map):
 	case node.ShortTag() == "!!null":
 		d.fail(node, key, "the value is missing; one that starts with # or & needs quotes")
+	case target.Type() == reflect.TypeFor[DescriptorSet]():
+		d.decode(node, key, target.FieldByName("Path"))
 	case kind == reflect.Slice && !isText:
 		d.list(node, key, target)
 	case kind == reflect.Struct && !isText:

@@ -35,11 +35,14 @@ func read(t *testing.T, dir, text string) (*File, error) {
 
 func patterns(texts ...string) pattern.List { return testkit.Must(pattern.ParseList(texts)) }
 
+// descriptorSet has one file, which is empty.
+const descriptorSet = "\x0a\x09\x0a\x07a.proto"
+
 const everySection = `
 ignore: [celeryev, 'reply.*']
 keys:
   order: [body.order.id, header.order-id]
-protobuf: [schemas/shop.binpb]
+protobuf: [shop.binpb]
 teams:
   payments:
     queues: &pay ['pay*', '*?vhost=payments']
@@ -64,12 +67,21 @@ environments:
 func TestSectionsAndTheFirstMatch(t *testing.T) {
 	dir := t.TempDir()
 	testkit.OK(t, os.WriteFile(filepath.Join(dir, "us"), []byte("\uFEFFs3cret\r\n"), 0o600))
+	for _, bad := range [][2]string{{"", "no such file"}, {`syntax = "proto3";`, "--descriptor_set_out"}} {
+		if bad[0] != "" {
+			testkit.OK(t, os.WriteFile(filepath.Join(dir, "shop.binpb"), []byte(bad[0]), 0o600))
+		}
+		if _, err := read(t, dir, everySection); !strings.Contains(fmt.Sprint(err), "tracker.yaml:5: protobuf") || !strings.Contains(fmt.Sprint(err), bad[1]) {
+			t.Errorf("%q gave %v", bad[0], err)
+		}
+	}
+	testkit.OK(t, os.WriteFile(filepath.Join(dir, "shop.binpb"), []byte(descriptorSet), 0o600))
 	s := testkit.Must(read(t, dir, everySection)).Sections
 	pay, headers := patterns("pay*", "*?vhost=payments"), &ErrorHeaders{"x-error", "x-original-queue", []string{"x-retry-count"}}
 	if diff := cmp.Diff(Sections{
 		Ignore:       patterns("celeryev", "reply.*"),
 		Keys:         map[KeyName][]KeySource{"order": {{Body: []string{"order", "id"}}, {Header: "order-id"}}},
-		Protobuf:     []Path{Path(filepath.Join(dir, "schemas", "shop.binpb"))},
+		Protobuf:     DescriptorSets{{Path(filepath.Join(dir, "shop.binpb")), []byte(descriptorSet)}},
 		Teams:        map[string]Team{"payments": {pay, pay, []string{"pay-oncall"}, []string{"support"}, []Receiver{{URL: "https://hooks.example.com/pay", Format: "json"}}}},
 		Queues:       s.Queues,
 		Environments: Environments{{"prod-us", "https://tracker.us.example.com", "s3cret", Path(filepath.Join(dir, "us"))}},

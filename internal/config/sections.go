@@ -21,7 +21,6 @@ import (
 func notBuilt() []string {
 	return []string{
 		"keys",
-		"protobuf",
 		"teams",
 		"queues.alert",
 		"queues.approval",
@@ -37,7 +36,7 @@ type Sections struct {
 	// Keys gives, for each business key, the places in a message that may hold its value.
 	Keys map[KeyName][]KeySource `key:"keys"`
 	// Protobuf lists descriptor sets.
-	Protobuf     []Path          `key:"protobuf"`
+	Protobuf     DescriptorSets  `key:"protobuf"`
 	Teams        map[string]Team `key:"teams"`
 	Queues       []QueueRule     `key:"queues"`
 	Environments Environments    `key:"environments"`

@@ -166,7 +166,7 @@ func (c *checker) checkPage(ctx context.Context, number pageNumber) error {
 	p := c.page
 	p.reset()
 	p.number = number
-	lost, err := c.loadPage(ctx, c.q, decoder{unmasked: true}, p, &c.buffer)
+	lost, err := c.loadPage(ctx, c.q, decoder{}, p, &c.buffer)
 	if err != nil {
 		return err
 	}

@@ -25,16 +25,16 @@ func appendText(dst []byte, text string) []byte {
 type decoder struct {
 	rest string
 	err  error
-	// mask, if set, masks again the errors that other rules masked. unmasked keeps each as it came, beside that.
-	mask     *masker
-	unmasked bool
+	// mask, if set, masks again the errors that other rules masked. staleMasks is set once it has.
+	mask       *masker
+	staleMasks bool
 	// version is the latest that a record has given.
 	version message.Version
 }
 
 // writerDecoder reads what is to be stored again.
 func (l *Ledger) writerDecoder(encoded string) decoder {
-	return decoder{rest: encoded, mask: l.mask, unmasked: true}
+	return decoder{rest: encoded, mask: l.mask}
 }
 
 // encoder writes one record.

@@ -156,6 +156,7 @@ func (tx *txn) mergeEnvelope(p *page, item *Item, e *journalEntry) {
 	case extra.Stored() && (item.Content == message.ContentRef{} || item.Content.Damaged && item.Content.Sum == extra.Sum):
 		tx.unsettle(p, item.Seq)
 		item.Content = extra
+		tx.ledger.mask.withContents(context.Background(), tx.contentReader, item, item.Events)
 		return
 	case e.event.Copy != nil && !slices.ContainsFunc(item.Events, func(known message.Event) bool { return known.Same(&e.event) }):
 		return // The event has the content.

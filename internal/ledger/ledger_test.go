@@ -258,7 +258,7 @@ func FuzzStoredRecords(f *testing.F) {
 	decode := func(encoded []byte) (p page, err error) {
 		records, err := appendRecords(nil, 0, string(encoded))
 		if err == nil {
-			err = p.decode(decoder{mask: newMasker(mask.Rules{}), unmasked: true}, records)
+			err = p.decode(decoder{mask: newMasker(mask.Rules{})}, records)
 		}
 		return p, err
 	}

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -23,13 +22,8 @@ type masker struct {
 
 func newMasker(rules mask.Rules) *masker { return &masker{rules, rules.Fingerprint()} }
 
-// apply masks an event's error, from the text as it came.
-func (m *masker) apply(e *message.Event) {
-	original := cmp.Or(e.Unmasked, e.Reason)
-	if e.Reason, e.Unmasked = m.Text(original), original; e.Reason == original {
-		e.Unmasked = ""
-	}
-}
+// apply masks an event's error further. It uncovers nothing, because only the whole message says what can be shown.
+func (m *masker) apply(e *message.Event) { setMasked(e, m.Text(e.Reason)) }
 
 // withMaskedErrors keeps secrets out of the causes, groups, alerts and files that are made from errors.
 // The caller's entries are not changed.
@@ -59,7 +53,7 @@ func (l *Ledger) Reveal(ctx context.Context, id message.ID) (*Item, error) {
 	}
 	for i := range item.Events {
 		e := &item.Events[i]
-		e.Reason, e.Unmasked = cmp.Or(e.Unmasked, e.Reason), ""
+		e.Reason, e.Unmasked = e.ErrorText(), ""
 	}
 	item.Summary.Derive(&item.Message)
 	return item, nil

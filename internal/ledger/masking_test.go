@@ -35,7 +35,7 @@ func (f *fixture) filesHave(text string) bool {
 
 func TestErrorsAreStoredWholeMaskedOnTheWayOutAndErased(t *testing.T) {
 	t.Parallel()
-	const reason = "login failed: password=Tr0ub4dor colour=vermilion"
+	const reason = "login failed: colour=vermilion password=Tr0ub4dor"
 	f := newFixture(t)
 	id := f.dead("a", reason)
 	shown := func() string {

@@ -30,7 +30,7 @@ type matcher struct {
 }
 
 func (l *Ledger) newMatcher(f *Filter) *matcher {
-	m := &matcher{Filter: f, ledger: l, contents: l.ContentReader(), reading: decoder{mask: l.mask, unmasked: f.unmasked}}
+	m := &matcher{Filter: f, ledger: l, contents: l.ContentReader(), reading: decoder{mask: l.mask}}
 	m.contents.recycles = true
 	for _, hint := range f.Hints {
 		m.hints = append(m.hints, newTextSearch(hint))
@@ -103,6 +103,9 @@ func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
 	if err := r.decode(m.reading, item); err != nil {
 		return nil, err
 	}
+	if m.ledger.mask.refresh(ctx, m.ledger.ContentReader, item); !m.unmasked {
+		item.conceal()
+	}
 	if matches, err := m.matches(ctx, item); !matches {
 		return nil, err
 	}
@@ -146,7 +149,7 @@ func (m *matcher) mayHave(ctx context.Context, r *record, hint *textSearch) (boo
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return false, err
 		}
-		if hint.in(content.Body) || hint.in(content.Properties) || payload.IsCompressed(content.Properties, content.Body) {
+		if hint.in(content.Body) || hint.in(content.Properties) || payload.IsEncoded(content.Properties, content.Body) {
 			return true, nil
 		}
 	}

@@ -23,6 +23,9 @@ type Item struct {
 	extraCopies []message.ContentRef
 	// newest is the latest time of any event. A later one cannot have come before.
 	newest message.Instant
+	// unmasked has its errors as they came, where those are masked. staleMasks means that other rules masked them.
+	unmasked   []string
+	staleMasks bool
 }
 
 // maxExtraCopies bounds the extra copies of a message in a redelivery loop.
@@ -189,6 +192,7 @@ func (r *record) decodeEvents(d decoder, item *Item) error {
 	for range d.count() {
 		item.extraCopies = append(item.extraCopies, d.ref())
 	}
+	item.staleMasks = d.staleMasks
 	return d.err
 }
 

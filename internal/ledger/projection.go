@@ -70,6 +70,7 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 	damage, err := tx.ledger.loadPage(context.Background(), tx, tx.ledger.writerDecoder(""), p, &pr.encoded)
 	pr.size += len(pr.encoded)
 	for item := range p.all {
+		tx.ledger.mask.refresh(context.Background(), tx.contentReader, item)
 		pr.size += item.memory()
 	}
 	if err != nil || damage == nil {
@@ -141,6 +142,7 @@ func (tx *txn) addEvent(p *page, item *Item, e *message.Event) {
 	tx.unsettle(p, item.Seq)
 	e.Version, item.newest = tx.version(), max(item.newest, e.At)
 	item.Events = append(item.Events, *e)
+	tx.maskNewest(item)
 	if tx.projection.size += eventBytes; e.Kind == message.Delivered {
 		tx.projection.size += legBytes
 	}

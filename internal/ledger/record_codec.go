@@ -205,9 +205,7 @@ func (d *decoder) event(e *message.Event, since message.Instant) {
 	}
 	if d.mask != nil && fingerprint != d.mask.fingerprint && e.HasError() {
 		d.mask.apply(e)
-	}
-	if !d.unmasked {
-		e.Unmasked = ""
+		d.staleMasks = true
 	}
 	if has&eventOrder != 0 {
 		e.Node, e.Counter = message.Node(d.number()), int64(e.At)+d.number()

@@ -1,107 +1,84 @@
 package mask
 
 import (
-	"bytes"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/klauspost/compress/flate"
 )
 
-func isBinary(data []byte) bool {
-	return !utf8.Valid(data) || slices.ContainsFunc(data, func(c byte) bool { return c < ' ' && c != '\t' && c != '\n' && c != '\r' })
+func isBinary(data string) bool {
+	return !utf8.ValidString(data) || strings.ContainsFunc(data, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' && r != '\x1b' })
 }
 
-// namedIn reports whether binary data holds a secret's name.
-func (r Rules) namedIn(data string) bool {
-	const shortest = 2
-	for start := 0; start < len(data); start++ {
-		end := start
-		for end < len(data) && (isWordByte(data[end]) || data[end] == '.' || data[end] == ' ') {
-			end++
-		}
-		if end-start >= shortest && r.namedInRun(data, start, end) {
-			return true
-		}
-		start = end
+// data is Text for any bytes. Nothing says where a value ends in a binary format, so one that has a secret is hidden whole.
+func (s *Secrets) data(data string) string {
+	if !isBinary(data) {
+		return s.Text(data)
 	}
-	return false
+	// Without its zeros, UTF-16 reads as text. A hex dump would spell it out.
+	narrow := strings.ReplaceAll(data, "\x00", "")
+	if s.inBinary(data) || narrow != data && s.inBinary(narrow) || s.isCompressed(data) {
+		return s.hide(strings.ToValidUTF8(narrow, "\n"))
+	}
+	return data
 }
 
-// namedInRun looks in a run of letters. Random bytes would spell the shortest names, and the bytes
-// around a name may be letters too, so it goes by the length that a format writes before a name.
-func (r Rules) namedInRun(data string, start, end int) bool {
+func (s *Secrets) inBase64(decoded string, depth int) bool {
+	if isBinary(decoded) {
+		return s.inBinary(decoded)
+	}
+	return s.text(decoded, depth+2) != decoded
+}
+
+// inBinary looks for names, shapes and repeats, which may have letters next to them since lengths and tags can be any byte.
+func (s *Secrets) inBinary(data string) bool {
 	const unlikely, lastBSONType = 5, 0x13
-	if start > 0 && data[start-1] <= lastBSONType && strings.HasPrefix(data[end:], "\x00") && r.kindOf(data[start:end]) != ordinary {
-		return true
-	}
-	for word := range strings.FieldsFuncSeq(data[start:end], func(r rune) bool { return r == ' ' || r == '.' }) {
-		if len(word) >= unlikely && (r.kindOf(word) != ordinary || r.kindOf(word[:len(word)-1]) != ordinary) {
+	for i := range len(data) {
+		near := data[i:min(i+maxName, len(data))]
+		if from, to := shape(near, 0); from < to && (i == 0 || !isDigit(data[i-1]) || !isDigit(near[0])) {
+			return true
+		} else if digits := near[:skip(near, 0, "0123456789 -")]; digits != "" && (i == 0 || !isDigit(data[i-1])) && cardLength(digits)+cardLength(digits[:len(digits)-1]) > 0 {
+			return true
+		} else if end, k := s.wordAt(near, 0); k != ordinary && (end >= unlikely || isBoundary(data, i) && strings.ContainsAny(near[end:min(end+1, len(near))], `"=`)) {
+			return true
+		} else if i == 0 || !isLetter(near[0]) {
+			continue
+		}
+		// Random bytes would spell the shortest names, so those need the length that a format writes before a name:
+		// Java, Protocol Buffers and pickle; then CBOR, MessagePack, Smile, Avro and Ruby. BSON ends a name with a zero.
+		run, c := 0, int(data[i-1])
+		for run < len(near) && isWordByte(near[run]) {
+			run++
+		}
+		for _, length := range [...]int{c, c - 0x60, c - 0xa0, c - 0x7f, c / 2, c - 5} {
+			if length > 0 && length <= run && s.isSecret(near[:length]) {
+				return true
+			}
+		}
+		if c <= lastBSONType && strings.HasPrefix(near[run:], "\x00") && s.isSecret(near[:run]) {
 			return true
 		}
 	}
-	for i := max(start, 1); i < end; i++ {
-		// As Java, Protocol Buffers and pickle write it; then CBOR, MessagePack, Smile, Avro and Ruby.
-		c := int(data[i-1])
-		lengths := []int{c, c - 0x60, c - 0xa0, c - 0x7f, c / 2, c - 5}
-		if i > start {
-			lengths = lengths[:2]
-		}
-		for _, length := range lengths {
-			if length > 0 && length <= min(end-i, maxName) && r.kindOf(data[i:i+length]) != ordinary {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// hasShape finds a secret that has letters next to it, as lengths and tags in binary data may be.
-func hasShape(data string) bool {
-	for i := range len(data) {
-		switch c := data[i]; {
-		case isDigit(c) && (i == 0 || !isDigit(data[i-1])):
-			const longest = 32
-			near := data[i:min(i+longest, len(data))]
-			number := near[:len(near)-len(strings.TrimLeft(near, "0123456789 -"))]
-			if cardLength(number) > 0 || cardLength(number[:len(number)-1]) > 0 {
-				return true
-			}
-		case isAlphanumeric(c) && !isDigit(c):
-			if from, to := shape(data[i:min(i+maxName, len(data))], 0); to > from {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// inWideText reports whether UTF-16 or UTF-32 text has anything to mask. A hex dump would spell it out.
-func (r Rules) inWideText(data string) bool {
-	if !strings.Contains(data, "\x00") {
-		return false
-	}
-	narrow := strings.ToValidUTF8(strings.ReplaceAll(data, "\x00", ""), "")
-	return r.namedIn(narrow) || r.Text(r.rows(narrow)) != narrow
+	return len(s.repeats(data)) > 0
 }
 
 // isCompressed finds data that was not opened, being damaged, compressed twice or of another format. Its reader could open it.
-func (r Rules) isCompressed(data []byte) bool {
+func (s *Secrets) isCompressed(data string) bool {
 	// gzip, zstd, zlib at each level, bzip2, xz, LZ4, Snappy in two framings, and zip.
 	for _, start := range [...]string{
 		"\x1f\x8b", "\x28\xb5\x2f\xfd", "\x78\x01", "\x78\x5e", "\x78\x9c", "\x78\xda",
 		"BZh", "\xfd7zXZ", "\x04\x22\x4d\x18", "\xff\x06\x00\x00sNaPpY", "\x82SNAPPY", "PK\x03\x04",
 	} {
-		if bytes.HasPrefix(data, []byte(start)) {
+		if strings.HasPrefix(data, start) {
 			return true
 		}
 	}
 	// Raw deflate has no mark, but other data seldom inflates far, or to text.
 	const far, enoughText = 2048, 32
 	var start [far]byte
-	n, _ := io.ReadFull(flate.NewReader(bytes.NewReader(data)), start[:]) // Only the bytes inflated before an error matter.
+	n, _ := io.ReadFull(flate.NewReader(strings.NewReader(data)), start[:]) // Only the bytes inflated before an error matter.
 	plain := string(start[:n])
-	return n == far || n >= enoughText && !isBinary(start[:n]) || r.namedIn(plain) || r.inWideText(plain) || r.Text(plain) != plain
+	return n == far || n >= enoughText && !isBinary(plain) || s.inBinary(plain)
 }

@@ -45,12 +45,12 @@ func TestBinaryFormats(t *testing.T) {
 			{"pin", "1234"}, {"cvv", "123"}, {"userPwd", "hunter2"}, {"pass", "x"}, {"password", "hunter2"}, {"API key", "abc"}, {"email", "a@b"},
 			{"note", "4111111111111111"}, {"note", "4111 1111 1111 1111"}, {"note", "ghp_abcdefghijklmnop"},
 		} {
-			if got := rules(t).Body([]byte(encode(entry[0], entry[1]))); !bytes.Contains(got, []byte(mask.Hidden)) || bytes.Contains(got, []byte(entry[1])) {
+			if got := []byte(shown(rules(t), encode(entry[0], entry[1]))); !bytes.Contains(got, []byte(mask.Hidden)) || bytes.Contains(got, []byte(entry[1])) {
 				t.Errorf("%q in %s gave %q", entry, format, got)
 			}
 		}
 		for _, name := range []string{"city", "spin", "shipping", "company"} {
-			if body := encode(name, "Oslo"); string(rules(t).Body([]byte(body))) != body {
+			if body := encode(name, "Oslo"); shown(rules(t), body) != body {
 				t.Errorf("%s in %s was masked", name, format)
 			}
 		}
@@ -66,7 +66,7 @@ func noise(random *rand.ChaCha8) []byte {
 func TestRandomBytesAreSeldomMasked(t *testing.T) {
 	random, masked := rand.NewChaCha8([32]byte{}), 0
 	for range 500 {
-		if body := noise(random); !bytes.Equal(mask.Rules{}.Body(body), body) {
+		if body := noise(random); shown(mask.Rules{}, string(body)) != string(body) {
 			masked++
 		}
 	}
@@ -77,8 +77,8 @@ func TestRandomBytesAreSeldomMasked(t *testing.T) {
 
 func TestWhatIsStillPackedIsHidden(t *testing.T) {
 	shown := func(encoding string, body []byte) string {
-		opened := payload.Open(&wire.Properties{ContentEncoding: encoding}, body)
-		return string(mask.Rules{}.Part(&opened, opened.Parts[0]))
+		opened := new(payload.Schemas).Open(&wire.Properties{ContentEncoding: encoding}, body)
+		return string(mask.Rules{}.Of().Part(&opened, opened.Parts[0]))
 	}
 	for _, text := range []string{`{"pin":"1234"}`, strings.Repeat(`{"sku":"A-1"}`, 50) + `{"pin":"1234"}`} {
 		var buffer bytes.Buffer
@@ -94,7 +94,7 @@ func TestWhatIsStillPackedIsHidden(t *testing.T) {
 			}
 		}
 	}
-	if got := shown("deflate", []byte("pin=1 and no deflate")); got != "pin=[masked] and no deflate" {
+	if got := shown("deflate", []byte("pin=1 and no deflate")); got != "pin=[masked]" {
 		t.Errorf("text with a wrong encoding gave %q", got)
 	}
 }
@@ -106,7 +106,7 @@ func BenchmarkBinary(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(body)))
 			for b.Loop() {
-				mask.Rules{}.Body(body)
+				shown(mask.Rules{}, string(body))
 			}
 		})
 	}

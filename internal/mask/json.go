@@ -1,109 +1,117 @@
 package mask
 
 import (
-	"errors"
-	"io"
+	"bytes"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-const quotedHidden = `"` + Hidden + `"`
-
-// container is a JSON object or array that is being read.
-type container struct {
-	from int
-	// isValue marks one that is itself the value of what may be a pair.
-	isValue bool
-	// secret is set once a label has named one, and values then hides what it labels.
-	secret bool
-	values []edit
+// jsonReader masks one JSON value. JSON says where each value ends, so no more than that is hidden.
+type jsonReader struct {
+	*Secrets
+	*jsontext.Decoder
+	// base is where the decoder's input starts in the text.
+	base, depth int
+	edits       []edit
+	// leaves are the strings and numbers read so far, while learning.
+	leaves []string
 }
 
-// json masks a JSON object or array, or several in a row. For anything else it reports false, and masks as far as it could read.
-func (r Rules) json(text string, depth int) (string, bool) {
-	start := strings.TrimLeft(text, "\uFEFF \t\r\n")
-	if start == "" || start[0] != '{' && start[0] != '[' && start[0] != '"' {
-		return text, false
+// member is a value that has been read, with the range of its leaves.
+type member struct {
+	from, to, firstLeaf, endLeaf int
+	// label means that it names a secret which its neighbours hold.
+	label bool
+}
+
+// json masks the value that starts at from. It returns where that ends, or where it stopped being JSON.
+func (s *Secrets) json(text string, data []byte, from, depth int) (_ []edit, end int, err error) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data[from:]), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	r := jsonReader{Secrets: s, Decoder: decoder, base: from, depth: depth}
+	_, err = r.value(text, "")
+	return r.edits, r.offset(), err
+}
+
+func (r *jsonReader) offset() int { return r.base + int(r.InputOffset()) }
+
+func (r *jsonReader) hideMember(m member) {
+	if m.from < m.to {
+		r.edits = append(r.edits, edit{m.from, m.to, `"` + r.hide("") + `"`})
 	}
-	decoder := jsontext.NewDecoder(strings.NewReader(start), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	offset := func() int { return len(text) - len(start) + int(decoder.InputOffset()) }
-	var edits []edit
-	var name string
-	open := make([]container, 1, 8)
-	for {
-		within, position := decoder.StackIndex(decoder.StackDepth())
-		next, isName, isMember := decoder.PeekKind(), within == '{' && position%2 == 0, within == '{' && position%2 == 1
-		top := &open[len(open)-1]
-		var named kind
-		if isMember {
-			named = r.kindOf(name)
-		} else if within == '[' && position == 1 && top.secret {
-			named = secret
+	for i := m.firstLeaf; i < m.endLeaf; i++ {
+		r.hide(r.leaves[i])
+		r.leaves[i] = ""
+	}
+}
+
+// scalar reads a name, string or number, and masks the text in it.
+func (r *jsonReader) scalar(text string) (plain string, m member, err error) {
+	raw, err := r.ReadValue()
+	if err != nil || raw.Kind() != '"' && raw.Kind() != '0' || len(raw) == len(`""`) && raw.Kind() == '"' {
+		return "", m, err
+	}
+	m.from, m.to = r.offset()-len(raw), r.offset()
+	if plain = text[m.from:m.to]; bytes.IndexByte(raw, '\\') >= 0 {
+		unquoted, _ := jsontext.AppendUnquote(nil, raw) // Bytes that are not UTF-8 are replaced, which will do.
+		plain = string(unquoted)
+	} else if raw.Kind() == '"' {
+		plain = plain[1 : len(plain)-1]
+	}
+	if masked := r.text(plain, r.depth+1); masked != plain {
+		quoted, _ := jsontext.AppendQuote(nil, masked) // As above.
+		r.edits = append(r.edits, edit{m.from, m.to, string(quoted)})
+	}
+	return plain, m, nil
+}
+
+func (r *jsonReader) value(text, name string) (m member, err error) {
+	opening, firstLeaf := r.PeekKind(), len(r.leaves)
+	if opening == '{' || opening == '[' {
+		m, err = r.container(text, name, opening)
+	} else {
+		var plain string
+		if plain, m, err = r.scalar(text); r.learning {
+			r.leaves = append(r.leaves, plain)
 		}
-		if next != '"' && next != '0' && (named == ordinary || next != '{' && next != '[') {
-			if _, err := decoder.ReadToken(); err != nil {
-				return apply(text, edits), errors.Is(err, io.EOF)
-			} else if next == '{' || next == '[' {
-				open = append(open, container{from: offset() - 1, isValue: isMember && isValue(name)})
-			} else if next == '}' || next == ']' {
-				if open = open[:len(open)-1]; top.secret {
-					edits = append(edits, top.values...)
-				}
-				if parent := &open[len(open)-1]; top.isValue {
-					parent.values = append(parent.values, edit{top.from, offset(), quotedHidden})
-				}
+		m.label = opening == '"' && r.labels(name, plain)
+	}
+	m.firstLeaf, m.endLeaf = firstLeaf, len(r.leaves)
+	// "max_tokens": 100 is a count.
+	if err == nil && r.isSecret(name) && (opening != '0' || !strings.HasSuffix(strings.ToLower(name), "tokens")) {
+		r.hideMember(m)
+	}
+	return m, err
+}
+
+func (r *jsonReader) container(text, name string, opening jsontext.Kind) (whole member, err error) {
+	if _, err = r.ReadToken(); err != nil {
+		return whole, err
+	}
+	whole.from = r.offset() - 1
+	neighbours, labelAt, count := make([]member, 0, 16), -1, 0
+	for ; r.PeekKind() != '}' && r.PeekKind() != ']'; count++ {
+		var inner string
+		if opening == '{' {
+			if inner, _, err = r.scalar(text); err != nil {
+				return whole, err
 			}
-			continue
 		}
-		value, err := decoder.ReadValue()
-		if err != nil {
-			if next == '"' && errors.Is(err, io.ErrUnexpectedEOF) {
-				edits = append(edits, r.cutString(text, offset(), depth))
-			}
-			return apply(text, edits), false
-		}
-		plain, hidden := unquote(value), edit{offset() - len(value), offset(), quotedHidden}
-		// "max_tokens": 100 is a count.
-		isCount := named == token && next == '0' && strings.HasSuffix(strings.ToLower(name), "s")
-		if named != ordinary && plain != "" && !isCount {
-			edits = append(edits, hidden)
-		} else if masked := r.text(plain, depth+1); masked != plain {
-			edits = append(edits, edit{hidden.from, hidden.to, quote(masked)})
-		}
+		m, err := r.value(text, inner)
 		switch {
-		case isName:
-			name = plain
-		case isMember && plain != "" && isValue(name):
-			top.values = append(top.values, hidden)
-		case next == '"' && isMember && isLabel(name):
-			top.secret = top.secret || r.labelled(name, plain) != ordinary
-		case next == '"' && within == '[' && position == 0:
-			top.secret = r.kindOf(plain) != ordinary
+		case err != nil:
+			return whole, err
+		case m.label && (labelAt < 0 || isLabel(inner)):
+			labelAt = count
+		case !describesPair(inner):
+			neighbours = append(neighbours, m)
 		}
 	}
-}
-
-// cutString masks the string that a text ends in, whose escapes may be hiding a secret's name.
-func (r Rules) cutString(text string, after, depth int) edit {
-	from := after + strings.IndexByte(text[after:], '"')
-	plain := unquote(jsontext.Value(text[from:]))
-	if masked := r.text(plain, depth+1); masked != plain {
-		return edit{from, len(text), strings.TrimSuffix(quote(masked), `"`)}
+	for i := 0; i < len(neighbours) && labelAt >= 0; i++ {
+		r.hideMember(neighbours[i])
 	}
-	return edit{}
-}
-
-func quote(text string) string {
-	quoted, _ := jsontext.AppendQuote(nil, text) // Bytes that are not UTF-8 are replaced, which will do.
-	return string(quoted)
-}
-
-func unquote(value jsontext.Value) string {
-	if value.Kind() != '"' {
-		return string(value)
-	}
-	var buffer [64]byte
-	plain, _ := jsontext.AppendUnquote(buffer[:0], value) // After an error, the text decoded so far is enough.
-	return string(plain)
+	_, err = r.ReadToken()
+	// A list of names that is no pair is a path or a table's heading, and the value is beside it.
+	whole.to, whole.label = r.offset(), opening == '[' && labelAt >= 0 && (labelAt > 0 || count != 2) && (name == "" || isLabel(name))
+	return whole, err
 }

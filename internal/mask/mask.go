@@ -1,15 +1,14 @@
-// Package mask hides passwords, tokens, card numbers and the like in what
-// people read. It finds them by the name before them and by their own shape,
-// in time linear in the input. It does no I/O.
+// Package mask hides passwords, tokens, card numbers and the like in what people read. It finds them by their
+// names and shapes, and then wherever their message repeats them. In doubt it hides more. It does no I/O.
 package mask
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc32"
 	"slices"
 	"strings"
 
+	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/payload"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -17,178 +16,156 @@ import (
 // Hidden stands for a masked value, whatever its length.
 const Hidden = "[masked]"
 
-// maxNesting bounds escaped text within escaped text, such as JSON in a JSON string. What lies deeper is hidden whole.
-const maxNesting = 8
+// textRules numbers what Text does. Raise it whenever that changes, so that ledgers mask their stored errors again.
+const textRules = 2
 
 // Rules say what is masked. The zero Rules has the built-in names.
-type Rules struct{ extra []string }
+type Rules struct {
+	// Schemas open Protocol Buffers, whose fields have no names without them.
+	Schemas *payload.Schemas
+	extra   []string
+}
 
 // New adds names to the built-in ones. Case and punctuation are ignored, so "dateOfBirth" covers "date_of_birth".
 func New(names []string) (Rules, error) {
-	var r Rules
-	for _, list := range names {
-		for name := range strings.SplitSeq(list, ",") {
-			letters := spell(name).letters
-			if letters == "" && strings.TrimSpace(name) == "" {
-				continue
-			} else if letters == "" || len(name) > maxName || strings.ContainsAny(name, "*.") {
-				return Rules{}, fmt.Errorf("%.60q cannot be masked: give one field's own name, such as date_of_birth, with no path or wildcard", name)
-			}
+	r := Rules{Schemas: new(payload.Schemas)}
+	for name := range strings.SplitSeq(strings.Join(names, ","), ",") {
+		if letters := spell(name); letters != "" && len(name) <= maxName && !strings.ContainsAny(name, "*.") {
 			r.extra = append(r.extra, letters)
+		} else if strings.TrimSpace(name) != "" {
+			return Rules{}, fmt.Errorf("%.60q cannot be masked: give one field's own name, such as date_of_birth, with no path or wildcard", name)
 		}
 	}
 	return r, nil
 }
 
-// Text masks JSON, XML, YAML, a form or prose. JSON stays valid, and all that is not masked keeps its bytes.
-func (r Rules) Text(text string) string { return r.text(text, 0) }
-
-func (r Rules) text(text string, depth int) string {
-	if depth > maxNesting {
-		return Hidden
-	}
-	masked, isJSON := r.json(text, depth)
-	if isJSON {
-		return masked
-	}
-	return r.prose(masked, depth)
+// Fingerprint differs between rules that may mask a text differently. It is never zero.
+func (r Rules) Fingerprint() uint32 {
+	return max(crc32.ChecksumIEEE(fmt.Append(nil, textRules, slices.Sorted(slices.Values(r.extra)), r.Schemas.Checksum())), 1)
 }
 
-// Body is Text for any bytes. Nothing says where a value ends in a binary format, so one that has a secret is hidden whole.
-func (r Rules) Body(body []byte) []byte {
-	text := string(body)
-	if !isBinary(body) {
-		return []byte(r.Text(r.rows(text)))
-	} else if r.namedIn(text) || r.inWideText(text) || r.isCompressed(body) {
-		return []byte(Hidden)
-	} else if text = r.Text(r.rows(text)); hasShape(text) {
-		return []byte(Hidden)
-	}
-	return []byte(text)
-}
-
-// Part is Body for a part of an opened payload. What is still packed is hidden, because its reader could open it.
-func (r Rules) Part(opened *payload.Opened, part []byte) []byte {
-	if opened.Packed && isBinary(part) {
-		return []byte(Hidden)
-	}
-	return r.Body(part)
-}
-
-// rows hides all the rows of a CSV or TSV table that has a secret's column.
-func (r Rules) rows(text string) string {
-	heading, rows, _ := strings.Cut(text, "\n")
-	if rows == "" || strings.ContainsAny(heading, "{[<:=") {
-		return text
-	}
-	first, _, _ := strings.Cut(rows, "\n")
-	for _, comma := range []string{",", ";", "\t", "|"} {
-		if count := strings.Count(heading, comma); count == 0 || strings.Count(first, comma) < count {
-			continue
-		}
-		for column := range strings.SplitSeq(heading, comma) {
-			if r.kindOf(column) != ordinary {
-				return heading + "\n" + Hidden
-			}
-		}
+// Text masks a text that belongs to no message. For a message's error, use Of.
+func (r Rules) Text(text string) string {
+	if s := r.Of(text); s.found {
+		return s.Text(text)
 	}
 	return text
 }
 
-// Field masks the value of a named header or property.
-func (r Rules) Field(name, value string) string {
-	if value != "" && r.kindOf(name) != ordinary {
-		return Hidden
-	}
-	return string(r.Body([]byte(value)))
+// Secrets masks the parts of one message. It is not safe for concurrent use.
+type Secrets struct {
+	Rules
+	// values have been hidden somewhere in the message. They are in lower case and, once learning ends, sorted.
+	values          []string
+	learning, found bool
 }
 
-// Properties masks the headers. The other properties name and route a message, and stay.
-func (r Rules) Properties(p wire.Properties) wire.Properties {
-	p.Headers = r.table(p.Headers)
-	if p.UnreadableHeaders != nil {
-		p.UnreadableHeaders = r.Body(p.UnreadableHeaders)
+// Of finds the secrets in a message's error texts. Learn adds those of its contents, and each is then hidden in all of them.
+func (r Rules) Of(errorTexts ...string) *Secrets {
+	s := &Secrets{Rules: r}
+	s.learn(func() {
+		for _, text := range errorTexts {
+			s.Text(text)
+		}
+	})
+	return s
+}
+
+// LearnContent opens a content, and adds its secrets.
+func (s *Secrets) LearnContent(content message.Content) {
+	properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is kept, and masked too.
+	s.Learn(&properties, new(s.Schemas.Open(&properties, content.Body)))
+}
+
+// Learn adds the secrets of a content that is already open.
+func (s *Secrets) Learn(properties *wire.Properties, body *payload.Opened) {
+	s.learn(func() {
+		s.Properties(*properties)
+		for _, part := range body.Parts {
+			s.Part(body, part)
+		}
+	})
+}
+
+func (s *Secrets) learn(read func()) {
+	s.learning = true
+	read()
+	slices.Sort(s.values)
+	s.learning, s.values = false, slices.Compact(s.values)
+}
+
+// Found is false if nothing that was learnt from has anything to mask.
+func (s *Secrets) Found() bool { return s.found }
+
+// Text masks JSON, XML, YAML, a form or prose. JSON stays valid.
+func (s *Secrets) Text(text string) string { return s.text(text, 0) }
+
+// Part masks a part of an opened body. What is still packed is hidden, because its reader could open it.
+func (s *Secrets) Part(opened *payload.Opened, part []byte) []byte {
+	if opened.Packed && isBinary(string(part)) {
+		return []byte(s.hide(""))
 	}
+	return []byte(s.data(string(part)))
+}
+
+// Field masks the value of a named header or property.
+func (s *Secrets) Field(name, value string) string {
+	if value != "" && s.isSecret(name) {
+		return s.hide(value)
+	}
+	return s.data(value)
+}
+
+// Properties masks the headers, and the properties that do not name or route a message.
+func (s *Secrets) Properties(p wire.Properties) wire.Properties {
+	p.Headers = slices.Clone(p.Headers)
+	for i, header := range p.Headers {
+		p.Headers[i] = wire.Field{Key: s.Text(header.Key), Value: s.header(header.Key, header.Value, false)}
+	}
+	if p.UnreadableHeaders != nil {
+		p.UnreadableHeaders = []byte(s.data(string(p.UnreadableHeaders)))
+	}
+	p.ReplyTo, p.UserID, p.AppID, p.ClusterID = s.Text(p.ReplyTo), s.Text(p.UserID), s.Text(p.AppID), s.Text(p.ClusterID)
 	return p
 }
 
-func (r Rules) table(table wire.Table) wire.Table {
-	var masked wire.Table
-	for _, field := range table {
-		masked = append(masked, wire.Field{Key: field.Key, Value: r.Header(field.Key, field.Value)})
-	}
-	return masked
-}
-
-// pair hides the value in a header's table such as {name: "password", value: "…"}.
-func (r Rules) pair(table wire.Table) wire.Table {
-	labelled := slices.ContainsFunc(table, func(field wire.Field) bool {
-		text, _ := field.Value.Text()
-		return isLabel(field.Key) && r.labelled(field.Key, text) != ordinary
-	})
-	for i := range table {
-		if labelled && isValue(table[i].Key) {
-			table[i].Value = wire.String(Hidden)
-		}
-	}
-	return table
-}
-
-// Header masks one header's value. A value that changes becomes a string.
-func (r Rules) Header(name string, value wire.Value) wire.Value {
-	var err error
+// header masks a header's value, or a value within it. One that changes becomes a string.
+func (s *Secrets) header(name string, value wire.Value, secret bool) wire.Value {
 	if _, isBool := value.Bool(); isBool || value.Type() == wire.TypeVoid {
 		return value
-	} else if text, isText := value.Text(); isText {
-		if masked := r.Field(name, text); masked != text {
+	}
+	secret = secret || s.isSecret(name)
+	fields, isTable := value.Table()
+	values, isArray := value.Array()
+	if !isTable && !isArray {
+		text, isText := value.Text()
+		if !isText {
+			text = value.String()
+		}
+		if secret && text != "" {
+			return wire.String(s.hide(text))
+		} else if masked := s.data(text); masked != text {
 			return wire.String(masked)
 		}
-	} else if r.kindOf(name) != ordinary || value.Type() == wire.TypeInt64 && isCard(value.String()) {
-		return wire.String(Hidden)
-	} else if table, isTable := value.Table(); isTable {
-		value, err = wire.TableValue(r.pair(r.table(table)))
-	} else if values, isArray := value.Array(); isArray {
-		for i := range values {
-			values[i] = r.Header("", values[i])
-		}
-		value, err = wire.ArrayValue(values...)
+		return value
 	}
-	if err != nil {
-		return wire.String(Hidden)
+	for _, element := range values {
+		fields = append(fields, wire.Field{Value: element})
 	}
-	return value
-}
-
-// edit replaces a part of a text. The zero edit does nothing.
-type edit struct {
-	from, to int
-	with     string
-}
-
-// apply takes edits in any order. Of two at one place the longer wins, and else the later.
-func apply(text string, edits []edit) string {
-	if len(edits) == 0 {
-		return text
-	}
-	slices.Reverse(edits)
-	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(a.from-b.from, b.to-a.to) })
-	var out strings.Builder
-	done := 0
-	for _, e := range edits {
-		if from := max(e.from, done); from < e.to {
-			out.WriteString(text[done:from])
-			out.WriteString(e.with)
-			done = e.to
+	labels := func(f wire.Field) bool { text, _ := f.Value.Text(); return s.labels(f.Key, text) }
+	labelled := slices.ContainsFunc(fields, labels)
+	for i, f := range fields {
+		fields[i] = wire.Field{Key: s.Text(f.Key), Value: s.header(f.Key, f.Value, secret || labelled && !labels(f) && !describesPair(f.Key))}
+		if isArray {
+			values[i] = fields[i].Value
 		}
 	}
-	out.WriteString(text[done:])
-	return out.String()
-}
-
-// textRules numbers what Text does. Raise it whenever that changes, so that ledgers mask their stored errors again.
-const textRules = 1
-
-// Fingerprint differs between rules that may mask a text differently. It is never zero.
-func (r Rules) Fingerprint() uint32 {
-	return max(crc32.ChecksumIEEE(fmt.Append(nil, textRules, slices.Sorted(slices.Values(r.extra)))), 1)
+	masked, err := wire.ArrayValue(values...)
+	if isTable {
+		masked, err = wire.TableValue(fields)
+	}
+	if err != nil || secret {
+		return wire.String(s.hide(""))
+	}
+	return masked
 }

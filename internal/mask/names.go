@@ -7,111 +7,150 @@ import (
 	"unicode/utf8"
 )
 
-// maxName is how much of a name's end is read, in bytes.
+// maxName bounds a name, in bytes.
 const maxName = 100
 
+// kind says what a secret's value may look like, and so how much of a sentence that names it can be shown.
 type kind uint8
 
 const (
 	ordinary kind = iota
-	secret
-	// token is a secret whose name is also common in errors, as in "refresh token: timeout".
-	token
-	// credentials is a secret with spaces in it, such as "Basic dXNlcg==".
-	credentials
-	// card is a secret whose name is also a way to pay.
-	card
+	// assigned is an everyday word, which names a secret only before a separator.
+	assigned
+	// key is never a plain word, nor a small number.
+	key
+	// number is never a plain word.
+	number
+	// phrase may be anything.
+	phrase
 )
 
-// spelling is a name in lower case, without punctuation.
-type spelling struct {
-	letters string
-	// starts marks where a word begins.
-	starts [maxName + 1]bool
+// secretWord is spelt with a space wherever a name may have punctuation.
+type secretWord struct {
+	spelling string
+	kind     kind
+	// whole is for one that is part of other words, as "pin" is of "shipping".
+	whole bool
 }
 
-func spell(name string) (s spelling) {
-	var buffer [maxName + 8]byte
-	letters, previous := buffer[:0], ' '
-	for _, r := range name[max(len(name)-maxName, 0):] {
-		if (unicode.IsLetter(r) || unicode.IsDigit(r)) && len(letters) < maxName {
-			s.starts[len(letters)] = !unicode.IsLetter(previous) || unicode.IsUpper(r) && !unicode.IsUpper(previous)
-			letters = utf8.AppendRune(letters, unicode.ToLower(r))
-		}
-		previous = r
-	}
-	s.letters = string(letters)
-	return s
-}
-
-// endsInWord reports whether "userPin" ends in "pin", which "spin" does not.
-func (s *spelling) endsInWord(word string) bool {
-	return strings.HasSuffix(s.letters, word) && s.starts[min(len(s.letters)-len(word), maxName)]
-}
-
-// The built-in names, in lower case.
-const (
-	tokenEndings      = "token "
-	tokenWord         = "auth"
-	credentialEndings = "authorization cookie "
-	cardEndings       = "creditcard "
-	secretEndings     = "password passwd passphrase passcode secret credential apikey secretkey privatekey accesskey signingkey " +
-		"encryptionkey accountkey subscriptionkey cardnumber cardnum cardno ccnumber securitycode cvvcode cvccode otpcode pincode " +
-		"pinnumber ssnnumber ibannumber accountnumber socialsecuritynumber "
-	// secretWords are too short to count unless they are a whole word.
-	secretWords = "pwd pass pin pan cvv cvc otp jwt ssn iban "
-	// qualifiers may follow a name, as in "password_confirmation".
-	qualifiers = "confirmation confirm repeat hash value plain text string str base new old "
-)
-
-// mayBeBuiltIn rules out nearly every name by its last three letters, less a plural's "s".
-func mayBeBuiltIn(name string) bool {
-	const all = tokenEndings + tokenWord + credentialEndings + cardEndings + secretEndings + secretWords + qualifiers
-	var last [4]byte
-	missing := len(last)
-	for i := len(name) - 1; i >= 0 && missing > 0; i-- {
-		if isAlphanumeric(name[i]) && !isDigit(name[i]) {
-			missing--
-			last[missing] = name[i] | 0x20
+// secretWords are listed by their first two letters.
+var secretWords = func() (words [1 << 10][]secretWord) { //nolint:gochecknoglobals // A lookup table that is never written.
+	add := func(k kind, whole bool, list string) {
+		for spelling := range strings.SplitSeq(list, ",") {
+			words[initials(spelling)] = append(words[initials(spelling)], secretWord{spelling, k, whole})
 		}
 	}
-	if last[3] == 's' {
-		return missing == 0 && strings.Contains(all, string(last[:3]))
-	}
-	return missing <= 1 && strings.Contains(all, string(last[1:]))
+	add(ordinary, false, "secretar,tokeniz,tokenis,unexpected token,cancellation token")
+	add(phrase, false, "pass word,passwd,passwort,pass phrase,pass code,secret")
+	add(key, false, "token,credential,authorization,authorisation,api key,private key,access key,signing key,encryption key,account key,subscription key")
+	add(number, false, "card num,credit card,cc number,security code,account number,social security n,cvv,pincode,pinnumber,otpcode")
+	add(phrase, true, "pwd")
+	add(key, true, "jwt")
+	add(number, true, "pin,cvc,otp,ssn,iban,card no")
+	add(assigned, false, "cookie")
+	add(assigned, true, "pass,pan,auth")
+	return words
+}()
+
+func initials(text string) int { return int(text[0]&31)<<5 | int(text[1]&31) }
+
+// spell is a name in lower case, with a space between each two letters.
+func spell(name string) string {
+	letters := strings.Split(strings.ToLower(name), "")
+	return strings.Join(slices.DeleteFunc(letters, func(l string) bool { return !strings.ContainsFunc(l, isLetterOrDigit) }), " ")
 }
 
-// kindOf judges a name by its end, so "db_password" is a secret and "password_changed_at" is not.
-func (r Rules) kindOf(name string) kind {
-	if len(r.extra) == 0 && !mayBeBuiltIn(name) {
-		return ordinary
+func isLetterOrDigit(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+// spelt returns where a spelling ends if it starts at i, and otherwise 0.
+func spelt(text string, i int, spelling string) int {
+	for _, want := range spelling {
+		have, size := utf8.DecodeRuneInString(text[i:])
+		if want == ' ' && strings.ContainsRune(" _-.", have) || unicode.ToLower(have) == want {
+			i += size
+		} else if want != ' ' {
+			return 0
+		}
 	}
-	s := spell(name)
-	isExtra := func() bool { return slices.ContainsFunc(r.extra, s.endsInWord) }
-	if isExtra() {
-		return secret
+	return i
+}
+
+// isBoundary reports whether a word starts or ends at i, as in "user_pin", "userPin" and "PINCode".
+func isBoundary(text string, i int) bool {
+	if i == 0 || i == len(text) || !isLetter(text[i-1]) || !isLetter(text[i]) {
+		return true
 	}
-	s.letters = strings.TrimRightFunc(s.letters, unicode.IsDigit)
-	for qualifier := range strings.FieldsSeq(qualifiers) {
-		s.letters = strings.TrimSuffix(s.letters, qualifier)
+	return text[i] <= 'Z' && (text[i-1] > 'Z' || i+1 < len(text) && text[i+1] > 'Z' && isLetter(text[i+1]))
+}
+
+// wordAt finds the secret's word that starts at i. It also gives the end of an ordinary word that has one inside.
+func (r *Rules) wordAt(text string, i int) (end int, _ kind) {
+	for _, spelling := range r.extra {
+		if !isBoundary(text, i) {
+			break
+		} else if end := spelt(text, i, spelling); end > 0 && (isBoundary(text, end) || text[end] == 's' && isBoundary(text, end+1)) {
+			return end, key
+		}
 	}
-	endsIn := func(endings string) bool {
-		for ending := range strings.FieldsSeq(endings) {
-			if endings == secretWords && s.endsInWord(ending) || endings != secretWords && strings.HasSuffix(strings.TrimSuffix(s.letters, "s"), ending) {
-				return true
+	if i+2 < len(text) {
+		for _, word := range secretWords[initials(text[i:])] {
+			if end := spelt(text, i, word.spelling); end > 0 && (!word.whole || isBoundary(text, i) && isBoundary(text, end)) {
+				return end, word.kind
 			}
 		}
+	}
+	return i, ordinary
+}
+
+// firstWord finds the first secret's word in a text.
+func (r *Rules) firstWord(text string) (start, end int, k kind) {
+	for ; start < len(text); start = max(start+1, end) {
+		if end, k = r.wordAt(text, start); k != ordinary {
+			break
+		}
+	}
+	return start, end, k
+}
+
+func (r *Rules) isSecret(name string) bool {
+	_, _, k := r.firstWord(name)
+	return k != ordinary
+}
+
+// endsIn reports whether a name's last word, less a plural's "s", is one of some.
+func endsIn(name string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool {
+		at := len(name) - len(word)
+		if strings.HasSuffix(name, "s") && !strings.HasSuffix(word, "s") {
+			at--
+		}
+		return at >= 0 && isBoundary(name, at) && strings.EqualFold(name[at:at+len(word)], word)
+	})
+}
+
+// labels reports whether a member's text names a secret that is kept beside it: {"field":"password","to":"…"}.
+// The elements of an array have no name.
+func (r *Rules) labels(name, text string) bool {
+	if len(text) > maxName {
 		return false
 	}
-	switch {
-	case endsIn(tokenEndings), s.endsInWord(tokenWord):
-		return token
-	case endsIn(credentialEndings):
-		return credentials
-	case endsIn(cardEndings):
-		return card
-	case endsIn(secretEndings), endsIn(secretWords), isExtra():
-		return secret
+	start, end, k := r.firstWord(text)
+	switch spaces := strings.Count(text, " "); {
+	case k == ordinary, spaces > 3, strings.Contains(text, "://"), strings.Contains(text, "="), r.isSecret(name):
+		return false
+	case k == assigned && end < len(text), end-start <= len("pass") && spaces > 0 && text[start+1] > 'Z':
+		return false // "/auth/login" and "Frying pan"
+	case name == "" || isLabel(name):
+		return true
 	}
-	return ordinary
+	return start == 0 && end == len(text) && !strings.EqualFold(text[:min(end, len("credit"))], "credit") && !endsIn(name, "queue", "exchange", "key")
 }
+
+func isLabel(name string) bool {
+	return endsIn(name, "name", "key", "field", "label", "header", "param", "parameter", "path", "pointer", "loc", "property",
+		"attribute", "attr", "column", "setting", "variable", "k", "n") &&
+		!slices.ContainsFunc([]string{"routing", "queue", "event", "command", "class", "type", "task", "job", "service"}, func(start string) bool { return spelt(name, 0, start) > 0 })
+}
+
+// describesPair reports whether a member beside a label is known not to hold its value.
+func describesPair(name string) bool { return endsIn(name, "op", "type", "id", "at", "timestamp") }

@@ -1,25 +1,31 @@
 package mask
 
 import (
-	"bytes"
 	"encoding/base64"
 	"strings"
 )
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
-func isAlphanumeric(c byte) bool { return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' }
+func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+
+func isAlphanumeric(c byte) bool { return isDigit(c) || isLetter(c) }
 
 func isWordByte(c byte) bool { return isAlphanumeric(c) || c == '_' || c == '-' }
 
-func isQuote(c byte) bool { return c == '"' || c == '\'' }
-
-// shape finds a secret that needs no name, in the word that starts at i.
+// shape finds a secret that needs no name, at i.
 func shape(text string, i int) (from, to int) {
 	rest := text[i:]
-	if rest == "" {
+	switch {
+	case strings.HasPrefix(rest, "://"):
+		return login(text, i+len("://"))
+	case strings.HasPrefix(rest, "@tcp("), strings.HasPrefix(rest, "@unix("): // MySQL's user:password@tcp(host)
+		before := text[max(i-maxName, 0):i]
+		_, password, _ := strings.Cut(before[strings.LastIndexAny(before, " \"\n")+1:], ":")
+		return i - len(password), i
+	case i > 0 && isAlphanumeric(text[i-1]) && rest[0] != '-':
 		return i, i
-	} else if isDigit(rest[0]) {
+	case isDigit(rest[0]):
 		// Part of a fraction, or of a longer id, is no card.
 		if i > 1 && (text[i-1] == '.' || text[i-1] == '-') && isDigit(text[i-2]) {
 			return i, i
@@ -44,7 +50,7 @@ func shape(text string, i int) (from, to int) {
 		for end < len(login) && (isAlphanumeric(login[end]) || strings.IndexByte("+/=", login[end]) >= 0) {
 			end++
 		}
-		if plain, err := base64.StdEncoding.DecodeString(login[:end]); err == nil && !isBinary(plain) && bytes.ContainsRune(plain, ':') {
+		if plain, err := base64.StdEncoding.DecodeString(login[:end]); err == nil && !isBinary(string(plain)) && strings.Contains(string(plain), ":") {
 			return len(text) - len(login), len(text) - len(login) + end
 		}
 	}
@@ -55,6 +61,21 @@ func shape(text string, i int) (from, to int) {
 		return i, len(text)
 	}
 	return i, i
+}
+
+// login finds the password in scheme://user:password@host.
+func login(text string, i int) (from, to int) {
+	authority := text[i:until(text, i, "/ \t\r\n\"'<>")]
+	colon, at := strings.IndexByte(authority, ':'), strings.LastIndexByte(authority, '@')
+	if colon >= 0 && at < 0 && authority[0] != '[' && strings.Trim(authority[colon:], ":0123456789.,;)") != "" {
+		// That is no port, so it is a password with a slash or a quote that was not escaped.
+		address, _, _ := strings.Cut(text[i:min(i+maxName, len(text))], " ")
+		at = strings.LastIndexByte(address, '@')
+	}
+	if colon < 0 || colon > at {
+		return 0, 0
+	}
+	return i + colon + 1, i + at
 }
 
 // cardLength is the length of the card number that starts text, whole or in groups, or 0.

@@ -1,6 +1,9 @@
 package message
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Event is one step in a message's life.
 type Event struct {
@@ -131,3 +134,6 @@ const (
 func (e *Event) HasError() bool {
 	return e.Reason != "" && e.Kind != Replayed && e.Kind != Killed && e.Kind != Restored
 }
+
+// ErrorText is the error as it came, where the event has that, and otherwise its Reason.
+func (e *Event) ErrorText() string { return cmp.Or(e.Unmasked, e.Reason) }

@@ -36,6 +36,12 @@ func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, wr
 			return err
 		}
 		record, err := recordOf(ctx, contents, item)
+		if err == nil && item.HasMaskedErrors() {
+			var revealed *ledger.Item
+			if revealed, err = l.Reveal(ctx, item.ID); err == nil {
+				record, err = recordOf(ctx, contents, revealed)
+			}
+		}
 		if errors.Is(err, ledger.ErrNotFound) {
 			if _, err := l.Get(ctx, item.ID); errors.Is(err, ledger.ErrNotFound) {
 				continue // Retention has removed it since the scan read its page.

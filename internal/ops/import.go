@@ -3,13 +3,16 @@ package ops
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -33,7 +36,14 @@ type Imported struct {
 
 // Batch gathers the messages of one import.
 type Batch struct {
-	ledger       *ledger.Ledger
+	ledger  *ledger.Ledger
+	reader  *query.Reader
+	formats format.CustomFormats
+	// vhost is that of a letter which names none.
+	vhost string
+	// alike counts the letters of each content, and recorded those that the ledger has under their tracker id.
+	alike        map[[sha256.Size]byte]int
+	recorded     int
 	actor        string
 	ids          []message.ID
 	messages     []importedMessage
@@ -51,10 +61,13 @@ func (s *Service) Import(ctx context.Context, by actor.Actor, read func(*Batch) 
 	if err != nil {
 		return result, err
 	}
-	batch := Batch{ledger: s.parts.Ledger, actor: by.Name}
+	batch := Batch{ledger: s.parts.Ledger, reader: reader, vhost: s.parts.Publisher.VHost(), alike: map[[sha256.Size]byte]int{}, actor: by.Name}
+	if s.formats != nil {
+		batch.formats = s.formats()
+	}
 	if err := read(&batch); err != nil {
 		return result, err
-	} else if len(batch.ids) == 0 {
+	} else if result.Skipped = batch.recorded; len(batch.ids)+batch.recorded == 0 {
 		return result, refusal.Invalidf("there is no message to import")
 	}
 
@@ -112,7 +125,7 @@ func (b *Batch) Add(r *Record) error {
 	}
 	b.ids, b.messages, b.events = append(b.ids, r.ID), append(b.messages, m), b.events+len(r.Events)
 	if len(b.ids) > MaxImported || b.events > maxImportedEvents || b.size > maxImportedContent {
-		return fmt.Errorf("one import takes up to %d messages, %d events and %d bytes of content; `tracker import` splits a larger file",
+		return fmt.Errorf("one import takes up to %d messages, %d events and %d bytes of content; `tracker import` splits a larger export",
 			MaxImported, maxImportedEvents, maxImportedContent)
 	}
 	return nil

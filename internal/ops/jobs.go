@@ -8,7 +8,6 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/capture"
-	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
@@ -103,8 +102,9 @@ func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p 
 		return p, err
 	}
 	p.Preview, err = s.parts.Replays.Preview(ctx, r.Request)
+	masks := changeMasks{parts: &s.parts}
 	for i := range p.Changes {
-		s.maskChange(&p.Changes[i].Change)
+		masks.mask(ctx, p.Changes[i].First, &p.Changes[i].Change)
 	}
 	for _, to := range p.Destinations {
 		if r.Via == message.ViaSource && s.parts.Captures.Active(to.VHost, to.Queue) {
@@ -112,10 +112,6 @@ func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p 
 		}
 	}
 	return p, err
-}
-
-func (s *Service) maskChange(change *format.Change) {
-	change.From, change.To = s.parts.Mask.Field(change.Field, change.From), s.parts.Mask.Field(change.Field, change.To)
 }
 
 // Start starts a job. A kill or restore has finished when it returns.
@@ -202,7 +198,7 @@ func (s *Service) Plan(ctx context.Context, by actor.Actor, item *query.Item, le
 		return nil, nil
 	}
 	plan, err := s.parts.Replays.Plan(ctx, item, leg)
-	return s.masked(plan), err
+	return s.masked(ctx, plan), err
 }
 
 // PlanCopies says what SendCopy would do with each leg of a group. It is nil for an actor who may not replay.
@@ -210,14 +206,15 @@ func (s *Service) PlanCopies(ctx context.Context, by actor.Actor, group *stuck.G
 	for i := 0; i < len(group.Legs) && err == nil && s.Allow(by, Replay) == nil; i++ {
 		var plan replay.Plan
 		plan, err = s.parts.Stuck.Plan(ctx, group.Kind, &group.Legs[i])
-		plans = append(plans, *s.masked(plan))
+		plans = append(plans, *s.masked(ctx, plan))
 	}
 	return plans, err
 }
 
-func (s *Service) masked(plan replay.Plan) *replay.Plan {
+func (s *Service) masked(ctx context.Context, plan replay.Plan) *replay.Plan {
+	masks := changeMasks{parts: &s.parts}
 	for i := range plan.Changes {
-		s.maskChange(&plan.Changes[i])
+		masks.mask(ctx, plan.ID, &plan.Changes[i])
 	}
 	return &plan
 }

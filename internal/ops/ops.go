@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
@@ -54,6 +55,7 @@ type Service struct {
 	readOnly bool
 	log      *slog.Logger
 	waiting  waitingReports
+	formats  func() format.CustomFormats
 	// importing keeps two imports from both finding a message absent, and bounds their memory.
 	importing sync.Mutex
 	// noting keeps two people from both finding a group without a note.
@@ -65,11 +67,13 @@ type Options struct {
 	// ReadOnly refuses every act.
 	ReadOnly bool
 	Logger   *slog.Logger
+	// Formats, if set, gives the configured error formats, with which an import reads letters.
+	Formats func() format.CustomFormats
 }
 
 // New returns a service. Error reports that come before their messages are attached only while Run runs.
 func New(parts query.Parts, queries *query.Service, options Options) *Service {
-	return &Service{parts: parts, queries: queries, readOnly: options.ReadOnly, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	return &Service{parts: parts, queries: queries, readOnly: options.ReadOnly, formats: options.Formats, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
 }
 
 // ReadOnly reports whether every act is refused.

@@ -1,4 +1,5 @@
-// Package payload opens a body for reading: it undoes compression, within a limit, and splits a Spring batch.
+// Package payload opens a body for reading: it undoes compression, splits a Spring batch, and decodes
+// character sets and binary formats, all within limits. Whatever shows, searches or masks a body reads this form.
 package payload
 
 import (
@@ -30,6 +31,8 @@ type Opened struct {
 	Batch bool
 	// Compression names what was undone, if anything.
 	Compression string
+	// Encoding names what Parts were decoded from, unless that is UTF-8.
+	Encoding Encoding
 	// Packed means that the body is said to be compressed, and could not be opened.
 	Packed bool
 	// Problem says why the body could not be opened in full.
@@ -37,7 +40,16 @@ type Opened struct {
 }
 
 // Open never fails: what it cannot open it returns as it is, with a Problem.
-func Open(properties *wire.Properties, body []byte) Opened {
+func (s *Schemas) Open(properties *wire.Properties, body []byte) Opened {
+	o := Unpack(properties, body)
+	if !o.Packed {
+		s.decode(&o, declaredBy(properties))
+	}
+	return o
+}
+
+// Unpack is Open without the decoding, so each part has the bytes that its publisher made.
+func Unpack(properties *wire.Properties, body []byte) Opened {
 	var o Opened
 	if compression := compressionOf(properties.ContentEncoding, body); compression != "" {
 		switch plain, err := decompress(compression, body); {

@@ -33,13 +33,13 @@ func TestOpen(t *testing.T) {
 		}
 		properties := &wire.Properties{ContentEncoding: encoding, Headers: wire.Table{{Key: wire.BatchFormatHeader, Value: wire.String(wire.BatchFormat)}}}
 		batch := pack(wire.AppendBatch(wire.AppendBatch(nil, []byte("one")), []byte("two")))
-		if o := payload.Open(properties, batch); fmt.Sprintf("%s", o.Parts) != "[one two]" || o.Problem != "" || o.Compression == "" {
+		if o := new(payload.Schemas).Open(properties, batch); fmt.Sprintf("%s", o.Parts) != "[one two]" || o.Problem != "" || o.Compression == "" {
 			t.Errorf("%q gave %+v", encoding, o)
 		}
-		if o := payload.Open(properties, batch[:8]); !strings.Contains(o.Problem, "cannot be opened") || !bytes.Equal(o.Parts[0], batch[:8]) {
+		if o := new(payload.Schemas).Open(properties, batch[:8]); !strings.Contains(o.Problem, "cannot be opened") || !bytes.Equal(o.Parts[0], batch[:8]) {
 			t.Errorf("%q, cut short, gave %+v", encoding, o)
 		}
-		if o := payload.Open(properties, pack(make([]byte, payload.MaxOpened+1))); len(o.Parts[0]) != payload.MaxOpened || !strings.Contains(o.Problem, "limit") {
+		if o := new(payload.Schemas).Open(properties, pack(make([]byte, payload.MaxOpened+1))); len(o.Parts[0]) != payload.MaxOpened || !strings.Contains(o.Problem, "limit") {
 			t.Errorf("%q, too large, gave %d bytes and %q", encoding, len(o.Parts[0]), o.Problem)
 		}
 	}

@@ -53,6 +53,10 @@ func (r *Reader) AuditTrail(ctx context.Context, f Filter, verb string, write fu
 // writeEvents writes the timelines of the messages that match, oldest message first.
 func (t *trail) writeEvents(ctx context.Context, filter *ledger.Filter) error {
 	var row AuditRow
+	onContent, err := t.contentActions(ctx, filter)
+	if err != nil {
+		return err
+	}
 	queues := ledger.Filter{Queue: filter.Queue, Queues: filter.Queues}
 	for item, err := range t.parts.Ledger.Scan(ctx, t.selects(*filter), ledger.OldestFirst) {
 		if err != nil {
@@ -73,6 +77,13 @@ func (t *trail) writeEvents(ctx context.Context, filter *ledger.Filter) error {
 				return err
 			}
 			if err := t.write(&row); err != nil {
+				return err
+			}
+		}
+		for _, action := range onContent[item.ID] {
+			row := actionRow(action)
+			row.MessageID, row.CorrelationID, row.VHost, row.Exchange, row.RoutingKey = item.MessageID, item.CorrelationID, item.VHost, item.ExchangeName(), item.RoutingKey
+			if err := t.write(row); err != nil {
 				return err
 			}
 		}

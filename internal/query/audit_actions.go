@@ -3,7 +3,10 @@ package query
 // This file is the part of the audit trail that comes from the append-only records, which outlive messages.
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
@@ -46,10 +49,42 @@ func legRow(action *ledger.Action, leg *ledger.AuditedLeg) *AuditRow {
 	}
 }
 
+// MessageOf is the one message that was revealed or erased. It is zero for other actions.
+func MessageOf(action Action) (id message.ID) {
+	if action.Verb == ledger.VerbReveal || action.Verb == ledger.VerbErase {
+		id, _ = message.ParseID(strings.TrimPrefix(action.Detail, "id=")) // Anything else names no message.
+	}
+	return id
+}
+
+func actionRow(action Action) *AuditRow {
+	return &AuditRow{At: action.At, ID: MessageOf(action), Actor: action.Actor, Reason: action.Reason, Action: action, Detail: action.Detail}
+}
+
+// contentActions finds the reveals and erasures that a filter admits, by message and oldest first. They are no events, and are few.
+func (t *trail) contentActions(ctx context.Context, f *ledger.Filter) (map[message.ID][]Action, error) {
+	found := map[message.ID][]Action{}
+	for _, verb := range []ledger.Verb{ledger.VerbReveal, ledger.VerbErase} {
+		err := t.eachAction(ctx, ledger.ActionFilter{Verb: verb, Actor: f.Actor, Since: f.Since, Until: f.Until}, func(action Action) error {
+			if id := MessageOf(action); f.Kind == 0 && f.Action == 0 && (len(f.IDs) != 1 || f.IDs[0] == id) {
+				found[id] = append(found[id], action)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, actions := range found {
+		slices.SortFunc(actions, func(a, b Action) int { return cmp.Compare(a.ID, b.ID) })
+	}
+	return found, nil
+}
+
 // writeActions writes each action, followed by the legs that it acted on.
 func (t *trail) writeActions(ctx context.Context, filter ledger.ActionFilter) error {
 	return t.eachAction(ctx, filter, func(action ledger.Action) error {
-		if err := t.write(&AuditRow{At: action.At, Actor: action.Actor, Reason: action.Reason, Action: action, Detail: action.Detail}); err != nil {
+		if err := t.write(actionRow(action)); err != nil {
 			return err
 		}
 		for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/wire"
@@ -86,7 +85,7 @@ func TestLinks(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, complete := links[0].For(item, message.Content{Properties: properties, Body: []byte(`{"order":7,"pin":1}`)}, mask.Rules{})
+		got, complete := links[0].For(item, message.Content{Properties: properties, Body: []byte(`{"order":7,"pin":1}`)}, query.Masks{})
 		if complete != (want != "") || complete && got != "https://logs.example.com"+want {
 			t.Errorf("%s gave %s, %v", address, got, complete)
 		}

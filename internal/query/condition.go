@@ -15,7 +15,7 @@ import (
 type condition func(*Item, message.Content) bool
 
 // parseWhere reads "FIELD=VALUE", "FIELD~VALUE" for any case, or "!FIELD" for a message that lacks the field.
-func parseWhere(text string, rules mask.Rules) (condition, error) {
+func parseWhere(text string, masks Masks) (condition, error) {
 	name, operator, want := text, "", ""
 	if i := strings.IndexAny(text, "=~"); i >= 0 {
 		name, operator, want = text[:i], text[i:i+1], text[i+1:]
@@ -25,7 +25,7 @@ func parseWhere(text string, rules mask.Rules) (condition, error) {
 	if absent != (operator == "") || strings.HasSuffix(name, "!") {
 		return nil, fmt.Errorf("%.60q must be FIELD=VALUE, FIELD~VALUE for any case, or !FIELD for messages that lack it", text)
 	}
-	field, err := ParseField(name, rules)
+	field, err := ParseField(name, masks)
 	if operator == "~" {
 		field.anyCase, want = true, strings.TrimSpace(want)
 	}

@@ -1,12 +1,9 @@
 package query
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -31,11 +28,11 @@ type Content struct {
 	// Body has the first parts of BatchSize.
 	Body      payload.Opened
 	BatchSize int
-	// Masked means that something in Properties, in Body or in an error is hidden.
+	// Masked means that something in the message is hidden.
 	Masked bool
+	Links  []LinkOut
 	// Errors holds the error texts that are masked elsewhere, once they have been revealed.
 	Errors []string
-	Links  []LinkOut
 }
 
 // LinkOut leads to the message in another system.
@@ -49,9 +46,16 @@ func FirstContent(item *Item) message.ContentRef {
 // Content opens one of a message's contents, masked.
 func (r *Reader) Content(ctx context.Context, item *Item, ref message.ContentRef) (Content, error) {
 	c, err := r.parts.Open(ctx, item, ref)
-	c.mask(r.parts.Mask)
-	c.Masked = c.Masked || slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.HasError() && strings.Contains(e.Reason, mask.Hidden) })
-	return c, err
+	if err != nil {
+		return Content{}, err
+	}
+	secrets, err := r.parts.Secrets(ctx, item)
+	if err != nil {
+		return Content{}, err
+	}
+	c.mask(secrets)
+	c.Masked = c.Masked || item.HasMaskedErrors()
+	return c, nil
 }
 
 // Open is Reader.Content without the masks. It is for ops, which audits that.
@@ -61,25 +65,23 @@ func (p *Parts) Open(ctx context.Context, item *Item, ref message.ContentRef) (c
 		return c, err
 	}
 	for _, link := range p.Links {
-		if address, complete := link.For(item, content, p.Mask); complete {
+		if address, complete := link.For(item, content, p.masks()); complete {
 			c.Links = append(c.Links, LinkOut{link.Label, address})
 		}
 	}
 	if c.Properties, err = wire.ParseProperties(content.Properties); err != nil {
 		c.Problem = err.Error()
 	}
-	c.Body = payload.Open(&c.Properties, content.Body)
+	c.Body = p.Mask.Schemas.Open(&c.Properties, content.Body)
 	c.BatchSize, c.Body.Parts = len(c.Body.Parts), c.Body.Parts[:min(len(c.Body.Parts), shownParts)]
 	return c, nil
 }
 
-func (c *Content) mask(rules mask.Rules) {
-	masked := rules.Properties(c.Properties)
-	c.Properties, c.Masked = masked, !slices.Equal(masked.Headers, c.Properties.Headers)
+func (c *Content) mask(secrets *mask.Secrets) {
+	c.Properties, c.Masked = secrets.Properties(c.Properties), secrets.Found()
 	for i, part := range c.Body.Parts {
 		part = truncate(part, payload.MaxOpened/len(c.Body.Parts))
-		c.Body.Parts[i] = rules.Part(&c.Body, part)
-		c.Masked = c.Masked || !bytes.Equal(c.Body.Parts[i], part)
+		c.Body.Parts[i] = secrets.Part(&c.Body, part)
 	}
 }
 

@@ -7,30 +7,27 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/payload"
 	"github.com/tracker/tracker/internal/refusal"
-	"github.com/tracker/tracker/internal/wire"
 )
 
 // Field is a part of a message to group or select by: "type", "routing_key",
 // "header.NAME", or "body.a.b" for a member of a JSON body.
 type Field struct {
 	name  string
-	rules mask.Rules
+	masks Masks
 	// anyCase ignores the case of names.
 	anyCase bool
 }
 
-// ParseField reads a field's name. Its values are masked by rules.
-func ParseField(text string, rules mask.Rules) (Field, error) {
+// ParseField reads a field's name. Its values are masked.
+func ParseField(text string, masks Masks) (Field, error) {
 	name := strings.TrimSpace(text)
 	part, path, _ := strings.Cut(name, ".")
 	if strings.ContainsAny(name, "=~") || name != "type" && name != "routing_key" && (path == "" || part != "header" && part != "body") {
 		return Field{}, refusal.Invalidf("%.60q is not a field; use type, routing_key, header.NAME or body.PATH", text)
 	}
-	return Field{name: name, rules: rules}, nil
+	return Field{name: name, masks: masks}, nil
 }
 
 func (f Field) String() string { return f.name }
@@ -57,22 +54,22 @@ func (f Field) values(item *Item, content message.Content, masked bool) (values 
 	case part == "type":
 		return []string{item.Type}
 	}
-	properties, _ := wire.ParseProperties(content.Properties) // Unreadable headers have no fields.
+	if part == "header" && !masked {
+		content.Body = nil // Only its secrets would matter.
+	}
+	o := f.masks.open(content)
+	if masked {
+		f.masks.mask(item, o)
+	}
 	if part == "header" {
-		for _, header := range properties.Headers {
-			if !f.names(header.Key, path) {
-				continue
-			} else if masked {
-				header.Value = f.rules.Header(header.Key, header.Value)
+		for _, header := range o.properties.Headers {
+			if f.names(header.Key, path) {
+				values = append(values, header.Value.String())
 			}
-			values = append(values, header.Value.String())
 		}
 		return values
 	}
-	for _, body := range payload.Open(&properties, content.Body).Parts {
-		if masked {
-			body = f.rules.Body(body)
-		}
+	for _, body := range o.body.Parts {
 		if value, present := f.member(body, path); present {
 			values = append(values, value)
 		}
@@ -94,7 +91,7 @@ func (f Field) Where(value string, present bool) string {
 
 // bodyDecoder reads JSON as leniently as a consumer would.
 func bodyDecoder(body []byte) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(bytes.TrimPrefix(body, []byte("\uFEFF"))),
+	return jsontext.NewDecoder(bytes.NewBuffer(body),
 		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 

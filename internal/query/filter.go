@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/refusal"
@@ -91,12 +90,12 @@ func (f Filter) String() string {
 
 // Filter reads the conditions in a query string. None of them can see a masked value.
 func (r *Reader) Filter(query url.Values) (Filter, error) {
-	return ParseFilter(query, time.Now(), r.parts.Mask)
+	return ParseFilter(query, time.Now(), r.parts.masks())
 }
 
 // ParseFilter is Reader.Filter, with times ago counted back from now.
-func ParseFilter(query url.Values, now time.Time, rules mask.Rules) (Filter, error) {
-	p := filterParser{now: now, rules: rules}
+func ParseFilter(query url.Values, now time.Time, masks Masks) (Filter, error) {
+	p := filterParser{now: now, masks: masks}
 	conditions := Conditions(query)
 	for _, name := range FilterNames() {
 		if len(conditions[name]) > 1 && !Repeatable(name) {
@@ -113,7 +112,7 @@ func ParseFilter(query url.Values, now time.Time, rules mask.Rules) (Filter, err
 	}
 	if len(p.texts) > 0 {
 		p.Hints = hintsFor(p.texts)
-		p.conditions = append(p.conditions, mentions(p.texts, rules))
+		p.conditions = append(p.conditions, mentions(p.texts, masks))
 	}
 	if len(p.conditions) > 0 {
 		p.Where = func(item *Item, content message.Content) bool {
@@ -149,7 +148,7 @@ type filterParser struct {
 	conditions []condition
 	texts      []string
 	now        time.Time
-	rules      mask.Rules
+	masks      Masks
 }
 
 // set keeps names exactly as they are: "billing " can be another queue than "billing".
@@ -223,7 +222,7 @@ func (p *filterParser) require(text string) error {
 	if len(p.conditions) == maxConditions {
 		return fmt.Errorf("there are more than the limit of %d", maxConditions)
 	}
-	c, err := parseWhere(text, p.rules)
+	c, err := parseWhere(text, p.masks)
 	p.conditions = append(p.conditions, c)
 	return err
 }

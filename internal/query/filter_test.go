@@ -7,19 +7,18 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 )
 
 func valueOf(t *testing.T, name string, body []byte) (string, bool) {
-	field, err := query.ParseField(name, mask.Rules{})
+	field, err := query.ParseField(name, query.Masks{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	item, content := &ledger.Item{}, message.Content{Body: body}
 	value, present := field.Value(item, content)
-	filter, err := query.ParseFilter(url.Values{"where": {field.Where(value, present)}}, time.Now(), mask.Rules{})
+	filter, err := query.ParseFilter(url.Values{"where": {field.Where(value, present)}}, time.Now(), query.Masks{})
 	if err != nil || !filter.Where(item, content) {
 		t.Errorf("the value %q of %s does not select its own message: %v", value, name, err)
 	}
@@ -42,7 +41,7 @@ func TestBodyFields(t *testing.T) {
 		}
 	}
 	for _, where := range []string{"body.id", "!body.id=1", "body.id!=1", "body.=1", "id=1"} {
-		if _, err := query.ParseFilter(url.Values{"where": {where}}, time.Now(), mask.Rules{}); err == nil {
+		if _, err := query.ParseFilter(url.Values{"where": {where}}, time.Now(), query.Masks{}); err == nil {
 			t.Errorf("where=%s was accepted", where)
 		}
 	}

@@ -37,7 +37,7 @@ func ParseLinks(texts []string) ([]Link, error) {
 		for _, found := range placeholder.FindAllString(link.address, -1) {
 			name := strings.Trim(found, "{}")
 			_, known := linkValues(&ledger.Item{}, "", "")[name]
-			if _, err := ParseField(name, mask.Rules{}); err != nil && !known {
+			if _, err := ParseField(name, Masks{}); err != nil && !known {
 				return nil, fmt.Errorf("the link %q has the unknown placeholder %s; docs/dashboard.md lists them", link.Label, found)
 			}
 		}
@@ -47,9 +47,9 @@ func ParseLinks(texts []string) ([]Link, error) {
 }
 
 // For is the link's address for a message. It reports false if the message lacks a value that it needs, or has it masked.
-func (l Link) For(item *Item, content message.Content, rules mask.Rules) (address string, complete bool) {
+func (l Link) For(item *Item, content message.Content, masks Masks) (address string, complete bool) {
 	read := func(name string) string {
-		field, err := ParseField(name, rules)
+		field, err := ParseField(name, masks)
 		if err != nil {
 			return ""
 		}

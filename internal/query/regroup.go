@@ -51,7 +51,7 @@ type Values struct {
 
 // CheckRegroup refuses what Regroup cannot count by. It reads nothing.
 func (r *Reader) CheckRegroup(by string) error {
-	if _, err := ParseField(by, r.parts.Mask); err != nil && by != "" && by != "queue" && by != "cause" {
+	if _, err := ParseField(by, r.parts.masks()); err != nil && by != "" && by != "queue" && by != "cause" {
 		return refusal.BadField("by", "%s", err)
 	}
 	return nil
@@ -62,7 +62,7 @@ func (r *Reader) CheckRegroup(by string) error {
 func (r *Reader) Regroup(ctx context.Context, filter Filter, by string) (Values, error) {
 	view := Values{Field: by}
 	ofLeg := by == "queue" || by == "cause"
-	field, err := ParseField(by, r.parts.Mask)
+	field, err := ParseField(by, r.parts.masks())
 	if err != nil && !ofLeg {
 		return view, err
 	}

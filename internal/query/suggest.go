@@ -12,8 +12,6 @@ import (
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
-	"github.com/tracker/tracker/internal/payload"
-	"github.com/tracker/tracker/internal/wire"
 )
 
 const (
@@ -58,12 +56,13 @@ func (r *Reader) Fields(ctx context.Context, filters ...Filter) ([]string, error
 	samples, err := r.samples(ctx, filters...)
 	names := map[string]bool{}
 	for _, s := range samples {
-		properties, _ := wire.ParseProperties(s.content.Properties) // Unreadable headers suggest nothing.
-		for _, header := range properties.Headers {
+		o := r.parts.masks().open(s.content)
+		r.parts.masks().mask(s.item, o)
+		for _, header := range o.properties.Headers {
 			names["header."+header.Key] = true
 		}
-		if body := payload.Open(&properties, s.content.Body).Parts[0]; len(body) <= maxSampledBody {
-			addMembers(names, "body", r.parts.Mask.Body(body), maxFieldDepth)
+		if len(o.body.Parts) > 0 && len(o.body.Parts[0]) <= maxSampledBody {
+			addMembers(names, "body", o.body.Parts[0], maxFieldDepth)
 		}
 	}
 	delete(names, "header."+message.IDHeader)
@@ -136,7 +135,7 @@ func (r *Reader) suggestValues(ctx context.Context, name string, recent []Filter
 		}
 		return values, err
 	}
-	field, unknown := ParseField(name, r.parts.Mask)
+	field, unknown := ParseField(name, r.parts.masks())
 	samples, err := r.samples(ctx, recent...)
 	for i := 0; i < len(samples) && unknown == nil; i++ {
 		if value, present := field.Value(samples[i].item, samples[i].content); present && value != "" && !strings.Contains(value, mask.Hidden) {

@@ -8,8 +8,6 @@ import (
 
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/payload"
-	"github.com/tracker/tracker/internal/wire"
 )
 
 // maxHints bounds the passes over a message that has them all.
@@ -32,7 +30,10 @@ type unseen [][]byte
 
 func (u *unseen) strike(shown []byte) {
 	if len(*u) > 0 && len(shown) > 0 {
-		shown = bytes.ToLower(shown)
+		// A mask is not text: a search for part of it would match only if the secret had those letters too.
+		if shown = bytes.ToLower(shown); bytes.Contains(shown, []byte(mask.Hidden)) {
+			shown = bytes.ReplaceAll(shown, []byte(mask.Hidden), []byte{0})
+		}
 		*u = slices.DeleteFunc(*u, func(text []byte) bool { return bytes.Contains(shown, text) })
 	}
 }
@@ -53,7 +54,7 @@ func (u *unseen) searchBody(body []byte) {
 }
 
 // mentions finds every one of some texts, in any case.
-func mentions(texts []string, rules mask.Rules) condition {
+func mentions(texts []string, masks Masks) condition {
 	var lowered unseen
 	for _, text := range texts {
 		lowered = append(lowered, bytes.ToLower([]byte(text)))
@@ -67,24 +68,23 @@ func mentions(texts []string, rules mask.Rules) condition {
 		if masked.strike([]byte(strings.Join(description, "\x00"))); len(masked) == 0 {
 			return true
 		}
-		properties, _ := wire.ParseProperties(content.Properties) // What is unreadable is kept, and masked too.
-		opened := payload.Open(&properties, content.Body)
-		parts := opened.Parts
-
-		// Masking costs more than reading, so only what the true bytes have is looked for again.
-		plain := slices.Clone(masked)
-		plain.strike(content.Properties)
-		for _, part := range parts {
-			plain.searchBody(part)
-		}
-		if len(plain) > 0 {
+		// Masking costs more than reading, so only what the true content has is looked for again.
+		o, plain := masks.open(content), slices.Clone(masked)
+		if plain.searchContent(o); len(plain) > 0 {
 			return false
 		}
-		encoded, _ := rules.Properties(properties).Append(nil) // What was parsed can be written.
-		masked.strike(encoded)
-		for i := 0; i < len(parts) && len(masked) > 0; i++ {
-			masked.searchBody(rules.Part(&opened, parts[i]))
-		}
+		masks.mask(item, o)
+		masked.searchContent(o)
 		return len(masked) == 0
+	}
+}
+
+func (u *unseen) searchContent(o *opened) {
+	for _, part := range o.body.Parts {
+		u.searchBody(part)
+	}
+	if len(*u) > 0 {
+		encoded, _ := o.properties.Append(nil) // What was parsed can be written.
+		u.strike(encoded)
 	}
 }

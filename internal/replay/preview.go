@@ -17,6 +17,7 @@ const maxListed = 200
 
 // Plan is what one click on a leg would do.
 type Plan struct {
+	ID message.ID
 	// Exchange is empty for the default exchange.
 	Exchange, RoutingKey string
 	// Queue is the only one that the replay can reach, or empty if the exchange decides.
@@ -53,6 +54,7 @@ func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item
 	routed.Via, routed.Target = r.Via, r.Target
 	prepared, unsendable := s.publisher.Prepare(item.ID, item.VHost, item.Copy, &routed, content)
 	plan := Plan{
+		ID:       item.ID,
 		Exchange: prepared.Exchange, RoutingKey: prepared.RoutingKey, Queue: prepared.Queue, Changes: prepared.Changes,
 	}
 	plan.warn(item, leg)
@@ -112,10 +114,11 @@ type Destination struct {
 	Broker *publisher.Queue
 }
 
-// CommonChange is a difference that Count messages share. From and To are those of the first.
+// CommonChange is a difference that Count messages share. From and To are those of the First.
 type CommonChange struct {
 	format.Change
 	Count int
+	First message.ID
 }
 
 // Preview describes a replay without changing anything.
@@ -179,7 +182,7 @@ func (p *Preview) add(item *ledger.Item, leg *message.Leg, plan *Plan) {
 		if i := slices.IndexFunc(p.Changes, func(c CommonChange) bool { return c.Field == change.Field && c.Why == change.Why }); i >= 0 {
 			p.Changes[i].Count++
 		} else if len(p.Changes) < maxListed {
-			p.Changes = append(p.Changes, CommonChange{change, 1})
+			p.Changes = append(p.Changes, CommonChange{change, 1, item.ID})
 		}
 	}
 }

@@ -7,7 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
 	"unicode/utf8"
+
+	"github.com/tracker/tracker/internal/timetext"
 )
 
 // String returns the type's name, as pages and JSON show it.
@@ -104,10 +107,13 @@ func parseScalar(kind Type, text string) (Value, error) {
 		}
 		bits = uint64(len(fraction))<<32 | uint64(uint32(n))
 	case TypeTimestamp:
-		if at, notDate := time.Parse(time.RFC3339, text); notDate == nil {
+		if bits, err = strconv.ParseUint(text, 10, size); err != nil {
+			at, err := timetext.ParseExactTime(text)
+			if err != nil {
+				return Value{}, fmt.Errorf("it is not a valid timestamp: %w", err)
+			}
 			return Timestamp(at), nil
 		}
-		bits, err = strconv.ParseUint(text, 10, size)
 	default:
 		err = strconv.ErrSyntax
 	}

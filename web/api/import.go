@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/http"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/ops"
@@ -22,10 +23,12 @@ type Imported struct {
 	Imported  int `json:"imported"`
 	Skipped   int `json:"skipped"`
 	Suspended int `json:"suspended"`
+	// Lost says what another tool's format did not keep.
+	Lost string `json:"lost,omitzero"`
 }
 
 func (a *API) importMessages(c call) error {
-	params, err := readQuery(c, "first_line")
+	params, err := readQuery(c, "first_line", "vhost", "queue")
 	if err != nil {
 		return err
 	}
@@ -33,23 +36,46 @@ func (a *API) importMessages(c call) error {
 	if err != nil {
 		return err
 	}
-	result, err := a.ops.Import(c.ctx, c.by, func(batch *ops.Batch) error {
-		lines := bufio.NewReader(Text(c.Request().Body))
-		for more := true; more; number++ {
-			line, err := lines.ReadBytes('\n')
-			if more = err == nil; !more && !errors.Is(err, io.EOF) {
-				return route.Unreadable("the file", err)
-			}
-			if err := addLine(batch, bytes.TrimSpace(line)); err != nil {
-				return refusal.Invalidf("line %d: %s", number, err)
-			}
+	var lost string
+	result, err := a.ops.Import(c.ctx, c.by, func(batch *ops.Batch) (err error) {
+		isExport, file := IsExport(Text(c.Request().Body))
+		switch {
+		case isExport && (params.Get("vhost") != "" || params.Get("queue") != ""):
+			return refusal.Invalidf("an export names its own vhosts and queues, so leave those out")
+		case len(params["queue"]) > 1:
+			return refusal.Invalidf(`the parameter "queue" is given twice`)
+		case isExport || number > 1:
+			return addLines(batch, file, number)
 		}
-		return nil
+		lost, err = readLetters(file, func(l ops.Letter) error {
+			l.VHost, l.Source = params.Get("vhost"), params.Get("queue")
+			return batch.AddLetter(c.ctx, l)
+		})
+		if _, large := errors.AsType[*http.MaxBytesError](err); err != nil && !large {
+			return refusal.Invalidf("%s", err)
+		}
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	return answer(c, Imported(result))
+	return answer(c, Imported{result.Imported, result.Skipped, result.Suspended, lost})
+}
+
+func addLines(batch *ops.Batch, file io.Reader, first int) error {
+	lines := bufio.NewReader(file)
+	for number, more := first, true; more; number++ {
+		line, err := lines.ReadBytes('\n')
+		if more = err == nil; !more && !errors.Is(err, io.EOF) {
+			return route.Unreadable("the file", err)
+		}
+		if err := addLine(batch, bytes.TrimSpace(line)); err != nil && number == 1 {
+			return refusal.Invalidf("line 1: %s; %s", err, importFormats)
+		} else if err != nil {
+			return refusal.Invalidf("line %d: %s", number, err)
+		}
+	}
+	return nil
 }
 
 func addLine(batch *ops.Batch, line []byte) error {

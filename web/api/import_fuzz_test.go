@@ -1,7 +1,12 @@
 package api
 
 import (
+	"io"
+	"strings"
 	"testing"
+
+	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/wire"
 )
 
 // An imported timeline reaches the ledger's writer, so none may make the state function panic.
@@ -27,5 +32,24 @@ func FuzzImportedLine(f *testing.F) {
 		if summary := m.Summary(); summary.State() == 0 {
 			t.Error("the message has no state")
 		}
+	})
+}
+
+func FuzzOtherToolsFiles(f *testing.F) {
+	f.Add(`[{"payload_bytes":1,"exchange":"","routing_key":"q","properties":{"priority":1,"headers":{"a":[1.5,{"b":null}]}},"payload":"eA==","payload_encoding":"base64"}]`)
+	f.Add(`{"Headers":{"a":true},"RoutingKey":"q","Timestamp":"2027-01-01T00:00:00Z","Body":""}`)
+	f.Add("│ payload_bytes │ exchange │ routing_key │ properties │ payload │ payload_encoding │\n│ 1 │ │ q │ priority: 1 │ x │ string │\n└")
+	f.Fuzz(func(t *testing.T, text string) {
+		_, file := IsExport(strings.NewReader(text))
+		if again, _ := io.ReadAll(file); string(again) != text {
+			t.Errorf("the file became %q", again)
+		}
+		_, _ = readLetters(strings.NewReader(text), func(l ops.Letter) error { // A refusal is as good as a letter.
+			raw, err := l.Properties.Append(nil)
+			if _, unreadable := wire.ParseProperties(raw); err == nil && unreadable != nil {
+				t.Errorf("%+v cannot be read back: %v", l.Properties, unreadable)
+			}
+			return err
+		})
 	})
 }

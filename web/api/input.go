@@ -44,8 +44,8 @@ func readBody[T any](c call) (T, error) {
 }
 
 // decode is strict where encoding/json would silently change the input: on repeated names and on bad UTF-8.
-func decode[T any](data []byte, value *T) error {
-	err := json.Unmarshal(data, value, json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTime)))
+func decode[T any](data []byte, value *T, options ...json.Options) error {
+	err := json.Unmarshal(data, value, json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTime)), json.JoinOptions(options...))
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		switch {
 		case errors.Is(err, jsontext.ErrDuplicateName):

@@ -314,11 +314,13 @@ paths:
   /imports:
     post:
       operationId: import
-      summary: Add exported messages to the ledger, all or none. Nothing is sent.
+      summary: Add an export, or the dead letters that the management API's get, rabbitmqadmin or rabtap saved, all or none. Nothing is sent.
       x-least-role: admin
       parameters:
         - {name: first_line, in: query, description: "The number of the first line, for errors in a part of a file.", schema: {type: integer, minimum: 1}}
-      requestBody: {required: true, content: {application/jsonl: {schema: {type: string}}}}
+        - {name: vhost, in: query, description: "The vhost that another tool's file came from. The default is the server's own.", schema: {type: string}}
+        - {name: queue, in: query, description: "The dead-letter queue that another tool's file came from.", schema: {type: string}}
+      requestBody: {required: true, content: {application/jsonl: {schema: {type: string}}, text/plain: {schema: {type: string}}}}
       responses:
         "200": {description: The counts., content: {application/json: {schema: {$ref: "#/components/schemas/Imported"}}}}
         default: {$ref: "#/components/responses/Failure"}
@@ -777,6 +779,7 @@ components:
         imported: {type: integer}
         skipped: {type: integer, description: Messages that the ledger already had.}
         suspended: {type: integer, description: "Imported legs that were waiting to be sent, and are now dead."}
+        lost: {type: string, description: "What another tool's format did not keep, such as header types."}
 
     Captures:
       type: object

@@ -78,7 +78,7 @@ func TestSecretsAreMaskedUntilRevealed(t *testing.T) {
 	for query, want := range map[string]int{
 		"q=HUSH": 0, "q=" + card[:8]: 0, `q=password":"h`: 0, "q=order&q=hush5": 0, "where=body.password=hush1": 0, "where=body.password~hush1": 0,
 		"where=body.credentials.hush2=1": 0, "where=!body.credentials.hush2": 6, "where=body.user.nickname=hush3": 0, "where=body.pair.value=hush4": 0,
-		"where=header.Authorization=Basic+hush5": 0, "where=body.password=[masked]": 2, "q=REFUSED&q=sku": 1, "where=body.order~7": 2,
+		"where=header.Authorization=Basic+hush5": 0, "where=body.password=[masked]": 2, "q=LOGIN&q=sku": 1, "where=body.order~7": 2,
 	} {
 		_, body := viewer.do(http.MethodGet, "/api/v1/messages?"+strings.ReplaceAll(query, `"`, "%22"), nil, "")
 		expect(t, query, strings.Count(body, `"message_id"`), want)

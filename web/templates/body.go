@@ -77,9 +77,10 @@ func bodySpans(body []byte, form BodyForm) []span {
 }
 
 // jsonSpans lays out the start of a valid JSON text. It only moves tokens, so
-// big numbers, repeated keys and escapes stay exactly as they were sent.
+// big numbers and repeated keys stay exactly as they were sent.
 func jsonSpans(text string) []span {
 	tokens := regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|[{}\[\],:]|[^\s"{}\[\],:]+`).FindAllString(text, -1)
+	escape := regexp.MustCompile(`(?:\\u[[:xdigit:]]{4})+|\\.`)
 	var spans []span
 	depth := 0
 	newline := func() string { return "\n" + strings.Repeat("  ", max(min(depth, maxIndent), 0)) }
@@ -97,12 +98,25 @@ func jsonSpans(text string) []span {
 		case ':':
 			spans = append(spans, span{text: ": "})
 		case '"':
+			token = readable(token, escape)
 			spans = append(spans, span{when(is(i+1, ":"), "json-key", "json-text"), shown(token, len(token))})
 		default:
 			spans = append(spans, span{"json-value", token})
 		}
 	}
 	return spans
+}
+
+// readable writes the letters that a JSON string escapes, as in "\u00c5se". What cannot be seen stays escaped.
+func readable(token string, escape *regexp.Regexp) string {
+	return escape.ReplaceAllStringFunc(token, func(escapes string) string {
+		var plain string
+		if escapes[1] != 'u' || json.Unmarshal([]byte(`"`+escapes+`"`), &plain) != nil ||
+			strings.ContainsFunc(plain, func(r rune) bool { return !unicode.IsPrint(r) || r == '"' || r == '\\' || r == utf8.RuneError }) {
+			return escapes
+		}
+		return plain
+	})
 }
 
 // xmlSpans puts each element on its own line. Like jsonSpans it only moves what is there, and resolves no entity.

@@ -134,7 +134,7 @@ func Message(view MessageView) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			for _, c := range view.Copies {
-				templ_7745c5c3_Err = tab(linkTo(ctx, MessagePath(view.Item.ID), nil, "copy", when(c.Queue == "", "first", "leg"), "queue", c.Queue),
+				templ_7745c5c3_Err = contentTab(view, linkTo(ctx, MessagePath(view.Item.ID), nil, "copy", when(c.Queue == "", "first", "leg"), "queue", c.Queue),
 					when(c.Queue == "", "As first seen", "Latest in "+queueName(c.Queue)), c == view.Copy).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

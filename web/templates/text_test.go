@@ -41,11 +41,11 @@ func TestShownTextHidesNothing(t *testing.T) {
 
 func TestJSONIsLaidOutExactly(t *testing.T) {
 	t.Parallel()
-	got := laidOut(`{"n":12345678901234567890.10e+2,"n":[],"s":"a\"},\u00e9","o":{"t":[true,{}]}}`)
+	got := laidOut(`{"n":12345678901234567890.10e+2,"n":[],"s":"a\"},\u00e9\ud83d\ude00\\u00e9 \u202e \u0022 \ud83d","o":{"t":[true,{}]}}`)
 	want := `{
   "n": 12345678901234567890.10e+2,
   "n": [],
-  "s": "a\"},\u00e9",
+  "s": "a\"},é😀\\u00e9 \u202e \u0022 \ud83d",
   "o": {
     "t": [
       true,

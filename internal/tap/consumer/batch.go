@@ -27,7 +27,7 @@ func (t *task) isBatch() bool {
 // Rejecting it would hand the parts that succeeded to whoever reads the dead-letter queue.
 // The caller has taken a slot.
 func (s *session) dispatchBatch(batch *task) {
-	opened := payload.Open(&batch.Properties, batch.Body)
+	opened := payload.Unpack(&batch.Properties, batch.Body)
 	bodies := opened.Parts
 	if batch.decompressed = opened.Compression != ""; !opened.Batch {
 		batch.invalid = &failure{reason: opened.Problem, permanent: true}
