@@ -35,7 +35,7 @@ func TestRestoredFailuresSayThatTheyMayHaveBeenReplayed(t *testing.T) {
 func TestPartialFiguresSaySo(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)
-	for round := range 70 {
+	for round := range 120 {
 		for i := range 20 {
 			at := d.Ledger.Now()
 			d.Ledger.Record(ledger.Entry{
