@@ -37,6 +37,9 @@ func TestErrorsWithNamesGatherAndFaultsStayApart(t *testing.T) {
 		"few names": {1, 1, func(r *rand.Rand, _, _ int) string {
 			return "no account for " + name(r.IntN(25)) + " " + name(30+r.IntN(25))
 		}},
+		"long names": {1, 1, func(_ *rand.Rand, i, _ int) string {
+			return "no account for " + map[bool]string{true: "Mary Ann van der "}[i%500 == 499] + name(i)
+		}},
 		"user names": {1, 1, func(_ *rand.Rand, i, _ int) string { return "user " + word(i) + "." + word(i/7) + " is locked out" }},
 		"a name first": {2, 2, func(_ *rand.Rand, i, fault int) string {
 			return name(i) + " O'" + name(i+9) + []string{" has no account", " has no address"}[fault]

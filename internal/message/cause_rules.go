@@ -14,6 +14,8 @@ const (
 	anyText   = "‹any text›"
 
 	maxWildWords = 4
+	// A name may be twice as long if no more than maxParticles of its words lack a capital, as in "Mary Ann van der Berg".
+	maxParticles = 2
 )
 
 // CauseRule gathers the causes that fit its Text into one group, which has that text as its cause.
@@ -134,8 +136,12 @@ func fitsRule(rule, cause []token) bool {
 	for _, t := range rule {
 		clear(next)
 		for i := range cause {
-			for end := i; reached[i] && end < len(cause); end++ {
-				fits := t.text == anyText || t.text == someWords && end-i < maxWildWords && cause[end].plain || end == i && t.text == cause[i].text
+			for end, lower := i, 0; reached[i] && end < len(cause); end++ {
+				if first, _ := utf8.DecodeRuneInString(cause[end].text); !unicode.IsUpper(first) {
+					lower++
+				}
+				short := end-i < maxWildWords || end-i < 2*maxWildWords && lower <= maxParticles
+				fits := t.text == anyText || t.text == someWords && short && cause[end].plain || end == i && t.text == cause[i].text
 				if !fits {
 					break
 				}
