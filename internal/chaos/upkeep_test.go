@@ -90,8 +90,8 @@ func (w *world) backUp(*rand.Rand) {
 		if w.book.parked[item.MessageID] {
 			parked++
 		}
-		if o, want := wanted[item.ID]; want && item.Copy.Content.Stored() {
-			content, err := contents.Read(w.t.Context(), item.Copy.Content)
+		if o, want := wanted[item.ID]; want && item.Content.Stored() {
+			content, err := contents.Read(w.t.Context(), item.Content)
 			if testkit.OK(w.t, err); bytes.Equal(content.Body, o.body()) {
 				delete(wanted, item.ID)
 				w.restored++

@@ -89,7 +89,10 @@ func visitRoutes(encoded string, visit func(route Route, pairs string)) error {
 
 func eachCounter(pairs string) iter.Seq2[counter, int64] {
 	return func(yield func(counter, int64) bool) {
-		for d := (decoder{rest: pairs}); d.more() && yield(counter(d.number()), d.number()); {
+		for d := (decoder{rest: pairs}); d.more(); {
+			if !yield(counter(d.number()), d.number()) {
+				return
+			}
 		}
 	}
 }
