@@ -20,7 +20,7 @@ func follow(ctx context.Context, c *client, job api.Job) error {
 	ticker := time.NewTicker(followEvery)
 	defer ticker.Stop()
 	for {
-		line.update("Job %d, %s, %s: %s", job.ID, job.Action, job.State, tally(&job))
+		line.update("Job %d, %s, %s: %s", job.ID, actionOf(&job), job.State, tally(&job))
 		if job.State != query.JobRunning {
 			return verdict(&job)
 		}
@@ -38,6 +38,13 @@ func follow(ctx context.Context, c *client, job api.Job) error {
 	}
 }
 
+func actionOf(job *api.Job) string {
+	if job.HandBack {
+		return "hand-back"
+	}
+	return string(job.Action)
+}
+
 func tally(job *api.Job) string {
 	text := fmt.Sprintf("%d of %d", job.Count, job.Total)
 	add := func(count int, what string) {
@@ -50,6 +57,10 @@ func tally(job *api.Job) string {
 	}
 	add(job.Skipped, "skipped")
 	add(job.SentTwice, "sent twice")
+	add(job.Restored, "restored since")
+	if job.Waiting != "" {
+		text += "; waiting, because " + job.Waiting
+	}
 	return text
 }
 

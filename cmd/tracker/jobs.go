@@ -37,7 +37,7 @@ func (c *jobsListCommand) Run(ctx context.Context) error {
 	list := newTable()
 	list.row("JOB", "AT", "ACTOR", "ACTION", "STATE", "PROGRESS", "REASON")
 	for _, job := range page.Jobs {
-		list.row(fmt.Sprint(job.ID), timeCell(job.At), job.Actor, string(job.Action), string(job.State), tally(&job), brief(job.Reason))
+		list.row(fmt.Sprint(job.ID), timeCell(job.At), job.Actor, actionOf(&job), string(job.State), tally(&job), brief(job.Reason))
 	}
 	return list.flush()
 }

@@ -30,7 +30,7 @@ func showPreview(verb string, p *api.Preview) {
 		}
 	}
 	if !p.Oldest.IsZero() {
-		say("  first seen from %s to %s", timeCell(p.Oldest), timeCell(p.Newest))
+		say("  from %s to %s", timeCell(p.Oldest), timeCell(p.Newest))
 	}
 	showChanges(p.Changes)
 	warn := func(count int, text string) {
@@ -38,6 +38,7 @@ func showPreview(verb string, p *api.Preview) {
 			say("  %d %s", count, text)
 		}
 	}
+	warn(p.Edited, "were edited for an earlier replay; --send chooses between that and the original")
 	warn(p.Expired, "expired, and may be stale on purpose")
 	warn(p.Consumed, "will be duplicates: they were consumed there before")
 	warn(p.StillQueued, "may be duplicates: they may still be in a queue")
@@ -51,6 +52,9 @@ func showPreview(verb string, p *api.Preview) {
 	}
 	if p.Canary {
 		say("  A canary sends a few first, and pauses the job if they die again.")
+		for _, to := range p.Unwatched {
+			say("  It cannot see what becomes of those sent to %s, so it will pause after the first few for you to check.", to.Queue)
+		}
 	}
 	// What should stop a person comes last, beside the question.
 	for _, note := range p.Notes {

@@ -15,11 +15,12 @@ type replayCommand struct {
 	ToExchange bool    `xor:"route" help:"Send to the original exchange, and so to every queue bound to it."`
 	HandBack   bool    `xor:"route" help:"Return captured messages, unchanged, to the queue that they were captured from. It stops that capture first."`
 	Duplicates bool    `help:"Also replay what has not failed."`
+	Send       string  `placeholder:"VERSION" help:"Which content of edited messages to send: latest (the default), original, or the number of an edit."`
 	Detach     bool    `help:"Do not wait for the job."`
 }
 
 func (c *replayCommand) Run(ctx context.Context) (err error) {
-	asked := api.ReplayRequest{Canary: c.Canary, Watch: c.Watch, Rate: c.Rate, Duplicates: c.Duplicates}
+	asked := api.ReplayRequest{Canary: c.Canary, Watch: c.Watch, Rate: c.Rate, Duplicates: c.Duplicates, Version: c.Send}
 	switch {
 	case c.ToQueue != nil:
 		asked.Via, asked.Target = "queue", *c.ToQueue

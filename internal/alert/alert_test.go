@@ -139,7 +139,7 @@ func TestEveryAlertFiresOnItsFigure(t *testing.T) {
 		"warning Compensation success: 70% (warning: below 90%)[]",
 		"warning Dead messages: 5 (warning: 1 or more)[billing emails]",
 		"critical Oldest dead message: 25 h (critical: 24 h or more)[emails]",
-		"warning New failure groups: 2 (warning: 1 or more)[billing]",
+		"warning New failure groups: 1 (warning: 1 or more)[]",
 		"critical Stuck messages: 100 (critical: 100 or more)[billing]",
 		"warning Gaps in the record: 1 (warning: 1 or more)[]",
 		"warning Last backup: 2 h (warning: 2 h or more)[]",

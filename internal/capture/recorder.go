@@ -47,6 +47,7 @@ type letter struct {
 	// The entry points at these.
 	envelope message.Envelope
 	route    message.Copy
+	found    message.Letter
 }
 
 func newRecorder(ctx context.Context, s *Service, spec Spec) (*recorder, error) {
@@ -143,6 +144,7 @@ func (r *recorder) read(delivery *link.Delivery) letter {
 		}
 		l.Queue, l.Likely, l.AfterRejection = "", "", false
 	}
+	l.found = l.Letter(delivery.RoutingKey)
 	if l.carried = l.TrackerID; l.Wrapped {
 		text, _ := properties.Headers.Get(message.IDHeader).Text()
 		l.carried, _ = message.ParseID(text)
@@ -174,6 +176,6 @@ func (r *recorder) entry(l *letter, flags message.Flags) ledger.Entry {
 	}
 	return ledger.Entry{Envelope: &l.envelope, Content: &l.content, Event: message.Event{
 		Kind: message.DeadLettered, Flags: flags, At: at, Queue: cmp.Or(l.Queue, r.spec.Queue),
-		Source: r.spec.Queue, Target: l.Likely, Reason: l.Reason, Copy: &l.route,
+		Source: r.spec.Queue, Target: l.Likely, Reason: l.Reason, Copy: &l.route, Letter: &l.found,
 	}}
 }

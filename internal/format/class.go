@@ -42,6 +42,9 @@ func ReplayClass(id message.ID, content message.Content) uint64 {
 	if carried, _ := replay.Properties.Headers.Get(message.IDHeader).Text(); carried == id.String() {
 		add("carries its id")
 	}
+	for _, field := range replay.Properties.Headers {
+		add(field.Key) // A custom format may leave any of them off.
+	}
 	for _, change := range replay.Changes {
 		add(change.Field)
 		add(change.Why)

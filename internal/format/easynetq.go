@@ -13,9 +13,9 @@ import (
 
 // easyNetQError is the JSON that EasyNetQ wraps a failed message in.
 type easyNetQError struct {
-	Queue, Exchange, RoutingKey, Exception string
-	Message                                *string
-	BasicProperties                        struct {
+	Queue, Exchange, RoutingKey, Exception, DateTime string
+	Message                                          *string
+	BasicProperties                                  struct {
 		ContentType, ContentEncoding, CorrelationID, ReplyTo, Expiration string
 		MessageID, Type, UserID, AppID, ClusterID                        string
 		DeliveryMode, Priority                                           uint8
@@ -37,6 +37,7 @@ func unwrapEasyNetQ(body []byte) (*unwrapped, bool) {
 	if e.Queue == "" && e.Exchange == "" {
 		u.queue = e.RoutingKey
 	}
+	u.at, _ = time.Parse(time.RFC3339, e.DateTime) // Anything else says nothing.
 	p := &e.BasicProperties
 	headers, err := easyNetQTable(p.Headers)
 	if err != nil {

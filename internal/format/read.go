@@ -11,7 +11,7 @@ import (
 
 // Reasons that are not an application's error text. The first four are the broker's own words.
 const (
-	ReasonRejected      = "rejected"
+	ReasonRejected      = message.ReasonRejected
 	ReasonExpired       = "expired"
 	ReasonMaxLength     = "maxlen"
 	ReasonDeliveryLimit = "delivery_limit"
@@ -58,6 +58,8 @@ type Death struct {
 	MessageID, CorrelationID, Type string
 	// TrackerID is zero if the message carries none.
 	TrackerID message.ID
+	// FailedAt is when the framework, or else the broker, says that it failed.
+	FailedAt message.Instant
 	// Body is the failed message's body.
 	Body []byte
 	// Stable is what stays the same from one attempt to the next, and through a replay. It is Body, unless the
@@ -88,6 +90,7 @@ func Read(letter Letter) Death {
 	if len(death.Exchange) > wire.MaxName || len(death.RoutingKey) > wire.MaxName {
 		death.Exchange, death.RoutingKey = letter.Exchange, letter.RoutingKey
 	}
+	death.FailedAt = cmp.Or(death.FailedAt, message.InstantOf(failedAt(letter.Properties.Headers)), death.At)
 	death.Reason = cmp.Or(clip(strings.TrimSpace(death.Reason), maxReason), ReasonUnknown)
 	for _, id := range []*string{&death.MessageID, &death.CorrelationID, &death.Type} {
 		if len(*id) > wire.MaxName {

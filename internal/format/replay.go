@@ -6,6 +6,9 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
+// FanoutPrefix starts the name of each exchange that carries replays to one queue.
+const FanoutPrefix = "tracker.replay."
+
 const (
 	whyBroker    = "The broker's record of an earlier delivery. Left on, it can get the replay dropped."
 	whyFramework = "The framework's record of the failure. Without it the message gets a fresh start."

@@ -89,6 +89,7 @@ func unwrapSneakers(letter *Letter) (*unwrapped, bool) {
 	if u.reason = labelled(e.ErrorClass, e.ErrorMessage); u.reason == "" {
 		_ = json.Unmarshal(e.Error, &u.reason) // If it is not text, there is no cause.
 	}
+	u.at = time.Unix(int64(rubyTime(e.FailedAt)), 0)
 	if u.reason == "reject" {
 		u.reason = ReasonRejected
 	}

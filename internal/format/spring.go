@@ -27,7 +27,8 @@ func readSpring(letter *Letter, death *Death) {
 // letter's key is the failing queue: NAME, or NAME-3 for a partition, into NAME.dlq.
 func isStreamDLQ(letter *Letter) bool {
 	name, ok := strings.CutSuffix(letter.Source, ".dlq")
-	if !ok || !strings.HasSuffix(letter.Exchange, "DLX") {
+	// A letter that was handed back has come through a fanout that is named after its queue.
+	if !ok || !strings.HasSuffix(letter.Exchange, "DLX") && letter.Exchange != FanoutPrefix+letter.Source {
 		return false
 	}
 	partition, ok := strings.CutPrefix(letter.RoutingKey, name+"-")

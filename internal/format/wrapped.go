@@ -2,7 +2,9 @@ package format
 
 import (
 	"strings"
+	"time"
 
+	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -12,6 +14,7 @@ type unwrapped struct {
 	queue, exchange, key, reason string
 	properties                   wire.Properties
 	body                         []byte
+	at                           time.Time
 	// changes say how it differs from the error.
 	changes []Change
 }
@@ -34,5 +37,6 @@ func unwrap(letter *Letter) (*unwrapped, bool) {
 
 func (u *unwrapped) describe(death *Death) {
 	death.Format, death.GaveUp, death.Wrapped = u.format, true, true
+	death.FailedAt = message.InstantOf(u.at)
 	death.Queue, death.Exchange, death.RoutingKey, death.Reason = u.queue, u.exchange, u.key, u.reason
 }

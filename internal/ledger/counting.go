@@ -49,7 +49,7 @@ func (r *counting) at(at message.Instant, item *Item, queue, cause string) count
 }
 
 func (r *counting) countEvent(item *Item, e *message.Event) {
-	if e.Flags.Has(message.Republished | message.Reported | message.RolledBack | message.Suspended) {
+	if e.Flags.Has(message.Republished|message.Reported|message.RolledBack|message.Suspended) || e.IsHandBack() {
 		return // It borrows its kind, and is no answer from a broker or a consumer.
 	}
 	change := r.at(e.At, item, e.Queue, "")

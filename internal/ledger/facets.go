@@ -20,7 +20,7 @@ const (
 type Facet struct {
 	facetKey
 	Count int
-	// First is when the earliest recorded of them entered the state, and Last when any last did.
+	// First is when the earliest recorded of them first failed or else entered the state, and Last when any last entered it.
 	First, Last message.Instant
 }
 

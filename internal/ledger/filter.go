@@ -26,7 +26,7 @@ type Filter struct {
 	Queues, Exchanges        pattern.List
 	MessageID, CorrelationID string
 	Parent                   message.ID
-	// Since and Until (inclusive), Kind, Actor and Action must all fit one event.
+	// Since and Until (inclusive), Kind, Actor and Action must all fit one event: with Queue, Queues, Cause or Source, one of that leg.
 	Since, Until message.Instant
 	Kind         message.Kind
 	Actor        string
@@ -58,10 +58,30 @@ func fits(patterns pattern.List, vhost, name string) bool {
 	return patterns == nil || patterns.Match(vhost, name)
 }
 
-// HasLeg reports whether a leg fits the filter's State, Queue, Queues, Cause and Source.
+// HasLeg reports whether a leg fits the filter's State, Queue, Queues, Cause and Source and, with any of
+// the last four, its conditions on events.
 func (f *Filter) HasLeg(item *Item, leg *message.Leg) bool {
 	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && admits(f.Source, leg.Source) &&
-		(f.Cause == "" || item.hasCause(leg, f.Cause)) && fits(f.Queues, item.VHost, cmp.Or(leg.Queue, NoQueue))
+		(f.Cause == "" || item.hasCause(leg, f.Cause)) && fits(f.Queues, item.VHost, cmp.Or(leg.Queue, NoQueue)) &&
+		(f.byLead() || f.HasEventOf(item, leg))
+}
+
+// HasEventOf reports whether one of a leg's own events fits the filter. The publish belongs to every leg, but
+// a time alone does not select a leg by it: a message may have been published long before a queue dealt with it.
+func (f *Filter) HasEventOf(item *Item, leg *message.Leg) bool {
+	onlyTimes := f.Kind == 0 && f.Actor == "" && f.Action == 0
+	if onlyTimes && (f.Since == 0 && f.Until == 0 || f.covers(leg.Since)) {
+		return true
+	}
+	for i := range item.Events {
+		e := &item.Events[i]
+		// A replay is also an event of the queue that it was sent to.
+		own := e.Queue == leg.Queue || e.Kind == message.Replayed && (e.Via == message.ViaExchange || e.Via == message.ViaQueue && e.Target == leg.Queue)
+		if (own || e.Queue == "" && !onlyTimes) && f.HasEvent(e) {
+			return true
+		}
+	}
+	return false
 }
 
 // HasFacet reports whether a facet's legs fit the filter's state, route and cause.
@@ -73,7 +93,16 @@ func (f *Filter) HasFacet(facet *Facet) bool {
 
 // HasEvent reports whether an event fits the filter's Since, Until, Kind, Actor and Action.
 func (f *Filter) HasEvent(e *message.Event) bool {
-	return f.covers(e.At) && admits(f.Kind, e.Kind) && (f.Actor == "" || strings.EqualFold(f.Actor, e.Actor)) && admits(f.Action, e.Action)
+	return f.covers(e.At) && admits(f.Kind, e.Kind) && (f.Actor == "" || isActor(f.Actor, e.Actor)) && admits(f.Action, e.Action)
+}
+
+// isActor also takes a client's name for the whole of "billing (ann at 10.0.0.7:51234), consumer c1".
+func isActor(want, actor string) bool {
+	if len(actor) < len(want) || !strings.EqualFold(want, actor[:len(want)]) {
+		return false
+	}
+	rest := actor[len(want):]
+	return rest == "" || strings.HasPrefix(rest, " (") || strings.HasPrefix(rest, ", ") || strings.HasPrefix(rest, " at ")
 }
 
 func (f *Filter) covers(at message.Instant) bool {

@@ -41,7 +41,14 @@ type Job struct {
 	Outcomes map[message.Outcome]int
 	// SentTwice counts the replays that were cut off and sent again, each a possible duplicate.
 	SentTwice int
+	// Restored counts a kill's legs that have been restored since, by an undo or one by one.
+	Restored int
+	// Waiting says what keeps a running job from sending. It is not stored: the replay service adds it.
+	Waiting string
 }
+
+// IsHandBack reports whether the job returns dead letters to the queues that they were captured from.
+func (j *Job) IsHandBack() bool { return j.Terms.Via == message.ViaSource }
 
 // Remaining counts the legs that the job has not reached.
 func (j *Job) Remaining() int { return j.Total - j.Started - j.Skipped }
@@ -69,8 +76,18 @@ type Terms struct {
 	Duplicates bool `json:"duplicates,omitempty"`
 	// Edit, if stored, replaces the content of the job's one leg.
 	Edit message.ContentRef `json:"edit,omitzero"`
+	// Revision chooses the content of legs that have been edited.
+	Revision message.Revision `json:"revision,omitempty"`
 	// Places lists the first few of the job's destinations.
 	Places []Place `json:"places,omitempty"`
+	// DeadLetterQueues are those that a canary watches.
+	DeadLetterQueues []DeadLetterQueue `json:"dead_letter_queues,omitempty"`
+}
+
+// DeadLetterQueue is where a replay that fails in the queue Of ends up. Each such queue also has an entry with no Queue.
+type DeadLetterQueue struct {
+	Place
+	Of string `json:"of"`
 }
 
 // Place is where replays go. Its Queue is empty if an exchange decides.
@@ -89,8 +106,14 @@ type Stage struct {
 	Failures int `json:"failures,omitempty"`
 	// Unobserved means that no consumer was seen to answer, so the job goes only by deaths and queue depth.
 	Unobserved bool `json:"unobserved,omitempty"`
-	// Stalled means that the canary paused the job because a queue was backing up.
+	// Depths are those of the job's DeadLetterQueues when the stage began, each -1 if it could not be counted.
+	Depths []int `json:"depths,omitempty"`
+	// Stalled means that the canary paused the job because it could not tell how the stage went.
 	Stalled bool `json:"stalled,omitempty"`
+	// Refilled means that it paused the job because a dead-letter queue grew.
+	Refilled bool `json:"refilled,omitempty"`
+	// Blind means that it could see no outcome at all, and has paused the job once to say so.
+	Blind bool `json:"blind,omitempty"`
 }
 
 // asJSON stores a value in a text column.
@@ -111,7 +134,11 @@ type jobOutcome struct {
 	outcome message.Outcome
 }
 
-const sentTwice message.Outcome = 0
+// These are counted like outcomes, under numbers that no outcome has.
+const (
+	sentTwice message.Outcome = 0
+	undone    message.Outcome = 255
+)
 
 func (tx *txn) writeOutcomes() error {
 	for key, n := range tx.projection.outcomes {
@@ -149,6 +176,7 @@ func readJobs(ctx context.Context, q querier, clauses string, args ...any) ([]Jo
 		}
 		jobs[i] = row.Job
 		jobs[i].SentTwice, jobs[i].Outcomes = counts[uint8(sentTwice)], map[message.Outcome]int{}
+		jobs[i].Restored = counts[uint8(undone)]
 		for _, outcome := range message.Outcomes() {
 			jobs[i].Outcomes[outcome] = counts[uint8(outcome)]
 		}

@@ -35,12 +35,12 @@ func (p *page) postings(causes causes) map[facetKey]*pagePosting {
 			leg := &item.Summary.Legs[i]
 			if next := causes.facet(item, leg, lead); post == nil || next != key {
 				if key, post = next, postings[next]; post == nil {
-					post = &pagePosting{posting: posting{first: leg.Since}}
+					post = &pagePosting{posting: posting{first: leg.Age()}}
 					postings[key] = post
 				}
 			}
 			post.legs++
-			post.first, post.last = min(post.first, leg.Since), max(post.last, leg.Since)
+			post.first, post.last = min(post.first, leg.Age()), max(post.last, leg.Since)
 			if leg.RetryAt != 0 && (post.due == 0 || leg.RetryAt < post.due) {
 				post.due = leg.RetryAt
 			}

@@ -169,12 +169,15 @@ func (tx *txn) markDirty(p *page) {
 // count adds what an item's summary contributes to the counters or, with sign -1, takes it away.
 func (pr *projection) count(item *Item, sign int) {
 	pr.counting.countSummary(item, pr.causes, int64(sign))
+	if pr.outcomes == nil {
+		pr.outcomes = map[jobOutcome]int{}
+	}
+	for _, kill := range item.Summary.Undone {
+		pr.outcomes[jobOutcome{kill, undone}] += sign
+	}
 	for _, compensation := range item.Summary.Compensations {
 		if compensation.Action == 0 {
 			continue
-		}
-		if pr.outcomes == nil {
-			pr.outcomes = map[jobOutcome]int{}
 		}
 		pr.outcomes[jobOutcome{compensation.Action, compensation.Outcome}] += sign
 		if compensation.SentTwice {

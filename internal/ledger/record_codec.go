@@ -109,6 +109,7 @@ const (
 	eventMasked
 	eventOrder
 	eventVersion
+	eventLetter
 )
 
 // event writes the event's time as its distance from since.
@@ -117,7 +118,7 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 		when(e.Flags != 0, eventFlags) | when(e.Reason != "", eventReason) | when(e.Copy != nil, eventCopy) |
 		when(e.RetryAt != 0 || e.Step != 0, eventRetry) | when(e.Action != 0 || e.Via != 0 || e.Target != "", eventAction) |
 		when(e.Source != "", eventSource) | when(e.Repeats != 0, eventRepeats) | when(e.HasError(), eventMasked) |
-		when(e.Node != 0 || e.Counter != 0, eventOrder) | when(e.Version != w.version, eventVersion)
+		when(e.Node != 0 || e.Counter != 0, eventOrder) | when(e.Version != w.version, eventVersion) | when(e.Letter != nil, eventLetter)
 	dst = appendNumber(appendNumber(appendNumber(dst, e.At-since), e.Kind), has)
 	if has&eventQueue != 0 {
 		dst = appendText(dst, e.Queue)
@@ -145,6 +146,9 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 	}
 	if has&eventSource != 0 {
 		dst = appendText(dst, e.Source)
+	}
+	if has&eventLetter != 0 {
+		dst = appendNumber(appendText(dst, e.Letter.RoutingKey), e.Letter.DiedAt)
 	}
 	if has&eventRepeats != 0 {
 		dst = appendNumber(dst, e.Repeats)
@@ -195,6 +199,9 @@ func (d *decoder) event(e *message.Event, since message.Instant) {
 	}
 	if has&eventSource != 0 {
 		e.Source = d.text()
+	}
+	if has&eventLetter != 0 {
+		e.Letter = &message.Letter{RoutingKey: d.text(), DiedAt: message.Instant(d.number())}
 	}
 	if has&eventRepeats != 0 {
 		e.Repeats = int(d.number())

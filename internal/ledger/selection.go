@@ -204,7 +204,7 @@ func (tx *txn) freeze(job *Job, s *Selection) error {
 			}
 		}
 	}
-	if job.Verb != VerbReplay {
+	if job.Verb != VerbReplay || job.IsHandBack() {
 		return nil
 	}
 	for group := range s.groups {

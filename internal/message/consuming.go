@@ -2,6 +2,9 @@ package message
 
 // This file is the half of the state function that follows a delivery to the consumer's answer.
 
+// ReasonRejected is all that the broker, or the wire tap, knows of why a consumer refused a message.
+const ReasonRejected = "rejected"
+
 func (s *Summary) delivered(leg *Leg, e *Event) {
 	s.reachedQueue(e.At)
 	leg.Deliveries += 1 + e.Repeats
@@ -55,6 +58,10 @@ func (s *Summary) settled(leg *Leg, e *Event) {
 		return
 	}
 	s.reachedQueue(e.At)
+	reason := e.Reason
+	if leg.reported && reason == ReasonRejected {
+		reason = "" // The error that the application reported says more.
+	}
 	switch {
 	case e.Kind == Requeued:
 		// The next consumer's delivery can be seen before the close that freed it.
@@ -64,10 +71,10 @@ func (s *Summary) settled(leg *Leg, e *Event) {
 	case e.Kind == Rejected && e.Flags.Has(Final):
 		leg.awaitedDeadLetters++
 		leg.adopt(e.Copy)
-		s.die(leg, e.At, e.Reason)
+		s.die(leg, e.At, reason)
 		leg.Held = leg.Held || e.Flags.Has(Custody)
 	case e.Kind == Rejected:
-		leg.enter(StateRejected, e.At, e.Reason)
+		leg.enter(StateRejected, e.At, reason)
 		leg.RetryAt, leg.Step = e.RetryAt, GraceStep
 	case e.Kind == Skipped && leg.State == StateDead:
 		// A skipped duplicate says nothing of the copy that died.
@@ -98,11 +105,20 @@ func (s *Summary) deadLettered(leg *Leg, e *Event) {
 		leg.WasConsumed = false
 	}
 	leg.adopt(e.Copy)
+	if leg.Via == ViaSource && !leg.seen && !leg.died && !leg.awaitsReplay() && e.Source == leg.Source {
+		// It is the letter that was handed back, and has not failed again.
+		s.score(leg, OutcomeConfirmed, e.At)
+		leg.enter(StateDead, e.At, reason)
+		leg.compensation = 0
+	}
 	s.die(leg, e.At, reason)
+	if e.Letter != nil && e.Letter.DiedAt != 0 {
+		leg.FailedAt = min(leg.FailedAt, e.Letter.DiedAt)
+	}
 	// For the same reason, the ack that is still to come must not heal the leg.
 	leg.unanswered = 0
 	if e.Source != "" {
-		leg.Source, leg.Capture = e.Source, e.Flags
+		leg.Source, leg.Capture, leg.Letter = e.Source, e.Flags, e.Letter
 		leg.Held = leg.Held || !e.Flags.Has(Copied)
 	}
 }
@@ -112,6 +128,6 @@ func (s *Summary) die(leg *Leg, at Instant, reason string) {
 		leg.Deaths++
 	}
 	leg.enter(StateDead, at, reason)
-	leg.died = true
+	leg.died, leg.ReplayError = true, ""
 	s.score(leg, OutcomeDeadAgain, at)
 }

@@ -45,6 +45,16 @@ type Event struct {
 	Repeats int
 	// Copy is set when the event saw, or made, its own route or content.
 	Copy *Copy
+	// Letter is set on a dead letter that was captured.
+	Letter *Letter
+}
+
+// Letter is how a dead letter stood in the queue that it was captured from.
+type Letter struct {
+	// RoutingKey is the one that it had there, which a hand-back keeps.
+	RoutingKey string
+	// DiedAt is when it says that it died, if that was well before its capture.
+	DiedAt Instant
 }
 
 // Node numbers the Trackers that share a ledger. Zero is the one that writes it, and so makes every claim.
@@ -110,6 +120,10 @@ const (
 	AfterAnswer
 	// OtherVHost marks a dead letter that a shovel or federation took out of its vhost. Its Source is in another.
 	OtherVHost
+	// Unedited marks a replay whose Copy is what the leg had before an edit.
+	Unedited
+	// EarlierEdit marks a replay whose Copy stems from an edit that an earlier replay brought.
+	EarlierEdit
 )
 
 // Has reports whether flag is set.
@@ -137,3 +151,9 @@ func (e *Event) HasError() bool {
 
 // ErrorText is the error as it came, where the event has that, and otherwise its Reason.
 func (e *Event) ErrorText() string { return cmp.Or(e.Unmasked, e.Reason) }
+
+// IsHandBack reports whether the event returns a dead letter to the queue that it was captured from.
+func (e *Event) IsHandBack() bool { return e.Kind == Replayed && e.Via == ViaSource }
+
+// Headline is the line of an error that names the fault.
+func Headline(reason string) string { return headline(reason) }

@@ -10,6 +10,12 @@ type Leg struct {
 	Version Version
 	// Reason says why the leg last failed. Success clears it.
 	Reason string
+	// ReplayError says why the broker did not take the latest replay. Reason then still says why the message failed.
+	ReplayError string
+	// FailedAt is when the leg first failed, however often it has been replayed or killed since. Success clears it.
+	FailedAt Instant
+	// Edited reports whether Copy stems from an operator's edit.
+	Edited bool
 	// Held reports whether the ledger may have the only copy.
 	Held bool
 	// SendState is what the tap publisher has still to do for the leg.
@@ -37,6 +43,8 @@ type Leg struct {
 	// Source is the queue that the latest dead letter was captured from, and Capture holds that event's flags.
 	Source  string
 	Capture Flags
+	// Letter is nil for one that an earlier release captured.
+	Letter *Letter
 
 	round
 	// ours marks a leg that the tap publisher sends.
@@ -78,6 +86,7 @@ type savedState struct {
 	held    bool
 	send    SendState
 	retryAt Instant
+	kill    ActionID
 }
 
 // SendState is the tap publisher's unfinished work on a leg. Its numbers are stored in ledgers.
@@ -102,6 +111,17 @@ func (l *Leg) Failed() bool {
 	}
 }
 
+// HandedBack reports whether the leg has been returned to its Source, and has not been seen since.
+func (l *Leg) HandedBack() bool { return l.Via == ViaSource && l.State == StateConfirmed && !l.seen }
+
+// Age is when a failed or killed leg first failed, or when any other entered its state.
+func (l *Leg) Age() Instant {
+	if l.FailedAt != 0 && (l.State == StateDead || l.State == StateKilled || l.State == StateRejected) {
+		return l.FailedAt
+	}
+	return l.Since
+}
+
 // Killable reports whether a kill would stop anything or settle a failure.
 func (l *Leg) Killable() bool { return l.Failed() || l.SendState == SendDue }
 
@@ -112,6 +132,11 @@ func (l *Leg) enter(state State, at Instant, reason string) {
 	}
 	if reason != "" {
 		l.Reason = reason
+	}
+	if state == StateConsumed {
+		l.FailedAt = 0
+	} else if state == StateDead && l.FailedAt == 0 {
+		l.FailedAt = at
 	}
 	l.SendState, l.RetryAt = SendNone, 0
 }
@@ -133,6 +158,9 @@ func (s *Summary) replayed(leg *Leg, e *Event) {
 	}
 	leg.enter(StateRetrying, e.At, "")
 	leg.adopt(e.Copy)
+	if leg.ReplayError = ""; e.Copy != nil {
+		leg.Edited = e.IsEdit()
+	}
 	leg.round = round{firstAttempt: leg.Attempt + 1}
 	leg.ours, leg.SendState, leg.unanswered = true, SendDue, 0
 	leg.Action, leg.Via, leg.Target = e.Action, e.Via, e.Target
@@ -146,7 +174,7 @@ func (s *Summary) killed(leg *Leg, e *Event) {
 	if leg.SendState == SendDue {
 		s.score(leg, OutcomeFailed, e.At)
 	}
-	leg.beforeKill = savedState{leg.State, leg.Held, leg.SendState, leg.RetryAt}
+	leg.beforeKill = savedState{leg.State, leg.Held, leg.SendState, leg.RetryAt, e.Action}
 	leg.enter(StateKilled, e.At, "")
 	leg.Held = false
 }
@@ -156,6 +184,9 @@ func (s *Summary) restored(leg *Leg, e *Event) {
 		return
 	}
 	was := leg.beforeKill
+	if was.kill > 0 {
+		s.Undone = append(s.Undone, was.kill)
+	}
 	leg.enter(was.state, e.At, "")
 	leg.Held, leg.SendState, leg.RetryAt = was.held, was.send, was.retryAt
 	if leg.SendState == SendDue && (leg.State == StateRetrying || leg.Action != 0) {

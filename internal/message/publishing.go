@@ -103,6 +103,10 @@ func (s *Summary) failed(leg *Leg, e *Event) {
 		leg.RetryAt, leg.Step = e.RetryAt, e.Step
 	case e.Flags.Has(Unrouted):
 		leg.enter(StateUnrouted, e.At, e.Reason)
+	case leg.Action != 0 && leg.Queue != "" && leg.Reason != "":
+		// The message has not been tried again, so it is no new death and stays in its group.
+		leg.enter(StateDead, e.At, "")
+		leg.ReplayError = e.Reason
 	default:
 		leg.enter(StateDead, e.At, e.Reason)
 		leg.Deaths++

@@ -13,6 +13,8 @@ type Summary struct {
 	Compensations []Compensation
 	// Deaths lists every time that a leg became dead.
 	Deaths []Death
+	// Undone lists the kills that have been taken back, once for each leg.
+	Undone []ActionID
 
 	// places finds a leg by its queue while a wide fan-out is being derived.
 	places map[string]int
@@ -65,6 +67,7 @@ func (m *Message) Summary() Summary {
 func (s *Summary) Derive(m *Message) {
 	m.Order()
 	s.Legs, s.Publishes, s.Compensations, s.Deaths = s.Legs[:0], s.Publishes[:0], s.Compensations[:0], s.Deaths[:0]
+	s.Undone = s.Undone[:0]
 	if m.Accepted || len(m.Events) == 0 {
 		publish := s.leg(m, "")
 		publish.enter(StatePending, m.At, "")
@@ -203,6 +206,9 @@ func (s *Summary) inherit(leg *Leg) {
 			leg.compensation, from.movedOn = from.compensation, true
 		} else if from.Via == ViaExchange || from.Via == ViaLeg && from.Queue == "" {
 			leg.compensation, from.movedOn = from.compensation, from.Capture.Has(QueueUnknown)
+		}
+		if leg.compensation == from.compensation && (from.Edited || leg.Edited) {
+			leg.Edited, leg.Copy.Content = from.Edited, from.Copy.Content
 		}
 	}
 }

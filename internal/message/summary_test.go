@@ -131,8 +131,8 @@ func TestReplay(t *testing.T) {
 		{"dead again", sent + ", acked @q, dead-lettered @q =again", "dead @q held =again", "replay dead_again"},
 		{"dead again before its confirm stays held", sent + ", dead-lettered @q =again, acked @q", "dead @q held =again", "replay dead_again"},
 		{"a framework's ack is no success", sent + ", acked @q, delivered @q, consumed @q, dead-lettered @q =again", "dead @q held =again", "replay dead_again"},
-		{"returned", sent + ", returned @q =NO_ROUTE, acked @q", "dead @q held =NO_ROUTE", "replay failed"},
-		{"never answered", sent + ", lost @q =timeout", "dead @q held =timeout", "replay unknown"},
+		{"returned", sent + ", returned @q =NO_ROUTE, acked @q", "dead @q held =boom", "replay failed"},
+		{"never answered", sent + ", lost @q =timeout", "dead @q held =boom", "replay unknown"},
 		{"cut off and finished", sent + ", lost @q interrupted, resent @q, sent @q #2, acked @q #2", "confirmed @q", "replay confirmed twice"},
 		{"twice", sent + ", acked @q, dead-lettered @q, replayed @q, sent @q #2, acked @q #2", "confirmed @q", "replay dead_again, replay confirmed"},
 		{"an earlier replay's late confirm", sent + ", lost @q, replayed @q, acked @q", "retrying @q held due", "replay unknown, replay queued"},
@@ -216,5 +216,17 @@ func TestLegKeepsTheCopyThatFailedThere(t *testing.T) {
 	m.Events[3].Copy = &failed
 	if summary := m.Summary(); summary.Leg("a").Copy != rerouted || summary.Leg("b").Copy != failed {
 		t.Errorf("got %+v and %+v", summary.Leg("a").Copy, summary.Leg("b").Copy)
+	}
+}
+
+func TestAReportedErrorOutlastsTheRejection(t *testing.T) {
+	for steps, want := range map[string]string{
+		"delivered @q, rejected @q reported =boom, rejected @q =rejected":                                                   "rejected @q =boom",
+		"delivered @q, rejected @q reported =boom, rejected @q final =rejected, dead-lettered @q after-rejection =rejected": "dead @q held =boom",
+		"delivered @q, rejected @q reported =boom, rejected @q final =own":                                                  "dead @q =own",
+	} {
+		if got := describeLegs(timeline(t, steps).Summary()); got != want {
+			t.Errorf("%s gives %q, want %q", steps, got, want)
+		}
 	}
 }

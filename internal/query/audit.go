@@ -25,6 +25,27 @@ type AuditRow struct {
 	Attempt, Repeats int
 	Action           Action
 	Detail           string
+	// HandBack marks a replay to the queue that the letter was captured from, and HandedBack a leg that is there now.
+	HandBack, HandedBack bool
+}
+
+// detailOf says what a replay sent and where, if that is not the usual.
+func detailOf(e *message.Event, leg *message.Leg) string {
+	var parts []string
+	switch {
+	case e.IsHandBack():
+		parts = append(parts, "to "+leg.Source)
+	case e.Kind == message.Replayed && e.Via == message.ViaQueue:
+		parts = append(parts, "to "+e.Target)
+	case e.Kind == message.Replayed && e.Via == message.ViaExchange:
+		parts = append(parts, "to the original exchange")
+	}
+	if e.IsEdit() {
+		parts = append(parts, "edited")
+	} else if e.Flags.Has(message.Unedited) {
+		parts = append(parts, "the original, not the edit")
+	}
+	return strings.Join(parts, "; ")
 }
 
 // trail is one reading of the audit trail.
@@ -68,10 +89,12 @@ func (t *trail) writeEvents(ctx context.Context, filter *ledger.Filter) error {
 			if !filter.HasEvent(e) || e.Queue != "" && !queues.HasLeg(item, &message.Leg{Queue: e.Queue}) {
 				continue
 			}
+			leg := cmp.Or(item.Summary.Leg(e.Queue), item.Summary.Lead())
 			row = AuditRow{
+				Detail: detailOf(e, leg), HandBack: e.IsHandBack(), HandedBack: leg.HandedBack(),
 				At: e.At, ID: item.ID, MessageID: item.MessageID, Kind: e.Kind, Actor: e.Actor, Reason: e.Reason,
 				VHost: item.VHost, Exchange: item.ExchangeName(), RoutingKey: item.RoutingKey, Queue: e.Queue, CorrelationID: item.CorrelationID,
-				State: cmp.Or(item.Summary.Leg(e.Queue), item.Summary.Lead()).State, Attempt: e.Attempt, Repeats: e.Repeats,
+				State: leg.State, Attempt: e.Attempt, Repeats: e.Repeats,
 			}
 			if row.Action, err = t.action(ctx, e.Action); err != nil {
 				return err

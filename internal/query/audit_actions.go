@@ -42,9 +42,19 @@ func eventOfVerb(verb ledger.Verb) message.Kind {
 	}
 }
 
-func legRow(action *ledger.Action, leg *ledger.AuditedLeg) *AuditRow {
+// handsBack reports whether an action is a hand-back. One whose job cannot be read is a replay like another.
+func (t *trail) handsBack(ctx context.Context, action *ledger.Action) bool {
+	if action.Verb != ledger.VerbReplay {
+		return false
+	}
+	job, _ := t.parts.Ledger.Job(ctx, action.ID)
+	return job.IsHandBack()
+}
+
+func legRow(action *ledger.Action, leg *ledger.AuditedLeg, handBack bool) *AuditRow {
 	return &AuditRow{
-		At: leg.At, ID: leg.ID, MessageID: leg.MessageID, Kind: eventOfVerb(action.Verb),
+		HandBack: handBack,
+		At:       leg.At, ID: leg.ID, MessageID: leg.MessageID, Kind: eventOfVerb(action.Verb),
 		Actor: action.Actor, Reason: action.Reason, VHost: leg.VHost, Queue: leg.Queue, Action: *action,
 	}
 }
@@ -87,11 +97,12 @@ func (t *trail) writeActions(ctx context.Context, filter ledger.ActionFilter) er
 		if err := t.write(actionRow(action)); err != nil {
 			return err
 		}
+		handBack := t.handsBack(ctx, &action)
 		for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {
 			if err != nil {
 				return err
 			}
-			if err := t.write(legRow(&action, &leg)); err != nil {
+			if err := t.write(legRow(&action, &leg, handBack)); err != nil {
 				return err
 			}
 		}
@@ -119,12 +130,13 @@ func (t *trail) writeOutlived(ctx context.Context, filter *ledger.Filter) error 
 		if kind == 0 || filter.Kind != 0 && filter.Kind != kind {
 			return nil
 		}
+		handBack := t.handsBack(ctx, &action)
 		for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {
 			if err != nil {
 				return err
 			}
 			if filter.HasEvent(&message.Event{Kind: kind, At: leg.At, Actor: action.Actor, Action: action.ID}) {
-				rows, ids = append(rows, legRow(&action, &leg)), append(ids, leg.ID)
+				rows, ids = append(rows, legRow(&action, &leg, handBack)), append(ids, leg.ID)
 			}
 			if len(ids) == actionsAtOnce {
 				if err := flush(); err != nil {

@@ -34,6 +34,8 @@ type Group struct {
 	// AddHistory sets these.
 	LastReplay *Job
 	Note       *ledger.GroupNote
+	// AddAdvice may set this.
+	Advice *HeaderAdvice
 	// AddTrends sets these.
 	Trend  []int64
 	Sample *Item
@@ -98,7 +100,7 @@ func (r *Reader) Group(ctx context.Context, f Filter) (*Group, error) {
 	}
 	groups, err := r.Groups(ctx, Filter{Filter: ledger.Filter{VHost: f.VHost, Queue: f.Queue, Cause: f.Cause}})
 	groups = append(groups, &Group{Route: route, State: f.State})[:1]
-	return groups[0], cmp.Or(err, r.AddHistory(ctx, groups))
+	return groups[0], cmp.Or(err, r.AddHistory(ctx, groups), r.AddAdvice(ctx, groups))
 }
 
 // Noted lists the dead groups that have a note and a message that a filter matches, largest first.

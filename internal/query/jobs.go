@@ -23,7 +23,9 @@ func (r *Reader) Job(ctx context.Context, number string) (Job, error) {
 		return Job{}, refusal.New(refusal.NotFound, "%s", err)
 	}
 	r.catchUp(ctx)
-	return r.parts.Ledger.Job(ctx, id)
+	job, err := r.parts.Ledger.Job(ctx, id)
+	r.parts.Replays.Explain(&job)
+	return job, err
 }
 
 // PausedJobs lists them, newest first.
@@ -54,6 +56,9 @@ func (r *Reader) Jobs(ctx context.Context, f Filter, page Page) (jobs []Job, nex
 		jobs, err = r.parts.Ledger.Jobs(ctx, filter, page.Limit+1)
 	}
 	jobs, next = cut(page, jobs, func(j Job) message.ActionID { return j.ID })
+	for i := range jobs {
+		r.parts.Replays.Explain(&jobs[i])
+	}
 	return jobs, next, err
 }
 

@@ -85,12 +85,16 @@ func LegIn(item *Item, queue string) (*message.Leg, error) {
 // LegToShow picks the leg that a row is about: the one that the filter is
 // after or, if it has moved on, the one that was last acted on.
 func (f *Filter) LegToShow(item *Item) *message.Leg {
-	if lead := item.Summary.Lead(); f.HasLeg(item, lead) {
-		return lead
-	}
-	for i := range item.Summary.Legs {
-		if leg := &item.Summary.Legs[i]; f.HasLeg(item, leg) {
-			return leg
+	// A row that is about one client's events shows that client's queue.
+	for _, byClient := range []bool{f.Actor != "", false} {
+		fits := func(leg *message.Leg) bool { return f.HasLeg(item, leg) && (!byClient || f.HasEventOf(item, leg)) }
+		if lead := item.Summary.Lead(); fits(lead) {
+			return lead
+		}
+		for i := range item.Summary.Legs {
+			if leg := &item.Summary.Legs[i]; fits(leg) {
+				return leg
+			}
 		}
 	}
 	if leg := item.Summary.Leg(f.Queue); leg != nil && f.Queue != "" {

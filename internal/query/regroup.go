@@ -173,6 +173,9 @@ func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Fie
 			if leg := &v.Summary.Legs[i]; filter.HasLeg(v.Item, leg) {
 				cause := ""
 				if field.String() == "" {
+					if !filter.HasEventOf(v.Item, leg) {
+						continue // The count's filter names a queue or a cause, and so would leave it out.
+					}
 					cause = v.CauseOf(leg)
 				}
 				count(leg.Queue, cause, v.value, 1)

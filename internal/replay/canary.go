@@ -27,6 +27,8 @@ const (
 	// captureLag is how long an ack is not trusted: a framework also acks a message that it has
 	// moved to its error queue, and capture needs a moment to find it there.
 	captureLag = time.Second
+
+	canarySays = "canary: "
 )
 
 // failing reports whether too much of the current stage has gone wrong.
@@ -34,10 +36,11 @@ func failing(job *ledger.Job) bool {
 	return (message.Failures(job.Outcomes)-job.Stage.Failures)*tolerance > max(job.Started-job.Stage.From, firstStage)
 }
 
+// stageOf leaves Depths for the runner to take, just before it sends.
 func stageOf(job *ledger.Job, size int) ledger.Stage {
 	return ledger.Stage{
 		From: job.Started, Allowed: job.Started + min(size, job.Total), Failures: message.Failures(job.Outcomes),
-		Consumed: job.Outcomes[message.OutcomeConsumed], Unobserved: job.Stage.Unobserved,
+		Consumed: job.Outcomes[message.OutcomeConsumed], Unobserved: job.Stage.Unobserved, Blind: job.Stage.Blind,
 	}
 }
 
@@ -63,7 +66,8 @@ func (s *Service) evaluateStage(ctx context.Context, job *ledger.Job, w *watch) 
 	}
 	switch consumed := job.Outcomes[message.OutcomeConsumed] - job.Stage.Consumed; {
 	case failing(job):
-		why := fmt.Sprintf("canary: %d of the last %d sent died again%s", message.Failures(job.Outcomes)-job.Stage.Failures, sent, s.example(ctx, job))
+		// It gives no count, because more of the stage may fail after the pause.
+		why := fmt.Sprintf(canarySays+"more than a tenth of the last %d sent %s", sent, s.example(ctx, job))
 		return s.decide(ctx, job, func(job *ledger.Job) { job.State, job.Why = ledger.JobPaused, why })
 	case job.Unsettled() > 0 || now.Sub(w.polledAt) < min(pollEvery, job.Terms.Watch/4):
 		return nil
@@ -75,14 +79,27 @@ func (s *Service) evaluateStage(ctx context.Context, job *ledger.Job, w *watch) 
 			return nil
 		}
 		w.polledAt = now
-		return s.pass(ctx, job, false)
+		if v := s.look(ctx, job.Terms.DeadLetterQueues); !v.answered {
+			return nil
+		} else if paused, err := s.pauseIfRefilled(ctx, job, &v); paused {
+			return err
+		}
+		return s.pass(ctx, job, false, nil)
 	}
 
-	queue, depth, seen := s.deepest(ctx, job.Terms.Places)
+	queue, depth, hidden, seen := s.deepest(ctx, job.Terms.Places)
+	v := s.look(ctx, job.Terms.DeadLetterQueues)
 	// While the broker or the ledger is down no death can be recorded, so that time does not count as watched.
-	if !seen || !s.flowing(job.Terms.Places) || s.ledger.Failure() != nil {
+	if !seen || !v.answered || !s.flowing(job.Terms.Places) || s.ledger.Failure() != nil {
 		w.polledAt, w.waiting = now, -1
 		return nil
+	}
+	if paused, err := s.pauseIfRefilled(ctx, job, &v); paused {
+		return err
+	}
+	untried := "may not have been tried"
+	if v.backlog.Messages > depth.Messages {
+		queue, depth, untried = v.backlogQueue, v.backlog, "may be among them"
 	}
 	backedUp := depth.Messages*tolerance > sent
 	// The time to watch starts again while a backlog shrinks, and when it has gone: its last messages have yet to be tried.
@@ -95,28 +112,49 @@ func (s *Service) evaluateStage(ctx context.Context, job *ledger.Job, w *watch) 
 	case backedUp:
 		return s.decide(ctx, job, func(job *ledger.Job) {
 			job.State, job.Stage.Stalled = ledger.JobPaused, true
-			job.Why = fmt.Sprintf("canary: the queue %s is backing up, with %d waiting and %d consuming, so the %d just sent may not have been tried",
-				queue, depth.Messages, depth.Consumers, sent)
+			job.Why = fmt.Sprintf(canarySays+"the queue %s is backing up, with %d waiting and %d consuming, so the %d just sent %s",
+				queue, depth.Messages, depth.Consumers, sent, untried)
 		})
 	default:
-		return s.pass(ctx, job, job.Outcomes[message.OutcomeConsumed] == job.Stage.Consumed)
+		return s.pass(ctx, job, job.Outcomes[message.OutcomeConsumed] == job.Stage.Consumed, append(v.blind, hidden...))
 	}
 }
 
+// pauseIfRefilled takes letters that arrive in a dead-letter queue as the stage's own. Nothing says that they are not.
+func (s *Service) pauseIfRefilled(ctx context.Context, job *ledger.Job, v *sight) (paused bool, _ error) {
+	queue, arrived := v.growth(job)
+	sent := job.Started - job.Stage.From
+	if arrived*tolerance <= max(sent, firstStage) {
+		return false, nil
+	}
+	return true, s.decide(ctx, job, func(job *ledger.Job) {
+		job.State, job.Stage.Refilled = ledger.JobPaused, true
+		job.Why = fmt.Sprintf(canarySays+"the dead-letter queue %s has grown since the last %d were sent, so they have probably died again; capture it to see them", queue, sent)
+	})
+}
+
 // pass begins the next stage, unless consumers are still working on this one or an earlier one has gone badly since.
-func (s *Service) pass(ctx context.Context, job *ledger.Job, unobserved bool) error {
+// If no consumer was seen to answer, it asks a person, once, about the places where nothing else could be seen either.
+func (s *Service) pass(ctx context.Context, job *ledger.Job, unobserved bool, blind []ledger.Place) error {
 	stages, err := s.scoreStages(ctx, job)
 	if err != nil {
 		return err
 	}
 	for _, earlier := range stages[1:] {
 		if earlier.failed*tolerance > earlier.size {
-			why := fmt.Sprintf("canary: %d of %d sent in an earlier stage died again%s", earlier.failed, earlier.size, s.example(ctx, job))
+			why := fmt.Sprintf(canarySays+"more than a tenth of %d sent in an earlier stage %s", earlier.size, s.example(ctx, job))
 			return s.decide(ctx, job, func(job *ledger.Job) { job.State, job.Why, job.Stage = ledger.JobPaused, why, stageOf(job, firstStage) })
 		}
 	}
 	if stages[0].held*tolerance > stages[0].size {
 		return nil
+	}
+	if unobserved && len(blind) > 0 && !job.Stage.Blind {
+		return s.decide(ctx, job, func(job *ledger.Job) {
+			job.State, job.Stage.Stalled, job.Stage.Blind, job.Stage.Unobserved = ledger.JobPaused, true, true, true
+			job.Why = fmt.Sprintf(canarySays+"Tracker cannot see what became of the %d sent to %s; check with its consumer, and resume to send the rest",
+				job.Started-job.Stage.From, blind[0].Queue)
+		})
 	}
 	return s.decide(ctx, job, func(job *ledger.Job) {
 		if !failing(job) {
@@ -162,26 +200,32 @@ func (s *Service) scoreStages(ctx context.Context, job *ledger.Job) ([]score, er
 }
 
 // deepest finds the destination with the most messages waiting, and reports whether the broker
-// answered. A queue that the broker refuses to show counts as empty.
-func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name string, deepest publisher.Queue, answered bool) {
+// answered. hidden lists those that it refuses to show.
+func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name string, deepest publisher.Queue, hidden []ledger.Place, answered bool) {
 	answered = true
 	s.inspect(ctx, places, func(ctx context.Context, i int, inspector *publisher.Inspector, err error) {
 		var queue publisher.Queue
 		if err == nil {
 			queue, err = inspector.Queue(ctx, places[i].Queue)
 		}
+		if publisher.IsRefusal(err) {
+			hidden = append(hidden, places[i])
+		}
 		if answered = answered && (err == nil || publisher.IsRefusal(err)); queue.Messages > deepest.Messages {
 			name, deepest = places[i].Queue, queue
 		}
 	})
-	return name, deepest, answered
+	return name, deepest, hidden, answered
 }
 
-// example gives the cause of one of a job's deaths, after a colon, if it can.
+// example says how a job's replays failed, with the cause of one if it can.
 func (s *Service) example(ctx context.Context, job *ledger.Job) string {
 	listing, _ := s.ledger.List(ctx, ledger.Filter{Action: job.ID, State: message.StateDead}, 0, 1) // After an error the message just lacks its example.
 	for _, item := range listing.Items {
-		return ": " + item.CauseOf(item.Summary.Lead())
+		if leg := item.Summary.Lead(); leg.ReplayError != "" {
+			return "could not be delivered: " + message.Cause(leg.ReplayError)
+		}
+		return "died again: " + item.CauseOf(item.Summary.Lead())
 	}
-	return ""
+	return "died again"
 }

@@ -25,12 +25,14 @@ const (
 	IsKilled   Obstacle = "it has been killed; restore it first"
 	NoContent  Obstacle = "its content was not stored"
 	Damaged    Obstacle = "its stored content is damaged"
+	NoSuchEdit Obstacle = "it has no edit of that number"
 	NotDead    Obstacle = "it is not dead or waiting to be sent"
 	NotKilled  Obstacle = "it is not killed"
 )
 
 // obstacle is checked when a leg is selected, and again when its turn comes.
-func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle {
+func obstacle(verb ledger.Verb, terms *ledger.Terms, item *ledger.Item, leg *message.Leg) Obstacle {
+	content, exists := item.Revision(leg, terms.Revision)
 	switch {
 	case leg.Version > terms.AsOf:
 		return Changed
@@ -46,9 +48,11 @@ func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle 
 		return IsKilled
 	case !leg.Failed() && !terms.Duplicates:
 		return NotFailed
-	case leg.Copy.Content.Damaged:
+	case !exists:
+		return NoSuchEdit
+	case content.Damaged:
 		return Damaged
-	case !leg.Copy.Content.Stored():
+	case !content.Stored():
 		return NoContent
 	}
 	if _, err := publisher.Destination(leg, terms.Via, terms.Target); err != nil {
@@ -58,7 +62,7 @@ func obstacle(verb ledger.Verb, terms *ledger.Terms, leg *message.Leg) Obstacle 
 }
 
 // act is the ledger.Act of every job.
-func act(job *ledger.Job, _ *ledger.Item, leg *message.Leg) (message.Event, bool) {
+func act(job *ledger.Job, item *ledger.Item, leg *message.Leg) (message.Event, bool) {
 	e := message.Event{Kind: message.Replayed, Via: job.Terms.Via, Target: job.Terms.Target}
 	switch {
 	case job.Verb == ledger.VerbKill:
@@ -67,8 +71,19 @@ func act(job *ledger.Job, _ *ledger.Item, leg *message.Leg) (message.Event, bool
 		e = message.Event{Kind: message.Restored}
 	case job.Terms.Edit.Stored():
 		e.Copy = &message.Copy{Exchange: leg.Copy.Exchange, RoutingKey: leg.Copy.RoutingKey, Content: job.Terms.Edit}
+	case job.Terms.Revision > 0 || leg.Edited && !job.IsHandBack():
+		// Each replay of an edited leg names its content, so that the timeline says which was sent.
+		e.Flags, e.Copy = message.EarlierEdit, &message.Copy{Exchange: leg.Copy.Exchange, RoutingKey: leg.Copy.RoutingKey}
+		if e.Copy.Content, _ = item.Revision(leg, job.Terms.Revision); job.Terms.Revision == message.Original {
+			e.Flags = message.Unedited
+		}
 	}
-	return e, obstacle(job.Verb, &job.Terms, leg) == ""
+	return e, obstacle(job.Verb, &job.Terms, item, leg) == ""
+}
+
+// selects never sends a second copy to a queue on the strength of another queue's events.
+func (r *Request) selects(item *ledger.Item, leg *message.Leg) bool {
+	return r.Filter.HasLeg(item, leg) && (!r.Duplicates || leg.Failed() || r.Filter.HasEventOf(item, leg))
 }
 
 // choice is what a request selects.
@@ -91,9 +106,11 @@ type candidate struct {
 func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, planned bool, take func(*ledger.Item, *message.Leg, *Plan) error) (choice, error) {
 	if err := r.Check(); err != nil {
 		return choice{}, err
+	} else if r.Revision > 0 && len(r.Filter.IDs) != 1 {
+		return choice{}, refusal.BadField("version", "an edit's number belongs to one message; name just its id")
 	}
 	c := choice{leftOut: map[Obstacle]int{}, terms: ledger.Terms{
-		AsOf: s.ledger.Version(ctx), Via: r.Via, Target: r.Target, Rate: r.Rate, Watch: r.Watch, Duplicates: r.Duplicates,
+		AsOf: s.ledger.Version(ctx), Via: r.Via, Target: r.Target, Rate: r.Rate, Watch: r.Watch, Duplicates: r.Duplicates, Revision: r.Revision,
 	}}
 	if r.AsOf != 0 {
 		c.terms.AsOf = min(r.AsOf, c.terms.AsOf)
@@ -102,7 +119,7 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 	consider := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) (found candidate, err error) {
 		found.Item = item
 		for i := 0; planned && i < len(item.Summary.Legs) && err == nil; i++ {
-			if leg := &item.Summary.Legs[i]; !shared.covers(leg) && r.Filter.HasLeg(item, leg) && obstacle(verb, &c.terms, leg) == "" {
+			if leg := &item.Summary.Legs[i]; !shared.covers(leg) && r.selects(item, leg) && obstacle(verb, &c.terms, item, leg) == "" {
 				if found.plans == nil {
 					found.plans = map[int]*Plan{}
 				}
@@ -121,10 +138,10 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 		item := found.Item
 		for i := range item.Summary.Legs {
 			leg := &item.Summary.Legs[i]
-			if !r.Filter.HasLeg(item, leg) || verb == ledger.VerbRestore && !killedBy(item, leg, r.Filter.Action) {
+			if !r.selects(item, leg) || verb == ledger.VerbRestore && !killedBy(item, leg, r.Filter.Action) {
 				continue
 			}
-			cause := obstacle(verb, &c.terms, leg)
+			cause := obstacle(verb, &c.terms, item, leg)
 			if cause == "" && verb == ledger.VerbReplay {
 				if waiting, err := reserved.Has(ctx, item, leg); err != nil {
 					return c, err

@@ -3,6 +3,8 @@ package replay
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
@@ -26,7 +28,7 @@ func (s *Service) Resume(ctx context.Context, who actor.Actor, id message.Action
 		was := job.State
 		switch {
 		case !job.Terms.Canary:
-		case failing(job):
+		case failing(job) || job.Stage.Refilled:
 			job.Stage = stageOf(job, firstStage)
 		case job.Stage.Stalled:
 			job.Stage = nextStage(job)
@@ -40,9 +42,29 @@ func (s *Service) Resume(ctx context.Context, who actor.Actor, id message.Action
 func (s *Service) Cancel(ctx context.Context, who actor.Actor, id message.ActionID) error {
 	return s.control(ctx, ledger.VerbCancel, who, id, func(job *ledger.Job) bool {
 		was := job.State
-		job.State, job.Why = ledger.JobCancelled, "cancelled by "+who.Name
+		why := "cancelled by " + who.Name
+		if strings.HasPrefix(job.Why, canarySays) {
+			why += " after a pause by the " + job.Why
+		}
+		job.State, job.Why = ledger.JobCancelled, why
 		return !was.Over()
 	})
+}
+
+// Explain adds what a running job is waiting for, if that is the broker.
+func (s *Service) Explain(job *ledger.Job) {
+	if job.State != ledger.JobRunning || job.Verb != ledger.VerbReplay {
+		return
+	}
+	for _, status := range s.publisher.Status() {
+		if (!status.Connected || status.Blocked) && status.Reason != "" &&
+			slices.ContainsFunc(job.Terms.Places, func(p ledger.Place) bool { return p.VHost == status.VHost }) {
+			job.Waiting = "the broker cannot be reached: " + status.Reason
+			if status.Connected {
+				job.Waiting = "the broker is blocking publishers: " + status.Reason
+			}
+		}
+	}
 }
 
 // control commits change with its audit record, unless change reports that it does not apply.

@@ -149,7 +149,7 @@ func TestCanaryCountsLateDeathsAgainstTheirOwnStage(t *testing.T) {
 		return nil
 	})
 	job := s.awaitRest(s.replay(withCanary(time.Second)).ID)
-	if job.Started != 110 || !strings.Contains(job.Why, "10 of 10 sent in an earlier stage died again: still broken") {
+	if job.Started != 110 || !strings.Contains(job.Why, "more than a tenth of 10 sent in an earlier stage died again: still broken") {
 		t.Fatalf("job: %+v", job)
 	}
 	s.OK(s.Replays.Resume(t.Context(), s.who, job.ID))

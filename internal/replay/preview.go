@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
@@ -34,14 +36,15 @@ type Plan struct {
 // Plan works out a leg's ordinary replay. It does not ask the broker.
 func (s *Service) Plan(ctx context.Context, item *ledger.Item, leg *message.Leg) (Plan, error) {
 	terms := ledger.Terms{AsOf: leg.Version, Duplicates: true}
-	if cause := obstacle(ledger.VerbReplay, &terms, leg); cause != "" {
+	if cause := obstacle(ledger.VerbReplay, &terms, item, leg); cause != "" {
 		return Plan{Obstacle: cause}, nil
 	}
 	return s.plan(ctx, s.ledger.ContentReader(), item, leg, &Request{})
 }
 
 func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item *ledger.Item, leg *message.Leg, r *Request) (Plan, error) {
-	content, err := contents.Read(ctx, leg.Copy.Content)
+	ref, _ := item.Revision(leg, r.Revision) // A leg that has none is left out before this.
+	content, err := contents.Read(ctx, ref)
 	if errors.Is(err, ledger.ErrDamaged) {
 		return Plan{Obstacle: Damaged}, nil
 	} else if err != nil {
@@ -57,11 +60,30 @@ func (s *Service) plan(ctx context.Context, contents *ledger.ContentReader, item
 		ID:       item.ID,
 		Exchange: prepared.Exchange, RoutingKey: prepared.RoutingKey, Queue: prepared.Queue, Changes: prepared.Changes,
 	}
+	if change, differs := editChange(leg, r); differs {
+		plan.Changes = slices.Insert(plan.Changes, 0, change)
+	}
 	plan.warn(item, leg)
 	if unsendable != nil {
 		plan.Obstacle = Obstacle(unsendable.Error())
 	}
 	return plan, nil
+}
+
+// editChange says which content is sent, if there is more than one.
+func editChange(leg *message.Leg, r *Request) (change format.Change, differs bool) {
+	change = format.Change{Field: "content", From: "the original"}
+	switch {
+	case r.Edit != nil:
+		change.From, change.To, change.Why = "what is stored", "your edit", "The original is kept."
+	case r.Revision > 0:
+		change.To, change.Why = fmt.Sprint("edit ", r.Revision), "You chose that version."
+	case leg.Edited && r.Revision == message.Original:
+		change.From, change.To, change.Why = "an earlier edit", "the original", "You chose that version."
+	case leg.Edited:
+		change.To, change.Why = "an earlier edit", "It was edited for an earlier replay. The original can be sent instead."
+	}
+	return change, change.To != ""
 }
 
 // warn sets the parts of a plan that come from the leg's history.
@@ -90,10 +112,12 @@ type Preview struct {
 	Count
 	// Canary reports whether the job would have one.
 	Canary bool
+	// Unwatched lists the destinations where a canary could see no outcome. It would pause after its first stage.
+	Unwatched []ledger.Place
 	// Destinations are largest first.
 	Destinations []Destination
 	Changes      []CommonChange
-	// Oldest and Newest are when messages in the set were first seen.
+	// Oldest and Newest are when messages in the set were first seen or, if their letters say that this was earlier, died.
 	Oldest, Newest message.Instant
 	// Expired counts those that died of old age, and so may be stale on purpose.
 	Expired int
@@ -102,6 +126,8 @@ type Preview struct {
 	Consumed, StillQueued, Unsure int
 	// MaybeReplayed counts those that come from a restored backup, and may have been replayed since.
 	MaybeReplayed int
+	// Edited counts those that were edited for an earlier replay. Edits counts the edits of a message that is selected by its id alone.
+	Edited, Edits int
 	// QueueUnknown counts the legs left out because they need a queue to be chosen.
 	QueueUnknown int
 }
@@ -124,8 +150,12 @@ type CommonChange struct {
 // Preview describes a replay without changing anything.
 func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 	var p Preview
+	var deadLetterQueues []ledger.DeadLetterQueue
 	c, err := s.choose(ctx, ledger.VerbReplay, &r, true, func(item *ledger.Item, leg *message.Leg, plan *Plan) error {
-		p.add(item, leg, plan)
+		if p.add(item, leg, plan); len(r.Filter.IDs) == 1 {
+			p.Edits = len(item.Edits())
+		}
+		deadLetterQueues = s.addDeadLetterQueues(deadLetterQueues, item, leg, &r)
 		return nil
 	})
 	if err != nil {
@@ -133,6 +163,14 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 	}
 	p.Count, p.Canary = Count{c.terms.AsOf, c.total, c.leftOut}, r.canary(c.total)
 	p.QueueUnknown = c.leftOut[Obstacle(publisher.ErrQueueUnknown.Error())]
+	if err := s.countKilled(ctx, &r, &p); err != nil {
+		return Preview{}, err
+	}
+	if p.Total > firstStage {
+		p.Unwatched = slices.DeleteFunc(s.look(ctx, deadLetterQueues).blind, func(to ledger.Place) bool {
+			return s.topology.Consumers(topology.Place{VHost: to.VHost, Name: to.Queue}) > 0
+		})
+	}
 	slices.SortStableFunc(p.Destinations, func(a, b Destination) int { return cmp.Compare(b.Count, a.Count) })
 
 	places := make([]ledger.Place, min(len(p.Destinations), maxPlaces))
@@ -150,8 +188,28 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 	return p, nil
 }
 
+// countKilled tells a hand-back of the dead that killed letters stay behind, in the ledger alone.
+func (s *Service) countKilled(ctx context.Context, r *Request, p *Preview) error {
+	if r.Via != message.ViaSource || r.Filter.State != message.StateDead {
+		return nil
+	}
+	killed := Request{Filter: r.Filter}
+	killed.Filter.State = message.StateKilled
+	_, err := s.choose(ctx, ledger.VerbRestore, &killed, false, func(_ *ledger.Item, leg *message.Leg, _ *Plan) error {
+		if _, err := publisher.Destination(leg, r.Via, ""); err == nil {
+			p.LeftOut[IsKilled]++
+		}
+		return nil
+	})
+	return err
+}
+
 func (p *Preview) add(item *ledger.Item, leg *message.Leg, plan *Plan) {
-	p.Oldest, p.Newest = min(cmp.Or(p.Oldest, item.At), item.At), max(p.Newest, item.At)
+	at := min(item.At, leg.Age())
+	p.Oldest, p.Newest = min(cmp.Or(p.Oldest, at), at), max(p.Newest, at)
+	if leg.Edited {
+		p.Edited++
+	}
 	if format.Expired(leg.Reason) {
 		p.Expired++
 	}

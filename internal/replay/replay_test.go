@@ -40,6 +40,7 @@ func newShop(t *testing.T) *shop {
 		vhost.DeclareQueue(queue, nil)
 		vhost.Bind(queue, "orders", "order.#")
 	}
+	vhost.DeclareQueue("billing.dlq", nil)
 	r := rig.Start(t, rig.Options{URLs: []string{vhost.URL}}).AwaitPace(publisher.Prompt)
 	return &shop{r, vhost, t, actor.Actor{Name: "on-call", Source: "192.0.2.1"}}
 }
@@ -190,7 +191,7 @@ func TestFailedReplayLeavesTheMessageDead(t *testing.T) {
 		t.Errorf("job: %+v", job)
 	}
 	for id, words := range want {
-		if leg := s.Get(id).Summary.Lead(); words != "" && (leg.State != message.StateDead || !leg.Held || !strings.Contains(leg.Reason, words)) {
+		if leg := s.Get(id).Summary.Lead(); words != "" && (leg.State != message.StateDead || !leg.Held || leg.Reason != "boom" || !strings.Contains(leg.ReplayError, words)) {
 			t.Errorf("want dead with %q: %+v", words, leg)
 		}
 	}

@@ -53,6 +53,8 @@ type Request struct {
 	Duplicates bool
 	// Edit replaces the content of the one leg selected. The original is kept.
 	Edit *message.Content
+	// Revision chooses the content of legs that have been edited before.
+	Revision message.Revision
 }
 
 // Check refuses a request that is wrong whatever it selects.
@@ -72,6 +74,8 @@ func (r *Request) Check() error {
 		return refusal.BadField("target", "a queue's name has at most %d bytes", wire.MaxName)
 	case r.Edit != nil && r.Via == message.ViaSource:
 		return refusal.New(refusal.Invalid, "a message that is handed back cannot be edited")
+	case r.Revision != message.Latest && (r.Edit != nil || r.Via == message.ViaSource):
+		return refusal.BadField("version", "a version cannot be chosen for a new edit or a hand-back")
 	case r.Edit != nil && len(r.Edit.Body) > publisher.MaxBody:
 		return refusal.New(refusal.Invalid, "the edited body has %d bytes, and may have %d", len(r.Edit.Body), publisher.MaxBody)
 	case r.Edit != nil:
@@ -124,6 +128,8 @@ func (r *Request) detail() string {
 	note(r.Rate > 0, fmt.Sprint(r.Rate, " a second"))
 	note(r.Duplicates, "duplicates allowed")
 	note(r.Edit != nil, "edited")
+	note(r.Revision == message.Original, "as before any edit")
+	note(r.Revision > 0, fmt.Sprint("edit ", r.Revision))
 	return strings.TrimPrefix(strings.Join(parts, "; "), "; ")
 }
 

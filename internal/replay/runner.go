@@ -90,6 +90,13 @@ func (s *Service) advance(ctx context.Context, job *ledger.Job, p *progress) err
 			return nil
 		case job.Terms.Canary && (failing(job) || job.Started >= job.Stage.Allowed):
 			return s.evaluateStage(ctx, job, &p.watch)
+		case len(job.Stage.Depths) < len(job.Terms.DeadLetterQueues):
+			if !s.flowing(job.Terms.Places) {
+				return nil
+			} else if depths := s.depths(ctx, job.Terms.DeadLetterQueues); depths != nil {
+				return s.decide(ctx, job, func(job *ledger.Job) { job.Stage.Depths = depths })
+			}
+			return nil
 		case job.Terms.Canary:
 			room = min(room, job.Stage.Allowed-job.Started)
 		}

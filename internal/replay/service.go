@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/tap/publisher"
 )
@@ -23,6 +24,7 @@ type Service struct {
 	publisher *publisher.Publisher
 	log       *slog.Logger
 	captures  func(vhost, queue string) bool
+	topology  *topology.Map
 	// jobsChanged tells Run that a job has been started or resumed.
 	jobsChanged chan struct{}
 }
@@ -31,13 +33,15 @@ type Service struct {
 type Options struct {
 	// Captures reports whether a queue is being captured, so that nothing is handed back into it.
 	Captures func(vhost, queue string) bool
+	// Topology tells a canary which queues have observed consumers, and where their dead letters go.
+	Topology *topology.Map
 	Logger   *slog.Logger
 }
 
 // New returns a service.
 func New(l *ledger.Ledger, publisher *publisher.Publisher, options Options) *Service {
 	return &Service{
-		ledger: l, publisher: publisher, captures: options.Captures,
+		ledger: l, publisher: publisher, captures: options.Captures, topology: cmp.Or(options.Topology, new(topology.Map)),
 		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1),
 	}
 }

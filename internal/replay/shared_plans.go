@@ -26,17 +26,18 @@ type sharedPlans struct {
 type planKey struct {
 	class                        uint64
 	exchange, queue, destination string
-	keyIsDestination             bool
+	vhost, source                string
+	keyIsDestination, hasLetter  bool
 }
 
 func (p *sharedPlans) covers(leg *message.Leg) bool {
-	return p.request.Edit == nil && format.HasLikes(leg.Copy.Content.Class)
+	return p.request.Edit == nil && p.request.Revision <= 0 && !leg.Edited && format.HasLikes(leg.Copy.Content.Class)
 }
 
 // of returns a plan that is valid until the next call.
 func (p *sharedPlans) of(ctx context.Context, item *ledger.Item, leg *message.Leg) (_ *Plan, err error) {
 	destination, _ := publisher.Destination(leg, p.request.Via, p.request.Target) // A leg that has none is left out before this.
-	key := planKey{leg.Copy.Content.Class, item.Exchange, leg.Queue, destination, leg.Copy.RoutingKey == destination}
+	key := planKey{leg.Copy.Content.Class, item.Exchange, leg.Queue, destination, item.VHost, leg.Source, leg.Copy.RoutingKey == destination, leg.Letter != nil}
 	if first := p.plans[key]; first != nil {
 		p.given = *first
 		p.given.warn(item, leg)

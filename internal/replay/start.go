@@ -82,6 +82,7 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 	}
 
 	var places, fanouts []ledger.Place
+	var deadLetterQueues []ledger.DeadLetterQueue
 	c, err := s.choose(ctx, verb, r, false, func(item *ledger.Item, leg *message.Leg, _ *Plan) error {
 		n.Selection.Add(item, leg)
 		queue, _ := publisher.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
@@ -90,6 +91,9 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 			return refusal.New(refusal.Conflict, "%s is still being captured, so what is handed back would come straight out again; stop the capture first", queue)
 		}
 		places = addPlace(places, ledger.Place{VHost: item.VHost, Queue: queue})
+		if verb == ledger.VerbReplay {
+			deadLetterQueues = s.addDeadLetterQueues(deadLetterQueues, item, leg, r)
+		}
 		if queue != "" && (queue != leg.Copy.RoutingKey || r.Via == message.ViaSource) {
 			fanouts = addPlace(fanouts, ledger.Place{VHost: item.VHost, Queue: queue})
 		}
@@ -109,7 +113,12 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 			return ledger.Job{}, err
 		}
 		n.Terms.Places = places
-		s.pace(&n, r.canary(c.total))
+		if s.pace(&n, r.canary(c.total)); n.Terms.Canary {
+			n.Terms.DeadLetterQueues = deadLetterQueues
+			if n.Stage.Depths = s.depths(ctx, deadLetterQueues); len(n.Stage.Depths) < len(deadLetterQueues) {
+				n.First = 1
+			}
+		}
 		if c.total > CanaryAbove && !n.Terms.Canary && r.Via != message.ViaSource {
 			n.Action.Detail += "; no canary"
 		}

@@ -58,10 +58,17 @@ func appendCells(cells []string, r *query.AuditRow) []string {
 	if !r.ID.IsZero() {
 		id = r.ID.String()
 	}
+	event, state := r.Kind.String(), r.State.String()
+	if r.HandBack {
+		event = "handed-back"
+	}
+	if r.HandedBack {
+		state = "handed-back"
+	}
 	return append(cells,
-		r.At.Time().Format("2006-01-02T15:04:05.000000Z"), id, textCell(r.MessageID), r.Kind.String(), textCell(r.Actor), textCell(r.Reason),
+		r.At.Time().Format("2006-01-02T15:04:05.000000Z"), id, textCell(r.MessageID), event, textCell(r.Actor), textCell(r.Reason),
 		textCell(r.VHost), textCell(r.Exchange), textCell(r.RoutingKey), textCell(r.Queue), textCell(r.CorrelationID),
-		r.State.String(), numberCell(int64(r.Attempt)), numberCell(int64(r.Repeats)),
+		state, numberCell(int64(r.Attempt)), numberCell(int64(r.Repeats)),
 		numberCell(int64(r.Action.ID)), string(r.Action.Verb), textCell(r.Action.Source), textCell(r.Detail))
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
 )
 
 // event is a message.Event with names for its numbers. Its texts are exact in an export, and plain elsewhere.
@@ -28,13 +29,21 @@ type event[Text ~string] struct {
 	Target      Text   `json:"target,omitzero"`
 	Source      Text   `json:"source,omitzero"`
 	Repeats     uint32 `json:"repeats,omitzero"`
+	// SourceKey and DiedAt are the routing key that a letter had in its Source, and when it says that it died.
+	SourceKey *Text     `json:"source_routing_key,omitzero"`
+	DiedAt    time.Time `json:"died_at,omitzero"`
+	// Edited is for people. An import works it out from the event's copy.
+	Edited bool `json:"edited,omitzero"`
 }
 
 func eventOf[Text ~string](e *message.Event) event[Text] {
 	shown := event[Text]{
 		Kind: e.Kind, At: e.At.Time(), Queue: Text(e.Queue), Attempt: uint32(e.Attempt), Actor: Text(e.Actor), Reason: Text(e.Reason),
 		RetryAt: e.RetryAt.Time(), Step: uint32(e.Step), Job: uint64(max(e.Action, 0)), ImportedJob: uint64(max(-e.Action, 0)),
-		Via: via(e.Via), Target: Text(e.Target), Source: Text(e.Source), Repeats: uint32(e.Repeats),
+		Via: via(e.Via), Target: Text(e.Target), Source: Text(e.Source), Repeats: uint32(e.Repeats), Edited: e.IsEdit(),
+	}
+	if e.Letter != nil {
+		shown.SourceKey, shown.DiedAt = new(Text(e.Letter.RoutingKey)), e.Letter.DiedAt.Time()
 	}
 	for bit, name := range flagNames() {
 		if e.Flags.Has(1 << bit) {
@@ -51,6 +60,12 @@ func (e *event[Text]) imported() (message.Event, error) {
 		Reason: string(e.Reason), RetryAt: message.InstantOf(e.RetryAt), Step: int(e.Step),
 		Action: -message.ActionID(min(max(e.Job, e.ImportedJob), 1<<62)),
 		Via:    message.Via(e.Via), Target: string(e.Target), Source: string(e.Source), Repeats: int(e.Repeats),
+	}
+	if e.SourceKey != nil {
+		stored.Letter = &message.Letter{RoutingKey: string(*e.SourceKey), DiedAt: message.InstantOf(e.DiedAt)}
+		if err := wire.CheckName(`"source_routing_key"`, stored.Letter.RoutingKey); err != nil {
+			return stored, err
+		}
 	}
 	if e.Kind == 0 {
 		return stored, errors.New(`an event needs a "kind"`)
@@ -70,7 +85,8 @@ func (e *event[Text]) imported() (message.Event, error) {
 func flagNames() []string {
 	return []string{
 		"no_confirm", "interrupted", "unrouted", "final", "custody", "after_rejection", "queue_unknown", "copied",
-		"possible_duplicate", "reported", "rolled_back", "twin", "suspended", "bit_13", "superseded", "of_retry", "after_answer", "other_vhost",
+		"possible_duplicate", "reported", "rolled_back", "twin", "suspended", "bit_13", "superseded", "of_retry", "after_answer", "other_vhost", "unedited",
+		"earlier_edit",
 	}
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -26,6 +27,8 @@ type Group struct {
 	Note   string      `json:"note,omitzero"`
 	// LastReplay is the latest job that drew from the group.
 	LastReplay *Job `json:"last_replay,omitzero"`
+	// SuggestedConfig is YAML that describes the error headers which its letters seem to have.
+	SuggestedConfig string `json:"suggested_config,omitzero"`
 }
 
 // GroupNote is what someone wrote about a dead group.
@@ -59,7 +62,7 @@ func (a *API) listGroups(c call) error {
 	}
 	page := Groups{Total: len(groups)}
 	groups = groups[:min(len(groups), limit)]
-	if err := c.read.AddHistory(c.ctx, groups); err != nil {
+	if err := cmp.Or(c.read.AddHistory(c.ctx, groups), c.read.AddAdvice(c.ctx, groups)); err != nil {
 		return err
 	}
 	for _, g := range groups {
@@ -69,6 +72,9 @@ func (a *API) listGroups(c call) error {
 		}
 		if g.Note != nil {
 			shown.Note = g.Note.Text
+		}
+		if g.Advice != nil {
+			shown.SuggestedConfig = g.Advice.YAML
 		}
 		if g.LastReplay != nil {
 			shown.LastReplay = new(jobOf(g.LastReplay))

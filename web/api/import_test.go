@@ -55,10 +55,10 @@ func TestExportKeepsWhatJSONCannotSay(t *testing.T) {
 	from := newServer(t, func(s seeder) {
 		s.add(message.Envelope{MessageID: "\xff", Copy: message.Copy{RoutingKey: "\xfe"}, Parent: message.ID{1}, Continues: true},
 			&message.Content{Properties: []byte{0x80, 0, 9}, Body: []byte("x")},
-			message.Event{Kind: message.DeadLettered, Flags: 0xffff, Queue: "\xfd", Reason: "\xfc", Repeats: 4, Copy: &message.Copy{Exchange: "dlx"}})
+			message.Event{Kind: message.DeadLettered, Flags: 0xfffff, Letter: &message.Letter{RoutingKey: "\xff", DiedAt: 1e15}, Queue: "\xfd", Reason: "\xfc", Repeats: 4, Copy: &message.Copy{Exchange: "dlx"}})
 		s.add(message.Envelope{}, nil, message.Event{Kind: message.Delivered, Queue: "billing"})
 	})
-	file := from.Get("/export.jsonl").Want(http.StatusOK, `"message_id":{"type":"string","base64":"/w=="}`, `"properties_base64":"gAAJ"`, `"bit_15"`).Body
+	file := from.Get("/export.jsonl").Want(http.StatusOK, `"message_id":{"type":"string","base64":"/w=="}`, `"properties_base64":"gAAJ"`, `"earlier_edit"`, `"source_routing_key":{"type":"string","base64":"/w=="}`).Body
 	to := newServer(t, nil)
 	asWindowsSavesIt := testkit.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(file, "\n", "\r\n\r\n")))
 	to.Post("/imports", asWindowsSavesIt).Want(http.StatusOK, `"imported":2`)

@@ -14,6 +14,12 @@ type Job struct {
 	State  query.JobState   `json:"state"`
 	// Why says what paused or cancelled it.
 	Why string `json:"why,omitzero"`
+	// Waiting says what keeps a running job from sending.
+	Waiting string `json:"waiting,omitzero"`
+	// HandBack marks a replay that returns dead letters to the queues that they were captured from.
+	HandBack bool `json:"hand_back,omitzero"`
+	// Restored counts a kill's legs that have been restored since.
+	Restored int `json:"restored,omitzero"`
 	// Total legs were selected. It has acted on Count, and passed over Skipped, which had changed since.
 	Total     int                     `json:"total"`
 	Count     int                     `json:"count"`
@@ -37,7 +43,7 @@ type Jobs struct {
 func jobOf(job *query.Job) Job {
 	shown := Job{
 		ID: job.ID, Action: job.Verb, State: job.State, Why: job.Why, Total: job.Total, Count: job.Started, Skipped: job.Skipped,
-		SentTwice: job.SentTwice, Canary: job.Terms.Canary,
+		SentTwice: job.SentTwice, Canary: job.Terms.Canary, Waiting: job.Waiting, HandBack: job.IsHandBack(), Restored: job.Restored,
 		At: job.At.Time(), Actor: job.Actor, Source: job.Source, Reason: job.Reason, Detail: job.Detail,
 	}
 	if job.Verb == query.VerbReplay {

@@ -94,6 +94,7 @@ func TestKillUndoAndRestore(t *testing.T) {
 	s.Post("/restores", `{"ids":["`+other+`"]}`).Want(http.StatusOK, `"count":1`)
 	same(t, "dead in the end", len(s.list("state=dead")), 5)
 
+	kill.Restored = 2
 	page := testkit.Decode[api.Jobs](s.Get("/jobs?limit=3"))
 	rest := testkit.Decode[api.Jobs](s.Get("/jobs?limit=3&cursor=" + page.Next))
 	same(t, "the pages of jobs", []any{len(page.Jobs), rest.Jobs, rest.Next}, []any{3, []api.Job{kill}, ""})

@@ -53,6 +53,13 @@ type Leg struct {
 	Deaths     int           `json:"deaths"`
 	// MaybeReplayed marks one that comes from a restored backup.
 	MaybeReplayed bool `json:"maybe_replayed,omitzero"`
+	// FailedAt is when it first failed, and ReplayError why the broker did not take its latest replay.
+	FailedAt    time.Time `json:"failed_at,omitzero"`
+	ReplayError string    `json:"replay_error,omitzero"`
+	// Edited means that a replay sends an operator's edit, unless it asks for another version.
+	Edited bool `json:"edited,omitzero"`
+	// HandedBack means that it is in its Source again, and not in its Queue.
+	HandedBack bool `json:"handed_back,omitzero"`
 }
 
 // Messages is one page of a list, newest first. Next is empty at the end.
@@ -80,6 +87,7 @@ func messageOf(item *query.Item) Message {
 		m.Legs = append(m.Legs, Leg{
 			Queue: leg.Queue, State: leg.State, Since: leg.Since.Time(), Reason: leg.Reason, Cause: item.CauseOf(leg),
 			Source: leg.Source, RetryAt: leg.RetryAt.Time(), Deliveries: leg.Deliveries, Deaths: leg.Deaths, MaybeReplayed: item.MaybeReplayed(leg),
+			FailedAt: leg.FailedAt.Time(), ReplayError: leg.ReplayError, Edited: leg.Edited, HandedBack: leg.HandedBack(),
 		})
 	}
 	return m
@@ -125,22 +133,32 @@ func cursorText(cursor int64) string {
 // find returns the message that the path names. Its content is that of the leg
 // that the queue parameter names or, with none, as it was first seen.
 func find(c call) (item *query.Item, ref message.ContentRef, err error) {
-	params, err := readQuery(c, "queue")
+	params, err := readQuery(c, "queue", "version")
 	if err != nil {
 		return nil, ref, err
-	} else if len(params["queue"]) > 1 {
-		return nil, ref, refusal.Invalidf(`the parameter "queue" is given twice`)
+	} else if len(params["queue"]) > 1 || len(params["version"]) > 1 {
+		return nil, ref, refusal.Invalidf(`the parameter "queue" or "version" is given twice`)
+	}
+	revision, err := message.ParseRevision(params.Get("version"))
+	if err != nil {
+		return nil, ref, refusal.BadField("version", `"version": %s`, err)
 	}
 	if item, err = c.read.Message(c.ctx, c.Param("id")); err != nil {
 		return nil, ref, err
-	} else if params.Get("queue") == "" {
+	} else if params.Get("queue") == "" && params.Get("version") == "" {
 		return item, query.FirstContent(item), nil
 	}
-	leg, err := query.LegIn(item, params.Get("queue"))
-	if err != nil {
-		return nil, ref, err
+	leg := item.Summary.Lead()
+	if params.Get("queue") != "" {
+		if leg, err = query.LegIn(item, params.Get("queue")); err != nil {
+			return nil, ref, err
+		}
 	}
-	return item, leg.Copy.Content, nil
+	ref, exists := item.Revision(leg, revision)
+	if !exists {
+		return nil, ref, refusal.New(refusal.NotFound, "message %s has no edit %s", item.ID, revision)
+	}
+	return item, ref, nil
 }
 
 func (a *API) getMessage(c call) error { return answerMessage(c, c.read.Content) }

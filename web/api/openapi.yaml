@@ -41,6 +41,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/leg"
+        - $ref: "#/components/parameters/version"
       responses:
         "200": {description: The message., content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
         default: {$ref: "#/components/responses/Failure"}
@@ -52,6 +53,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/leg"
+        - $ref: "#/components/parameters/version"
       responses:
         "200": {description: The bytes., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
         default: {$ref: "#/components/responses/Failure"}
@@ -63,6 +65,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/leg"
+        - $ref: "#/components/parameters/version"
       responses:
         "200": {description: The message., content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
         default: {$ref: "#/components/responses/Failure"}
@@ -377,6 +380,7 @@ components:
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
     leg: {name: queue, in: query, description: "Gives the content as this queue had it, not as it was first seen.", schema: {type: string}}
+    version: {name: version, in: query, description: "Of an edited message: latest, original, or the number of an edit.", schema: {type: string}}
     vhost: {name: vhost, in: query, schema: {type: string}}
     exchange: {name: exchange, in: query, schema: {$ref: "#/components/schemas/Patterns"}}
     queue: {name: queue, in: query, schema: {$ref: "#/components/schemas/Patterns"}}
@@ -486,6 +490,10 @@ components:
         deliveries: {type: integer}
         deaths: {type: integer}
         maybe_replayed: {type: boolean, description: "It comes from a restored backup, and may have been replayed since."}
+        failed_at: {$ref: "#/components/schemas/Time"}
+        replay_error: {type: string, description: Why the broker did not take its latest replay.}
+        edited: {type: boolean, description: "A replay sends an operator's edit, unless it asks for another version."}
+        handed_back: {type: boolean, description: "It is in its source again, and not in its queue."}
     Timeline:
       allOf:
         - $ref: "#/components/schemas/Message"
@@ -511,6 +519,9 @@ components:
         target: {type: string}
         source: {type: string}
         repeats: {type: integer}
+        source_routing_key: {type: string, description: The key that a dead letter had in its source.}
+        died_at: {$ref: "#/components/schemas/Time"}
+        edited: {type: boolean, description: A replay of content that an operator wrote.}
     Groups:
       type: object
       properties:
@@ -525,6 +536,7 @@ components:
         last: {$ref: "#/components/schemas/Time"}
         note: {type: string}
         last_replay: {$ref: "#/components/schemas/Job"}
+        suggested_config: {type: string, description: YAML that describes the error headers which its letters seem to have.}
     NoteRequest:
       type: object
       required: [filter, note]
@@ -697,6 +709,7 @@ components:
             target: {type: string, description: Another queue to send to.}
             duplicates: {type: boolean, description: Also takes legs that have not failed.}
             edit: {$ref: "#/components/schemas/Edit"}
+            version: {type: string, description: "For edited legs: latest (the default), original, or the number of one message's edit."}
     Edit:
       description: Replaces the whole content of the one leg selected.
       allOf:
@@ -720,6 +733,9 @@ components:
         skipped: {type: integer, description: The legs that had changed when their turn came.}
         outcomes: {$ref: "#/components/schemas/Counts"}
         sent_twice: {type: integer}
+        waiting: {type: string, description: What keeps a running job from sending.}
+        hand_back: {type: boolean}
+        restored: {type: integer, description: A kill's legs that have been restored since.}
         canary: {type: boolean}
         at: {$ref: "#/components/schemas/Time"}
         actor: {type: string}
@@ -745,6 +761,8 @@ components:
         still_queued: {type: integer}
         maybe_arrived: {type: integer}
         maybe_replayed: {type: integer, description: "How many come from a restored backup, and may have been replayed since."}
+        edited: {type: integer, description: How many were edited for an earlier replay.}
+        unwatched: {type: array, items: {$ref: "#/components/schemas/QueueName"}, description: Where a canary could see no outcome.}
         needs_reason: {type: boolean}
         notes: {type: array, items: {$ref: "#/components/schemas/GroupNote"}}
         stops_captures: {type: array, items: {$ref: "#/components/schemas/QueueName"}}

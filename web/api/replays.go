@@ -22,6 +22,7 @@ type ReplayRequest struct {
 	Target     string  `json:"target,omitzero"`
 	Duplicates bool    `json:"duplicates,omitzero"`
 	Edit       *edit   `json:"edit,omitzero"`
+	Version    string  `json:"version,omitzero"`
 }
 
 // edit replaces a message's whole content.
@@ -52,6 +53,9 @@ type Preview struct {
 	StillQueued   int           `json:"still_queued,omitzero"`
 	Unsure        int           `json:"maybe_arrived,omitzero"`
 	MaybeReplayed int           `json:"maybe_replayed,omitzero"`
+	Edited        int           `json:"edited,omitzero"`
+	// Unwatched lists the destinations where a canary could see no outcome.
+	Unwatched []QueueName `json:"unwatched,omitzero"`
 	// Stops lists the captures that a hand-back stops first.
 	Stops []QueueName `json:"stops_captures,omitzero"`
 }
@@ -85,7 +89,10 @@ func previewOf(p *ops.Preview) Preview {
 	}
 	shown.Canary, shown.Oldest, shown.Newest = p.Canary, p.Oldest.Time(), p.Newest.Time()
 	shown.Expired, shown.Consumed, shown.StillQueued, shown.Unsure = p.Expired, p.Consumed, p.StillQueued, p.Unsure
-	shown.MaybeReplayed = p.MaybeReplayed
+	shown.MaybeReplayed, shown.Edited = p.MaybeReplayed, p.Edited
+	for _, to := range p.Unwatched {
+		shown.Unwatched = append(shown.Unwatched, QueueName{to.VHost, to.Queue})
+	}
 	for _, to := range p.Destinations {
 		destination := Destination{VHost: to.VHost, Queue: to.Queue, Exchange: to.Exchange, Count: to.Count}
 		if queue := to.Broker; queue != nil {
@@ -127,6 +134,9 @@ func (asked *ReplayRequest) setOptions(r *replay.Request) (err error) {
 		if r.Watch, err = timetext.ParseDuration(asked.Watch); err != nil {
 			return refusal.BadField("watch", `"watch": %s`, err)
 		}
+	}
+	if r.Revision, err = message.ParseRevision(asked.Version); err != nil {
+		return refusal.BadField("version", `"version": %s`, err)
 	}
 	if asked.Edit == nil {
 		return nil

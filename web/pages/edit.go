@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/wire"
@@ -113,7 +115,25 @@ func (p *Pages) openEditor(c *call, values url.Values) (*editing, error) {
 		return nil, err
 	}
 	e.LegView, e.Edited, e.Pinned = view, e.Original, only(values, "queue", "as_of")
-	return e, nil
+	if e.Target = values.Get("target"); !view.Leg.Capture.Has(message.QueueUnknown) {
+		return e, nil
+	}
+	routes, err := c.read.Routes(c.ctx)
+	if e.Queues = routes.Queues; !slices.Contains(e.Queues, e.Target) {
+		e.Target = strings.TrimSpace(e.Target)
+	}
+	return e, err
+}
+
+// aim sends the edit of a letter whose queue is unknown to the queue that was typed.
+func aim(r *ops.JobRequest, leg *message.Leg, target string) error {
+	if !leg.Capture.Has(message.QueueUnknown) {
+		return nil
+	} else if target == "" {
+		return refusal.BadField("target", "name the queue to send it to")
+	}
+	r.Via, r.Target = message.ViaQueue, target
+	return nil
 }
 
 func (p *Pages) showEditor(c *call, e *editing) error {
@@ -139,7 +159,7 @@ func (p *Pages) reviewEdit(c *call) error {
 	if err != nil {
 		return err
 	}
-	if r.Edit, err = e.apply(c.form); c.ok(err) {
+	if r.Edit, err = e.apply(c.form); c.ok(err) && c.ok(aim(&r, e.Leg, e.Target)) {
 		if preview, err := p.ops.Preview(c.ctx, c.by, r); c.ok(err) {
 			e.Preview = &preview.Preview
 		}
@@ -154,6 +174,9 @@ func (p *Pages) replayEdit(c *call) error {
 	}
 	r, err := oneLeg(c.ctx, query.VerbReplay, view.Item, c.form)
 	if err != nil {
+		return err
+	}
+	if err := aim(&r, view.Leg, c.form.Get("target")); err != nil {
 		return err
 	}
 	_, err = p.ops.StartEdit(c.ctx, c.by, r, view.Leg, func(original message.Content) (*message.Content, error) {

@@ -101,7 +101,7 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 	d.Captures = must(capture.New(d.Ledger, d.dialer, capture.Options{Management: client}))(t)
 	d.Checkup = checkup.New()
 	d.Publisher = publisher.NewPublisher(d.Ledger, d.dialer, publisher.Options{Schedule: must(publisher.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
-	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Logger: quiet})
+	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Topology: d.Checkup.Topology, Logger: quiet})
 	d.Stuck = stuck.New(d.Ledger, d.Checkup.Topology, d.Publisher, d.Replays, stuck.Options{})
 	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Stuck: d.Stuck.Latest}))(t)
 	wireTap := must(wiretap.Listen(t.Context(), d.Ledger, d.dialer, wiretap.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)

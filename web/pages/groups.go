@@ -51,7 +51,7 @@ func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, erro
 	if span > time.Hour {
 		view.TrendSpan = "day"
 	}
-	return templates.Groups(view), cmp.Or(err, read(ctx).AddHistory(ctx, view.Groups))
+	return templates.Groups(view), cmp.Or(err, read(ctx).AddHistory(ctx, view.Groups), read(ctx).AddAdvice(ctx, view.Groups))
 }
 
 func manyVHosts(groups []*query.Group) bool {

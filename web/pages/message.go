@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/a-h/templ"
 
@@ -50,11 +51,16 @@ func (p *Pages) erase(c *call) error {
 func copies(item *query.Item, params url.Values) (all []templates.ContentCopy, chosen templates.ContentCopy) {
 	chosen = templates.ContentCopy{Ref: item.Content}
 	all = append(all, chosen)
+	for i, edit := range item.Edits() {
+		if all = append(all, templates.ContentCopy{Edit: i + 1, Ref: edit}); params.Get("copy") == strconv.Itoa(i+1) {
+			chosen = all[i+1]
+		}
+	}
 	wanted := cmp.Or(params.Get("queue"), templates.QueueKey(item.Summary.Lead().Queue))
 	for _, leg := range item.Summary.Legs {
 		if leg.Copy.Content != item.Content {
 			all = append(all, templates.ContentCopy{Queue: templates.QueueKey(leg.Queue), Ref: leg.Copy.Content})
-			if templates.QueueKey(leg.Queue) == wanted && params.Get("copy") != "first" {
+			if templates.QueueKey(leg.Queue) == wanted && params.Get("copy") != "first" && chosen.Edit == 0 {
 				chosen = all[len(all)-1]
 			}
 		}

@@ -28,6 +28,9 @@ func setOf(ctx context.Context, verb query.Verb, values url.Values) (r ops.JobRe
 	if r.Via = via; !known {
 		return r, refusal.BadField("via", "via must be exchange, queue or source")
 	}
+	if r.Revision, err = message.ParseRevision(values.Get("version")); err != nil {
+		return r, refusal.BadField("version", "%s", err)
+	}
 	first, err := wholeNumber(values, "first")
 	if err != nil {
 		return r, err
@@ -42,7 +45,7 @@ func setOf(ctx context.Context, verb query.Verb, values url.Values) (r ops.JobRe
 // preview shows what a job would do. It changes nothing.
 func (p *Pages) preview(verb query.Verb) func(*call) error {
 	return func(c *call) error {
-		view := templates.PreviewView{Verb: verb, Filter: query.Conditions(c.form), Choices: only(c.form, "first", "via", "target", "duplicates")}
+		view := templates.PreviewView{Verb: verb, Filter: query.Conditions(c.form), Choices: only(c.form, "first", "via", "target", "duplicates", "version")}
 		maps.Copy(view.Choices, view.Filter)
 		// A misspelt condition gets no form, whose next preview would be without it.
 		if err := refuseUnknown(c.form); err != nil {
@@ -82,7 +85,7 @@ func (p *Pages) fillPreview(c *call, view *templates.PreviewView) error {
 
 // refuseUnknown keeps a misspelt condition from widening a set.
 func refuseUnknown(params url.Values) error {
-	known := append(query.FilterNames(), "first", "via", "target", "duplicates")
+	known := append(query.FilterNames(), "first", "via", "target", "duplicates", "version")
 	for name := range params {
 		if !slices.Contains(known, name) {
 			return refusal.Invalidf("%.60q is not a condition; use %s", name, strings.Join(known, ", "))

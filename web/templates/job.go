@@ -18,12 +18,27 @@ func verbTitle(verb query.Verb) string { return strings.TrimSuffix(sentence(stri
 
 // JobTitle names a job by what it does.
 func JobTitle(job *query.Job) string {
-	return when(job.Terms.Via == message.ViaSource, "Hand-back", verbTitle(job.Verb)) + " of " + Count(job.Total, "message")
+	return when(job.IsHandBack(), "Hand-back", verbTitle(job.Verb)) + " of " + Count(job.Total, "message")
+}
+
+// jobState is the job's state, or what has become of it since.
+func jobState(job *query.Job) string {
+	switch {
+	case job.Waiting != "":
+		return "waiting"
+	case job.Started > 0 && job.Restored >= job.Started:
+		return "undone"
+	default:
+		return string(job.State)
+	}
 }
 
 func jobLook(job *query.Job) look {
 	switch job.State {
 	case query.JobRunning:
+		if job.Waiting != "" {
+			return look{Warn, iconWaiting}
+		}
 		return look{Other, iconReplay}
 	case query.JobPaused:
 		return look{Warn, iconPause}
@@ -52,6 +67,8 @@ func jobTone(job *query.Job) Tone { return outcomeLook(worstOutcome(job)).tone }
 // jobResult is a job's outcome in a few words.
 func jobResult(job *query.Job) string {
 	switch worst := worstOutcome(job); {
+	case job.Restored > 0:
+		return number(job.Started) + " killed, " + when(job.Restored >= job.Started, "all", number(job.Restored)) + " restored since"
 	case job.Verb == query.VerbKill:
 		return number(job.Started) + " killed"
 	case job.Verb == query.VerbRestore:
@@ -59,10 +76,22 @@ func jobResult(job *query.Job) string {
 	case worst == 0:
 		return "none sent"
 	case job.Outcomes[worst] == job.Started:
-		return number(job.Started) + " " + outcomeName(worst)
+		return number(job.Started) + " " + jobOutcomeName(job, worst)
 	default:
-		return number(job.Outcomes[worst]) + " of " + number(job.Started) + " " + outcomeName(worst)
+		return number(job.Outcomes[worst]) + " of " + number(job.Started) + " " + jobOutcomeName(job, worst)
 	}
+}
+
+func isHandedBack(job *query.Job, outcome message.Outcome) bool {
+	return job.IsHandBack() && outcome == message.OutcomeConfirmed
+}
+
+func jobOutcomeName(job *query.Job, outcome message.Outcome) string {
+	return when(isHandedBack(job, outcome), "handed back", outcomeName(outcome))
+}
+
+func jobOutcomeMeaning(job *query.Job, outcome message.Outcome) string {
+	return when(isHandedBack(job, outcome), "In its dead-letter queue again; not mended", outcomeMeaning(outcome))
 }
 
 // segment is a part of a job's progress bar, in percent.

@@ -60,6 +60,8 @@ func (v LegView) lastAct() *message.Event {
 // standing is a few words on a leg that has no error to show.
 func (v LegView) standing() string {
 	switch {
+	case v.Leg.HandedBack():
+		return "Back in " + line(v.Leg.Source) + ", not mended"
 	case v.Leg.State == message.StateConsumed:
 		return "Done " + duration(v.Leg.Since.Sub(v.Item.At)) + " after it was first seen"
 	case v.Leg.State == message.StateDelivered && v.Leg.Holder != "":
@@ -77,6 +79,10 @@ func (v LegView) story() string {
 		return "delivered " + number(v.Leg.Deliveries) + " times"
 	case act == nil:
 		return ""
+	case v.Leg.ReplayError != "" && v.Leg.State == message.StateDead:
+		return "the " + when(act.IsHandBack(), "hand-back", "replay") + " by " + line(act.Actor) + " failed: " + line(v.Leg.ReplayError)
+	case act.IsHandBack():
+		return "handed back to " + line(v.Leg.Source) + " by " + line(act.Actor) + when(v.Leg.State == message.StateDead, ", and captured again", "")
 	case act.Kind == message.Replayed && v.Leg.State == message.StateDead:
 		return "dead again after a replay by " + line(act.Actor)
 	case act.Kind == message.Replayed && v.Leg.State == message.StateConfirmed:
@@ -96,7 +102,7 @@ func (v LegView) gist() string {
 	if v.lastAct() != nil {
 		return v.story()
 	}
-	return cmp.Or(v.Leg.Reason, v.story(), v.Leg.Copy.RoutingKey)
+	return cmp.Or(message.Headline(v.Leg.Reason), v.story(), v.Leg.Copy.RoutingKey)
 }
 
 // warnings are the things to know before sending the leg again.
@@ -108,6 +114,7 @@ func (v LegView) warnings() []string {
 		}
 	}
 	add(v.Item.MaybeReplayed(v.Leg), "It comes from a restored backup, and may have been replayed since.")
+	add(v.Leg.Edited, "It was edited, and Replay sends the edit.")
 	add(v.Leg.WasConsumed, "It was consumed here before, so a replay may be a duplicate.")
 	add(v.Leg.MaybeDuplicate, "An earlier send may have reached a queue, so a replay may be a duplicate.")
 	add(v.Leg.Capture.Has(message.Copied), "This is a copy. The original is still in "+line(v.Leg.Source)+".")

@@ -94,7 +94,12 @@ func (s step) remarks() string {
 	add(s.Source != "", "captured from "+line(s.Source))
 	add(s.Kind == message.Replayed && s.Via == message.ViaQueue, "to the queue "+line(s.Target))
 	add(s.Kind == message.Replayed && s.Via == message.ViaExchange, "to the original exchange")
-	add(s.Kind == message.Replayed && s.Via == message.ViaSource, "handed back")
+	add(s.IsHandBack(), "to the queue that it was captured from")
+	add(s.IsEdit(), when(s.Flags.Has(message.EarlierEdit), "an earlier edit", "edited"))
+	add(s.Flags.Has(message.Unedited), "the original, not the edit")
+	if s.Letter != nil && s.Letter.DiedAt != 0 {
+		remarks = append(remarks, "it had died "+duration(s.At.Sub(s.Letter.DiedAt))+" earlier")
+	}
 	add(s.Flags.Has(message.NoConfirm), "no confirm asked for")
 	add(s.Flags.Has(message.Interrupted), "interrupted, so it uses up no retry")
 	add(s.Flags.Has(message.Unrouted), "matched no queue")

@@ -13,7 +13,7 @@ import (
 )
 
 // FanoutPrefix starts the name of each exchange that carries replays to one queue.
-const FanoutPrefix = "tracker.replay."
+const FanoutPrefix = format.FanoutPrefix
 
 // ErrQueueUnknown is why a dead letter that names no failing queue has no ordinary replay.
 var ErrQueueUnknown = errors.New("the queue that it failed in is unknown; choose where to send it")
@@ -72,6 +72,12 @@ func (p *Publisher) Prepare(id message.ID, vhost string, origin message.Copy, le
 		properties.UserID = replay.Properties.UserID
 		replay = format.Replay{RoutingKey: leg.Copy.RoutingKey, Properties: properties, Body: stored.Body,
 			Changes: slices.DeleteFunc(replay.Changes, func(c format.Change) bool { return c.Field != "user_id" })}
+	}
+	if leg.Via == message.ViaSource && leg.Letter != nil {
+		replay.RoutingKey = leg.Letter.RoutingKey
+	} else if leg.Via == message.ViaSource {
+		replay.Changes = append(replay.Changes, format.Change{Field: "routing key", From: "the dead letter's", To: "the failed message's",
+			Why: "the release that captured it did not keep the dead letter's own"})
 	}
 
 	prepared := PreparedReplay{Exchange: origin.Exchange, RoutingKey: replay.RoutingKey, Queue: queue, Changes: replay.Changes}
