@@ -23,8 +23,8 @@ const (
 
 type importCommand struct {
 	File  string `arg:"" help:"A file from 'tracker export', the management API's get, rabbitmqadmin or rabtap, or - for standard input."`
-	VHost string `name:"vhost" help:"The vhost that another tool's file came from (default: that of the server's --amqp)."`
-	Queue string `help:"The dead-letter queue that another tool's file came from."`
+	VHost string `name:"vhost" env:"-" placeholder:"NAME" help:"The vhost that another tool's file came from (default: that of the server's --amqp)."`
+	Queue string `env:"-" placeholder:"NAME" help:"The dead-letter queue that another tool's file came from."`
 	client
 
 	total api.Imported

@@ -70,7 +70,7 @@ func samples() []string {
 		`{"loc":["body","password"],"msg":"short","input":"«x»"}`, `["run","--password","«x»"]`, `setPassword("«x»")`, `map[password:«x» user:ada]`, `{:password=>"«x»"}`,
 		"1 validation error for User\npassword\n  String too short [type=string_too_short, input_value='«x»', input_type=str]",
 		`Field error in object 'user' on field 'password': rejected value [«x»]; codes`, `GET https://a.example/cb?access_token=«x»&b=1 failed`, `GET /reset/token/«x» failed`,
-		"password = \"a\nb: «x»\"\nuser = ada", `InvalidTokenException: bad «x»`, "| user | password |\n|---|---|\n| ada | «x» |", `{"Passwort":"«x»"}`, `password：«x»`,
+		"password = \"a\nb: «x»\"\nuser = ada", `InvalidTokenException: bad «x»`, "| user | password |\n|---|---|\n| ada | «x» |", `{"Passwort":"«x»"}`, `password：«x»`, "boom\n\tat login(password='«x»')",
 	}
 }
 
@@ -134,6 +134,7 @@ func TestOrdinaryTextStays(t *testing.T) {
 		"java.lang.IllegalStateException: stock is 0\n\tat com.shop.auth.TokenService.refresh(TokenService.java:42)\n\tat a.B.c(B.java:1)",
 		"System.TimeoutException: PSP took 30 s\r\n   at Shop.Pay.Run(String token, CancellationToken ct) in C:\\Pay.cs:line 42\r\n",
 		`{"eventName":"PasswordChanged","routingKey":"user.password","user":7}`, `password must be at least 8 characters`, `Token bucket exhausted`,
+		`{"service":"auth","name":"Chocolate cookie","cents":250}`, "Error: boom\n    at async TokenStore.get (/app/auth/token.js:10:5)",
 		`missing required field 'token' in request`, `fetch token: dial tcp 10.0.0.1:443: i/o timeout`,
 	} {
 		if got := shown(mask.Rules{}, text); got != text {
@@ -238,5 +239,16 @@ func BenchmarkJSON(b *testing.B) {
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {
 		shown(mask.Rules{}, string(body))
+	}
+}
+
+// The ledger's writer does this for each dead letter that has an error.
+func BenchmarkDeadLetter(b *testing.B) {
+	const failure = "java.lang.IllegalStateException: gateway timed out after 30 s for order 48213"
+	trace := failure + strings.Repeat("\n\tat org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer.run(SimpleMessageListenerContainer.java:1225)", 40)
+	properties, _ := wire.Properties{Headers: wire.Table{{Key: "x-exception-stacktrace", Value: wire.String(trace)}}}.Append(nil)
+	content := message.Content{Properties: properties, Body: []byte(`{"lines":[` + strings.Repeat(`{"sku":"A-1234","name":"a kettle","cents":1299},`, 20) + `{}]}`)}
+	for b.Loop() {
+		mask.Rules{}.Of(failure).LearnContent(content)
 	}
 }

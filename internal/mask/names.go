@@ -138,8 +138,8 @@ func (r *Rules) labels(name, text string) bool {
 	switch spaces := strings.Count(text, " "); {
 	case k == ordinary, spaces > 3, strings.Contains(text, "://"), strings.Contains(text, "="), r.isSecret(name):
 		return false
-	case k == assigned && end < len(text), end-start <= len("pass") && spaces > 0 && text[start+1] > 'Z':
-		return false // "/auth/login" and "Frying pan"
+	case k == assigned && (end < len(text) || spaces > 0 || name != "" && !isLabel(name)), end-start <= len("pass") && spaces > 0 && text[start+1] > 'Z':
+		return false // "/auth/login", "Chocolate cookie" and "Rolling pin"
 	case name == "" || isLabel(name):
 		return true
 	}

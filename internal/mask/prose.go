@@ -14,13 +14,11 @@ type prose struct {
 	// named is set once a secret is named without its value, which may then have come earlier, at one of values.
 	named, isTable bool
 	values         []int
-	// No name is looked for before namesFrom, and no quotation before quotesFrom.
-	namesFrom, quotesFrom int
+	// No quotation is looked for before quotesFrom.
+	quotesFrom int
 }
 
 var (
-	// frame is a line of a stack trace. It names code, and has no values.
-	frame = regexp.MustCompile(`^[ \t]+(at [\w$<][^\s(=]*( \[as \w+\]| ?\(.*)?|File ".*", line \d+.*|\S+\.go:\d+.*)\r?$`)
 	// failure is a line that starts another error.
 	failure = regexp.MustCompile(`^(Caused by: |[ \t]*---|Traceback |[\w.$]*(Error|Exception)(:|\r?$))`)
 	// field is a line that starts another name's value.
@@ -31,6 +29,20 @@ var (
 	separator = regexp.MustCompile(`^[\\"'\]*]*[ \t]*(=>|:=|->|=|:|：)[ \t]*`)
 	valueName = regexp.MustCompile(`^(?i:values?|val|v|old|new|input)\b`)
 )
+
+// isFrame reports whether a line is part of a stack trace, as Java, .NET, Node, Python and Go write one. It names code, and has no values.
+func isFrame(line string) bool {
+	code := strings.TrimLeft(line, " \t")
+	if len(code) == len(line) {
+		return false
+	} else if code, isCall := strings.CutPrefix(code, "at "); isCall {
+		code = strings.TrimPrefix(strings.TrimPrefix(code, "async "), "new ")
+		name, arguments, _ := strings.Cut(code, "(")
+		name, _, _ = strings.Cut(name, "[as ")
+		return !strings.ContainsAny(strings.TrimSpace(name), " =") && !strings.ContainsAny(arguments, `"'=`)
+	}
+	return strings.HasPrefix(code, `File "`) && strings.Contains(code, `", line `) || strings.Contains(code[:until(code, 0, " ")], ".go:")
+}
 
 func (p *prose) hide(from, to int) int {
 	if from < to {
@@ -43,8 +55,8 @@ func (p *prose) hide(from, to int) int {
 func (p *prose) step(i int) int {
 	text, c := p.source, p.source[i]
 	if i == 0 || text[i-1] == '\n' {
-		if end := until(text, i, "\n"); c <= ' ' && frame.MatchString(text[i:end]) {
-			p.namesFrom = end
+		if end := until(text, i, "\n"); isFrame(text[i:end]) && !strings.Contains(text[i:end], "@") {
+			return end
 		} else if !p.isTable && end < len(text) {
 			p.table(text[i:end], end+1)
 		}
@@ -54,9 +66,7 @@ func (p *prose) step(i int) int {
 			return p.hide(from, to)
 		}
 	}
-	if i < p.namesFrom {
-		return i
-	} else if end, k := p.wordAt(text, i); k != ordinary {
+	if end, k := p.wordAt(text, i); k != ordinary {
 		return p.name(i, end, k)
 	} else if end > i {
 		return end
@@ -107,7 +117,7 @@ func (p *prose) table(heading string, rows int) {
 		const mostColumns = 1000
 		var secret []int
 		for column, name := range strings.SplitN(heading, comma, mostColumns) {
-			if name = strings.Trim(name, "\" \r"); strings.Count(name, " ") < 3 && !strings.ContainsAny(name, "{[(<:=") && p.isSecret(name) && !frame.MatchString(first) {
+			if name = strings.Trim(name, "\" \r"); strings.Count(name, " ") < 3 && !strings.ContainsAny(name, "{[(<:=") && p.isSecret(name) && !isFrame(first) {
 				secret = append(secret, column)
 			}
 		}
@@ -212,7 +222,7 @@ func (p *prose) valueEnd(from, indent int) int {
 			return max(from, len(strings.TrimRight(text, "\r\n")))
 		}
 		next := text[start:until(text, start, "\n")]
-		if frame.MatchString(next) || failure.MatchString(next) && !strings.HasPrefix(next, "-----") ||
+		if isFrame(next) || failure.MatchString(next) && !strings.HasPrefix(next, "-----") ||
 			brackets <= 0 && quotes == 0 && skip(next, 0, " \t-") <= indent && field.MatchString(next) {
 			return max(from, len(strings.TrimSuffix(text[:end], "\r")))
 		}

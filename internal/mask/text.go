@@ -16,6 +16,9 @@ import (
 // maxNesting bounds text within text, such as JSON in a JSON string. What lies deeper is hidden whole.
 const maxNesting = 8
 
+// shortestBase64 is also shorter than any shape.
+const shortestBase64 = 12
+
 // edit replaces a part of a text.
 type edit struct {
 	from, to int
@@ -26,7 +29,9 @@ type edit struct {
 func (s *Secrets) text(text string, depth int) string { return apply(text, s.edits(text, depth)) }
 
 func (s *Secrets) edits(text string, depth int) []edit {
-	if depth > maxNesting {
+	if len(text) < shortestBase64 && !strings.ContainsFunc(text, func(r rune) bool { return r > 'z' || !isWordByte(byte(r)) && r != '.' }) {
+		return s.repeats(text) // Most of JSON's names and values are one short word, which has no room for a name and a value.
+	} else if depth > maxNesting {
 		return []edit{{0, len(text), s.hide(text)}}
 	} else if decoded := fromBase64(text); decoded != "" && s.inBase64(decoded, depth) {
 		return []edit{{0, len(text), s.hide(text)}}
@@ -106,8 +111,7 @@ func unescape(text string) (_ string, origins []int32) {
 }
 
 func fromBase64(text string) string {
-	const shortest = 12
-	if len(text) < shortest || len(text)%4 != 0 || strings.ContainsAny(text[:shortest], " -_.:") {
+	if len(text) < shortestBase64 || len(text)%4 != 0 || strings.ContainsAny(text[:shortestBase64], " -_.:") {
 		return ""
 	} else if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
 		return string(decoded)

@@ -48,7 +48,7 @@ func TestSecretsAreMaskedUntilRevealed(t *testing.T) {
 	d.consume("billing")
 	sent := secretOrders(t)
 	ids := d.publish(sent...)
-	d.waitFor(len(ids), message.StateDead)
+	d.waitFor(len(ids)+1, message.StateDead) // The batch's two messages die apart.
 	ada, viewer, first := d.client("ada", actor.Admin), d.client("vi", actor.Viewer), "/messages/"+ids[0].String()
 
 	paths := []string{"/", "/dead", "/messages", "/replay?state=dead", "/search?q=order-0+order-1", "/alerts", "/search/suggestions?word=body",
@@ -77,8 +77,8 @@ func TestSecretsAreMaskedUntilRevealed(t *testing.T) {
 	t.Log("a right guess finds no more than a wrong one")
 	for query, want := range map[string]int{
 		"q=HUSH": 0, "q=" + card[:8]: 0, `q=password":"h`: 0, "q=order&q=hush5": 0, "where=body.password=hush1": 0, "where=body.password~hush1": 0,
-		"where=body.credentials.hush2=1": 0, "where=!body.credentials.hush2": 6, "where=body.user.nickname=hush3": 0, "where=body.pair.value=hush4": 0,
-		"where=header.Authorization=Basic+hush5": 0, "where=body.password=[masked]": 2, "q=LOGIN&q=sku": 1, "where=body.order~7": 2,
+		"where=body.credentials.hush2=1": 0, "where=!body.credentials.hush2": 8, "where=body.user.nickname=hush3": 0, "where=body.pair.value=hush4": 0,
+		"where=header.Authorization=Basic+hush5": 0, "where=body.password=[masked]": 3, "q=LOGIN&q=sku": 1, "where=body.order~7": 3,
 	} {
 		_, body := viewer.do(http.MethodGet, "/api/v1/messages?"+strings.ReplaceAll(query, `"`, "%22"), nil, "")
 		expect(t, query, strings.Count(body, `"message_id"`), want)
