@@ -45,7 +45,8 @@ func (c *importCommand) Run(ctx context.Context) (err error) {
 		err = c.sendWhole(ctx, text)
 	}
 	if c.shown.finish(); c.total.Lost != "" && c.total.Imported > 0 {
-		say("%s\nIf the messages are still in their queue, a replay or a capture makes a second copy.", c.total.Lost)
+		say("%s", c.total.Lost)
+		say("If the messages are still in their queue, a replay or a capture makes a second copy.")
 	}
 	if c.total.Suspended > 0 {
 		say("%d had been waiting to be sent, and came in as dead, for you to replay or kill. `tracker groups` shows them.", c.total.Suspended)

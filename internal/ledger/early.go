@@ -59,7 +59,7 @@ func (tx *txn) keepEarly(e *journalEntry) error {
 	if err != nil || e.event.Kind == 0 || len(early.unsaved) >= maxEarlyBytes {
 		return err
 	}
-	event := (&encoder{fingerprint: tx.ledger.mask.fingerprint}).event(nil, &e.event, e.id.Issued())
+	event := (&encoder{fingerprint: tx.ledger.mask.fingerprint.Load()}).event(nil, &e.event, e.id.Issued())
 	early.unsaved = append(appendNumber(append(early.unsaved, e.id[:]...), len(event)), event...)
 	early.waiting[e.id] = append(early.waiting[e.id], string(event))
 	return nil

@@ -14,7 +14,7 @@ const (
 func (b *batch) append(l *Ledger, e *Entry) {
 	has := when(e.Envelope != nil, entryEnvelope) | when(e.Event.Kind != 0, entryEvent) | when(e.Content != nil, entryContent)
 	dst := append(appendNumber(b.entries, has), e.ID[:]...)
-	encoder := encoder{fingerprint: l.mask.fingerprint}
+	encoder := encoder{fingerprint: l.mask.fingerprint.Load()}
 	if e.Envelope != nil {
 		dst = encoder.envelope(dst, e.Envelope, 0)
 	}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
@@ -17,10 +18,29 @@ const erasedError = "[erased]"
 // masker masks error texts.
 type masker struct {
 	mask.Rules
-	fingerprint uint32
+	fingerprint atomic.Uint32
 }
 
-func newMasker(rules mask.Rules) *masker { return &masker{rules, rules.Fingerprint()} }
+func newMasker(rules mask.Rules) *masker {
+	m := &masker{Rules: rules}
+	m.fingerprint.Store(rules.Fingerprint())
+	return m
+}
+
+// MaskAgain is to be called when the rules' schemas have been replaced, since errors may repeat what those now show to be secret.
+func (l *Ledger) MaskAgain(ctx context.Context) error {
+	return l.writeFolded(ctx, func(tx *txn) error {
+		// The pages in memory were masked by the old rules, and must be stored as such.
+		if err := tx.flush(); err != nil {
+			return err
+		}
+		if now := l.mask.Fingerprint(); l.mask.fingerprint.Swap(now) != now {
+			tx.projection.evict()
+			l.upkeep.reindexAll.Store(true)
+		}
+		return nil
+	})
+}
 
 // apply masks an event's error further. It uncovers nothing, because only the whole message says what can be shown.
 func (m *masker) apply(e *message.Event) { setMasked(e, m.Text(e.Reason)) }

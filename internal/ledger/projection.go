@@ -245,7 +245,7 @@ func (tx *txn) writePage(p *page) error {
 		return err
 	}
 	var first, last message.Instant
-	pr.encoded, first, last = p.append(pr.encoded[:0], tx.ledger.mask.fingerprint)
+	pr.encoded, first, last = p.append(pr.encoded[:0], tx.ledger.mask.fingerprint.Load())
 	if err := tx.writePostings(p, pr.encoded); err != nil {
 		return err
 	}

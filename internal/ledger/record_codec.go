@@ -210,7 +210,7 @@ func (d *decoder) event(e *message.Event, since message.Instant) {
 	if has&eventMasked != 0 {
 		fingerprint, e.Unmasked = d.uint32(), d.text()
 	}
-	if d.mask != nil && fingerprint != d.mask.fingerprint && e.HasError() {
+	if d.mask != nil && fingerprint != d.mask.fingerprint.Load() && e.HasError() {
 		d.mask.apply(e)
 		d.staleMasks = true
 	}

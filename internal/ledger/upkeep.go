@@ -135,7 +135,7 @@ func (l *Ledger) mendSuspects(ctx context.Context) error {
 
 // indexedWith stands for all the rules by which failures are indexed.
 func (l *Ledger) indexedWith() int64 {
-	return indexRules<<48 | format.ClassRules<<32 | int64(l.mask.fingerprint)
+	return indexRules<<48 | format.ClassRules<<32 | int64(l.mask.fingerprint.Load())
 }
 
 // skipEmptyIndexing spares a ledger that has no failures, such as a new one, the work of indexFailures.
