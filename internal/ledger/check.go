@@ -164,7 +164,7 @@ func (c *checker) checkPage(ctx context.Context, number pageNumber) error {
 		c.page = &page{}
 	}
 	p := c.page
-	p.reset()
+	defer p.reset() // A scrub rests between pages, and a wide one is large.
 	p.number = number
 	lost, err := c.loadPage(ctx, c.q, decoder{}, p, &c.buffer)
 	if err != nil {
