@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,7 +64,7 @@ func TestDamagedMessageIsNamedAndNeverSentAndTheRestWork(t *testing.T) {
 	for _, d := range v.Collect("billing", 4) {
 		sent = append(sent, string(d.Body))
 	}
-	if want := append(amounts[:2:2], amounts[3:]...); strings.Join(sent, " ") != strings.Join(want, " ") {
+	if want := slices.Delete(amounts, 2, 3); strings.Join(sent, " ") != strings.Join(want, " ") {
 		t.Errorf("it sent %q, want %q", sent, want)
 	}
 	s.run("verify").want(1, "set aside", "--accept")

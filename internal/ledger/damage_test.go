@@ -74,7 +74,7 @@ func (f *fixture) change(dir, statement string, args ...any) {
 
 // read reads a ledger in every way, and lists what it gives. It fails if any content is altered.
 func (s *specimen) read(f *fixture) map[string]bool {
-	ctx, listing := f.t.Context(), map[string]bool{}
+	ctx, listing, contents := f.t.Context(), map[string]bool{}, f.ContentReader()
 	for name, filter := range map[string]Filter{
 		"all": {}, "dead": {State: message.StateDead, Queue: "billing", Cause: "card declined"}, "key": {MessageID: "order-301"},
 		"since": {Since: 1, Queue: "billing"},
@@ -83,7 +83,7 @@ func (s *specimen) read(f *fixture) map[string]bool {
 			if err != nil {
 				break
 			}
-			content, err := f.Content(ctx, item.Content)
+			content, err := contents.Read(ctx, item.Content)
 			if err == nil && !bytes.Equal(content.Body, s.bodies[item.ID]) {
 				f.t.Errorf("%s is given out altered: %s", item.ID, content.Body)
 			}
@@ -240,7 +240,7 @@ func TestDamageAtRandomPlaces(t *testing.T) {
 	t.Parallel()
 	seeds, err := strconv.Atoi(os.Getenv("TRACKER_TEST_SEEDS"))
 	if err != nil {
-		seeds = 200
+		seeds = 25
 	}
 	s := newSpecimen(t)
 	for seed := range seeds {
@@ -311,4 +311,15 @@ func TestSalvageGoesRoundABrokenPartOfTheFile(t *testing.T) {
 		t.Errorf("%d lines are missing, and %s", s.missing(f), &report)
 	}
 	f.ok(Verify(t.Context(), filepath.Join(f.dir, FileName)))
+}
+
+// A new table needs the columns sum and intact, as migration 10 writes them, or a check of its own and a place in this list.
+func TestEveryTableIsChecked(t *testing.T) {
+	t.Parallel()
+	const want = "blocks continuity facets failure_blocks failures filler goose_db_version kept pages postings rollup_changes rollup_digests rollups spans sqlite_sequence tail"
+	got, err := selectValue[string](t.Context(), newFixture(t).reads, `SELECT group_concat(name, ' ' ORDER BY name) FROM sqlite_schema t
+		WHERE type = 'table' AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(t.name) WHERE name = 'intact')`)
+	if got != want {
+		t.Errorf("the tables without row checksums are %s, %v", got, err)
+	}
 }

@@ -99,7 +99,7 @@ func liveHeap() int {
 // It measures the heap, so it does not run beside other tests.
 func TestWideFanOutIsFoldedAndReadInBoundedMemory(t *testing.T) {
 	f := newFixture(t)
-	const messages, queues = 4 * pageSize, 500
+	const messages, queues = 3 * pageSize, 500
 	var ids []message.ID
 	var drain []Entry
 	for range messages {
@@ -136,7 +136,10 @@ func TestWideFanOutIsFoldedAndReadInBoundedMemory(t *testing.T) {
 		}
 		n++
 	}
-	if n != messages || grown > 80<<20 {
+	if listing, err := f.List(t.Context(), Filter{}, 0, messages); err != nil || len(listing.Items) > pageSize || listing.Next == 0 {
+		t.Errorf("one listing holds %d messages: %v", len(listing.Items), err)
+	}
+	if n != messages || grown > 64<<20 {
 		t.Errorf("%d messages took %d MiB", n, grown>>20)
 	}
 }

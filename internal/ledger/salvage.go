@@ -145,7 +145,7 @@ func (c *tableCopy) run(ctx context.Context) (err error) {
 		return errors.Join(err, backErr)
 	}
 	c.copied = math.MinInt64
-	for stride, broken := int64(0), false; stride >= 0; {
+	for stride := int64(0); stride >= 0; {
 		before := c.copied
 		from := max(before, 0) + stride
 		if stride == 0 {
@@ -153,7 +153,8 @@ func (c *tableCopy) run(ctx context.Context) (err error) {
 		} else if from < 0 {
 			break
 		}
-		if broken, err = c.copy(ctx, "rowid", "rowid > ? ORDER BY rowid", from); err != nil {
+		broken, err := c.copy(ctx, "rowid", "rowid > ? ORDER BY rowid", from)
+		if err != nil {
 			return err
 		}
 		if stride > 0 && (c.copied > before || !broken) {

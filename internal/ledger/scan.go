@@ -10,8 +10,11 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// listBudget is how long List looks before it returns what it has.
-const listBudget = time.Second
+// List returns what it has once it has looked for this long, or found roughly this many bytes.
+const (
+	listBudget = time.Second
+	listBytes  = 24 << 20
+)
 
 // Cursor is a place in a listing. The zero Cursor is its start and, as a Next, its end.
 type Cursor int64
@@ -19,7 +22,7 @@ type Cursor int64
 // Listing is a part of the messages that match a filter, newest first.
 type Listing struct {
 	Items []*Item
-	// Next continues the listing. A search that ran out of time has one even if it is short of its limit.
+	// Next continues the listing. A search that ran out of time or room has one even if it is short of its limit.
 	Next Cursor
 }
 
@@ -42,14 +45,17 @@ func (l *Ledger) get(ctx context.Context, f Filter) (*Item, error) {
 // List returns up to limit messages from a cursor on.
 func (l *Ledger) List(ctx context.Context, f Filter, cursor Cursor, limit int) (Listing, error) {
 	var listing Listing
-	deadline := time.Now().Add(listBudget)
+	deadline, size := time.Now().Add(listBudget), 0
 	w := walk[*Item]{ledger: l, filter: &f, order: NewestFirst, below: message.Seq(cursor), derive: itself}
 	w.visit = func(read part, items []*Item) bool {
-		room := max(limit, 1) - len(listing.Items)
-		listing.Items = append(listing.Items, items[:min(room, len(items))]...)
-		if len(items) > room {
-			listing.Next = Cursor(items[room].Seq + 1)
-		} else if time.Now().After(deadline) {
+		for _, item := range items {
+			if len(listing.Items) >= max(limit, 1) || size >= listBytes {
+				listing.Next = Cursor(item.Seq + 1)
+				return false
+			}
+			listing.Items, size = append(listing.Items, item), size+item.memory()
+		}
+		if time.Now().After(deadline) {
 			listing.Next = Cursor(read.from)
 		}
 		return listing.Next == 0

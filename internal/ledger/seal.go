@@ -45,7 +45,8 @@ func newCompressor() (*compressor, error) {
 
 // seal uses buffer's memory.
 func (c *compressor) seal(buffer []byte, with codec, key int64, data []byte) []byte {
-	sealed := append(buffer[:0], byte(with))
+	sealed := buffer[:0]
+	sealed = append(sealed, byte(with))
 	switch with {
 	case codecZstd:
 		sealed = c.full.EncodeAll(data, sealed)
