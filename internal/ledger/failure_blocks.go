@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/tracker/tracker/internal/format"
@@ -61,7 +60,8 @@ func (c *failureCopier) copyApart(item *Item) error {
 		}
 		moved := ref
 		moved.Sum, moved.Class = contentSum(nil, data), format.ReplayClass(item.ID, splitContent(ref, data))
-		if !isApart(ref) {
+		// One in kept has a row of its own already, which a reader may be about to ask for.
+		if !isApart(ref) && ref.Offset >= c.tx.stream.floor {
 			if moved.Offset, err = c.add(item, ref, data); err != nil {
 				return err
 			}
@@ -82,14 +82,10 @@ func (c *failureCopier) add(item *Item, ref message.ContentRef, data []byte) (of
 		return ref.Offset, err
 	}
 	offset, c.data = apartFrom+c.number<<failureBlockBits+int64(len(c.data)), append(c.data, data...)
-	if ref.Offset < c.tx.stream.floor {
-		err = c.tx.exec("DELETE FROM kept WHERE start = ?", ref.Offset)
-	}
-	if ref.Sum = contentSum(nil, data); ref.Offset+int64(ref.Size()) > c.tx.stream.floor {
-		item.extraCopies = append(item.extraCopies, ref)
-	}
+	ref.Sum = contentSum(nil, data)
+	item.extraCopies = append(item.extraCopies, ref)
 	if len(c.data) >= blockSize {
-		err = errors.Join(err, c.finish())
+		err = c.finish()
 	}
 	return offset, err
 }
