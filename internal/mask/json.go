@@ -2,6 +2,7 @@ package mask
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,6 +24,8 @@ type member struct {
 	from, to, firstLeaf, endLeaf int
 	// label means that it names a secret which its neighbours hold.
 	label bool
+	// text is that of a string, and name its own in an object.
+	name, text string
 }
 
 // json masks the value that starts at from. It returns where that ends, or where it stopped being JSON.
@@ -74,9 +77,10 @@ func (r *jsonReader) value(text, name string) (m member, err error) {
 		if plain, m, err = r.scalar(text); r.learning {
 			r.leaves = append(r.leaves, plain)
 		}
+		m.text = plain
 		m.label = opening == '"' && r.labels(name, plain)
 	}
-	m.firstLeaf, m.endLeaf = firstLeaf, len(r.leaves)
+	m.name, m.firstLeaf, m.endLeaf = name, firstLeaf, len(r.leaves)
 	// "max_tokens": 100 is a count.
 	if err == nil && r.isSecret(name) && (opening != '0' || !strings.HasSuffix(strings.ToLower(name), "tokens")) {
 		r.hideMember(m)
@@ -89,7 +93,7 @@ func (r *jsonReader) container(text, name string, opening jsontext.Kind) (whole 
 		return whole, err
 	}
 	whole.from = r.offset() - 1
-	neighbours, labelAt, count := make([]member, 0, 16), -1, 0
+	neighbours, labelAt, count := make([]member, 0, 8), -1, 0
 	for ; r.PeekKind() != '}' && r.PeekKind() != ']'; count++ {
 		var inner string
 		if opening == '{' {
@@ -103,12 +107,16 @@ func (r *jsonReader) container(text, name string, opening jsontext.Kind) (whole 
 			return whole, err
 		case m.label && (labelAt < 0 || isLabel(inner)):
 			labelAt = count
-		case !describesPair(inner):
+		default:
 			neighbours = append(neighbours, m)
 		}
 	}
-	for i := 0; i < len(neighbours) && labelAt >= 0; i++ {
-		r.hideMember(neighbours[i])
+	named := slices.ContainsFunc(neighbours, func(m member) bool { return isValue(m.name) }) &&
+		slices.ContainsFunc(neighbours, func(m member) bool { return !isValue(m.name) && r.namesValue(m.text) })
+	for _, m := range neighbours {
+		if labelAt >= 0 && !describesPair(m.name) || named && isValue(m.name) {
+			r.hideMember(m)
+		}
 	}
 	_, err = r.ReadToken()
 	// A list of names that is no pair is a path or a table's heading, and the value is beside it.

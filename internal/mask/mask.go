@@ -17,7 +17,7 @@ import (
 const Hidden = "[masked]"
 
 // textRules numbers what Text does. Raise it whenever that changes, so that ledgers mask their stored errors again.
-const textRules = 3
+const textRules = 4
 
 // Rules say what is masked. The zero Rules has the built-in names.
 type Rules struct {
@@ -154,8 +154,9 @@ func (s *Secrets) header(name string, value wire.Value, secret bool) wire.Value 
 	}
 	labels := func(f wire.Field) bool { text, _ := f.Value.Text(); return s.labels(f.Key, text) }
 	labelled := slices.ContainsFunc(fields, labels)
+	named := slices.ContainsFunc(fields, func(f wire.Field) bool { text, _ := f.Value.Text(); return !isValue(f.Key) && s.namesValue(text) })
 	for i, f := range fields {
-		fields[i] = wire.Field{Key: s.Text(f.Key), Value: s.header(f.Key, f.Value, secret || labelled && !labels(f) && !describesPair(f.Key))}
+		fields[i] = wire.Field{Key: s.Text(f.Key), Value: s.header(f.Key, f.Value, secret || labelled && !labels(f) && !describesPair(f.Key) || named && isValue(f.Key))}
 		if isArray {
 			values[i] = fields[i].Value
 		}

@@ -70,7 +70,9 @@ func samples() []string {
 		`{"loc":["body","password"],"msg":"short","input":"«x»"}`, `["run","--password","«x»"]`, `setPassword("«x»")`, `map[password:«x» user:ada]`, `{:password=>"«x»"}`,
 		"1 validation error for User\npassword\n  String too short [type=string_too_short, input_value='«x»', input_type=str]",
 		`Field error in object 'user' on field 'password': rejected value [«x»]; codes`, `GET https://a.example/cb?access_token=«x»&b=1 failed`, `GET /reset/token/«x» failed`,
-		"password = \"a\nb: «x»\"\nuser = ada", `InvalidTokenException: bad «x»`, "| user | password |\n|---|---|\n| ada | «x» |", `{"Passwort":"«x»"}`, `password：«x»`, "boom\n\tat login(password='«x»')",
+		"password = \"a\nb: «x»\"\nuser = ada", `InvalidTokenException: bad «x»`, "| user | password |\n|---|---|\n| ada | «x» |", `{"Passwort":"«x»"}`, `password：«x»`, `{"id":"db_password","value":"«x»"}`, `{"value":"«x»","type":"access_token"}`, `Cookie sid=«x»`, `auth «x»`,
+		"[secrets]\ndb = «x»", "Authorization: Bearer\n «x»", `/data/password: «x»`, `bad "/token": "«x»"`,
+		"boom\n\tat login(password='«x»')",
 	}
 }
 
@@ -135,6 +137,7 @@ func TestOrdinaryTextStays(t *testing.T) {
 		"System.TimeoutException: PSP took 30 s\r\n   at Shop.Pay.Run(String token, CancellationToken ct) in C:\\Pay.cs:line 42\r\n",
 		`{"eventName":"PasswordChanged","routingKey":"user.password","user":7}`, `password must be at least 8 characters`, `Token bucket exhausted`,
 		`{"service":"auth","name":"Chocolate cookie","cents":250}`, "Error: boom\n    at async TokenStore.get (/app/auth/token.js:10:5)",
+		`Authorization failed for order 1234: insufficient funds`, `Credit card declined: do_not_honor by issuer`, `[auth] login failed for 42`,
 		`missing required field 'token' in request`, `fetch token: dial tcp 10.0.0.1:443: i/o timeout`,
 	} {
 		if got := shown(mask.Rules{}, text); got != text {

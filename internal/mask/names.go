@@ -152,5 +152,12 @@ func isLabel(name string) bool {
 		!slices.ContainsFunc([]string{"routing", "queue", "event", "command", "class", "type", "task", "job", "service"}, func(start string) bool { return spelt(name, 0, start) > 0 })
 }
 
+// namesValue is the weaker sign of a pair, under any name: {"type":"access_token","value":"…"}. It hides only what isValue names.
+func (r *Rules) namesValue(text string) bool {
+	return len(text) <= maxName && !strings.Contains(text, " ") && r.isSecret(text) && spelt(text, 0, "credit") == 0
+}
+
+func isValue(name string) bool { return endsIn(name, "value", "val", "v", "old", "new", "input") }
+
 // describesPair reports whether a member beside a label is known not to hold its value.
 func describesPair(name string) bool { return endsIn(name, "op", "type", "id", "at", "timestamp") }

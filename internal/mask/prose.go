@@ -27,6 +27,7 @@ var (
 	quoted    = regexp.MustCompile(`^(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')(?:\r?\n|$|\s*/?>|[)}\]]+(?:[\s,:]|$)|[,;\s]\s*["']?[\w.:-]+["']?\s*[:=])`)
 	quotation = regexp.MustCompile(`(?:^|\W)(?:"([^"]+)"|'([^']+)')`)
 	separator = regexp.MustCompile(`^[\\"'\]*]*[ \t]*(=>|:=|->|=|:|：)[ \t]*`)
+	valueLike = regexp.MustCompile(`^(?:\w+=|[\w-]*\d[\w-]{5}|[\w-]{4,}\d)`)
 	valueName = regexp.MustCompile(`^(?i:values?|val|v|old|new|input)\b`)
 )
 
@@ -151,7 +152,7 @@ func (p *prose) name(wordStart, wordEnd int, k kind) int {
 	case inPath && gap == "=":
 		p.hide(end+1, until(text, end, " \t\r\n"))
 		return end // The address may run into another name.
-	case inPath:
+	case inPath && (gap == "" || strings.Contains(lead, "://") || k == key && lead != "/"):
 		// "/oauth/token" has no value, and "/token/9944b09199c62bcf" has.
 		p.named = true
 		if rest := p.near(end); strings.HasPrefix(rest, "/") && !isPlainPath(rest[:until(rest, 0, " \t\r\n\"'?")]) {
@@ -172,7 +173,11 @@ func (p *prose) name(wordStart, wordEnd int, k kind) int {
 	// A name that is itself a value is a label, and its own value could be anywhere after it.
 	opening, closing := strings.TrimRight(before, " \t"), skip(text, end, " \t\r")
 	enclosed := opening == "" || strings.ContainsAny(opening[len(opening)-1:], "\"'>=:\n([")
-	if k == assigned && (wordEnd < end || !enclosed) {
+	if next := p.near(closing); k == assigned && closing > end && wordEnd == end && valueLike.MatchString(next) {
+		return p.value(start, closing)
+	} else if section := strings.TrimPrefix(p.near(end), "]"); strings.HasSuffix(before, "[") && strings.HasPrefix(strings.TrimPrefix(section, "\r"), "\n") {
+		return p.hide(end+1, p.valueEnd(end+1, -1)) // [secrets]
+	} else if k == assigned && (wordEnd < end || !enclosed) {
 		return end
 	} else if from := skip(text, closing, "\\\"'>,;) \t\r\n"); enclosed && (closing == len(text) || strings.ContainsAny(text[closing:closing+1], "\\\"'<\n,;&")) {
 		if next := skip(text, closing, `"'`); next == closing || !strings.HasPrefix(text[next:], " ") || !IsPlain(text[from:until(text, from, " \r\n")]) {

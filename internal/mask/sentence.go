@@ -13,15 +13,15 @@ const plainWords = " a access after again against already an and any are argumen
 	" header host http i/o in incorrect invalid is isn't it least length limit link load locked login long lookup mail malformed manager many maxlen match may" +
 	" message mismatch missing must nil no none not null of on or out parse peer permission please policy post property provided read reading refresh" +
 	" refused rejected relation request required reset response retry returned revoked rotation rpc send sent server service set short should signature" +
-	" status store string such supplied tcp than that the this timed timeout to too true try type unable unauthorized unavailable undefined unexpected" +
+	" status store string such supplied tcp than that the this throttled timed timeout to too true try type unable unauthorized unavailable undefined unexpected" +
 	" unknown unreachable update user valid validation value verification verify vhost violates was weak were when while will with without wrong "
 
 // subjects come before what an error is about, which is not the secret: "token expired for order 48213".
 const subjects = " order user customer tenant invoice account id host tcp queue vhost relation position line status http at after since until least "
 
 var (
-	word      = regexp.MustCompile(`^(?:[A-Z]?[a-z]{1,11}(?:['-][a-z]{1,11})?|[A-Z]{2,5})$`)
-	count     = regexp.MustCompile(`^\d{1,3}(?:m?s)?$`)
+	word      = regexp.MustCompile(`^(?:[A-Z]?[a-z]{1,13}(?:['_-][a-z]{1,11}){0,3}|[A-Z]{2,5})$`)
+	count     = regexp.MustCompile(`^\d{1,3}(?:m?s|\.\d\d)?$`)
 	plainPath = regexp.MustCompile(`^(?:/[a-z_.-]{0,15}\d?)*[:,.)]*$`)
 )
 
@@ -41,12 +41,15 @@ func isPlainPath(path string) bool { return plainPath.MatchString(path) }
 // After a colon or an "is", the value is expected, and only plainWords are passed over.
 func (p *prose) sentence(name, from int, k kind, expected bool) int {
 	text, previous, passed, afterColon := p.source, "", 0, expected
+	stated := false // The value is expected after an "is". After a later colon, another clause is as likely.
 	if k == assigned {
 		return from
 	}
 	for i := skip(text, from, " \t"); ; i = skip(text, i, " \t") {
 		if ended := i == len(text) || text[i] == '\r' || text[i] == '\n'; ended && expected && (passed == 0 || previous == "") {
 			return p.value(name, i) // It is on the next line.
+		} else if ended && afterColon && passed == 1 && (len(previous) <= 2 || previous == "bearer" || previous == "basic") {
+			return p.value(name, from)
 		} else if ended {
 			p.mentioned(name)
 			return i
@@ -62,7 +65,8 @@ func (p *prose) sentence(name, from int, k kind, expected bool) int {
 		case len(bare) <= 1 && end-i <= 3 && !strings.ContainsFunc(bare, isLetterOrDigit) && (passed > 0 || !expected):
 		case previous != "" && strings.Contains(subjects, " "+previous+" ") && !strings.ContainsAny(bare, "={[<"):
 		case k == key && passed > 0 && count.MatchString(bare):
-		case k != phrase && !expected && word.MatchString(bare):
+		case passed > 0 && strings.Contains(subjects, " "+lowered+" "):
+		case k != phrase && word.MatchString(bare) && (!expected || passed > 0 && !afterColon && !stated && (previous != "" || strings.HasPrefix(text[end:], " "))):
 		case afterColon && passed < 2:
 			return p.value(name, from)
 		default:
@@ -70,7 +74,7 @@ func (p *prose) sentence(name, from int, k kind, expected bool) int {
 			return p.value(name, i)
 		}
 		if previous = lowered; text[end-1] == ':' || lowered == "is" || lowered == "was" {
-			previous, expected = "", true
+			previous, expected, stated = "", true, text[end-1] != ':'
 		}
 		i, passed = end, passed+1
 	}

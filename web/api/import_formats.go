@@ -49,7 +49,7 @@ func readLetters(file io.Reader, add func(ops.Letter) error) (lost string, err e
 	switch trimmed := strings.TrimSpace(string(start)); {
 	case strings.Contains(trimmed, "│ payload_bytes ") && trimmed[0] != '{' && trimmed[0] != '[':
 		return lostByManagement, readTable(text, add)
-	case trimmed != "" && trimmed[0] != '{' && trimmed[0] != '[' && strings.Contains(trimmed, "payload_bytes"):
+	case trimmed != "" && trimmed[0] != '{' && trimmed[0] != '[' && strings.Contains(trimmed, "payload_bytes") && !strings.Contains(trimmed, `"payload_bytes":`):
 		return "", errors.New("this table leaves out or blurs the messages' properties and bytes, so they cannot be replayed; " + importFormats)
 	case trimmed != "" && trimmed[0] != '{' && trimmed[0] != '[':
 		return "", errors.New("this is not a known format; " + importFormats)
