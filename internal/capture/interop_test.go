@@ -34,6 +34,11 @@ func TestFrameworks(t *testing.T) {
 			handled: []string{"late after 0 retries", "declined after 0 retries"},
 		},
 		{
+			name:    "laravel",
+			dead:    []string{"work|work|Charge|rejected", "work|work|Charge|rejected"},
+			handled: []string{"declined on attempt 1", "late on attempt 1"},
+		},
+		{
 			name:    "rascal",
 			dead:    []string{"work|order.created||card declined", "work|order.created||card declined", "work|order.created||rejected"},
 			handled: []string{"republished with key order.created", "forwarded with key order.created", "nacked with key order.created"},
