@@ -81,6 +81,9 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 	if err := r.rejections.match(ctx, letters); err != nil {
 		return nil, nil, err
 	}
+	if err := matchReplays(ctx, r.ledger, letters); err != nil {
+		return nil, nil, err
+	}
 	known, err := loadTimelines(ctx, r.ledger, r.spec, letters)
 	if err != nil {
 		return nil, nil, err
