@@ -15,7 +15,7 @@ import (
 	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
-// DefaultRetry is the retry schedule unless Config.Retry gives another.
+// DefaultRetry is the retry schedule unless Config.Retry gives another: re-sends after 30 s, 5 min, 30 min and 2 h.
 const DefaultRetry = publisher.DefaultSchedule
 
 // Config says which broker to track and where to keep the ledger. AMQP and Data are required.

@@ -1,11 +1,12 @@
 package web
 
 import (
-	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // proxies are the networks whose forwarded headers are believed. Any other caller could have made them up.
@@ -19,9 +20,9 @@ func parseProxies(names []string) (proxies, error) {
 			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the trusted proxy %q must be an IP address or a network, such as 10.0.0.5 or 10.0.0.0/24", name)
+			return nil, refusal.BadField("trusted-proxy", "the trusted proxy %q must be an IP address or a network, such as 10.0.0.5 or 10.0.0.0/24", name)
 		} else if network.Bits() == 0 {
-			return nil, fmt.Errorf("the trusted proxy %q is every address, so any caller could pose as any other; name the proxy's own", name)
+			return nil, refusal.BadField("trusted-proxy", "the trusted proxy %q is every address, so any caller could pose as any other; name the proxy's own", name)
 		}
 		networks = append(networks, network)
 	}

@@ -4,7 +4,6 @@ package web
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -18,6 +17,7 @@ import (
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/api"
 	"github.com/tracker/tracker/web/pages"
 	"github.com/tracker/tracker/web/route"
@@ -109,7 +109,7 @@ func (s *Server) setAddress(options Options) (err error) {
 	}
 	for _, host := range options.Hosts {
 		if strings.ContainsAny(host, "/*") || hostName(host) == "" {
-			return fmt.Errorf("the host %q must be one plain name, such as tracker.example.com", host)
+			return refusal.BadField("host", "the host %q must be one plain name, such as tracker.example.com", host)
 		}
 		s.hosts = append(s.hosts, hostName(host))
 	}
@@ -117,7 +117,7 @@ func (s *Server) setAddress(options Options) (err error) {
 	if options.PublicURL != "" {
 		public, err := url.Parse(strings.TrimSpace(options.PublicURL))
 		if err != nil || public.Scheme != "http" && public.Scheme != "https" || public.Host == "" || public.User != nil || public.RawQuery != "" {
-			return errors.New("the public URL must look like https://tracker.example.com or https://example.com/tracker")
+			return refusal.BadField("public-url", "the public URL must look like https://tracker.example.com or https://example.com/tracker")
 		}
 		s.origin = public.Scheme + "://" + strings.ToLower(public.Host)
 		if err := s.origins.AddTrustedOrigin(s.origin); err != nil {

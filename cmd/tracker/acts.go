@@ -23,7 +23,7 @@ func (c *eraseCommand) Run(ctx context.Context) error {
 }
 
 type noteCommand struct {
-	Text     string `arg:"" help:"The note, or '' to remove it."`
+	Text     string `arg:"" help:"The note. An empty one removes it."`
 	VHost    string `required:"" name:"vhost" help:"The group's vhost, as 'tracker groups' shows it."`
 	Queue    string `required:"" help:"Its queue."`
 	Cause    string `required:"" help:"Its cause."`

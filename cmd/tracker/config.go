@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"log/slog"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -28,6 +30,8 @@ type invocation struct {
 	// file is nil without --config. Its Flags has only those that are in use, and overridden names the others.
 	file       *config.File
 	overridden []string
+	// secrets has a digest of each file that a --…-file flag names.
+	secrets map[string][sha256.Size]byte
 }
 
 func parse(ctx context.Context, args []string) (*invocation, error) {
@@ -64,6 +68,14 @@ func parse(ctx context.Context, args []string) (*invocation, error) {
 		}
 	}
 	slices.Sort(in.overridden)
+	in.secrets = map[string][sha256.Size]byte{}
+	for name, flag := range flags {
+		// A pipe can be read only once, and that is for its flag to do.
+		if info, err := os.Stat(flag.Target.String()); strings.HasSuffix(name, "-file") && err == nil && info.Mode().IsRegular() {
+			text, _ := config.ReadText(flag.Target.String()) // Its flag reports a file that cannot be read.
+			in.secrets[name] = sha256.Sum256([]byte(text))
+		}
+	}
 	return in, nil
 }
 
@@ -95,7 +107,13 @@ func (in *invocation) reload(ctx context.Context, running *app.App, log *slog.Lo
 	var changed, restart []string
 	again, err := parse(ctx, in.args)
 	if err == nil {
-		if restart = again.file.ChangedFlags(in.file); len(restart) > 0 {
+		restart = again.file.ChangedFlags(in.file)
+		for _, name := range slices.Sorted(maps.Keys(in.secrets)) {
+			if again.secrets[name] != in.secrets[name] && !slices.Contains(restart, name) {
+				restart = append(restart, name)
+			}
+		}
+		if len(restart) > 0 {
 			_, err = again.Serve.plan(again.file)
 		}
 	}

@@ -78,13 +78,22 @@ func TestAMistakeInTheFileStopsServeAndDoctor(t *testing.T) {
 	t.Parallel()
 	url := testkit.NewVHost(t).URL
 	for text, words := range map[string]string{
-		"captur: [a]":                    `t.yaml:2: the key "captur" is unknown; the nearest valid name is "capture"`,
-		"capture: ['*']":                 "t.yaml:2: capture: cannot capture \"*\": that would empty every queue",
-		"retain: soon":                   "t.yaml:2: retain:",
-		"retry: often":                   "t.yaml:2: ",
-		"backup-keep: 0":                 "t.yaml:2: --backup-keep must be at least 1",
-		"webhook-file: missing":          "t.yaml:2: --webhook-file",
-		"teams: {pay: {queues: 'pay*'}}": `t.yaml:2: this release does not act on "teams"`,
+		"captur: [a]":                     `t.yaml:2: the key "captur" is unknown; the nearest valid name is "capture"`,
+		"capture: ['*']":                  "t.yaml:2: capture: cannot capture \"*\": that would empty every queue",
+		"tap: 5673":                       "t.yaml:2: --tap",
+		"tap: 127.0.0.1:99999":            "t.yaml:2: --tap",
+		"capture: [a, '!a']":              "t.yaml:2: ",
+		"management: 127.0.0.1:1":         "t.yaml:2: ",
+		"public-url: tracker.example.com": "t.yaml:2: the public URL",
+		"trusted-proxy: [nope]":           "t.yaml:2: the trusted proxy",
+		"link: [nope]":                    "t.yaml:2: the link",
+		"host: ['http://x/']":             "t.yaml:2: the host",
+		"backup-dir: t.yaml/backups":      "backup",
+		"retain: soon":                    "t.yaml:2: retain:",
+		"retry: often":                    "t.yaml:2: ",
+		"backup-keep: 0":                  "t.yaml:2: --backup-keep must be at least 1",
+		"webhook-file: missing":           "t.yaml:2: --webhook-file",
+		"teams: {pay: {queues: 'pay*'}}":  `t.yaml:2: this release does not act on "teams"`,
 	} {
 		file := writeFile(t, t.TempDir(), "t.yaml", "amqp: "+url+"\n"+text)
 		shell{t: t}.run("serve", "--listen", "127.0.0.1:0", "--config", file).want(1, words)
@@ -100,7 +109,7 @@ func TestServeFromAFileAndReload(t *testing.T) {
 	}
 	v.Publish("", "a.dlq", amqp.Publishing{MessageId: "captured"})
 	v.Publish("", "scratch.dlq", amqp.Publishing{MessageId: "excluded"})
-	base := fmt.Sprintf("amqp: %s\nmanagement: %s\ndata: ledger\ntap: 127.0.0.1:0\ncapture: ['*.dlq', '!scratch.*']\n", v.URL, v.ManagementURL) +
+	base := fmt.Sprintf("amqp-file: %s\nmanagement: %s\ndata: ledger\ntap: 127.0.0.1:0\ncapture: ['*.dlq', '!scratch.*']\n", writeFile(t, dir, "amqp", v.URL), v.ManagementURL) +
 		fmt.Sprintf("no-content: ['amq.f*?vhost=%s', 'amq.direct?vhost=other']\n", v.Name)
 	file := writeFile(t, dir, "t.yaml", base)
 	local := shell{t: t, env: []string{"TRACKER_CONFIG=" + file}}
@@ -125,8 +134,9 @@ func TestServeFromAFileAndReload(t *testing.T) {
 	}
 
 	send("", "events", "before")
+	writeFile(t, dir, "amqp", v.URL+"?heartbeat=5")
 	reload("ignore: [events]\nname: other\nlisten: "+address, "reloaded the configuration.* changed=ignore")
-	process.WaitForLine("need a restart.* keys=name")
+	process.WaitForLine("need a restart.* keys=name,amqp-file")
 	send("", "events", "after-reload")
 	reload("retry: often", "not reloaded.*t.yaml:7")
 	reload("listen: "+address+"\nignor: []", "not reloaded.*t.yaml:8.*nearest")

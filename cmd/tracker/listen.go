@@ -10,16 +10,16 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/tracker/tracker/internal/config"
 )
 
 // requestDrain is how long requests have to finish when the server stops.
 const requestDrain = 3 * time.Second
 
 func splitListen(address string) (host, port string, err error) {
-	if host, port, err = net.SplitHostPort(address); err != nil {
-		err = fmt.Errorf("--listen %q must be a host and a port, such as 127.0.0.1:8080", address)
-	}
-	return host, port, err
+	host, port, _ = net.SplitHostPort(address) // The check reports that.
+	return host, port, config.CheckAddress("listen", address, "127.0.0.1:8080")
 }
 
 func listen(ctx context.Context, address string) (net.Listener, error) {

@@ -47,6 +47,7 @@ func TestReplayAndKillFromATerminal(t *testing.T) {
 	odd := []string{"replay", "--state", "dead", "--where", "body.odd=true", "--since", "1h"}
 	s.run(append(odd, "--dry-run")...).want(0, "3 to replay", "3 to the queue billing", "consumers: 0")
 	s.run(odd...).want(1, "add --yes")
+	s.run("replay", "--queue", "other", "--expect", "3").want(1, "no message matches")
 	s.run(append(odd, "--expect", "4")...).want(1, "selects 3")
 	job := strings.TrimSpace(s.run(append(odd, "--yes", "--reason", "fixed")...).want(0, "done: 3 of 3, 3 confirmed").out)
 	if got := v.Collect("billing", 3); got[0].MessageId != "order-1" || got[2].MessageId != "order-5" || v.Depth("billing") != 0 {

@@ -80,6 +80,7 @@ func Check(settings config.Settings) error {
 	a, err := prepare(settings)
 	if err == nil {
 		_, err = capture.New(nil, a.dialer, capture.Options{Queues: settings.Capture, Management: a.management})
+		err = config.About("capture", err)
 	}
 	return err
 }
@@ -90,7 +91,7 @@ func prepare(settings config.Settings) (*App, error) {
 		return nil, err
 	}
 	a := &App{settings: checked}
-	return a, errors.Join(a.readLinks(), a.readBroker())
+	return a, errors.Join(config.About("link", a.readLinks()), a.readBroker())
 }
 
 // Close drains consumers, whose handlers may publish until they return, and then stops the rest. It may be called again.
@@ -112,11 +113,11 @@ func (a *App) TapAddr() net.Addr {
 func (a *App) readBroker() (err error) {
 	s := a.settings
 	if a.dialer, err = link.NewDialer(s.AMQP, link.Options{TLS: s.TLS}); err != nil {
-		return err
+		return config.About("amqp", err)
 	}
 	if s.Management != "" {
 		if a.management, err = management.New(s.Management, management.Options{AMQP: s.AMQP[0], TLS: s.TLS}); err != nil {
-			return err
+			return config.About("management", err)
 		}
 	}
 	return nil

@@ -13,6 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // MaxFileSize limits the configuration file, and each file of secrets or certificates.
@@ -124,8 +126,8 @@ func (f *File) Locate(err error) error {
 		return err
 	}
 	names := regexp.MustCompile(`--[a-z-]+`).FindAllString(err.Error(), -1)
-	if about, ok := errors.AsType[*flagError](err); ok {
-		names = []string{about.flag}
+	if refused := refusal.Of(err); refused != nil && refused.Field != "" {
+		names = []string{refused.Field}
 	}
 	for _, name := range names {
 		if name = strings.TrimPrefix(name, "--"); f.Flags[name].IsValid() {
@@ -135,17 +137,12 @@ func (f *File) Locate(err error) error {
 	return err
 }
 
-// flagError says which flag an error is about, when its text does not.
-type flagError struct {
-	error
-	flag string
-}
-
-func about(flag string, err error) error {
+// About says which flag an error is about, for Locate.
+func About(flag string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &flagError{err, flag}
+	return refusal.BadField(flag, "%s", err)
 }
 
 // ReadText reads a small file in UTF-8, or in UTF-16 with a byte order mark, as Windows tools write it.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"strconv"
 	"time"
 
 	"github.com/tracker/tracker/internal/alert"
@@ -14,8 +16,10 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/internal/timetext"
 )
 
@@ -98,7 +102,24 @@ func (s Settings) Check() (*Checked, error) {
 	case s.Data == "":
 		other = errors.New("no data folder was given for the ledger")
 	}
-	return c, errors.Join(about("retry", retry), about("mask", masks), noContent, other, c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+	return c, errors.Join(About("retry", retry), About("mask", masks), noContent, other, c.checkTap(), c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+}
+
+// CheckAddress refuses a flag's value that is not a host and a port to listen on.
+func CheckAddress(flag, address, example string) error {
+	_, port, err := net.SplitHostPort(address)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		return refusal.BadField(flag, "--%s %q must be a host and a port, such as %s", flag, address, example)
+	}
+	return nil
+}
+
+func (c *Checked) checkTap() error {
+	if c.Tap.Address == "" {
+		return nil
+	}
+	options := wiretap.Options{Address: c.Tap.Address, BodyLimit: c.Tap.BodyLimit, Grace: c.Tap.Grace}
+	return cmp.Or(CheckAddress("tap", c.Tap.Address, "127.0.0.1:5673"), options.Check())
 }
 
 // checkRetention leaves a lifted limit as zero, which is how the ledger takes it.
@@ -108,7 +129,7 @@ func (c *Checked) checkRetention() error {
 	case r.Age < Unlimited || r.FailureAge < Unlimited:
 		return errors.New("a retention age cannot be negative")
 	case r.Bytes != Unlimited && r.Bytes != 0 && r.Bytes < minRetentionBytes:
-		return about("max-size", errors.New("the ledger's size limit must be at least 8 MiB; check its unit"))
+		return About("max-size", errors.New("the ledger's size limit must be at least 8 MiB; check its unit"))
 	}
 	r.Age, r.FailureAge = max(cmp.Or(r.Age, DefaultRetentionAge), 0), max(cmp.Or(r.FailureAge, DefaultRetentionFailureAge), 0)
 	r.Bytes = max(cmp.Or(r.Bytes, DefaultRetentionBytes), 0)
@@ -134,5 +155,5 @@ func (c *Checked) checkAlerts() (err error) {
 	} else if a.Format != "" {
 		err = errors.New("a webhook format is set, but no webhook")
 	}
-	return errors.Join(err, about("alert", alert.Configure(c.AlertOptions.Rules, c.Alerts.Thresholds, timetext.ParseDuration)))
+	return errors.Join(err, About("alert", alert.Configure(c.AlertOptions.Rules, c.Alerts.Thresholds, timetext.ParseDuration)))
 }

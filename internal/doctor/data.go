@@ -30,23 +30,33 @@ type volume struct {
 	unsafe string
 }
 
-func (e *examination) checkData(ctx context.Context) {
-	// The server makes the folder, so what matters is the nearest one that exists.
-	dir := filepath.Clean(e.Data)
+// checkFolder reports a folder that cannot be written. The server makes it, so what matters is the nearest one that exists.
+func (e *examination) checkFolder(subject, flag, path string) (dir string, usable bool) {
+	dir = filepath.Clean(path)
 	info, err := os.Stat(dir)
 	for (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) && filepath.Dir(dir) != dir {
 		dir = filepath.Dir(dir)
 		info, err = os.Stat(dir)
 	}
 	if err == nil && !info.IsDir() {
-		e.say(Problem, dataSubject, "%s is a file; give a folder with --data", dir)
-		return
+		e.say(Problem, subject, "%s is a file; give a folder with %s", dir, flag)
+		return dir, false
 	}
 	if err == nil {
 		err = tryWrite(dir)
 	}
 	if err != nil {
-		e.say(Problem, dataSubject, "cannot write in %s: %v; let this user write there, free some space, or choose another folder with --data", dir, errors.Unwrap(err))
+		e.say(Problem, subject, "cannot write in %s: %v; let this user write there, free some space, or choose another folder with %s", dir, errors.Unwrap(err), flag)
+	}
+	return dir, err == nil
+}
+
+func (e *examination) checkData(ctx context.Context) {
+	if e.BackupDir != "" {
+		e.checkFolder("backups", "--backup-dir", e.BackupDir)
+	}
+	dir, usable := e.checkFolder(dataSubject, "--data", e.Data)
+	if !usable {
 		return
 	}
 	if e.checkLedger() {

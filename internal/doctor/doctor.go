@@ -19,11 +19,11 @@ const connectionName = "tracker doctor"
 
 // Options are the server's settings, and what else to check.
 type Options struct {
-	AMQP       []string
-	Management string
-	TLS        *tls.Config
-	Data       string
-	Capture    []string
+	AMQP            []string
+	Management      string
+	TLS             *tls.Config
+	Data, BackupDir string
+	Capture         []string
 	// ReplayTo names queues that replays must be able to reach, besides those that have a dead-letter exchange.
 	ReplayTo []string
 	// PublishTo names exchanges that Tracker's publisher must be able to send to.

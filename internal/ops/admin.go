@@ -50,7 +50,9 @@ func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, t
 		return err
 	}
 	group, named := f.Group()
-	if text = strings.TrimSpace(text); !named {
+	if text = strings.TrimSpace(text); f.Queues != nil {
+		return refusal.BadField("queue", `a note is for one queue, and this is a pattern; write a * that is part of the name as \*, and a leading ! as \!`)
+	} else if !named {
 		return refusal.Invalidf("a note belongs to a group: give its state, vhost, queue and cause")
 	} else if utf8.RuneCountInString(text) > MaxNote {
 		return refusal.BadField("note", "the note is longer than the limit of %d characters", MaxNote)

@@ -207,13 +207,16 @@ func killedBy(item *ledger.Item, leg *message.Leg, kill message.ActionID) bool {
 }
 
 // nothingTo has a code only if nothing needed doing. A failure that had to be left out still needs a person.
-func (c *choice) nothingTo(verb ledger.Verb) error {
+func (c *choice) nothingTo(verb ledger.Verb, expect *int) error {
 	refused := refusal.New(refusal.Conflict, "nothing to %s: %s", verb, cmp.Or(c.why, "no message matches"))
 	for cause := range c.leftOut {
 		if cause != NotFailed && cause != NotDead && cause != NotKilled {
 			return refused
 		}
 	}
-	refused.Code = refusal.NothingMatches
+	// To a caller who expected some, none is a failure.
+	if expect == nil || *expect == 0 {
+		refused.Code = refusal.NothingMatches
+	}
 	return refused
 }

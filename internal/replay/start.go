@@ -128,7 +128,7 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 		case job.Total == job.Skipped && c.total > 0:
 			return refusal.New(refusal.Conflict, "nothing to %s: someone else has just acted on it", verb)
 		case job.Total == 0:
-			return c.nothingTo(verb)
+			return c.nothingTo(verb, r.Expect)
 		case r.Expect != nil && *r.Expect != job.Total:
 			return Unexpected(job.Total, *r.Expect)
 		}

@@ -80,6 +80,8 @@ func TestTypingSelectsItsChoice(t *testing.T) {
 	b.Resize(390, 800)
 
 	b.visit("/replay?state=dead")
+	b.retype("[name=reason]", "INC-7")
+	b.retype("[name=rate]", "2")
 	b.Click("#choices summary")
 	b.retype("[name=target]", "shipping")
 	b.WaitText("#choices button", "Preview a replay to shipping")
@@ -88,6 +90,7 @@ func TestTypingSelectsItsChoice(t *testing.T) {
 	b.Click("[name=via][value='']")
 	b.follow("#choices button")
 	b.WaitText("#destinations", "billing")
+	b.WaitFor(`document.querySelector("[name=reason]").value == "INC-7" && document.querySelector("[name=rate]").value == "2"`)
 	b.retype("[name=watch]", "1 min")
 	b.WaitFor(`document.querySelector("[name=canary]").checked`)
 

@@ -4,6 +4,7 @@
 import { all, nearest } from "./dom.js";
 
 const key = `tracker.draft ${location.pathname}${location.search}`;
+const carried = "tracker.draft-carried";
 const afterSignIn = "tracker.draft-wanted";
 
 const fields = () => [...all("form[data-act] input:not([type=hidden])", HTMLInputElement), ...all("form[data-act] textarea", HTMLTextAreaElement)];
@@ -14,8 +15,11 @@ const isChoice = (field) => field.matches("[type=radio], [type=checkbox]");
 /** @param {HTMLInputElement | HTMLTextAreaElement} field */
 const nameOf = (field) => (isChoice(field) ? `${field.name}=${field.value}` : field.name);
 
+/** @param {HTMLInputElement | HTMLTextAreaElement} field */
+const isChanged = (field) => (field instanceof HTMLInputElement && isChoice(field) ? field.checked !== field.defaultChecked : field.value !== field.defaultValue);
+
 function save() {
-  const draft = fields().map((field) => [nameOf(field), isChoice(field) ? field.matches(":checked") : field.value]);
+  const draft = fields().filter(isChanged).map((field) => [nameOf(field), isChoice(field) ? field.matches(":checked") : field.value]);
   try {
     sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(draft)));
   } catch {
@@ -43,8 +47,18 @@ export function startDrafts() {
   const [arrival] = performance.getEntriesByType("navigation");
   const wanted = sessionStorage.getItem(afterSignIn) === key;
   if (wanted) sessionStorage.removeItem(afterSignIn);
+  // A preview that is updated has a new address, and keeps the reason and the pace that were typed.
+  const [path, draft] = JSON.parse(sessionStorage.getItem(carried) ?? "[]");
+  const updated = path === location.pathname && typeof draft === "string";
+  sessionStorage.removeItem(carried);
+  if (updated) sessionStorage.setItem(key, draft);
+  addEventListener("submit", (event) => {
+    if (nearest(event.target, "form[data-view]", HTMLFormElement) && all("[data-confirm]", HTMLElement).length) {
+      sessionStorage.setItem(carried, JSON.stringify([location.pathname, sessionStorage.getItem(key)]));
+    }
+  });
   // A page that is opened afresh starts afresh.
-  if (wanted || (arrival instanceof PerformanceNavigationTiming && arrival.type !== "navigate")) restore();
+  if (wanted || updated || (arrival instanceof PerformanceNavigationTiming && arrival.type !== "navigate")) restore();
   else sessionStorage.removeItem(key);
   // On the window, so that forms.js has selected the field's choice first.
   addEventListener("input", (event) => nearest(event.target, "form[data-act]", HTMLFormElement) && save());

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -115,4 +116,23 @@ func share(part, whole int) string { return percent(float64(part) / float64(max(
 func fingerprint(names ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", names))
 	return hex.EncodeToString(sum[:8])
+}
+
+// splitName cuts a long name before the part most likely to differ from its neighbours': its longest word with a digit, or else its end.
+func splitName(name string) (head, rest string) {
+	const kept = 9
+	runes := []rune(name)
+	if len(runes) <= 2*kept {
+		return "", name
+	}
+	cut, longest := len(runes)-kept, 0
+	for start, end := 0, 0; start < len(runes); start = end + 1 {
+		for end = start; end < len(runes) && (unicode.IsLetter(runes[end]) || unicode.IsDigit(runes[end])); {
+			end++
+		}
+		if end-start >= longest && slices.ContainsFunc(runes[start:end], unicode.IsDigit) {
+			cut, longest = min(max(start, end-kept+1), len(runes)-kept), end-start
+		}
+	}
+	return string(runes[:cut]), string(runes[cut:])
 }

@@ -95,13 +95,8 @@ type Proxy struct {
 
 // Listen opens the port. Clients wait until Run is called.
 func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options Options) (*Proxy, error) {
-	switch {
-	case options.Address == "":
-		return nil, errors.New("the wire tap needs an address to listen on, such as 127.0.0.1:5673")
-	case options.BodyLimit < 0 || options.BodyLimit > MaxBodyLimit:
-		return nil, fmt.Errorf("the wire tap's body limit must be from 1 to %d bytes, not %d", MaxBodyLimit, options.BodyLimit)
-	case options.Grace < 0:
-		return nil, fmt.Errorf("the wire tap's grace period cannot be negative (%s)", options.Grace)
+	if err := options.Check(); err != nil {
+		return nil, err
 	}
 	options.BodyLimit, options.Grace = cmp.Or(options.BodyLimit, DefaultBodyLimit), cmp.Or(options.Grace, DefaultGrace)
 	if options.LoopbackUsers == nil {
@@ -118,6 +113,19 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 		slots:        make(chan struct{}, clientLimit),
 		fingerprints: newFingerprinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
 	}, nil
+}
+
+// Check finds the mistakes that Listen would, without listening.
+func (o *Options) Check() error {
+	switch {
+	case o.Address == "":
+		return errors.New("the wire tap needs an address to listen on, such as 127.0.0.1:5673")
+	case o.BodyLimit < 0 || o.BodyLimit > MaxBodyLimit:
+		return fmt.Errorf("the wire tap's body limit (--tap-body-limit) must be from 1 to %d bytes, not %d", MaxBodyLimit, o.BodyLimit)
+	case o.Grace < 0:
+		return fmt.Errorf("the wire tap's grace period (--tap-grace) cannot be negative (%s)", o.Grace)
+	}
+	return nil
 }
 
 // Addr is the address that clients connect to.
