@@ -87,7 +87,7 @@ func unescape(text string) (_ string, origins []int32) {
 	var plain []byte
 	for i := 0; i < len(text); {
 		found := text[i : i+1]
-		if strings.Contains(`%&\`, found) {
+		if strings.ContainsAny(found, `%&\`) {
 			found = cmp.Or(escape.FindString(text[i:min(i+len("&#x10ffff;"), len(text))]), found)
 		}
 		meaning := found

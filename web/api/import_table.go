@@ -26,11 +26,11 @@ func readTable(file io.Reader, add func(ops.Letter) error) error {
 			cells := strings.Split(strings.TrimSuffix(strings.TrimPrefix(line, "│"), "│"), "│")
 			if heading == nil {
 				heading = strings.Fields(strings.Join(cells, " "))
+				continue
 			} else if len(cells) != len(heading) {
 				return fmt.Errorf("line %d has %d cells under %d headings; get these messages from the management API, as JSON", number, len(cells), len(heading))
-			} else {
-				row = append(row, cells)
 			}
+			row = append(row, cells)
 		case strings.HasPrefix(line, "┌") && row == nil:
 			heading = nil
 		case row != nil && (strings.HasPrefix(line, "├") || strings.HasPrefix(line, "└")):
