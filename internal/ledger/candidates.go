@@ -60,6 +60,9 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 		}
 		return nil
 	}
+	if f.Key != (ContentKey{}) {
+		return l.keyCandidates(ctx, f, order, from, yield)
+	}
 	for window := pageNumber(firstWindow); ; window = min(4*window, widestWindow) {
 		pages, next, err := l.pagesFrom(ctx, f, order, from, window)
 		if err != nil || next == from {
@@ -90,6 +93,8 @@ func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber
 				pages = append(pages, pageOf(seq))
 			}
 		}
+	case f.AnyIDs != nil:
+		pages, err = l.pagesWithAnyID(ctx, f.AnyIDs)
 	case f.MessageID != "":
 		pages, err = l.pagesWithKey(ctx, []byte(f.MessageID))
 	case f.CorrelationID != "":

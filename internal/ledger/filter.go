@@ -26,6 +26,8 @@ type Filter struct {
 	Queues, Exchanges        pattern.List
 	MessageID, CorrelationID string
 	Parent                   message.ID
+	// AnyIDs, if not nil, has texts of which one must be the message's tracker id, message id or correlation id.
+	AnyIDs []string
 	// Since and Until (inclusive), Kind, Actor and Action must all fit one event: with Queue, Queues, Cause or Source, one of that leg.
 	Since, Until message.Instant
 	Kind         message.Kind
@@ -34,6 +36,10 @@ type Filter struct {
 	// Hints spare Where most of the messages whose stored bytes lack any of these texts, in either ASCII case.
 	// None may be empty. A compressed body is taken to have them all.
 	Hints []string
+	// Key spares InAnyCopy most of the messages that lack it.
+	Key ContentKey
+	// InAnyCopy is like Where, and must hold for one of the message's contents: as first seen, as it died, or as it was edited.
+	InAnyCopy func(*Item, message.Content) bool
 	// Where has the last word. It gets the content of the first matching leg, which is empty if none is stored,
 	// and is called as a Derive is.
 	Where func(*Item, message.Content) bool
@@ -96,13 +102,15 @@ func (f *Filter) HasEvent(e *message.Event) bool {
 	return f.covers(e.At) && admits(f.Kind, e.Kind) && (f.Actor == "" || isActor(f.Actor, e.Actor)) && admits(f.Action, e.Action)
 }
 
-// isActor also takes a client's name for the whole of "billing (ann at 10.0.0.7:51234), consumer c1".
+// isActor also takes whole parts of "billing (ann at 10.0.0.7:51234), consumer c1", such as its name, login or host.
 func isActor(want, actor string) bool {
-	if len(actor) < len(want) || !strings.EqualFold(want, actor[:len(want)]) {
-		return false
+	ends := func(at int) bool { return at < 0 || at == len(actor) || strings.IndexByte(" (),:", actor[at]) >= 0 }
+	for at := 0; at+len(want) <= len(actor); at++ {
+		if ends(at-1) && ends(at+len(want)) && strings.EqualFold(want, actor[at:at+len(want)]) {
+			return true
+		}
 	}
-	rest := actor[len(want):]
-	return rest == "" || strings.HasPrefix(rest, " (") || strings.HasPrefix(rest, ", ") || strings.HasPrefix(rest, " at ")
+	return false
 }
 
 func (f *Filter) covers(at message.Instant) bool {

@@ -132,9 +132,14 @@ func (tx *txn) project(e *journalEntry) error {
 		tx.projection.keys.add(item)
 		if err := tx.applyEarly(p, item); err != nil {
 			return err
+		} else if len(item.Events) > 0 {
+			tx.projection.backlog.add(seq, true)
 		}
 	} else if e.hasEnvelope {
 		tx.mergeEnvelope(p, item, e)
+	}
+	if e.envelope.Content.Stored() {
+		tx.projection.backlog.add(seq, e.traced)
 	}
 	if e.event.Kind != 0 {
 		tx.mergeEvent(p, item, &e.event)

@@ -8,11 +8,13 @@ const (
 	entryEnvelope parts = 1 << iota
 	entryEvent
 	entryContent
+	entryTraced
 )
 
 // append encodes an entry. Its content's place is noted relative to the batch, whose own is not known yet.
 func (b *batch) append(l *Ledger, e *Entry) {
 	has := when(e.Envelope != nil, entryEnvelope) | when(e.Event.Kind != 0, entryEvent) | when(e.Content != nil, entryContent)
+	has |= when(e.Content != nil && mayBeTraced(e.Content.Properties), entryTraced)
 	dst := append(appendNumber(b.entries, has), e.ID[:]...)
 	encoder := encoder{fingerprint: l.mask.fingerprint.Load()}
 	if e.Envelope != nil {
@@ -35,13 +37,14 @@ func (b *batch) append(l *Ledger, e *Entry) {
 type journalEntry struct {
 	id          message.ID
 	hasEnvelope bool
+	traced      bool
 	envelope    message.Envelope
 	event       message.Event
 }
 
 func (d *decoder) entry(e *journalEntry, contentBase int64) {
 	has := parts(d.number())
-	*e = journalEntry{id: d.id(), hasEnvelope: has&entryEnvelope != 0}
+	*e = journalEntry{id: d.id(), hasEnvelope: has&entryEnvelope != 0, traced: has&entryTraced != 0}
 	if e.hasEnvelope {
 		d.envelope(&e.envelope)
 	}

@@ -15,6 +15,7 @@ type matcher struct {
 	*Filter
 	ledger   *Ledger
 	ids      map[message.ID]bool
+	anyIDs   map[string]bool
 	hints    []*textSearch
 	contents *ContentReader
 
@@ -34,6 +35,12 @@ func (l *Ledger) newMatcher(f *Filter) *matcher {
 	m.contents.recycles = true
 	for _, hint := range f.Hints {
 		m.hints = append(m.hints, newTextSearch(hint))
+	}
+	if f.AnyIDs != nil {
+		m.anyIDs = make(map[string]bool, len(f.AnyIDs))
+		for _, id := range f.AnyIDs {
+			m.anyIDs[id] = true
+		}
 	}
 	if f.IDs != nil {
 		m.ids = make(map[message.ID]bool, len(f.IDs))
@@ -149,7 +156,7 @@ func (m *matcher) mayHave(ctx context.Context, r *record, hint *textSearch) (boo
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return false, err
 		}
-		if hint.in(content.Body) || hint.in(content.Properties) || payload.IsEncoded(content.Properties, content.Body) {
+		if hint.in(content.Body) || hint.inProperties(content.Properties) || payload.IsEncoded(content.Properties, content.Body) {
 			return true, nil
 		}
 	}
@@ -159,12 +166,14 @@ func (m *matcher) mayHave(ctx context.Context, r *record, hint *textSearch) (boo
 func (m *matcher) matches(ctx context.Context, item *Item) (bool, error) {
 	if m.ids != nil && !m.ids[item.ID] || !admits(m.VHost, item.VHost) || !admits(m.Exchange, item.ExchangeName()) ||
 		!admits(m.MessageID, item.MessageID) || !admits(m.CorrelationID, item.CorrelationID) || !admits(m.Parent, item.Parent) ||
-		!fits(m.Exchanges, item.VHost, item.ExchangeName()) || !m.hasAnyEvent(item) {
+		!fits(m.Exchanges, item.VHost, item.ExchangeName()) || !m.hasAnyID(item) || !m.hasAnyEvent(item) {
 		return false, nil
 	}
 	leg := m.FirstLeg(item)
-	if leg == nil || m.Where == nil {
-		return leg != nil, nil
+	if leg == nil {
+		return false, nil
+	} else if found, err := m.inAnyCopy(ctx, item); !found || m.Where == nil {
+		return found, err
 	}
 	content, err := m.contents.Read(ctx, leg.Copy.Content)
 	if errors.Is(err, ErrNotFound) && leg.Copy.Content.Stored() {

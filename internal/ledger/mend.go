@@ -134,7 +134,7 @@ func (l *Ledger) mendTable(ctx context.Context, d Damage) error {
 			err = tx.exec("DELETE FROM failures WHERE posting = ?", d.Place)
 			l.suspectPage(pageOfFailure(d.Place))
 		case "keys":
-			err = tx.exec("DELETE FROM keys WHERE NOT intact")
+			err = errors.Join(tx.exec("DELETE FROM keys WHERE NOT intact"), tx.forgetKeyRules())
 		case "facets":
 			tx.projection.evict()
 			err = errors.Join(tx.exec("REINDEX facets"), tx.exec("UPDATE facets SET n = (SELECT coalesce(sum(n), 0) FROM postings p WHERE p.facet = facets.facet)"))

@@ -33,7 +33,10 @@ type projection struct {
 
 	early earlyEvents
 
-	keys     keyLog
+	keys    keyLog
+	backlog keyBacklog
+	// keyRules is nil until they have been read.
+	keyRules *[]storedRule
 	counting counting
 	outcomes map[jobOutcome]int
 	// sendsDue means that the tap publisher has been given something to send.
@@ -134,6 +137,9 @@ func aliasOf(ctx context.Context, q querier, id message.ID) (message.Seq, error)
 func (tx *txn) addClaim(p *page, item *Item, e *message.Event) {
 	e.At = tx.ledger.Now()
 	tx.ledger.versions.stamp(e)
+	if e.Copy != nil {
+		tx.projection.backlog.add(item.Seq, true)
+	}
 	tx.addEvent(p, item, e)
 }
 
@@ -196,7 +202,7 @@ func (tx *txn) flush() error {
 			}
 		}
 		pr.dirty = nil
-		for _, write := range []func() error{tx.dropEmptyFacets, tx.saveCauseRules, tx.writeKeys, tx.writeRollups, tx.writeOutcomes} {
+		for _, write := range []func() error{tx.dropEmptyFacets, tx.saveCauseRules, tx.writeKeys, tx.writeKeyBacklog, tx.writeRollups, tx.writeOutcomes} {
 			if err := write(); err != nil {
 				return err
 			}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
 )
 
 const (
@@ -22,11 +23,15 @@ type textSearch struct {
 	needle  []byte
 	id      message.ID
 	lowered []byte
+	// inNumbers means that it may be in a header that is not stored as text. numbers is where those are written out.
+	inNumbers bool
+	numbers   []byte
 }
 
 func newTextSearch(text string) *textSearch {
 	s := &textSearch{needle: appendLower(nil, []byte(text))}
 	s.id, _ = message.ParseID(text) // Other text gives the zero ID, which no message has.
+	s.inNumbers = wire.MayBeInNumbers(string(s.needle))
 	return s
 }
 
@@ -50,6 +55,13 @@ func (s *textSearch) in(text []byte) bool {
 		text = text[min(len(text), exactWindow):]
 	}
 	return false
+}
+
+func (s *textSearch) inProperties(properties []byte) bool {
+	if s.inNumbers {
+		s.numbers = wire.AppendNumbers(s.numbers[:0], properties)
+	}
+	return s.in(properties) || s.in(s.numbers)
 }
 
 // firstLikeness finds the first place where the needle may start, or returns -1.
