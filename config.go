@@ -48,6 +48,8 @@ type Config struct {
 	NoContent []string
 	// Mask names more fields to mask, besides passwords, tokens, card numbers and the like. See docs/masking.md.
 	Mask []string
+	// Keys names business keys, each with the fields that may hold it, as in {"order": {"body.orderId", "header.order-id"}}. See docs/search.md.
+	Keys map[string][]string
 	// Links lead from a message's page to other systems. Each is like "Logs=https://logs.example.com/?q={correlation_id}".
 	Links []string
 	// Backups, if its Dir is set, has the ledger backed up on a schedule.
@@ -73,6 +75,10 @@ func (c *Config) settings() (config.Settings, error) {
 	if err != nil {
 		return config.Settings{}, fmt.Errorf("ignore: %w", err)
 	}
+	keys, err := config.ParseKeys(c.Keys)
+	if err != nil {
+		return config.Settings{}, err
+	}
 	var tokens []auth.ConfiguredToken
 	for _, token := range c.Tokens {
 		tokens = append(tokens, auth.ConfiguredToken{Name: token.Name, Role: actor.Role(token.Role), Secret: token.Secret})
@@ -81,7 +87,7 @@ func (c *Config) settings() (config.Settings, error) {
 		AMQP: c.AMQP, Data: c.Data, Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,
 		Tap: config.Tap(c.Tap), Retention: ledger.Retention{Age: c.Retention.Age, FailureAge: c.Retention.FailureAge, Bytes: c.Retention.Bytes},
 		NoContent: c.NoContent, Mask: c.Mask, Links: c.Links, Backups: config.Backups(c.Backups), Tokens: tokens, ReadOnly: c.ReadOnly,
-		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger, Sections: config.Sections{Ignore: ignore},
+		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger, Sections: config.Sections{Ignore: ignore, Keys: keys},
 	}, nil
 }
 

@@ -67,6 +67,11 @@ func (r *run) stored(full int) string {
 	want.events[message.Sent], want.events[message.Acked], want.events[message.Delivered] = count, count, count
 	want.events[message.Rejected] = count / 10
 	r.verify(partial, record{}, want)
+	// A server's first start on it indexes trace ids, which must not slow the row that comes first.
+	s := r.serve(partial, launch{}).signIn()
+	defer s.kill()
+	s.awaitIndex("trace:0000000000000001")
+	s.stop()
 	check(os.Rename(partial, data))
 	return data
 }

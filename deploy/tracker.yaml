@@ -28,3 +28,7 @@ alert: ['dead-count=10:500']
 
 # Exchanges and queues whose traffic the wire tap forwards untouched, and does not record. These are Celery's own.
 ignore: [celeryev, celery.pidbox, reply.celery.pidbox]
+
+# Business ids, so that a search for order:1234 is instant and shows that order across services.
+# keys:
+#   order: [body.orderId, header.order-id]

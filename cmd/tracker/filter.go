@@ -20,6 +20,7 @@ type filterFlags struct {
 	Source        []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The queue that it was captured from."`
 	MessageID     []string `group:"Filter" sep:"none" placeholder:"ID" help:"The application's message id."`
 	CorrelationID []string `group:"Filter" sep:"none" placeholder:"ID" help:"The correlation id."`
+	Key           []string `group:"Filter" sep:"none" placeholder:"KEY:VALUE" help:"A business key or a trace id, such as order:1234."`
 	Search        []string `group:"Filter" sep:"none" placeholder:"TEXT" short:"q" help:"Text in the body, headers, route or error."`
 	Where         []string `group:"Filter" sep:"none" placeholder:"FIELD=VALUE" help:"type, routing_key, header.NAME or body.PATH, and its value. May be repeated."`
 	Since         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event from this time on: 2h, 14:30, yesterday or 2027-01-02T03:04:05Z."`
@@ -31,7 +32,7 @@ type filterFlags struct {
 func (f *filterFlags) query(ids ...string) (url.Values, error) {
 	params := url.Values{
 		"state": f.State, "vhost": f.VHost, "queue": f.Queue, "exchange": f.Exchange, "cause": f.Cause, "source": f.Source,
-		"message_id": f.MessageID, "correlation_id": f.CorrelationID, "q": f.Search, "where": f.Where,
+		"message_id": f.MessageID, "correlation_id": f.CorrelationID, "key": f.Key, "q": f.Search, "where": f.Where,
 		"since": f.Since, "until": f.Until, "job": f.Job, "id": ids,
 	}
 	for name, values := range params {

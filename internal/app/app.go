@@ -40,6 +40,7 @@ type App struct {
 
 	settings *config.Checked
 	links    []query.Link
+	keys     query.Keys
 	dialer   *link.Dialer
 	ledger   *ledger.Ledger
 	replays  *replay.Service
@@ -202,6 +203,7 @@ func (a *App) startParts() {
 	if a.settings.Backups.Dir != "" {
 		a.start("the backup schedule", a.backUp)
 	}
+	a.start("the index of keys", a.queries.IndexKeys)
 	a.start("the check-up", a.checkup.Run)
 	a.start("the search for stuck messages", a.stuck.Run)
 	a.start("alerting", a.alerts.Run)

@@ -9,6 +9,7 @@ import (
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/query"
 )
 
 // Sections returns the sections now in force. Call it once for each request or decision, and change nothing in the result.
@@ -34,7 +35,20 @@ func (a *App) setSections(sections *config.Sections) {
 	a.sections.Store(sections)
 	schemas, _ := sections.Protobuf.Schemas() // They were checked as the file was read.
 	a.settings.MaskRules.Schemas.Replace(schemas)
+	a.setKeys(sections.Keys)
 	if len(sections.Ignore) > 0 && a.settings.Tap.Address == "" {
 		a.log.Warn("ignore applies only to the wire tap, which is off")
 	}
+}
+
+func (a *App) setKeys(keys map[config.KeyName][]config.KeySource) {
+	fields := map[string][]string{}
+	for name, sources := range keys {
+		for _, source := range sources {
+			if fields[string(name)] = append(fields[string(name)], source.String()); query.IsMasked(source.String(), a.settings.MaskRules) {
+				a.log.Warn("a key's field is masked, so its values are not indexed and cannot be found", "key", name, "field", source.String())
+			}
+		}
+	}
+	a.keys.Replace(fields)
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/timetext"
 )
 
 // notBuilt lists the keys that are read and checked, but that nothing acts on yet. A file that has one is refused.
 func notBuilt() []string {
 	return []string{
-		"keys",
 		"teams",
 		"queues.alert",
 		"queues.approval",
@@ -147,6 +147,8 @@ type KeyName string
 func (n *KeyName) check() error {
 	if !regexp.MustCompile(`^\pL[\pL\pN_-]*$`).MatchString(string(*n)) {
 		return errors.New("a key's name is a letter, and then letters, digits, - and _")
+	} else if query.IsBoxField(string(*n)) {
+		return fmt.Errorf("a search for %s:… already means something else; give the key another name", *n)
 	}
 	return nil
 }
@@ -155,6 +157,31 @@ func (n *KeyName) check() error {
 type KeySource struct {
 	Header string
 	Body   []string
+}
+
+func (s KeySource) String() string {
+	if s.Header != "" {
+		return "header." + s.Header
+	}
+	return "body." + strings.Join(s.Body, ".")
+}
+
+// ParseKeys reads keys that are not from a file.
+func ParseKeys(texts map[string][]string) (keys map[KeyName][]KeySource, _ error) {
+	for text, fields := range texts {
+		name, sources := KeyName(text), make([]KeySource, len(fields))
+		err := name.check()
+		for i, field := range fields {
+			err = errors.Join(err, sources[i].UnmarshalText([]byte(field)))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the key %.60q: %w", text, err)
+		} else if keys == nil {
+			keys = map[KeyName][]KeySource{}
+		}
+		keys[name] = sources
+	}
+	return keys, nil
 }
 
 // UnmarshalText reads header.NAME or body.FIELD.FIELD.

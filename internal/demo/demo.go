@@ -77,6 +77,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	s.tracker, err = tracker.Open(ctx, tracker.Config{
 		AMQP: options.AMQP, Management: options.Management, Data: data, Name: "demo shop",
 		Retry: retry, Capture: []string{s.name(deadEmails)}, Tap: tracker.Tap{Address: "127.0.0.1:0"}, Logger: s.log,
+		Keys: map[string][]string{"order": {"body.order"}},
 	})
 	if err != nil {
 		return unlessStopped(ctx, err)
@@ -114,6 +115,7 @@ func (s *shop) open(ctx context.Context, options Options) error {
 	}
 	group.Go(func() error { return s.sell(ctx) })
 	group.Go(func() error { return s.mail(ctx) })
+	group.Go(func() error { return s.sendParcels(ctx) })
 	group.Go(func() error { s.obey(ctx, lines(options.Input), options.CureAfter); return nil })
 	return group.Wait()
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -99,6 +100,15 @@ func TestShopFailsIsCuredAndLeavesNothing(t *testing.T) {
 		"state=consumed&queue=demo.2.emails", "state=consumed&event=nacked", "state=consumed&q=deadlock", "event=skipped",
 	} {
 		a.await(query)
+	}
+
+	a.await("state=dead&key=order:1234")
+	var flow struct {
+		Steps []struct{ Service, State string }
+	}
+	a.call(http.MethodGet, "flow?key=order:1234", "", &flow)
+	if got := fmt.Sprint(flow.Steps); !strings.HasPrefix(got, "[{checkout confirmed} {payments consumed}") || !strings.HasSuffix(got, "{warehouse confirmed} {courier-service dead}]") {
+		t.Errorf("the flow of the first express order is %s", got)
 	}
 
 	if _, err := keyboard.WriteString("\n"); err != nil {

@@ -32,6 +32,8 @@ type order struct {
 	Currency string   `json:"currency"`
 	Payment  string   `json:"payment"`
 	Address  *address `json:"address"`
+	// Step is how far an express order has come.
+	Step string `json:"step,omitempty"`
 }
 
 type address struct {

@@ -20,6 +20,7 @@ func (s *shop) consumers() ([]*tracker.Consumer, error) {
 	}{
 		{billingQueue, 8, s.charge},
 		{shippingQueue, 8, s.ship},
+		{courierQueue, 2, s.bookCourier},
 		{invoiceQueue, 1, workFor(100 * time.Millisecond)},
 		{refundQueue, 2, workFor(20 * time.Millisecond)},
 		{pointsQueue, 2, workFor(5 * time.Millisecond)},

@@ -57,6 +57,7 @@ func (t *topology) name(short string) string { return t.prefix + short }
 func (t *topology) queues() map[string]amqp.Table {
 	return map[string]amqp.Table{
 		billingQueue: {}, shippingQueue: {}, refundQueue: {}, pointsQueue: {}, deadEmails: {},
+		paymentQueue: {}, warehouseQueue: {}, courierQueue: {},
 		invoiceQueue: {"x-max-length": invoiceQueueLength, "x-overflow": "reject-publish"},
 		emailQueue:   {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": t.name(deadEmails)},
 	}
@@ -124,6 +125,7 @@ func (t *topology) declare(ch *amqp.Channel) error {
 	}
 	return t.route(ch, shopExchange, map[string]string{
 		billingQueue: orderPlaced, shippingQueue: orderPlaced, invoiceQueue: invoiceDue, emailQueue: emailWanted,
+		paymentQueue: expressOrdered, warehouseQueue: paymentTaken, courierQueue: parcelPacked,
 	})
 }
 

@@ -148,8 +148,12 @@ func (l *Ledger) indexContents(ctx context.Context, rules KeyRules, wanted []Key
 				keys = append(keys, uint64(hashKey(key))<<32|uint64(uint32(number)))
 			}
 		}
-		if err := m.eachContent(ctx, seqs[:count], func(content message.Content) { rules.Extract(content, found) }); err != nil {
-			return err
+		// A failure's content may be moved between the read of its page and its own. The page then says where to.
+		for try := 0; try == 0 || try == 1 && m.missed; try++ {
+			m.missed = false
+			if err := m.eachContent(ctx, seqs[:count], func(content message.Content) { rules.Extract(content, found) }); err != nil {
+				return err
+			}
 		}
 		seqs = seqs[count:]
 	}

@@ -112,7 +112,9 @@ func (m *matcher) anyContent(ctx context.Context, item *Item, fits func(message.
 		previous = ref.Offset
 		if content, err := m.contents.Read(ctx, *ref); err == nil && fits(content) {
 			return true, nil
-		} else if err != nil && !errors.Is(err, ErrNotFound) {
+		} else if errors.Is(err, ErrNotFound) {
+			m.missed = true
+		} else if err != nil {
 			return false, err
 		}
 	}

@@ -18,6 +18,8 @@ type matcher struct {
 	anyIDs   map[string]bool
 	hints    []*textSearch
 	contents *ContentReader
+	// missed is set when anyContent does not find a content.
+	missed bool
 
 	encoded []byte
 	rows    []storedRow

@@ -92,7 +92,7 @@ func copyReadable(ctx context.Context, from, to string, by Action) (err error) {
 	defer func() { _ = tx.Rollback() }() // After a commit it does nothing.
 	// Facets go last, so that the postings' triggers do not count their legs twice.
 	tables, err := selectColumn[string](ctx, tx,
-		"SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('goose_db_version', 'sqlite_sequence') ORDER BY name = 'facets'")
+		"SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('goose_db_version', 'sqlite_sequence', 'key_rules', 'key_backlog') ORDER BY name = 'facets'")
 	for i := 0; i < len(tables) && err == nil; i++ {
 		err = (&tableCopy{from: old.reads, to: tx, table: tables[i]}).run(ctx)
 	}

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"iter"
 
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -29,7 +32,12 @@ type txn struct {
 }
 
 // refused marks an error of the writer's connection.
-func refused(err error) error { return fmt.Errorf("%w: %w", ErrWrite, explained(err)) }
+func refused(err error) error {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code() == sqlite3.SQLITE_ERROR {
+		return fmt.Errorf("%w: %w; its schema may be damaged: %s", ErrWrite, err, salvageAdvice)
+	}
+	return fmt.Errorf("%w: %w", ErrWrite, explained(err))
+}
 
 func (tx *txn) prepared(query string) (*sql.Stmt, error) {
 	statement, ok := tx.statements[query]

@@ -1,10 +1,12 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
@@ -86,7 +88,7 @@ func check(ctx context.Context, path string, withRecorded bool) (report DamageRe
 		}, "SELECT origin, indexed_below = ? FROM ledger", allIndexed))
 	})
 	if err == nil {
-		err = c.checkAll(ctx)
+		err = errors.Join(c.checkAll(ctx), c.checkTriggers(ctx, conn))
 	}
 	return report, errors.Join(err, c.checkStructure(ctx, conn))
 }
@@ -109,6 +111,23 @@ func openToRead(path string) (*Ledger, error) {
 		l.reads = newReadPool(db)
 	}
 	return l, err
+}
+
+// checkTriggers holds each trigger against the migration that made it, since SQLite reads its body only when it fires.
+func (c *checker) checkTriggers(ctx context.Context, q querier) error {
+	names, _ := fs.Glob(migrations, "migrations/*") // Embedded files can be read.
+	var written []byte
+	for _, name := range names {
+		text, _ := migrations.ReadFile(name)
+		written = append(written, text...)
+	}
+	triggers, err := readable(selectColumn[[]byte](ctx, q, "SELECT CAST(sql AS BLOB) FROM sqlite_schema WHERE type = 'trigger'"))
+	for _, trigger := range triggers {
+		if !bytes.Contains(written, trigger) {
+			c.found(Damage{Part: partFile, Detail: fmt.Sprintf("a trigger is not as Tracker wrote it (%.60q); %s", trigger, salvageAdvice)})
+		}
+	}
+	return err
 }
 
 // checkStructure has SQLite check its trees, and hold each index against its table.

@@ -18,33 +18,64 @@ import (
 // maxTimeWords is the most words in a time, as in "2 Jan 2027 at 9:30 pm UTC".
 const maxTimeWords = 8
 
-// BoxFields lists the names that may come before a colon in the search box, besides header.NAME and body.PATH.
+// BoxFields lists the names that may come before a colon in the search box, besides keys, header.NAME and body.PATH.
 func BoxFields() []string {
 	return slices.DeleteFunc(FilterNames(), func(name string) bool { return name == "q" || name == "where" || name == "behind" })
 }
 
-// ParseBox turns what was typed in the search box into a filter's conditions: FIELD:VALUE terms, and words or
-// quoted phrases that must all appear. Times are read on the clock that now is in.
-func ParseBox(text string, now time.Time) (url.Values, error) {
+// IsBoxField reports whether NAME: means something in the search box with no business keys.
+func IsBoxField(name string) bool { return fieldNamed(name, []string{TraceKey}) != "" }
+
+// splitBox cuts text into words, quoted phrases and FIELD:"quoted values".
+func splitBox(text string) []string {
 	const quoted = `"(?:[^"\\]|\\.)*"`
-	text = strings.NewReplacer("“", `"`, "”", `"`).Replace(tidy(text))
-	words := regexp.MustCompile(`(?:[\w.-]+:)?`+quoted+`(?:\s|$)|\S+`).FindAllString(text, -1)
-	conditions := url.Values{}
+	text = strings.NewReplacer("“", `"`, "”", `"`, LineBreak, " ").Replace(tidy(text))
+	words := regexp.MustCompile(`(?:[\pL\pN_.-]+:)?`+quoted+`(?:\s|$)|\S+`).FindAllString(text, -1)
+	for i, word := range words {
+		words[i] = strings.TrimSpace(word)
+	}
+	return words
+}
+
+// textOf is what a word or a quoted phrase looks for.
+func textOf(word string) string {
+	if plain := unquoted(word); plain != word {
+		return plain
+	}
+	return bare(word)
+}
+
+// boxWords reads the search box as text alone.
+func boxWords(text string) []string {
+	words := splitBox(text)
+	for i, word := range words {
+		words[i] = textOf(word)
+	}
+	return words
+}
+
+// ParseBox turns what was typed in the search box into a filter's conditions: FIELD:VALUE and KEY:VALUE terms, and
+// words or quoted phrases that must all appear. Times are read on the clock that now is in.
+func ParseBox(text string, now time.Time, keys []string) (url.Values, error) {
+	words, conditions := splitBox(text), url.Values{}
 	for len(words) > 0 {
-		word := strings.TrimSpace(words[0])
+		word := words[0]
 		words = words[1:]
 		typed, value, _ := strings.Cut(word, ":")
-		name := fieldNamed(typed)
+		name := fieldNamed(typed, keys)
 		if name == "" || typed == word {
-			conditions.Add("q", unquoted(word))
+			conditions.Add("q", textOf(word))
 			continue
 		}
 		if value == "" && len(words) == 0 {
 			return nil, refusal.BadField("q", "the field in %.60q needs a value after its colon; to look for that text, put it in quotes", word)
 		} else if value == "" {
-			value, words = strings.TrimSpace(words[0]), words[1:]
+			value, words = words[0], words[1:]
 		}
+		plain := textOf(value)
 		switch value = unquoted(value); {
+		case slices.Contains(keys, name):
+			conditions.Add("key", KeyValue{name, plain}.String())
 		case name == "since" || name == "until":
 			at, used, err := readLongestTime(value, words, now, name == "until")
 			if err != nil {
@@ -75,13 +106,13 @@ func tidy(text string) string {
 	}, text)
 }
 
-func fieldNamed(typed string) string {
+func fieldNamed(typed string, keys []string) string {
 	part, path, _ := strings.Cut(typed, ".")
 	if part = strings.TrimSuffix(strings.ToLower(part), "s"); path != "" && (part == "header" || part == "body") {
 		return part + "." + path
 	}
 	squash := strings.NewReplacer("_", "", "-", "")
-	for _, name := range BoxFields() {
+	for _, name := range slices.Concat(keys, BoxFields()) {
 		if strings.EqualFold(squash.Replace(name), squash.Replace(typed)) {
 			return name
 		}
@@ -116,24 +147,12 @@ func readLongestTime(start string, words []string, now time.Time, until bool) (a
 }
 
 // BoxText writes words and phrases so that ParseBox reads them back.
-func BoxText(texts []string) string {
+func BoxText(texts, keys []string) string {
 	words := slices.Clone(texts)
 	for i, text := range words {
-		if typed, _, colon := strings.Cut(text, ":"); strings.ContainsAny(text, ` "`) || colon && fieldNamed(typed) != "" {
+		if typed, _, colon := strings.Cut(text, ":"); strings.ContainsAny(text, ` "`) || colon && fieldNamed(typed, keys) != "" || bare(text) != text {
 			words[i] = strconv.Quote(text)
 		}
 	}
 	return strings.Join(words, " ")
-}
-
-// SplitIDs reads ids as they come from a column, a CSV row, a JSON array or an SQL list, each once and in order.
-func SplitIDs(text string) []string {
-	var ids []string
-	seen := map[string]bool{}
-	for id := range strings.FieldsFuncSeq(tidy(text), func(r rune) bool { return strings.ContainsRune(" ,;|", r) }) {
-		if id = strings.Trim(id, "\"'`“”‘’[]()"); id != "" && !seen[id] {
-			ids, seen[id] = append(ids, id), true
-		}
-	}
-	return ids
 }

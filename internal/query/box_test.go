@@ -28,6 +28,7 @@ func TestBox(t *testing.T) {
 		`“card declined” State:DEAD queue: billing`:      "q=card declined&queue=billing&state=dead",
 		`Body.customer.country:no header.x-a:"b c"`:      "where=body.customer.country~no&where=header.x-a~b c",
 		`"order":48213 http://a/b messageId:urn:a:1`:     `message_id=urn:a:1&q="order":48213&q=http://a/b`,
+		`Parcel: #7? "#8?" #9?`:                          "key=parcel:7&q=#8?&q=9",
 		"since:15 minutes ago 48213":                     "q=48213&since=15 minutes ago",
 		"since:last hour until:now":                      "since=last hour&until=now",
 		"since:23:30 until:2:30 AM":                      "since=2027-01-01T23:30:00+01:00&until=2027-01-02T02:30:00+01:00",
@@ -37,7 +38,7 @@ func TestBox(t *testing.T) {
 		"since:2027-01-02 03:00 +0200":                   "since=2027-01-02T03:00:00+02:00",
 		"since:2026-12-24 14:30:00.123456+01 lamp":       "q=lamp&since=2026-12-24T14:30:00.123456+01:00",
 	} {
-		conditions, err := query.ParseBox(typed, saturdayNight(t))
+		conditions, err := query.ParseBox(typed, saturdayNight(t), []string{"parcel"})
 		if got, _ := url.QueryUnescape(conditions.Encode()); err != nil || got != want {
 			t.Errorf("%q gave %s, %v", typed, got, err)
 		}
@@ -48,23 +49,20 @@ func TestBox(t *testing.T) {
 		"since:2026-03-29 02:30": "clocks went forward",
 		"since:25:00":            "not a time", "since:31 Feb": "not a time", "until:soon": "not a time", "queue:": "needs a value",
 	} {
-		if conditions, err := query.ParseBox(typed, saturdayNight(t)); err == nil || !strings.Contains(err.Error(), words) {
+		if conditions, err := query.ParseBox(typed, saturdayNight(t), []string{"parcel"}); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v, %v", typed, conditions, err)
 		}
-	}
-	if got := query.SplitIDs("['a-1', \"b2\"]\r\nc3;a-1\t"); !slices.Equal(got, []string{"a-1", "b2", "c3"}) {
-		t.Errorf("the ids are %q", got)
 	}
 }
 
 func FuzzBox(f *testing.F) {
 	f.Add(`since:2 Jan 9pm "a b" "state:dead" c"d`)
 	f.Fuzz(func(t *testing.T, typed string) {
-		conditions, _ := query.ParseBox(typed, saturdayNight(t))
+		conditions, _ := query.ParseBox(typed, saturdayNight(t), []string{"parcel"})
 		texts := slices.DeleteFunc(conditions["q"], func(text string) bool {
 			return text == "" || strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 		})
-		if again, err := query.ParseBox(query.BoxText(texts), saturdayNight(t)); err != nil || !slices.Equal(again["q"], texts) {
+		if again, err := query.ParseBox(query.BoxText(texts, []string{"parcel"}), saturdayNight(t), []string{"parcel"}); err != nil || !slices.Equal(again["q"], texts) {
 			t.Errorf("%q came back as %v, %v", texts, again, err)
 		}
 	})

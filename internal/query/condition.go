@@ -33,7 +33,7 @@ func parseWhere(text string, masks Masks) (condition, error) {
 		if field.anyCase {
 			return slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(strings.TrimSpace(value), want) })
 		}
-		return absent == (len(values) == 0) && (absent || values[0] == want)
+		return absent == (len(values) == 0) && (absent || slices.Contains(values, want))
 	}
 	// Masking costs more than reading, and only a value with a mask in it can differ from the true one.
 	quick := !absent && !strings.Contains(strings.ToLower(want), mask.Hidden)

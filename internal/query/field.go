@@ -2,6 +2,7 @@ package query
 
 import (
 	"bytes"
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -43,9 +44,9 @@ func (f Field) Value(item *Item, content message.Content) (string, bool) {
 	return "", false
 }
 
-// values has several entries only for a batch or a repeated header.
+// values has several entries for an array, a batch or a repeated header.
 func (f Field) values(item *Item, content message.Content, masked bool) (values []string) {
-	part, path, _ := strings.Cut(f.name, ".")
+	part, _, _ := strings.Cut(f.name, ".")
 	switch {
 	case part == "routing_key":
 		return []string{item.RoutingKey}
@@ -61,6 +62,12 @@ func (f Field) values(item *Item, content message.Content, masked bool) (values 
 	if masked {
 		f.masks.mask(item, o)
 	}
+	return f.in(o)
+}
+
+// in reads a header or a member of the body.
+func (f Field) in(o *opened) (values []string) {
+	part, path, _ := strings.Cut(f.name, ".")
 	if part == "header" {
 		for _, header := range o.properties.Headers {
 			if f.names(header.Key, path) {
@@ -70,9 +77,7 @@ func (f Field) values(item *Item, content message.Content, masked bool) (values 
 		return values
 	}
 	for _, body := range o.body.Parts {
-		if value, present := f.member(body, path); present {
-			values = append(values, value)
-		}
+		f.members(&values, bodyDecoder(body), path, false)
 	}
 	return values
 }
@@ -95,44 +100,71 @@ func bodyDecoder(body []byte) *jsontext.Decoder {
 		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
-// member follows a path of names and array positions. A string is unquoted; anything else keeps its digits and spelling.
-func (f Field) member(body []byte, path string) (string, bool) {
-	decoder := bodyDecoder(body)
-	for step := range strings.SplitSeq(path, ".") {
-		if !f.enter(decoder, step) {
-			return "", false
-		}
-	}
-	if decoder.PeekKind() == '"' {
+// members appends the values at a path in the JSON value that comes next, and reports whether to read on.
+// A name may have dots in it, and an array stands for each of its elements unless the path gives a position.
+// A string is unquoted; anything else keeps its digits and spelling.
+func (f Field) members(values *[]string, decoder *jsontext.Decoder, path string, inArray bool) bool {
+	switch kind := decoder.PeekKind(); {
+	case kind == '[':
+		return f.elements(values, decoder, path, inArray)
+	case path == "" && kind == '"':
 		token, err := decoder.ReadToken()
-		return token.String(), err == nil
-	}
-	value, err := decoder.ReadValue()
-	return string(value), err == nil
-}
-
-// enter leaves the decoder before the named member of the object or array that comes next.
-func (f Field) enter(decoder *jsontext.Decoder, step string) bool {
-	opening, err := decoder.ReadToken()
-	kind := opening.Kind()
-	if err != nil || kind != '{' && kind != '[' {
-		return false
-	}
-	for position := 0; decoder.PeekKind() != '}' && decoder.PeekKind() != ']'; position++ {
-		name := strconv.Itoa(position)
-		if kind == '{' {
-			token, err := decoder.ReadToken()
-			if err != nil {
-				return false
-			}
-			name = token.String()
+		if err == nil {
+			*values = append(*values, token.String())
 		}
-		if f.names(name, step) {
-			return true
+		return err == nil && inArray
+	case path == "":
+		value, err := decoder.ReadValue()
+		if err == nil {
+			*values = append(*values, string(value))
 		}
-		if decoder.SkipValue() != nil {
+		return err == nil && inArray
+	case kind != '{':
+		return decoder.SkipValue() == nil
+	}
+	_, err := decoder.ReadToken()
+	for err == nil && decoder.PeekKind() == '"' {
+		var token jsontext.Token
+		if token, err = decoder.ReadToken(); err != nil {
+			break
+		} else if rest, leads := f.after(path, token.String()); !leads {
+			err = decoder.SkipValue()
+		} else if !f.members(values, decoder, rest, inArray) {
 			return false
 		}
 	}
-	return false
+	token, err := decoder.ReadToken()
+	return err == nil && token.Kind() == '}'
+}
+
+func (f Field) elements(values *[]string, decoder *jsontext.Decoder, path string, inArray bool) bool {
+	step, rest, _ := strings.Cut(path, ".")
+	position, err := strconv.Atoi(step)
+	every := err != nil
+	if _, err = decoder.ReadToken(); path == "" && decoder.PeekKind() == ']' {
+		*values = append(*values, "[]")
+	}
+	for i, goOn := 0, err == nil; decoder.PeekKind() != ']'; i++ {
+		switch {
+		case every:
+			goOn = goOn && f.members(values, decoder, path, true)
+		case i == position:
+			goOn = f.members(values, decoder, rest, inArray)
+		default:
+			goOn = decoder.SkipValue() == nil
+		}
+		if !goOn {
+			return false
+		}
+	}
+	_, err = decoder.ReadToken()
+	return err == nil
+}
+
+// after is what follows a member's name in a path that starts with it.
+func (f Field) after(path, name string) (rest string, leads bool) {
+	if len(name) > len(path) || !f.names(name, path[:len(name)]) || name == "" {
+		return "", false
+	}
+	return strings.CutPrefix(cmp.Or(path[len(name):], "."), ".")
 }

@@ -28,13 +28,13 @@ const (
 func FilterNames() []string {
 	return []string{
 		"state", "vhost", "queue", "exchange", "cause", "source", "message_id", "correlation_id", "type", "routing_key",
-		"q", "since", "until", "id", "parent", "where", "actor", "event", "job", "behind",
+		"q", "since", "until", "id", "parent", "where", "actor", "event", "job", "behind", "any_id", "key",
 	}
 }
 
 // Repeatable reports whether a condition may be given more than once.
 func Repeatable(name string) bool {
-	return name == "id" || name == "where" || name == "q" || name == "queue" || name == "exchange"
+	return name == "id" || name == "any_id" || name == "where" || name == "q" || name == "queue" || name == "exchange"
 }
 
 // Conditions returns the conditions in a query string, without those that are blank and without other parameters.
@@ -72,6 +72,7 @@ type Filter struct {
 	ledger.Filter
 	// Conditions are what it was read from.
 	Conditions url.Values
+	key        KeyValue
 }
 
 // String is the filter as audit records give it.
@@ -111,17 +112,23 @@ func ParseFilter(query url.Values, now time.Time, masks Masks) (Filter, error) {
 		return Filter{}, refusal.BadField("since", "since is later than until")
 	}
 	if len(p.texts) > 0 {
-		p.Hints = hintsFor(p.texts)
-		p.conditions = append(p.conditions, mentions(p.texts, masks))
+		p.Hints = append(p.Hints, hintsFor(p.texts)...)
+		p.searches = append(p.searches, mentions(p.texts, masks))
 	}
-	if len(p.conditions) > 0 {
-		p.Where = func(item *Item, content message.Content) bool {
-			return !slices.ContainsFunc(p.conditions, func(c condition) bool { return !c(item, content) })
-		}
-	}
+	p.Where, p.InAnyCopy = all(p.conditions), all(p.searches)
 	p.Queue, p.Queues = oneName(p.Queues)
 	p.Exchange, p.Exchanges = oneName(p.Exchanges)
-	return Filter{p.Filter, conditions}, nil
+	return Filter{p.Filter, conditions, p.key}, nil
+}
+
+// all is nil for no conditions.
+func all(conditions []condition) condition {
+	if len(conditions) == 0 {
+		return nil
+	}
+	return func(item *Item, content message.Content) bool {
+		return !slices.ContainsFunc(conditions, func(c condition) bool { return !c(item, content) })
+	}
 }
 
 // oneName turns a list that is a single plain name into that name, which the ledger has indexes for.
@@ -145,10 +152,12 @@ func addPattern(list *pattern.List, text string) error {
 
 type filterParser struct {
 	ledger.Filter
-	conditions []condition
-	texts      []string
-	now        time.Time
-	masks      Masks
+	// conditions must hold for what a replay would send, and searches for any copy of the message.
+	conditions, searches []condition
+	key                  KeyValue
+	texts                []string
+	now                  time.Time
+	masks                Masks
 }
 
 // set keeps names exactly as they are: "billing " can be another queue than "billing".
@@ -188,6 +197,18 @@ func (p *filterParser) set(name, value string) (err error) {
 		p.Until, err = parseInstant(value, p.now, true)
 	case "id":
 		return p.addID(value)
+	case "any_id":
+		if len(p.AnyIDs) >= 3*maxPastedIDs {
+			return fmt.Errorf("there are more than the limit of %d", maxPastedIDs)
+		}
+		p.AnyIDs = append(p.AnyIDs, slices.Compact([]string{strings.ToLower(value), value, strings.ToUpper(value)})...)
+	case "key":
+		k, value, err := p.masks.parseKey(value)
+		if err != nil {
+			return err
+		}
+		p.key, p.Key = KeyValue{k.name, value}, ledger.ContentKey{Rule: k.rule.Name, Value: folded(value)}
+		p.Hints, p.searches = keyHints(k, value), append(p.searches, p.masks.hasKey(k, value))
 	case "parent":
 		p.Parent, err = parseID(value)
 	case "actor":
@@ -219,11 +240,15 @@ func parseID(text string) (message.ID, error) {
 }
 
 func (p *filterParser) require(text string) error {
-	if len(p.conditions) == maxConditions {
+	if len(p.conditions)+len(p.searches) >= maxConditions {
 		return fmt.Errorf("there are more than the limit of %d", maxConditions)
 	}
 	c, err := parseWhere(text, p.masks)
-	p.conditions = append(p.conditions, c)
+	if i := strings.IndexAny(text, "=~"); i >= 0 && text[i] == '~' {
+		p.searches = append(p.searches, c)
+	} else {
+		p.conditions = append(p.conditions, c)
+	}
 	return err
 }
 

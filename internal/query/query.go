@@ -35,6 +35,8 @@ type Parts struct {
 	Connections func() []wiretap.Connection
 	// Mask says what is hidden from readers and their searches.
 	Mask mask.Rules
+	// Keys are the business keys. It may be nil.
+	Keys *Keys
 	// Links lead from a message to other systems.
 	Links []Link
 }

@@ -47,6 +47,8 @@ type Values struct {
 	Total, Others int
 	// Partial means that time ran out.
 	Partial bool
+	// Filtered means that there was a condition besides the state.
+	Filtered bool
 }
 
 // CheckRegroup refuses what Regroup cannot count by. It reads nothing.
@@ -59,8 +61,9 @@ func (r *Reader) CheckRegroup(by string) error {
 
 // Regroup counts the legs that match by queue, by cause or by a Field. It reads the field with the
 // function that filters use, so that each count's filter selects exactly those legs.
+// A leg with several values, as from an array, is counted under each.
 func (r *Reader) Regroup(ctx context.Context, filter Filter, by string) (Values, error) {
-	view := Values{Field: by}
+	view := Values{Field: by, Filtered: len(filter.Conditions) > 1}
 	ofLeg := by == "queue" || by == "cause"
 	field, err := ParseField(by, r.parts.masks())
 	if err != nil && !ofLeg {
@@ -144,7 +147,7 @@ func (f *Filter) narrowedTo(queue string) (texts []string) {
 func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Field, count tally) (partial bool, _ error) {
 	type valued struct {
 		*Item
-		value
+		values []value
 	}
 	read := func(ctx context.Context, item *Item, contents *ledger.ContentReader) (v valued, err error) {
 		var content message.Content
@@ -154,8 +157,13 @@ func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Fie
 			}
 		}
 		if v.Item = item; field.String() != "" {
-			v.text, v.present = field.Value(item, content)
-			v.text = strings.Clone(v.text[:min(len(v.text), maxValueSize+1)]) // A longer one is only ever counted as "other".
+			for _, text := range slices.Compact(slices.Sorted(slices.Values(field.values(item, content, true)))) {
+				// A longer one is only ever counted as "other".
+				v.values = append(v.values, value{strings.Clone(text[:min(len(text), maxValueSize+1)]), true})
+			}
+		}
+		if len(v.values) == 0 {
+			v.values = []value{{}}
 		}
 		return v, nil
 	}
@@ -178,7 +186,9 @@ func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Fie
 					}
 					cause = v.CauseOf(leg)
 				}
-				count(leg.Queue, cause, v.value, 1)
+				for _, value := range v.values {
+					count(leg.Queue, cause, value, 1)
+				}
 			}
 		}
 	}

@@ -20,17 +20,22 @@ type Scan struct {
 	Filter Filter
 	Found  []message.ID
 	Cursor Cursor
+	// Before counts the hits on earlier pages.
+	Before int
 	// PastDead means that it has finished with the dead messages, or does not put them first.
 	PastDead, Done bool
 }
 
 func (f *Filter) unindexed() bool {
-	return f.Where != nil && f.IDs == nil && f.MessageID == "" && f.CorrelationID == "" && f.Parent.IsZero() && f.Action == 0
+	return (f.Where != nil || f.InAnyCopy != nil) && f.IDs == nil && f.AnyIDs == nil && f.MessageID == "" && f.CorrelationID == "" && f.Parent.IsZero() && f.Action == 0
 }
 
 // NeedsScan reports whether a filter must be searched step by step. A search of a few dead messages need not, so its list stays live.
 func (r *Reader) NeedsScan(ctx context.Context, f Filter) (bool, error) {
-	if !f.unindexed() || f.State != message.StateDead {
+	if f.Key.Rule != "" {
+		unindexed, err := r.Unindexed(ctx, f)
+		return unindexed != nil && f.unindexed(), err
+	} else if !f.unindexed() || f.State != message.StateDead {
 		return f.unindexed(), nil
 	}
 	facets, err := r.Live().facets(ctx, f.Filter)
@@ -58,7 +63,7 @@ func (r *Reader) Step(ctx context.Context, s *Scan) error {
 	} else if filter.State == 0 {
 		filter.Where = func(item *Item, content message.Content) bool {
 			seen := slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return dead.HasLeg(item, &leg) })
-			return !seen && s.Filter.Where(item, content)
+			return !seen && (s.Filter.Where == nil || s.Filter.Where(item, content))
 		}
 	}
 	listing, err := r.List(ctx, filter, s.Cursor, PageLength-len(s.Found))

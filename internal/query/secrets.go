@@ -18,9 +18,10 @@ type Masks struct {
 	rules mask.Rules
 	// ledger, if set, has the other contents of an edited message.
 	ledger *ledger.Ledger
+	keys   *Keys
 }
 
-func (p *Parts) masks() Masks { return Masks{p.Mask, p.Ledger} }
+func (p *Parts) masks() Masks { return Masks{p.Mask, p.Ledger, p.Keys} }
 
 // opened is a content in the one form that is shown, searched and grouped by.
 type opened struct {

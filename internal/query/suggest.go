@@ -79,7 +79,7 @@ func addMembers(names map[string]bool, path string, text []byte, depth int) {
 			addMembers(names, path+"."+name, member, depth-1)
 		}
 	case depth > 0 && json.Unmarshal(text, &elements) == nil && len(elements) > 0:
-		addMembers(names, path+".0", elements[0], depth-1)
+		addMembers(names, path, elements[0], depth-1)
 	case path != "body":
 		names[path] = true
 	}
@@ -94,17 +94,18 @@ func (r *Reader) Suggest(ctx context.Context, word string) ([]string, error) {
 	if named {
 		choices, err = r.suggestValues(ctx, name, recent)
 	} else if typed = name; typed == "" {
-		choices = []string{"state", "queue", "since", "type", "body.", "header."}
+		keys := r.KeyNames()
+		choices = append(keys[:min(len(keys)-1, shownSuggestions/2)], "state", "queue", "since", "type", "body.", "header.")
 	} else {
 		choices, err = r.Fields(ctx, recent...)
-		choices = append(BoxFields(), choices...)
+		choices = slices.Concat(r.KeyNames(), BoxFields(), choices)
 	}
 	words := []string{}
 	for _, choice := range choices {
 		switch {
 		case len(words) == shownSuggestions || len(choice) > maxSuggestedSize || !strings.Contains(strings.ToLower(choice), strings.ToLower(strings.Trim(typed, `"`))):
 		case named:
-			words = append(words, name+":"+BoxText([]string{choice}))
+			words = append(words, name+":"+BoxText([]string{choice}, nil))
 		case strings.HasSuffix(choice, "."):
 			words = append(words, choice)
 		case !strings.ContainsAny(choice, ` :"`):
@@ -135,13 +136,22 @@ func (r *Reader) suggestValues(ctx context.Context, name string, recent []Filter
 		}
 		return values, err
 	}
-	field, unknown := ParseField(name, r.parts.masks())
+	masks := r.parts.masks()
+	field, unknown := ParseField(name, masks)
 	samples, err := r.samples(ctx, recent...)
-	for i := 0; i < len(samples) && unknown == nil; i++ {
-		if value, present := field.Value(samples[i].item, samples[i].content); present && value != "" && !strings.Contains(value, mask.Hidden) {
-			values = append(values, value)
+	for _, s := range samples {
+		if unknown == nil {
+			values = append(values, field.values(s.item, s.content, true)...)
+		}
+		for _, k := range masks.allKeys() {
+			if strings.EqualFold(k.name, name) {
+				o := masks.open(s.content)
+				masks.mask(s.item, o)
+				values = append(values, k.values(o)...)
+			}
 		}
 	}
+	values = slices.DeleteFunc(values, func(value string) bool { return value == "" || strings.Contains(value, mask.Hidden) })
 	slices.Sort(values)
 	return slices.Compact(values), err
 }

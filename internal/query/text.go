@@ -8,6 +8,7 @@ import (
 
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/wire"
 )
 
 // maxHints bounds the passes over a message that has them all.
@@ -86,5 +87,6 @@ func (u *unseen) searchContent(o *opened) {
 	if len(*u) > 0 {
 		encoded, _ := o.properties.Append(nil) // What was parsed can be written.
 		u.strike(encoded)
+		u.strike(wire.AppendNumbers(nil, encoded))
 	}
 }

@@ -78,6 +78,8 @@ func (a *API) Routes() []route.Route {
 		route.Get("/messages/:id/body", ops.Reveal, serve(a.getBody)),
 		route.Post("/messages/:id/reveal", ops.Reveal, serve(a.revealMessage)),
 		route.Post("/messages/:id/erase", ops.Erase, serve(a.erase)),
+		route.Read("/flow", serve(a.getFlow)),
+		route.Read("/flow.csv", serve(a.getFlowCSV)),
 		route.Read("/groups", serve(a.listGroups)),
 		route.Post("/groups/note", ops.Note, serve(a.setNote)),
 		route.Read("/stats", serve(a.getStats)),

@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/route"
 )
@@ -27,11 +28,7 @@ func (a *API) getAudit(c call) error {
 	}
 	var file *csv.Writer
 	return download(c, a.fileName("audit", "csv"), "text/csv; charset=utf-8", func(out *bufio.Writer) error {
-		if marked {
-			_, _ = out.WriteRune('\uFEFF') // The buffer is empty.
-		}
-		file = csv.NewWriter(out) // It shares the buffer, so download's flush serves it too.
-		file.UseCRLF = true
+		file = newCSV(out, marked)
 		cells := auditHeadings()
 		if err := file.Write(cells); err != nil {
 			return err
@@ -44,6 +41,15 @@ func (a *API) getAudit(c call) error {
 		last[0] = why
 		_ = file.Write(last) // The connection is cut either way.
 	})
+}
+
+func newCSV(out *bufio.Writer, marked bool) *csv.Writer {
+	if marked {
+		_, _ = out.WriteRune('\uFEFF') // The buffer is empty.
+	}
+	file := csv.NewWriter(out) // It shares the buffer, so download's flush serves it too.
+	file.UseCRLF = true
+	return file
 }
 
 func auditHeadings() []string {
@@ -66,11 +72,13 @@ func appendCells(cells []string, r *query.AuditRow) []string {
 		state = "handed-back"
 	}
 	return append(cells,
-		r.At.Time().Format("2006-01-02T15:04:05.000000Z"), id, textCell(r.MessageID), event, textCell(r.Actor), textCell(r.Reason),
+		timeCell(r.At), id, textCell(r.MessageID), event, textCell(r.Actor), textCell(r.Reason),
 		textCell(r.VHost), textCell(r.Exchange), textCell(r.RoutingKey), textCell(r.Queue), textCell(r.CorrelationID),
 		state, numberCell(int64(r.Attempt)), numberCell(int64(r.Repeats)),
 		numberCell(int64(r.Action.ID)), string(r.Action.Verb), textCell(r.Action.Source), textCell(r.Detail))
 }
+
+func timeCell(at message.Instant) string { return at.Time().Format("2006-01-02T15:04:05.000000Z") }
 
 func numberCell(n int64) string {
 	if n == 0 {

@@ -66,6 +66,8 @@ type Leg struct {
 type Messages struct {
 	Messages []Message `json:"messages"`
 	Next     string    `json:"next"`
+	// IndexedFrom is set while the index of the filter's key starts at that time, so that older messages are slow to find.
+	IndexedFrom time.Time `json:"indexed_from,omitzero"`
 }
 
 type timeline struct {
@@ -107,6 +109,11 @@ func (a *API) listMessages(c call) error {
 		return err
 	}
 	page := Messages{Next: cursorText(int64(listing.Next))}
+	if unindexed, err := c.read.Unindexed(c.ctx, filter); err != nil {
+		return err
+	} else if unindexed != nil {
+		page.IndexedFrom = unindexed.From.Time()
+	}
 	for _, item := range listing.Items {
 		page.Messages = append(page.Messages, messageOf(item))
 	}

@@ -33,6 +33,28 @@ paths:
       responses:
         "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /flow:
+    get:
+      operationId: getFlow
+      summary: The messages of one piece of work, joined by key, trace id, correlation id and parent.
+      description: It starts from either a key or a message, and has at most 200 messages.
+      x-least-role: viewer
+      parameters: [{$ref: "#/components/parameters/flowKey"}, {$ref: "#/components/parameters/flowID"}]
+      responses:
+        "200": {description: The flow., content: {application/json: {schema: {$ref: "#/components/schemas/Flow"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /flow.csv:
+    get:
+      operationId: getFlowCSV
+      summary: A flow's steps, a row each. If the flow was cut short, the last row says so.
+      x-least-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/flowKey"
+        - $ref: "#/components/parameters/flowID"
+        - {name: bom, in: query, description: "Starts with a byte order mark: by default for a browser, and not for a token.", schema: {type: boolean}}
+      responses:
+        "200": {description: The file., content: {text/csv: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /messages/{id}:
     get:
       operationId: getMessage
@@ -377,6 +399,8 @@ components:
     id: {name: id, in: path, required: true, schema: {type: string}}
     key: {name: Idempotency-Key, in: header, description: Makes a repeat of the request return the first job or ids., schema: {type: string, maxLength: 255}}
     filter: {name: filter, in: query, style: form, explode: true, description: Each condition is a parameter., schema: {$ref: "#/components/schemas/Filter"}}
+    flowKey: {name: key, in: query, description: A key and its value., schema: {type: string, example: "order:1234"}}
+    flowID: {name: id, in: query, description: A message's tracker id., schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
     leg: {name: queue, in: query, description: "Gives the content as this queue had it, not as it was first seen.", schema: {type: string}}
@@ -448,9 +472,13 @@ components:
         id: {type: array, items: {type: string}, maxItems: 10000}
         parent: {type: string}
         where: {type: array, items: {type: string, example: body.customer.id=7}, maxItems: 20}
-        actor: {type: string}
+        actor: {type: string, description: "Whole words of its name, in any case."}
         event: {$ref: "#/components/schemas/Kind"}
         job: {type: string}
+        any_id:
+          description: A tracker id, message id or correlation id, as given or in either case. With several, one must fit.
+          oneOf: [{type: string}, {type: array, items: {type: string}, maxItems: 1000}]
+        key: {type: string, example: "order:1234", description: "A configured key, or trace, and its value in any case."}
         behind: {type: string, enum: [failed-publish, compensation, failed-compensation], description: What a chart counted from since to until.}
 
     Messages:
@@ -458,6 +486,41 @@ components:
       properties:
         messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
         next: {type: string}
+        indexed_from: {type: string, format: date-time, description: "Set while the index of the filter's key starts at this time. Older messages are found too, more slowly."}
+    Flow:
+      type: object
+      properties:
+        messages: {type: array, description: Oldest first., items: {$ref: "#/components/schemas/Message"}}
+        steps: {type: array, items: {$ref: "#/components/schemas/FlowStep"}}
+        cut: {type: boolean, description: The ledger may have more messages that belong to it.}
+        joins: {type: array, description: What joined its messages., items: {$ref: "#/components/schemas/FlowJoin"}}
+        crowded: {type: array, description: Values that too many messages have., items: {$ref: "#/components/schemas/FlowJoin"}}
+        wider: {type: array, description: Keys that were not followed because they lead to other work., items: {$ref: "#/components/schemas/FlowJoin"}}
+        unindexed: {type: array, description: Keys by which older messages were not joined., items: {$ref: "#/components/schemas/UnindexedKey"}}
+    FlowStep:
+      type: object
+      description: A publish with its re-sends, a replay, or the deliveries from one queue that followed either.
+      properties:
+        kind: {type: string, enum: [publish, delivery, replay]}
+        id: {type: string}
+        at: {$ref: "#/components/schemas/Time"}
+        ended: {$ref: "#/components/schemas/Time"}
+        service: {type: string}
+        actor: {type: string}
+        queue: {type: string}
+        tries: {type: integer, description: The sends or deliveries that were seen.}
+        state: {$ref: "#/components/schemas/State"}
+        error: {type: string, description: "The last error, even if a retry then succeeded."}
+    FlowJoin:
+      type: object
+      properties:
+        by: {type: string, description: "A key's name, trace, correlation id or parent id."}
+        value: {type: string}
+    UnindexedKey:
+      type: object
+      properties:
+        key: {type: string}
+        indexed_from: {$ref: "#/components/schemas/Time"}
     Message:
       type: object
       description: The state, queue and reason are those of its worst leg.

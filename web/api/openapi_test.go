@@ -117,6 +117,7 @@ func TestDescriptionHasEveryField(t *testing.T) {
 	s := readSpec(t)
 	types := map[string]any{
 		"Failure": Failure{}, "Messages": Messages{}, "Message": Message{}, "Leg": Leg{}, "Timeline": timeline{}, "Event": event[string]{},
+		"Flow": flow{}, "FlowStep": flowStep{}, "FlowJoin": flowJoin{}, "UnindexedKey": unindexedKey{},
 		"Groups": Groups{}, "Group": Group{}, "Stats": figures{}, "Point": stats.Point{}, "Figures": stats.Figures{}, "Latency": stats.Latency{},
 		"Body": body{}, "PublishRequest": publishRequest{}, "Outgoing": outgoing{}, "Published": published{},
 		"ErrorReport": errorReport{}, "ReportResult": reportResult{}, "Terms": Terms{}, "Selection": Selection{},

@@ -89,7 +89,7 @@ func (c *call) page(section templates.Section, title string, main templ.Componen
 		c.err, status = nil, http.StatusBadRequest
 	}
 	frame := templates.Frame{Title: title, Who: c.by, Mistake: mistake, Nav: c.region(regionNav, url.Values{"section": {string(section)}})}
-	if c.err != nil {
+	if frame.Search = c.searched(); c.err != nil {
 		return c.err
 	}
 	return c.pages.draw(c, status, templates.Page(frame, main))

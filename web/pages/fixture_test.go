@@ -106,6 +106,8 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Stuck: d.Stuck.Latest}))(t)
 	wireTap := must(wiretap.Listen(t.Context(), d.Ledger, d.dialer, wiretap.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)
 	d.Connections, d.tapURL = wireTap.Connections, d.vhost.URLVia(wireTap.Addr().String())
+	d.Keys = new(query.Keys)
+	d.Keys.Replace(map[string][]string{"order": {"body.order"}})
 	queries := query.New(d.Parts)
 	server := must(web.New(web.Options{
 		Ops: ops.New(d.Parts, queries, ops.Options{}), Queries: queries, Access: d.access, Name: "staging", Prefix: prefix, Logger: log,
@@ -116,7 +118,7 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 	listener := httptest.NewServer(mux)
 	t.Cleanup(listener.Close)
 	d.address = listener.Listener.Addr().String()
-	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, d.Stuck.Run, wireTap.Run, server.Run} {
+	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, d.Stuck.Run, wireTap.Run, queries.IndexKeys, server.Run} {
 		d.run(run)
 	}
 	testkit.Eventually(t, "the broker", func() bool { return d.Publisher.Status()[0].Connected })

@@ -21,7 +21,7 @@ func (p *Pages) list(c *call) error {
 		return err
 	}
 	filter, err := c.read.Filter(params)
-	view := templates.ListView{Filter: params, State: filter.State, Routes: routes}
+	view := templates.ListView{Filter: params, State: filter.State, Routes: routes, Keys: c.read.KeyNames()}
 	if !c.ok(err) {
 		view.State, _ = message.ParseState(params.Get("state")) // It may be the mistake, which the page shows.
 		return c.page(templates.SectionMessages, "Messages", templates.List(view))
@@ -34,10 +34,13 @@ func (p *Pages) list(c *call) error {
 		}
 	}
 	shown := templates.With(params, "cursor", c.form.Get("cursor"))
+	if view.Unindexed, err = c.read.Unindexed(c.ctx, filter); err != nil {
+		return err
+	}
 	if scanned, err := c.read.NeedsScan(c.ctx, filter); err != nil {
 		return err
 	} else if scanned {
-		s, err := scanOf(c.ctx, shown)
+		s, err := scanOf(c.ctx, templates.With(shown, "before", c.form.Get("before")))
 		if err == nil {
 			err = c.read.StepFor(c.ctx, s, firstLook)
 		}

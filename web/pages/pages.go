@@ -51,6 +51,7 @@ func (p *Pages) Routes() []route.Route {
 		route.Read("/", p.handle(p.overview)),
 		route.Read("/search", p.handle(p.search)),
 		route.Read("/search/suggestions", p.handle(p.suggest)),
+		route.Read("/flow", p.handle(p.flowPage)),
 		route.Read("/dead", p.handle(p.dead)),
 		route.Post("/dead/note", ops.Note, p.handle(p.saveNote)),
 		route.Read("/messages", p.handle(p.list)),

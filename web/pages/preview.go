@@ -78,7 +78,7 @@ func (p *Pages) fillPreview(c *call, view *templates.PreviewView) error {
 	}
 	// "15m" would mean another stretch by the time of the click.
 	view.Frozen = templates.With(view.Choices, "since", exactly(r.Select.Since), "until", exactly(r.Select.Until),
-		"as_of", strconv.FormatInt(int64(view.Preview.AsOf), 10), "expect", strconv.Itoa(view.Preview.Total), "key", rand.Text())
+		"as_of", strconv.FormatInt(int64(view.Preview.AsOf), 10), "expect", strconv.Itoa(view.Preview.Total), "once", rand.Text())
 	view.Group, err = c.read.Group(c.ctx, r.Select)
 	return err
 }
@@ -131,7 +131,7 @@ func readTerms(r *replay.Request, form url.Values) error {
 		return refusal.Invalidf("a job is started from its preview, which gives as_of and expect")
 	}
 	r.AsOf, r.Expect, r.Rate = message.Version(numbers["as_of"]), new(int(numbers["expect"])), float64(numbers["rate"])
-	r.Reason, r.Key, r.Canary = form.Get("reason"), form.Get("key"), new(form.Has("canary"))
+	r.Reason, r.Key, r.Canary = form.Get("reason"), form.Get("once"), new(form.Has("canary"))
 	if text := strings.TrimSpace(form.Get("watch")); text != "" {
 		var err error
 		if r.Watch, err = timetext.ParseDuration(text); err != nil {

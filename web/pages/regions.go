@@ -54,6 +54,7 @@ func (p *Pages) regions() map[string]region {
 		regionGroups:     {build: p.groups},
 		regionLegs:       {build: p.legs},
 		regionTimeline:   {build: p.timeline},
+		regionFlow:       {build: p.flow, every: time.Second},
 		regionJobs:       {build: p.jobs},
 		regionJob:        {build: p.job},
 		regionActions:    {build: p.actions},

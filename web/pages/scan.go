@@ -26,9 +26,10 @@ func scanOf(ctx context.Context, params url.Values) (*query.Scan, error) {
 	filter, err := read(ctx).Filter(params)
 	position, past := strings.CutPrefix(params.Get("cursor"), pastDead)
 	cursor, unreadable := wholeNumber(url.Values{"cursor": {position}}, "cursor")
+	before, uncounted := wholeNumber(params, "before")
 	return &query.Scan{
-		Filter: filter, Cursor: query.Cursor(cursor), PastDead: past || filter.State != 0, Found: namedIDs(params.Get("found"), nil),
-	}, cmp.Or(err, unreadable)
+		Before: int(before), Filter: filter, Cursor: query.Cursor(cursor), PastDead: past || filter.State != 0, Found: namedIDs(params.Get("found"), nil),
+	}, cmp.Or(err, unreadable, uncounted)
 }
 
 func foundRows(s *query.Scan) url.Values {
@@ -42,19 +43,19 @@ func foundRows(s *query.Scan) url.Values {
 }
 
 func (p *Pages) progress(ctx context.Context, s *query.Scan) (view templates.Scan, err error) {
-	view = templates.Scan{View: templates.Path(regionRows, foundRows(s)), Found: len(s.Found), Done: s.Done}
+	view = templates.Scan{View: templates.Path(regionRows, foundRows(s)), Found: s.Before + len(s.Found), Done: s.Done}
 	cursor := strconv.FormatInt(int64(s.Cursor), 10)
 	// A search of one state keeps a list's cursor, because by the next page there may be too few dead to scan.
 	if s.PastDead && s.Filter.State == 0 {
 		cursor = pastDead + cursor
 	}
 	if s.Running() {
-		view.Next = p.prefix.Path(templates.Path("/messages/scan", templates.With(foundRows(s), "cursor", cursor)))
+		view.Next = p.prefix.Path(templates.Path("/messages/scan", templates.With(foundRows(s), "cursor", cursor, "before", strconv.Itoa(s.Before))))
 	} else if !s.Done {
-		view.Older = p.prefix.Path(templates.Path("/messages", templates.With(s.Filter.Conditions, "cursor", cursor)))
+		view.Older = p.prefix.Path(templates.Path("/messages", templates.With(s.Filter.Conditions, "cursor", cursor, "before", strconv.Itoa(view.Found))))
 	}
 	view.Percent, err = read(ctx).Percent(ctx, s)
-	view.Describe(s.PastDead, s.Filter.State == 0)
+	view.Describe(s.Before, s.PastDead, s.Filter.State == 0)
 	return view, err
 }
 

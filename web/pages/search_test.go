@@ -37,7 +37,10 @@ func (b tab) focusSearch() tab {
 // paste puts text in the search box as the clipboard would, and searches.
 func (b tab) paste(text string) {
 	b.focusSearch()
-	browser.Eval[bool](b.Browser, fmt.Sprintf(`document.execCommand("insertText", false, %q)`, strings.ReplaceAll(text, "\n", " ")))
+	browser.Eval[bool](b.Browser, fmt.Sprintf(`((text, clipboardData = new DataTransfer()) => {
+		clipboardData.setData("text/plain", text);
+		const leftToTheBrowser = document.activeElement.dispatchEvent(new ClipboardEvent("paste", {clipboardData, cancelable: true}));
+		return !leftToTheBrowser || document.execCommand("insertText", false, text) })(%q)`, text))
 	b.enter("\r")
 }
 
@@ -100,7 +103,7 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 	t.Log("a sentence's punctuation is dropped, unless it is in quotes")
 	b.paste("Order #48213?")
 	b.WaitText("[data-open]", "order-48213")
-	b.paste(`"#48213"`)
+	b.paste(`"order #48213"`)
 	b.WaitText("#scan-none", "No message matches")
 
 	t.Log("fields and their values are suggested")
@@ -132,7 +135,7 @@ func TestWhatHappenedToAnOrder(t *testing.T) {
 	b.paste(column.String())
 	b.WaitText("h1", "300 ids: 281 found, 19 missing")
 	b.WaitText("#missing", "order-48212")
-	b.WaitText(".heading", "“Order ID” was taken for a heading")
+	b.WaitText("#not-ids", "Order ID")
 	b.WaitText("#found tbody tr:first-child", "gateway timed out")
 	d.client("bo", actor.Viewer).get(strings.TrimPrefix(browser.Eval[string](b.Browser, "location.href"), b.root)).mustSay(t, "281 found", "280 consumed")
 
@@ -211,6 +214,7 @@ func TestSearchOfManyDead(t *testing.T) {
 	b.waitForRows(50)
 	b.follow("#scan-older")
 	b.WaitText("[data-open]", "parcel-590")
+	b.WaitText("#scan", "The first 100 found, shown from number 51")
 	secondPage := strings.TrimPrefix(browser.Eval[string](b.Browser, "location.href"), b.root)
 
 	t.Log("on any page, all means every match that is dead")

@@ -52,6 +52,14 @@ function start(box) {
   box.addEventListener("input", () => void ask());
   box.addEventListener("focus", () => box.value || void ask());
   box.addEventListener("blur", close);
+  // The box would turn line breaks into spaces, and a column could then not be told from a sentence.
+  box.addEventListener("paste", (event) => {
+    const lines = event.clipboardData?.getData("text").trim().split(/[\r\n]+/) ?? [];
+    if (lines.length < 2) return;
+    event.preventDefault();
+    box.setRangeText(lines.join("↵"), box.selectionStart ?? 0, box.selectionEnd ?? 0, "end");
+    close();
+  });
   box.addEventListener("keydown", (event) => {
     const options = [...list.children];
     const current = first("[aria-selected=true]", HTMLElement, list);

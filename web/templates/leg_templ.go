@@ -486,7 +486,7 @@ func legBadge(leg *message.Leg) templ.Component {
 }
 
 func (v LegView) planID(inList bool) string {
-	return "plan-" + when(inList, v.Item.ID.String(), fingerprint(v.Leg.Queue))
+	return "plan-" + when(inList, "tip-", "") + fingerprint(v.Item.ID.String(), v.Leg.Queue)
 }
 
 func plan(v LegView) templ.Component {
