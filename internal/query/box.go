@@ -97,7 +97,7 @@ func ParseBox(text string, now time.Time, keys []string) (url.Values, error) {
 // tidy undoes what chats and spreadsheets add to copied text: odd spaces, and characters that cannot be seen.
 func tidy(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) {
+		if unicode.IsSpace(r) || unicode.IsControl(r) {
 			return ' '
 		} else if r == '\u200b' || r == '\ufeff' || unicode.Is(unicode.Bidi_Control, r) {
 			return -1

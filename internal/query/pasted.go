@@ -43,6 +43,7 @@ type pastedWord struct {
 
 // splitPasted cuts text as it comes from a column, a table, a JSON array or an SQL list into lines of cells.
 func splitPasted(text string) (lines [][]string) {
+	text = regexp.MustCompile("\x1b\\[[\\d;]*m").ReplaceAllString(text, "") // A terminal's colours.
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune("\r\n"+LineBreak, r) }) {
 		var cells []string
 		for cell := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune("\t,;|", r) }) {
@@ -97,7 +98,17 @@ type pasted struct {
 	found, alike int
 }
 
-func (r *Reader) lookUpPasted(ctx context.Context, text string) (p pasted, err error) {
+func (r *Reader) lookUpPasted(ctx context.Context, text string) (pasted, error) {
+	p, err := r.lookUpWords(ctx, text)
+	if plain := plainNumbers(text); err == nil && plain != text {
+		if other, err := r.lookUpWords(ctx, plain); err != nil || other.found > p.found {
+			return other, err
+		}
+	}
+	return p, err
+}
+
+func (r *Reader) lookUpWords(ctx context.Context, text string) (p pasted, err error) {
 	lines, shapeOf, known := splitPasted(text), shapes(), map[string]FoundID{}
 	if n := len(strings.Fields(strings.Join(slices.Concat(lines...), " "))); n > maxPastedWords {
 		return p, refusal.BadField("q", "there are %d words, and a search takes %d ids at a time; paste only their column", n, maxPastedIDs)
@@ -217,6 +228,9 @@ func (r *Reader) viewOf(ctx context.Context, p *pasted, everyWord bool, conditio
 	view := p.sort(everyWord)
 	if n := len(view.Found) + len(view.Missing); n > maxPastedIDs {
 		return nil, refusal.BadField("q", "there are %d ids, and a search takes %d at a time", n, maxPastedIDs)
+	}
+	if i := slices.IndexFunc(view.Missing, regexp.MustCompile("^"+exponent+"$").MatchString); i >= 0 && !everyWord {
+		return nil, refusal.BadField("q", "%s is a number that a spreadsheet has rounded; format its column as text, and copy it again", view.Missing[i])
 	}
 	if view.Conditions = conditions; len(conditions) > 0 {
 		all := view.Found

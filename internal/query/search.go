@@ -197,8 +197,10 @@ func inBox(err error, others url.Values) error {
 // lookUpOne takes the whole text for one id, or for one KEY:VALUE.
 func (r *Reader) lookUpOne(ctx context.Context, text string, others url.Values) (found FoundID, err error) {
 	if found, err = r.lookUp(ctx, text); err == nil && len(found.Items) == 0 {
-		if cells := slices.Concat(splitPasted(text)...); len(cells) == 1 {
-			found, err = r.lookUpWord(ctx, cells[0])
+		for _, spelling := range slices.Compact([]string{text, plainNumbers(text)}) {
+			if cells := slices.Concat(splitPasted(spelling)...); len(cells) == 1 && err == nil && len(found.Items) == 0 {
+				found, err = r.lookUpWord(ctx, cells[0])
+			}
 		}
 	}
 	if err != nil || len(found.Items) == 0 || len(others) == 0 {

@@ -179,7 +179,7 @@ func (s *FlowStep) showsState() bool {
 func (s *FlowStep) sequel() string {
 	switch {
 	case s.Leg == nil && s.Failed():
-		return "Replayed since: "
+		return "Replayed since. Its error was: "
 	case s.State == message.StateKilled:
 		return "Killed after: "
 	case s.State == message.StateUnrouted:

@@ -422,7 +422,7 @@ type SearchView struct {
 func (v *SearchView) words(as query.Reading) string {
 	switch {
 	case as == query.AsText:
-		return "text to look for"
+		return "text"
 	case as == query.AsIDs || as == query.AsAllIDs:
 		return "a list of ids"
 	case as == v.As && v.Key != "" && (as == query.AsID || !strings.Contains(v.Text, " ")):
