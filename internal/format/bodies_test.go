@@ -160,3 +160,19 @@ func TestWolverinesInboxIsWarnedOf(t *testing.T) {
 		t.Errorf("replayed %+v", r)
 	}
 }
+
+// FuzzEnvelope reaches the PHP scanner more often than FuzzLetter does, since every input gets past the first check.
+func FuzzEnvelope(f *testing.F) {
+	f.Add(`O:1:"A":2:{s:1:"a";a:1:{i:0;E:3:"A:b";}s:1:"b";R:6;}`, `d:0.5;`)
+	f.Add(`C:1:"A":2:{N;}`, `r:2;`)
+	f.Fuzz(func(t *testing.T, message, detail string) {
+		body := []byte(envelope(message, stamp("ErrorDetailsStamp", "exceptionClass", detail), stamp("BusNameStamp")))
+		first := format.ForReplay("k", wire.Properties{}, body, "")
+		if again := format.ForReplay("k", wire.Properties{}, first.Body, ""); !bytes.Equal(again.Body, first.Body) {
+			t.Errorf("a second replay changes %q to %q", first.Body, again.Body)
+		}
+		if before, after := format.Read(format.Letter{Body: body}), format.Read(format.Letter{Body: first.Body}); before.Type != after.Type {
+			t.Errorf("the replay of %q is a %q, and not a %q", body, after.Type, before.Type)
+		}
+	})
+}

@@ -221,11 +221,12 @@ func (s *Service) deepest(ctx context.Context, places []ledger.Place) (name stri
 // example says how a job's replays failed, with the cause of one if it can.
 func (s *Service) example(ctx context.Context, job *ledger.Job) string {
 	listing, _ := s.ledger.List(ctx, ledger.Filter{Action: job.ID, State: message.StateDead}, 0, 1) // After an error the message just lacks its example.
-	for _, item := range listing.Items {
-		if leg := item.Summary.Lead(); leg.ReplayError != "" {
-			return "could not be delivered: " + message.Cause(leg.ReplayError)
-		}
-		return "died again: " + item.CauseOf(item.Summary.Lead())
+	if len(listing.Items) == 0 {
+		return "died again"
 	}
-	return "died again"
+	item := listing.Items[0]
+	if leg := item.Summary.Lead(); leg.ReplayError != "" {
+		return "could not be delivered: " + message.Cause(leg.ReplayError)
+	}
+	return "died again: " + item.CauseOf(item.Summary.Lead())
 }

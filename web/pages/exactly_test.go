@@ -30,8 +30,8 @@ func (d *dashboard) waitForDeaths(id message.ID, n int) {
 	testkit.Eventually(d.t, "the deaths", func() bool { return must(d.Ledger.Get(d.t.Context(), id))(d.t).Summary.Lead().Deaths == n })
 }
 
-func (d *dashboard) phone(name string) tab {
-	b := d.signIn(d.address, name, actor.Operator)
+func (d *dashboard) phone() tab {
+	b := d.signIn(d.address, "bo", actor.Operator)
 	b.Resize(390, 800)
 	return b
 }
@@ -58,7 +58,7 @@ func TestAnEditIsMarkedAndEachVersionCanBeSent(t *testing.T) {
 		t.Errorf("the first edit downloads as %s", body)
 	}
 	expect(t, "edits in the CSV", strings.Count(ada.csv("id="+id.String()), ",edited\r\n"), 2)
-	b := d.phone("bo")
+	b := d.phone()
 	b.visit(path)
 	b.WaitText(".timeline summary", "ValueError: declined")
 	b.look(t, "edited-message")
@@ -91,7 +91,7 @@ func TestALetterWithNoQueueAndItsOwnHeaders(t *testing.T) {
 	d.waitFor(1, message.StateDead)
 	dead := ada.get("/dead")
 	dead.mustSay(t, "The header x-error may hold the cause")
-	b := d.phone("bo")
+	b := d.phone()
 	b.visit(dead.link(t, "data-open", 0))
 	b.WaitText("#advice", `cause: "x-error"`)
 	b.look(t, "header-advice")
@@ -132,7 +132,7 @@ func TestAHandBackIsNoReplay(t *testing.T) {
 	expect(t, "rows in the CSV", strings.Count(ada.csv("event=replayed"), ",handed-back,ada,"), 2)
 	expect(t, "rows in the operators' CSV", strings.Count(ada.csv("action=all"), ",handed-back,ada,"), 2)
 	expect(t, "replays counted", must(d.Ledger.Total(t.Context()))(t).Events[message.Replayed], 0)
-	b := d.phone("bo")
+	b := d.phone()
 	b.visit(job)
 	b.look(t, "hand-back-job")
 
@@ -175,7 +175,7 @@ func TestRunAgainWhatOneClientAcked(t *testing.T) {
 	d.publish(orders(1, 3, "")...)
 	d.waitFor(3, message.StateConsumed)
 	testkit.Eventually(t, "both queues", func() bool { return must(d.Ledger.Total(t.Context()))(t).Events[message.Consumed] == 6 })
-	b := d.phone("bo")
+	b := d.phone()
 	b.visit("/messages?state=consumed&since=1h")
 	b.retype("[name=actor]", "billing-service\r")
 	b.WaitFor(`document.querySelector("#run-again")?.href.includes("actor=billing-service")`)

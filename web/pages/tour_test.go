@@ -115,7 +115,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	b.look(t, "busy-diff")
 
 	secrets := d.publish(secretOrders(t)...)
-	d.waitFor(37+len(secrets), message.StateDead)
+	d.waitFor(37+len(secrets)+1, message.StateDead) // The batch's two messages die apart.
 	tour("busy", "masked /messages/"+secrets[0].String(), "xml /messages/"+secrets[1].String(), "batch /messages/"+secrets[5].String(),
 		"loop /messages/"+d.loop(dead[0]).String(), "ids /search?q=order-48001,order-48200,order-7,order-8,cart-48300", "problem /search?q=since:1/2/2026",
 		"no-hits /messages?q=nothing", "hits /messages?q=4830&where=body.customer.country~no")
