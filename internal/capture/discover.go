@@ -38,11 +38,19 @@ func (s *Service) Discover(ctx context.Context) ([]Candidate, error) {
 	if err != nil {
 		return nil, refuse("Cannot list the bindings: %v.", err)
 	}
-	feeders := deadLetterFeeders(queues, bindings)
+	counted, err := s.management.Depths(ctx)
+	if err != nil {
+		return nil, refuse("Cannot count the queues' messages: %v.", err)
+	}
+	feeders, depths := deadLetterFeeders(queues, bindings), map[Target]int{}
+	for i := range counted {
+		depths[Target{counted[i].VHost, counted[i].Name}] = counted[i].Messages
+	}
 	var candidates []Candidate
 	for i := range queues {
 		queue := &queues[i]
-		c := Candidate{Target: Target{queue.VHost, queue.Name}, Type: queue.Type, Depth: queue.Messages, Consumers: queue.Consumers}
+		c := Candidate{Target: Target{queue.VHost, queue.Name}, Type: queue.Type, Consumers: queue.Consumers}
+		c.Depth = depths[c.Target]
 		switch feeder, fed := feeders[c.Target]; {
 		case queue.Exclusive || isOurs(queue.Name):
 			continue

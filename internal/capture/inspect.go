@@ -10,6 +10,8 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/broker/management"
+	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/refusal"
 )
 
@@ -44,12 +46,21 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 	queue.Consumers = state.Consumers
 	// The auto-delete check writes an error to the broker's log, so it is skipped for a queue that is refused anyway.
 	if undescribed && checkSafe(&queue, spec) == nil {
-		if queue.AutoDelete, err = isAutoDelete(ctx, connection, spec.Queue); err != nil {
+		var unknown string
+		if queue.AutoDelete, unknown, err = s.isAutoDelete(ctx, spec.Target); err != nil {
 			return plan{}, err
+		} else if unknown != "" && !spec.Force && s.management == nil {
+			return plan{}, forceable("It may be an auto-delete queue, which would lose its messages when Tracker disconnects. " +
+				"That cannot be checked, because " + unknown + ". Start Tracker with --management.")
 		}
 	}
 	if refusal := checkSafe(&queue, spec); refusal != nil {
 		return plan{}, refusal
+	}
+	if !undescribed && !spec.Force && !spec.Copy {
+		if err := s.checkProtocol(ctx, spec.Target); err != nil {
+			return plan{}, err
+		}
 	}
 	p := plan{depth: state.Messages}
 	if spec.Copy {
@@ -58,11 +69,12 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 	return p, err
 }
 
+func forceable(text string) *refusal.Error {
+	return &refusal.Error{Kind: refusal.Conflict, Text: text, Field: "force", Forceable: true}
+}
+
 // checkSafe says why a queue must not be captured, or returns nil.
 func checkSafe(queue *management.Queue, spec Spec) *refusal.Error {
-	forceable := func(text string) *refusal.Error {
-		return &refusal.Error{Kind: refusal.Conflict, Text: text, Field: "force", Forceable: true}
-	}
 	switch {
 	case queue.Type == management.Stream && !spec.Copy:
 		return refuse("It is a stream, which cannot be emptied. Copy mode can capture what arrives in it.")
@@ -73,7 +85,8 @@ func checkSafe(queue *management.Queue, spec Spec) *refusal.Error {
 	case isRetryQueue(queue):
 		return forceable("It looks like a retry queue: its messages expire into another exchange, and capture would keep them from their retry.")
 	case queue.PolicyUnknown:
-		return forceable("Its policy cannot be read yet, so it may be a retry queue.")
+		return forceable("Its policy cannot be read, so it may be a retry queue. A new policy shows within seconds, " +
+			"but none ever does if the broker's metrics collector is off. Then give the user the policymaker tag.")
 	case queue.Consumers > 0 && !spec.Copy:
 		return forceable("It has another consumer, such as an application or a second Tracker, and capture would take messages from it.")
 	}
@@ -97,24 +110,23 @@ func hasWord(name string, words ...string) bool {
 	return false
 }
 
-// isAutoDelete asks in the only way that AMQP offers: the broker refuses a declaration by naming the first
-// thing that differs, and compares the flags before the arguments. The invalid argument keeps it from ever
-// making a queue. Without configure permission nothing can be learnt, and the answer is no.
-func isAutoDelete(ctx context.Context, connection *link.Link, queue string) (bool, error) {
-	for _, durable := range []bool{true, false} {
-		err := connection.Control(ctx, func(channel *amqp.Channel) error {
-			_, err := channel.QueueDeclare(queue, durable, false, false, false, amqp.Table{"x-max-length": "Tracker is only asking"})
-			return err
-		})
-		closed, refused := errors.AsType[*link.CloseError](err)
-		if !refused || closed.Cause != link.ChannelClosed {
-			return false, err
-		}
-		if difference, _ := strings.CutPrefix(closed.Text, "PRECONDITION_FAILED - inequivalent arg "); !strings.HasPrefix(difference, "'durable'") {
-			return strings.HasPrefix(difference, "'auto_delete'"), nil
+// checkProtocol refuses a queue that holds the letters of an AMQP 1.0 consumer, where the broker knows of one.
+func (s *Service) checkProtocol(ctx context.Context, target Target) error {
+	consumed, _ := s.management.AMQP10Queues(ctx, target.VHost) // A broker that keeps no statistics knows of none.
+	if len(consumed) == 0 {
+		return nil
+	}
+	var routes topology.Map
+	if err := routes.Read(ctx, s.management); err != nil {
+		return fmt.Errorf("cannot check what feeds the queue: %w", err)
+	}
+	for _, queue := range consumed {
+		if routes.DeadLettersReach(topology.Place{VHost: target.VHost, Name: queue}, target.Queue) {
+			return forceable(fmt.Sprintf("It gets the dead letters of %q, which has an AMQP 1.0 consumer. Capture takes messages over AMQP 0-9-1, "+
+				"and for good: %s. Copy mode leaves the originals whole.", queue, format.LostFromAMQP10))
 		}
 	}
-	return false, nil
+	return nil
 }
 
 // queueCounts counts a queue's ready messages and consumers.

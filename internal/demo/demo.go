@@ -76,7 +76,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	s.tracker, err = tracker.Open(ctx, tracker.Config{
 		AMQP: options.AMQP, Management: options.Management, Data: data, Name: "demo shop",
-		Retry: retry, Capture: []string{s.name(deadEmails)}, Tap: tracker.Tap{Address: "127.0.0.1:0"}, Logger: s.log,
+		Retry: retry, Capture: []string{s.name(deadEmails), s.name(failedPayouts)}, Tap: tracker.Tap{Address: "127.0.0.1:0"}, Logger: s.log,
 		Keys: map[string][]string{"order": {"body.order"}},
 	})
 	if err != nil {

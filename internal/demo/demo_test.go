@@ -98,6 +98,7 @@ func TestShopFailsIsCuredAndLeavesNothing(t *testing.T) {
 		"state=dead&q=503 Service", "state=dead&q=no exchange rate", "state=dead&q=nil pointer", "state=dead&q=NO_ROUTE",
 		"state=dead&q=no exchange 'demo.2.loyalty'", "state=dead&queue=demo.2.emails&event=dead-lettered",
 		"state=consumed&queue=demo.2.emails", "state=consumed&event=nacked", "state=consumed&q=deadlock", "event=skipped",
+		"state=dead&queue=demo.2.payouts&event=retried&q=the bank timed out", "state=consumed&queue=demo.2.payouts&event=retried",
 	} {
 		a.await(query)
 	}

@@ -17,6 +17,7 @@ A small shop is selling, and parts of it are broken:
   refunds    nothing is bound to their routing key, so the broker returns them
   loyalty    its exchange does not exist
   emails     a plain AMQP client on the wire tap rejects some, which are captured
+  payouts    the bank times out; each is retried through a delay queue, then given up
   courier    has no slot for some parcels; search for order:1234 to follow one there
 
 Other trouble mends itself: a full invoice queue nacks, and re-sends get through;

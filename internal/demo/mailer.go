@@ -25,7 +25,7 @@ func throughTap(brokerURL string, tap net.Addr) (string, error) {
 }
 
 // mail is a service that knows nothing of Tracker: a plain AMQP client whose URL names the wire tap.
-// What it rejects, the broker dead-letters, and Tracker captures.
+// What it rejects, the broker dead-letters, and Tracker captures. It pays sellers out too.
 func (s *shop) mail(ctx context.Context) error {
 	var backoff link.Backoff
 	for {
@@ -39,7 +39,7 @@ func (s *shop) mail(ctx context.Context) error {
 }
 
 func (s *shop) mailOnce(ctx context.Context) error {
-	connection, err := amqp.DialConfig(s.mailerURL, amqp.Config{Properties: amqp.Table{"connection_name": "mailer"}})
+	connection, err := amqp.DialConfig(s.mailerURL, amqp.Config{Properties: amqp.Table{"connection_name": "back-office"}})
 	if err != nil {
 		return err
 	}
@@ -54,10 +54,22 @@ func (s *shop) mailOnce(ctx context.Context) error {
 		return err
 	}
 	deliveries, err := ch.Consume(s.name(emailQueue), "mailer", false, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	payouts, err := ch.Consume(s.name(payoutQueue), "payouts", false, false, false, false, nil)
 	for err == nil {
 		select {
 		case o := <-s.receipts:
 			err = ch.PublishWithContext(ctx, s.name(shopExchange), emailWanted, true, false, o.publishing(emailWanted))
+			if err == nil && o.every(payoutEvery) {
+				err = ch.PublishWithContext(ctx, s.name(shopExchange), payoutDue, true, false, o.publishing(payoutDue))
+			}
+		case d, open := <-payouts:
+			if !open {
+				return amqp.ErrClosed
+			}
+			err = s.payOut(ctx, ch, d)
 		case d, open := <-deliveries:
 			if !open {
 				return amqp.ErrClosed

@@ -26,6 +26,9 @@ const (
 	pointsQueue   = "points"
 	emailQueue    = "emails"
 	deadEmails    = "emails.dead"
+	payoutQueue   = "payouts"
+	payoutRetries = "payouts.retry"
+	failedPayouts = "payouts.error"
 )
 
 // Its routing keys.
@@ -34,11 +37,15 @@ const (
 	invoiceDue      = "invoice.due"
 	refundRequested = "refund.requested"
 	pointsEarned    = "points.earned"
+	payoutDue       = "payout.due"
 	emailWanted     = "email.receipt"
 )
 
 const (
 	invoiceQueueLength = 10
+	// One order in payoutEvery is a seller's, who is paid out.
+	payoutEvery = 4
+	payoutDelay = time.Second
 	// queueExpiry is when the broker removes the queues of a demo that was killed before it could.
 	queueExpiry = 10 * time.Minute
 	maxDemos    = 20
@@ -56,10 +63,11 @@ func (t *topology) name(short string) string { return t.prefix + short }
 
 func (t *topology) queues() map[string]amqp.Table {
 	return map[string]amqp.Table{
-		billingQueue: {}, shippingQueue: {}, refundQueue: {}, pointsQueue: {}, deadEmails: {},
-		paymentQueue: {}, warehouseQueue: {}, courierQueue: {},
-		invoiceQueue: {"x-max-length": invoiceQueueLength, "x-overflow": "reject-publish"},
-		emailQueue:   {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": t.name(deadEmails)},
+		billingQueue: {}, shippingQueue: {}, refundQueue: {}, pointsQueue: {}, deadEmails: {}, payoutQueue: {}, failedPayouts: {},
+		payoutRetries: {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": t.name(payoutQueue), "x-message-ttl": payoutDelay.Milliseconds()},
+		invoiceQueue:  {"x-max-length": invoiceQueueLength, "x-overflow": "reject-publish"},
+		emailQueue:    {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": t.name(deadEmails)},
+		paymentQueue:  {}, warehouseQueue: {}, courierQueue: {},
 	}
 }
 
@@ -124,7 +132,7 @@ func (t *topology) declare(ch *amqp.Channel) error {
 		first = false
 	}
 	return t.route(ch, shopExchange, map[string]string{
-		billingQueue: orderPlaced, shippingQueue: orderPlaced, invoiceQueue: invoiceDue, emailQueue: emailWanted,
+		billingQueue: orderPlaced, shippingQueue: orderPlaced, invoiceQueue: invoiceDue, emailQueue: emailWanted, payoutQueue: payoutDue,
 		paymentQueue: expressOrdered, warehouseQueue: paymentTaken, courierQueue: parcelPacked,
 	})
 }

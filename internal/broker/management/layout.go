@@ -39,3 +39,9 @@ func (c *Client) Layout(ctx context.Context) (layout Layout, err error) {
 	layout.Bindings, err = get[[]Binding](ctx, c, "", "bindings")
 	return layout, err
 }
+
+// Depths counts the messages in each queue by asking the queues, so it works with the metrics collector off.
+// Only VHost, Name and Messages are set.
+func (c *Client) Depths(ctx context.Context) ([]Queue, error) {
+	return get[[]Queue](ctx, c, "disable_stats=true&enable_queue_totals=true&columns=vhost,name,messages", "queues")
+}

@@ -59,15 +59,20 @@ func (m *Map) Destinations(vhost string, route Route) []string {
 	return m.destinations(vhost, route)
 }
 
-func (m *Map) destinations(vhost string, route Route) (queues []string) {
+func (m *Map) destinations(vhost string, route Route) []string {
 	if route.Exchange == "" {
 		return []string{route.Key}
 	}
-	exchanges := []string{route.Exchange}
+	return m.downstream(vhost, route.Exchange, func(b Binding) bool { return m.matches(b, route.Key) })
+}
+
+// downstream lists the queues that an exchange leads to over the bindings allowed.
+func (m *Map) downstream(vhost, exchange string, allowed func(Binding) bool) (queues []string) {
+	exchanges := []string{exchange}
 	for i := 0; i < len(exchanges); i++ {
 		for b := range m.from[Place{vhost, exchanges[i]}] {
 			switch {
-			case !m.matches(b, route.Key):
+			case !allowed(b):
 			case !b.To.IsExchange:
 				queues = append(queues, b.To.Name)
 			case !slices.Contains(exchanges, b.To.Name):
@@ -98,4 +103,25 @@ func (m *Map) QueueNames(vhost string) (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// DeadLettersReach reports whether a queue's dead letters can reach another, directly or through further ones.
+func (m *Map) DeadLettersReach(from Place, to string) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	reached := []string{from.Name}
+	for i := 0; i < len(reached); i++ {
+		queue := m.queues[Place{from.VHost, reached[i]}]
+		var next []string
+		if queue.Rekeys {
+			next = m.destinations(from.VHost, queue.DeadLetterTo)
+		} else if queue.DeadLetters { // Its letters keep their keys, which may be any.
+			next = m.downstream(from.VHost, queue.DeadLetterTo.Exchange, func(Binding) bool { return true })
+		}
+		if slices.Contains(next, to) {
+			return true
+		}
+		reached = append(reached, slices.DeleteFunc(next, func(name string) bool { return slices.Contains(reached, name) })...)
+	}
+	return false
 }
