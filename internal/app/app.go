@@ -152,7 +152,7 @@ func (a *App) openServices(ctx context.Context) (err error) {
 		return err
 	}
 	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, publisher.Options{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Formats: formats, Logger: a.log})
-	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Captures: a.captures.Active, Topology: a.checkup.Topology, Logger: a.log})
+	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, Logger: a.log})
 	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
 	a.Consumers.Checkup = a.checkup
 	a.stuck = stuck.New(a.ledger, a.checkup.Topology, a.Publisher, a.replays, stuck.Options{Thresholds: s.Stuck, Logger: a.log})

@@ -171,7 +171,7 @@ func (r *recorder) entry(l *letter, flags message.Flags) ledger.Entry {
 	if l.Queue == "" {
 		flags |= message.QueueUnknown
 	}
-	if l.vhost != r.spec.VHost {
+	if l.vhost != r.spec.VHost || l.Relay != nil && l.Queue == "" {
 		flags |= message.OtherVHost
 	}
 	if r.spec.Copy {

@@ -68,6 +68,24 @@ func (r *rejections) match(ctx context.Context, letters []letter) error {
 	return nil
 }
 
+// awaitsUntaggedLetter reports whether a message was rejected before it had an id, and no letter has come of that.
+func awaitsUntaggedLetter(item *ledger.Item, queue string) bool {
+	leg := item.Summary.Leg(queue)
+	// One that has gone on by itself was rejected into a delay queue, unless its consumer retried it too.
+	if leg == nil || !leg.Failed() && leg.State != message.StateKilled && leg.Action == 0 && lastRepublish(item, queue) == nil {
+		return false
+	}
+	rejected := false
+	for i := range item.Events {
+		e := &item.Events[i]
+		if e.Kind == message.Sent && e.Queue == "" || e.Source != "" {
+			return false // A message that Tracker saw published carries its id.
+		}
+		rejected = rejected || e.Kind == message.Rejected
+	}
+	return rejected
+}
+
 // refresh adds the rejections recorded since it last looked.
 func (r *rejections) refresh(ctx context.Context, queue Target) (*rejected, error) {
 	if r.queues == nil {
@@ -86,23 +104,25 @@ func (r *rejections) refresh(ctx context.Context, queue Target) (*rejected, erro
 	if err != nil || tally.Events[message.Rejected] == waiting.total {
 		return waiting, err
 	}
-	states := []message.State{message.StateRejected, message.StateDead, message.StateRetrying, message.StateDelivered, message.StateConsumed}
-	for _, state := range states {
+	filters, err := replayFilters(ctx, r.ledger, queue, waiting.since)
+	if err != nil {
+		return nil, err
+	}
+	for _, state := range []message.State{
+		message.StateRejected, message.StateDead, message.StateKilled, message.StateRetrying, message.StateDelivered, message.StateConsumed,
+	} {
 		filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Queue, State: state, Kind: message.Rejected, Since: waiting.since}
-		failed := state == message.StateRejected || state == message.StateDead
 		if state == message.StateConsumed {
 			filter.Since = max(filter.Since, now.Add(-consumedWindow))
 		}
+		filters = append(filters, filter)
+	}
+	for _, filter := range filters {
 		for item, err := range r.ledger.Scan(ctx, filter, ledger.OldestFirst) {
 			if err != nil {
 				return nil, err
 			}
-			// A message that Tracker saw sent carries its id.
-			if waiting.listed[item.ID] || slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Kind == message.Sent || e.Source != "" }) {
-				continue
-			}
-			// One that has gone on since has a letter only if its consumer both retried and rejected it.
-			if !failed && lastRepublish(item, queue.Queue) == nil {
+			if waiting.listed[item.ID] || !awaitsUntaggedLetter(item, queue.Queue) {
 				continue
 			}
 			content, err := contents.Read(ctx, item.Content)

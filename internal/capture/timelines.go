@@ -117,7 +117,7 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 		return err
 	}
 	// The wire tap has followed it through retries, which may have changed its body.
-	same = same || leg != nil && lastRepublish(item, leg.Queue) != nil && (leg.State != message.StateConsumed || t.isOfEarlierAttempt(item, leg, l))
+	same = same || leg != nil && lastRepublish(item, leg.Queue) != nil && (leg.State != message.StateConsumed || t.isOutdated(item, leg, l))
 	if !same {
 		// Our consumer gives such a message an id of its own.
 		child, err := t.ledger.Get(ctx, ledger.ChildID(item.ID, l.Body))
@@ -171,9 +171,10 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 // supersededOn returns the queue of the leg on which another letter, or a later attempt, stands for this letter, or "".
 func (t *timelines) supersededOn(ctx context.Context, item *ledger.Item, leg *message.Leg, l *letter) (string, error) {
 	switch {
-	case leg == nil || t.taken[legKey{item.ID, leg.Queue}] && !l.AfterRejection:
-	case t.isOfEarlierAttempt(item, leg, l):
+	case leg == nil:
+	case t.isOutdated(item, leg, l):
 		return leg.Queue, nil
+	case t.taken[legKey{item.ID, leg.Queue}]:
 	case holdsLetter(item, leg.Queue) && leg.Source != t.source.Queue && !leg.Capture.Has(message.QueueUnknown):
 		return leg.Queue, nil
 	case awaitsErrorLetter(item, leg):

@@ -17,7 +17,7 @@ import (
 // One failure can put a letter in each of several queues. The first that is captured is the death, and the others,
 // its twins, are recorded beside it.
 
-// searchedJobs is how many of the latest replays are searched for a letter whose twin is captured only now.
+// searchedJobs is how many of the latest replays are searched for the message of a letter that is captured only now.
 const searchedJobs = 200
 
 // arrivals lets one of a vhost's captures commit at a time, so that each sees what the others have taken.
@@ -177,9 +177,15 @@ func (t *twins) filters(ctx context.Context, queue string, since message.Instant
 			filters = append(filters, ledger.Filter{VHost: t.source.VHost, Queue: leg, State: state, Since: since})
 		}
 	}
-	jobs, err := t.ledger.Jobs(ctx, ledger.ActionFilter{Verb: ledger.VerbReplay, Since: since}, searchedJobs)
+	replayed, err := replayFilters(ctx, t.ledger, Target{t.source.VHost, queue}, since)
+	return append(filters, replayed...), err
+}
+
+// replayFilters select what has been replayed from a queue since an instant, without a search through its traffic.
+func replayFilters(ctx context.Context, l *ledger.Ledger, queue Target, since message.Instant) (filters []ledger.Filter, err error) {
+	jobs, err := l.Jobs(ctx, ledger.ActionFilter{Verb: ledger.VerbReplay, Since: since}, searchedJobs)
 	for i := range jobs {
-		filters = append(filters, ledger.Filter{VHost: t.source.VHost, Queue: queue, Action: jobs[i].ID})
+		filters = append(filters, ledger.Filter{VHost: queue.VHost, Queue: queue.Queue, Action: jobs[i].ID})
 	}
 	return filters, err
 }

@@ -41,6 +41,8 @@ type Death struct {
 	Likely string
 	// Relay is set if Queue, or Likely, may be in another vhost or on another broker.
 	Relay *Relay
+	// History lists the queues that it has expired in, or been pushed out of, since its last rejection, newest first.
+	History []string
 	// At is when the broker first dead-lettered it there, to the second, if it has.
 	At message.Instant
 	// Exchange and RoutingKey are the route to that queue or, if the letter gives none, the letter's own.
@@ -80,7 +82,7 @@ func Read(letter Letter) Death {
 		letter.Custom.refine(&letter, &death)
 		doubtHistory(&letter, &death)
 	}
-	death.Relay = readRelay(&letter, &death)
+	death.Relay, death.History = readRelay(&letter, &death), waitedIn(letter.Properties.Headers)
 	if death.Likely == letter.Source || len(death.Likely) > wire.MaxName || !utf8.ValidString(death.Likely) {
 		death.Likely = ""
 	}

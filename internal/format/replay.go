@@ -88,7 +88,7 @@ func brokerReason(field wire.Field) string {
 		if delay, _ := field.Value.Int(); delay < 0 {
 			return whyBroker
 		}
-	case deathHeader, "x-delivery-count", "x-acquired-count", "x-stream-offset", SentTimeHeader:
+	case deathHeader, "x-delivery-count", "x-acquired-count", "x-stream-offset", SentTimeHeader, shovelHeader, federationHeader:
 		return whyBroker
 	}
 	if (names{"x-first-death-*", "x-last-death-*"}).match(field.Key) {

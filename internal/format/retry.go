@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"regexp"
 	"slices"
 	"strconv"
@@ -96,16 +97,32 @@ func countsTries(key []byte) bool {
 	return string(name) == "tries"
 }
 
-// TaskID is the id by which a retry that copies no headers may be known: the message's own or, for Dramatiq, its body's.
-func TaskID(labels *wire.Labels, body []byte) string {
-	if IsTask(body) {
+// TaskID is what a retry may be known by if it carries no tracker id: the message's own id, or its framework's.
+// Symfony has none, so its message stands for it. Since Symfony copies headers, that is needed only if it is untagged.
+func TaskID(labels *wire.Labels, body []byte, untagged bool) string {
+	switch {
+	case isTask(body):
 		return parseTask(body).text("message_id")
+	case untagged && isEnvelope(body):
+		sum := sha256.Sum256(symfonyMessage(body))
+		return string(sum[:])
 	}
 	return cmp.Or(labels.MessageID, labels.CorrelationID)
 }
 
-// IsTask reports cheaply whether a body starts as Dramatiq's do.
-func IsTask(body []byte) bool { return bytes.HasPrefix(body, []byte(`{"queue_name":`)) }
+// isTask reports cheaply whether a body starts as Dramatiq's do.
+func isTask(body []byte) bool { return bytes.HasPrefix(body, []byte(`{"queue_name":`)) }
+
+// MayRepeat reports cheaply whether a message may be one that a consumer has published again.
+func MayRepeat(exchange, routingKey string, properties, body []byte) bool {
+	for field := range wire.RawHeaders(properties) {
+		if key := string(field.Key); key == "x-exception-message" || key == stampHeader+redeliveryStamp {
+			return true
+		}
+	}
+	return PurposeOf(exchange, routingKey) != ForWork || Tries(properties) > 0 || isTask(body) ||
+		isEnvelope(body) && (body[0] != 'O' || bytes.Contains(body, []byte("RedeliveryStamp")))
+}
 
 // Signs is what a published message says of an earlier attempt.
 type Signs struct {

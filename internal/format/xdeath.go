@@ -80,6 +80,18 @@ func doubtHistory(letter *Letter, death *Death) {
 	}
 }
 
+func waitedIn(headers wire.Table) (queues []string) {
+	entries, _ := headers.Get(deathHeader).Array()
+	for _, value := range entries {
+		entry, _ := value.Table()
+		if !NeverTried(text(entry, "reason")) {
+			break
+		}
+		queues = append(queues, text(entry, "queue"))
+	}
+	return queues
+}
+
 // justDied reports whether the broker's newest entry is for a queue.
 func justDied(letter *Letter, queue string) bool {
 	entries, _ := letter.Properties.Headers.Get(deathHeader).Array()

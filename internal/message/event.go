@@ -118,7 +118,8 @@ const (
 	OfRetry
 	// AfterAnswer marks a retry whose consumer had already acked or rejected the delivery.
 	AfterAnswer
-	// OtherVHost marks a dead letter that a shovel or federation took out of its vhost. Its Source is in another.
+	// OtherVHost marks a dead letter that a shovel or federation took out of its vhost. The message is in that
+	// vhost if its queue is known, and otherwise in that of its Source.
 	OtherVHost
 	// Unedited marks a replay whose Copy is what the leg had before an edit.
 	Unedited

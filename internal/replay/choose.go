@@ -91,6 +91,7 @@ type choice struct {
 	terms   ledger.Terms
 	total   int
 	leftOut map[Obstacle]int
+	clues   clues
 	// why explains the first leg left out for a reason that a person may not expect.
 	why string
 }
@@ -109,7 +110,7 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 	} else if r.Revision > 0 && len(r.Filter.IDs) != 1 {
 		return choice{}, refusal.BadField("version", "an edit's number belongs to one message; name just its id")
 	}
-	c := choice{leftOut: map[Obstacle]int{}, terms: ledger.Terms{
+	c := choice{leftOut: map[Obstacle]int{}, clues: clues{}, terms: ledger.Terms{
 		AsOf: s.ledger.Version(ctx), Via: r.Via, Target: r.Target, Rate: r.Rate, Watch: r.Watch, Duplicates: r.Duplicates, Revision: r.Revision,
 	}}
 	if r.AsOf != 0 {
@@ -181,7 +182,9 @@ func (c *choice) leaveOut(item *ledger.Item, leg *message.Leg, cause Obstacle) {
 	if expected && len(item.Summary.Legs) > 1 && c.why != "" {
 		return // A message's other queues, where it did not fail, are not worth reporting.
 	}
-	c.leftOut[cause]++
+	if c.leftOut[cause]++; cause == Obstacle(publisher.ErrQueueUnknown.Error()) {
+		c.clues.add(item, leg)
+	}
 	if c.why != "" && expected {
 		return
 	}

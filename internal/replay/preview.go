@@ -130,6 +130,8 @@ type Preview struct {
 	Edited, Edits int
 	// QueueUnknown counts the legs left out because they need a queue to be chosen.
 	QueueUnknown int
+	// Offers are the queues to choose from for those.
+	Offers []Offer
 }
 
 // Destination is where some of a replay's messages go: to one queue or, if Queue is empty, wherever Exchange routes them.
@@ -138,6 +140,8 @@ type Destination struct {
 	Count                  int
 	// Broker is what the broker says of the queue, or nil if it could not be asked.
 	Broker *publisher.Queue
+	// captured counts those that were taken from a dead-letter queue.
+	captured int
 }
 
 // CommonChange is a difference that Count messages share. From and To are those of the First.
@@ -171,6 +175,10 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 			return s.topology.Consumers(topology.Place{VHost: to.VHost, Name: to.Queue}) > 0
 		})
 	}
+	if p.Offers, err = s.offers(ctx, c.clues); err != nil {
+		return Preview{}, err
+	}
+	s.noteAMQP10(ctx, &p)
 	slices.SortStableFunc(p.Destinations, func(a, b Destination) int { return cmp.Compare(b.Count, a.Count) })
 
 	places := make([]ledger.Place, min(len(p.Destinations), maxPlaces))
@@ -226,6 +234,9 @@ func (p *Preview) add(item *ledger.Item, leg *message.Leg, plan *Plan) {
 	}
 
 	to := Destination{VHost: item.VHost, Queue: plan.Queue, Count: 1}
+	if leg.Source != "" {
+		to.captured = 1
+	}
 	if to.Queue == "" {
 		to.Exchange = item.ExchangeName()
 	}
@@ -233,6 +244,7 @@ func (p *Preview) add(item *ledger.Item, leg *message.Leg, plan *Plan) {
 		return d.Queue == to.Queue && d.Exchange == to.Exchange && d.VHost == to.VHost
 	}); i >= 0 {
 		p.Destinations[i].Count++
+		p.Destinations[i].captured += to.captured
 	} else if len(p.Destinations) < maxListed {
 		p.Destinations = append(p.Destinations, to)
 	}

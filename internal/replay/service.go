@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/tap/publisher"
@@ -20,11 +21,12 @@ import (
 
 // Service runs the compensator and the jobs. It is safe for concurrent use.
 type Service struct {
-	ledger    *ledger.Ledger
-	publisher *publisher.Publisher
-	log       *slog.Logger
-	captures  func(vhost, queue string) bool
-	topology  *topology.Map
+	ledger     *ledger.Ledger
+	publisher  *publisher.Publisher
+	log        *slog.Logger
+	captures   func(vhost, queue string) bool
+	topology   *topology.Map
+	management *management.Client
 	// jobsChanged tells Run that a job has been started or resumed.
 	jobsChanged chan struct{}
 }
@@ -33,15 +35,19 @@ type Service struct {
 type Options struct {
 	// Captures reports whether a queue is being captured, so that nothing is handed back into it.
 	Captures func(vhost, queue string) bool
-	// Topology tells a canary which queues have observed consumers, and where their dead letters go.
+	// Topology tells a canary which queues have observed consumers, and where their dead letters go. It also suggests
+	// queues for messages whose own is unknown.
 	Topology *topology.Map
-	Logger   *slog.Logger
+	// Management tells which consumers use AMQP 1.0.
+	Management *management.Client
+	Logger     *slog.Logger
 }
 
 // New returns a service.
 func New(l *ledger.Ledger, publisher *publisher.Publisher, options Options) *Service {
 	return &Service{
-		ledger: l, publisher: publisher, captures: options.Captures, topology: cmp.Or(options.Topology, new(topology.Map)),
+		ledger: l, publisher: publisher, captures: options.Captures,
+		topology: cmp.Or(options.Topology, &topology.Map{}), management: options.Management,
 		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1),
 	}
 }

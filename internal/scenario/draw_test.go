@@ -15,6 +15,8 @@ type plan struct {
 	TappedPublisher, DeclaredInTap, Managed bool
 	// LateCapture starts capture only once the letters are there.
 	LateCapture bool
+	// CaptureLast starts it only once everything has been replayed from what the wire tap saw.
+	CaptureLast bool
 	// RestartAfter is how many deliveries are handled before Tracker restarts, or zero.
 	RestartAfter int
 	// ReplayTooSoon replays once before the handlers are mended.
@@ -84,6 +86,7 @@ func draw(seed uint64) *plan {
 	chance := func(in int) bool { return random.IntN(in) == 0 }
 	p := &plan{Tap: seed%3 != 0, Capture: seed%3 != 1, Managed: chance(3), MessageIDs: chance(2), ReplayTooSoon: chance(2), Orders: 4 + random.IntN(3)}
 	p.TappedPublisher, p.DeclaredInTap, p.LateCapture = p.Tap && !chance(3), p.Tap && chance(2), p.Capture && chance(3)
+	p.CaptureLast = !p.Capture && chance(2)
 	if chance(2) {
 		p.RestartAfter = 1 + random.IntN(2*p.Orders)
 	}

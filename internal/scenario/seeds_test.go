@@ -85,6 +85,11 @@ func (r *run) play() {
 	r.mended = true
 	r.replay(rows)
 	r.awaitRows()
+	if r.CaptureLast {
+		r.Capture, r.capturing = true, r.captured
+		r.restart()
+		r.awaitRows()
+	}
 	for _, s := range r.Services {
 		for number := range r.Orders {
 			if n := r.successes[job{s.Queue, number}]; n != 1 {
@@ -260,11 +265,5 @@ func (r *run) explain() {
 		return
 	}
 	r.t.Logf("%s\nopen: %v\ndead: %v\n%s", r.problem, r.open, r.dead, testkit.Must(json.Marshal(r.plan)))
-	for _, item := range r.tracker.items() {
-		var story []string
-		for _, e := range item.Events {
-			story = append(story, strings.TrimSpace(fmt.Sprintf("%s@%s %x %s%s %s", e.Kind, e.Queue, e.Flags, e.Source, e.Target, e.Reason)))
-		}
-		r.t.Logf("%s %s: %s", item.ID, item.Summary.State(), strings.Join(story, ", "))
-	}
+	r.tracker.logStories()
 }

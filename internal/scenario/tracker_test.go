@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -31,9 +33,10 @@ type tracker struct {
 	managed bool
 	grace   time.Duration
 
-	ledger   *ledger.Ledger
-	replays  *replay.Service
-	captures *capture.Service
+	management *management.Client
+	ledger     *ledger.Ledger
+	replays    *replay.Service
+	captures   *capture.Service
 	// tapURL changes with each start.
 	tapURL string
 	stop   func()
@@ -57,14 +60,14 @@ func (k *tracker) start(captured ...string) {
 	tap := wiretap.Options{Address: "127.0.0.1:0", Checkup: seen, Grace: cmp.Or(k.grace, time.Hour)}
 	if k.managed {
 		client := testkit.Must(management.New(k.vhost.ManagementURL, management.Options{}))
-		captures.Management, tap.Discards = client, client.Discards
+		k.management, captures.Management, tap.Discards = client, client, client.Discards
 		// The broker fails a listing while another test deletes its vhost.
 		testkit.Eventually(t, "the topology", func() bool { return seen.Topology.Read(t.Context(), client) == nil })
 	}
 	k.ledger, k.captures = l, testkit.Must(capture.New(l, dialer, captures))
 	tap.Captures = k.captures.Active
 	sender := publisher.NewPublisher(l, dialer, publisher.Options{Schedule: testkit.Must(publisher.ParseSchedule("50ms:100"))})
-	k.replays = replay.New(l, sender, replay.Options{})
+	k.replays = replay.New(l, sender, replay.Options{Topology: seen.Topology, Management: k.management})
 	proxy := testkit.Must(wiretap.Listen(t.Context(), l, dialer, tap))
 	k.tapURL = k.vhost.URLVia(proxy.Addr().String())
 
@@ -97,4 +100,14 @@ func (k *tracker) taken() (n int) {
 		n += status.Taken
 	}
 	return n
+}
+
+func (k *tracker) logStories() {
+	for _, item := range k.items() {
+		var story []string
+		for _, e := range item.Events {
+			story = append(story, strings.TrimSpace(fmt.Sprintf("%s@%s %x %s%s %s", e.Kind, e.Queue, e.Flags, e.Source, e.Target, e.Reason)))
+		}
+		k.t.Logf("%s %s: %s", item.ID, item.Summary.State(), strings.Join(story, ", "))
+	}
 }

@@ -41,7 +41,7 @@ func Destination(leg *message.Leg, via message.Via, target string) (string, erro
 		return "", errors.New("it was not captured from a queue, so it cannot be handed back")
 	case via == message.ViaSource && leg.Capture.Has(message.Copied):
 		return "", errors.New("it is a copy, and the original is still in its queue")
-	case via == message.ViaSource && leg.Capture.Has(message.OtherVHost):
+	case via == message.ViaSource && leg.Capture&(message.OtherVHost|message.QueueUnknown) == message.OtherVHost:
 		return "", errors.New("it was captured in another vhost than its own, so it cannot be handed back")
 	case via == message.ViaSource:
 		return leg.Source, nil

@@ -131,7 +131,7 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 	d := &delivery{
 		id: in.carried, tag: in.deliver.Tag, consumer: in.consumer,
 		digest: in.digest, route: topology.Route{Exchange: in.deliver.Exchange, Key: in.deliver.RoutingKey},
-		messageID: in.labels.MessageID, taskID: format.TaskID(&in.labels, in.body), tries: format.Tries(in.properties),
+		messageID: in.labels.MessageID, taskID: format.TaskID(&in.labels, in.body, in.carried.IsZero()), tries: format.Tries(in.properties),
 	}
 	if d.anonymous = d.id.IsZero(); !d.anonymous {
 		d.key = p.fingerprints.id(d.id)

@@ -8,7 +8,6 @@ import (
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/wire"
 )
 
 // This file tells when a publish is a delivered message that its consumer retries or gives up on. Such a publish keeps
@@ -125,7 +124,7 @@ func (ch *channel) judge(e *evidence, d *delivery) message.Kind {
 		e.death.Format == format.Custom && e.death.Queue == queue && !e.course.Delayed && !c.proxy.observes(c.vhost, e.course.Last)
 
 	switch {
-	case e.signs.Retry:
+	case e.signs.Retry && !renamed:
 		return message.Retried
 	// A body that has changed is the same message only if a count of tries says so.
 	case (back || delayed) && (sameBody || counted && !renamed), delayed && !renamed && format.CountsInBody(m.body):
@@ -138,7 +137,7 @@ func (ch *channel) judge(e *evidence, d *delivery) message.Kind {
 		return message.DeadLettered
 	case sameBody && counted && unknown && toErrors == format.ForWork:
 		return message.Retried
-	case own == format.ForRetries && (sameBody || d.taskID != "" && d.taskID == format.TaskID(&m.labels, m.body)) && c.proxy.observes(c.vhost, e.course.Last):
+	case own == format.ForRetries && (sameBody || d.taskID != "" && d.taskID == format.TaskID(&m.labels, m.body, d.anonymous)) && c.proxy.observes(c.vhost, e.course.Last):
 		return message.Retried // The consumer of a delay queue has held it, and passes it on.
 	}
 	return 0
@@ -182,59 +181,4 @@ func (ch *channel) republishFailed(d *delivery, kind message.Kind, flags message
 		Kind: kind, Flags: flags | message.OfRetry, At: ch.now(), Queue: d.consumer.queue, Actor: c.peer.actor,
 		Reason: "its consumer published it again, but " + reason,
 	})
-}
-
-// origin is the deliveries that a publish may have come from.
-type origin struct {
-	// parent is the id that it carries, if carried is set.
-	parent  message.ID
-	carried bool
-	// deliveries are newest first. The rest is set only if there are any.
-	deliveries []sighting
-	letter     format.Letter
-	death      format.Death
-	digest     uint64
-}
-
-// findOrigin looks by the id that the outgoing message carries or, if it has none, by its content.
-func (ch *channel) findOrigin() (from origin) {
-	c, m := ch.conn, &ch.outgoing
-	from.parent, from.digest = m.carried, m.digest
-	from.deliveries = ch.recentDeliveries(m.carried, m.labels.MessageID, m.digest)
-	if len(from.deliveries) == 0 && !m.mayWrap() {
-		return from
-	}
-	properties, _ := wire.ParseProperties(m.properties) // The format makes what it can of unreadable ones.
-	from.letter = format.Letter{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: properties, Body: m.body, VHost: c.vhost}
-	if formats := c.proxy.options.Formats; formats != nil {
-		from.letter.Custom = formats()
-	}
-	if from.death = format.Read(from.letter); from.death.Wrapped {
-		from.parent, from.digest = from.death.TrackerID, c.proxy.fingerprints.body(from.death.Body)
-		from.deliveries = ch.recentDeliveries(from.parent, from.death.MessageID, from.digest)
-	}
-	from.carried = !from.parent.IsZero()
-	return from
-}
-
-func (ch *channel) recentDeliveries(id message.ID, messageID string, digest uint64) []sighting {
-	c, m := ch.conn, &ch.outgoing
-	index := &c.proxy.deliveries
-	switch {
-	case !id.IsZero():
-		return index.find(c.vhost, c.proxy.fingerprints.id(id))
-	case format.PurposeOf(m.Exchange, m.RoutingKey) != format.ForWork || format.Tries(m.properties) > 0 || format.IsTask(m.body):
-		// Its consumer may have left off the headers that it was given.
-		return index.findAlike(c.vhost, digest, format.TaskID(&m.labels, m.body))
-	case m.mayWrap() || m.hasHeader("x-exception-message"):
-		return index.findAlike(c.vhost, digest, messageID)
-	}
-	// With no id and no sign of a retry, only a consumer's own publish is taken for one.
-	return slices.DeleteFunc(index.find(c.vhost, c.proxy.fingerprints.content(messageID, digest)), func(d sighting) bool {
-		return d.consumer.peer != c.peer || d.answeredAt != 0
-	})
-}
-
-func (m *outgoing) mayWrap() bool {
-	return m.hasHeader("retry_info") || format.MayWrap(&wire.Properties{Type: m.labels.Type}, m.body)
 }

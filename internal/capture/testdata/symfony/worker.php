@@ -1,5 +1,5 @@
 <?php
-// A Symfony Messenger worker for the interop test: worker.php php|json URL broken|fixed.
+// A Symfony Messenger worker for the interop test: worker.php php|json URL broken|flaky|fixed.
 
 use Symfony\Component\DependencyInjection\ServiceLocator;
 use Symfony\Component\EventDispatcher\EventDispatcher;
@@ -20,8 +20,8 @@ if ($format === 'php') {
     require 'Symfony/Component/ErrorHandler/autoload.php'; // It puts the trace in the stamp.
 }
 $serializer = $format === 'php' ? new M\Transport\Serialization\PhpSerializer() : M\Transport\Serialization\Serializer::create();
-$transport = fn (string $exchange, string $queue) => new Amqp\AmqpTransport(
-    Amqp\Connection::fromDsn($url, ['exchange' => ['name' => $exchange], 'queues' => [$queue => []]]),
+$transport = fn (string $exchange, string $queue, string|false $other = false) => new Amqp\AmqpTransport(
+    Amqp\Connection::fromDsn($other ?: $url, ['exchange' => ['name' => $exchange], 'queues' => [$queue => []]]),
     $serializer,
 );
 $async = $transport('messages', 'work');
@@ -39,7 +39,7 @@ $events->addSubscriber(new M\EventListener\SendFailedMessageToFailureTransportLi
 
 $bus = new M\MessageBus([new M\Middleware\HandleMessageMiddleware(new M\Handler\HandlersLocator([
     Charge::class => [function (Charge $charge) use ($mode, &$retries) {
-        if ($mode === 'fixed') {
+        if ($mode === 'fixed' || $mode === 'flaky' && $retries > 0) {
             $same = $charge->payer === $charge->payee ? 'one party' : 'two parties';
             echo "handled $charge->order after $retries retries, with $same\n";
         } elseif ($charge->order === 'declined') {
@@ -50,10 +50,11 @@ $bus = new M\MessageBus([new M\Middleware\HandleMessageMiddleware(new M\Handler\
     }],
 ]))]);
 
-if ($mode === 'broken') {
+if ($mode !== 'fixed') {
     // An object that is there twice is serialized as a reference, and bytes make the body base64.
     $party = $format === 'php' ? new ArrayObject(['name' => "O'Neil"]) : "O'Neil";
-    $async->send(new M\Envelope(new Charge('declined', $party, $party)));
-    $async->send(new M\Envelope(new Charge('unknown', $format === 'php' ? "\xff\x00" : 'a', 'b')));
+    $sender = $transport('messages', 'work', getenv('SENDER_URL'));
+    $sender->send(new M\Envelope(new Charge('declined', $party, $party)));
+    $sender->send(new M\Envelope(new Charge('unknown', $format === 'php' ? "\xff\x00" : 'a', 'b')));
 }
 (new M\Worker(['async' => $async], $bus, $events))->run(['sleep' => 20000]);
