@@ -47,6 +47,9 @@ func showPreview(verb string, p *api.Preview) {
 	for _, why := range slices.Sorted(maps.Keys(p.LeftOut)) {
 		warn(p.LeftOut[why], "left out: "+string(why))
 	}
+	for _, likely := range p.LikelyQueues {
+		say("  %d of those may have failed in %s in %s: %s", likely.Count, likely.Queue, likely.VHost, likely.Why)
+	}
 	for _, source := range p.Stops {
 		say("  This stops the capture of %s in %s, which takes an admin.", source.Queue, source.VHost)
 	}

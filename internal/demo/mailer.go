@@ -62,7 +62,7 @@ func (s *shop) mailOnce(ctx context.Context) error {
 		select {
 		case o := <-s.receipts:
 			err = ch.PublishWithContext(ctx, s.name(shopExchange), emailWanted, true, false, o.publishing(emailWanted))
-			if err == nil && o.every(payoutEvery) {
+			if err == nil {
 				err = ch.PublishWithContext(ctx, s.name(shopExchange), payoutDue, true, false, o.publishing(payoutDue))
 			}
 		case d, open := <-payouts:

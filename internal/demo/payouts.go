@@ -20,9 +20,9 @@ func (s *shop) payOut(ctx context.Context, ch *amqp.Channel, d amqp.Delivery) er
 	retries, _ := d.Headers["x-retry-count"].(int32)
 	var failure string
 	switch {
-	case !s.cured.Load() && o.every(3*payoutEvery):
+	case !s.cured.Load() && o.every(5):
 		failure = fmt.Sprintf("pay the seller of order %d: the bank timed out", o.Number)
-	case retries == 0 && o.every(2*payoutEvery):
+	case retries == 0 && o.every(2):
 		failure = fmt.Sprintf("pay the seller of order %d: the bank is busy", o.Number)
 	default:
 		return d.Ack(false)

@@ -43,9 +43,7 @@ const (
 
 const (
 	invoiceQueueLength = 10
-	// One order in payoutEvery is a seller's, who is paid out.
-	payoutEvery = 4
-	payoutDelay = time.Second
+	payoutDelay        = time.Second
 	// queueExpiry is when the broker removes the queues of a demo that was killed before it could.
 	queueExpiry = 10 * time.Minute
 	maxDemos    = 20

@@ -67,8 +67,8 @@ func ForReplay(routingKey string, properties wire.Properties, body []byte, user 
 }
 
 // LostFromAMQP10 says what the broker leaves out when it hands an AMQP 1.0 message to a client of AMQP 0-9-1.
-const LostFromAMQP10 = "its subject, to, group sequence, reply-to group, absolute expiry time and footer are lost, " +
-	"and a message id or correlation id that is a number or a UUID becomes text"
+const LostFromAMQP10 = "its subject, to, group sequence, reply-to group and absolute expiry time are lost, " +
+	"and a message id or correlation id that is a number becomes text"
 
 // SentTimeHeader is what RabbitMQ's outgoing timestamp interceptor adds to each delivery.
 const SentTimeHeader = "x-opt-rabbitmq-sent-time"

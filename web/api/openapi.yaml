@@ -817,6 +817,7 @@ components:
         canary: {type: boolean}
         destinations: {type: array, items: {$ref: "#/components/schemas/Destination"}}
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        likely_queues: {type: array, items: {$ref: "#/components/schemas/LikelyQueue"}}
         oldest: {$ref: "#/components/schemas/Time"}
         newest: {$ref: "#/components/schemas/Time"}
         expired: {type: integer}
@@ -848,6 +849,14 @@ components:
         exists: {type: boolean, nullable: true}
         depth: {type: integer, nullable: true}
         consumers: {type: integer, nullable: true}
+    LikelyQueue:
+      type: object
+      description: A queue that some of the messages with an unknown queue may have failed in. Nothing goes there unless you name it.
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        why: {type: string}
+        count: {type: integer}
     Change:
       type: object
       properties:

@@ -122,7 +122,7 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"Body": body{}, "PublishRequest": publishRequest{}, "Outgoing": outgoing{}, "Published": published{},
 		"ErrorReport": errorReport{}, "ReportResult": reportResult{}, "Terms": Terms{}, "Selection": Selection{},
 		"ReplayRequest": ReplayRequest{}, "Edit": edit{}, "Jobs": Jobs{}, "Job": Job{}, "Preview": Preview{},
-		"Destination": Destination{}, "Change": Change{}, "Imported": Imported{},
+		"Destination": Destination{}, "Change": Change{}, "LikelyQueue": LikelyQueue{}, "Imported": Imported{},
 		"Captures": captures{}, "Capture": captureStatus{}, "Candidates": candidates{}, "Candidate": candidate{},
 		"Status": status{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
 		"Stuck": stuckReport{}, "StuckGroup": stuckGroup{}, "StuckLeg": stuckLeg{}, "Unjudged": unjudgedQueue{}, "CopyRequest": copyRequest{},

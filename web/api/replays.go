@@ -56,6 +56,8 @@ type Preview struct {
 	Edited        int           `json:"edited,omitzero"`
 	// Unwatched lists the destinations where a canary could see no outcome.
 	Unwatched []QueueName `json:"unwatched,omitzero"`
+	// LikelyQueues are offered for the messages whose queue is unknown.
+	LikelyQueues []LikelyQueue `json:"likely_queues,omitzero"`
 	// Stops lists the captures that a hand-back stops first.
 	Stops []QueueName `json:"stops_captures,omitzero"`
 }
@@ -75,6 +77,14 @@ type Destination struct {
 // Change is a deliberate difference that Count replayed messages would have.
 type Change struct {
 	Field string `json:"field"`
+	Why   string `json:"why"`
+	Count int    `json:"count"`
+}
+
+// LikelyQueue is a queue that Count of the messages with an unknown queue may have failed in.
+type LikelyQueue struct {
+	VHost string `json:"vhost"`
+	Queue string `json:"queue"`
 	Why   string `json:"why"`
 	Count int    `json:"count"`
 }
@@ -99,6 +109,11 @@ func previewOf(p *ops.Preview) Preview {
 			destination.Exists, destination.Depth, destination.Consumers = &queue.Exists, &queue.Messages, &queue.Consumers
 		}
 		shown.Destinations = append(shown.Destinations, destination)
+	}
+	for _, offer := range p.Offers {
+		if offer.Count > 0 {
+			shown.LikelyQueues = append(shown.LikelyQueues, LikelyQueue(offer))
+		}
 	}
 	for _, change := range p.Changes {
 		shown.Changes = append(shown.Changes, Change{change.Field, change.Why, change.Count})

@@ -118,8 +118,12 @@ func (p *Pages) openEditor(c *call, values url.Values) (*editing, error) {
 	if e.Target = values.Get("target"); !view.Leg.Capture.Has(message.QueueUnknown) {
 		return e, nil
 	}
-	routes, err := c.read.Routes(c.ctx)
-	if e.Queues = routes.Queues; !slices.Contains(e.Queues, e.Target) {
+	r, err := oneLeg(c.ctx, query.VerbReplay, view.Item, values)
+	if err != nil {
+		return nil, err
+	}
+	preview, err := p.ops.Preview(c.ctx, c.by, r)
+	if e.Queues = offered(preview.Offers); !slices.Contains(e.Queues, e.Target) {
 		e.Target = strings.TrimSpace(e.Target)
 	}
 	return e, err

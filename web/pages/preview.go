@@ -76,11 +76,21 @@ func (p *Pages) fillPreview(c *call, view *templates.PreviewView) error {
 	if view.Preview, err = p.ops.Preview(c.ctx, c.by, r); err != nil {
 		return err
 	}
+	if view.Preview.QueueUnknown > 0 {
+		view.Queues = offered(view.Preview.Offers)
+	}
 	// "15m" would mean another stretch by the time of the click.
 	view.Frozen = templates.With(view.Choices, "since", exactly(r.Select.Since), "until", exactly(r.Select.Until),
 		"as_of", strconv.FormatInt(int64(view.Preview.AsOf), 10), "expect", strconv.Itoa(view.Preview.Total), "once", rand.Text())
 	view.Group, err = c.read.Group(c.ctx, r.Select)
 	return err
+}
+
+func offered(offers []replay.Offer) (queues []string) {
+	for _, offer := range offers {
+		queues = append(queues, offer.Queue)
+	}
+	return queues
 }
 
 // refuseUnknown keeps a misspelt condition from widening a set.

@@ -692,7 +692,7 @@ func Timeline(item *query.Item) templ.Component {
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}
-						var templ_7745c5c3_Var25 = []any{classes, string(eventLook(s.Kind).tone)}
+						var templ_7745c5c3_Var25 = []any{classes, string(s.look().tone)}
 						templ_7745c5c3_Err = templ.RenderCSSItems(ctx, templ_7745c5c3_ElementWriter, templ_7745c5c3_Var25...)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
@@ -725,7 +725,7 @@ func Timeline(item *query.Item) templ.Component {
 						return templ_7745c5c3_Err
 					}
 					if lane == s.lane {
-						templ_7745c5c3_Err = icon(eventLook(s.Kind).icon).Render(ctx, templ_7745c5c3_Buffer)
+						templ_7745c5c3_Err = icon(s.look().icon).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}

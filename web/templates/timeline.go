@@ -20,6 +20,8 @@ type step struct {
 	times int
 	last  message.Instant
 	lane  int
+	// try numbers a delivery among those of a chain of retries, and is otherwise zero.
+	try int
 	// lanes holds each lane's CSS classes at this step.
 	lanes []string
 }
@@ -50,8 +52,32 @@ func foldLoops(events []message.Event) []step {
 	return steps
 }
 
+// numberTries counts each queue's deliveries from the publish or a replay, if its consumer has retried since.
+func numberTries(steps []step) {
+	retries := map[string]int{}
+	for i := range steps {
+		switch s := &steps[i]; {
+		case s.Kind == message.Retried:
+			retries[s.Queue] += s.times
+		case s.Kind == message.Replayed:
+			retries[s.Queue] = 0
+		case s.Kind == message.Delivered && retries[s.Queue] > 0:
+			s.try = retries[s.Queue] + 1
+		}
+	}
+}
+
+// look is quiet for a step that another stands for.
+func (s step) look() look {
+	if s.Flags.Has(message.Superseded) {
+		return look{Quiet, eventLook(s.Kind).icon}
+	}
+	return eventLook(s.Kind)
+}
+
 func timeline(events []message.Event) []step {
 	steps := foldLoops(events)
+	numberTries(steps)
 	laneOf, previous := map[string]int{}, map[string]message.Instant{}
 	var first, last []int
 	for i := range steps {
@@ -88,6 +114,10 @@ func (s step) remarks() string {
 		}
 	}
 	add(s.last > s.At, "over "+duration(s.last.Sub(s.At)))
+	add(s.try > 0, "try "+number(s.try))
+	add(s.Kind == message.Retried, "published again to "+line(s.Target))
+	add(s.Kind == message.DeadLettered && s.Source == "" && s.Target != "", "given up, and published to "+line(s.Target))
+	add(s.Flags.Has(message.Superseded) && s.Kind == message.Rejected, "its published copy takes its place")
 	add(s.Actor != "", "by "+line(s.Actor))
 	add(s.Actor == "" && (s.Kind == message.Acked || s.Kind == message.Nacked || s.Kind == message.Returned), "by the broker")
 	add(s.Kind == message.Sent && s.Attempt > 1, "attempt "+number(s.Attempt))
@@ -103,7 +133,9 @@ func (s step) remarks() string {
 	add(s.Flags.Has(message.NoConfirm), "no confirm asked for")
 	add(s.Flags.Has(message.Interrupted), "interrupted, so it uses up no retry")
 	add(s.Flags.Has(message.Unrouted), "matched no queue")
-	add(s.Flags.Has(message.QueueUnknown), "failing queue unknown")
+	add(s.Flags.Has(message.QueueUnknown) && !s.Flags.Has(message.Superseded), "failing queue unknown")
+	add(s.Flags.Has(message.Superseded) && s.Kind == message.DeadLettered, "another letter of a failure shown above, so not a new death")
+	add(s.Flags.Has(message.OtherVHost), "moved between vhosts by a shovel or federation")
 	add(s.Flags.Has(message.Copied), "a copy: the original stays")
 	add(s.Flags.Has(message.PossibleDuplicate), "may be a duplicate")
 	add(s.Flags.Has(message.Reported), "reported by the application")

@@ -69,11 +69,17 @@ func (p *Proxy) loadFailures(ctx context.Context) error {
 // loadRejections finds the rejected messages that carry no id, so that each is recognised when its retry queue sends it back.
 func (p *Proxy) loadRejections(ctx context.Context) error {
 	contents := p.ledger.ContentReader()
-	for item, err := range p.ledger.Scan(ctx, ledger.Filter{State: message.StateRejected}, ledger.OldestFirst) {
-		if err != nil {
-			return err
-		}
-		if leg := item.Summary.Lead(); len(item.Summary.Publishes) == 0 {
+	// Its grace period may have ended while Tracker was away.
+	ended := ledger.Filter{State: message.StateDead, Kind: message.Rejected, Since: p.ledger.Now().Add(-republishWindow)}
+	for _, filter := range []ledger.Filter{{State: message.StateRejected}, ended} {
+		for item, err := range p.ledger.Scan(ctx, filter, ledger.OldestFirst) {
+			if err != nil {
+				return err
+			}
+			leg := item.Summary.Lead()
+			if len(item.Summary.Publishes) > 0 || leg.Source != "" || leg.Held {
+				continue
+			}
 			if content, err := contents.Read(ctx, item.Content); err == nil {
 				key := p.fingerprints.content(item.MessageID, p.fingerprints.body(content.Body))
 				p.redeliverable.put(p.fingerprints.queued(item.VHost, leg.Queue, key), item.ID)

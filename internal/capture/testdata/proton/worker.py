@@ -22,7 +22,7 @@ connection.create_sender(address).send(Message(**fields))
 receiver = connection.create_receiver(address)
 first = receiver.receive(timeout=60)
 receiver.reject()
-connection.create_sender(address, name="again").close()  # A round trip, so that the rejection has left.
+connection.create_sender(address, name="again")  # A round trip, so that the rejection has left.
 print("rejected", first.id, flush=True)
 again = receiver.receive(timeout=120)
 receiver.accept()
