@@ -56,7 +56,7 @@ linters:
           deny:
             - {pkg: github.com/tracker/tracker/internal/ops, desc: "a read does not act"}
         services:
-          files: ["**/internal/alert/**", "**/internal/stuck/**", "**/internal/stats/**", "**/internal/replay/**", "**/internal/capture/**", "**/internal/auth/**", "**/internal/tap/**", "**/internal/checkup/**", "!$test"]
+          files: ["**/internal/alert/**", "**/internal/health/**", "**/internal/stuck/**", "**/internal/stats/**", "**/internal/replay/**", "**/internal/capture/**", "**/internal/auth/**", "**/internal/tap/**", "**/internal/checkup/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/tracker/tracker/web, desc: "imports point down"}
@@ -68,17 +68,19 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/tracker/tracker/internal/alert, desc: "imports point down"}
+            - {pkg: github.com/tracker/tracker/internal/health, desc: "imports point down"}
             - {pkg: github.com/tracker/tracker/internal/stuck, desc: "imports point down"}
             - {pkg: github.com/tracker/tracker/internal/stats, desc: "imports point down"}
             - {pkg: github.com/tracker/tracker/internal/replay, desc: "imports point down"}
             - {pkg: github.com/tracker/tracker/internal/capture, desc: "imports point down"}
             - {pkg: github.com/tracker/tracker/internal/auth, desc: "imports point down"}
         foundations:
-          files: ["**/internal/ledger/**", "**/internal/broker/**", "**/internal/actor/**", "**/internal/refusal/**", "**/internal/pattern/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "!$test"]
+          files: ["**/internal/ledger/**", "**/internal/broker/**", "**/internal/actor/**", "**/internal/refusal/**", "**/internal/verdict/**", "**/internal/pattern/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/tracker/tracker/internal/actor
             - github.com/tracker/tracker/internal/refusal
+            - github.com/tracker/tracker/internal/verdict
             - github.com/tracker/tracker/internal/pattern
             - github.com/tracker/tracker/internal/timetext
             - github.com/tracker/tracker/internal/message
@@ -90,7 +92,7 @@ linters:
           deny:
             - {pkg: github.com/tracker/tracker, desc: "imports point down"}
         no-io:
-          files: ["**/internal/actor/**", "**/internal/refusal/**", "**/internal/pattern/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "**/internal/ledger/**", "!$test"]
+          files: ["**/internal/actor/**", "**/internal/refusal/**", "**/internal/verdict/**", "**/internal/pattern/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "**/internal/ledger/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/tracker/tracker/internal/broker, desc: "imports point down"}

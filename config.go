@@ -148,8 +148,10 @@ type Alerts struct {
 	Thresholds []string
 	// Webhook is the URL that notifications are posted to. It is never shown or logged.
 	Webhook string
-	// Format is "json" or "slack". The default is JSON, except for Slack's own host.
+	// Format is "json", "slack", "pagerduty" or "alertmanager". The default is JSON, except for Slack's and PagerDuty's own hosts.
 	Format string
 	// DashboardURL is where people reach the Handler. Without it, notifications have no link.
 	DashboardURL string
+	// CheckEvery is the time between checks of the broker and its queues, on which the alerts' own delays depend. The default is 5 s.
+	CheckEvery time.Duration
 }

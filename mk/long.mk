@@ -1,6 +1,6 @@
 # Tests that are too slow or large for CI.
 
-.PHONY: test-capture-long test-tap-long test-web-long
+.PHONY: test-capture-long test-tap-long test-web-long test-watch-long
 
 # Adds the tests that kill a broker or move 100 MB.
 test-capture-long:
@@ -14,3 +14,8 @@ test-tap-long:
 # Adds the test that opens as many websockets as the dashboard allows.
 test-web-long:
 	$(MAKE) test PACKAGES=./web TESTFLAGS='-tags long $(TESTFLAGS)'
+
+# Breaks things in every way, alone and in pairs, with restarts in the middle.
+test-watch-long:
+	@scripts/need rabbitmq
+	go test -tags long -count=1 -timeout 30m -v -run EveryFaultAloneAndInPairs ./cmd/tracker

@@ -39,6 +39,7 @@ type commands struct {
 	Note     noteCommand     `cmd:"" group:"Messages, through the API:" help:"Leave a note on a group of dead messages."`
 	Erase    eraseCommand    `cmd:"" group:"Messages, through the API:" help:"Overwrite a message's properties and body for good."`
 	Capture  captureCommand  `cmd:"" group:"Messages, through the API:" help:"Start and stop captures."`
+	Silence  silenceCommand  `cmd:"" group:"Messages, through the API:" help:"List, add and end silences of alerts."`
 	Jobs     jobsCommand     `cmd:"" group:"Messages, through the API:" help:"List, follow and steer jobs."`
 	Export   exportCommand   `cmd:"" group:"Messages, through the API:" help:"Write messages and their events as JSON Lines."`
 	Import   importCommand   `cmd:"" group:"Messages, through the API:" help:"Read an export into the ledger. Nothing is sent."`

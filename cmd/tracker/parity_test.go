@@ -19,7 +19,7 @@ import (
 )
 
 // act is one thing that a person can ask for, in the words of each interface that offers it.
-// In those, {N} is the tracker id of order N, {vhost} the vhost, and {job} the newest job.
+// In those, {N} is the tracker id of order N, {vhost} the vhost, {job} the newest job, and {silence} the oldest silence.
 type act struct {
 	name  string
 	least actor.Role
@@ -91,6 +91,16 @@ func acts() []act {
 		}, {
 			name: "reveal", least: actor.Operator, audit: []string{"reveal||id={14}"},
 			page: "/messages/{14} -", api: "/messages/{14}/reveal {}",
+		}, {
+			name: "silence with no reason", least: actor.Operator, refusal: "give a reason",
+			page: "/alerts /silences alert=stuck&for=2h", api: `/silences {"alert":"stuck","for":"2h"}`, command: "silence add stuck --for 2h",
+		}, {
+			name: "silence", least: actor.Operator, audit: []string{"silence|known|dead-count in bill* for 1.5 h"},
+			page: "/alerts?queue=bill* /silences alert=dead-count&for=90m&reason=known", api: `/silences {"alert":"dead-count","queue":"bill*","for":"90m","reason":"known"}`,
+			command: "silence add dead-count --queue bill* --for 90m --reason known",
+		}, {
+			name: "end a silence", least: actor.Operator, audit: []string{"unsilence||dead-count in bill*"},
+			page: "/alerts /end", api: "/silences/{silence}/end {}", command: "silence end {silence}",
 		}, {
 			name: "test a webhook that is not there", least: actor.Admin, refusal: "webhook",
 			page: "/alerts/test -", api: "/alerts/test {}",
@@ -188,6 +198,9 @@ func (s *stage) prepare(a *act) {
 		if job := testkit.Decode[api.Job](s.Post(path, body).Want(http.StatusOK)); job.ID != 0 {
 			s.names["{job}"] = fmt.Sprint(job.ID)
 		}
+	}
+	if all := testkit.Decode[api.Silences](s.Get("/silences")).Silences; len(all) > 0 {
+		s.names["{silence}"] = all[0].ID
 	}
 }
 

@@ -1,40 +1,48 @@
 rule_files: [recording.yml, alerts.yml]
+group_eval_order: [tracker.recording, tracker.alerts]
 tests:
-  - name: a low confirm rate fires only with enough publishes behind it
+  - name: each place fires by itself, and a critical alert beside its warning
     interval: 1m
     input_series:
-      - {series: 'tracker_confirm_ratio{job="tracker", instance="busy", window="5m"}', values: 0.97x10}
-      - {series: 'tracker_events_total{job="tracker", instance="busy", event="acked"}', values: 0+100x10}
-      - {series: 'tracker_confirm_ratio{job="tracker", instance="quiet", window="5m"}', values: 0.5x10}
-      - {series: 'tracker_events_total{job="tracker", instance="quiet", event="acked"}', values: 0+1x10}
-    alert_rule_test:
-      - eval_time: 10m
-        alertname: TrackerConfirmRateLow
-        exp_alerts:
-          - exp_labels: {job: tracker, instance: busy, severity: warning}
-            exp_annotations: {summary: The confirm rate is 97%}
-  - name: dead messages add up over queues
-    interval: 1m
-    input_series:
-      - {series: 'tracker_dead_legs{job="tracker", instance="a", queue="billing"}', values: 60x3}
-      - {series: 'tracker_dead_legs{job="tracker", instance="a", queue="emails"}', values: 40x3}
+      - {series: 'tracker_alert_level{job="tracker", instance="a", alert="dead-count", vhost="/", queue="billing"}', values: 2x3}
+      - {series: 'tracker_alert_level{job="tracker", instance="a", alert="gaps"}', values: 1x3}
+      - {series: 'tracker_alert_level{job="tracker", instance="a", alert="stuck"}', values: 0x3}
     alert_rule_test:
       - eval_time: 3m
-        alertname: TrackerDeadMessages
+        alertname: TrackerAlert
         exp_alerts:
-          - exp_labels: {job: tracker, instance: a, severity: warning}
-            exp_annotations: {summary: "Dead messages: 100"}
-          - exp_labels: {job: tracker, instance: a, severity: critical}
-            exp_annotations: {summary: "Dead messages: 100"}
-  - name: a gap turns stuck messages into unknown ones
+          - exp_labels: {job: tracker, instance: a, alert: dead-count, vhost: /, queue: billing, severity: warning}
+            exp_annotations: {summary: dead-count in billing}
+          - exp_labels: {job: tracker, instance: a, alert: dead-count, vhost: /, queue: billing, severity: critical}
+            exp_annotations: {summary: dead-count in billing}
+          - exp_labels: {job: tracker, instance: a, alert: gaps, severity: warning}
+            exp_annotations: {summary: gaps}
+  - name: an alert resolves when Tracker says so, and not when Tracker is down
     interval: 1m
     input_series:
-      - {series: 'tracker_stuck_legs{job="tracker", instance="a", kind="undelivered"}', values: 5 5 0 0}
-      - {series: 'tracker_queues_in_doubt{job="tracker", instance="a"}', values: 0 0 1 1}
+      - {series: 'tracker_alert_level{job="tracker", instance="a", alert="stuck", vhost="/", queue="billing"}', values: 1 1 stale _x17 1 stale}
+      - {series: 'up{job="tracker", instance="a"}', values: 1 1 0x17 1 1 1}
     alert_rule_test:
-      - {eval_time: 1m, alertname: TrackerStuckMessagesUnknown, exp_alerts: []}
-      - eval_time: 2m
-        alertname: TrackerStuckMessagesUnknown
+      - eval_time: 19m
+        alertname: TrackerAlert
         exp_alerts:
-          - exp_labels: {job: tracker, instance: a, severity: warning}
-            exp_annotations: {summary: "Queues that may have stuck messages: 1"}
+          - exp_labels: {job: tracker, instance: a, alert: stuck, vhost: /, queue: billing, severity: warning}
+            exp_annotations: {summary: stuck in billing}
+      - eval_time: 19m
+        alertname: TrackerDown
+        exp_alerts:
+          - exp_labels: {job: tracker, instance: a, severity: critical}
+            exp_annotations: {summary: "Tracker cannot be scraped, so its own alerts are silent too"}
+      - {eval_time: 22m, alertname: TrackerAlert, exp_alerts: []}
+  - name: a silence in Tracker neither fires an alert nor resolves one
+    interval: 1m
+    input_series:
+      - {series: 'tracker_alert_level{job="tracker", instance="a", alert="stuck", vhost="/", queue="billing"}', values: 1 1 stale}
+      - {series: 'tracker_alert_silenced_level{job="tracker", instance="a", alert="stuck", vhost="/", queue="billing"}', values: _ _ 2x10}
+      - {series: 'tracker_alert_silenced_level{job="tracker", instance="a", alert="stuck", vhost="/", queue="emails"}', values: _ _ 1x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: TrackerAlert
+        exp_alerts:
+          - exp_labels: {job: tracker, instance: a, alert: stuck, vhost: /, queue: billing, severity: warning}
+            exp_annotations: {summary: stuck in billing}

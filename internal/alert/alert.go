@@ -1,15 +1,13 @@
-// Package alert compares figures with thresholds, and calls a webhook when an
-// alert fires, when it first becomes critical, and when it resolves.
+// Package alert holds the health records against thresholds, for each queue or exchange, and notifies when an alert
+// fires, when it gets much worse, and when it resolves. It resolves only on evidence: while its figure is unknown it stays as it is.
 //
-// What is firing and what has still to be sent are saved together, before
-// anything is sent, so a restart neither repeats a notification nor loses one.
-// Only a crash between a send and its record repeats it, with the same id.
+// What is firing and what has still to be sent are saved together, before anything is sent, so a restart neither
+// repeats a notification nor loses one. Only a crash between a send and its record repeats it, with the same id.
 package alert
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"maps"
@@ -17,54 +15,64 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/verdict"
 )
 
+// These times are counted in checks, which are 5 seconds apart by default.
 const (
-	// Calm is how long a figure must be within its thresholds before its alert resolves.
-	Calm = time.Minute
-	// Kept is how many notifications are remembered, sent or not.
-	Kept = 200
-
-	judgeEvery = 5 * time.Second
-	saveLimit  = 5 * time.Second
+	// calmChecks is how long a figure must be within its thresholds before its alert resolves.
+	calmChecks = 12
+	// settleChecks is how long a rule that settles must be over a threshold before it fires.
+	settleChecks = 2
+	// startChecks is how long after a start consumers have to reconnect, before what waited for them is called stuck.
+	startChecks = 6
+	// A change waits gatherChecks for others to share its notification, and one alert notifies at most every spacingChecks.
+	gatherChecks, spacingChecks = 1, 3
 )
 
-// Options are a Service's settings. Rules and Stuck are required.
+const saveLimit = 2 * time.Second
+
+// Options are a Service's settings. Rules and Health are required.
 type Options struct {
-	Rules []Rule
-	// Stuck gives the latest report of stuck messages, or nil.
-	Stuck func() *stuck.Report
-	// Webhook is nil if there is none.
-	Webhook *Webhook
-	Logger  *slog.Logger
+	Rules  []Rule
+	Health func(context.Context) *health.Report
+	// Thresholds gives the settings of one queue or exchange, which must have passed their Check.
+	Thresholds func(topology.Destination) Thresholds
+	// Receivers says who is told of the alerts of a place. The zero place stands for those that are about no queue or exchange.
+	Receivers func(topology.Destination) []*Webhook
+	// Every is the time between checks.
+	Every  time.Duration
+	Logger *slog.Logger
 }
 
-// Alert is a rule and its current state.
-type Alert struct {
-	Rule
-	Level Level
-	// Value is nil if there is no data.
-	Value *float64
-	// Queues are those that contribute most to the figure.
-	Queues []string
-	// Since is when it fired. Calming marks one that fires still, though its figure is back within the thresholds.
-	Since   message.Instant
-	Calming bool
+// Key is an alert in one place. The place is zero for a rule that is not per place.
+type Key struct {
+	Name  Name
+	Place topology.Destination
 }
 
-// episode is an alert from its firing to its resolving.
-type episode struct {
-	Level, Peak      Level
-	Since, CalmSince message.Instant
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Name, other.Name), k.Place.Compare(other.Place.Place), cmp.Compare(kindOf(k.Place), kindOf(other.Place)))
+}
+
+// kindOf is "queue" or "exchange", as filters and labels name them.
+func kindOf(place topology.Destination) string {
+	if place.IsExchange {
+		return "exchange"
+	}
+	return "queue"
 }
 
 type saved struct {
-	Firing map[Name]episode
+	Episodes []episode
 	// History is oldest first.
 	History []Notification
+	// Firing is how ledger formats 7 and 8 kept alerts, which then had no place. It is only read.
+	Firing map[Name]episode `json:",omitempty"`
 }
 
 // Service judges the alerts. It is safe for concurrent use.
@@ -78,23 +86,61 @@ type Service struct {
 	saving   sync.Mutex
 	snapshot *ledger.Snapshot[saved]
 
+	silencing       sync.Mutex
+	silenceSnapshot *ledger.Snapshot[[]Silence]
+
 	mu       sync.Mutex
-	state    saved
-	readings readings
+	episodes map[Key]*episode
+	// pending has since when each alert that has yet to settle has been over a threshold.
+	pending  map[Key]message.Instant
+	totals   map[Name]*total
+	history  []Notification
+	silences []Silence
 }
 
-// Open reads what was firing, and what was unsent, when the ledger was last closed.
-func Open(ctx context.Context, l *ledger.Ledger, options Options) (s *Service, err error) {
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	s = &Service{ledger: l, options: options, began: l.Now(), queued: make(chan struct{}, 1)}
-	if s.snapshot, s.state, err = ledger.OpenSnapshot[saved](ctx, l, "alerts"); err != nil {
+// Open reads what was firing, silenced and unsent when the ledger was last closed.
+func Open(ctx context.Context, l *ledger.Ledger, options Options) (*Service, error) {
+	options.Logger, options.Every = cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), cmp.Or(options.Every, health.DefaultEvery)
+	if options.Thresholds == nil {
+		options.Thresholds = func(topology.Destination) Thresholds { return nil }
+	}
+	if options.Receivers == nil {
+		options.Receivers = func(topology.Destination) []*Webhook { return nil }
+	}
+	s := &Service{ledger: l, options: options, began: l.Now(), queued: make(chan struct{}, 1), episodes: map[Key]*episode{}}
+	snapshot, state, err := ledger.OpenSnapshot[saved](ctx, l, "alerts")
+	if err != nil {
 		return nil, err
 	}
-	if s.state.Firing == nil {
-		s.state.Firing = map[Name]episode{}
+	for name, e := range state.Firing {
+		e.Name, e.Told, e.Figure = name, e.Peak, "unknown"
+		state.Episodes = append(state.Episodes, e)
 	}
-	return s, nil
+	for _, e := range state.Episodes {
+		if s.rule(e.Name) != nil {
+			e.CalmSince, e.doubt = 0, verdict.Doubt("Tracker has only just started", "wait a few seconds")
+			s.episodes[e.Key] = &e
+		}
+	}
+	s.snapshot, s.history = snapshot, state.History
+	s.silenceSnapshot, s.silences, err = ledger.OpenSnapshot[[]Silence](ctx, l, "silences")
+	return s, err
 }
+
+func (s *Service) rule(name Name) *Rule {
+	if i := slices.IndexFunc(s.options.Rules, func(r Rule) bool { return r.Name == name }); i >= 0 {
+		return &s.options.Rules[i]
+	}
+	return nil
+}
+
+// passed reports whether some checks' time has passed since an instant. Checks come a little late or early.
+func (s *Service) passed(checks int, since, now message.Instant) bool {
+	return now.Sub(since) >= time.Duration(checks)*s.options.Every-s.options.Every/10
+}
+
+// Calm is how long a figure must be within its thresholds before its alert resolves.
+func (s *Service) Calm() time.Duration { return calmChecks * s.options.Every }
 
 // Run judges and notifies until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
@@ -108,26 +154,20 @@ func (s *Service) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(judgeEvery):
+		case <-time.After(s.options.Every):
 		}
 	}
 }
 
-// Judge measures every alert at a time, which is now outside tests, and queues a notification of each change.
+// Judge measures every alert at a time, which is now outside tests, and queues the notifications that are due.
 func (s *Service) Judge(ctx context.Context, now time.Time) error {
-	at := message.InstantOf(now)
-	measured, err := s.measure(ctx, at)
-	s.mu.Lock()
-	s.readings = measured
-	for i := range s.options.Rules {
-		rule := &s.options.Rules[i]
-		if r, known := measured[rule.Name]; known || rule.Off {
-			s.step(rule, r, at)
-		} else if e, firing := s.state.Firing[rule.Name]; firing {
-			e.CalmSince = 0 // Time without a measurement does not count towards resolving.
-			s.state.Firing[rule.Name] = e
-		}
+	f, err := s.measure(ctx, message.InstantOf(now))
+	if ctx.Err() != nil {
+		return ctx.Err() // What a stop has cut short is no news.
 	}
+	s.mu.Lock()
+	s.judge(f)
+	s.gather(f.now)
 	s.mu.Unlock()
 	s.save(ctx)
 	select {
@@ -137,81 +177,19 @@ func (s *Service) Judge(ctx context.Context, now time.Time) error {
 	return err
 }
 
-func (s *Service) step(rule *Rule, r reading, now message.Instant) {
-	level := rule.levelOf(r.value)
-	e, firing := s.state.Firing[rule.Name]
-	switch {
-	case level != OK:
-		e.Level, e.Since, e.CalmSince = level, cmp.Or(e.Since, now), 0
-		if level.Rank() > e.Peak.Rank() {
-			e.Peak = level
-			s.queue(Firing, rule, r, e, now)
-		}
-	case !firing:
-		return
-	case rule.Off || e.CalmSince != 0 && now.Sub(e.CalmSince) >= Calm:
-		delete(s.state.Firing, rule.Name)
-		s.queue(Resolved, rule, r, e, now)
-		return
-	default:
-		e.CalmSince = cmp.Or(e.CalmSince, now)
-	}
-	s.state.Firing[rule.Name] = e
-}
-
-func (s *Service) queue(status Status, rule *Rule, r reading, e episode, now message.Instant) {
-	n := Notification{
-		ID: rand.Text(), Status: status, Alert: rule.Name, Level: e.Peak, Summary: rule.Summary(r.value), Queues: r.queues,
-		Value: r.value, Threshold: rule.Threshold(e.Peak), Unit: rule.Unit, Path: rule.Path, At: now, Since: e.Since, Delivery: NoWebhook,
-	}
-	if s.options.Webhook != nil {
-		n.Delivery = Waiting
-	}
-	s.state.History = append(s.state.History[max(len(s.state.History)+1-Kept, 0):], n)
-	s.options.Logger.Warn("an alert is "+string(status), "alert", rule.Name, "summary", n.Summary)
-}
-
 // save is allowed to fail: a ledger that cannot write is when notifications matter most. The next Judge tries again.
 func (s *Service) save(ctx context.Context) {
 	s.saving.Lock()
 	defer s.saving.Unlock()
 	s.mu.Lock()
-	state := saved{maps.Clone(s.state.Firing), slices.Clone(s.state.History)}
+	state := saved{History: slices.Clone(s.history)}
+	for _, key := range slices.SortedFunc(maps.Keys(s.episodes), Key.compare) {
+		state.Episodes = append(state.Episodes, *s.episodes[key])
+	}
 	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveLimit)
 	defer cancel()
 	if err := s.snapshot.Save(ctx, state); err != nil && !errors.Is(err, ledger.ErrWrite) {
 		s.options.Logger.Warn("cannot save the alerts", "error", err)
 	}
-}
-
-// Alerts lists every alert, in the order of the rules.
-func (s *Service) Alerts() []Alert {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	alerts := make([]Alert, len(s.options.Rules))
-	for i, rule := range s.options.Rules {
-		r, e := s.readings[rule.Name], s.state.Firing[rule.Name]
-		if rule.Off && rule.Name == BackupAge {
-			r = reading{}
-		}
-		alerts[i] = Alert{rule, cmp.Or(e.Level, OK), r.value, r.queues, e.Since, e.CalmSince != 0}
-	}
-	return alerts
-}
-
-// Firing lists the alerts that are firing, worst first.
-func (s *Service) Firing() []Alert {
-	firing := slices.DeleteFunc(s.Alerts(), func(a Alert) bool { return a.Level == OK })
-	slices.SortStableFunc(firing, func(a, b Alert) int { return b.Level.Rank() - a.Level.Rank() })
-	return firing
-}
-
-// History lists the latest notifications, newest first.
-func (s *Service) History() []Notification {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	history := slices.Clone(s.state.History)
-	slices.Reverse(history)
-	return history
 }

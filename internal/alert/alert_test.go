@@ -2,14 +2,12 @@ package alert
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -18,10 +16,12 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/testkit"
+	"github.com/tracker/tracker/internal/verdict"
 )
 
 const secretPath = "/services/T0/s3cret"
@@ -51,210 +51,396 @@ func newHook(t *testing.T) *hook {
 	return h
 }
 
-func (h *hook) taken() []string {
+func (h *hook) take() (bodies []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.Clone(h.bodies)
+	bodies, h.bodies = h.bodies, nil
+	return bodies
 }
 
-// fixture judges only when it is told to. Its sender runs.
+// fixture judges only when it is told to, on a clock of its own. Its sender runs.
 type fixture struct {
 	*Service
-	t      *testing.T
-	report *stuck.Report
-	stop   func()
+	t       *testing.T
+	dir     string
+	options Options
+	now     time.Time
+	report  health.Report
+	stop    func()
 }
 
-func start(t *testing.T, dir string, webhook *Webhook) *fixture {
-	l, err := ledger.Open(t.Context(), dir, ledger.Options{})
-	testkit.OK(t, err)
-	f := &fixture{t: t}
-	f.Service, err = Open(t.Context(), l, Options{Rules: Rules(time.Hour), Webhook: webhook, Stuck: func() *stuck.Report { return f.report }})
-	testkit.OK(t, err)
-	ctx, cancel := context.WithCancel(t.Context())
-	var sender sync.WaitGroup
-	sender.Go(func() { f.notify(ctx) })
-	f.stop = sync.OnceFunc(func() { cancel(); sender.Wait(); testkit.OK(t, l.Close()) })
-	t.Cleanup(f.stop)
+const every = 5 * time.Second
+
+func start(t *testing.T, receivers ...*Webhook) *fixture {
+	good := health.Condition{Verdict: verdict.Good()}
+	f := &fixture{t: t, dir: t.TempDir(), now: time.Now(), report: health.Report{
+		System: health.System{Writing: good, Reading: good, Reachable: good, Accepting: good}, Storage: ledger.Health{SizeKnown: true}, Coverage: good.Verdict, Current: true,
+	}}
+	f.options = Options{
+		Rules: Rules(0), Health: func(context.Context) *health.Report { return &f.report }, Receivers: func(topology.Destination) []*Webhook { return receivers },
+	}
+	f.restart()
 	return f
 }
 
-func (f *fixture) judge(later time.Duration, stuckLegs int) {
-	f.report = &stuck.Report{Observed: 1}
-	if stuckLegs > 0 {
-		f.report.Groups = []stuck.Group{{Place: topology.Place{Name: "billing"}, Count: stuckLegs}}
+func (f *fixture) restart() {
+	if f.stop != nil {
+		f.stop()
 	}
-	testkit.OK(f.t, f.ledger.Sync(f.t.Context()))
-	testkit.OK(f.t, f.Judge(f.t.Context(), time.Now().Add(later)))
+	l := testkit.Must(ledger.Open(f.t.Context(), f.dir, ledger.Options{}))
+	f.Service = testkit.Must(Open(f.t.Context(), l, f.options))
+	ctx, cancel := context.WithCancel(f.t.Context())
+	var sender sync.WaitGroup
+	service := f.Service
+	sender.Go(func() { service.notify(ctx) })
+	f.stop = sync.OnceFunc(func() { cancel(); sender.Wait(); testkit.OK(f.t, l.Close()) })
+	f.t.Cleanup(f.stop)
+}
+
+func queueAt(vhost, name string) topology.Destination {
+	return topology.Destination{Place: topology.Place{VHost: vhost, Name: name}}
+}
+
+// queue is the record of a queue in the vhost /, which starts well.
+func (f *fixture) queue(name string) *health.Record {
+	for _, q := range f.report.Queues {
+		if q.Name == name {
+			return q
+		}
+	}
+	q := &health.Record{Destination: queueAt("/", name), Flow: verdict.Good(), Capture: verdict.Good(), CountedAt: 1}
+	f.report.Queues = append(f.report.Queues, q)
+	return q
+}
+
+// dead gives a queue dead messages that are neither new nor old.
+func (f *fixture) dead(name string, n int) {
+	f.queue(name).Dead, f.queue(name).OldestDead = n, message.InstantOf(f.now)
+}
+
+// pass judges at every check of a stretch of time.
+func (f *fixture) pass(length time.Duration) {
+	for end := f.now.Add(length); f.now.Before(end); f.now = f.now.Add(every) {
+		testkit.OK(f.t, f.Judge(f.t.Context(), f.now))
+	}
 }
 
 func (f *fixture) awaitSent() {
-	testkit.Eventually(f.t, "the sender", func() bool { _, waiting := f.next(); return !waiting })
+	testkit.Eventually(f.t, "the sender", func() bool {
+		return !slices.ContainsFunc(f.History(), func(n Notification) bool { return n.Delivery == Waiting })
+	})
 }
 
-func (f *fixture) record(n int, age time.Duration, events ...message.Event) {
-	for range n {
-		id := f.ledger.NewID(f.ledger.Now())
-		for _, e := range events {
-			e.At, e.Attempt = f.ledger.Now(), max(e.Attempt, 1)
-			if e.Kind == message.DeadLettered {
-				e.At = e.At.Add(-age)
-			}
-			f.ledger.Record(ledger.Entry{ID: id, Envelope: &message.Envelope{At: e.At}, Event: e})
-		}
+// want checks what has been notified since it was last called.
+func (f *fixture) want(h *hook, want ...string) {
+	f.t.Helper()
+	f.awaitSent()
+	var got []string
+	for _, body := range h.take() {
+		var p Payload
+		testkit.OK(f.t, json.Unmarshal([]byte(body), &p))
+		got = append(got, fmt.Sprint(p.Status, " ", p.Summary, " ", p.Queues))
 	}
+	if !slices.Equal(got, want) {
+		f.t.Errorf("the webhook got %q, want %q", got, want)
+	}
+}
+
+func (h *hook) webhook(format Format) *Webhook {
+	return testkit.Must(NewWebhook(h.URL+secretPath+"?routing_key=k3y", format, "production", "https://ann:pw@ops.example/tracker/"))
 }
 
 func TestEveryAlertFiresOnItsFigure(t *testing.T) {
 	t.Parallel()
-	f := start(t, t.TempDir(), nil)
-	if f.judge(0, 0); len(f.Firing()) > 0 {
-		t.Fatalf("an empty ledger fires %+v", f.Firing())
+	f := start(t)
+	f.queue("billing")
+	if f.pass(time.Minute); len(f.Firing()) > 0 {
+		t.Fatalf("a healthy system fires %+v", f.Firing())
 	}
-	sent, acked, nacked := message.Event{Kind: message.Sent}, message.Event{Kind: message.Acked}, message.Event{Kind: message.Nacked}
-	f.record(1, 0, sent, nacked)
-	if f.judge(0, 0); f.Alerts()[0].Value != nil {
-		t.Error("one publish has made a confirm rate")
+	q := f.queue("billing")
+	q.Dead, q.NewGroups, q.OldestDead, q.Stuck, q.Flow, q.Down = 5, 2, message.InstantOf(f.now.Add(-25*time.Hour)), 100, verdict.Bad("stuck"), "minority"
+	q.Compensations, q.Tracking = &ledger.Tally{Compensations: 10, Compensated: 7}, health.Tracking{Share: new(240.0 / 981), Lost: true}
+	q.CaptureState, q.Capture = capture.Halted, verdict.Bad("halted")
+	exchange := func(name string, t ledger.Tally) *health.Record {
+		return &health.Record{Destination: topology.Destination{Place: topology.Place{VHost: "/", Name: name}, IsExchange: true}, Flow: verdict.Good(), Confirms: &t}
 	}
-	inQueue := func(kind message.Kind) message.Event { return message.Event{Kind: kind, Queue: "billing", Action: 1} }
-	replayed := []message.Event{inQueue(message.DeadLettered), inQueue(message.Replayed), inQueue(message.Sent)}
-	f.record(90, 0, sent, acked)
-	f.record(7, 4*time.Hour, append(slices.Clip(replayed), inQueue(message.Acked))...)
-	f.record(2, 4*time.Hour, append(slices.Clip(replayed), inQueue(message.Nacked))...)
-	f.record(1, 0, append(slices.Clip(replayed), inQueue(message.Lost))...)
-	f.record(1, 25*time.Hour, message.Event{Kind: message.DeadLettered, Queue: "emails"})
+	// Four messages that fail five times each are too few, and so are replays, which belong to their queue.
+	q.Confirms = &ledger.Tally{Rated: 50}
+	f.report.Exchanges = []*health.Record{exchange("orders", ledger.Tally{Rated: 100, Confirmed: 96}), exchange("quiet", ledger.Tally{Rated: 20, Compensations: 16})}
+	bad := health.Condition{Verdict: verdict.Bad("amqp://secret")}
+	f.report.Reachable, f.report.Accepting, f.report.Writing = bad, bad, bad
+	f.report.Storage = ledger.Health{Damage: ledger.DamageReport{Places: 1}, Overrun: &ledger.Overrun{Used: 3 << 20, Limit: 1 << 20}, Removal: &ledger.Action{}}
 	f.ledger.NoteGap(f.ledger.Now(), f.ledger.Now(), "a test")
-	f.began = f.began.Add(-2 * time.Hour)
-	f.judge(0, 100)
+	f.ledger.NoteGap(f.ledger.Now(), f.ledger.Now(), ledger.GapCrash)
+	f.pass(20 * time.Second)
 	var got []string
-	for _, a := range f.Alerts() {
-		if a.Name == CompensationLatency && *a.Value > 3.8*3600 && *a.Value < 4.2*3600 {
-			a.Value = new(4.0 * 3600) // A percentile is good to about 3%.
-		}
-		got = append(got, fmt.Sprint(a.Level, " ", a.Summary(a.Value), a.Queues))
+	for _, n := range slices.Backward(f.History()) {
+		got = append(got, fmt.Sprint(n.Summary, " ", n.Changes[0].Place.Name))
 	}
+	slices.Sort(got)
 	want := []string{
-		"warning Confirm rate: 96.039% (warning: below 99%)[]",
-		"warning Compensation latency: 4 h (warning: 3 h or more)[]",
-		"warning Compensation success: 70% (warning: below 90%)[]",
-		"warning Dead messages: 5 (warning: 1 or more)[billing emails]",
-		"critical Oldest dead message: 25 h (critical: 24 h or more)[emails]",
-		"warning New failure groups: 1 (warning: 1 or more)[]",
-		"critical Stuck messages: 100 (critical: 100 or more)[billing]",
-		"warning Gaps in the record: 1 (warning: 1 or more)[]",
-		"warning Last backup: 2 h (warning: 2 h or more)[]",
-		"ok Damage in the ledger: 0[]",
-		"ok Ledger over its size: no data[]",
-		"ok Failures removed for size: 0[]",
+		"Broker blocking publishers (critical) ", "Broker unreachable (critical) ", "Capture: halted (critical) billing",
+		"Compensation success: 70% (warning: below 90%) billing", "Confirm rate: 96% (warning: below 99%) orders",
+		"Damage in the ledger: 1 (critical: 1 or more) ", "Dead messages: 5 (warning: 1 or more) billing", "Failures removed for size: 1 (critical: 1 or more) ",
+		"Gaps in the record: 1 (warning: 1 or more) ", "Ledger failing (critical) ", "Ledger over its size: 2 (warning: 1 or more) ",
+		"New failure groups: 2 (warning: 1 or more) billing", "Oldest dead message: 25 h (critical: 24 h or more) billing", "Queue down (critical) billing",
+		"Stuck messages: 100 (critical: 100 or more) billing", "Traffic not tracked: 24% is tracked (warning) billing",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))
 	}
 }
 
-func TestDamageFiresUntilItIsAccepted(t *testing.T) {
+func TestEachQueueHasItsOwnAlertAndThresholds(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	f := start(t, dir, nil)
-	f.record(1, 0, message.Event{Kind: message.Consumed, Queue: "billing"})
-	testkit.OK(t, f.ledger.Sync(t.Context()))
-	db := testkit.Must(sql.Open("sqlite", filepath.Join(dir, ledger.FileName)+"?_pragma=busy_timeout(10000)"))
-	defer db.Close()
-	testkit.Must(db.ExecContext(t.Context(), "UPDATE pages SET data = x'00'"))
-	testkit.Must(f.ledger.List(t.Context(), ledger.Filter{}, 0, 1))
-	damaged := func() bool {
-		f.judge(0, 0)
-		return slices.ContainsFunc(f.Alerts(), func(a Alert) bool { return a.Name == LedgerDamaged && *a.Value > 0 && a.Level == Critical })
+	h := newHook(t)
+	f := start(t, h.webhook(""))
+	f.Service.options.Thresholds = func(place topology.Destination) Thresholds {
+		return map[string]Thresholds{"payouts": {DeadCount: "1:2"}, "scratch": {DeadCount: "OFF"}}[place.Name]
 	}
-	if !damaged() {
-		t.Errorf("these fire: %+v", f.Firing())
+	f.dead("emails", 150)
+	f.dead("scratch", 9)
+	f.pass(time.Minute)
+	f.want(h, "firing Dead messages: 150 (critical: 100 or more) [emails]")
+	f.dead("payments", 50_000)
+	f.dead("payouts", 2)
+	f.pass(every)
+	for i := range 600 {
+		f.dead(fmt.Sprint("tenant-", i), 1)
 	}
-	if testkit.Must(ledger.AcceptDamage(t.Context(), dir, ledger.Action{})); damaged() {
-		t.Error("it still counts accepted damage")
+	f.pass(time.Minute)
+	f.want(h, "firing Dead messages: 50,000 (critical: 100 or more), and in 601 more places [payments payouts tenant-0]")
+	f.dead("emails", 1499)
+	f.pass(time.Minute)
+	f.want(h)
+	f.dead("emails", 1500)
+	f.pass(time.Minute)
+	f.want(h, "firing Dead messages: 1,500 (critical: 100 or more) [emails]")
+	f.report.Queues = f.report.Queues[:1]
+	f.pass(2 * time.Minute)
+	if f.awaitSent(); len(f.Firing()) != 1 || len(h.take()) != 1 || f.History()[0].More != 592 {
+		t.Errorf("%d still fire, after %+v", len(f.Firing()), f.History()[0].Summary)
 	}
 }
 
-func TestNotifiesOnceAcrossRestartsAndFailures(t *testing.T) {
+func TestResolvesOnlyOnEvidenceAndNotifiesOnceAcrossRestarts(t *testing.T) {
 	t.Parallel()
-	h, dir := newHook(t), t.TempDir()
-	webhook, err := NewWebhook(h.URL+secretPath, "", "production", "https://ann:pw@ops.example/tracker/")
-	testkit.OK(t, err)
-
+	h := newHook(t)
 	h.status.Store(http.StatusServiceUnavailable)
-	f := start(t, dir, webhook)
-	f.judge(0, 1)
+	f := start(t, h.webhook(""))
+	stuck := func(n int, flow verdict.Verdict, length time.Duration) {
+		f.queue("billing").Stuck, f.queue("billing").Flow = n, flow
+		f.pass(length)
+	}
+	stuck(1, verdict.Bad("stuck"), time.Minute)
 	testkit.Eventually(t, "a retry", func() bool { return f.History()[0].Tries > 1 })
-	f.stop()
-
+	f.restart()
 	h.status.Store(http.StatusOK)
-	f = start(t, dir, webhook)
-	f.judge(0, 2)
-	f.awaitSent()
-	f.stop()
-
-	f = start(t, dir, webhook)
-	// It flaps between all three levels, before and after a restart, and is then in doubt for a while.
+	f.want(h, "firing Stuck messages: 1 (warning: 1 or more) [billing]")
 	for range 2 {
-		for i, legs := range []int{2, 0, 100, 0, 1, 100, 1, 0} {
-			f.judge(time.Duration(i)*time.Second, legs)
+		for _, n := range []int{2, 0, 100, 100, 100, 0, 1, 100, 1, 0} {
+			stuck(n, verdict.Good(), every)
 		}
 		f.awaitSent()
-		f.stop()
-		f = start(t, dir, webhook)
+		f.restart()
 	}
-	f.report = &stuck.Report{Observed: 1, Unjudged: []stuck.Unjudged{{InDoubt: true}}}
-	testkit.OK(t, errors.Join(f.Judge(t.Context(), time.Now()), f.Judge(t.Context(), time.Now().Add(2*Calm))))
-	f.judge(3*Calm, 0)
-	if len(f.Firing()) != 1 {
-		t.Error("it resolved before it was calm")
-	}
-	f.judge(4*Calm, 0)
-	f.awaitSent()
-	f.stop()
+	f.want(h, "firing Stuck messages: 100 (critical: 100 or more) [billing]")
 
-	f = start(t, dir, webhook)
-	f.judge(6*Calm, 0)
-	f.awaitSent()
-	var got []string
-	for _, body := range h.taken() {
-		var p Payload
-		testkit.OK(t, json.Unmarshal([]byte(body), &p))
-		got = append(got, fmt.Sprint(p.Status, " ", p.Level, " ", p.Alert, " ", *p.Value, " ", p.Environment, " ", p.Link))
+	stuck(0, verdict.Doubt("no evidence", ""), time.Hour)
+	f.report.Queues, f.report.Current = nil, false
+	f.pass(time.Hour)
+	if got := f.Firing()[0].Summary(); got != "Stuck messages: unknown, and not seen to be mended (warning)" {
+		t.Error(got)
 	}
-	const rest = " production https://ops.example/tracker/stuck"
-	if want := []string{"firing warning stuck 1" + rest, "firing critical stuck 100" + rest, "resolved critical stuck 0" + rest}; !slices.Equal(got, want) {
-		t.Errorf("the webhook got %q", got)
+	f.report.Current = true
+	stuck(0, verdict.Good(), f.Calm())
+	if got := f.Firing()[0].Summary(); got != "Stuck messages: 0, and about to resolve" {
+		t.Error(got)
+	}
+	f.want(h)
+	f.pass(3 * every)
+	f.awaitSent()
+	f.restart()
+	f.pass(time.Hour)
+	f.want(h, "resolved Stuck messages: 0 [billing]")
+}
+
+func TestARateWithNoTrafficStaysAsItIs(t *testing.T) {
+	t.Parallel()
+	h := newHook(t)
+	f := start(t, h.webhook(""))
+	orders := &health.Record{Destination: topology.Destination{Place: topology.Place{VHost: "/", Name: "orders"}, IsExchange: true}, Flow: verdict.Good()}
+	f.report.Exchanges, orders.Confirms, orders.Failing = []*health.Record{orders}, &ledger.Tally{Rated: 20}, 20
+	f.pass(time.Minute)
+	f.want(h, "firing Confirm rate: 0% (critical: below 95%) []")
+	orders.Confirms = nil
+	f.pass(10 * time.Minute)
+	orders.Failing, f.report.Reachable.Verdict = 0, verdict.Bad("down")
+	f.pass(10 * time.Minute)
+	f.want(h, "firing Broker unreachable (critical) []")
+	orders.Confirms, f.report.Reachable.Verdict = &ledger.Tally{Rated: 1, Confirmed: 1}, verdict.Good()
+	f.pass(2 * time.Minute)
+	f.want(h, "resolved Broker unreachable: no []", "resolved Confirm rate: 100% []")
+}
+
+func TestABlipFiresNothing(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	for range 5 {
+		f.report.Reachable.Verdict = verdict.Bad("down")
+		f.pass(2 * every)
+		f.report.Reachable.Verdict = verdict.Good()
+		f.pass(every)
+	}
+	if len(f.History()) > 0 {
+		t.Errorf("%+v", f.History())
+	}
+}
+
+func TestSilences(t *testing.T) {
+	t.Parallel()
+	h := newHook(t)
+	f := start(t, h.webhook(""))
+	ada := ledger.Action{Actor: "ada", Reason: "migration"}
+	testkit.Must(f.Silence(t.Context(), ada, " Dead-Count", "pay*", 10*time.Minute))
+	early := testkit.Must(f.Silence(t.Context(), ada, "", "emails?vhost=/", time.Hour))
+	for _, queue := range []string{"payments", "payouts", "emails", "orders"} {
+		f.dead(queue, 1)
+	}
+	f.restart()
+	f.pass(time.Minute)
+	f.want(h, "firing Dead messages: 1 (warning: 1 or more) [orders]")
+	if firing := f.Firing(); len(firing) != 4 || firing[0].Silence.By != "ada" {
+		t.Errorf("%+v", firing)
+	}
+	testkit.OK(t, f.Unsilence(t.Context(), ada, early.ID))
+	f.dead("payouts", 0)
+	f.pass(5 * time.Minute)
+	f.want(h, "firing Dead messages: 1 (warning: 1 or more) [emails]")
+	f.pass(5 * time.Minute)
+	f.want(h, "firing Dead messages: 1 (warning: 1 or more) [payments]")
+
+	for want, c := range map[string]struct {
+		alert  Name
+		queue  string
+		length time.Duration
+	}{
+		"an alert, a queue or both": {"", "", time.Hour}, "use one of": {"dead", "", time.Hour}, "not about a queue": {Gaps, "a", time.Hour},
+		"at most 30 days": {Stuck, "", MaxSilence + 1}, "more than no time": {Stuck, "", 0}, "has the option": {Stuck, "a?b=c", time.Hour},
+	} {
+		if _, err := f.Silence(t.Context(), ada, c.alert, c.queue, c.length); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%+v gave %v", c, err)
+		}
+	}
+}
+
+func TestAFailingReceiverHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	failing, team := newHook(t), newHook(t)
+	failing.status.Store(http.StatusBadGateway)
+	all, payments := failing.webhook(""), team.webhook("")
+	payments.Name = "payments"
+	f := start(t)
+	f.options.Receivers = func(place topology.Destination) []*Webhook {
+		if place.Name == "payments" {
+			return []*Webhook{all, payments}
+		}
+		return []*Webhook{all}
+	}
+	f.restart()
+	f.dead("emails", 2)
+	f.dead("payments", 1)
+	f.pass(time.Minute)
+	testkit.Eventually(t, "the team", func() bool { return f.History()[0].Delivery == Sent })
+	failing.status.Store(http.StatusOK)
+	f.want(team, "firing Dead messages: 1 (warning: 1 or more) [payments]")
+	f.want(failing, "firing Dead messages: 2 (warning: 1 or more), and in 1 more place [emails payments]")
+}
+
+func TestStateFromBeforeAlertsHadPlaces(t *testing.T) {
+	t.Parallel()
+	h := newHook(t)
+	f := start(t, h.webhook(""))
+	const released = `{"Firing":{"dead-count":{"Level":"warning","Peak":"warning","Since":1,"CalmSince":0},"stuck":{"Level":"warning","Peak":"critical","Since":1,"CalmSince":2}},
+		"History":[{"ID":"A","Status":"firing","Alert":"stuck","Level":"critical","Summary":"Stuck messages: 100","Path":"/stuck","Queues":["billing"],
+		"Value":100,"Threshold":100,"Unit":"count","At":1,"Since":1,"Delivery":"waiting","Tries":1,"Failure":"the webhook answered 500"}]}`
+	snapshot, _, err := ledger.OpenSnapshot[json.RawMessage](t.Context(), f.ledger, "alerts")
+	testkit.OK(t, errors.Join(err, snapshot.Save(t.Context(), json.RawMessage(released))))
+	f.restart()
+	f.dead("emails", 3)
+	f.queue("billing").Flow = verdict.Doubt("no evidence", "")
+	f.pass(10 * time.Minute)
+	f.want(h, "firing Stuck messages: 100 [billing]", "firing Dead messages: 3 (warning: 1 or more) [emails]")
+	f.queue("billing").Flow = verdict.Good()
+	f.pass(10 * time.Minute)
+	if f.want(h, "resolved Stuck messages: 0 []"); len(f.Firing()) != 1 {
+		t.Errorf("%+v", f.Firing())
 	}
 }
 
 func TestARestartIsNoBackup(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	f := start(t, dir, nil)
+	f := start(t)
+	f.options.Rules = Rules(time.Hour)
+	f.restart()
 	f.began = f.began.Add(-3 * time.Hour)
-	f.judge(0, 0)
-	f.stop()
-	f = start(t, dir, nil)
-	f.judge(0, 0)
-	if f.judge(2*Calm, 0); len(f.Firing()) != 1 || len(f.History()) != 1 {
+	f.pass(every)
+	f.restart()
+	if f.pass(5 * time.Minute); len(f.Firing()) != 1 || len(f.History()) != 1 {
 		t.Errorf("the history is %+v", f.History())
 	}
 	testkit.OK(t, f.ledger.Audit(t.Context(), ledger.Action{Verb: ledger.VerbBackup, Actor: "ada"}))
-	f.judge(3*Calm, 0)
-	if f.judge(5*Calm, 0); len(f.Firing()) > 0 {
+	if f.pass(2 * time.Minute); len(f.Firing()) > 0 {
 		t.Error("a backup has not resolved it")
+	}
+}
+
+func TestPagerDutyGetsOneIncidentForWhatFiresTogether(t *testing.T) {
+	t.Parallel()
+	h := newHook(t)
+	f := start(t, h.webhook(FormatPagerDuty))
+	var keys []string
+	step := func(want string, dead map[string]int) {
+		t.Helper()
+		for queue, n := range dead {
+			f.dead(queue, n)
+		}
+		f.pass(2 * time.Minute)
+		f.awaitSent()
+		f.restart()
+		var got []string
+		for _, body := range h.take() {
+			var e pagerDutyEvent
+			if testkit.OK(t, json.Unmarshal([]byte(body), &e)); !slices.Contains(keys, e.DedupKey) {
+				keys = append(keys, e.DedupKey)
+			}
+			if got = append(got, fmt.Sprint(e.RoutingKey, " ", e.Action, " ", slices.Index(keys, e.DedupKey))); e.Payload != nil {
+				got = append(got, e.Payload.Severity, e.Payload.Source, e.Payload.Summary)
+			}
+		}
+		if text := strings.Join(got, " "); text != want {
+			t.Errorf("got %q, want %q", text, want)
+		}
+	}
+	step("k3y trigger 0 warning production Dead messages: 2 (warning: 1 or more) in a, and in 1 more", map[string]int{"a": 2, "b": 1})
+	step("k3y trigger 1 critical production Dead messages: 500 (critical: 100 or more) in c", map[string]int{"c": 500})
+	step("k3y trigger 0 critical production Dead messages: 100 (critical: 100 or more) in b", map[string]int{"b": 100})
+	step("", map[string]int{"b": 0})
+	step("k3y resolve 1 k3y resolve 0", map[string]int{"a": 0, "c": 0})
+	if _, err := NewWebhook("https://events.pagerduty.com/v2/enqueue", "", "", ""); !strings.Contains(fmt.Sprint(err), "routing_key=KEY") {
+		t.Errorf("no key gave %v", err)
 	}
 }
 
 func TestUsersTextStaysTextInSlack(t *testing.T) {
 	t.Parallel()
 	h := newHook(t)
-	webhook, err := NewWebhook(h.URL+secretPath, " Slack", "<!here>", "http://localhost:8080")
-	testkit.OK(t, err)
-	testkit.OK(t, webhook.send(t.Context(), &Notification{Status: Firing, Level: Critical, Summary: "Dead messages: 2", Path: "/dead", Queues: []string{"a`*b*\n<http://x|y> & @all"}}))
+	webhook := testkit.Must(NewWebhook(h.URL+secretPath, " Slack", "<!here>", "http://localhost:8080"))
+	change := Change{Place: queueAt("<v>", "a`*b*\n<http://x|y> & @all"), Summary: "Dead messages: 2"}
+	testkit.OK(t, webhook.send(t.Context(), &Notification{Status: Firing, Level: Critical, Path: "/dead", Changes: []Change{change}}))
 	var got struct{ Text string }
-	testkit.OK(t, json.Unmarshal([]byte(h.taken()[0]), &got))
-	const want = "*CRITICAL* in `&lt;!here&gt;`\nDead messages: 2\nQueues: `a\uFFFD*b*\uFFFD&lt;http://x|y&gt; &amp; @all`\n<http://localhost:8080/dead|Open in Tracker>"
+	testkit.OK(t, json.Unmarshal([]byte(h.take()[0]), &got))
+	const want = "*CRITICAL* in `&lt;!here&gt;`\nDead messages: 2 in `a\uFFFD*b*\uFFFD&lt;http://x|y&gt; &amp; @all`, vhost `&lt;v&gt;`\n<http://localhost:8080/dead|Open in Tracker>"
 	if got.Text != want {
 		t.Errorf("got %q", got.Text)
 	}
@@ -285,10 +471,10 @@ func TestConfigure(t *testing.T) {
 		"Confirm-Rate = 99.9 % : 99%": "below 99.9%, below 99%", "dead-age=90s:48h": "1.5 min or more, 2 days or more", "stuck=5:5": "5 or more, 5 or more",
 		"confirm-rate=0.99:0.95": "with its sign", "confirm-rate=90%:99%": "warning threshold comes first", "confirm-rate=NaN%:1%": "not a percentage",
 		"dead-count=10": "as in dead-count=1:100", "dead-count=0:5": "above zero", "dead-count=9:5": "comes first", "dead-age=5:10": "length of time",
-		"dead=1:2": "use one of confirm-rate", "gaps=off;gaps=1:2": "set twice",
+		"dead=1:2": "use one of confirm-rate", "gaps=off;gaps=1:2": "set twice", "capture=1:2": "give on or off",
 	} {
 		rules, got := Rules(0), ""
-		if err := Configure(rules, strings.Split(settings, ";"), time.ParseDuration); err != nil {
+		if err := Configure(rules, strings.Split(settings, ";")); err != nil {
 			got = err.Error()
 		} else if i := slices.IndexFunc(rules, func(r Rule) bool { return !slices.Contains(Rules(0), r) }); i >= 0 {
 			got = rules[i].Condition(Warning) + ", " + rules[i].Condition(Critical)

@@ -2,10 +2,7 @@ package alert
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -16,6 +13,14 @@ type Name string
 
 // The alerts.
 const (
+	BrokerUnreachable   Name = "broker-unreachable"
+	BrokerBlocked       Name = "broker-blocked"
+	LedgerFailing       Name = "ledger-failing"
+	LedgerDamaged       Name = "ledger-damaged"
+	LedgerSize          Name = "ledger-size"
+	FailuresRemoved     Name = "failures-removed"
+	Gaps                Name = "gaps"
+	BackupAge           Name = "backup-age"
 	ConfirmRate         Name = "confirm-rate"
 	CompensationLatency Name = "compensation-latency"
 	CompensationSuccess Name = "compensation-success"
@@ -23,11 +28,10 @@ const (
 	DeadAge             Name = "dead-age"
 	NewGroups           Name = "new-groups"
 	Stuck               Name = "stuck"
-	Gaps                Name = "gaps"
-	BackupAge           Name = "backup-age"
-	LedgerDamaged       Name = "ledger-damaged"
-	LedgerSize          Name = "ledger-size"
-	FailuresRemoved     Name = "failures-removed"
+	QueueDown           Name = "queue-down"
+	Untracked           Name = "untracked"
+	Capture             Name = "capture"
+	JobPaused           Name = "job-paused"
 )
 
 // Level is how bad an alert is.
@@ -51,6 +55,8 @@ const (
 	Ratio   Unit = "ratio"
 	Seconds Unit = "seconds"
 	Count   Unit = "count"
+	// Condition is for an alert that has no thresholds. Its figure is the rank of its level.
+	Condition Unit = "condition"
 )
 
 // Rule is an alert with its thresholds.
@@ -61,91 +67,52 @@ type Rule struct {
 	Unit                  Unit
 	Warning, Critical     float64
 	Off                   bool
+	// PerPlace means that it is judged for each queue or exchange, and not once for all.
+	PerPlace bool
+	// settles means that it fires only if several checks in a row agree, since a restart or a reconnect can look like it.
+	settles bool
 }
 
 // Rules lists the alerts with their default thresholds. backupEvery is zero if no backups are scheduled.
 func Rules(backupEvery time.Duration) []Rule {
 	hour, backup := time.Hour.Seconds(), backupEvery.Seconds()
-	return []Rule{
-		{ConfirmRate, "Confirm rate", "over the last 5 minutes, given 20 publishes", "/", Ratio, 0.99, 0.95, false},
-		{CompensationLatency, "Compensation latency", "time until a re-send or replay succeeds; 95th percentile over 15 minutes", "/?range=1h", Seconds, 3 * hour, 24 * hour, false},
-		{CompensationSuccess, "Compensation success", "over the last 15 minutes, given 10 re-sends or replays", "/?range=1h", Ratio, 0.9, 0.5, false},
-		{DeadCount, "Dead messages", "those that are dead now", "/dead", Count, 1, 100, false},
-		{DeadAge, "Oldest dead message", "how long it has been dead", "/dead", Seconds, hour, 24 * hour, false},
-		{NewGroups, "New failure groups", "those whose first death was in the last 15 minutes", "/dead", Count, 1, 5, false},
-		{Stuck, "Stuck messages", "undelivered, unanswered or looping", "/stuck", Count, 1, 100, false},
-		{Gaps, "Gaps in the record", "in the last 15 minutes", "/", Count, 1, 3, false},
-		{BackupAge, "Last backup", "its age, if backups are scheduled", "/audit", Seconds, 2 * backup, 4 * backup, backup == 0},
-		{LedgerDamaged, "Damage in the ledger", "damaged places that nobody has accepted", "/", Count, 1, 1, false},
-		{LedgerSize, "Ledger over its size", "the MiB by which it is over its limit", "/", Count, 1, 1024, false},
-		{FailuresRemoved, "Failures removed for size", "1 if the size limit has removed any in the last hour", "/audit", Count, 1, 1, false},
+	figure := func(name Name, title, measures, path string, unit Unit, warning, critical float64) Rule {
+		return Rule{Name: name, Title: title, Measures: measures, Path: path, Unit: unit, Warning: warning, Critical: critical}
 	}
-}
-
-// Configure changes rules by settings such as "dead-count=10:500", "confirm-rate=99.9%:99%" and "gaps=off".
-func Configure(rules []Rule, settings []string, parseDuration func(string) (time.Duration, error)) error {
-	var names []string
-	for _, rule := range rules {
-		names = append(names, string(rule.Name))
+	condition := func(name Name, title, measures, path string) Rule {
+		return figure(name, title, measures, path, Condition, 1, 2)
 	}
-	set := map[int]bool{}
-	for _, setting := range settings {
-		name, value, _ := strings.Cut(strings.ToLower(setting), "=")
-		i := slices.Index(names, strings.TrimSpace(name))
-		if i < 0 {
-			return fmt.Errorf("%.60q is not an alert; use one of %s", name, strings.Join(names, ", "))
-		} else if set[i] {
-			return fmt.Errorf("the alert %s is set twice", names[i])
-		}
-		set[i] = true
-		if err := rules[i].set(strings.TrimSpace(value), parseDuration); err != nil {
-			return fmt.Errorf("the alert %s: %w", names[i], err)
-		}
+	placed := []Rule{
+		figure(ConfirmRate, "Confirm rate", "of an exchange over the last 5 minutes, given 20 publishes", "/", Ratio, 0.99, 0.95),
+		figure(CompensationLatency, "Compensation latency", "time until a re-send or replay succeeds; 95th percentile over 15 minutes", "/?range=1h", Seconds, 3*hour, 24*hour),
+		figure(CompensationSuccess, "Compensation success", "over the last 15 minutes, given 10 re-sends or replays", "/?range=1h", Ratio, 0.9, 0.5),
+		figure(DeadCount, "Dead messages", "those that are dead now", "/dead", Count, 1, 100),
+		figure(DeadAge, "Oldest dead message", "how long it has been dead", "/dead", Seconds, hour, 24*hour),
+		figure(NewGroups, "New failure groups", "those whose first death was in the last 15 minutes", "/dead", Count, 1, 5),
+		figure(Stuck, "Stuck messages", "undelivered, unanswered or looping", "/stuck", Count, 1, 100),
+		condition(QueueDown, "Queue down", "the broker reports it as down, or without a quorum", "/queues"),
+		condition(Untracked, "Traffic not tracked", "a client that used the tap now goes round it", "/queues"),
+		condition(Capture, "Capture", "refused, halted or waiting for its queue", "/capture"),
+		condition(JobPaused, "Replay paused", "its canary has paused it", "/jobs"),
 	}
-	return nil
-}
-
-func (r *Rule) set(value string, parseDuration func(string) (time.Duration, error)) (err error) {
-	if r.Off = value == "off"; r.Off {
-		return nil
+	for i := range placed {
+		placed[i].PerPlace = true
 	}
-	warning, critical, both := strings.Cut(value, ":")
-	if !both {
-		example := map[Unit]string{Ratio: "99%:95%", Seconds: "1h:24h", Count: "1:100"}[r.Unit]
-		return fmt.Errorf("give a warning and a critical threshold, as in %s=%s, or off", r.Name, example)
+	rules := append(placed,
+		condition(BrokerUnreachable, "Broker unreachable", "it does not answer, or refuses Tracker's login", "/"),
+		condition(BrokerBlocked, "Broker blocking publishers", "it has a memory or disk alarm", "/"),
+		condition(LedgerFailing, "Ledger failing", "it cannot write, or cannot be read", "/"),
+		figure(LedgerDamaged, "Damage in the ledger", "damaged places that nobody has accepted", "/", Count, 1, 1),
+		figure(LedgerSize, "Ledger over its size", "the MiB by which it is over its limit", "/", Count, 1, 1024),
+		figure(FailuresRemoved, "Failures removed for size", "1 if the size limit has removed any in the last hour", "/audit", Count, 1, 1),
+		figure(Gaps, "Gaps in the record", "in the last 15 minutes, restarts apart", "/", Count, 1, 3),
+		figure(BackupAge, "Last backup", "its age, if backups are scheduled", "/audit", Seconds, 2*backup, 4*backup),
+	)
+	for i := range rules {
+		r := &rules[i]
+		r.Off, r.settles = r.Name == BackupAge && backup == 0, r.Name == Stuck || r.Unit == Condition && r.Name != JobPaused
 	}
-	if r.Warning, err = r.Unit.parse(strings.TrimSpace(warning), parseDuration); err != nil {
-		return err
-	}
-	if r.Critical, err = r.Unit.parse(strings.TrimSpace(critical), parseDuration); err != nil {
-		return err
-	}
-	if r.Unit == Ratio && r.Critical > r.Warning || r.Unit != Ratio && r.Critical < r.Warning {
-		return fmt.Errorf("the warning threshold comes first, and %s is worse than %s", r.Unit.Format(r.Warning), r.Unit.Format(r.Critical))
-	}
-	return nil
-}
-
-func (u Unit) parse(text string, parseDuration func(string) (time.Duration, error)) (float64, error) {
-	switch u {
-	case Ratio:
-		// Without its sign, 1 could mean 1% or 100%.
-		digits, signed := strings.CutSuffix(text, "%")
-		if percent, err := strconv.ParseFloat(strings.TrimSpace(digits), 64); signed && err == nil && percent >= 0 && percent <= 100 {
-			return math.Round(percent*1e6) / 1e8, nil
-		}
-		return 0, fmt.Errorf("%.60q is not a percentage from 0%% to 100%%, with its sign", text)
-	case Seconds:
-		if duration, err := parseDuration(text); err == nil && duration > 0 {
-			return duration.Seconds(), nil
-		}
-		return 0, fmt.Errorf("%.60q is not a length of time above zero, such as 90s, 2h or 7d", text)
-	default:
-		if count, err := strconv.ParseUint(text, 10, 53); err == nil && count > 0 {
-			return float64(count), nil
-		}
-		return 0, fmt.Errorf("%.60q is not a whole number above zero", text)
-	}
+	return rules
 }
 
 // Format writes a figure for people. It rounds down, so that a figure never seems to be on the other side of its threshold.
@@ -175,9 +142,11 @@ func (r *Rule) Threshold(level Level) float64 {
 	return r.Warning
 }
 
-// Condition says when a level is reached: "below 99%" or "100 or more".
+// Condition says when a level is reached: "below 99%" or "100 or more". It is empty for a rule without thresholds.
 func (r *Rule) Condition(level Level) string {
-	if r.Unit == Ratio {
+	if r.Unit == Condition {
+		return ""
+	} else if r.Unit == Ratio {
 		return "below " + r.Unit.Format(r.Threshold(level))
 	}
 	return r.Unit.Format(r.Threshold(level)) + " or more"
@@ -192,16 +161,34 @@ func (r *Rule) levelOf(value *float64) Level {
 	return OK
 }
 
-// Summary is a sentence on a figure, in Tracker's own words alone.
-func (r *Rule) Summary(value *float64) string {
-	switch level := r.levelOf(value); {
+// figure is a reading in a few words.
+func (r *Rule) figure(of *reading) string {
+	switch {
+	case of.note != "":
+		return of.note
+	case of.value == nil:
+		return "nothing to measure"
+	case r.Unit != Condition:
+		return r.Unit.Format(*of.value)
+	case *of.value == 0:
+		return "no"
+	default:
+		return "yes"
+	}
+}
+
+// summary is a sentence on a figure, in Tracker's own words alone.
+func (r *Rule) summary(figure string, level Level) string {
+	switch {
 	case r.Off:
 		return r.Title + ": the alert is off"
-	case value == nil:
-		return r.Title + ": no data"
 	case level == OK:
-		return r.Title + ": " + r.Unit.Format(*value)
+		return r.Title + ": " + figure
+	case figure == "yes":
+		return fmt.Sprintf("%s (%s)", r.Title, level)
+	case r.Unit == Condition:
+		return fmt.Sprintf("%s: %s (%s)", r.Title, figure, level)
 	default:
-		return fmt.Sprintf("%s: %s (%s: %s)", r.Title, r.Unit.Format(*value), level, r.Condition(level))
+		return fmt.Sprintf("%s: %s (%s: %s)", r.Title, figure, level, r.Condition(level))
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-	"unicode"
 )
 
 const sendLimit = 5 * time.Second
@@ -24,14 +23,19 @@ type Format string
 
 // The formats.
 const (
-	FormatJSON  Format = "json"
-	FormatSlack Format = "slack"
+	FormatJSON         Format = "json"
+	FormatSlack        Format = "slack"
+	FormatPagerDuty    Format = "pagerduty"
+	FormatAlertmanager Format = "alertmanager"
 )
 
 // Webhook is where notifications go. Its URL is a secret, and no error or page shows any part of it.
 type Webhook struct {
+	// Name tells it from other receivers, across restarts too. That of --webhook is empty.
+	Name                        string
 	Format                      Format
 	url, environment, dashboard string
+	routingKey                  string
 	client                      *http.Client
 }
 
@@ -40,18 +44,34 @@ type SendError struct{ Why string }
 
 func (e *SendError) Error() string { return "the webhook " + e.Why }
 
-// NewWebhook checks the settings, and sends nothing. An empty format is Slack's for Slack's own host, and else JSON.
+// NewWebhook checks the settings, and sends nothing. An empty format is JSON, except for Slack's and PagerDuty's own hosts.
 // dashboard, the address that links start with, may be empty.
 func NewWebhook(rawURL string, format Format, environment, dashboard string) (*Webhook, error) {
 	address, err := parseWebURL(rawURL)
 	if err != nil {
 		return nil, fmt.Errorf("the webhook's URL %w", err)
 	}
-	switch format = Format(strings.ToLower(strings.TrimSpace(string(format)))); {
-	case format == "" && strings.EqualFold(address.Hostname(), "hooks.slack.com"):
-		format = FormatSlack
-	case format != "" && format != FormatJSON && format != FormatSlack:
-		return nil, fmt.Errorf("%.60q is not a webhook format; use json or slack", format)
+	w := &Webhook{Format: Format(strings.ToLower(strings.TrimSpace(string(format)))), environment: environment}
+	byHost := map[string]Format{"hooks.slack.com": FormatSlack, "events.pagerduty.com": FormatPagerDuty, "events.eu.pagerduty.com": FormatPagerDuty}
+	// PagerDuty's other paths are for integrations that take any JSON.
+	if byHost := byHost[strings.ToLower(address.Hostname())]; byHost != FormatPagerDuty || strings.HasPrefix(address.Path, "/v2/") {
+		w.Format = cmp.Or(w.Format, byHost)
+	}
+	switch w.Format = cmp.Or(w.Format, FormatJSON); w.Format {
+	case FormatJSON, FormatSlack:
+	case FormatPagerDuty:
+		query := address.Query()
+		if w.routingKey = strings.TrimSpace(query.Get("routing_key")); w.routingKey == "" {
+			return nil, errors.New("the pagerduty format needs the integration key in its URL, as in https://events.pagerduty.com/v2/enqueue?routing_key=KEY")
+		}
+		query.Del("routing_key")
+		address.RawQuery = query.Encode()
+	case FormatAlertmanager:
+		if !strings.HasSuffix(strings.TrimRight(address.Path, "/"), "/alerts") {
+			address = address.JoinPath("api/v2/alerts")
+		}
+	default:
+		return nil, fmt.Errorf("%.60q is not a webhook format; use json, slack, pagerduty or alertmanager", w.Format)
 	}
 	if dashboard != "" {
 		root, err := parseWebURL(dashboard)
@@ -60,11 +80,12 @@ func NewWebhook(rawURL string, format Format, environment, dashboard string) (*W
 		}
 		dashboard = strings.TrimRight((&url.URL{Scheme: root.Scheme, Host: root.Host, Path: root.Path}).String(), "/")
 	}
-	return &Webhook{cmp.Or(format, FormatJSON), address.String(), environment, dashboard, &http.Client{
+	w.url, w.dashboard, w.client = address.String(), dashboard, &http.Client{
 		Timeout: sendLimit, Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
 		// A redirect would turn the POST into a GET, and seem to succeed.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	}
+	return w, nil
 }
 
 func parseWebURL(text string) (*url.URL, error) {
@@ -75,73 +96,27 @@ func parseWebURL(text string) (*url.URL, error) {
 	return address, nil
 }
 
-// Payload is the body of a request in FormatJSON.
-type Payload struct {
-	// ID is the same in every try of one notification.
-	ID          string    `json:"id"`
-	Status      Status    `json:"status"`
-	Environment string    `json:"environment"`
-	Alert       Name      `json:"alert"`
-	Level       Level     `json:"level"`
-	Summary     string    `json:"summary"`
-	Queues      []string  `json:"queues,omitempty"`
-	Value       *float64  `json:"value"`
-	Threshold   float64   `json:"threshold"`
-	Unit        Unit      `json:"unit"`
-	At          time.Time `json:"at"`
-	Since       time.Time `json:"since"`
-	Link        string    `json:"link,omitempty"`
-}
-
-func (w *Webhook) body(n *Notification) ([]byte, error) {
-	p := Payload{n.ID, n.Status, w.environment, n.Alert, n.Level, n.Summary, n.Queues, n.Value, n.Threshold, n.Unit, n.At.Time(), n.Since.Time(), ""}
-	if w.dashboard != "" {
-		p.Link = w.dashboard + n.Path
-	}
-	if w.Format == FormatSlack {
-		return json.Marshal(map[string]string{"text": slackText(&p)})
-	}
-	return json.Marshal(p)
-}
-
-func slackText(p *Payload) string {
-	heading := string(p.Status)
-	if p.Status == Firing {
-		heading = string(p.Level)
-	}
-	text := "*" + strings.ToUpper(heading) + "*"
-	if p.Environment != "" {
-		text += " in " + slackCode(p.Environment)
-	}
-	text += "\n" + p.Summary
-	for i, queue := range p.Queues {
-		if i == 0 {
-			text += "\nQueues:"
-		}
-		text += " " + slackCode(queue)
-	}
-	if p.Link != "" {
-		text += "\n<" + slackEscape(p.Link) + "|Open in Tracker>"
-	}
-	return text
-}
-
-func slackEscape(text string) string {
-	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
-}
-
-// slackCode sets a user's text as code, in which nothing is markup. Slack cannot escape what would end that, so it is replaced.
-func slackCode(text string) string {
-	return "`" + slackEscape(strings.Map(func(r rune) rune {
-		if r == '`' || !unicode.IsPrint(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)) + "`"
-}
-
 func (w *Webhook) send(ctx context.Context, n *Notification) error {
-	body, err := w.body(n)
+	switch w.Format {
+	case FormatSlack:
+		return post(ctx, w, slackMessage{slackText(w.payload(n))})
+	case FormatAlertmanager:
+		return post(ctx, w, w.alertmanagerAlerts(n))
+	case FormatPagerDuty:
+		// An event that is sent twice changes nothing, so a failure part of the way is mended by sending them all again.
+		for _, event := range w.pagerDutyEvents(n) {
+			if err := post(ctx, w, event); err != nil {
+				return err
+			}
+		}
+		return nil
+	default:
+		return post(ctx, w, *w.payload(n))
+	}
+}
+
+func post[T Payload | slackMessage | pagerDutyEvent | []alertmanagerAlert](ctx context.Context, w *Webhook, value T) error {
+	body, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/format"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
@@ -47,6 +48,7 @@ type App struct {
 	captures *capture.Service
 	checkup  *checkup.Checkup
 	stuck    *stuck.Service
+	health   *health.Service
 	alerts   *alert.Service
 	queries  *query.Service
 	ops      *ops.Service
@@ -67,7 +69,7 @@ func Open(ctx context.Context, settings config.Settings) (*App, error) {
 	a.lifecycle = newLifecycle(a.settings.Logger)
 	a.setSections(&a.settings.Sections)
 	// Nothing touches a queue until the last step that can fail has been done.
-	for _, step := range []func(context.Context) error{a.dialer.CheckCluster, a.openStorage, a.openServices, a.pauseJobs, a.openTap, a.openUseCases} {
+	for _, step := range []func(context.Context) error{a.dialer.CheckCluster, a.openStorage, a.openServices, a.openWatching, a.pauseJobs, a.openTap, a.openUseCases} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, a.Close())
 		}
@@ -155,11 +157,7 @@ func (a *App) openServices(ctx context.Context) (err error) {
 	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, Logger: a.log})
 	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
 	a.Consumers.Checkup = a.checkup
-	a.stuck = stuck.New(a.ledger, a.checkup.Topology, a.Publisher, a.replays, stuck.Options{Thresholds: s.Stuck, Logger: a.log})
-	alerts := s.AlertOptions
-	alerts.Stuck, alerts.Logger = a.stuck.Latest, a.log
-	a.alerts, err = alert.Open(ctx, a.ledger, alerts)
-	return err
+	return nil
 }
 
 // pauseJobs keeps a read-only server from running a job that nobody could stop.
@@ -205,8 +203,6 @@ func (a *App) startParts() {
 	}
 	a.start("the index of keys", a.queries.IndexKeys)
 	a.start("the check-up", a.checkup.Run)
-	a.start("the search for stuck messages", a.stuck.Run)
-	a.start("alerting", a.alerts.Run)
 	if a.management != nil {
 		a.start("the topology reader", func(ctx context.Context) error { return a.checkup.Topology.Follow(ctx, a.management) })
 	}
@@ -217,4 +213,7 @@ func (a *App) startParts() {
 	if a.proxy != nil {
 		a.start("the wire tap", a.proxy.Run)
 	}
+	// These stop before what they watch, so that a stop does not look like a fault.
+	a.start("the health check", a.health.Run)
+	a.start("alerting", a.alerts.Run)
 }

@@ -34,7 +34,7 @@ func (a *App) readLinks() (err error) {
 func (a *App) openUseCases(context.Context) error {
 	parts := query.Parts{
 		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Captures: a.captures,
-		Stuck: a.stuck, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links, Keys: &a.keys,
+		Stuck: a.stuck, Health: a.health, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links, Keys: &a.keys,
 	}
 	if a.proxy != nil {
 		parts.Connections = a.proxy.Connections

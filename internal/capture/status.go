@@ -48,6 +48,11 @@ type Status struct {
 	Pattern bool
 }
 
+const connecting = "Connecting."
+
+// Starting reports whether the capture has yet to find out if it can work.
+func (s *Status) Starting() bool { return s.State == Waiting && s.Why == connecting }
+
 // Status lists every capture, by vhost and queue. It does not wait for the broker.
 func (s *Service) Status() []Status {
 	s.mu.Lock()
@@ -66,6 +71,12 @@ func (s *Service) Status() []Status {
 func (s *Service) Active(vhost, queue string) bool {
 	w := s.worker(s.resolve(Target{vhost, queue}))
 	return w != nil && w.currentStatus().State.Active()
+}
+
+// AnswersFor reports whether a queue's backlog is capture's to report: it is being captured or meant to be, or is capture's own.
+func (s *Service) AnswersFor(vhost, queue string) bool {
+	w := s.worker(Target{vhost, queue})
+	return isOurs(queue) || w != nil && (w.currentStatus().State.Active() || w.currentStatus().State == Halted)
 }
 
 func (t Target) compare(other Target) int {

@@ -27,7 +27,7 @@ type worker struct {
 
 func (s *Service) startWorker(ctx context.Context, record ledger.Capture) *worker {
 	w := &worker{service: s, spec: specOf(record), record: record, done: make(chan struct{})}
-	w.status = Status{Spec: w.spec, State: Waiting, Why: "Connecting.", Since: time.Now()}
+	w.status = Status{Spec: w.spec, State: Waiting, Why: connecting, Since: time.Now()}
 	ctx, w.cancel = context.WithCancel(ctx)
 	if w.finished() {
 		close(w.done)

@@ -61,7 +61,7 @@ func (c Check) Advice() Advice {
 	case RequeueLoop:
 		return Advice{GradeRepeats, "Requeue loop", "message",
 			"A requeued message comes straight back, and crowds out the rest.",
-			"Reject with `requeue` off, into a dead-letter exchange, or set a `delivery-limit` on a quorum queue."}
+			"Reject with `requeue` off, into a dead-letter exchange, or set a `delivery-limit` on a quorum queue. From RabbitMQ 4.3 that limit counts a `basic.reject`, and no longer a `basic.nack`."}
 	case DoubleAck:
 		return Advice{GradeRepeats, "Double ack", "time",
 			"The broker closes a channel that answers an unknown delivery tag, and redelivers all that it held.",

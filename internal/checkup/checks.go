@@ -50,7 +50,8 @@ func Grades() []Grade {
 	return []Grade{GradeLoses, GradeRepeats, GradeAdvice, GradeUnknown, GradeSound}
 }
 
-func (g Grade) rank() int { return slices.Index(Grades(), g) }
+// Rank is 0 for the worst grade. No grade at all comes last.
+func (g Grade) Rank() int { return slices.Index(append(Grades(), ""), g) }
 
 // Meaning is the grade in words.
 func (g Grade) Meaning() string {

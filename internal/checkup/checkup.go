@@ -6,6 +6,7 @@
 package checkup
 
 import (
+	"cmp"
 	"context"
 	"hash/maphash"
 	"maps"
@@ -54,6 +55,30 @@ func (c *count) add(id message.ID, at message.Instant) {
 type finding struct {
 	Check Check
 	count
+	// Mark is one more than the use's count of messages when it last applied, and Quiet the most messages that have come between two times.
+	Mark, Quiet int64 `json:",omitempty"`
+}
+
+// These are the fewest later messages that show a fix. A habit shows in every message, and an incident only in some.
+const cleanHabit, cleanIncident = 3, 100
+
+// clean counts the use's messages since the finding last applied, and reports whether so many show that it is fixed.
+func (u *usage) clean(f *finding) (messages int64, fixed bool) {
+	least := int64(cleanIncident)
+	if slices.Contains([]Check{NoConfirms, Transient, NoMessageID, AutoAck, UnlimitedPrefetch, PrefetchOfOne}, f.Check) {
+		least = cleanHabit
+	}
+	messages = u.Seen.N + 1 - f.Mark
+	return messages, messages >= max(least, 3*(f.Quiet-1))
+}
+
+// goesOn notes that a finding still stands, without counting a message.
+func (u *usage) goesOn(check Check, at message.Instant) {
+	for i := range u.Findings {
+		if f := &u.Findings[i]; f.Check == check {
+			f.Last, f.Mark = at, u.Seen.N+1
+		}
+	}
 }
 
 type usage struct {
@@ -62,6 +87,8 @@ type usage struct {
 	Findings []finding
 	// Partial means that another client's findings on the route were evicted.
 	Partial bool `json:",omitempty"`
+	// Exclusive is kept here, since the topology forgets such a queue when its client leaves.
+	Exclusive bool `json:",omitempty"`
 
 	// burst counts the deliveries of the second that began at burstAt.
 	burst   int
@@ -76,7 +103,12 @@ func (u *usage) note(applies bool, check Check, id message.ID, at message.Instan
 	if i < 0 {
 		i, u.Findings = len(u.Findings), append(u.Findings, finding{Check: check})
 	}
-	u.Findings[i].add(id, at)
+	f := &u.Findings[i]
+	if f.N > 0 {
+		f.Quiet = max(f.Quiet, u.Seen.N+1-f.Mark)
+	}
+	f.add(id, at)
+	f.Mark = u.Seen.N + 1
 }
 
 // Checkup is safe for concurrent use.
@@ -113,7 +145,11 @@ func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
 		return nil, err
 	}
 	for i := range usages {
-		c.usages[usages[i].usageKey] = &usages[i]
+		u := &usages[i]
+		for j := range u.Findings {
+			u.Findings[j].Mark = cmp.Or(u.Findings[j].Mark, u.Seen.N+1) // Ledger formats 7 and 8 have none.
+		}
+		c.usages[u.usageKey] = u
 	}
 	c.Topology.Restore(saved)
 	c.snapshot, c.topologySnapshot = snapshot, topologySnapshot
@@ -139,7 +175,7 @@ func (c *Checkup) current(now message.Instant) []usage {
 	})
 	all := make([]usage, 0, len(c.usages))
 	for _, u := range c.usages {
-		all = append(all, usage{usageKey: u.usageKey, Seen: u.Seen, Findings: slices.Clone(u.Findings), Partial: u.Partial})
+		all = append(all, usage{usageKey: u.usageKey, Seen: u.Seen, Findings: slices.Clone(u.Findings), Partial: u.Partial, Exclusive: u.Exclusive})
 	}
 	c.mu.Unlock()
 	slices.SortFunc(all, func(a, b usage) int {
@@ -159,7 +195,8 @@ func (c *Checkup) usage(use Use, isQueue bool, at message.Instant) *usage {
 		if len(c.usages) >= MaxUsages {
 			c.evict(at)
 		}
-		u = &usage{usageKey: key}
+		queue, _ := c.Topology.Queue(topology.Place{VHost: use.VHost, Name: use.Name})
+		u = &usage{usageKey: key, Exclusive: isQueue && queue.Exclusive}
 		c.usages[key] = u
 	}
 	return u

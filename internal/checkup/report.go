@@ -32,6 +32,8 @@ type Route struct {
 	Undeclared bool
 	// Findings are worst first.
 	Findings []Finding
+	// Fixed has those that their clients' later traffic no longer shows. They do not count towards the grade.
+	Fixed []Finding
 
 	seen count
 	// partial means that some of its findings were dropped.
@@ -41,11 +43,13 @@ type Route struct {
 // Finding is one check that one client fails on a route.
 type Finding struct {
 	Check Check
-	// Client is, for a finding on a declaration, who declared it or else who uses it.
+	// Client is, for a finding on a declaration, who declared it. It is empty if that was not through the wire tap.
 	Client      string
 	Count       int64
 	First, Last message.Instant
 	Examples    []message.ID
+	// Clean counts the client's messages since Last, for one that is fixed.
+	Clean int64
 	// Caveat says what Tracker could not see.
 	Caveat string
 }
@@ -85,7 +89,7 @@ func (c *Checkup) Report(now time.Time) Report {
 	at, routes := message.InstantOf(now), routeSet{}
 	for _, u := range c.current(at) {
 		place := topology.Place{VHost: u.VHost, Name: u.Name}
-		if queue, _ := c.Topology.Queue(place); u.IsQueue && queue.Exclusive {
+		if queue, _ := c.Topology.Queue(place); u.Exclusive || u.IsQueue && queue.Exclusive {
 			continue
 		}
 		route := routes.get(place, u.IsQueue)
@@ -93,7 +97,13 @@ func (c *Checkup) Report(now time.Time) Report {
 		route.partial = route.partial || u.Partial
 		route.Messages, route.Clients = route.seen.N, append(route.Clients, u.Client)
 		for _, f := range u.Findings {
-			route.Findings = append(route.Findings, f.finding(f.Check, u.Client))
+			found := f.finding(f.Check, u.Client)
+			if clean, fixed := u.clean(&f); fixed {
+				found.Clean = clean
+				route.Fixed = append(route.Fixed, found)
+			} else {
+				route.Findings = append(route.Findings, found)
+			}
 		}
 	}
 	// A queue whose consumers are not observed still holds what observed publishers send.
@@ -125,7 +135,7 @@ func (c *Checkup) Report(now time.Time) Report {
 		}
 		c.checkDeclaration(route)
 		slices.SortStableFunc(route.Findings, func(a, b Finding) int {
-			return cmp.Or(a.Check.Advice().Grade.rank()-b.Check.Advice().Grade.rank(), cmp.Compare(a.Check, b.Check))
+			return cmp.Or(a.Check.Advice().Grade.Rank()-b.Check.Advice().Grade.Rank(), cmp.Compare(a.Check, b.Check))
 		})
 		if len(route.Findings) > 0 {
 			route.Grade = route.Findings[0].Check.Advice().Grade
@@ -135,7 +145,7 @@ func (c *Checkup) Report(now time.Time) Report {
 		report.Routes = append(report.Routes, *route)
 	}
 	slices.SortFunc(report.Routes, func(a, b Route) int {
-		return cmp.Or(a.Grade.rank()-b.Grade.rank(), a.Compare(b.Place), cmp.Compare(a.Kind(), b.Kind()))
+		return cmp.Or(a.Grade.Rank()-b.Grade.Rank(), a.Compare(b.Place), cmp.Compare(a.Kind(), b.Kind()))
 	})
 	var trouble error
 	if report.Managed, trouble = c.Topology.Management(); trouble != nil {
@@ -158,9 +168,6 @@ func isBuiltIn(exchange string) bool {
 
 func (c *Checkup) checkDeclaration(r *Route) {
 	add := func(applies bool, check Check, declaredBy, caveat string) {
-		if declaredBy == "" && len(r.Clients) > 0 {
-			declaredBy = r.Clients[0]
-		}
 		if applies {
 			f := r.seen.finding(check, declaredBy)
 			f.Caveat = caveat

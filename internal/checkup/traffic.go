@@ -91,6 +91,9 @@ func (c *Checkup) Delivered(d *Delivery) {
 	u.note(d.AutoAck, AutoAck, d.ID, d.At)
 	u.note(limited && d.Prefetch == 0, UnlimitedPrefetch, d.ID, d.At)
 	u.note(limited && d.Prefetch == 1 && u.burst > BusyRate, PrefetchOfOne, d.ID, d.At)
+	if limited && d.Prefetch == 1 {
+		u.goesOn(PrefetchOfOne, d.At) // A quiet hour is no fix.
+	}
 }
 
 // DuplicateKey is equal for a message and its duplicates: those with its message_id and body or, if it has none, its tracker id.
@@ -154,11 +157,7 @@ func (c *Checkup) Requeued(queue Use, id message.ID, at message.Instant) {
 	}
 	u := c.usage(queue, true, at)
 	u.note(slot.times == LoopRequeues, RequeueLoop, id, at)
-	for i := range u.Findings {
-		if u.Findings[i].Check == RequeueLoop {
-			u.Findings[i].Last = at // A loop that goes on must not lapse.
-		}
-	}
+	u.goesOn(RequeueLoop, at)
 }
 
 // AnsweredTwice counts an answer to an unknown delivery tag. The queue's name and the id may be unknown.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -15,14 +14,12 @@ import (
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/query"
-	"github.com/tracker/tracker/internal/timetext"
 )
 
 // notBuilt lists the keys that are read and checked, but that nothing acts on yet. A file that has one is refused.
 func notBuilt() []string {
 	return []string{
 		"teams",
-		"queues.alert",
 		"queues.approval",
 		"queues.retry",
 		"environments",
@@ -59,7 +56,9 @@ func (s *Sections) Queue(vhost, name string) QueueSettings {
 	found := QueueSettings{Alert: Thresholds{}}
 	for _, rule := range slices.Backward(s.Queues) {
 		if rule.Match.Match(vhost, name) {
-			maps.Copy(found.Alert, rule.Alert)
+			for name, value := range rule.Alert {
+				found.Alert[alert.Name(strings.ToLower(strings.TrimSpace(string(name))))] = value
+			}
 			found.Approval, found.ErrorHeaders = cmp.Or(rule.Approval, found.Approval), cmp.Or(rule.ErrorHeaders, found.ErrorHeaders)
 			if rule.Retry != nil {
 				found.Retry = rule.Retry
@@ -103,13 +102,7 @@ type QueueSettings struct {
 // Thresholds maps an alert to WARNING:CRITICAL or off, as --alert does.
 type Thresholds map[alert.Name]string
 
-func (t *Thresholds) check() error {
-	var settings []string
-	for _, name := range slices.Sorted(maps.Keys(*t)) {
-		settings = append(settings, string(name)+"="+(*t)[name])
-	}
-	return alert.Configure(alert.Rules(0), settings, timetext.ParseDuration)
-}
+func (t *Thresholds) check() error { return alert.Thresholds(*t).Check() }
 
 // Approval makes an act on more than Above messages wait for a second person.
 type Approval struct {

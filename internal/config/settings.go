@@ -20,7 +20,6 @@ import (
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
-	"github.com/tracker/tracker/internal/timetext"
 )
 
 // Unlimited lifts one limit of a retention.
@@ -75,6 +74,7 @@ type Backups struct {
 type Alerts struct {
 	Thresholds                    []string
 	Webhook, Format, DashboardURL string
+	CheckEvery                    time.Duration
 }
 
 // Checked is settings that have no mistake, with their defaults filled in and their texts parsed.
@@ -83,7 +83,9 @@ type Checked struct {
 	Schedule           publisher.Schedule
 	MaskRules          mask.Rules
 	NoContentExchanges pattern.List
-	AlertOptions       alert.Options
+	AlertRules         []alert.Rule
+	// Webhook is nil if there is none.
+	Webhook *alert.Webhook
 }
 
 // Check reports every mistake that can be found without the broker or the disk.
@@ -149,11 +151,14 @@ func (c *Checked) checkBackups() error {
 }
 
 func (c *Checked) checkAlerts() (err error) {
-	c.AlertOptions.Rules = alert.Rules(c.Backups.Every)
+	c.AlertRules = alert.Rules(c.Backups.Every)
 	if a := c.Alerts; a.Webhook != "" {
-		c.AlertOptions.Webhook, err = alert.NewWebhook(a.Webhook, alert.Format(a.Format), c.Name, a.DashboardURL)
+		c.Webhook, err = alert.NewWebhook(a.Webhook, alert.Format(a.Format), c.Name, a.DashboardURL)
 	} else if a.Format != "" {
 		err = errors.New("a webhook format is set, but no webhook")
 	}
-	return errors.Join(err, About("alert", alert.Configure(c.AlertOptions.Rules, c.Alerts.Thresholds, timetext.ParseDuration)))
+	if every := c.Alerts.CheckEvery; every != 0 && (every < 100*time.Millisecond || every > 10*time.Minute) {
+		err = errors.Join(err, About("check-every", errors.New("the time between checks must be from 100ms to 10m")))
+	}
+	return errors.Join(err, About("alert", alert.Configure(c.AlertRules, c.Alerts.Thresholds)))
 }

@@ -18,6 +18,9 @@ const (
 	maxNotices   = 1000
 )
 
+// GapCrash is the Reason of the gap that a crash leaves if the ledger has lost no commit.
+const GapCrash = "Tracker stopped without shutting down"
+
 // Gap is a time in which observed traffic may be missing from the ledger.
 type Gap struct {
 	From, To message.Instant

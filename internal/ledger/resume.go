@@ -74,7 +74,7 @@ func (w *writer) planResume(ctx context.Context) error {
 		}
 	}
 	if missing != "" || running {
-		w.noteGap(Gap{From: from, To: start, Reason: cmp.Or(missing, "Tracker stopped without shutting down")})
+		w.noteGap(Gap{From: from, To: start, Reason: cmp.Or(missing, GapCrash)})
 	}
 	lastStart := w.startedAt
 	w.resume = func(tx *txn) error {

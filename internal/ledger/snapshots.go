@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// VerbTestWebhook sends a test notification.
-const VerbTestWebhook Verb = "test-webhook"
+// The verbs of acts on alerts.
+const (
+	VerbTestWebhook Verb = "test-webhook"
+	VerbSilence     Verb = "silence"
+	VerbUnsilence   Verb = "unsilence"
+)
 
 // lastSaveLimit is how long a stop waits to save a snapshot.
 const lastSaveLimit = 5 * time.Second
@@ -37,14 +41,21 @@ func OpenSnapshot[T any](ctx context.Context, l *Ledger, name string) (*Snapshot
 	return m, value, nil
 }
 
-// Save commits a value, unless it is the one saved last.
-func (m *Snapshot[T]) Save(ctx context.Context, value T) error {
+// Save commits a value, unless it is the one saved last, together with the audit records of the acts that changed it.
+func (m *Snapshot[T]) Save(ctx context.Context, value T, acts ...Action) error {
 	data, err := json.Marshal(value)
 	if err != nil || bytes.Equal(data, m.saved) {
 		return err
 	}
 	packed := m.ledger.zstd.seal(nil, codecZstd, 0, data)
-	err = m.ledger.write(ctx, func(tx *txn) error { return tx.exec("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", m.name, packed) })
+	err = m.ledger.write(ctx, func(tx *txn) error {
+		for _, act := range acts {
+			if err := tx.audit(act); err != nil {
+				return err
+			}
+		}
+		return tx.exec("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", m.name, packed)
+	})
 	if err != nil {
 		return fmt.Errorf("save the %s: %w", m.name, err)
 	}

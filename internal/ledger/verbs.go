@@ -8,6 +8,6 @@ func Verbs() []Verb {
 	return []Verb{
 		VerbReplay, VerbKill, VerbRestore, VerbPause, VerbResume, VerbCancel, VerbNote, VerbStartCapture, VerbStopCapture,
 		VerbReveal, VerbExport, VerbImport, VerbErase, VerbBackup, VerbGrant, VerbRevoke, VerbSignIn, VerbTestWebhook, VerbReload,
-		VerbAcceptDamage, VerbSalvage, VerbRemoveFailures, VerbOverrun,
+		VerbAcceptDamage, VerbSalvage, VerbRemoveFailures, VerbOverrun, VerbSilence, VerbUnsilence,
 	}
 }

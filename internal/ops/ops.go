@@ -33,6 +33,7 @@ const (
 	Import      Act = "import"
 	Erase       Act = "erase"
 	Capture     Act = "start or stop a capture"
+	Silence     Act = "silence an alert"
 	TestWebhook Act = "test the webhook"
 )
 
@@ -41,7 +42,7 @@ func (a Act) Least() actor.Role {
 	switch a {
 	case Publish, ReportError:
 		return actor.Publisher
-	case Replay, Kill, Restore, Steer, Note, Reveal, Export:
+	case Replay, Kill, Restore, Steer, Note, Silence, Reveal, Export:
 		return actor.Operator
 	default:
 		return actor.Admin

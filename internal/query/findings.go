@@ -12,6 +12,7 @@ import (
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/timetext"
+	"github.com/tracker/tracker/internal/verdict"
 )
 
 // ThresholdNames lists the parameters that say when a message is stuck.
@@ -40,11 +41,12 @@ func ParseThresholds(query url.Values) (t stuck.Thresholds, err error) {
 // Stuck looks for stuck messages. A zero threshold is the configured one.
 func (r *Reader) Stuck(ctx context.Context, thresholds stuck.Thresholds) (*stuck.Report, error) {
 	r.catchUp(ctx)
-	return r.parts.Stuck.Look(ctx, thresholds)
+	report, err := r.parts.Stuck.Look(ctx, thresholds)
+	if err == nil {
+		report.Coverage = verdict.Worst(r.parts.Health.Read(ctx).Evidence, report.Coverage)
+	}
+	return report, err
 }
-
-// LatestStuck is the last regular look, or nil before the first. It waits for nothing.
-func (r *Reader) LatestStuck() *stuck.Report { return r.parts.Stuck.Latest() }
 
 // StuckThresholds are the configured ones.
 func (r *Reader) StuckThresholds() stuck.Thresholds { return r.parts.Stuck.Thresholds() }
@@ -56,7 +58,10 @@ func (r *Reader) Checkup() checkup.Report { return r.parts.Checkup.Report(time.N
 func (r *Reader) Alerts() []alert.Alert { return r.parts.Alerts.Alerts() }
 
 // Firing lists the alerts that are firing.
-func (r *Reader) Firing() []alert.Alert { return r.parts.Alerts.Firing() }
+func (r *Reader) Firing() []alert.Instance { return r.parts.Alerts.Firing() }
+
+// Silences lists those in force.
+func (r *Reader) Silences() []alert.Silence { return r.parts.Alerts.Silences() }
 
 // Notifications lists what has been sent to the webhook, newest first.
 func (r *Reader) Notifications() []alert.Notification { return r.parts.Alerts.History() }

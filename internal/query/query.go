@@ -11,6 +11,7 @@ import (
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
@@ -29,6 +30,7 @@ type Parts struct {
 	Replays   *replay.Service
 	Captures  *capture.Service
 	Stuck     *stuck.Service
+	Health    *health.Service
 	Checkup   *checkup.Checkup
 	Alerts    *alert.Service
 	// Connections lists the wire tap's clients. It is nil if the tap is off.
@@ -50,7 +52,7 @@ type Service struct {
 
 // New returns a service.
 func New(parts Parts) *Service {
-	return &Service{parts, parts.Ledger.Now(), stats.Metrics(parts.Ledger, parts.Publisher.Status, parts.Alerts)}
+	return &Service{parts, parts.Ledger.Now(), stats.Metrics(stats.Sources{Ledger: parts.Ledger, Brokers: parts.Publisher.Status, Health: parts.Health.Read, Alerts: parts.Alerts})}
 }
 
 // Changed is closed at the ledger's next change.

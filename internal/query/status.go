@@ -16,6 +16,8 @@ import (
 const (
 	// RecentGaps is how far back gaps are listed, unless a time is given.
 	RecentGaps = 24 * time.Hour
+	// GapCrash is the reason of the gap that a crash leaves.
+	GapCrash = ledger.GapCrash
 	// discoveryTimeout keeps a management API that hangs from holding up the caller.
 	discoveryTimeout = 5 * time.Second
 	readNotices      = 1000
@@ -77,7 +79,7 @@ func (r *Reader) Notices(ctx context.Context, limit int) (folded []Notice, err e
 }
 
 // Captures lists the captures.
-func (r *Reader) Captures() []capture.Status { return r.parts.Captures.Status() }
+func (r *Reader) Captures() []capture.Status { return r.parts.Health.CaptureStatus() }
 
 // CanDiscover reports whether Candidates can be asked for.
 func (r *Reader) CanDiscover() bool { return r.parts.Captures.CanDiscover() }

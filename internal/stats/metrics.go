@@ -1,11 +1,8 @@
 package stats
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -14,6 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/tap/publisher"
@@ -28,18 +27,23 @@ const (
 	scrapeTimeout = 10 * time.Second
 )
 
-// Metrics serves the ledger's figures, and the state of the publisher's connections, to Prometheus.
-func Metrics(l *ledger.Ledger, connections func() []publisher.Status, alerts prometheus.Collector) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		collector{l, connections}, alerts)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+// Sources are what the metrics are read from.
+type Sources struct {
+	Ledger  *ledger.Ledger
+	Brokers func() []publisher.Status
+	Health  func(context.Context) *health.Report
+	Alerts  *alert.Service
 }
 
-type collector struct {
-	ledger      *ledger.Ledger
-	connections func() []publisher.Status
+// Metrics serves the ledger's figures, the health records and the alerts to Prometheus.
+func Metrics(from Sources) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{from})
+	// A ledger that cannot be read must not take the news of that with it.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
+
+type collector struct{ Sources }
 
 // Describe describes nothing, because a figure with no data has no series.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -47,7 +51,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	for _, collect := range []func(context.Context, scrape) error{c.health, c.states, c.dead, c.totals, c.windows} {
+	for _, collect := range []func(context.Context, scrape) error{c.queues, c.alerts, c.storage, c.states, c.totals, c.windows} {
 		if err := collect(ctx, metrics); err != nil {
 			metrics <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		}
@@ -87,9 +91,9 @@ func label(name string) string {
 	}, name)
 }
 
-func (c collector) health(ctx context.Context, s scrape) error {
-	s.flag("ledger_writable", "Whether the ledger can write.", c.ledger.Failure() == nil, nil)
-	health, err := c.ledger.Health(ctx)
+func (c collector) storage(ctx context.Context, s scrape) error {
+	s.flag("ledger_writable", "Whether the ledger can write.", c.Ledger.Failure() == nil, nil)
+	health, err := c.Ledger.Health(ctx)
 	if err != nil {
 		return err
 	}
@@ -97,22 +101,7 @@ func (c collector) health(ctx context.Context, s scrape) error {
 	s.gauge("ledger_damaged_messages", "Messages that were lost, or lost their content, in those places.", float64(health.Damage.Messages), nil)
 	s.flag("ledger_over_size", "Whether the ledger stays over its size limit.", health.Overrun != nil, nil)
 	s.flag("ledger_removing_failures", "Whether the size limit has removed failures in the last hour.", health.Removal != nil, nil)
-	seen := map[string]bool{}
-	troubled := func(s publisher.Status) int {
-		if !s.Connected || s.Blocked {
-			return 1
-		}
-		return 0
-	}
-	// Past the bound, it is the healthy that go without a series.
-	for _, status := range slices.SortedStableFunc(slices.Values(c.connections()), func(a, b publisher.Status) int { return troubled(b) - troubled(a) }) {
-		if vhost := label(status.VHost); !seen[vhost] && len(seen) < MaxLabelled {
-			seen[vhost] = true
-			s.flag("broker_connected", "Whether the tap publisher is connected.", status.Connected, prometheus.Labels{"vhost": vhost})
-			s.flag("broker_blocked", "Whether the broker has blocked the tap publisher.", status.Blocked, prometheus.Labels{"vhost": vhost})
-		}
-	}
-	jobs, err := c.ledger.OpenJobs(ctx)
+	jobs, err := c.Ledger.OpenJobs(ctx)
 	counts := map[ledger.JobState]float64{ledger.JobRunning: 0, ledger.JobPaused: 0}
 	for _, job := range jobs {
 		counts[job.State]++
@@ -124,40 +113,15 @@ func (c collector) health(ctx context.Context, s scrape) error {
 }
 
 func (c collector) states(ctx context.Context, s scrape) error {
-	counts, err := c.ledger.States(ctx)
+	counts, err := c.Ledger.States(ctx)
 	for _, state := range message.States() {
 		s.gauge("messages", "Messages in the ledger, by the state they show.", float64(counts[state]), prometheus.Labels{"state": state.String()})
 	}
 	return err
 }
 
-func (c collector) dead(ctx context.Context, s scrape) error {
-	facets, err := c.ledger.Facets(ctx, message.StateDead)
-	if len(facets) == 0 {
-		return err
-	}
-	type place struct{ vhost, queue string }
-	counts, oldest := map[place]int{}, facets[0].First
-	for _, facet := range facets {
-		counts[place{label(facet.VHost), label(cmp.Or(facet.Queue, ledger.NoQueue))}] += facet.Count
-		oldest = min(oldest, facet.First)
-	}
-	places := slices.SortedFunc(maps.Keys(counts), func(a, b place) int {
-		return cmp.Or(counts[b]-counts[a], cmp.Compare(a.vhost, b.vhost), cmp.Compare(a.queue, b.queue))
-	})
-	for _, small := range places[min(len(places), MaxLabelled):] {
-		counts[place{queue: otherQueues}] += counts[small]
-		delete(counts, small)
-	}
-	for at, count := range counts {
-		s.gauge("dead_legs", "Dead legs, by the queue they failed in.", float64(count), prometheus.Labels{"vhost": at.vhost, "queue": at.queue})
-	}
-	s.gauge("oldest_dead_age_seconds", "How long the oldest dead leg has been dead.", time.Since(oldest.Time()).Seconds(), nil)
-	return nil
-}
-
 func (c collector) totals(ctx context.Context, s scrape) error {
-	total, err := c.ledger.Total(ctx)
+	total, err := c.Ledger.Total(ctx)
 	for _, kind := range message.Kinds() {
 		s.add(prometheus.CounterValue, "events_total", "Events recorded.", float64(total.Events[kind]), prometheus.Labels{"event": kind.String()})
 	}
@@ -167,7 +131,7 @@ func (c collector) totals(ctx context.Context, s scrape) error {
 // windows gives rates and latencies as gauges. Later evidence can take a success back, and a counter must never fall.
 func (c collector) windows(ctx context.Context, s scrape) error {
 	for window, length := range map[string]time.Duration{"5m": 5 * time.Minute, "1h": time.Hour} {
-		r, err := Read(ctx, c.ledger, message.InstantOf(time.Now().Add(-length)), 0, ledger.Filter{})
+		r, err := Read(ctx, c.Ledger, message.InstantOf(time.Now().Add(-length)), 0, ledger.Filter{})
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 const (
 	QueueUnknown replay.Obstacle = "its queue is unknown, because no known binding leads there"
 	WouldLoop    replay.Obstacle = "another copy would loop as well"
+	Unconfirmed  replay.Obstacle = "the broker has not confirmed it"
 )
 
 // Plan says what SendCopy would do with a leg.
@@ -26,6 +27,9 @@ func (s *Service) Plan(ctx context.Context, kind Kind, leg *Leg) (replay.Plan, e
 		return replay.Plan{Obstacle: WouldLoop}, nil
 	case leg.Basis == Unknown:
 		return replay.Plan{Obstacle: QueueUnknown}, nil
+	}
+	if _, confirmed := queuedAt(leg.Item); leg.Basis == Inferred && !confirmed {
+		return replay.Plan{Obstacle: Unconfirmed}, nil
 	}
 	return s.replays.Plan(ctx, leg.Item, cmp.Or(leg.Item.Summary.Leg(leg.Queue), inferredLeg(leg.Item, leg.Queue)))
 }
@@ -75,7 +79,7 @@ func (s *Service) infer(ctx context.Context, item *ledger.Item, queue string) er
 	case !reaches:
 		plan.Obstacle = QueueUnknown
 	case at == 0 || !confirmed:
-		plan.Obstacle = "the broker has not confirmed it"
+		plan.Obstacle = Unconfirmed
 	}
 	if plan.Obstacle != "" {
 		return &refusal.Error{Kind: refusal.Conflict, Text: "no copy was sent: " + string(plan.Obstacle)}

@@ -1,39 +1,40 @@
 package stuck
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/counts"
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/verdict"
 )
 
-const (
-	// loopQuiet is how long after its last delivery a loop counts as over.
-	loopQuiet = 10 * time.Minute
-	// longestHold is the broker's default consumer timeout, after which it takes a delivery back.
-	longestHold = 30 * time.Minute
-)
+// maxAsked bounds a pass's own passive declares. Past it, the counts of the last check serve.
+const maxAsked = 300
 
-// pass is one check of every observed queue.
+// pass is one look at every known queue.
 type pass struct {
 	*Service
 	report Report
 	// legs has the facets of each queue, and moved when a leg last changed state among each exchange's messages.
-	legs        map[topology.Place][]ledger.Facet
-	moved       map[topology.Place]message.Instant
-	unreachable map[string]error
+	legs  map[topology.Place][]ledger.Facet
+	moved map[topology.Place]message.Instant
+	gaps  []ledger.Gap
+	asker *counts.Asker
+	asked int
 }
 
-func (p *pass) run(ctx context.Context) error {
-	gaps, err := p.ledger.Gaps(ctx, 0)
-	if err != nil {
+func (p *pass) run(ctx context.Context) (err error) {
+	if p.gaps, err = p.ledger.Gaps(ctx, 0); err != nil {
 		return err
 	}
-	for _, gap := range gaps {
+	for _, gap := range p.gaps {
 		p.report.Gap = max(p.report.Gap, gap.To)
 	}
 	facets, err := p.ledger.Facets(ctx)
@@ -45,27 +46,137 @@ func (p *pass) run(ctx context.Context) error {
 		queue, exchange := topology.Place{VHost: f.VHost, Name: f.Queue}, topology.Place{VHost: f.VHost, Name: f.Exchange}
 		p.legs[queue], p.moved[exchange] = append(p.legs[queue], f), max(p.moved[exchange], f.Last)
 	}
-
-	observed := p.topology.Observed()
-	slices.SortFunc(observed, topology.Place.Compare)
-	p.report.Observed = len(observed)
-	states := make(map[topology.Place]*queueState, len(observed))
-	for _, queue := range observed {
-		states[queue] = cmp.Or(p.queues[queue], &queueState{scanned: map[string]message.Seq{}})
+	if p.report.Coverage, err = p.coverage(ctx, facets); err != nil {
+		return err
 	}
-	p.queues = states
-	for _, queue := range observed {
-		if err := p.undelivered(ctx, queue); err != nil {
+
+	places, tracked, known := slices.AppendSeq(p.names(), maps.Keys(p.counted.Queues)), map[topology.Place]bool{}, map[topology.Place]bool{}
+	for _, place := range p.topology.Observed() {
+		tracked[place] = true
+	}
+	slices.SortFunc(places, topology.Place.Compare)
+	for _, place := range slices.Compact(places) {
+		q := &queuePass{pass: p, Queue: Queue{Place: place, Verdict: verdict.Good(), Purpose: p.options.Purpose(place)}, state: p.state(place), tracked: tracked[place]}
+		if err := q.run(ctx); err != nil {
 			return err
 		}
-		if err := p.delivered(ctx, queue); err != nil {
-			return err
+		if known[place] = !q.gone; !q.gone {
+			p.report.Queues = append(p.report.Queues, q.Queue)
 		}
-		if err := p.heldAcrossGap(ctx, queue); err != nil {
-			return err
+	}
+	maps.DeleteFunc(p.addressed.queues, func(place topology.Place, _ bool) bool { return !known[place] })
+	// While the list of queues is missing, so may be one that still stands still.
+	maps.DeleteFunc(p.queues, func(place topology.Place, _ *queueState) bool {
+		exists, met := known[place]
+		return !exists && (met || p.counted.Unlisted == nil || errors.Is(p.counted.Unlisted, counts.ErrNoManagement))
+	})
+	return ctx.Err()
+}
+
+// queuePass is a pass's look at one queue.
+type queuePass struct {
+	*pass
+	Queue
+	state *queueState
+	// tracked means that an observed consumer has used it.
+	tracked     bool
+	fresh, gone bool
+	// oldestHold is the time of the oldest delivery that an observed consumer has not answered.
+	oldestHold message.Instant
+}
+
+func (q *queuePass) run(ctx context.Context) error {
+	var counted bool
+	if q.Broker, counted = q.counted.Queues[q.Place]; counted {
+		q.state.observe(&q.Broker, q.lastEntered(message.StateDelivered), q.answeredAt(), q.tracked)
+	}
+	q.countConsumers()
+	// An extra consumer may only be one that has just left, since counts lag.
+	if !counted || q.Unobserved > 0 && q.tracked && !q.state.unobserved || q.state.StuckAt != 0 && q.Broker.Ready == 0 {
+		q.ask(ctx)
+	}
+	q.state.unobserved = q.Unobserved > 0
+	if q.gone || q.Purpose == Captured {
+		q.Unobserved, q.state.memory = 0, memory{Place: q.Place}
+		return nil
+	}
+	unanswered, looping, loopingReady, err := q.delivered(ctx)
+	if err != nil {
+		return err
+	}
+	undelivered, err := q.undelivered(ctx, loopingReady)
+	if err != nil || q.gone {
+		return err
+	}
+	var found []string
+	for _, g := range []Group{undelivered, unanswered, looping} {
+		if g.Count > 0 {
+			g.Place, g.Broker = q.Place, q.Broker
+			g.trim()
+			q.report.Groups, q.Stuck, found = append(q.report.Groups, g), q.Stuck+g.Count, append(found, g.Summary())
 		}
+	}
+	if len(found) == 0 {
+		q.Verdict = verdict.Worst(q.visibility(), q.recovery(), q.Verdict)
+		return nil
+	}
+	if q.Verdict = verdict.Bad("%s", strings.Join(found, ", ")); q.report.Thresholds == q.options.Thresholds {
+		q.state.StuckAt = q.report.At
 	}
 	return nil
+}
+
+// ask replaces the queue's counts with exact ones, once in a pass.
+func (q *queuePass) ask(ctx context.Context) {
+	if q.fresh {
+		return
+	}
+	if q.fresh, q.asked = true, q.asked+1; q.asked > maxAsked {
+		return
+	}
+	before := q.topology.Consumers(q.Place)
+	asked, exists := q.asker.Ask(ctx, q.Place)
+	q.Broker, q.gone = asked, !exists
+	q.countConsumers()
+	q.Unobserved = max(q.Unobserved-max(before-q.Observed, 0), 0)
+}
+
+// countConsumers also raises the floor: the ledger cannot place a message in a queue that has since been empty, or taken from unseen.
+func (q *queuePass) countConsumers() {
+	q.Observed, q.Unobserved = q.topology.Consumers(q.Place), 0
+	if q.Broker.Consumers != nil {
+		q.Unobserved = max(*q.Broker.Consumers-q.Observed, 0)
+	}
+	if q.Broker.At != 0 && (q.Broker.Ready == 0 || q.Unobserved > 0 && q.state.unobserved) {
+		q.state.floor = max(q.state.floor, q.Broker.At.Add(-q.lag()))
+	}
+}
+
+// lag is how much older than they seem the queue's counts of ready messages and consumers may be.
+func (q *queuePass) lag() time.Duration {
+	if q.Broker.Exact {
+		return 0
+	}
+	return q.options.Lag
+}
+
+func (q *queuePass) doubt(why, remedy string) {
+	q.Verdict = verdict.Worst(q.Verdict, verdict.Doubt(why, remedy))
+}
+
+// lastEntered is when one of the queue's legs last entered any of some states.
+func (q *queuePass) lastEntered(states ...message.State) (last message.Instant) {
+	for _, f := range q.legs[q.Place] {
+		if slices.Contains(states, f.State) {
+			last = max(last, f.Last)
+		}
+	}
+	return last
+}
+
+// answeredAt is when a consumer was last seen to finish with one of the queue's messages.
+func (q *queuePass) answeredAt() message.Instant {
+	return q.lastEntered(message.StateConsumed, message.StateRejected, message.StateDead)
 }
 
 // has reports whether any leg of a queue has entered a state since an instant.
@@ -86,98 +197,4 @@ func (p *pass) scan(ctx context.Context, f ledger.Filter, order ledger.Order, vi
 		}
 	}
 	return false, nil
-}
-
-// delivered finds the legs that consumers hold too long, or keep getting again.
-func (p *pass) delivered(ctx context.Context, queue topology.Place) error {
-	r := &p.report
-	unanswered, looping := Group{Place: queue, Kind: Unanswered}, Group{Place: queue, Kind: Looping}
-	counted := map[message.ID]bool{} // A looping leg changes state between the scans.
-	for _, state := range []message.State{message.StateDelivered, message.StateConfirmed, message.StateRejected} {
-		since := r.Gap
-		if state != message.StateDelivered {
-			since = max(since, r.At.Add(-loopQuiet))
-		}
-		if !p.has(queue, state, since) {
-			continue
-		}
-		filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Name, State: state, Since: since}
-		cut, err := p.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
-			leg := item.Summary.Leg(queue.Name)
-			if leg.DeliveredAt <= since || counted[item.ID] {
-				return true
-			}
-			counted[item.ID] = true
-			deliveries, first := sinceReplay(item, queue.Name)
-			found := Leg{Item: item, Queue: queue.Name, Basis: Seen, Since: leg.DeliveredAt, Holder: leg.Holder, Deliveries: deliveries}
-			if state == message.StateDelivered && r.At.Sub(leg.DeliveredAt) >= r.Unanswered {
-				unanswered.add(found)
-			} else if deliveries >= r.Deliveries {
-				found.Since = first
-				looping.add(found)
-			}
-			return true
-		})
-		if err != nil {
-			return err
-		}
-		unanswered.AtLeast, looping.AtLeast = unanswered.AtLeast || cut && state == message.StateDelivered, looping.AtLeast || cut
-	}
-	r.add(unanswered)
-	r.add(looping)
-	return nil
-}
-
-// heldAcrossGap marks a queue as in doubt if it has an overdue delivery whose ack may have fallen in the gap. Deliveries
-// from before this start are left out, because their connections ended when Tracker stopped.
-func (p *pass) heldAcrossGap(ctx context.Context, queue topology.Place) error {
-	r := &p.report
-	since, until := max(p.began, r.At.Add(-r.Unanswered-longestHold)), min(r.Gap, r.At.Add(-r.Unanswered))
-	if until <= since || !p.has(queue, message.StateDelivered, since) {
-		return nil
-	}
-	filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Name, State: message.StateDelivered, Since: since, Until: until}
-	_, err := p.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
-		at := item.Summary.Leg(queue.Name).DeliveredAt
-		held := at > since && at <= until
-		if held {
-			r.doubt(queue, "a consumer may still hold messages from before the last gap in the record")
-		}
-		return !held
-	})
-	return err
-}
-
-func (r *Report) doubt(queue topology.Place, why string) {
-	r.Unjudged = append(r.Unjudged, Unjudged{queue, why, true})
-}
-
-// sinceReplay counts a leg's deliveries since a person last replayed it, and says when the first was.
-func sinceReplay(item *ledger.Item, queue string) (deliveries int, first message.Instant) {
-	for i := range item.Events {
-		switch e := &item.Events[i]; {
-		case e.Queue != queue:
-		case e.Kind == message.Replayed:
-			deliveries, first = 0, 0
-		case e.Kind == message.Delivered || e.Kind == message.Redelivered:
-			deliveries, first = deliveries+1+e.Repeats, cmp.Or(first, e.At)
-		}
-	}
-	return deliveries, first
-}
-
-// add counts a leg, and lists it if it is among the oldest.
-func (g *Group) add(leg Leg) {
-	g.Count++
-	i, _ := slices.BinarySearchFunc(g.Legs, leg.Since+1, func(p Leg, since message.Instant) int { return cmp.Compare(p.Since, since) })
-	if i < Listed {
-		leg.Item = new(*leg.Item) // A copy, so that a report does not keep whole pages in memory.
-		g.Legs = slices.Insert(g.Legs[:min(len(g.Legs), Listed-1)], i, leg)
-	}
-}
-
-func (r *Report) add(g Group) {
-	if g.Count > 0 {
-		r.Groups = append(r.Groups, g)
-	}
 }

@@ -1,26 +1,24 @@
-// Package stuck finds the legs that have stopped moving.
+// Package stuck finds the messages that have stopped moving, by holding the ledger's view against the broker's counts.
 //
-// Not consumed and not observed differ. A leg is undelivered only if an observed
-// consumer has used its queue, and the broker, asked there and then, has messages
-// ready in it and no consumer that Tracker does not see. Nothing from before the
-// latest gap in the record is judged, and a queue that may still hold such messages is
-// in doubt. Every scan is bounded, so a count may be "at least".
+// The ledger names the messages and who has them, where their traffic is observed. The broker's counts show a queue
+// that stands still, whoever publishes to it. A queue is well only if the two together leave no room for a stuck
+// message, and one that was stuck must be seen to move first, across restarts too. Every scan is bounded, so a count
+// may be "at least".
 package stuck
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
+	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/counts"
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/tap/publisher"
 )
 
 const (
@@ -29,11 +27,11 @@ const (
 	// Listed is the most legs that a group lists.
 	Listed = 20
 
-	lookEvery = 5 * time.Second
 	lookLimit = 20 * time.Second
-	// idleFactor limits the load: after a pass, the next waits at least this many times as long as it took.
-	idleFactor = 20
+	saveLimit = 2 * time.Second
 )
+
+var errNotCounted = errors.New("the queues have not been counted yet")
 
 // Kind is a way to be stuck.
 type Kind string
@@ -72,168 +70,135 @@ func (t Thresholds) Check() error {
 	return nil
 }
 
-// Report is what one pass found.
-type Report struct {
-	At message.Instant
-	// Version is the AsOf for acting on what it shows.
-	Version message.Version
-	Thresholds
-	// Groups are in the order of their queues.
-	Groups []Group
-	// Unjudged lists the queues in which messages may be stuck, for all that Tracker can tell.
-	Unjudged []Unjudged
-	// Observed counts the queues that an observed consumer has used.
-	Observed int
-	// Gap is the end of the latest gap in the record, or zero.
-	Gap message.Instant
-}
+// Purpose is what a queue is for, where that changes how it is judged.
+type Purpose uint8
 
-// Total counts the stuck legs of some kinds.
-func (r *Report) Total(kinds ...Kind) (total int) {
-	for _, group := range r.Groups {
-		if slices.Contains(kinds, group.Kind) {
-			total += group.Count
-		}
-	}
-	return total
-}
-
-// InDoubt counts the queues of which it is unknown whether what was stuck has moved.
-func (r *Report) InDoubt() int {
-	queues := map[topology.Place]bool{}
-	for _, u := range r.Unjudged {
-		if u.InDoubt {
-			queues[u.Place] = true
-		}
-	}
-	return len(queues)
-}
-
-// Unjudged is a queue, and why.
-type Unjudged struct {
-	topology.Place
-	Why string
-	// InDoubt means that an earlier finding may still stand: the broker did not answer, or a gap hides what became of it.
-	InDoubt bool
-}
-
-// Group is the legs that are stuck in one way in one queue.
-type Group struct {
-	topology.Place
-	Kind  Kind
-	Count int
-	// AtLeast means that a scan reached its limit.
-	AtLeast bool
-	// Legs are the first few, oldest first.
-	Legs []Leg
-	// Broker is what the broker said of the queue of undelivered legs.
-	Broker *publisher.Queue
-}
-
-// Basis is how a leg's queue is known.
-type Basis string
-
-// The bases.
+// The purposes.
 const (
-	// Seen means that the message has a leg there.
-	Seen Basis = "seen"
-	// Inferred means that known bindings lead there.
-	Inferred Basis = "inferred"
-	// Unknown means only that earlier messages with its exchange and routing key went there.
-	Unknown Basis = "unknown"
+	// Work is for a queue whose messages should be consumed.
+	Work Purpose = iota
+	// Parking is for one that is meant to keep messages, so that none is called undelivered on the broker's count.
+	Parking
+	// Captured is for one that capture answers for.
+	Captured
 )
-
-// Leg is one stuck message in its queue.
-type Leg struct {
-	Item  *ledger.Item
-	Queue string
-	Basis Basis
-	// Since is when it entered the queue, was delivered, or began to loop.
-	Since message.Instant
-	// Holder is the consumer that had it last.
-	Holder     string
-	Deliveries int
-}
 
 // Options are a Service's settings.
 type Options struct {
 	Thresholds Thresholds
-	Logger     *slog.Logger
+	// Lag is how old the management API's counts may be.
+	Lag time.Duration
+	// Purpose may be nil, if every queue is for Work.
+	Purpose func(topology.Place) Purpose
 }
 
-// Service looks for stuck legs. It is safe for concurrent use.
+// Service looks for stuck messages. It is safe for concurrent use.
 type Service struct {
-	ledger    *ledger.Ledger
-	topology  *topology.Map
-	publisher *publisher.Publisher
-	replays   *replay.Service
-	options   Options
-	began     message.Instant
-	latest    atomic.Pointer[Report]
+	ledger   *ledger.Ledger
+	topology *topology.Map
+	broker   *counts.Poller
+	replays  *replay.Service
+	options  Options
+	began    message.Instant
 
 	// turn lets one pass run at a time, and guards the rest.
-	turn       chan struct{}
-	queues     map[topology.Place]*queueState
-	inspectors map[string]*publisher.Inspector
-	stopped    bool
+	turn      chan struct{}
+	counted   counts.Reading
+	queues    map[topology.Place]*queueState
+	addressed addressed
+	snapshot  *ledger.Snapshot[[]memory]
 }
 
-// New returns a service that looks when it is asked, and regularly while it is Run.
-func New(l *ledger.Ledger, known *topology.Map, sender *publisher.Publisher, replays *replay.Service, options Options) *Service {
+// Open returns a service that remembers what was stuck when the ledger was last open.
+func Open(ctx context.Context, l *ledger.Ledger, known *topology.Map, broker *counts.Poller, replays *replay.Service, options Options) (*Service, error) {
 	options.Thresholds = options.Thresholds.Or(Thresholds{5 * time.Minute, 5 * time.Minute, 10})
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	return &Service{
-		ledger: l, topology: known, publisher: sender, replays: replays, options: options, began: l.Now(),
-		turn: make(chan struct{}, 1), inspectors: map[string]*publisher.Inspector{},
+	if options.Purpose == nil {
+		options.Purpose = func(topology.Place) Purpose { return Work }
 	}
+	snapshot, remembered, err := ledger.OpenSnapshot[[]memory](ctx, l, "stuck")
+	s := &Service{
+		ledger: l, topology: known, broker: broker, replays: replays, options: options, began: l.Now(), snapshot: snapshot,
+		turn: make(chan struct{}, 1), queues: map[topology.Place]*queueState{}, addressed: addressed{queues: map[topology.Place]bool{}},
+		counted: counts.Reading{Unlisted: errNotCounted},
+	}
+	for _, m := range remembered {
+		s.state(m.Place).memory = m
+	}
+	return s, err
 }
 
-// Latest is the last pass with the configured thresholds, or nil before the first. It must not be changed.
-func (s *Service) Latest() *Report { return s.latest.Load() }
-
-// Run keeps Latest fresh until ctx ends.
-func (s *Service) Run(ctx context.Context) error {
-	for ctx.Err() == nil {
-		began := time.Now()
-		if _, err := s.Look(ctx, Thresholds{}); err != nil && ctx.Err() == nil {
-			s.options.Logger.Warn("cannot look for stuck messages", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(max(lookEvery, min(time.Since(began)*idleFactor, time.Minute))):
-		}
+// Check has the broker count its queues, those named too, and then looks with the configured thresholds.
+func (s *Service) Check(ctx context.Context, named ...topology.Place) (*Report, error) {
+	if err := s.take(ctx); err != nil {
+		return nil, err
 	}
-	s.turn <- struct{}{}
-	defer func() { <-s.turn }()
-	s.stopped = true
-	for _, inspector := range s.inspectors {
-		inspector.Close()
-	}
-	return nil
+	named = slices.Concat(named, s.names())
+	s.release()
+	slices.SortFunc(named, topology.Place.Compare)
+	counted := s.broker.Refresh(ctx, slices.Compact(named))
+	return s.look(ctx, s.options.Thresholds, &counted)
 }
 
 // Look finds what is stuck now. Thresholds that are zero take the configured ones.
 func (s *Service) Look(ctx context.Context, thresholds Thresholds) (*Report, error) {
+	return s.look(ctx, thresholds.Or(s.options.Thresholds), nil)
+}
+
+func (s *Service) look(ctx context.Context, thresholds Thresholds, counted *counts.Reading) (*Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if s.stopped {
-		return nil, publisher.ErrClosed
-	}
-	l := &pass{Service: s, unreachable: map[string]error{}}
-	l.report = Report{At: s.ledger.Now(), Version: s.ledger.Version(ctx), Thresholds: thresholds.Or(s.options.Thresholds)}
-	if err := l.run(ctx); err != nil {
+	if err := s.take(ctx); err != nil {
 		return nil, err
 	}
-	if l.report.Thresholds == s.options.Thresholds {
-		s.latest.Store(&l.report)
+	defer s.release()
+	if counted != nil {
+		s.counted = *counted
 	}
-	return &l.report, nil
+	p := &pass{Service: s, asker: s.broker.Asker()}
+	p.report = Report{At: s.ledger.Now(), Version: s.ledger.Version(ctx), Thresholds: thresholds, Unlisted: s.counted.Unlisted, Published: s.counted.Published}
+	if err := p.run(ctx); err != nil {
+		return nil, err
+	}
+	if counted != nil {
+		s.save(ctx)
+	}
+	return &p.report, nil
+}
+
+func (s *Service) take(ctx context.Context) error {
+	select {
+	case s.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *Service) release() { <-s.turn }
+
+// names lists the queues that Tracker knows of without the broker's help.
+func (s *Service) names() []topology.Place {
+	names := slices.AppendSeq(s.topology.Queues(), maps.Keys(s.addressed.queues))
+	for place, state := range s.queues {
+		if state.StuckAt != 0 {
+			names = append(names, place)
+		}
+	}
+	return slices.DeleteFunc(names, s.topology.Ignored)
+}
+
+// save is allowed to fail: a ledger that cannot write reports that itself, and the next check tries again.
+func (s *Service) save(ctx context.Context) {
+	var remembered []memory
+	for _, state := range s.queues {
+		if state.worthSaving() {
+			remembered = append(remembered, state.saved())
+		}
+	}
+	slices.SortFunc(remembered, func(a, b memory) int { return a.Compare(b.Place) })
+	ctx, cancel := context.WithTimeout(ctx, saveLimit)
+	defer cancel()
+	_ = s.snapshot.Save(ctx, remembered)
 }
 
 // Thresholds are the configured ones.

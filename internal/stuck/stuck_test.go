@@ -3,6 +3,7 @@ package stuck_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,10 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/broker/counts"
+	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/management"
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/refusal"
@@ -20,20 +25,23 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
+const unmoved = "messages were stuck in it, and no consumer has finished one since"
+
 // shop sends every order to billing and shipping. With its thresholds, whatever stands still is stuck.
 type shop struct {
 	*rig.Tapped
 	*stuck.Service
 	t         *testing.T
 	publisher *amqp.Channel
+	// ignored is a queue that reports leave out.
+	ignored string
 }
 
 func newShop(t *testing.T, bindThroughTap bool) shop {
 	t.Parallel()
 	r := rig.StartTapped(t)
 	thresholds := stuck.Thresholds{Undelivered: time.Microsecond, Unanswered: time.Microsecond}
-	s := shop{r, stuck.New(r.Ledger, r.Checkup.Topology, r.Publisher, r.Replays, stuck.Options{Thresholds: thresholds}), t, r.Client("shop")}
-	r.Run(s.Run)
+	s := shop{r, open(t, r, nil, stuck.Options{Thresholds: thresholds}), t, r.Client("shop"), "shipping"}
 	r.VHost.DeclareExchange("orders", "topic")
 	binder := s.publisher
 	if !bindThroughTap {
@@ -44,6 +52,17 @@ func newShop(t *testing.T, bindThroughTap bool) shop {
 		r.OK(binder.QueueBind(queue, "order.*", "orders", false, nil))
 	}
 	return s
+}
+
+func open(t testing.TB, r *rig.Tapped, client *management.Client, options stuck.Options) *stuck.Service {
+	poller := counts.NewPoller(testkit.Must(link.NewDialer(r.URLs, link.Options{})), client, r.Checkup.Topology)
+	t.Cleanup(poller.Close)
+	return testkit.Must(stuck.Open(t.Context(), r.Ledger, r.Checkup.Topology, poller, r.Replays, options))
+}
+
+// restart forgets all that has not been saved.
+func (s *shop) restart() {
+	s.Service = open(s.t, s.Tapped, nil, stuck.Options{Thresholds: s.Thresholds()})
 }
 
 func (s shop) order(ids ...string) { s.Confirmed(s.publisher, "orders", "order.created", ids...) }
@@ -60,18 +79,25 @@ func (s shop) drain(queue string, n int) {
 
 func (s shop) pass(thresholds stuck.Thresholds) (*stuck.Report, string) {
 	s.OK(s.Ledger.Sync(s.t.Context()))
-	report, err := s.Look(s.t.Context(), thresholds)
-	s.OK(err)
+	report, err := s.Check(s.t.Context())
+	if s.OK(err); thresholds != (stuck.Thresholds{}) {
+		report = testkit.Must(s.Look(s.t.Context(), thresholds))
+	}
 	var parts []string
 	for _, g := range report.Groups {
+		if g.Name == s.ignored || g.VHost != s.VHost.Name {
+			continue
+		}
 		part := fmt.Sprint(g.Name, " ", g.Kind, " ", g.Count)
 		for _, leg := range g.Legs[:min(len(g.Legs), 3)] {
 			part += fmt.Sprint(" ", leg.Item.MessageID, ":", leg.Basis)
 		}
 		parts = append(parts, part)
 	}
-	for _, u := range report.Unjudged {
-		parts = append(parts, u.Name+"? "+u.Why)
+	for _, u := range report.Unjudged() {
+		if u.Name != s.ignored && u.VHost == s.VHost.Name {
+			parts = append(parts, u.Name+"? "+u.Why)
+		}
 	}
 	return report, strings.Join(parts, "; ")
 }
@@ -103,19 +129,20 @@ func (s shop) sendCopy(report *stuck.Report, leg *stuck.Leg) error {
 
 func TestUndeliveredInOneQueueOfTwo(t *testing.T) {
 	s := newShop(t, true)
+	s.ignored = ""
 	s.drain("billing", 0)
 	s.order("1", "2")
 	s.Confirmed(s.publisher, "orders", "refund", "elsewhere")
 	s.drain("shipping", 2)
 	report := s.await("billing undelivered 2 1:inferred 2:inferred")
-	s.wantNow(stuck.Thresholds{Undelivered: time.Hour}, "")
+	s.wantNow(stuck.Thresholds{Undelivered: time.Hour}, "billing? "+unmoved)
 
 	first := &report.Groups[0].Legs[0]
 	s.OK(s.sendCopy(report, first))
 	if err := s.sendCopy(report, first); !errors.As(err, new(*refusal.Error)) {
 		t.Errorf("a second click gave %v", err)
 	}
-	s.await("billing undelivered 2 2:inferred 1:seen")
+	s.await("billing undelivered 3 2:inferred 1:seen")
 	if billing, shipping := s.VHost.Depth("billing"), s.VHost.Depth("shipping"); billing != 3 || shipping != 0 {
 		t.Errorf("billing has %d and shipping %d", billing, shipping)
 	}
@@ -130,12 +157,14 @@ func TestUndeliveredInOneQueueOfTwo(t *testing.T) {
 func TestAnotherConsumerGetsTheCopyOfAHeldMessage(t *testing.T) {
 	s := newShop(t, true)
 	s.order("1")
-	s.Next(s.Consume(s.Client("hung"), "billing", 1))
+	held := s.Next(s.Consume(s.Client("hung"), "billing", 1))
 	report := s.await("billing unanswered 1 1:seen")
 	s.OK(s.sendCopy(report, &report.Groups[0].Legs[0]))
 	s.drain("billing", 1)
-	s.await("")
 	s.Await(report.Groups[0].Legs[0].Item.ID, message.StateConsumed)
+	s.wantNow(stuck.Thresholds{}, "billing unanswered 1 1:seen")
+	s.OK(held.Ack(false))
+	s.await("")
 }
 
 func TestUnknownQueueGetsNoCopy(t *testing.T) {
@@ -152,10 +181,9 @@ func TestUnknownQueueGetsNoCopy(t *testing.T) {
 	}
 }
 
-func TestUnobservedConsumersAreNeverStuck(t *testing.T) {
+func TestWhatAnUnobservedConsumerMayHaveIsUnknown(t *testing.T) {
 	s := newShop(t, true)
 	s.order("1")
-	s.wantNow(stuck.Thresholds{}, "")
 	s.drain("billing", 1)
 
 	// billing's consumer moves off the tap. It takes one order, and holds it while another waits.
@@ -163,7 +191,7 @@ func TestUnobservedConsumersAreNeverStuck(t *testing.T) {
 	deliveries := s.Consume(direct, "billing", 1)
 	s.order("2", "3")
 	held := s.Next(deliveries)
-	s.wantNow(stuck.Thresholds{}, "billing? it has a consumer that Tracker does not observe")
+	s.wantNow(stuck.Thresholds{}, "billing? it has a consumer that goes round the tap, so Tracker cannot see what is held")
 	s.OK(held.Ack(false))
 	s.OK(s.Next(deliveries).Ack(false))
 	s.OK(direct.Close())
@@ -195,18 +223,15 @@ func TestUnansweredLoopingAndGaps(t *testing.T) {
 	}
 	last := s.Next(deliveries)
 	s.wantNow(stuck.Thresholds{Unanswered: time.Hour}, "billing looping 1 1:seen")
-	s.wantNow(stuck.Thresholds{Unanswered: time.Hour, Deliveries: 11}, "")
+	s.wantNow(stuck.Thresholds{Unanswered: time.Hour, Deliveries: 11}, "billing? "+unmoved)
 
 	s.order("2")
 	s.await("billing undelivered 1 2:inferred; billing unanswered 1 1:seen")
 	s.Ledger.NoteGap(s.Ledger.Now(), s.Ledger.Now(), "a test")
-	const ready, held = "billing? the broker has messages ready in it that may be from before the last gap in the record",
-		"billing? a consumer may still hold messages from before the last gap in the record"
-	s.wantNow(stuck.Thresholds{}, ready+"; "+held)
+	s.wantNow(stuck.Thresholds{}, "billing undelivered 1")
+	s.wantNow(stuck.Thresholds{Undelivered: time.Hour}, "billing? "+unmoved)
 	s.order("3")
-	if report := s.await("billing undelivered 1 3:inferred; " + ready + "; " + held); report.InDoubt() != 1 {
-		t.Errorf("%d queues are in doubt", report.InDoubt())
-	}
+	s.await("billing undelivered 2 3:inferred")
 	s.OK(last.Ack(false))
 	second := s.Next(deliveries)
 	s.await("billing undelivered 1 3:inferred; billing unanswered 1 2:seen")
@@ -215,18 +240,98 @@ func TestUnansweredLoopingAndGaps(t *testing.T) {
 	s.await("")
 }
 
-func TestAGapLeavesAnIdleQueueInDoubtUntilItIsEmpty(t *testing.T) {
+func TestALoopWhoseConsumerHasLeftIsListedOnce(t *testing.T) {
+	s := newShop(t, true)
+	s.order("1")
+	looper := s.Client("billing-1")
+	deliveries := s.Consume(looper, "billing", 1)
+	for range 10 {
+		s.OK(s.Next(deliveries).Nack(false, true))
+	}
+	s.Next(deliveries)
+	s.OK(looper.Close())
+	testkit.Eventually(t, "the requeue", func() bool { return s.VHost.Depth("billing") == 1 })
+	s.await("billing looping 1 1:seen")
+	s.wantNow(stuck.Thresholds{}, "billing looping 1 1:seen")
+}
+
+func TestEveryHolderIsNamed(t *testing.T) {
+	s := newShop(t, true)
+	for _, name := range []string{"first", "second"} {
+		deliveries := s.Consume(s.Client(name), "billing", 25)
+		s.order(slices.Repeat([]string{name}, 25)...)
+		for range 25 {
+			s.Next(deliveries)
+		}
+	}
+	holders := s.await("billing unanswered 50 first:seen second:seen first:seen").Groups[0].Holders
+	if len(holders) != 2 || holders[1].Count != 25 || !strings.HasPrefix(holders[1].Name, "second (") {
+		t.Errorf("the holders are %+v", holders)
+	}
+}
+
+func TestAHungConsumerThatReconnectsKeepsItsClock(t *testing.T) {
+	s := newShop(t, true)
+	s.Service = open(t, s.Tapped, nil, stuck.Options{Thresholds: stuck.Thresholds{Undelivered: time.Hour, Unanswered: 2 * time.Second}})
+	s.order("1")
+	hung := s.Client("hung")
+	s.Next(s.Consume(hung, "billing", 1))
+	s.await("billing unanswered 1 1:seen")
+	s.OK(hung.Close())
+	s.restart()
+	s.await("billing? " + unmoved)
+	held := s.Next(s.Consume(s.Client("hung"), "billing", 1))
+	s.wantNow(stuck.Thresholds{}, "billing unanswered 1 1:seen")
+	s.OK(held.Ack(false))
+	s.await("")
+}
+
+func TestPublishesWithoutConfirmsToAQueueThatNobodyHasNamed(t *testing.T) {
+	s := newShop(t, false)
+	for range 3 {
+		s.OK(s.publisher.Publish("", "billing", false, false, amqp.Publishing{MessageId: "m"}))
+	}
+	report := s.await("billing undelivered 3 m:inferred m:inferred m:inferred")
+	if plan := testkit.Must(s.Plan(t.Context(), stuck.Undelivered, &report.Groups[0].Legs[0])); plan.Obstacle != stuck.Unconfirmed {
+		t.Errorf("the obstacle is %q", plan.Obstacle)
+	}
+	s.VHost.DeclareExchange("elsewhere", "fanout")
+	s.VHost.Bind("shipping", "elsewhere", "")
+	s.Confirmed(s.publisher, "elsewhere", "", "lost from sight")
+	if report, _ := s.pass(stuck.Thresholds{}); !strings.Contains(report.Coverage.Why, "published to elsewhere") {
+		t.Errorf("the coverage is %+v", report.Coverage)
+	}
+}
+
+func TestTheManagementAPIShowsWhatGoesRoundTheTap(t *testing.T) {
+	s := newShop(t, false)
+	user, url := s.VHost.AddUser(testkit.Permissions{}, "management")
+	t.Log("as", user)
+	client := testkit.Must(management.New(strings.Replace(s.VHost.ManagementURL, "guest:guest@", "", 1), management.Options{AMQP: url}))
+	s.Service, s.ignored = open(t, s.Tapped, client, stuck.Options{Thresholds: s.Thresholds(), Lag: time.Second, Purpose: func(queue topology.Place) stuck.Purpose {
+		return map[string]stuck.Purpose{"parked": stuck.Parking}[queue.Name]
+	}}), ""
+	s.VHost.DeclareQueue("parked", nil)
+	s.VHost.DeclareQueue("later", amqp.Table{"x-message-ttl": int32(3_600_000), "x-dead-letter-exchange": "orders"})
+	s.VHost.DeclareQueue("stream", amqp.Table{"x-queue-type": "stream"})
+	for _, queue := range []string{"billing", "shipping", "parked", "later", "stream"} {
+		s.VHost.Publish("", queue, make([]amqp.Publishing, 3)...)
+	}
+	s.Consume(s.VHost.Channel(), "shipping", 3)
+	if holders := s.await("billing undelivered 3; shipping unanswered 3").Groups[1].Holders; holders[0].Name != stuck.UnobservedHolder {
+		t.Errorf("the holders are %+v", holders)
+	}
+}
+
+func TestAQueueStaysStuckAcrossACrashUntilItIsEmpty(t *testing.T) {
 	s := newShop(t, true)
 	s.drain("billing", 0)
 	s.order("1")
 	s.await("billing undelivered 1 1:inferred")
-	s.Ledger.NoteGap(s.Ledger.Now(), s.Ledger.Now(), "a test")
-	// As after a crash, nothing is remembered of earlier looks.
-	s.Service = stuck.New(s.Ledger, s.Checkup.Topology, s.Publisher, s.Replays, stuck.Options{Thresholds: s.Thresholds()})
-	s.Rig.Run(s.Run)
-	if report, got := s.pass(stuck.Thresholds{}); report.InDoubt() != 1 || len(report.Groups) > 0 {
-		t.Errorf("found %q", got)
-	}
+	s.wantNow(stuck.Thresholds{}, "billing undelivered 1 1:inferred")
+	s.Ledger.NoteGap(s.Ledger.Now(), s.Ledger.Now(), ledger.GapCrash)
+	s.restart()
+	s.wantNow(stuck.Thresholds{}, "billing undelivered 1")
 	_, err := s.publisher.QueuePurge("billing", false)
 	s.OK(err)
 	s.wantNow(stuck.Thresholds{}, "")
@@ -260,8 +365,7 @@ func BenchmarkLook(b *testing.B) {
 	ch := r.Client("billing-1")
 	r.OK(ch.QueueBind("billing", "order", "orders", false, nil))
 	r.Consume(ch, "billing", 1)
-	s := stuck.New(r.Ledger, r.Checkup.Topology, r.Publisher, r.Replays, stuck.Options{})
-	r.Run(s.Run)
+	s := open(b, r, nil, stuck.Options{})
 	for range 100 {
 		record(r.Ledger, r.VHost.Name, "audit", 10_000)
 		r.OK(r.Ledger.Sync(b.Context()))

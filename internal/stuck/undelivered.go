@@ -10,21 +10,12 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// recentLegs is how many of a queue's latest messages show how far its consumers have come.
-const recentLegs = 16
-
-// queueState is what earlier passes have ruled out for a queue, so that it is not scanned again.
-type queueState struct {
-	// floor is an instant before which nothing that entered the queue can be called undelivered.
-	floor message.Instant
-	// scanned has, by exchange, a position up to which nothing of its is waiting.
-	scanned map[string]message.Seq
-	// bypassed is set if the broker last showed a consumer that is not observed.
-	bypassed bool
-	// refusal is the broker's, which is not asked again until refusedUntil.
-	refusal      error
-	refusedUntil message.Instant
-}
+const (
+	// recentLegs is how many of a queue's latest messages show how far its consumers have come.
+	recentLegs = 16
+	// lookedUp is how many groups a report may have before those that the broker's counts show go without their messages.
+	lookedUp = 50
+)
 
 type route struct{ exchange, key string }
 
@@ -36,67 +27,81 @@ type progress struct {
 	routes                map[route]bool
 }
 
-// waiting is a message that should be in a queue. It can be called stuck only if the broker is known to have taken it.
-type waiting struct {
-	Leg
-	confirmed bool
+// undelivered finds the messages that wait in the queue too long. Those in looping are listed already.
+func (q *queuePass) undelivered(ctx context.Context, looping map[message.ID]bool) (g Group, err error) {
+	g = Group{Kind: Undelivered}
+	if q.Broker.Stream {
+		return g, nil
+	}
+	stalled := q.stalled(ctx)
+	// With thousands of queues that nobody consumes, only the first few have their messages looked up.
+	if q.tracked || q.addressed.queues[q.Place] && q.meantToMove() || stalled && len(q.report.Groups) < lookedUp {
+		if err := q.expectedWaiting(ctx, &g, looping); err != nil {
+			return g, err
+		}
+	}
+	if stalled && q.Broker.Ready-len(looping) >= max(g.Count, 1) {
+		g.Count, g.AtLeast, g.Since = q.Broker.Ready-len(looping), false, min(cmp.Or(g.Since, q.state.Waiting), q.state.Waiting)
+	}
+	return g, nil
 }
 
-func (p *pass) undelivered(ctx context.Context, queue topology.Place) error {
-	r, state := &p.report, p.queues[queue]
-	settings, _ := p.topology.Queue(queue)
+// expectedWaiting adds the messages that the ledger places in the queue, as far as the broker's count bears that out.
+func (q *queuePass) expectedWaiting(ctx context.Context, g *Group, looping map[message.ID]bool) error {
+	r, state, queue := &q.report, q.state, q.Place
 	floor, cutoff := max(state.floor, r.Gap), r.At.Add(-r.Undelivered)
-	bound := p.topology.Sources(queue)
-	sources := p.activeSources(queue, bound, floor)
 	// The floor passes a gap once the queue is known to hold nothing from before it.
 	beforeGap := state.floor < r.Gap
-	if settings.Stream || settings.Exclusive || len(sources) == 0 && !beforeGap {
+	if q.Broker.Exclusive || state.floor >= cutoff && !beforeGap {
 		return nil
 	}
-	reached, err := p.progress(ctx, queue)
+	bound := q.topology.Sources(queue)
+	sources := q.activeSources(queue, bound, floor)
+	if len(sources) == 0 && !beforeGap {
+		return nil
+	}
+	reached, err := q.progress(ctx, queue)
 	if beforeGap = beforeGap && reached.queuedAt <= r.Gap; err != nil || reached.queuedAt >= cutoff && !beforeGap {
 		return err
 	}
-	broker := p.ask(ctx, queue, &settings)
-	if broker == nil {
+	if q.ask(ctx); q.Broker.At == 0 || q.Broker.Ready == 0 || q.Unobserved > 0 {
 		return nil
 	}
 
-	group := Group{Place: queue, Kind: Undelivered, Broker: broker}
 	floor = max(floor, reached.queuedAt)
-	var all []waiting
-	if p.has(queue, message.StateConfirmed, floor) {
-		if all, group.AtLeast, err = p.putBack(ctx, queue, floor, &reached); err != nil {
+	var all []Leg
+	if q.has(queue, message.StateConfirmed, floor) {
+		if all, g.AtLeast, err = q.putBack(ctx, queue, floor, &reached); err != nil {
 			return err
 		}
 	}
 	for _, exchange := range sources {
 		state.scanned[exchange] = max(state.scanned[exchange], reached.seq)
-		expected, cut, err := p.expected(ctx, queue, exchange, floor, func(r route) bool {
+		expected, cut, err := q.expected(ctx, queue, exchange, floor, func(r route) bool {
 			return reached.routes[r] && exchange != message.DefaultExchange && !slices.Contains(bound, exchange)
 		})
 		if err != nil {
 			return err
 		}
-		all, group.AtLeast = append(all, expected...), group.AtLeast || cut
+		all, g.AtLeast = append(all, expected...), g.AtLeast || cut
 	}
-	if beforeGap && broker.Messages > len(all) && !group.AtLeast {
-		r.doubt(queue, "the broker has messages ready in it that may be from before the last gap in the record")
+	if beforeGap && q.Broker.Ready > len(all) && !g.AtLeast {
+		q.doubt("the broker has messages ready in it that may be from before the last gap in the record", "it must empty, or an observed consumer get a later message")
 	}
 	// If the broker has fewer, the oldest have expired, been purged or been taken unobserved.
-	slices.SortStableFunc(all, func(a, b waiting) int { return cmp.Compare(a.Since, b.Since) })
-	if gone := len(all) - broker.Messages; gone > 0 {
+	slices.SortStableFunc(all, func(a, b Leg) int { return cmp.Compare(a.Since, b.Since) })
+	if gone := len(all) - q.Broker.Ready; gone > 0 {
 		state.floor, all = max(state.floor, all[gone].Since-1), all[gone:]
-		if group.AtLeast {
+		if g.AtLeast {
+			q.doubt("it has a long backlog, which Tracker is still reading", "wait for the next check")
 			return nil // More may have gone. The next pass starts from here.
 		}
 	}
-	for _, w := range all {
-		if w.confirmed && w.Since <= cutoff {
-			group.add(w.Leg)
+	for _, leg := range all {
+		if leg.Since <= cutoff && !looping[leg.Item.ID] {
+			g.add(leg)
 		}
 	}
-	r.add(group)
 	return nil
 }
 
@@ -145,7 +150,7 @@ func queuedAt(item *ledger.Item) (at message.Instant, confirmed bool) {
 }
 
 // putBack finds the legs that a requeue or a replay has left in the queue.
-func (p *pass) putBack(ctx context.Context, queue topology.Place, floor message.Instant, reached *progress) (all []waiting, cut bool, err error) {
+func (p *pass) putBack(ctx context.Context, queue topology.Place, floor message.Instant, reached *progress) (all []Leg, cut bool, err error) {
 	filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Name, State: message.StateConfirmed, Since: floor}
 	cut, err = p.scan(ctx, filter, ledger.OldestFirst, func(item *ledger.Item) bool {
 		leg := item.Summary.Leg(queue.Name)
@@ -153,7 +158,7 @@ func (p *pass) putBack(ctx context.Context, queue topology.Place, floor message.
 		overtaken := deliveries > 0 && reached.deliveredAt > leg.Since // A requeue goes to the front.
 		elsewhere := deliveries == 0 && leg.Via != message.ViaLeg
 		if leg.Since > floor && !overtaken && !elsewhere {
-			all = append(all, waiting{Leg{item, queue.Name, Seen, leg.Since, leg.Holder, deliveries}, true})
+			all = append(all, Leg{item, queue.Name, Seen, leg.Since, leg.Holder, deliveries})
 		}
 		return true
 	})
@@ -161,7 +166,7 @@ func (p *pass) putBack(ctx context.Context, queue topology.Place, floor message.
 }
 
 // expected finds an exchange's messages that should have a leg in the queue, and have none.
-func (p *pass) expected(ctx context.Context, queue topology.Place, exchange string, floor message.Instant, usual func(route) bool) (all []waiting, cut bool, err error) {
+func (p *pass) expected(ctx context.Context, queue topology.Place, exchange string, floor message.Instant, usual func(route) bool) (all []Leg, cut bool, err error) {
 	type verdict struct {
 		since   message.Instant
 		reaches bool
@@ -174,13 +179,13 @@ func (p *pass) expected(ctx context.Context, queue topology.Place, exchange stri
 			v.since, v.reaches = p.topology.Reaches(item.Exchange, item.RoutingKey, queue)
 			verdicts[item.RoutingKey] = v
 		}
-		at, confirmed := queuedAt(item)
+		at, _ := queuedAt(item)
 		switch {
 		case at <= floor || item.Summary.Leg(queue.Name) != nil:
 		case v.reaches && at >= v.since:
-			all = append(all, waiting{Leg{Item: item, Queue: queue.Name, Basis: Inferred, Since: at}, confirmed})
+			all = append(all, Leg{Item: item, Queue: queue.Name, Basis: Inferred, Since: at})
 		case usual(route{item.Exchange, item.RoutingKey}):
-			all = append(all, waiting{Leg{Item: item, Queue: queue.Name, Basis: Unknown, Since: at}, confirmed})
+			all = append(all, Leg{Item: item, Queue: queue.Name, Basis: Unknown, Since: at})
 		}
 		if pending = pending || item.Summary.State() == message.StatePending; len(all) == 0 && !pending {
 			// The next pass goes on from here, so a queue's few messages are found among an exchange's millions.

@@ -87,11 +87,15 @@ func (a *API) Routes() []route.Route {
 		route.Read("/connections", serve(a.listConnections)),
 		route.Read("/audit.csv", serve(a.getAudit)).Streamed(),
 
+		route.Read("/queues", serve(a.listQueues)),
 		route.Read("/stuck", serve(a.listStuck)),
 		route.Post("/stuck/copies", ops.Replay, serve(a.sendCopy)),
 		route.Read("/check-up", serve(a.getCheckup)),
 		route.Read("/alerts", serve(a.listAlerts)),
 		route.Post("/alerts/test", ops.TestWebhook, serve(a.testWebhook)),
+		route.Read("/silences", serve(a.listSilences)),
+		route.Post("/silences", ops.Silence, serve(a.silence)),
+		route.Post("/silences/:id/end", ops.Silence, serve(a.endSilence)),
 
 		route.Post("/publish", ops.Publish, serve(a.publish)).Limited(maxContentRequest),
 		route.Post("/errors", ops.ReportError, serve(a.reportError)),

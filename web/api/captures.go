@@ -16,7 +16,7 @@ type captureStatus struct {
 	Why        string        `json:"why,omitzero"`
 	Since      time.Time     `json:"since,omitzero"`
 	Taken      int           `json:"taken"`
-	Depth      int           `json:"depth"`
+	Depth      *int          `json:"depth"`
 	First      int           `json:"first,omitzero"`
 	Copy       bool          `json:"copy"`
 	Configured bool          `json:"configured"`
@@ -72,10 +72,10 @@ func (a *API) listCaptures(c call) error {
 		return err
 	}
 	var list captures
-	for _, s := range c.read.Captures() {
+	for _, s := range c.read.CaptureDepths(c.ctx) {
 		list.Captures = append(list.Captures, captureStatus{
 			VHost: s.VHost, Queue: s.Queue, State: s.State, Why: s.Why, Since: s.Since.UTC(),
-			Taken: s.Taken, Depth: s.Depth, First: s.First, Copy: s.Copy, Configured: s.Configured,
+			Taken: s.Taken, Depth: s.Waiting, First: s.First, Copy: s.Copy, Configured: s.Configured,
 		})
 	}
 	return answer(c, list)

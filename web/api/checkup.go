@@ -15,14 +15,22 @@ type checkupReport struct {
 }
 
 type gradedRoute struct {
-	VHost      string        `json:"vhost"`
-	Kind       string        `json:"kind"`
-	Name       string        `json:"name"`
-	Grade      checkup.Grade `json:"grade"`
-	Messages   int64         `json:"messages"`
-	Clients    []string      `json:"clients"`
-	Undeclared bool          `json:"settings_unknown"`
-	Findings   []finding     `json:"findings"`
+	VHost      string         `json:"vhost"`
+	Kind       string         `json:"kind"`
+	Name       string         `json:"name"`
+	Grade      checkup.Grade  `json:"grade"`
+	Messages   int64          `json:"messages"`
+	Clients    []string       `json:"clients"`
+	Undeclared bool           `json:"settings_unknown"`
+	Findings   []finding      `json:"findings"`
+	Fixed      []fixedFinding `json:"fixed"`
+}
+
+type fixedFinding struct {
+	Check  checkup.Check `json:"check"`
+	Client string        `json:"client"`
+	Last   time.Time     `json:"last"`
+	Clean  int64         `json:"messages_since"`
 }
 
 type finding struct {
@@ -52,6 +60,9 @@ func (a *API) getCheckup(c call) error {
 			graded.Findings = append(graded.Findings, finding{
 				f.Check, advice.Grade, advice.Title, f.Client, f.Count, f.First.Time(), f.Last.Time(), f.Examples, advice.Risk, advice.Fix, f.Caveat,
 			})
+		}
+		for _, f := range r.Fixed {
+			graded.Fixed = append(graded.Fixed, fixedFinding{f.Check, f.Client, f.Last.Time(), f.Clean})
 		}
 		shown.Routes = append(shown.Routes, graded)
 	}

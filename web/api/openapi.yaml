@@ -125,6 +125,24 @@ paths:
       responses:
         "200": {description: The note is saved., content: {application/json: {schema: {$ref: "#/components/schemas/NoteRequest"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /queues:
+    get:
+      operationId: listQueues
+      summary: Each queue's health and counts, worst first.
+      x-least-role: viewer
+      parameters:
+        - {name: queue, in: query, description: "A pattern, such as pay* or !*.dlq. It may be repeated.", schema: {type: array, items: {type: string}}}
+        - {name: vhost, in: query, schema: {type: string}}
+        - {name: health, in: query, schema: {type: string, enum: [well, unwell, unknown]}}
+        - name: sort
+          in: query
+          description: Names sort upwards, and figures put first what most needs a look.
+          schema: {type: string, default: health, enum: [health, queue, vhost, ready, unacked, consumers, in, out, dead, stuck, grade, tracked]}
+        - {name: reverse, in: query, schema: {type: boolean}}
+        - {name: limit, in: query, description: The most rows. The default is all., schema: {type: integer, minimum: 1}}
+      responses:
+        "200": {description: The queues., content: {application/json: {schema: {$ref: "#/components/schemas/Queues"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /stuck:
     get:
       operationId: listStuck
@@ -169,6 +187,32 @@ paths:
       x-least-role: admin
       responses:
         "204": {description: The webhook took it.}
+        default: {$ref: "#/components/responses/Failure"}
+  /silences:
+    get:
+      operationId: listSilences
+      summary: The silences in force.
+      x-least-role: viewer
+      responses:
+        "200": {description: The silences., content: {application/json: {schema: {$ref: "#/components/schemas/Silences"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: silence
+      summary: Hold back the notifications of an alert, or of some queues, for a time. It is audited.
+      x-least-role: operator
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SilenceRequest"}}}}
+      responses:
+        "200": {description: The silence., content: {application/json: {schema: {$ref: "#/components/schemas/Silence"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /silences/{id}/end:
+    post:
+      operationId: endSilence
+      summary: End a silence early. It is audited.
+      x-least-role: operator
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/EndSilenceRequest"}}}}
+      responses:
+        "200": {description: The silences that remain., content: {application/json: {schema: {$ref: "#/components/schemas/Silences"}}}}
         default: {$ref: "#/components/responses/Failure"}
   /stats:
     get:
@@ -427,7 +471,7 @@ components:
     Action:
       type: string
       enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,
-        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, remove-failures, overrun]
+        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, remove-failures, overrun, silence, unsilence]
     Via: {type: string, enum: [leg, exchange, queue, source]}
     When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}
     Time: {type: string, format: date-time}
@@ -651,6 +695,7 @@ components:
 
     Status:
       type: object
+      allOf: [{$ref: "#/components/schemas/Health"}]
       properties:
         name: {type: string}
         ledger_failure: {type: string, description: Empty while the ledger can write.}
@@ -888,8 +933,44 @@ components:
         first: {type: integer}
         copy: {type: boolean}
         configured: {type: boolean}
+    Health:
+      type: object
+      properties:
+        health: {type: string, enum: [well, unwell, unknown], description: It is well only on evidence.}
+        why: {type: string, description: "What is wrong, or what is missing for an answer."}
+        remedy: {type: string, description: What would make an unknown known.}
+    Queues:
+      type: object
+      description: Its health is that of everything, whatever the rows.
+      allOf: [{$ref: "#/components/schemas/Health"}]
+      properties:
+        as_of: {$ref: "#/components/schemas/Time"}
+        listed: {type: boolean, description: Whether the management API listed the queues.}
+        limits: {type: string, description: What the rows cannot show.}
+        total: {type: integer, description: "The queues that fit, before the limit."}
+        queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+    Queue:
+      type: object
+      description: A figure that is unknown is null.
+      allOf: [{$ref: "#/components/schemas/Health"}]
+      properties:
+        vhost: {type: string}
+        queue: {type: string}
+        ready: {type: integer, nullable: true}
+        unacked: {type: integer, nullable: true}
+        consumers: {type: integer, nullable: true}
+        unobserved_consumers: {type: integer, description: Those that go round the tap.}
+        rate_in: {type: number, nullable: true, description: Messages a second.}
+        rate_out: {type: number, nullable: true}
+        dead: {type: integer}
+        stuck: {type: integer, description: Those that were found. There may be others unless the health is well.}
+        grade: {type: string, enum: [A, B, C, D, "?"]}
+        tracked: {type: number, nullable: true, description: "From 0 to 1, the share of its latest deliveries that Tracker saw, with their publishes."}
+        capture: {type: string, description: The state of its capture.}
+        counted_at: {$ref: "#/components/schemas/Time"}
     Stuck:
       type: object
+      allOf: [{$ref: "#/components/schemas/Health"}]
       properties:
         as_of: {$ref: "#/components/schemas/Time"}
         undelivered_seconds: {type: number}
@@ -898,7 +979,7 @@ components:
         total: {type: integer}
         groups: {type: array, items: {$ref: "#/components/schemas/StuckGroup"}}
         unjudged: {type: array, items: {$ref: "#/components/schemas/Unjudged"}}
-        observed_queues: {type: integer}
+        observed_queues: {type: integer, description: The queues that were looked at.}
         judged_since: {$ref: "#/components/schemas/Time"}
     StuckGroup:
       type: object
@@ -908,7 +989,15 @@ components:
         kind: {type: string, enum: [undelivered, unanswered, looping]}
         count: {type: integer}
         at_least: {type: boolean}
-        legs: {type: array, items: {$ref: "#/components/schemas/StuckLeg"}}
+        since: {$ref: "#/components/schemas/Time"}
+        holders: {type: array, items: {$ref: "#/components/schemas/Holder"}}
+        legs: {type: array, description: "The first few. There are none if only the broker's counts show the group.", items: {$ref: "#/components/schemas/StuckLeg"}}
+    Holder:
+      type: object
+      properties:
+        name: {type: string}
+        count: {type: integer}
+        since: {$ref: "#/components/schemas/Time"}
     StuckLeg:
       type: object
       properties:
@@ -924,6 +1013,7 @@ components:
         vhost: {type: string}
         queue: {type: string}
         why: {type: string}
+        remedy: {type: string}
     CopyRequest:
       type: object
       required: [id, queue, as_of]
@@ -950,6 +1040,15 @@ components:
         clients: {type: array, items: {type: string}}
         settings_unknown: {type: boolean}
         findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        fixed: {type: array, items: {$ref: "#/components/schemas/FixedFinding"}}
+    FixedFinding:
+      type: object
+      description: A finding that its client's later traffic no longer shows.
+      properties:
+        check: {type: string}
+        client: {type: string}
+        last: {$ref: "#/components/schemas/Time"}
+        messages_since: {type: integer}
     Finding:
       type: object
       properties:
@@ -968,18 +1067,64 @@ components:
       type: object
       properties:
         name: {type: string}
-        webhook_format: {type: string, enum: ["", json, slack]}
+        webhook_format: {type: string, enum: ["", json, slack, pagerduty, alertmanager]}
+        firing: {type: array, items: {$ref: "#/components/schemas/FiringAlert"}}
         alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}}
         notifications: {type: array, items: {$ref: "#/components/schemas/Notification"}}
+    FiringAlert:
+      type: object
+      description: An alert in one queue or exchange, or one that has no place.
+      properties:
+        alert: {type: string}
+        vhost: {type: string}
+        queue: {type: string}
+        exchange: {type: string}
+        level: {type: string, enum: [warning, critical]}
+        summary: {type: string}
+        value: {type: number, nullable: true}
+        threshold: {type: number}
+        since: {$ref: "#/components/schemas/Time"}
+        calming: {type: boolean, description: "Its figure is back within the thresholds, and it is about to resolve."}
+        unknown: {type: string, description: "Why it cannot be measured now, and so goes on firing."}
+        silence: {type: string, description: The id of the silence that covers it.}
+    Silences:
+      type: object
+      properties:
+        silences: {type: array, items: {$ref: "#/components/schemas/Silence"}}
+    Silence:
+      type: object
+      properties:
+        id: {type: string}
+        alert: {type: string}
+        queue: {type: string}
+        at: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+        actor: {type: string}
+        reason: {type: string}
+    SilenceRequest:
+      type: object
+      description: It needs an alert, a queue or both.
+      required: [for, reason]
+      properties:
+        alert: {type: string}
+        queue: {type: string, description: A pattern of queues and exchanges.}
+        for: {type: string, example: 2h, description: At most 30 days.}
+        reason: {type: string}
+    EndSilenceRequest:
+      type: object
+      properties:
+        reason: {type: string}
     Alert:
       type: object
+      description: An alert over all places. Its value is the sum of their counts, or else their worst figure.
+      allOf: [{$ref: "#/components/schemas/Health"}]
       properties:
         name: {type: string}
         level: {type: string, enum: [ok, warning, critical]}
         "off": {type: boolean}
         summary: {type: string}
         value: {type: number, nullable: true}
-        unit: {type: string, enum: [ratio, seconds, count]}
+        unit: {type: string, enum: [ratio, seconds, count, condition]}
         warning: {type: number}
         critical: {type: number}
         queues: {type: array, items: {type: string}}
@@ -987,6 +1132,7 @@ components:
     Notification:
       type: object
       properties:
+        queues: {type: array, items: {type: string}}
         id: {type: string}
         at: {$ref: "#/components/schemas/Time"}
         alert: {type: string}

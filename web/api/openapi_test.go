@@ -127,6 +127,8 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"Status": status{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
 		"Stuck": stuckReport{}, "StuckGroup": stuckGroup{}, "StuckLeg": stuckLeg{}, "Unjudged": unjudgedQueue{}, "CopyRequest": copyRequest{},
 		"Checkup": checkupReport{}, "GradedRoute": gradedRoute{}, "Finding": finding{}, "Alerts": alerts{}, "Alert": alertState{}, "Notification": notification{},
+		"FixedFinding": fixedFinding{}, "Health": healthOf{}, "Queues": queues{}, "Queue": queue{}, "Holder": holder{}, "FiringAlert": firingAlert{},
+		"Silences": Silences{}, "Silence": Silence{}, "SilenceRequest": SilenceRequest{}, "EndSilenceRequest": EndSilenceRequest{},
 		"EraseRequest": EraseRequest{}, "NoteRequest": NoteRequest{}, "GroupNote": GroupNote{}, "QueueName": QueueName{}, "StartRequest": StartRequest{}, "StopRequest": StopRequest{}, "HandBackRequest": handBackRequest{},
 	}
 	served := map[string][]string{"Filter": slices.Sorted(slices.Values(query.FilterNames()))}

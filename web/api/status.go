@@ -7,6 +7,7 @@ import (
 // status is what the probes leave out: whether Tracker can do its work.
 type status struct {
 	Name string `json:"name"`
+	healthOf
 	// LedgerFailure is empty while the ledger can write.
 	LedgerFailure string `json:"ledger_failure"`
 	// LedgerDamage and LedgerOverrun are empty while all is well, and FailuresRemoved unless that happened in the last hour.
@@ -48,7 +49,7 @@ func (a *API) getStatus(c call) error {
 	if err != nil {
 		return err
 	}
-	shown := status{Name: a.name, DamagedMessages: health.Damage.Messages}
+	shown := status{Name: a.name, healthOf: shownHealth(c.read.Health(c.ctx).Verdict()), DamagedMessages: health.Damage.Messages}
 	for _, damage := range health.Damage.Listed {
 		shown.LedgerDamage, shown.Damage = health.Damage.String(), append(shown.Damage, damage.Detail)
 	}

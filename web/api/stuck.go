@@ -9,6 +9,7 @@ import (
 )
 
 type stuckReport struct {
+	healthOf
 	AsOf        time.Time       `json:"as_of"`
 	Undelivered float64         `json:"undelivered_seconds"`
 	Unanswered  float64         `json:"unanswered_seconds"`
@@ -26,7 +27,15 @@ type stuckGroup struct {
 	Kind    stuck.Kind `json:"kind"`
 	Count   int        `json:"count"`
 	AtLeast bool       `json:"at_least"`
+	Since   time.Time  `json:"since"`
+	Holders []holder   `json:"holders"`
 	Legs    []stuckLeg `json:"legs"`
+}
+
+type holder struct {
+	Name  string    `json:"name"`
+	Count int       `json:"count"`
+	Since time.Time `json:"since"`
 }
 
 type stuckLeg struct {
@@ -39,9 +48,10 @@ type stuckLeg struct {
 }
 
 type unjudgedQueue struct {
-	VHost string `json:"vhost"`
-	Queue string `json:"queue"`
-	Why   string `json:"why"`
+	VHost  string `json:"vhost"`
+	Queue  string `json:"queue"`
+	Why    string `json:"why"`
+	Remedy string `json:"remedy"`
 }
 
 func (a *API) listStuck(c call) error {
@@ -58,18 +68,21 @@ func (a *API) listStuck(c call) error {
 		return err
 	}
 	shown := stuckReport{
-		AsOf: r.Version.Time(), Undelivered: r.Undelivered.Seconds(), Unanswered: r.Unanswered.Seconds(), Deliveries: r.Deliveries,
-		Total: r.Total(stuck.Kinds()...), Observed: r.Observed, Gap: r.Gap.Time(),
+		healthOf: shownHealth(r.Verdict()), AsOf: r.Version.Time(), Undelivered: r.Undelivered.Seconds(), Unanswered: r.Unanswered.Seconds(), Deliveries: r.Deliveries,
+		Total: r.Total(stuck.Kinds()...), Observed: len(r.Queues), Gap: r.Gap.Time(),
 	}
 	for _, g := range r.Groups {
-		group := stuckGroup{VHost: g.VHost, Queue: g.Name, Kind: g.Kind, Count: g.Count, AtLeast: g.AtLeast}
+		group := stuckGroup{VHost: g.VHost, Queue: g.Name, Kind: g.Kind, Count: g.Count, AtLeast: g.AtLeast, Since: g.Since.Time()}
+		for _, h := range g.Holders {
+			group.Holders = append(group.Holders, holder{h.Name, h.Count, h.Since.Time()})
+		}
 		for _, leg := range g.Legs {
 			group.Legs = append(group.Legs, stuckLeg{leg.Item.ID, leg.Item.MessageID, leg.Basis, leg.Since.Time(), leg.Holder, leg.Deliveries})
 		}
 		shown.Groups = append(shown.Groups, group)
 	}
-	for _, u := range r.Unjudged {
-		shown.Unjudged = append(shown.Unjudged, unjudgedQueue{u.VHost, u.Name, u.Why})
+	for _, u := range r.Unjudged() {
+		shown.Unjudged = append(shown.Unjudged, unjudgedQueue{u.VHost, u.Name, u.Why, u.Remedy})
 	}
 	return answer(c, shown)
 }

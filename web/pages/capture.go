@@ -19,7 +19,7 @@ func (p *Pages) capturePage(c *call) error {
 }
 
 func (p *Pages) captures(ctx context.Context, _ url.Values) (templ.Component, error) {
-	return templates.Captures(read(ctx).Captures()), nil
+	return templates.Captures(read(ctx).CaptureDepths(ctx)), nil
 }
 
 func (p *Pages) discover(ctx context.Context) (templates.CandidatesView, error) {

@@ -4,13 +4,11 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/browser"
 )
@@ -56,7 +54,7 @@ func TestWhatIsStuck(t *testing.T) {
 	d := newDashboard(t)
 	b := d.signIn(d.address, "bo", actor.Admin)
 	b.Resize(390, 800)
-	for path, text := range map[string]string{"stuck": "No consumer is observed yet", "check-up": "No traffic to grade yet", "alerts": "No alert has fired"} {
+	for path, text := range map[string]string{"stuck": "No queue is known yet", "check-up": "No traffic to grade yet", "alerts": "No alert has fired"} {
 		b.visit("/" + path)
 		b.WaitText("main", text)
 	}
@@ -67,7 +65,7 @@ func TestWhatIsStuck(t *testing.T) {
 	b.follow(".thresholds button")
 	d.misbehave()
 	for _, text := range []string{
-		"6 messages undelivered in billing", "2 messages unanswered in billing", "The oldest is with billing-7", "1 message looping in emails",
+		"6 messages undelivered in billing", "2 messages unanswered in billing", "Held by billing-7", "1 message looping in emails",
 		"2 messages undelivered, probably in shipping", "The broker has 2 ready, and no consumer",
 	} {
 		b.WaitText("main", text)
@@ -95,8 +93,7 @@ func TestWhatIsStuck(t *testing.T) {
 	misrouted.Exchange = "ordres"
 	d.publish(misrouted)
 	d.waitFor(1, message.StateDead)
-	must(d.Stuck.Look(t.Context(), stuck.Thresholds{}))(t)
-	d.ok(d.Alerts.Judge(t.Context(), time.Now()))
+	d.judge(0)
 	b.visit("/")
 	b.WaitText(".needs", "3 alerts are firing")
 	b.WaitText(".needs", "1 message looping in emails")
@@ -124,8 +121,7 @@ func TestHostileNamesStayTextInFindings(t *testing.T) {
 	}
 	<-deliveries
 	d.ok(d.Ledger.Sync(t.Context()))
-	must(d.Stuck.Look(t.Context(), stuck.Thresholds{}))(t)
-	d.ok(d.Alerts.Judge(t.Context(), time.Now()))
+	d.judge(0)
 	ada := d.client("ada", actor.Admin)
 	for _, path := range []string{"/", "/stuck", "/stuck?unanswered=1us&queue=" + url.QueryEscape(markup), "/check-up", "/alerts"} {
 		ada.get(path).mustBeInert(t, path)

@@ -22,10 +22,13 @@ import (
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/broker/counts"
 	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/broker/management"
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
@@ -102,12 +105,22 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 	d.Checkup = checkup.New()
 	d.Publisher = publisher.NewPublisher(d.Ledger, d.dialer, publisher.Options{Schedule: must(publisher.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
 	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Topology: d.Checkup.Topology, Logger: quiet})
-	d.Stuck = stuck.New(d.Ledger, d.Checkup.Topology, d.Publisher, d.Replays, stuck.Options{})
-	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Stuck: d.Stuck.Latest}))(t)
 	wireTap := must(wiretap.Listen(t.Context(), d.Ledger, d.dialer, wiretap.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)
 	d.Connections, d.tapURL = wireTap.Connections, d.vhost.URLVia(wireTap.Addr().String())
 	d.Keys = new(query.Keys)
 	d.Keys.Replace(map[string][]string{"order": {"body.order"}})
+	poller := counts.NewPoller(d.dialer, nil, d.Checkup.Topology)
+	t.Cleanup(poller.Close)
+	d.Stuck = must(stuck.Open(t.Context(), d.Ledger, d.Checkup.Topology, poller, d.Replays, stuck.Options{Purpose: func(queue topology.Place) stuck.Purpose {
+		if d.Captures.AnswersFor(queue.VHost, queue.Name) {
+			return stuck.Captured
+		}
+		return stuck.Work
+	}}))(t)
+	d.Health = must(health.Open(t.Context(), health.Options{
+		Ledger: d.Ledger, Broker: poller, Stuck: d.Stuck, Checkup: d.Checkup, Brokers: d.Publisher.Status, Captures: d.Captures.Status, Clients: d.Connections, Every: time.Second,
+	}))(t)
+	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Health: d.Health.Read}))(t)
 	queries := query.New(d.Parts)
 	server := must(web.New(web.Options{
 		Ops: ops.New(d.Parts, queries, ops.Options{}), Queries: queries, Access: d.access, Name: "staging", Prefix: prefix, Logger: log,
@@ -118,11 +131,20 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 	listener := httptest.NewServer(mux)
 	t.Cleanup(listener.Close)
 	d.address = listener.Listener.Addr().String()
-	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, d.Stuck.Run, wireTap.Run, queries.IndexKeys, server.Run} {
+	for _, run := range []func(context.Context) error{d.Publisher.Run, d.Captures.Run, d.Replays.Run, d.Health.Run, wireTap.Run, queries.IndexKeys, server.Run} {
 		d.run(run)
 	}
 	testkit.Eventually(t, "the broker", func() bool { return d.Publisher.Status()[0].Connected })
+	d.Health.Check(t.Context())
 	return d
+}
+
+// judge checks the queues, and judges the alerts until what is wrong has fired and been notified. The fixture does not judge by itself.
+func (d *dashboard) judge(later time.Duration) {
+	d.Health.Check(d.t.Context())
+	for i := range time.Duration(3) {
+		d.ok(d.Alerts.Judge(d.t.Context(), time.Now().Add(later+i*15*time.Second)))
+	}
 }
 
 type failOnLog struct{ t *testing.T }

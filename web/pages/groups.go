@@ -41,9 +41,17 @@ func (p *Pages) dead(c *call) error {
 }
 
 func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, error) {
-	all, err := read(ctx).Groups(ctx, query.Filter{})
+	view, err := groupsView(ctx, query.Filter{})
+	if len(view.Groups) == 0 {
+		view.Watching = read(ctx).Health(ctx).SeesDeaths()
+	}
+	return templates.Groups(view), err
+}
+
+func groupsView(ctx context.Context, filter query.Filter) (templates.GroupsView, error) {
+	all, err := read(ctx).Groups(ctx, filter)
 	if err != nil {
-		return nil, err
+		return templates.GroupsView{}, err
 	}
 	view := templates.GroupsView{Groups: all[:min(len(all), shownGroups)], Smaller: max(len(all)-shownGroups, 0), TrendSpan: "hour"}
 	view.ManyVHosts = manyVHosts(all)
@@ -51,7 +59,7 @@ func (p *Pages) groups(ctx context.Context, _ url.Values) (templ.Component, erro
 	if span > time.Hour {
 		view.TrendSpan = "day"
 	}
-	return templates.Groups(view), cmp.Or(err, read(ctx).AddHistory(ctx, view.Groups), read(ctx).AddAdvice(ctx, view.Groups))
+	return view, cmp.Or(err, read(ctx).AddHistory(ctx, view.Groups), read(ctx).AddAdvice(ctx, view.Groups))
 }
 
 func manyVHosts(groups []*query.Group) bool {

@@ -1,15 +1,21 @@
 package pages
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/a-h/templ"
 
+	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/verdict"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -24,7 +30,8 @@ type fault struct {
 
 func (p *Pages) nav(ctx context.Context, params url.Values) (templ.Component, error) {
 	view := templates.NavView{Current: templates.Section(params.Get("section"))}
-	if faults := faultsOf(ctx); len(faults) > 0 {
+	report := read(ctx).Health(ctx)
+	if faults := faultsOf(ctx, report); len(faults) > 0 {
 		view.Trouble = faults[0].label
 	}
 	// The way to every other page must survive a ledger that cannot be read.
@@ -34,44 +41,52 @@ func (p *Pages) nav(ctx context.Context, params url.Values) (templ.Component, er
 		view.Trouble = "Ledger unreadable"
 	}
 	view.Dead = counts[message.StateDead]
-	p.countFindings(ctx, &view)
+	for _, q := range report.Queues {
+		if q.State == verdict.Unwell {
+			view.Unwell++
+		}
+	}
+	if firing := read(ctx).Firing(); len(firing) > 0 {
+		view.Firing, view.Critical = len(firing), firing[0].Level == alert.Critical
+	}
 	return templates.Nav(view), nil
 }
 
 // faultsOf lists the worst first. It waits for no writer or broker.
-func faultsOf(ctx context.Context) []fault {
-	r := read(ctx)
+func faultsOf(ctx context.Context, report *health.Report) []fault {
 	var faults []fault
 	add := func(label, title, detail, path string, since time.Time) {
 		faults = append(faults, fault{label, templates.Need{
 			Tone: templates.Bad, Title: title, Detail: detail, Path: path, When: "began", At: message.InstantOf(since),
 		}})
 	}
-	if err := r.LedgerFailure(); err != nil {
+	if report.Writing.State == verdict.Unwell {
 		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing",
-			"If its disk is full, make room and it recovers by itself; never delete the ledger's files. Cause: "+err.Error(), "", time.Time{})
+			"If its disk is full, make room and it recovers by itself; never delete the ledger's files. Cause: "+report.Writing.Why, "", time.Time{})
 	}
-	health, _ := r.LedgerHealth(ctx) // A ledger that cannot be read is shown as that.
-	if damage := health.Damage; damage.Places > 0 {
+	if report.Reading.State == verdict.Unwell {
+		add("Ledger unreadable", "The ledger cannot be read", report.Reading.Why, "", time.Time{})
+	}
+	storage := &report.Storage
+	if damage := storage.Damage; damage.Places > 0 {
 		add("Ledger damaged", "Lists and counts may be short: "+damage.String(),
 			"Everything else works, and nothing damaged is sent. Run tracker verify for the whole list. First: "+damage.Listed[0].Detail, "", damage.Listed[0].At.Time())
 	}
-	if health.Overrun != nil {
+	if storage.Overrun != nil {
 		add("Ledger over its size", "The ledger is over its size limit, and keeps growing",
-			"Replay or kill held messages, or raise --max-size: "+health.Overrun.String(), "/dead", health.Overrun.Since.Time())
+			"Replay or kill held messages, or raise --max-size: "+storage.Overrun.String(), "/dead", storage.Overrun.Since.Time())
 	}
-	if health.Removal != nil {
-		add("Failures removed", "The size limit is removing failures", "Raise --max-size to keep them. It last "+health.Removal.Detail, "/audit", health.Removal.At.Time())
+	if storage.Removal != nil {
+		add("Failures removed", "The size limit is removing failures", "Raise --max-size to keep them. It last "+storage.Removal.Detail, "/audit", storage.Removal.At.Time())
 	}
-	for _, s := range r.Brokers() {
-		if !s.Connected && s.Reason != "" {
-			add("Broker down", fmt.Sprintf("Tracker cannot reach the broker (vhost %s), so publishes and replays wait", s.VHost), s.Reason, "", s.Since)
-		} else if s.Blocked {
-			add("Broker blocked", "The broker is blocking publishers, so publishes and replays wait", s.Reason, "", s.Since)
-		}
+	if c := report.Reachable; c.State == verdict.Unwell {
+		add("Broker down", "Tracker cannot reach the broker, so publishes and replays wait", c.Why, "", c.Since.Time())
 	}
-	for _, s := range r.Captures() {
-		if s.State.Troubled() && !s.Pattern {
+	if c := report.Accepting; c.State == verdict.Unwell {
+		add("Broker blocked", "The broker is blocking publishers, so publishes and replays wait", c.Why, "", c.Since.Time())
+	}
+	for _, s := range read(ctx).Captures() {
+		if s.State.Troubled() && !s.Pattern && !s.Starting() {
 			add("Capture "+string(s.State), fmt.Sprintf("Capture of %s is %s", s.Queue, s.State), s.Why, "/capture", s.Since)
 		}
 	}
@@ -79,20 +94,107 @@ func faultsOf(ctx context.Context) []fault {
 }
 
 func (p *Pages) needs(ctx context.Context, _ url.Values) (templ.Component, error) {
-	var needs []templates.Need
-	faults := faultsOf(ctx)
+	report := read(ctx).Health(ctx)
+	view, faults := templates.NeedsView{Doubts: doubtsOf(report), Limits: report.Limits()}, faultsOf(ctx, report)
 	for _, f := range faults[:min(len(faults), 2*mostOfAKind)] {
-		needs = append(needs, f.Need)
+		view.Needs = append(view.Needs, f.Need)
 	}
-	for _, find := range []func(context.Context) ([]templates.Need, error){p.alertNeeds, p.pausedJobs, p.deadNeeds, p.stuckNeeds, p.gaps} {
+	view.Needs = append(view.Needs, alertNeeds(read(ctx))...)
+	for _, find := range []func(context.Context) ([]templates.Need, error){p.pausedJobs, p.deadNeeds} {
 		found, err := find(ctx)
 		if err != nil {
 			return nil, err
 		}
-		needs = append(needs, found...)
+		view.Needs = append(view.Needs, found...)
 	}
-	counts, err := read(ctx).States(ctx, query.Filter{})
-	return templates.Needs(needs, len(counts) == 0), err
+	view.Needs = slices.Concat(view.Needs, stuckNeeds(report), otherQueueNeeds(report))
+	gap, recent, err := latestGap(ctx)
+	if recent {
+		view.Needs = append(view.Needs, *gap)
+	} else {
+		view.Gap = gap
+	}
+	counts, unread := read(ctx).States(ctx, query.Filter{})
+	view.Unused = len(counts) == 0
+	return templates.Needs(view), cmp.Or(err, unread)
+}
+
+// doubtsOf lists what keeps Tracker from saying that all is well, though nothing is known to be wrong there.
+func doubtsOf(report *health.Report) (doubts []templates.Need) {
+	add := func(title string, v verdict.Verdict, path string) {
+		doubts = append(doubts, templates.DoubtNeed(title, v, path))
+	}
+	if !report.Coverage.IsWell() {
+		add("Tracker cannot vouch for the queues", report.Coverage, "/queues")
+	}
+	if !report.Evidence.IsWell() {
+		return doubts // The rest would only say the same.
+	}
+	if v := report.System.Verdict(); v.State == verdict.Unknown {
+		add("Tracker cannot vouch for the broker", v, "")
+	}
+	unknown := slices.DeleteFunc(slices.Clone(report.Queues), func(q *health.Record) bool { return q.State != verdict.Unknown })
+	if len(unknown) > 0 {
+		first := slices.MinFunc(unknown, (*health.Record).Compare)
+		v := first.Verdict
+		v.Why = "queue " + first.Name + ": " + v.Why
+		add("Tracker cannot tell what is stuck in "+templates.Count(len(unknown), "queue"), v, "/queues?health=unknown")
+	}
+	return doubts
+}
+
+// alertNeeds is one line, since most alerts repeat what the lines around it say.
+func alertNeeds(r *query.Reader) (needs []templates.Need) {
+	if firing := r.Firing(); len(firing) > 0 {
+		needs = append(needs, templates.AlertsNeed(firing))
+	}
+	for _, n := range slices.Backward(r.Notifications()) {
+		if n.Delivery == alert.Waiting && n.Failure != "" {
+			return append(needs, templates.Need{
+				Tone: templates.Warn, Title: "Notifications are not getting through", Detail: n.Failure, Path: "/alerts", When: "began", At: n.At,
+			})
+		}
+	}
+	return needs
+}
+
+func stuckNeeds(report *health.Report) (needs []templates.Need) {
+	if report.Stuck == nil {
+		return nil
+	}
+	groups := slices.SortedStableFunc(slices.Values(report.Stuck.Groups), func(a, b stuck.Group) int { return cmp.Compare(b.Count, a.Count) })
+	for i := range groups[:min(len(groups), mostOfAKind)] {
+		needs = append(needs, templates.StuckNeed(&groups[i]))
+	}
+	if rest := len(groups) - mostOfAKind; rest > 0 {
+		needs = append(needs, templates.Need{Tone: templates.Warn, Title: templates.Count(rest, "more group") + " of stuck messages", Path: "/stuck"})
+	}
+	return needs
+}
+
+// otherQueueNeeds are the queues that are down, and the places whose traffic is no longer tracked.
+func otherQueueNeeds(report *health.Report) (needs []templates.Need) {
+	var found []*health.Record
+	for r := range report.Records {
+		if r.Down != "" || r.Tracking.Lost {
+			found = append(found, r)
+		}
+	}
+	slices.SortFunc(found, (*health.Record).Compare)
+	for _, r := range found[:min(len(found), mostOfAKind)] {
+		need := templates.Need{Tone: templates.Warn, Title: "Traffic is missing from the record of " + r.Name, Detail: r.Tracking.Verdict().Why}
+		if r.Down != "" {
+			need = templates.Need{Tone: templates.Bad, Title: "The queue " + r.Name + " is down", Detail: r.Why}
+		}
+		if !r.IsExchange {
+			need.Path = templates.QueuePath(r.VHost, r.Name)
+		}
+		needs = append(needs, need)
+	}
+	if rest := len(found) - mostOfAKind; rest > 0 {
+		needs = append(needs, templates.Need{Tone: templates.Warn, Title: "And the same in " + templates.Count(rest, "more place"), Path: "/queues?health=unwell"})
+	}
+	return needs
 }
 
 func (p *Pages) pausedJobs(ctx context.Context) ([]templates.Need, error) {
@@ -134,11 +236,15 @@ func groupNeeds(groups []*query.Group) []templates.Need {
 	return needs
 }
 
-func (p *Pages) gaps(ctx context.Context) ([]templates.Need, error) {
+// latestGap describes the gaps of the last day, or is nil. One needs a person only while it is recent, and not for a crash, which stopped the traffic too.
+func latestGap(ctx context.Context) (need *templates.Need, recent bool, err error) {
 	gaps, err := read(ctx).Gaps(ctx, 0)
 	if len(gaps) == 0 {
-		return nil, err
+		return nil, false, err
 	}
+	recent = slices.ContainsFunc(gaps, func(g query.Gap) bool {
+		return g.Reason != query.GapCrash && time.Since(g.To.Time()) < health.RecentWindow
+	})
 	latest := gaps[0]
 	title := "The record has a gap: some traffic may be missing"
 	if len(gaps) > 1 {
@@ -148,5 +254,5 @@ func (p *Pages) gaps(ctx context.Context) ([]templates.Need, error) {
 	if latest.Dropped > 0 {
 		detail += "; " + templates.Count(latest.Dropped, "event") + " not recorded"
 	}
-	return []templates.Need{{Tone: templates.Warn, Title: title, Detail: detail, When: "ended", At: latest.To}}, err
+	return &templates.Need{Tone: templates.Warn, Title: title, Detail: detail, When: "ended", At: latest.To}, recent, err
 }

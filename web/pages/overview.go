@@ -34,11 +34,13 @@ func (p *Pages) overview(c *call) error {
 	}
 	return c.page(templates.SectionOverview, "Overview", templates.Overview(templates.OverviewView{
 		Query: params, Routes: routes,
-		Ranges: []string{defaultRange, "1h", "6h", "24h", "7d", "30d"}, Range: span,
-		Needs: c.region(regionNeeds, nil), States: c.region(regionStates, nil),
+		Ranges: ranges(), Range: span,
+		Needs: c.region(regionNeeds, nil), Queues: c.region(regionWorstQueues, nil), States: c.region(regionStates, nil),
 		Charts: c.region(regionCharts, templates.With(params, "range", span)), Clients: c.region(regionClients, nil), Notices: c.region(regionNotices, nil),
 	}))
 }
+
+func ranges() []string { return []string{defaultRange, "1h", "6h", "24h", "7d", "30d"} }
 
 // only returns the named parameters that are not empty.
 func only(params url.Values, names ...string) url.Values {
@@ -74,6 +76,9 @@ func (p *Pages) charts(ctx context.Context, params url.Values) (templ.Component,
 		return nil, err
 	}
 	view := templates.ChartsView{Report: &report, Gaps: gaps, Route: filter.Conditions, Range: cmp.Or(params.Get("range"), defaultRange)}
+	if view.OfQueue = params.Has("panels"); view.OfQueue {
+		return templates.Charts(view), nil
+	}
 	if view.CaptureAlone, err = read(ctx).CaptureAlone(ctx); err != nil || !view.CaptureAlone {
 		return templates.Charts(view), err
 	}

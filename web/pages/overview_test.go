@@ -56,7 +56,7 @@ func TestIsAnythingWrong(t *testing.T) {
 	b := d.signIn(d.address, "ada", actor.Admin)
 	b.WaitText("#confirm-rate", "no data")
 
-	t.Log("capture alone leads with arrivals, the oldest dead message and replay outcomes")
+	t.Log("capture alone leads with arrivals and the oldest dead message")
 	letters := deadLetterQueue(d.vhost, "emails")
 	d.vhost.Publish("", "emails", amqp.Publishing{MessageId: "mail-1", Expiration: "0"}, amqp.Publishing{MessageId: "mail-2", Expiration: "0"})
 	if err := d.Captures.Start(t.Context(), actor.Actor{Name: "bo"}, capture.Spec{Target: capture.Target{Queue: letters}}, "incident"); err != nil {
@@ -65,8 +65,9 @@ func TestIsAnythingWrong(t *testing.T) {
 	b.WaitText("#needs .card", "2 dead messages")
 	b.WaitText("#arrivals .headline", "2\ndead letters")
 	b.WaitText("#oldest-dead", "mail-1")
-	b.WaitText("#compensation-success", "Nothing was replayed")
-	expect(t, "a panel of publishes", browser.Eval[bool](b.Browser, `!!document.querySelector("#confirm-rate")`), false)
+	b.WaitText("#compensation-success", "Nothing was re-sent or replayed")
+	b.WaitText("#confirm-rate", "no data")
+	b.WaitText("#compensation-latency", "no data")
 
 	t.Log("a known run: 200 orders over 50 minutes, of which ten are nacked halfway and seven then re-sent")
 	var confirms, consumes, compensations []float64

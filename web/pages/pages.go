@@ -71,11 +71,15 @@ func (p *Pages) Routes() []route.Route {
 		route.Post("/jobs/:id/undo", ops.Restore, p.handle(p.undo)),
 		route.Read("/audit", p.handle(p.audit)),
 
+		route.Read("/queues", p.handle(p.queuesPage)),
+		route.Read("/queue", p.handle(p.queuePage)),
 		route.Read("/stuck", p.handle(p.stuckPage)),
 		route.Post("/messages/:id/copy", ops.Replay, p.handle(p.sendCopy)),
 		route.Read("/check-up", p.handle(p.checkupPage)),
 		route.Read("/alerts", p.handle(p.alertsPage)),
 		route.Post("/alerts/test", ops.TestWebhook, p.handle(p.testWebhook)),
+		route.Post("/silences", ops.Silence, p.handle(p.silence)),
+		route.Post("/silences/:id/end", ops.Silence, p.handle(p.endSilence)),
 
 		route.Read("/capture", p.handle(p.capturePage)),
 		route.Get("/capture/start", ops.Capture, p.handle(p.askToCapture)),

@@ -41,7 +41,7 @@ func TestFromPublishToExport(t *testing.T) {
 	dead := d.publish(order(2, "card 4242 declined"), order(3, "card 1881 declined"))
 	b.WaitText(row(dead[0]), "card 4242 declined")
 	b.WaitText(row(dead[1])+" .badge", "dead")
-	b.WaitText(".top nav .badge", "2")
+	b.WaitText(`.top nav [href$="/dead"] .badge`, "2")
 	expect(t, "the page was never reloaded", browser.Eval[bool](b.Browser, "window.sameDocument"), true)
 
 	b.visit("/messages?state=dead")

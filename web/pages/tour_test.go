@@ -6,7 +6,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -68,14 +67,14 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	b.AllowError("status of 40[04]")
 	b.Resize(390, 800)
 	tour := func(stage string, pages ...string) {
-		d.ok(d.Alerts.Judge(t.Context(), time.Now())) // The fixture does not judge by itself.
+		d.judge(0)
 		for _, entry := range pages {
 			name, path, _ := strings.Cut(entry, " ")
 			b.Open(b.root + path)
 			b.look(t, stage+"-"+name)
 		}
 	}
-	sections := []string{"overview /", "dead /dead", "messages /messages", "jobs /jobs", "capture /capture", "audit /audit", "stuck /stuck", "alerts /alerts", "check-up /check-up"}
+	sections := []string{"overview /", "dead /dead", "messages /messages", "jobs /jobs", "capture /capture", "audit /audit", "stuck /stuck", "alerts /alerts", "check-up /check-up", "queues /queues", "queue /queue?queue=billing"}
 	tour("empty", append(sections, "sign-in /sign-in", "missing /messages/nothing")...)
 
 	d.consume("billing", "shipping")

@@ -67,7 +67,7 @@ func panels() []panel {
 				perSecond("dead-lettered", Bad, message.DeadLettered),
 			},
 			headline: func(f *stats.Figures) (string, string) {
-				busiest := slices.MaxFunc([]message.Kind{message.Sent, message.Consumed, message.DeadLettered},
+				busiest := slices.MaxFunc([]message.Kind{message.Sent, message.Consumed, message.DeadLettered, message.Rejected},
 					func(a, b message.Kind) int { return int(f.Events[a] - f.Events[b]) })
 				return number(f.Events[busiest]), busiest.String() + " events"
 			},
@@ -89,38 +89,37 @@ func panels() []panel {
 			id: "consume-latency", title: "Publish to consume", event: message.Consumed,
 			meaning: "From the first send to a consumer's ack.", quiet: "No message was seen both sent and consumed in this range.",
 		}, func(f *stats.Figures) *stats.Latency { return f.ConsumeLatency }),
-		compensationLatency("Compensation latency"), compensationSuccess("Compensation success rate"),
+		compensationLatency(), compensationSuccess(),
 	}
 }
 
-// capturePanels are those that dead letters and their replays can fill.
-func capturePanels() []panel {
+// panels always has the confirm rate and the compensation latency on the overview, since their alerts lead there.
+func (view *ChartsView) panels() []panel {
+	all := panels()
+	if view.OfQueue {
+		return slices.DeleteFunc(all, func(p panel) bool { return p.ofPublishes })
+	} else if !view.CaptureAlone {
+		return all
+	}
 	arrivals := panel{
 		id: "arrivals", title: "Arrivals", unit: unitCount, event: message.DeadLettered,
-		meaning: "Dead letters captured in each step.", quiet: "No dead letter arrived in this range.",
-		lines: []measure{{"dead-lettered", Bad, func(f *stats.Figures) *float64 { return new(float64(f.Events[message.DeadLettered])) }}},
-		headline: func(f *stats.Figures) (string, string) {
-			return number(f.Events[message.DeadLettered]), "dead letters captured"
-		},
+		meaning: "Dead letters in each step.", quiet: "No dead letter arrived in this range.",
+		lines:    []measure{{"dead-lettered", Bad, func(f *stats.Figures) *float64 { return new(float64(f.Events[message.DeadLettered])) }}},
+		headline: func(f *stats.Figures) (string, string) { return number(f.Events[message.DeadLettered]), "dead letters" },
 	}
-	outcomes := compensationSuccess("Replay outcomes")
-	outcomes.quiet, outcomes.meaning = "Nothing was replayed in this range.", "Replays that the broker took and that have not died again, over those that have an outcome."
-	outcomes.headline = func(f *stats.Figures) (string, string) {
-		return percent(*f.CompensationSuccessRate), number(f.Compensated) + " not seen again, " + number(f.CompensationAttempts-f.Compensated) + " failed"
-	}
-	return []panel{arrivals, outcomes, compensationLatency("Time from death to replay")}
+	return append([]panel{arrivals}, slices.DeleteFunc(all, func(p panel) bool { return p.id == "confirm-latency" || p.id == "consume-latency" })...)
 }
 
-func compensationLatency(title string) panel {
+func compensationLatency() panel {
 	return latencyPanel(panel{
-		id: "compensation-latency", title: title, behind: query.BehindCompensation,
+		id: "compensation-latency", title: "Compensation latency", behind: query.BehindCompensation,
 		meaning: "A compensation is an automatic re-send or a replay. This is the time from the first send, or the death, to the one that succeeded.", quiet: "No re-send or replay succeeded in this range.",
 	}, func(f *stats.Figures) *stats.Latency { return f.CompensationLatency })
 }
 
-func compensationSuccess(title string) panel {
+func compensationSuccess() panel {
 	return panel{
-		id: "compensation-success", title: title, unit: unitPercent, behind: query.BehindCompensation, failures: query.BehindFailedCompensation,
+		id: "compensation-success", title: "Compensation success rate", unit: unitPercent, behind: query.BehindCompensation, failures: query.BehindFailedCompensation,
 		meaning: "Re-sends and replays that succeeded, over those that have an outcome.",
 		quiet:   "Nothing was re-sent or replayed in this range.",
 		lines:   []measure{{"succeeded", Good, func(f *stats.Figures) *float64 { return f.CompensationSuccessRate }}},

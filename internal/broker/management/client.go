@@ -87,6 +87,10 @@ func get[T any](ctx context.Context, c *Client, query string, segments ...string
 	defer answer.Body.Close()
 	switch answer.StatusCode {
 	case http.StatusOK:
+	case http.StatusServiceUnavailable:
+		if segments[0] != "health" { // A failed health check answers so, with its findings.
+			return fail(fmt.Errorf("it answered %s", answer.Status))
+		}
 	case http.StatusNotFound:
 		return fail(ErrNotFound)
 	case http.StatusUnauthorized, http.StatusForbidden:

@@ -72,6 +72,8 @@ type Map struct {
 	from map[Place]map[Binding]bool
 	// observed has the queues that an observed consumer has used, with how many are subscribed now.
 	observed map[Place]int
+	// subscribers names those.
+	subscribers map[Place]map[Subscriber]int
 	// newest has the latest arrivals, in two generations.
 	newest [2]map[Destination]bool
 	// lastErr is why the management API could not be read, the last time.
@@ -237,6 +239,20 @@ func (m *Map) Queue(place Place) (Queue, bool) {
 	defer m.mu.RUnlock()
 	queue, known := m.queues[place]
 	return queue, known
+}
+
+// Queues lists the queues that have been declared, bound or consumed.
+func (m *Map) Queues() []Place {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	places := slices.AppendSeq(slices.Collect(maps.Keys(m.queues)), maps.Keys(m.observed))
+	for to := range m.into {
+		if !to.IsExchange {
+			places = append(places, to.Place)
+		}
+	}
+	slices.SortFunc(places, Place.Compare)
+	return slices.Compact(places)
 }
 
 // Exchange returns an exchange's settings, if they are known.

@@ -83,8 +83,8 @@ func (s *session) receive(d link.Delivery) {
 // serve returns when the session has ended, with the reason. Handlers may still be running.
 func (s *session) serve(ctx, drained context.Context) error {
 	queue := topology.Place{VHost: s.dialer.VHost(), Name: s.Queue}
-	s.Checkup.Topology.Subscribed(queue, 1)
-	defer s.Checkup.Topology.Subscribed(queue, -1)
+	s.Checkup.Topology.SubscribedAs(queue, topology.Subscriber{Client: s.Name}, 1)
+	defer s.Checkup.Topology.SubscribedAs(queue, topology.Subscriber{Client: s.Name}, -1)
 	var loops sync.WaitGroup
 	loops.Go(func() {
 		select {

@@ -92,13 +92,13 @@ func (ch *channel) subscribed(c *consumer) {
 		}
 		ch.usage.subscribed[c] = struct{}{}
 	}
-	ch.conn.proxy.checkup.Topology.Subscribed(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, change)
+	ch.conn.proxy.checkup.Topology.SubscribedAs(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, topology.Subscriber{Client: ch.conn.peer.client, Tag: c.tag}, change)
 }
 
 func (ch *channel) unsubscribed(c *consumer) {
 	if _, counted := ch.usage.subscribed[c]; counted {
 		delete(ch.usage.subscribed, c)
-		ch.conn.proxy.checkup.Topology.Subscribed(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, -1)
+		ch.conn.proxy.checkup.Topology.SubscribedAs(topology.Place{VHost: ch.conn.vhost, Name: c.source.name}, topology.Subscriber{Client: ch.conn.peer.client, Tag: c.tag}, -1)
 	}
 }
 

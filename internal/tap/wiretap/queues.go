@@ -143,7 +143,7 @@ func (ch *channel) cancelled(f wire.Frame) *consumer {
 
 func (ch *channel) cancelledByBroker(f wire.Frame) {
 	if c := ch.cancelled(f); c != nil {
-		ch.conn.note(fmt.Sprintf("the broker cancelled consumer %s, because queue %s was deleted or became unavailable",
+		ch.conn.note(fmt.Sprintf("the broker cancelled consumer %s, because queue %s was deleted or became unavailable or, from RabbitMQ 4.3, because the consumer timed out",
 			printable(c.tag), printable(c.source.name)))
 	}
 }
