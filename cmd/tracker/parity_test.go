@@ -271,7 +271,7 @@ func (s *stage) audit() (records []string) {
 	rows := testkit.Must(csv.NewReader(strings.NewReader(s.Get("/audit.csv?action=all").Want(http.StatusOK).Body)).ReadAll())
 	cell := func(row []string, heading string) string { return row[slices.Index(rows[0], heading)] }
 	for _, row := range rows[1:] {
-		if cell(row, "id") == "" {
+		if cell(row, "event") == "" {
 			detail := strings.ReplaceAll(cell(row, "detail"), "; ", " ")
 			records = append(records, strings.Join([]string{cell(row, "actor"), cell(row, "action"), cell(row, "reason"), detail}, "|"))
 		}
