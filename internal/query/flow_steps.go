@@ -116,6 +116,7 @@ func (s *Step) apply(e *message.Event) {
 		if s.State = message.StateDead; e.Flags.Has(message.Unrouted) {
 			s.State = message.StateUnrouted
 		}
+	default:
 	}
 }
 

@@ -239,7 +239,8 @@ func (r *Reader) viewOf(ctx context.Context, p *pasted, everyWord bool, conditio
 			within, err := r.find(ctx, found.ID, joined(found.Filter, conditions))
 			if err != nil {
 				return nil, err
-			} else if len(within.Items) > 0 {
+			}
+			if len(within.Items) > 0 {
 				view.Found = append(view.Found, within)
 			} else {
 				view.Outside = append(view.Outside, found.ID)

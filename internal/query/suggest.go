@@ -95,7 +95,7 @@ func (r *Reader) Suggest(ctx context.Context, word string) ([]string, error) {
 		choices, err = r.suggestValues(ctx, name, recent)
 	} else if typed = name; typed == "" {
 		keys := r.KeyNames()
-		choices = append(keys[:min(len(keys)-1, shownSuggestions/2)], "state", "queue", "since", "type", "body.", "header.")
+		choices = slices.Concat(keys[:min(len(keys)-1, shownSuggestions/4)], []string{"state", "queue", "since", "type", "body.", "header."})
 	} else {
 		choices, err = r.Fields(ctx, recent...)
 		choices = slices.Concat(r.KeyNames(), BoxFields(), choices)

@@ -40,5 +40,6 @@ func (v Value) appendNumbers(dst []byte) []byte {
 
 // MayBeInNumbers is false of a text in lower case that AppendNumbers never writes.
 func MayBeInNumbers(text string) bool {
-	return strings.Trim(text, "0123456789.+-:etz") == "" || strings.Contains("true false nan -inf +inf", text)
+	const words = "true false nan -inf +inf"
+	return strings.Trim(text, "0123456789.+-:etz") == "" || strings.Contains(words, text)
 }

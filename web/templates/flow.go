@@ -137,13 +137,14 @@ func (s *FlowStep) subject() string {
 
 // spoken says in words what the arrow's ends show.
 func (s *FlowStep) spoken() string {
-	switch {
-	case s.Kind == query.StepPublish:
+	switch s.Kind {
+	case query.StepPublish:
 		return line(s.Service) + " published "
-	case s.Kind == query.StepReplay:
+	case query.StepReplay:
 		return "Replayed "
+	default:
+		return line(s.Service) + " was given "
 	}
-	return line(s.Service) + " was given "
 }
 
 // details is the line under a step's subject.
