@@ -134,8 +134,12 @@ func (s *flowSearch) startFromKey(ctx context.Context, text string) error {
 	return err
 }
 
+// listOf gives a Next only if there are more than limit, and not for running out of time.
 func (s *flowSearch) listOf(ctx context.Context, conditions url.Values, limit int) (Listing, error) {
-	listing, unindexed, err := s.listIndexed(ctx, conditions, limit)
+	listing, unindexed, err := s.listIndexed(ctx, conditions, 0, limit)
+	if listing.Next != 0 && len(listing.Items) < limit {
+		s.Full, listing.Next = true, 0
+	}
 	if unindexed != nil && !slices.ContainsFunc(s.Flow.Unindexed, func(u Unindexed) bool { return u.Key == unindexed.Key }) {
 		s.Flow.Unindexed = append(s.Flow.Unindexed, *unindexed)
 	}

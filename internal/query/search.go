@@ -236,12 +236,16 @@ func (r *Reader) find(ctx context.Context, id string, conditions url.Values) (Fo
 	if !strings.ContainsFunc(conditions.Get("any_id")+conditions.Get("key"), func(r rune) bool { return !unicode.IsSpace(r) }) {
 		return FoundID{ID: id}, nil // A blank condition would select everything.
 	}
-	listing, _, err := r.listIndexed(ctx, conditions, PageLength)
+	listing, _, err := r.listIndexed(ctx, conditions, 0, PageLength)
+	// A listing that ran out of time has not shown that there is none.
+	for err == nil && len(listing.Items) == 0 && listing.Next != 0 {
+		listing, _, err = r.listIndexed(ctx, conditions, listing.Next, PageLength)
+	}
 	return FoundID{ID: id, Filter: conditions, Items: listing.Items, More: listing.Next != 0}, err
 }
 
 // listIndexed leaves out the messages before the start of a key's index, and then says so.
-func (r *Reader) listIndexed(ctx context.Context, conditions url.Values, limit int) (Listing, *Unindexed, error) {
+func (r *Reader) listIndexed(ctx context.Context, conditions url.Values, cursor Cursor, limit int) (Listing, *Unindexed, error) {
 	filter, err := r.Filter(conditions)
 	if err != nil {
 		return Listing{}, nil, err
@@ -252,6 +256,6 @@ func (r *Reader) listIndexed(ctx context.Context, conditions url.Values, limit i
 	} else if unindexed != nil {
 		filter.After = unindexed.seq - 1
 	}
-	listing, err := r.List(ctx, filter, 0, limit)
+	listing, err := r.List(ctx, filter, cursor, limit)
 	return listing, unindexed, err
 }

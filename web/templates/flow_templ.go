@@ -780,7 +780,7 @@ func noFlow(v *FlowView) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = empty(look{Quiet, iconSearch}, when(len(v.Unindexed) > 0, "None among the messages indexed so far", "No message has this key")).Render(templ.WithChildren(ctx, templ_7745c5c3_Var35), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = empty(look{Quiet, iconSearch}, when(v.Cut(), "None among the messages read so far", "No message has this key")).Render(templ.WithChildren(ctx, templ_7745c5c3_Var35), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
