@@ -133,7 +133,7 @@ func (s *Service) longestWait() time.Duration {
 	if s.probed.Load().unreachable != nil {
 		return s.Every
 	}
-	return min(longestWait, 12*s.Every)
+	return min(longestWait, 6*s.Every) // An alert must see two checks before it resolves.
 }
 
 // Check does at once what Run does regularly.

@@ -26,6 +26,8 @@ type queueState struct {
 	held map[message.ID]bool
 	// countedAt is the time of the counts in memory.
 	countedAt message.Instant
+	// emptySince is when a queue that was stuck was first found empty, or zero if it is not.
+	emptySince message.Instant
 }
 
 // memory is the part that outlives a restart.
@@ -76,13 +78,14 @@ func (s *queueState) observe(c *counts.Queue, deliveredAt, answeredAt message.In
 	}
 	// Expiry lowers the count too, so where consumers are expected only their deliveries will do, if those are counted.
 	drained := c.Ready < s.Ready && (c.Totals == nil || !s.HadConsumers)
-	// The broker has no total of rejections. They show as deliveries that add nothing to what is held.
-	answered := finished > s.Finished || delivered > s.Delivered && unacked == s.Unacked && c.Ready <= s.Ready
-	if answered || drained && consumers == 0 {
+	if finished > s.Finished || drained && consumers == 0 {
 		s.AnsweredAt = c.At
 	}
+	// The broker has no total of rejections, which show as deliveries that add nothing to what is held. So does a
+	// hung consumer's reconnect, which is why this only restarts the clock, and is no sign of recovery.
+	turnedOver := delivered > s.Delivered && unacked == s.Unacked
 	s.Waiting = since(s.Waiting, c.At, c.Ready > 0, drained || delivered > s.Delivered || max(deliveredAt, answeredAt) > s.Waiting)
-	s.Holding = since(s.Holding, c.At, unacked > 0, answered || delivered > s.Delivered && unacked == s.Unacked || unacked < s.Unacked || answeredAt > s.Holding)
+	s.Holding = since(s.Holding, c.At, unacked > 0, finished > s.Finished || turnedOver || unacked < s.Unacked || answeredAt > s.Holding)
 	s.countedAt, s.Ready, s.Unacked, s.Delivered, s.Finished = c.At, c.Ready, unacked, delivered, finished
 }
 
@@ -159,8 +162,17 @@ func (q *queuePass) recovery() verdict.Verdict {
 	if q.Unobserved > 0 && q.Broker.Unacked != nil {
 		held = *q.Broker.Unacked
 	}
-	// With lagging counts, messages that have just been delivered again may be in neither figure.
-	empty := q.Broker.Ready == 0 && held == 0 && (q.Broker.Unacked == nil || *q.Broker.Unacked == 0) && q.Broker.At > s.StuckAt
+	if q.Broker.Ready > 0 || held > 0 || *cmp.Or(q.Broker.Unacked, new(0)) > 0 {
+		s.emptySince = 0
+	} else if s.emptySince < s.StuckAt {
+		s.emptySince = r.At
+	}
+	// A message that has just been delivered again is for a time in no count, so the queue must stay empty for longer.
+	settle := q.options.Lag / 5
+	if q.Unobserved > 0 {
+		settle = q.options.Lag
+	}
+	empty := s.emptySince != 0 && q.Broker.At > s.StuckAt && r.At.Sub(s.emptySince) >= settle
 	watched := r.At.Sub(max(s.StuckAt, q.began)) > max(r.Undelivered, r.Unanswered)+q.options.Lag
 	switch {
 	case !empty && max(s.AnsweredAt, q.answeredAt()) <= s.StuckAt && (q.meantToMove() || held > 0):
