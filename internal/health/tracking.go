@@ -181,14 +181,18 @@ func (t *tracking) judge(r *stuck.Report, seen map[topology.Destination]*ledger.
 		}
 		p, tally := t.place(place), cmp.Or(seen[place], new(ledger.Tally))
 		delivered, consumed := deliveries(tally), tally.Events[message.Consumed]
+		before := p.Out
 		switch all := passed(p); {
-		case all > 0:
+		case all > 0 && (q.Observed > 0 || q.Unobserved == 0):
 			t.note(&p.Out, r.At, delivered, all, all-delivered >= leastMissing || q.Unobserved > 0)
 		case q.Unobserved > 0: // With no totals, each consumer is taken to get as much as another.
 			p.Out.Was = p.Out.Was || p.Out.Share == nil && t.restarted && delivered > 0
 			t.note(&p.Out, r.At, int64(q.Observed), int64(q.Observed+q.Unobserved), true)
 		case q.Broker.At != 0 && (delivered > 0 || q.Observed > 0):
 			t.note(&p.Out, r.At, 1, 1, false)
+		}
+		if before.Lost && !p.Out.Lost && (q.Unobserved > 0 || q.Broker.Consumers == nil) {
+			p.Out = before // Earlier traffic in the window is no sign that the consumer is back.
 		}
 		if consumed > 0 { // Only a message whose publish was seen has a consume latency.
 			t.note(&p.In, r.At, tally.ConsumeLatency.Count, consumed, consumed-tally.ConsumeLatency.Count >= leastMissing)
