@@ -75,13 +75,20 @@ func awaitsUntaggedLetter(item *ledger.Item, queue string) bool {
 	if leg == nil || !leg.Failed() && leg.State != message.StateKilled && leg.Action == 0 && lastRepublish(item, queue) == nil {
 		return false
 	}
-	rejected := false
+	rejected, republished, deliveries := false, false, 0
 	for i := range item.Events {
-		e := &item.Events[i]
-		if e.Kind == message.Sent && e.Queue == "" || e.Source != "" {
+		switch e := &item.Events[i]; {
+		case e.Kind == message.Sent && e.Queue == "":
 			return false // A message that Tracker saw published carries its id.
+		case e.Source != "" && !republished:
+			return false
+		case e.Kind == message.Delivered && republished:
+			deliveries++
+		case e.Kind == message.Rejected:
+			rejected = rejected || deliveries == 0
+		case e.Kind == message.Retried || e.Kind == message.DeadLettered:
+			republished = true // Its copies carry the id, and their letters may overtake the one that does not.
 		}
-		rejected = rejected || e.Kind == message.Rejected
 	}
 	return rejected
 }
@@ -108,8 +115,9 @@ func (r *rejections) refresh(ctx context.Context, queue Target) (*rejected, erro
 	if err != nil {
 		return nil, err
 	}
+	// The states are in the order of a message's life, so that one that moves on meanwhile is still met.
 	for _, state := range []message.State{
-		message.StateRejected, message.StateDead, message.StateKilled, message.StateRetrying, message.StateDelivered, message.StateConsumed,
+		message.StateDelivered, message.StateRetrying, message.StateDelivered, message.StateRejected, message.StateDead, message.StateKilled, message.StateConsumed,
 	} {
 		filter := ledger.Filter{VHost: queue.VHost, Queue: queue.Queue, State: state, Kind: message.Rejected, Since: waiting.since}
 		if state == message.StateConsumed {

@@ -104,6 +104,8 @@ func (tx *txn) run(unsynced bool, work func(*txn) error) error {
 		err = tx.flush()
 	}
 	if err == nil {
+		tx.ledger.versions.committing.Store(tx.changes != 0)
+		defer tx.ledger.versions.committing.Store(false)
 		err = tx.exec("COMMIT")
 	}
 	if err != nil {

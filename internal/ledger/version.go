@@ -17,6 +17,8 @@ type versions struct {
 	offset atomic.Int64
 	// committed is the latest version that readers can see.
 	committed atomic.Int64
+	// committing is set while readers may see a later version than that.
+	committing atomic.Bool
 	// issued belongs to the writer.
 	issued message.Version
 	// lastJump is the latest jump back of this run, if any.
@@ -67,6 +69,8 @@ func (tx *txn) version() message.Version {
 
 // Version covers everything recorded before the call. Whatever changes afterwards gets a higher one.
 func (l *Ledger) Version(ctx context.Context) message.Version {
-	l.catchUp(ctx)
+	if l.catchUp(ctx); l.versions.committing.Load() && l.Failure() == nil {
+		_ = l.ask(ctx, request{folded: true}) // The writer answers once that commit is over. The read that follows meets any error too.
+	}
 	return message.Version(l.versions.committed.Load())
 }
