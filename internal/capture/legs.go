@@ -3,12 +3,15 @@ package capture
 import (
 	"slices"
 
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 )
 
 // failingLeg is the leg that a letter from a queue belongs to, or nil. If the letter names no queue, the ledger may know.
-func (t *timelines) failingLeg(item *ledger.Item, queue string) *message.Leg {
+func (t *timelines) failingLeg(item *ledger.Item, l *letter) *message.Leg {
+	// A letter that the broker made of a wait is not one that a consumer was seen to publish.
+	queue, published := l.Queue, !format.NeverTried(l.Reason)
 	var found []*message.Leg
 	for i := range item.Summary.Legs {
 		leg := &item.Summary.Legs[i]
@@ -16,7 +19,7 @@ func (t *timelines) failingLeg(item *ledger.Item, queue string) *message.Leg {
 		switch {
 		case queue != "" && replayed && leg.Via == message.ViaQueue && leg.Target == queue:
 			return leg
-		case queue == "" && leg.Queue != "" && (replayed && leg.Source == t.source.Queue || awaitsErrorLetter(item, leg)):
+		case queue == "" && leg.Queue != "" && (replayed && leg.Source == t.source.Queue || published && awaitsErrorLetter(item, leg)):
 			found = append(found, leg)
 		}
 	}

@@ -177,7 +177,7 @@ func (t *timelines) supersededOn(ctx context.Context, item *ledger.Item, leg *me
 	case t.taken[legKey{item.ID, leg.Queue}]:
 	case holdsLetter(item, leg.Queue) && leg.Source != t.source.Queue && !leg.Capture.Has(message.QueueUnknown):
 		return leg.Queue, nil
-	case awaitsErrorLetter(item, leg):
+	case awaitsErrorLetter(item, leg), leg.State == message.StateRejected:
 		return "", nil
 	}
 	return t.twinOf(ctx, item, l)
@@ -200,7 +200,7 @@ func (t *timelines) choose(l *letter) (chosen *ledger.Item, leg *message.Leg) {
 			break
 		}
 		if chosen, leg = item, t.witnessedLeg(item, l); leg == nil {
-			leg = t.failingLeg(item, l.Queue)
+			leg = t.failingLeg(item, l)
 		}
 		if !item.Continues || leg != nil && (leg.Failed() || leg.Action != 0 || leg.Deliveries > 0) {
 			break

@@ -204,7 +204,7 @@ func (t *timelines) twinOf(ctx context.Context, item *ledger.Item, l *letter) (s
 			continue
 		}
 		content, err := t.contents.Read(ctx, e.Copy.Content)
-		if err == nil && twinKey(content) == key {
+		if err == nil && twinKey(content) == key && (e.Source == t.source.Queue || !t.onOnePath(l, e.Source, content)) {
 			alike[e.Source]++
 			// A copy's original is still in its queue, so a letter that is really taken must become the death.
 			if !e.Flags.Has(message.Copied) || t.copying {
@@ -220,4 +220,10 @@ func (t *timelines) twinOf(ctx context.Context, item *ledger.Item, l *letter) (s
 		}
 	}
 	return "", nil
+}
+
+// onOnePath reports whether one of two letters has passed through the other's queue. They are then of two failures.
+func (t *timelines) onOnePath(l *letter, source string, other message.Content) bool {
+	properties, _ := wire.ParseProperties(other.Properties)
+	return slices.Contains(l.History, source) || slices.Contains(format.Read(format.Letter{Properties: properties}).History, t.source.Queue)
 }
