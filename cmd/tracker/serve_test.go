@@ -186,6 +186,10 @@ func TestEveryFlagHasAVariable(t *testing.T) {
 	t.Parallel()
 	for _, command := range testkit.Must(newParser(t.Context(), &commands{})).Model.Leaves(false) {
 		for _, flag := range command.Flags {
+			// These say what one act applies to, which a variable left over from another command must not.
+			if slices.Contains([]string{"note --replaces", "silence add --queue", "silence add --for", "import --vhost", "import --queue"}, command.Path()+" --"+flag.Name) {
+				continue
+			}
 			if want := "TRACKER_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); !slices.Equal(flag.Envs, []string{want}) {
 				t.Errorf("%s --%s has the variables %v", command.Path(), flag.Name, flag.Envs)
 			}

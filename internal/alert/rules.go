@@ -98,7 +98,7 @@ func Rules(backupEvery time.Duration) []Rule {
 	for i := range placed {
 		placed[i].PerPlace = true
 	}
-	rules := append(placed,
+	rules := append(slices.Clone(placed),
 		condition(BrokerUnreachable, "Broker unreachable", "it does not answer, or refuses Tracker's login", "/"),
 		condition(BrokerBlocked, "Broker blocking publishers", "it has a memory or disk alarm", "/"),
 		condition(LedgerFailing, "Ledger failing", "it cannot write, or cannot be read", "/"),
@@ -144,12 +144,14 @@ func (r *Rule) Threshold(level Level) float64 {
 
 // Condition says when a level is reached: "below 99%" or "100 or more". It is empty for a rule without thresholds.
 func (r *Rule) Condition(level Level) string {
-	if r.Unit == Condition {
+	switch r.Unit {
+	case Condition:
 		return ""
-	} else if r.Unit == Ratio {
+	case Ratio:
 		return "below " + r.Unit.Format(r.Threshold(level))
+	default:
+		return r.Unit.Format(r.Threshold(level)) + " or more"
 	}
-	return r.Unit.Format(r.Threshold(level)) + " or more"
 }
 
 func (r *Rule) levelOf(value *float64) Level {

@@ -74,8 +74,8 @@ func triesIn(field wire.RawField) int {
 	n, _ := value.Int()
 	if text, isText := value.Text(); isText {
 		n, _ = strconv.ParseInt(text, 10, 32) // Any other text counts nothing.
-	} else if real, isReal := value.Float(); isReal {
-		n = int64(real)
+	} else if number, isFloat := value.Float(); isFloat {
+		n = int64(number)
 	}
 	return int(min(max(n, 0), 1<<20))
 }
@@ -134,7 +134,6 @@ type Signs struct {
 	Queues []string
 }
 
-//nolint:gochecknoglobals // Patterns that are never changed.
 var (
 	bodyCount   = regexp.MustCompile(`(?i)"_?(retries|retry|retry_?count|attempts?|attempt_?count|tries)"\s*:\s*[1-9]`)
 	errorHeader = regexp.MustCompile(`(?i)(^|[^a-z]|last)(error|exception|failure)([-_.]?(message|msg|reason|text))?$`)

@@ -35,9 +35,10 @@ const (
 	// resumeTime is how long after a start the last run's publishes are still being marked as lost.
 	resumeTime = 2 * time.Second
 
-	// ConfirmWindow is what a record's confirm rate covers, and RecentWindow its compensations and new groups.
+	// ConfirmWindow is what a record's confirm rate covers.
 	ConfirmWindow = 5 * time.Minute
-	RecentWindow  = 15 * time.Minute
+	// RecentWindow is what its compensations and new groups cover.
+	RecentWindow = 15 * time.Minute
 )
 
 // Lag is how old the management API's counts are taken to be, given the time between checks. The broker renews them every 5 seconds by default.
@@ -108,13 +109,13 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 
 // Run checks until ctx ends. The broker is probed by itself, so that thousands of queues cannot delay the news that it is down.
 func (s *Service) Run(ctx context.Context) error {
-	repeat := func(work func(context.Context), idleFactor time.Duration) {
+	repeat := func(work func(context.Context), idleFactor int64) {
 		for ctx.Err() == nil {
 			began := time.Now()
 			work(ctx)
 			select {
 			case <-ctx.Done():
-			case <-time.After(max(s.Every, min(time.Since(began)*idleFactor, s.longestWait()))):
+			case <-time.After(max(s.Every, min(time.Duration(int64(time.Since(began))*idleFactor), s.longestWait()))):
 			}
 		}
 	}

@@ -312,7 +312,7 @@ func (r *Record) capture(status *capture.Status, system *System) {
 	switch r.CaptureState = status.State; {
 	case status.Starting():
 		r.Capture = verdict.Doubt("its capture is starting", "wait a few seconds")
-	case status.State == capture.Waiting && !(system.Reachable.IsWell() && system.Writing.IsWell()):
+	case status.State == capture.Waiting && (!system.Reachable.IsWell() || !system.Writing.IsWell()):
 		r.Capture = verdict.Doubt("its capture waits for the broker or the ledger", "mend that first")
 	case status.State.Troubled():
 		r.Capture = verdict.Bad("its capture is %s", status.State)

@@ -151,11 +151,12 @@ func (s *Summary) apply(leg *Leg, e *Event) {
 	case Sent:
 		s.sent(leg, e)
 	case Acked, Nacked, Returned, Lost:
-		if e.Flags.Has(Suspended) {
+		switch {
+		case e.Flags.Has(Suspended):
 			s.suspended(leg, e)
-		} else if e.Flags.Has(OfRetry) {
+		case e.Flags.Has(OfRetry):
 			s.retryFailed(leg, e)
-		} else {
+		default:
 			s.answered(leg, e)
 		}
 	case Resent:

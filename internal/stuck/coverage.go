@@ -33,11 +33,12 @@ type addressed struct {
 // coverage says whether messages may be waiting in a queue that Tracker does not know.
 func (p *pass) coverage(ctx context.Context, facets []ledger.Facet) (verdict.Verdict, error) {
 	unlisted, r := p.counted.Unlisted, &p.report
-	if r.Listed() {
+	switch {
+	case r.Listed():
 		return verdict.Good(), nil
-	} else if errors.Is(unlisted, errNotCounted) {
+	case errors.Is(unlisted, errNotCounted):
 		return verdict.Doubt(unlisted.Error(), "wait a few seconds"), nil
-	} else if !errors.Is(unlisted, counts.ErrNoManagement) {
+	case !errors.Is(unlisted, counts.ErrNoManagement):
 		return verdict.Doubt(fmt.Sprint("the broker's queues cannot be listed: ", unlisted), "the management API must answer"), nil
 	}
 	cutoff, unseen, direct := r.At.Add(-r.Undelivered), map[topology.Place]bool{}, map[message.State]bool{}

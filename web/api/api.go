@@ -60,6 +60,9 @@ func serve(handle func(call) error) echo.HandlerFunc {
 		read := route.Reader(ctx)
 		// It is set last, since this very call may be the one to find the damage.
 		c.Response().Before(func() {
+			if read == nil {
+				return // A publisher reads nothing.
+			}
 			if why := read.Incomplete(ctx); why != "" {
 				c.Response().Header().Set(IncompleteHeader, why)
 			}

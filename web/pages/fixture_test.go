@@ -142,8 +142,8 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 // judge checks the queues, and judges the alerts until what is wrong has fired and been notified. The fixture does not judge by itself.
 func (d *dashboard) judge(later time.Duration) {
 	d.Health.Check(d.t.Context())
-	for i := range time.Duration(3) {
-		d.ok(d.Alerts.Judge(d.t.Context(), time.Now().Add(later+i*15*time.Second)))
+	for i := range 3 {
+		d.ok(d.Alerts.Judge(d.t.Context(), time.Now().Add(later+time.Duration(i)*15*time.Second)))
 	}
 }
 

@@ -126,13 +126,15 @@ func splitName(name string) (head, rest string) {
 		return "", name
 	}
 	cut, longest := len(runes)-kept, 0
-	for start, end := 0, 0; start < len(runes); start = end + 1 {
-		for end = start; end < len(runes) && (unicode.IsLetter(runes[end]) || unicode.IsDigit(runes[end])); {
+	for start := 0; start < len(runes); start++ {
+		end := start
+		for end < len(runes) && (unicode.IsLetter(runes[end]) || unicode.IsDigit(runes[end])) {
 			end++
 		}
 		if end-start >= longest && slices.ContainsFunc(runes[start:end], unicode.IsDigit) {
 			cut, longest = min(max(start, end-kept+1), len(runes)-kept), end-start
 		}
+		start = end
 	}
 	return string(runes[:cut]), string(runes[cut:])
 }

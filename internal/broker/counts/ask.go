@@ -54,7 +54,8 @@ func (a *Asker) Ask(ctx context.Context, place topology.Place) (q Queue, exists 
 	if declared, known := a.topology.Queue(place); known && !q.listed {
 		q.Settings = Settings{true, declared.Stream, declared.Exclusive, declared.Expires, delays(place.Name, declared.DeadLetters, declared.HasTTL)}
 	}
-	at, doubt := now(), verdict.Good()
+	var doubt verdict.Verdict
+	at := now()
 	observed := a.topology.Consumers(place) > 0
 	switch {
 	case q.Exclusive || topology.Temporary(place.Name) || wire.CheckName("the queue", place.Name) != nil:
