@@ -94,7 +94,7 @@ func TestFollowsTheManagementAPI(t *testing.T) {
 		read(t, v, &known)
 		classic, _ := known.Queue(billing)
 		quorum, _ := known.Queue(gone)
-		return classic == topology.Queue{Place: billing, Durable: true, DeadLetters: true, Replicas: 1, Managed: true} && quorum.Replicas == 1
+		return classic == topology.Queue{Place: billing, Durable: true, DeadLetters: true, DeadLetterTo: topology.Route{Exchange: "dlx"}, Replicas: 1, Managed: true} && quorum.Replicas == 1
 	})
 	if sources := known.Sources(billing); !slices.Equal(sources, []string{"orders"}) {
 		t.Errorf("the sources are %q", sources)
