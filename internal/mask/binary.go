@@ -34,14 +34,14 @@ func (s *Secrets) inBase64(decoded string, depth int) bool {
 
 // inBinary looks for names, shapes and repeats, which may have letters next to them since lengths and tags can be any byte.
 func (s *Secrets) inBinary(data string) bool {
-	const unlikely, lastBSONType = 5, 0x13
+	const shortest, unlikely, lastBSONType = 3, 5, 0x13
 	for i := range len(data) {
 		near := data[i:min(i+maxName, len(data))]
 		if from, to := shape(near, 0); from < to && (i == 0 || !isDigit(data[i-1]) || !isDigit(near[0])) {
 			return true
 		} else if digits := near[:skip(near, 0, "0123456789 -")]; digits != "" && (i == 0 || !isDigit(data[i-1])) && cardLength(digits)+cardLength(digits[:len(digits)-1]) > 0 {
 			return true
-		} else if end, k := s.wordAt(near, 0); k != ordinary && (end >= unlikely || isBoundary(data, i) && strings.ContainsAny(near[end:min(end+1, len(near))], `"=`)) {
+		} else if end, k := s.wordAt(near, 0); k != ordinary && (end >= unlikely || end >= shortest && isBoundary(data, i) && strings.ContainsAny(near[end:min(end+1, len(near))], `"=`)) {
 			return true
 		} else if i == 0 || !isLetter(near[0]) {
 			continue
@@ -53,11 +53,11 @@ func (s *Secrets) inBinary(data string) bool {
 			run++
 		}
 		for _, length := range [...]int{c, c - 0x60, c - 0xa0, c - 0x7f, c / 2, c - 5} {
-			if length > 0 && length <= run && s.isSecret(near[:length]) {
+			if length >= shortest && length <= run && s.isSecret(near[:length]) {
 				return true
 			}
 		}
-		if c <= lastBSONType && strings.HasPrefix(near[run:], "\x00") && s.isSecret(near[:run]) {
+		if c <= lastBSONType && run >= shortest && strings.HasPrefix(near[run:], "\x00") && s.isSecret(near[:run]) {
 			return true
 		}
 	}

@@ -24,6 +24,8 @@ type member struct {
 	from, to, firstLeaf, endLeaf int
 	// label means that it names a secret which its neighbours hold.
 	label bool
+	// unpaired means that a label within it has no value beside it, so that may be further out.
+	unpaired, isArray bool
 	// text is that of a string, and name its own in an object.
 	name, text string
 }
@@ -111,10 +113,14 @@ func (r *jsonReader) container(text, name string, opening jsontext.Kind) (whole 
 			neighbours = append(neighbours, m)
 		}
 	}
-	named := slices.ContainsFunc(neighbours, func(m member) bool { return isValue(m.name) }) &&
-		slices.ContainsFunc(neighbours, func(m member) bool { return !isValue(m.name) && r.namesValue(m.text) })
+	isList := func(m member) bool { return m.isArray && isValueList(m.name) }
+	hasValue, hasList := slices.ContainsFunc(neighbours, func(m member) bool { return isValue(m.name) }), slices.ContainsFunc(neighbours, isList)
+	unpaired := slices.ContainsFunc(neighbours, func(m member) bool { return m.unpaired && !isValue(m.name) && !isList(m) })
+	named := hasValue && (unpaired || slices.ContainsFunc(neighbours, func(m member) bool { return !isValue(m.name) && r.namesValue(m.text) }))
+	listed := hasList && (unpaired || slices.ContainsFunc(neighbours, func(m member) bool { return r.isStatement(m.text) }))
+	whole.isArray, whole.unpaired = opening == '[', (unpaired || labelAt >= 0) && !hasValue && !hasList
 	for _, m := range neighbours {
-		if labelAt >= 0 && !describesPair(m.name) || named && isValue(m.name) {
+		if labelAt >= 0 && !describesPair(m.name) || named && isValue(m.name) || listed && isList(m) {
 			r.hideMember(m)
 		}
 	}

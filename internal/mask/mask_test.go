@@ -73,6 +73,18 @@ func samples() []string {
 		"password = \"a\nb: «x»\"\nuser = ada", `InvalidTokenException: bad «x»`, "| user | password |\n|---|---|\n| ada | «x» |", `{"Passwort":"«x»"}`, `password：«x»`, `{"id":"db_password","value":"«x»"}`, `{"value":"«x»","type":"access_token"}`, `Cookie sid=«x»`, `auth «x»`,
 		"[secrets]\ndb = «x»", "Authorization: Bearer\n «x»", `/data/password: «x»`, `bad "/token": "«x»"`,
 		"boom\n\tat login(password='«x»')",
+
+		// The value comes first.
+		`«x» is your one-time passcode.`, `Use «x» as your password`, `Invalid value «x» for parameter client_secret`, `«x» is not a valid API key`,
+		`Duplicate entry '«x»' for key 'users.api_token'`, `Incorrect string value: '«x»' for column 'password' at row 1`, `Cast failed for value "«x»" at path "pin"`,
+
+		// The name is further away.
+		`{"columnnames":["id","password"],"columnvalues":[1,"«x»"]}`, `{"schema":{"fields":[{"name":"id"},{"name":"pin"}]},"data":[[1,"«x»"]]}`,
+		`{"Name":{"S":"password"},"Value":{"S":"«x»"}}`, `{"answer":"«x»","field":{"name":"password","type":"text"}}`,
+		`{"sql":"UPDATE u SET password = ? WHERE id = ?","bindings":["«x»",7]}`, `{"template":"Login {User} with {Password}","args":["ada","«x»"]}`,
+
+		`GET https://a.example/b?sv=2020&sig=«abc» 403`, `GET https://a.example/b?key=«abc»`, `https://a.example/b?a=1&X-Amz-Signature=«abc»&c=d`,
+		`{"pw":"«x»","userpass":"«x»","dbpwd":"«x»"}`, `user=ada&pw=«x»`,
 	}
 }
 
@@ -138,6 +150,8 @@ func TestOrdinaryTextStays(t *testing.T) {
 		`{"eventName":"PasswordChanged","routingKey":"user.password","user":7}`, `password must be at least 8 characters`, `Token bucket exhausted`,
 		`{"service":"auth","name":"Chocolate cookie","cents":250}`, "Error: boom\n    at async TokenStore.get (/app/auth/token.js:10:5)",
 		`Authorization failed for order 1234: insufficient funds`, `Credit card declined: do_not_honor by issuer`, `[auth] login failed for 42`,
+		`This is your password reset link`, `ORD-48213 was declined: token expired`, `GET /a?key=orders&code=404`, `etag 1B2M2Y8AsgTpgAmY7Ph3pw== is stale`,
+		`{"task":"reset_password","args":[7]}`, `{"sql":"UPDATE u SET city = ?","bindings":["Oslo"]}`,
 		`missing required field 'token' in request`, `fetch token: dial tcp 10.0.0.1:443: i/o timeout`,
 	} {
 		if got := shown(mask.Rules{}, text); got != text {
@@ -157,6 +171,7 @@ func TestHowMuchIsHidden(t *testing.T) {
 		`[{"name":"pin","value":"«1»"},{"name":"city","value":"Oslo"},["Authorization","«x»"],["Accept","json"]]`, `{"data":"«eyJwaW4iOiIxMjM0In0=»","b":"aGVsbG8gd29ybGQh"}`,
 		`{"a":"was «Sommer2027»!","password":"«Sommer2027»","b":"x«SOMMER2027»x","«Sommer2027»":1,"c":"«Sommer2»...","d":"Sommer"}`, `{"cvv":"«123»","a":"«123», not 1234"}`,
 		`{"a":"Authorization: «Token 9944b09199»","b":"«9944b09199» failed"}`, `{"pwd":"«a b&c»","url":"/x?q=«a b&c»"}`,
+		`«482913» is your PIN`, `{"pwd":"«Sommer2027»","a":"bad «U29tbWVyMjAyNw»=="}`, `{"fields":[{"name":"pin","value":"«1»"}],"value":12,"rows":[1]}`,
 	} {
 		want := regexp.MustCompile(`«[^»]*»`).ReplaceAllString(sample, mask.Hidden)
 		for _, text := range []string{plain(sample), want} {
@@ -206,7 +221,7 @@ func TestNamesThatWouldMaskNothingAreRefused(t *testing.T) {
 // The cost of a byte must not grow with the number of repeats.
 func BenchmarkRepeats(b *testing.B) {
 	for _, unit := range []string{"pin=a&", "<pin ", "token:a ", "://", "=", `\`, "4111 ", "eyJ-", `a="`, "<pin a='>", "[", ": ", ">=", "token:token",
-		"{value:", "<value>", `<a b="pin">`, "<key>pin", "- ", "\n- ", "a=%41", "&lt;", `("`, "pin:\n", "a://b:c/", "Basic ", `{"value":`, "value=a ", ";pin=", `<pin a=">" `, "<a", "\x00cpi", "a:'", "--a", ":@tcp(", "token ", "'a' pin is ", "pin='a' b=", "{\"a\"", "[[1,", "<pin>a</pin>", "pin\n", "a,b\n", "/token/", "pin: a\nb: ", "\"pin\" "} {
+		"{value:", "<value>", `<a b="pin">`, "<key>pin", "- ", "\n- ", "a=%41", "&lt;", `("`, "pin:\n", "a://b:c/", "Basic ", `{"value":`, "value=a ", ";pin=", `<pin a=">" `, "<a", "\x00cpi", "a:'", "--a", ":@tcp(", "token ", "'a' pin is ", "pin='a' b=", "{\"a\"", "[[1,", "<pin>a</pin>", "pin\n", "a,b\n", "/token/", "pin: a\nb: ", "\"pin\" ", "?key=", "?key=&", "a 'pin' ", "1 is a pin ", "value 1 for "} {
 		for _, repeats := range []int{1000, 100_000} {
 			text := strings.Repeat(unit, repeats)
 			b.Run(fmt.Sprint(unit, repeats), func(b *testing.B) {

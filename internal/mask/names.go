@@ -40,15 +40,15 @@ var secretWords = func() (words [1 << 10][]secretWord) { //nolint:gochecknogloba
 			words[initials(spelling)] = append(words[initials(spelling)], secretWord{spelling, k, whole})
 		}
 	}
-	add(ordinary, false, "secretar,tokeniz,tokenis,unexpected token,cancellation token")
+	add(ordinary, false, "secretar,tokeniz,tokenis,unexpected token,cancellation token,pw==") // Base64 may end so.
 	add(phrase, false, "pass word,passwd,passwort,pass phrase,pass code,secret")
 	add(key, false, "token,credential,authorization,authorisation,api key,private key,access key,signing key,encryption key,account key,subscription key")
 	add(number, false, "card num,credit card,cc number,security code,account number,social security n,cvv,pincode,pinnumber,otpcode")
-	add(phrase, true, "pwd")
+	add(phrase, true, "pwd,dbpwd,userpwd,newpwd,oldpwd,dbpass,userpass,newpass,oldpass")
 	add(key, true, "jwt")
 	add(number, true, "pin,cvc,otp,ssn,iban,card no")
 	add(assigned, false, "cookie")
-	add(assigned, true, "pass,pan,auth")
+	add(assigned, true, "pass,pw,pan,auth")
 	return words
 }()
 
@@ -92,7 +92,7 @@ func (r *Rules) wordAt(text string, i int) (end int, _ kind) {
 			return end, key
 		}
 	}
-	if i+2 < len(text) {
+	if i+1 < len(text) {
 		for _, word := range secretWords[initials(text[i:])] {
 			if end := spelt(text, i, word.spelling); end > 0 && (!word.whole || isBoundary(text, i) && isBoundary(text, end)) {
 				return end, word.kind
@@ -157,7 +157,19 @@ func (r *Rules) namesValue(text string) bool {
 	return len(text) <= maxName && !strings.Contains(text, " ") && r.isSecret(text) && spelt(text, 0, "credit") == 0
 }
 
-func isValue(name string) bool { return endsIn(name, "value", "val", "v", "old", "new", "input") }
+func isValue(name string) bool {
+	return endsIn(name, "value", "val", "v", "old", "new", "input", "answer")
+}
+
+// isStatement reports whether a text names a secret and has places for arguments, as SQL and a log's template do.
+func (r *Rules) isStatement(text string) bool {
+	return strings.ContainsAny(text, "?$%{@:") && strings.Contains(text, " ") && !strings.Contains(text, "://") && r.isSecret(text)
+}
+
+// isValueList reports whether an array's name says that its values are named elsewhere, and known by their position.
+func isValueList(name string) bool {
+	return endsIn(name, "row", "data", "arg", "argument", "param", "parameter", "bind", "binding") || strings.HasSuffix(lower(name), "values")
+}
 
 // describesPair reports whether a member beside a label is known not to hold its value.
 func describesPair(name string) bool { return endsIn(name, "op", "type", "id", "at", "timestamp") }

@@ -26,9 +26,11 @@ var (
 	// quoted is a quotation that surely ends at its quote, since another field or the end of its record follows.
 	quoted    = regexp.MustCompile(`^(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')(?:\r?\n|$|\s*/?>|[)}\]]+(?:[\s,:]|$)|[,;\s]\s*["']?[\w.:-]+["']?\s*[:=])`)
 	quotation = regexp.MustCompile(`(?:^|\W)(?:"([^"]+)"|'([^']+)')`)
-	separator = regexp.MustCompile(`^[\\"'\]*]*[ \t]*(=>|:=|->|=|:|：)[ \t]*`)
-	valueLike = regexp.MustCompile(`^(?:\w+=|[\w-]*\d[\w-]{5}|[\w-]{4,}\d)`)
-	valueName = regexp.MustCompile(`^(?i:values?|val|v|old|new|input)\b`)
+	// inSentence is what comes before a name that a sentence quotes.
+	inSentence = regexp.MustCompile("[a-z] [\"'`]$")
+	separator  = regexp.MustCompile(`^[\\"'\]*]*[ \t]*(=>|:=|->|=|:|：)[ \t]*`)
+	valueLike  = regexp.MustCompile(`^(?:\w+=|[\w-]*\d[\w-]{5}|[\w-]{4,}\d)`)
+	valueName  = regexp.MustCompile(`^(?i:values?|val|v|old|new|input)\b`)
 )
 
 // isFrame reports whether a line is part of a stack trace, as Java, .NET, Node, Python and Go write one. It names code, and has no values.
@@ -62,7 +64,7 @@ func (p *prose) step(i int) int {
 			p.table(text[i:end], end+1)
 		}
 	}
-	if isDigit(c) || strings.IndexByte(":@-BbesrwgxA", c) >= 0 {
+	if isDigit(c) || strings.IndexByte(":@-?&BbesrwgxA", c) >= 0 {
 		if from, to := shape(text, i); from < to {
 			return p.hide(from, to)
 		}
@@ -144,6 +146,9 @@ func (p *prose) name(wordStart, wordEnd int, k kind) int {
 	gap := separator.FindString(p.near(end))
 	inPath := strings.HasPrefix(lead, "/") || strings.Contains(lead, "://")
 	inTag := strings.LastIndexByte(lead, '<') >= 0 && !strings.ContainsAny(lead[strings.LastIndexByte(lead, '<'):], "=,")
+	if inSentence.MatchString(before[max(len(before)-len(`a "`), 0):]) {
+		p.mentioned(start)
+	}
 	switch {
 	case inTag && strings.Contains(lead, "</"):
 		return end

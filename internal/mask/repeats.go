@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"encoding/base64"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,6 +33,9 @@ func (s *Secrets) hide(value string) string {
 	}
 	value = strings.ReplaceAll(value, Hidden, "\n")
 	remember(value)
+	if len(value) >= distinctive && len(value) <= maxName && !IsPlain(value) {
+		s.values = append(s.values, lower(base64.RawStdEncoding.EncodeToString([]byte(value))))
+	}
 	if word := value[:until(value, 0, " \t\r\n")]; !strings.EqualFold(word, "token") {
 		remember(word)
 	}

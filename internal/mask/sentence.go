@@ -20,8 +20,10 @@ const plainWords = " a access after again against already an and any are argumen
 const subjects = " order user customer tenant invoice account id host tcp queue vhost relation position line status http at after since until least "
 
 var (
-	word      = regexp.MustCompile(`^(?:[A-Z]?[a-z]{1,13}(?:['_-][a-z]{1,11}){0,3}|[A-Z]{2,5})$`)
-	count     = regexp.MustCompile(`^\d{1,3}(?:m?s|\.\d\d)?$`)
+	word  = regexp.MustCompile(`^(?:[A-Z]?[a-z]{1,13}(?:['_-][a-z]{1,11}){0,3}|[A-Z]{2,5})$`)
+	count = regexp.MustCompile(`^\d{1,3}(?:m?s|\.\d\d)?$`)
+	// leading is a value that comes before its name: "4711 is your PIN", "bad value 4711 for pin".
+	leading   = regexp.MustCompile(`(?i)(\S+) (?:is|as|ist) (?:not )?(?:your|the|an?|my|our|ihre?|deine?) (?:\S+ ){0,4}$|\b(?:value|input|entry):? (\S+) (?:for|of|in|at) (?:\S+ ){0,3}\W?$`)
 	plainPath = regexp.MustCompile(`^(?:/[a-z_.-]{0,15}\d?)*[:,.)]*$`)
 )
 
@@ -80,7 +82,7 @@ func (p *prose) sentence(name, from int, k kind, expected bool) int {
 	}
 }
 
-// mentioned hides what a line quotes before it names a secret without its value: "hunter2" is not a valid password.
+// mentioned hides what a line quotes or offers before it names a secret without its value: "hunter2" is not a valid password.
 func (p *prose) mentioned(name int) {
 	from := p.quotesFrom + strings.LastIndexByte(p.source[min(p.quotesFrom, name):name], '\n') + 1
 	line := p.source[min(from, name):name]
@@ -89,6 +91,14 @@ func (p *prose) mentioned(name int) {
 		before := strings.TrimRight(line[:start-1], " ")
 		if subject := before[strings.LastIndexByte(before, ' ')+1:]; !strings.Contains(subjects, " "+subject+" ") && !strings.Contains(line[start:end], "://") {
 			p.hide(from+start, from+end)
+		}
+	}
+	near := max(len(line)-2*maxName, 0)
+	if found := leading.FindStringSubmatchIndex(line[near:]); found != nil {
+		start, end := near+max(found[2], found[4]), near+max(found[3], found[5])
+		start = skip(line[:end], start, `"'`)
+		if value := strings.TrimRight(line[start:end], `"'`); !word.MatchString(value) {
+			p.hide(from+start, from+start+len(value))
 		}
 	}
 	p.named, p.quotesFrom = true, max(p.quotesFrom, name)

@@ -2,6 +2,7 @@ package mask
 
 import (
 	"encoding/base64"
+	"slices"
 	"strings"
 )
 
@@ -23,6 +24,8 @@ func shape(text string, i int) (from, to int) {
 		before := text[max(i-maxName, 0):i]
 		_, password, _ := strings.Cut(before[strings.LastIndexAny(before, " \"\n")+1:], ":")
 		return i - len(password), i
+	case rest[0] == '?' || rest[0] == '&':
+		return signature(text, i+1)
 	case i > 0 && isAlphanumeric(text[i-1]) && rest[0] != '-':
 		return i, i
 	case isDigit(rest[0]):
@@ -61,6 +64,18 @@ func shape(text string, i int) (from, to int) {
 		return i, len(text)
 	}
 	return i, i
+}
+
+// signature finds a long value of a URL's parameter whose name is ordinary anywhere else.
+func signature(text string, i int) (from, to int) {
+	const shortest = 12
+	name, _, _ := strings.Cut(text[i:min(i+len("X-Goog-Signature="), len(text))], "=")
+	if from = i + len(name) + 1; from < len(text) && text[from-1] == '=' && slices.Contains([]string{"sig", "signature", "x-amz-signature", "x-goog-signature", "key", "code"}, lower(name)) {
+		if to = until(text, from, "& \t\r\n\"'<>\\"); to-from >= shortest {
+			return from, to
+		}
+	}
+	return 0, 0
 }
 
 // login finds the password in scheme://user:password@host.

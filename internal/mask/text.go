@@ -79,6 +79,12 @@ func mayBeJSON(text string) bool {
 
 var escape = regexp.MustCompile(`^(?:%[[:xdigit:]]{2}|&#?\w{2,8};|\\(?:u[[:xdigit:]]{4}|x[[:xdigit:]]{2}|[nrt"'\\/]))`)
 
+// Unescape undoes one layer of the escapes that masks see through, so that a search can read a text as they do.
+func Unescape(text string) string {
+	plain, _ := unescape(text)
+	return plain
+}
+
 // unescape undoes one layer of the escapes of URLs, markup and string literals. It says where each byte, and the end, came from.
 func unescape(text string) (_ string, origins []int32) {
 	if !strings.ContainsAny(text, `%&\`) {
