@@ -27,11 +27,11 @@ func parseWhere(text string, masks Masks) (condition, error) {
 	}
 	field, err := ParseField(name, masks)
 	if operator == "~" {
-		field.anyCase, want = true, strings.TrimSpace(want)
+		field.anyCase, want = true, whole(strings.TrimSpace(want))
 	}
 	fits := func(values []string) bool {
 		if field.anyCase {
-			return slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(strings.TrimSpace(value), want) })
+			return slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(whole(strings.TrimSpace(value)), want) })
 		}
 		return absent == (len(values) == 0) && (absent || slices.Contains(values, want))
 	}

@@ -82,11 +82,19 @@ func (k *key) values(o *opened) (values []string) {
 			// Nothing that stands for "none" may join messages.
 			if value = strings.TrimSpace(value); value != "" && value != "null" && value != "[]" && value[0] != '{' &&
 				len(value) <= maxKeySize && !strings.Contains(value, mask.Hidden) {
-				values = append(values, value)
+				values = append(values, whole(value))
 			}
 		}
 	}
 	return values
+}
+
+// whole drops the empty fraction that a whole number gets where it has passed through a float, as 1234.0 has.
+func whole(value string) string {
+	if digits, fraction, _ := strings.Cut(value, "."); digits != "" && strings.Trim(digits, "0123456789") == "" && fraction == "0" {
+		return digits
+	}
+	return value
 }
 
 func traceIDs(headers wire.Table) (ids []string) {
@@ -137,7 +145,7 @@ func (m Masks) parseKey(text string) (k key, value string, err error) {
 		}
 		return k, "", fmt.Errorf("%.60q is not a key; there is %s, and the configuration file's keys adds more", name, strings.Join(names, ", "))
 	case keys[i].name != TraceKey:
-		return keys[i], value, nil
+		return keys[i], whole(value), nil
 	case traceID(value) == "":
 		return k, "", fmt.Errorf("%.60q is not a trace id, which has 16 or 32 hexadecimal digits", value)
 	}

@@ -106,6 +106,23 @@ func TestHowTheBoxIsRead(t *testing.T) {
 	}
 }
 
+func TestEscapedTextIsFoundAsItReads(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.add("xml", `<o><n>Smith &amp; Sons</n><m>J&#248;rgen</m><pin>47&#49;1</pin></o>`)
+	s.add("form", `email=ada%40example.com&n=Ada+Lovelace&tel=%2B4755&password=hunter%402`)
+	s.add("nested", `{"Message":"{\"n\":\"say \\\"hi\\\"\",\"u\":\"a\\/b\",\"w\":\"\\u00c5se\"}","e":"\ud83d\ude00"}`)
+	s.add("accent", "{\"n\":\"Zoe\u0308 Ren\u00e9\",\"order\":7001.0}", wire.Field{Key: "url", Value: wire.String("/u/bo%40example.org")})
+	want := map[string]string{"key=order:7001": "accent", "key=order:7001.0": "accent", "key=order:70010": "", "where=body.order~7001": "accent"}
+	for text, name := range map[string]string{
+		"Smith & Sons": "xml", "jørgen": "xml", "4711": "", "ada@example.com": "form", "Ada Lovelace": "form", "+4755": "form", "hunter@2": "",
+		`say "hi"`: "nested", "a/b": "nested", "Åse": "nested", "😀": "nested", "Zo\u00eb": "accent", "Rene\u0301": "accent", "bo@example.org": "accent",
+	} {
+		want["q="+url.QueryEscape(text)] = name
+	}
+	s.finds(want)
+}
+
 func TestWhatIsThereIsFound(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
@@ -14,12 +16,15 @@ import (
 // maxHints bounds the passes over a message that has them all.
 const maxHints = 8
 
+// maxEscapes bounds the layers of escapes that are undone.
+const maxEscapes = 3
+
 // hintsFor cuts texts into the parts that are stored as they are typed, longest first.
-// It leaves out what some JSON writer escapes, and so the letters whose cases the ledger does not know.
+// It leaves out what some writer of JSON, XML or URLs escapes, and so the letters whose cases the ledger does not know.
 func hintsFor(texts []string) (hints []string) {
 	for _, text := range texts {
-		hints = append(hints, strings.FieldsFunc(text, func(r rune) bool {
-			return r < ' ' || r > unicode.MaxASCII || strings.ContainsRune("\"\\/<>&'+=`", r)
+		hints = append(hints, strings.FieldsFunc(norm.NFC.String(text), func(r rune) bool {
+			return r > unicode.MaxASCII || !isLetterOrDigit(r) && !strings.ContainsRune("-_.", r)
 		})...)
 	}
 	slices.SortStableFunc(hints, func(a, b string) int { return len(b) - len(a) })
@@ -29,36 +34,49 @@ func hintsFor(texts []string) (hints []string) {
 // unseen is the texts, in lower case, that a message has yet to show.
 type unseen [][]byte
 
+// comparableText is the same in either case, and whether or not an accent is a character of its own.
+func comparableText(text []byte) []byte { return norm.NFC.Bytes(bytes.ToLower(text)) }
+
 func (u *unseen) strike(shown []byte) {
 	if len(*u) > 0 && len(shown) > 0 {
 		// A mask is not text: a search for part of it would match only if the secret had those letters too.
-		if shown = bytes.ToLower(shown); bytes.Contains(shown, []byte(mask.Hidden)) {
+		if shown = comparableText(shown); bytes.Contains(shown, []byte(mask.Hidden)) {
 			shown = bytes.ReplaceAll(shown, []byte(mask.Hidden), []byte{0})
 		}
 		*u = slices.DeleteFunc(*u, func(text []byte) bool { return bytes.Contains(shown, text) })
 	}
 }
 
-// searchBody reads a body as it is and, if it is JSON with escapes, as they read.
+// searchBody reads a body as it is and as its escapes read: those of JSON, and then of text within text, markup and forms.
 func (u *unseen) searchBody(body []byte) {
-	if u.strike(body); len(*u) == 0 || !bytes.Contains(body, []byte(`\`)) {
+	if u.strike(body); len(*u) == 0 || !bytes.ContainsAny(body, `\%&+`) {
 		return
 	}
-	var plain []byte
-	decoder := bodyDecoder(body)
-	for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
-		if token.Kind() == '"' {
-			plain = append(append(plain, token.String()...), 0)
+	if bytes.Contains(body, []byte(`\u`)) { // Only a JSON reader joins the halves of a surrogate pair.
+		var plain []byte
+		decoder := bodyDecoder(body)
+		for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
+			if token.Kind() == '"' {
+				plain = append(append(plain, token.String()...), 0)
+			}
 		}
+		u.strike(plain)
 	}
-	u.strike(plain)
+	text := string(body)
+	if strings.Contains(text, "=") && strings.Contains(text, "+") {
+		u.strike([]byte(mask.Unescape(strings.ReplaceAll(text, "+", " "))))
+	}
+	for layer, before := 0, ""; layer < maxEscapes && len(*u) > 0 && text != before; layer++ {
+		before, text = text, mask.Unescape(text)
+		u.strike([]byte(text))
+	}
 }
 
 // mentions finds every one of some texts, in any case.
 func mentions(texts []string, masks Masks) condition {
 	var lowered unseen
 	for _, text := range texts {
-		lowered = append(lowered, bytes.ToLower([]byte(text)))
+		lowered = append(lowered, comparableText([]byte(text)))
 	}
 	return func(item *Item, content message.Content) bool {
 		description := []string{item.ID.String(), item.MessageID, item.CorrelationID, item.RoutingKey, item.Exchange}
@@ -86,7 +104,7 @@ func (u *unseen) searchContent(o *opened) {
 	}
 	if len(*u) > 0 {
 		encoded, _ := o.properties.Append(nil) // What was parsed can be written.
-		u.strike(encoded)
+		u.searchBody(encoded)
 		u.strike(wire.AppendNumbers(nil, encoded))
 	}
 }
