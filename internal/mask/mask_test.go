@@ -84,7 +84,8 @@ func samples() []string {
 		`{"sql":"UPDATE u SET password = ? WHERE id = ?","bindings":["«x»",7]}`, `{"template":"Login {User} with {Password}","args":["ada","«x»"]}`,
 
 		`GET https://a.example/b?sv=2020&sig=«abc» 403`, `GET https://a.example/b?key=«abc»`, `https://a.example/b?a=1&X-Amz-Signature=«abc»&c=d`,
-		`{"pw":"«x»","userpass":"«x»","dbpwd":"«x»"}`, `user=ada&pw=«x»`,
+		`{"pw":"«x»","userpass":"«x»","dbpwd":"«x»"}`, `user=ada&pw=«x»`, `Your verification code is «x»`, `{"resetCode":"«x»","recovery_codes":["«x»"]}`,
+		`https://a.example/reset-password?t=«x»`, `https://a.example/password/reset?t=«x»`, `https://a.example/reset-password#«x»`,
 	}
 }
 

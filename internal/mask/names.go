@@ -44,6 +44,7 @@ var secretWords = func() (words [1 << 10][]secretWord) { //nolint:gochecknogloba
 	add(phrase, false, "pass word,passwd,passwort,pass phrase,pass code,secret")
 	add(key, false, "token,credential,authorization,authorisation,api key,private key,access key,signing key,encryption key,account key,subscription key")
 	add(number, false, "card num,credit card,cc number,security code,account number,social security n,cvv,pincode,pinnumber,otpcode")
+	add(number, false, "verification code,reset code,recovery code,backup code,login code,one time code,mfa code")
 	add(phrase, true, "pwd,dbpwd,userpwd,newpwd,oldpwd,dbpass,userpass,newpass,oldpass")
 	add(key, true, "jwt")
 	add(number, true, "pin,cvc,otp,ssn,iban,card no")

@@ -158,9 +158,10 @@ func (p *prose) name(wordStart, wordEnd int, k kind) int {
 		p.hide(end+1, until(text, end, " \t\r\n"))
 		return end // The address may run into another name.
 	case inPath && (gap == "" || strings.Contains(lead, "://") || k == key && lead != "/"):
-		// "/oauth/token" has no value, and "/token/9944b09199c62bcf" has.
+		// "/oauth/token" has no value, and "/token/9944b09199c62bcf" and "/reset-password?t=9944b0" have.
 		p.named = true
-		if rest := p.near(end); strings.HasPrefix(rest, "/") && !isPlainPath(rest[:until(rest, 0, " \t\r\n\"'?")]) {
+		rest := p.near(end)
+		if rest = rest[:until(rest, 0, " \t\r\n\"'")]; rest != "" && strings.ContainsAny(rest[:1], "/?#") && !isPlainPath(rest) {
 			return p.hide(end+1, until(text, end, " \t\r\n"))
 		}
 		return end
