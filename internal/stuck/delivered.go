@@ -49,10 +49,12 @@ func (q *queuePass) delivered(ctx context.Context) (unanswered, looping Group, r
 	}
 	for _, state := range []message.State{message.StateDelivered, message.StateConfirmed, message.StateRejected} {
 		since := max(r.Gap, r.At.Add(-loopQuiet))
+		entered := since
 		if state == message.StateDelivered {
-			since = min(since, q.began)
+			// After a requeue that was not seen, the next delivery leaves the leg in the state that it entered long ago.
+			since, entered = min(since, q.began), 0
 		}
-		if !q.has(q.Place, state, since) {
+		if !q.has(q.Place, state, entered) {
 			continue
 		}
 		cut, err := q.scan(ctx, ledger.Filter{VHost: q.VHost, Queue: q.Name, State: state, Since: since}, ledger.OldestFirst, visit)

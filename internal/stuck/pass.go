@@ -122,6 +122,9 @@ func (q *queuePass) run(ctx context.Context) error {
 	}
 	if q.Verdict = verdict.Bad("%s", strings.Join(found, ", ")); q.report.Thresholds == q.options.Thresholds {
 		q.state.StuckAt = q.report.At
+		if len(unanswered.Legs)+len(looping.Legs) > 0 {
+			q.state.NamedAt = q.report.At
+		}
 	}
 	return nil
 }

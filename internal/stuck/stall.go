@@ -28,6 +28,8 @@ type queueState struct {
 	countedAt message.Instant
 	// emptySince is when a queue that was stuck was first found empty, or zero if it is not.
 	emptySince message.Instant
+	// unfinished is since when consumers have had messages and acked none, however many they were given.
+	unfinished message.Instant
 }
 
 // memory is the part that outlives a restart.
@@ -38,6 +40,8 @@ type memory struct {
 	// StuckAt is when something was last found stuck, until the queue has recovered, and AnsweredAt the last sign of an answer.
 	StuckAt, AnsweredAt message.Instant `json:",omitempty"`
 	HadConsumers        bool            `json:",omitempty"`
+	// NamedAt is when the ledger last named a message that an observed consumer would not finish.
+	NamedAt message.Instant `json:",omitempty"`
 	// These are the latest counts.
 	Ready, Unacked      int   `json:",omitempty"`
 	Delivered, Finished int64 `json:",omitempty"`
@@ -86,6 +90,7 @@ func (s *queueState) observe(c *counts.Queue, deliveredAt, answeredAt message.In
 	turnedOver := delivered > s.Delivered && unacked == s.Unacked
 	s.Waiting = since(s.Waiting, c.At, c.Ready > 0, drained || delivered > s.Delivered || max(deliveredAt, answeredAt) > s.Waiting)
 	s.Holding = since(s.Holding, c.At, unacked > 0, finished > s.Finished || turnedOver || unacked < s.Unacked || answeredAt > s.Holding)
+	s.unfinished = since(s.unfinished, c.At, unacked > 0, finished > s.Finished || answeredAt > s.unfinished)
 	s.countedAt, s.Ready, s.Unacked, s.Delivered, s.Finished = c.At, c.Ready, unacked, delivered, finished
 }
 
@@ -147,6 +152,8 @@ func (q *queuePass) visibility() verdict.Verdict {
 	case c.Unacked != nil && c.Totals == nil && c.Ready+*c.Unacked > 0 && (c.Consumers == nil || q.Unobserved > 0):
 		return verdict.Doubt("it has a consumer that goes round the tap, and the broker has no totals to show whether it moves",
 			"connect that consumer through the wire tap, or turn on the broker's metrics collector")
+	case q.Unobserved > 0 && q.state.unfinished != 0 && q.state.countedAt.Sub(q.state.unfinished) >= max(q.report.Unanswered, q.options.Lag):
+		return verdict.Doubt("its consumer goes round the tap and acks nothing that it gets, so messages may be looping", "it must ack one, or connect through the wire tap")
 	}
 	return verdict.Good()
 }
@@ -177,10 +184,12 @@ func (q *queuePass) recovery() verdict.Verdict {
 	switch {
 	case !empty && max(s.AnsweredAt, q.answeredAt()) <= s.StuckAt && (q.meantToMove() || held > 0):
 		return verdict.Doubt("messages were stuck in it, and no consumer has finished one since", "a consumer must ack or reject one, or the queue be emptied")
+	case q.Unobserved > 0 && held > q.Holding && r.At.Sub(s.NamedAt) < longestHold: // The answers may all be to other messages.
+		return verdict.Doubt("messages were stuck in it, and a consumer that goes round the tap may hold them now", "it must hold none, or connect through the wire tap")
 	case !watched && (q.oldestHold != 0 && r.At.Sub(q.oldestHold) > q.options.Lag/3 || s.Holding != 0 && s.countedAt.Sub(s.Holding) >= q.options.Lag):
 		return verdict.Doubt("messages were stuck in it, and a consumer is holding some again", "the consumer must answer them")
 	case watched && r.Thresholds == q.options.Thresholds:
-		s.StuckAt = 0
+		s.StuckAt, s.NamedAt = 0, 0
 	}
 	return verdict.Good()
 }

@@ -286,6 +286,63 @@ func TestAHungConsumerThatReconnectsKeepsItsClock(t *testing.T) {
 	s.await("")
 }
 
+func TestADeliveryAfterACrashIsHeldThoughNoRequeueWasSeen(t *testing.T) {
+	s := newShop(t, true)
+	s.order("1")
+	s.Next(s.Consume(s.Client("hung"), "billing", 1))
+	id := s.await("billing unanswered 1 1:seen").Groups[0].Legs[0].Item.ID
+	s.Ledger.NoteGap(s.Ledger.Now(), s.Ledger.Now(), ledger.GapCrash)
+	s.restart()
+	s.Ledger.Record(ledger.Entry{ID: id, Event: message.Event{Kind: message.Redelivered, At: s.Ledger.Now(), Queue: "billing", Actor: "hung again"}})
+	s.wantNow(stuck.Thresholds{}, "billing unanswered 1 1:seen")
+}
+
+// managed gives the shop the management API.
+func (s *shop) managed(options stuck.Options) {
+	_, url := s.VHost.AddUser(testkit.Permissions{Configure: ".*", Read: ".*"}, "management")
+	client := testkit.Must(management.New(strings.Replace(s.VHost.ManagementURL, "guest:guest@", "", 1), management.Options{AMQP: url}))
+	s.Service = open(s.t, s.Tapped, client, options)
+}
+
+// awaitWhile does some work before each look.
+func (s shop) awaitWhile(want string, work func()) {
+	s.t.Helper()
+	testkit.Eventually(s.t, "the report "+want, func() bool { work(); _, got := s.pass(stuck.Thresholds{}); return got == want })
+}
+
+func TestAHeldMessageThatLeavesTheTapIsNotClearedByOthers(t *testing.T) {
+	s := newShop(t, true)
+	s.managed(stuck.Options{Thresholds: stuck.Thresholds{Undelivered: time.Hour, Unanswered: time.Second}, Lag: time.Second})
+	s.order("1")
+	hung := s.Client("hung")
+	s.Next(s.Consume(hung, "billing", 1))
+	s.await("billing unanswered 1 1:seen")
+	s.OK(hung.Close())
+	deliveries := s.Consume(s.VHost.Channel(), "billing", 2)
+	held := s.Next(deliveries)
+	work := func() {
+		s.order("later")
+		s.OK(s.Next(deliveries).Ack(false))
+	}
+	s.awaitWhile("billing? messages were stuck in it, and a consumer that goes round the tap may hold them now", work)
+	s.OK(held.Ack(false))
+	s.await("")
+}
+
+func TestALoopRoundTheTapIsNotWell(t *testing.T) {
+	s := newShop(t, false)
+	s.managed(stuck.Options{Thresholds: stuck.Thresholds{Unanswered: time.Second}, Lag: time.Second})
+	s.VHost.Publish("", "billing", amqp.Publishing{})
+	deliveries := s.Consume(s.VHost.Channel(), "billing", 1)
+	held := s.Next(deliveries)
+	s.awaitWhile("billing? its consumer goes round the tap and acks nothing that it gets, so messages may be looping", func() {
+		s.OK(held.Nack(false, true))
+		held = s.Next(deliveries)
+	})
+	s.OK(held.Ack(false))
+	s.await("")
+}
+
 func TestPublishesWithoutConfirmsToAQueueThatNobodyHasNamed(t *testing.T) {
 	s := newShop(t, false)
 	for range 3 {
