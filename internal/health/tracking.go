@@ -57,6 +57,8 @@ type side struct {
 	// Was means that it has been tracked, and WholeSince since when it is without a break.
 	Was, Lost  bool            `json:",omitempty"`
 	WholeSince message.Instant `json:",omitempty"`
+	// LostAt is when it last became Lost.
+	LostAt message.Instant `json:",omitempty"`
 }
 
 type tracked struct {
@@ -191,8 +193,10 @@ func (t *tracking) judge(r *stuck.Report, seen map[topology.Destination]*ledger.
 		case q.Broker.At != 0 && (delivered > 0 || q.Observed > 0):
 			t.note(&p.Out, r.At, 1, 1, false)
 		}
-		if before.Lost && !p.Out.Lost && (q.Unobserved > 0 || q.Broker.Consumers == nil) {
-			p.Out = before // Earlier traffic in the window is no sign that the consumer is back.
+		// Neither earlier traffic in the window nor a count of no consumers, which may be stale, shows that the consumer is back.
+		back := q.Unobserved == 0 && q.Broker.Consumers != nil && (q.Observed > 0 || r.At.Add(-span) > before.LostAt)
+		if before.Lost && !p.Out.Lost && !back {
+			p.Out = before
 		}
 		if consumed > 0 { // Only a message whose publish was seen has a consume latency.
 			t.note(&p.In, r.At, tally.ConsumeLatency.Count, consumed, consumed-tally.ConsumeLatency.Count >= leastMissing)
@@ -237,7 +241,9 @@ func (t *tracking) note(s *side, now message.Instant, seen, all int64, enough bo
 	share, first := min(float64(seen)/float64(all), 1), s.Share == nil
 	if s.Share = &share; share < WholeShare {
 		s.Was = s.Was || first && t.restarted && seen > 0 // The last run ended before it could judge.
-		s.WholeSince, s.Lost = 0, s.Lost || s.Was && enough
+		if s.WholeSince = 0; !s.Lost && s.Was && enough {
+			s.Lost, s.LostAt = true, now
+		}
 		return
 	}
 	if s.Lost = false; !s.Was {

@@ -81,7 +81,7 @@ type Poller struct {
 	reading Reading
 	// refused has the queues that are not asked about again for a time, since the broker logs each refusal.
 	refused map[topology.Place]refusal
-	// uncounted has the queues that the last list had no counts for.
+	// uncounted has the queues that the last list had no counts for. It is nil before the first, when none can be told to be new.
 	uncounted map[topology.Place]bool
 	links     map[string]*vhostLink
 	closed    bool
@@ -113,7 +113,7 @@ func (p *Poller) Refresh(ctx context.Context, named []topology.Place) Reading {
 	uncounted := map[topology.Place]bool{}
 	for place, q := range fresh.Queues {
 		if q.At == 0 && q.Down == "" {
-			if uncounted[place] = true; !p.uncounted[place] {
+			if uncounted[place] = true; p.uncounted != nil && !p.uncounted[place] {
 				delete(fresh.Queues, place) // It is new, and will have its counts in a few seconds.
 			}
 		}
