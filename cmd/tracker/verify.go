@@ -53,7 +53,8 @@ func (c *verifyCommand) Run(ctx context.Context) error {
 		say("… and %d more.", report.Places-len(report.Listed))
 	}
 	if unhandled {
-		return fmt.Errorf("%s; the server sets damage aside when it starts or meets it, and works on with the rest", &report)
+		return fmt.Errorf("%s; the server sets damage aside when it starts or meets it, and works on with the rest. "+
+			"If this check still finds it after that, stop the server and run this with --salvage", &report)
 	}
 	return fmt.Errorf("%s; check the disk, and then run this with --accept to end the alert", &report)
 }

@@ -132,9 +132,17 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, wi
 		return pages, pages[len(pages)-1] + step, nil
 	}
 	// One seek for each facet finds where its postings resume, however many it has.
-	start, err := selectValue[sql.Null[pageNumber]](ctx, l.reads,
-		"SELECT "+nearest+"((SELECT "+nearest+"(page) FROM postings p WHERE p.facet = f.facet AND page "+onward+" ?)) FROM ("+facets+") f",
-		append([]any{from}, args...)...)
+	resumes := "SELECT " + nearest + "(page) FROM postings p WHERE p.facet = f.facet AND page " + onward + " ?1"
+	if isFailure(f.State) {
+		// The failures' own keys make up for a posting that is damaged.
+		copies := "(f.facet << 33) + ?1 AND ((f.facet + 1) << 33) - 1"
+		if order == NewestFirst {
+			copies = "f.facet << 33 AND (f.facet << 33) + ?1"
+		}
+		resumes = "SELECT " + nearest + "(page) FROM (SELECT (" + resumes + ") AS page UNION ALL " +
+			"SELECT " + nearest + "(posting) - (f.facet << 33) FROM failures WHERE posting BETWEEN " + copies + ")"
+	}
+	start, err := selectValue[sql.Null[pageNumber]](ctx, l.reads, "SELECT "+nearest+"(("+resumes+")) FROM ("+facets+") f", append([]any{from}, args...)...)
 	if err != nil || !start.Valid {
 		return nil, from, err
 	}
@@ -168,5 +176,5 @@ func (l *Ledger) facetQuery(f *Filter) (query string, args []any) {
 	if query == "" {
 		return "", nil
 	}
-	return "SELECT facet FROM facets WHERE true" + query, args
+	return "SELECT facet FROM facets WHERE true" + query + " UNION ALL " + doubtfulFacets, args
 }

@@ -56,6 +56,9 @@ func (c *checker) checkAll(ctx context.Context) error {
 
 // checkSmallTables checks the rows that carry a checksum of their own, and the facets.
 func (c *checker) checkSmallTables(ctx context.Context) error {
+	if err := errors.Join(c.checkFacets(ctx), c.checkPostings(ctx)); err != nil {
+		return err
+	}
 	tables, err := selectColumn[string](ctx, c.q, "SELECT t.name FROM sqlite_schema t, pragma_table_xinfo(t.name) c WHERE t.type = 'table' AND c.name = 'intact'")
 	if err != nil {
 		return err
@@ -75,17 +78,6 @@ func (c *checker) checkSmallTables(ctx context.Context) error {
 		}
 	}
 	_, err = c.do("the figures", func() error { return c.checkFigures(ctx) })
-	if err != nil {
-		return err
-	}
-	_, err = c.do("the table facets", func() error {
-		faults, err := selectColumn[string](ctx, c.q, `SELECT integrity_check FROM pragma_integrity_check('facets') WHERE integrity_check != 'ok'
-			UNION ALL SELECT 'a count is wrong' FROM facets f WHERE n IS NOT (SELECT coalesce(sum(n), 0) FROM postings p WHERE p.facet = f.facet)`)
-		if len(faults) > 0 {
-			c.found(Damage{Part: "facets", Detail: fmt.Sprintf("the counts of messages are damaged (%.200s); the server rebuilds them, and nothing is lost", faults[0])})
-		}
-		return err
-	})
 	return err
 }
 

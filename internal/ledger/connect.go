@@ -45,6 +45,9 @@ func connectAs(ctx context.Context, dir string, format formatChoice) (*sql.DB, e
 	if err != nil {
 		return nil, unusableFolder(dir, err)
 	}
+	if err := refuseStrayLog(ctx, path); err != nil {
+		return nil, err
+	}
 	// The busy timeout comes first, because switching to WAL can itself meet a lock.
 	pragmas := url.Values{"_txlock": {"immediate"}, "_pragma": {
 		busyTimeout, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",

@@ -95,8 +95,8 @@ func (tx *txn) recordDamage(d Damage, setAside []byte) error {
 	added, err := selectColumn[bool](context.Background(), tx, `
 		INSERT INTO damage VALUES (?, ?, ?, ?, ?, 0, coalesce(?, x''))
 		ON CONFLICT (part, place) DO UPDATE SET at = excluded.at, detail = excluded.detail, data = excluded.data, accepted = 0,
-			messages = excluded.messages + messages * (1 - accepted) WHERE length(excluded.data) > 0 OR part = ?
-		RETURNING true`, d.Part, d.Place, tx.ledger.Now(), d.Messages, d.Detail, setAside, partIndex)
+			messages = excluded.messages + messages * (1 - accepted) WHERE length(excluded.data) > 0 OR part IN (?, ?)
+		RETURNING true`, d.Part, d.Place, tx.ledger.Now(), d.Messages, d.Detail, setAside, partIndex, partFacets)
 	if len(added) > 0 {
 		tx.ledger.log.Error(ErrDamaged.Error(), "detail", d.Detail)
 	}
@@ -114,6 +114,14 @@ func (l *Ledger) noteDamage(d Damage) {
 		l.log.Error(ErrDamaged.Error(), "detail", d.Detail)
 		l.changed.wake()
 	}
+}
+
+// forgetFailedWork drops the note of work that SQLite refused. Work that still fails is noted again.
+func (l *Ledger) forgetFailedWork() {
+	u := &l.upkeep
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.unrecorded = slices.DeleteFunc(u.unrecorded, (&Damage{Part: partFile}).isAt)
 }
 
 func (d *Damage) isAt(other Damage) bool { return d.Part == other.Part && d.Place == other.Place }

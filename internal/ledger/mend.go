@@ -45,6 +45,7 @@ func (l *Ledger) mendPage(ctx context.Context, number pageNumber) {
 	if err == nil || ctx.Err() != nil || errors.Is(err, ErrClosed) {
 		return
 	}
+	l.suspectTables()
 	// What cannot be set aside is still reported.
 	c := checker{Ledger: l, q: l.reads, found: l.noteDamage}
 	if err := c.checkPage(ctx, number); errors.Is(err, ErrDamaged) {
@@ -120,6 +121,9 @@ func (tx *txn) mendIndex(p *page) error {
 
 // mendTable deals with a table in which a check has found damage. Rows that fail their checksum stay, and nothing reads them.
 func (l *Ledger) mendTable(ctx context.Context, d Damage) error {
+	if d.Part == partFacets {
+		return l.repairFacets(ctx, d)
+	}
 	if d.Part == "keys" {
 		if err := l.rebuildKeys(ctx); err != nil {
 			return err
@@ -135,10 +139,6 @@ func (l *Ledger) mendTable(ctx context.Context, d Damage) error {
 			l.suspectPage(pageOfFailure(d.Place))
 		case "keys":
 			err = errors.Join(tx.exec("DELETE FROM keys WHERE NOT intact"), tx.forgetKeyRules())
-		case "facets":
-			tx.projection.evict()
-			err = errors.Join(tx.exec("REINDEX facets"), tx.exec("UPDATE facets SET n = (SELECT coalesce(sum(n), 0) FROM postings p WHERE p.facet = facets.facet)"))
-			l.upkeep.reindexAll.Store(true)
 		case "jobs", "actions", "selections":
 			// The legs of a job that is lost are free again.
 			err = tx.exec(`DELETE FROM selections WHERE NOT intact OR action NOT IN

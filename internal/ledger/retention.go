@@ -131,7 +131,7 @@ func (s *sweeper) nextPages(ctx context.Context, w *sweep) ([]pageNumber, error)
 	return selectColumn[pageNumber](ctx, s.reads, `
 		SELECT DISTINCT page FROM postings INDEXED BY postings_by_page CROSS JOIN facets USING (facet)
 		WHERE page >= ?1 AND page < coalesce((SELECT page FROM spans WHERE ?10 AND page >= ?1 AND first_at >= ?2 ORDER BY page LIMIT 1), ?3)
-			AND lead AND NOT held AND send_state = 0 AND first_at NOT BETWEEN ?2 AND ?9 AND (?4 OR state NOT IN (?5, ?6, ?7))
+			AND (lead OR state = 0) AND NOT held AND send_state = 0 AND first_at NOT BETWEEN ?2 AND ?9 AND (?4 OR state NOT IN (?5, ?6, ?7))
 			AND NOT EXISTS (SELECT 1 FROM selections s WHERE s.page = postings.page)
 		ORDER BY page LIMIT ?8`,
 		w.next, w.spared.first, int64(math.MaxInt64), w.failures, message.StateDead, message.StateRejected, message.StateKilled, sweepPages, w.spared.last, inOrder)

@@ -60,7 +60,7 @@ func Salvage(ctx context.Context, dir string, by Action) (kept string, err error
 }
 
 func copyReadable(ctx context.Context, from, to string, by Action) (err error) {
-	old, err := openToRead(from)
+	old, err := openToRead(ctx, from)
 	if err != nil {
 		return err
 	}
@@ -101,6 +101,9 @@ func copyReadable(ctx context.Context, from, to string, by Action) (err error) {
 	}
 	now := message.InstantOf(time.Now())
 	_, err = tx.ExecContext(ctx, "INSERT INTO actions (at, verb, actor, source, reason, detail) VALUES (?, ?, ?, ?, ?, ?)", now, VerbSalvage, by.Actor, by.Source, by.Reason, by.Detail)
+	if err == nil && format >= firstChecksummed {
+		_, err = tx.ExecContext(ctx, doubtOrphans)
+	}
 	if err == nil && format >= firstChecksummed {
 		_, err = tx.ExecContext(ctx, "INSERT INTO damage VALUES (?, ?, ?, 0, ?, 0, x'')", VerbSalvage, now, now,
 			"the ledger was salvaged from a damaged file, and lacks any row that could not be read; "+by.Detail)

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
@@ -10,6 +11,8 @@ import (
 
 const (
 	scrubEvery = 24 * time.Hour
+	// facetsEvery is short because a damaged facet hides its messages from lists, and checking them reads no page.
+	facetsEvery = time.Minute
 	// A scrub works for scrubBurst without a rest, which is enough for a small ledger, and from then on for one part in scrubShare.
 	scrubBurst = 250 * time.Millisecond
 	scrubShare = 30
@@ -18,8 +21,18 @@ const (
 // Scrub checks the whole ledger at once and then daily, slowly, until ctx ends. It sets aside or mends what it finds,
 // so that damage is known before somebody needs the message.
 func (l *Ledger) Scrub(ctx context.Context) {
-	for ; ctx.Err() == nil; pause(ctx, scrubEvery) {
-		if err := l.scrub(ctx, (*checker).checkAll); err != nil && ctx.Err() == nil {
+	var facets sync.WaitGroup
+	defer facets.Wait()
+	facets.Go(func() {
+		pause(ctx, facetsEvery)
+		l.scrubEvery(ctx, facetsEvery, (*checker).checkFacets)
+	})
+	l.scrubEvery(ctx, scrubEvery, (*checker).checkAll)
+}
+
+func (l *Ledger) scrubEvery(ctx context.Context, interval time.Duration, check func(*checker, context.Context) error) {
+	for ; ctx.Err() == nil; pause(ctx, interval) {
+		if err := l.scrub(ctx, check); err != nil && ctx.Err() == nil {
 			l.log.Error("the ledger could not be checked", "error", err)
 		}
 	}

@@ -151,6 +151,9 @@ func (l *Ledger) indexFailures(ctx context.Context) error {
 		return nil
 	}
 	l.upkeep.indexed.Store(false)
+	if err := l.indexDoubtful(ctx); err != nil { // A salvage, or a repair that was cut short, leaves some.
+		return err
+	}
 	from, err := selectValue[pageNumber](ctx, l.reads, "SELECT indexed_below FROM ledger WHERE indexed_with = ? AND NOT ?", l.indexedWith(), again)
 	save := func(tx *txn, below pageNumber) error {
 		return tx.exec("UPDATE ledger SET indexed_with = ?, indexed_below = ?", l.indexedWith(), below)

@@ -31,7 +31,7 @@ func Verify(ctx context.Context, path string) error {
 func Check(ctx context.Context, path string) (DamageReport, error) { return check(ctx, path, true) }
 
 func check(ctx context.Context, path string, withRecorded bool) (report DamageReport, err error) {
-	l, err := openToRead(path)
+	l, err := openToRead(ctx, path)
 	if err != nil {
 		return report, err
 	}
@@ -76,7 +76,7 @@ func check(ctx context.Context, path string, withRecorded bool) (report DamageRe
 	_, err = c.do("the ledger's own rows", func() error {
 		remember := func(d Damage) {
 			// A page or an index that has been mended can be damaged anew.
-			known[place{d.Part, d.Place}] = d.Part != partPage && d.Part != partIndex && d.Part != "facets"
+			known[place{d.Part, d.Place}] = d.Part != partPage && d.Part != partIndex && d.Part != partFacets
 		}
 		var origin []byte
 		return errors.Join(recordedDamage(ctx, tx, true, remember), recordedDamage(ctx, tx, false, func(d Damage) {
@@ -94,9 +94,12 @@ func check(ctx context.Context, path string, withRecorded bool) (report DamageRe
 }
 
 // openToRead gives a Ledger that has no writer.
-func openToRead(path string) (*Ledger, error) {
+func openToRead(ctx context.Context, path string) (*Ledger, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("there is no ledger to check: %w", err)
+	}
+	if err := refuseStrayLog(ctx, path); err != nil {
+		return nil, err
 	}
 	source, err := sourceName(path, url.Values{"mode": {"rw"}, "_pragma": {busyTimeout, "query_only(1)"}})
 	if err != nil {

@@ -18,6 +18,8 @@ type request struct {
 	work func(*txn) error
 	// folded means that the work needs to see everything appended before it.
 	folded bool
+	// repair means that the work needs nothing before it, and is not counted as a commit.
+	repair bool
 	result chan error
 }
 
@@ -146,6 +148,8 @@ func (w *writer) serve(r request) error {
 	// Only a durable commit shows that a disk which has failed works again.
 	if r.work == nil && !noted && w.resume == nil && w.Failure() == nil {
 		transact = w.tx.transactUnsynced
+	} else if r.repair {
+		transact = w.tx.transact
 	}
 	err := transact(func(tx *txn) (err error) {
 		if noted {
@@ -195,6 +199,9 @@ func (w *writer) report(err error) {
 		w.failure.Store(&err)
 		if !failing {
 			w.log.Error("the ledger cannot write", "error", err)
+			if errors.Is(err, ErrDamaged) {
+				w.suspectTables()
+			}
 			w.changed.wake()
 		}
 	case failing:
