@@ -27,6 +27,7 @@ import (
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/tap/bodies"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
@@ -153,7 +154,11 @@ func (a *App) openServices(ctx context.Context) (err error) {
 	if a.checkup, err = checkup.Open(ctx, a.ledger); err != nil {
 		return err
 	}
-	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, publisher.Options{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Formats: formats, Logger: a.log})
+	sending := publisher.Options{Schedule: s.Schedule, ConfirmTimeout: s.ConfirmTimeout, Checkup: a.checkup, Formats: formats, Logger: a.log}
+	if s.Tap.Address != "" {
+		sending.Bodies = bodies.NewIndex()
+	}
+	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, sending)
 	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, Logger: a.log})
 	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
 	a.Consumers.Checkup = a.checkup
@@ -181,7 +186,7 @@ func (a *App) openTap(ctx context.Context) (err error) {
 	}
 	options := wiretap.Options{
 		Address: tap.Address, TLS: tap.TLS, BodyLimit: tap.BodyLimit, Grace: tap.Grace, LoopbackUsers: tap.LoopbackUsers,
-		Checkup: a.checkup, Captures: a.captures.Active, Logger: a.log,
+		Checkup: a.checkup, Captures: a.captures.Active, Bodies: a.Publisher.Bodies, Logger: a.log,
 		Formats: func() format.CustomFormats { return a.Sections().CustomFormats() },
 	}
 	if a.management != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/tap/bodies"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/internal/testkit"
@@ -57,7 +58,7 @@ func (k *tracker) start(captured ...string) {
 	dialer := testkit.Must(link.NewDialer([]string{k.vhost.URL}, link.Options{}))
 	seen := testkit.Must(checkup.Open(t.Context(), l))
 	captures := capture.Options{Queues: captured, Interval: 500 * time.Millisecond}
-	tap := wiretap.Options{Address: "127.0.0.1:0", Checkup: seen, Grace: cmp.Or(k.grace, time.Hour)}
+	tap := wiretap.Options{Address: "127.0.0.1:0", Checkup: seen, Bodies: bodies.NewIndex(), Grace: cmp.Or(k.grace, time.Hour)}
 	if k.managed {
 		client := testkit.Must(management.New(k.vhost.ManagementURL, management.Options{}))
 		k.management, captures.Management, tap.Discards = client, client, client.Discards
@@ -66,7 +67,7 @@ func (k *tracker) start(captured ...string) {
 	}
 	k.ledger, k.captures = l, testkit.Must(capture.New(l, dialer, captures))
 	tap.Captures = k.captures.Active
-	sender := publisher.NewPublisher(l, dialer, publisher.Options{Schedule: testkit.Must(publisher.ParseSchedule("50ms:100"))})
+	sender := publisher.NewPublisher(l, dialer, publisher.Options{Schedule: testkit.Must(publisher.ParseSchedule("50ms:100")), Bodies: tap.Bodies})
 	k.replays = replay.New(l, sender, replay.Options{Topology: seen.Topology, Management: k.management})
 	proxy := testkit.Must(wiretap.Listen(t.Context(), l, dialer, tap))
 	k.tapURL = k.vhost.URLVia(proxy.Addr().String())

@@ -107,6 +107,7 @@ func (f *inFlight) fill(send *ledger.ClaimedSend, content message.Content, s *se
 			return err
 		}
 		f.exchange, f.key, f.content, f.untagged = replay.Exchange, replay.RoutingKey, replay.Content, replay.untagged
+		s.Bodies.Repeated(send.ID, s.Bodies.Sum(replay.Content.Body))
 		if replay.Exchange != "" {
 			f.fanoutTo = replay.Queue
 		}

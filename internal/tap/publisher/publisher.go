@@ -23,6 +23,7 @@ import (
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/bodies"
 )
 
 const (
@@ -41,6 +42,8 @@ type Options struct {
 	Schedule Schedule
 	// ConfirmTimeout does not run while the broker is blocked.
 	ConfirmTimeout time.Duration
+	// Bodies, if set, learns the body of each publish and replay, for the wire tap.
+	Bodies *bodies.Index
 	// Checkup hears of each publish.
 	Checkup *checkup.Checkup
 	Logger  *slog.Logger

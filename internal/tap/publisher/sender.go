@@ -197,6 +197,7 @@ func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries 
 		at := s.ledger.Now()
 		id := s.ledger.NewID(at)
 		envelope, properties := messages[i].stamp(id, at, s.vhost)
+		s.Bodies.Published(id, s.Bodies.Sum(messages[i].Body))
 		entries[i] = ledger.Entry{ID: id, Envelope: &envelope, Content: &message.Content{Properties: properties, Body: messages[i].Body}}
 		if direct {
 			entries[i].Event = message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: actor}

@@ -53,7 +53,8 @@ func (ch *channel) deliveryHeader(f wire.Frame, raw []byte) {
 		ch.partial = true
 		in.release()
 	} else if !in.carried.IsZero() {
-		in.kept = in.kept && !c.proxy.ledger.Owns(in.carried)
+		own, known := c.proxy.options.Bodies.Find(in.carried)
+		in.kept = in.kept && (known && own.Size != in.size || !c.proxy.ledger.Owns(in.carried))
 		// This client's frames may be smaller than the publisher's. The id must not be what makes one too large.
 		if header := (wire.ContentHeader{BodySize: in.size, Properties: in.properties}); !header.Fits(c.tune.FrameMax) {
 			var err error
@@ -108,7 +109,11 @@ func (ch *channel) newDelivery() *delivery {
 		event.Copy = new(route) // Dead-lettering gave it another route, which a replay to this queue must keep.
 	}
 	d := ch.identify(event.At, in.deliver.Redelivered || deadLettered)
-	c.currentBatch().messageEvent(d.id, message.Envelope{At: event.At, VHost: c.vhost, Copy: route}, &in.content, event)
+	envelope := message.Envelope{At: event.At, VHost: c.vhost, Copy: route}
+	if d.id != in.carried {
+		envelope.Parent = in.carried
+	}
+	c.currentBatch().messageEvent(d.id, envelope, &in.content, event)
 	ch.watchDelivery(d, event.At)
 	d.deadLettered = deadLettered
 	c.proxy.deliveries.add(d)
@@ -134,7 +139,9 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 		messageID: in.labels.MessageID, taskID: format.TaskID(&in.labels, in.body, in.carried.IsZero()), tries: format.Tries(in.properties),
 	}
 	if d.anonymous = d.id.IsZero(); !d.anonymous {
-		d.key = p.fingerprints.id(d.id)
+		if d.key = p.fingerprints.id(d.id); in.hasCopiedID() {
+			d.id = in.childID()
+		}
 		return d
 	}
 	d.key = p.fingerprints.content(in.labels.MessageID, in.digest)

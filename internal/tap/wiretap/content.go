@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/bodies"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -64,6 +65,8 @@ func (c *content) begin(f wire.Frame) bool {
 	}
 	return true
 }
+
+func (c *content) sum() bodies.Sum { return bodies.Sum{Size: c.size, Digest: c.digest} }
 
 func (c *content) hasHeader(key string) bool {
 	kind, _ := wire.RawHeader(c.properties, key)

@@ -11,8 +11,6 @@ import (
 // fingerprinter makes fingerprints. Its seed is secret, so that no client can choose two that are equal.
 type fingerprinter struct{ seed maphash.Seed }
 
-func newFingerprinter() fingerprinter { return fingerprinter{maphash.MakeSeed()} }
-
 func (p fingerprinter) of(number uint64, names [4]string) uint64 {
 	return maphash.Comparable(p.seed, struct {
 		number uint64

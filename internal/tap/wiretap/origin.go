@@ -39,7 +39,9 @@ func (ch *channel) findOrigin() (from origin) {
 		from.parent, from.digest = from.death.TrackerID, c.proxy.fingerprints.body(from.death.Body)
 		from.deliveries = ch.recentDeliveries(from.parent, from.death.MessageID, from.digest)
 	}
-	from.carried = !from.parent.IsZero()
+	if from.carried = !from.parent.IsZero(); from.carried && len(from.deliveries) > 0 && from.deliveries[0].digest == from.digest {
+		from.parent = from.deliveries[0].id // That may have come with a copied id.
+	}
 	return from
 }
 
@@ -48,7 +50,7 @@ func (ch *channel) recentDeliveries(id message.ID, messageID string, digest uint
 	index := &c.proxy.deliveries
 	switch {
 	case !id.IsZero():
-		return index.find(c.vhost, c.proxy.fingerprints.id(id))
+		return ofOneMessage(index.find(c.vhost, c.proxy.fingerprints.id(id)), digest)
 	case format.MayRepeat(m.Exchange, m.RoutingKey, m.properties, m.body) || m.mayWrap() || ch.entersDelayQueue():
 		// Its consumer may have left off the headers that it was given, or have been given none.
 		if found := index.findAlike(c.vhost, digest, cmp.Or(format.TaskID(&m.labels, m.body, true), messageID)); found != nil {

@@ -28,6 +28,7 @@ import (
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/tap/bodies"
 )
 
 const (
@@ -61,6 +62,8 @@ type Options struct {
 	Captures func(vhost, queue string) bool
 	// Formats gives the custom error formats now in force. It may be nil.
 	Formats func() format.CustomFormats
+	// Bodies, if set, tells a copied id from its own message. The publisher must have the same one.
+	Bodies *bodies.Index
 	// Checkup hears how clients behave, and what they declare.
 	Checkup *checkup.Checkup
 	Logger  *slog.Logger
@@ -111,7 +114,7 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 		log:          cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		refusalLog:   rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		slots:        make(chan struct{}, clientLimit),
-		fingerprints: newFingerprinter(), rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
+		fingerprints: fingerprinter{options.Bodies.Seed()}, rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
 	}, nil
 }
 

@@ -166,6 +166,7 @@ func (ch *channel) published() {
 	at := ch.now()
 	ch.watchPublish(at)
 	if p.republished = m.republish.delivery; p.republished != nil {
+		c.proxy.options.Bodies.Repeated(m.id, m.sum())
 		p.id = message.NewID(at, message.Origin{}, 0)
 		ch.follow(p, at)
 		ch.recordRepublish(m.republish, at)
@@ -174,6 +175,7 @@ func (ch *channel) published() {
 		}
 		return
 	}
+	c.proxy.options.Bodies.Published(m.id, m.sum())
 	p.id, p.named = m.id, m.labels.MessageID != ""
 	p.fingerprint = c.proxy.fingerprints.publish(c.vhost, m.Exchange, m.RoutingKey, m.labels.MessageID, m.digest)
 	sent := message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: c.peer.actor}

@@ -24,7 +24,7 @@ func (p *Proxy) resume(ctx context.Context) {
 	}
 	limited, cancel := context.WithTimeout(ctx, resumeLimit)
 	defer cancel()
-	if err := errors.Join(p.loadRejections(limited), p.loadFailures(limited)); err != nil && limited.Err() == nil {
+	if err := errors.Join(p.loadRejections(limited), p.loadFailures(limited), p.loadBodies(limited)); err != nil && limited.Err() == nil {
 		p.log.Warn("the wire tap cannot read the failures of its last run", "error", err)
 	}
 }
