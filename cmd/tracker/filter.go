@@ -25,6 +25,8 @@ type filterFlags struct {
 	Where         []string `group:"Filter" sep:"none" placeholder:"FIELD=VALUE" help:"type, routing_key, header.NAME or body.PATH, and its value. May be repeated."`
 	Since         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event from this time on: 2h, 14:30, yesterday or 2027-01-02T03:04:05Z."`
 	Until         []string `group:"Filter" sep:"none" placeholder:"TIME" help:"It has an event up to this time."`
+	Event         []string `group:"Filter" sep:"none" placeholder:"KIND" help:"It has an event of this kind, such as consumed. With --queue, in that queue."`
+	Actor         []string `group:"Filter" sep:"none" placeholder:"NAME" help:"The client or person behind that event."`
 	Job           []string `group:"Filter" sep:"none" placeholder:"NUMBER" help:"A job that acted on it."`
 }
 
@@ -33,7 +35,7 @@ func (f *filterFlags) query(ids ...string) (url.Values, error) {
 	params := url.Values{
 		"state": f.State, "vhost": f.VHost, "queue": f.Queue, "exchange": f.Exchange, "cause": f.Cause, "source": f.Source,
 		"message_id": f.MessageID, "correlation_id": f.CorrelationID, "key": f.Key, "q": f.Search, "where": f.Where,
-		"since": f.Since, "until": f.Until, "job": f.Job, "id": ids,
+		"since": f.Since, "until": f.Until, "event": f.Event, "actor": f.Actor, "job": f.Job, "id": ids,
 	}
 	for name, values := range params {
 		if slices.ContainsFunc(values, func(value string) bool { return strings.TrimSpace(value) == "" }) {

@@ -54,6 +54,9 @@ func TestReplayAndKillFromATerminal(t *testing.T) {
 		t.Errorf("got %s to %s", got[0].MessageId, got[2].MessageId)
 	}
 	s.run("jobs").want(0, "maria", "fixed")
+	again := []string{"replay", "--queue", "billing", "--event", "replayed", "--duplicates", "--dry-run", "--actor"}
+	s.run(append(again, "maria")...).want(0, "3 to replay")
+	s.run(append(again, "bo")...).want(0, "0 to replay")
 	s.run("jobs", "pause", job).want(1, "it is done")
 
 	var first api.Message
