@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -52,6 +53,12 @@ func (q *Queue) DeadLetterKey() (key string, ok bool) {
 
 // HasTTL reports whether the queue's messages expire.
 func (q *Queue) HasTTL() bool { return q.setting("message-ttl").Type() != wire.TypeVoid }
+
+// TTL is how long the queue's messages wait at most, or zero if it has no limit.
+func (q *Queue) TTL() time.Duration {
+	ttl, _ := q.setting("message-ttl").Int()
+	return time.Duration(ttl) * time.Millisecond
+}
 
 // Queues lists the queues of every vhost that the user may see. A new queue or policy may not show its Definition yet.
 func (c *Client) Queues(ctx context.Context) ([]Queue, error) {

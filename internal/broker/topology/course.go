@@ -1,6 +1,9 @@
 package topology
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // maxWaits bounds the delay queues that are followed. NServiceBus has 28 in a row.
 const maxWaits = 32
@@ -14,6 +17,8 @@ type Course struct {
 	First, Last []string
 	// Delayed reports that it passes a delay queue.
 	Delayed bool
+	// Delay is the longest that the TTLs of those queues hold it.
+	Delay time.Duration
 	// Known reports that Last has only queues whose settings are known, and at least one.
 	Known bool
 }
@@ -25,8 +30,9 @@ func (m *Map) Course(vhost string, route Route, expiring bool) (c Course) {
 	defer m.mu.RUnlock()
 	c.First, c.Known = m.destinations(vhost, route), true
 	waits := 0
-	var follow func(queues []string, key string)
-	follow = func(queues []string, key string) {
+	var follow func(queues []string, key string, delay time.Duration)
+	follow = func(queues []string, key string, delay time.Duration) {
+		c.Delay = max(c.Delay, delay)
 		for _, name := range queues {
 			queue, known := m.queues[Place{vhost, name}]
 			_, observed := m.observed[queue.Place]
@@ -36,12 +42,22 @@ func (m *Map) Course(vhost string, route Route, expiring bool) (c Course) {
 			}
 			next := queue.DeadLetterRoute(key)
 			waits, c.Delayed = waits+1, true
-			follow(m.destinations(vhost, next), next.Key)
+			follow(m.destinations(vhost, next), next.Key, delay+queue.TTL)
 		}
 	}
-	follow(c.First, route.Key)
+	follow(c.First, route.Key, 0)
 	c.Known = c.Known && len(c.Last) > 0
 	return c
+}
+
+// RetryDelay is how long delay queues are known to hold what a queue rejects, before they send it back there.
+func (m *Map) RetryDelay(from Place, key string) time.Duration {
+	if queue, _ := m.Queue(from); queue.DeadLetters {
+		if course := m.Course(from.VHost, queue.DeadLetterRoute(key), false); slices.Contains(course.Last, from.Name) {
+			return course.Delay
+		}
+	}
+	return 0
 }
 
 // DeadLetterRoute is where the queue sends a dead letter that came with a routing key.

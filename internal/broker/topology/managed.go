@@ -89,7 +89,7 @@ func managedQueue(q *management.StoredQueue) Queue {
 		// A policy's definition shows some seconds after its name.
 		Managed: q.Policy == "" || len(q.Definition) > 0,
 	}
-	queue.DeadLetterTo.Exchange, queue.HasTTL = exchange, q.HasTTL()
+	queue.DeadLetterTo.Exchange, queue.HasTTL, queue.TTL = exchange, q.HasTTL(), q.TTL()
 	queue.DeadLetterTo.Key, queue.Rekeys = q.DeadLetterKey()
 	if q.Type == "classic" {
 		queue.Replicas = 1 + len(q.Mirrors)

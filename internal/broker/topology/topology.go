@@ -36,6 +36,8 @@ type Queue struct {
 	// DeadLetterTo has a key only if the queue Rekeys its dead letters.
 	DeadLetterTo   Route
 	Rekeys, HasTTL bool
+	// TTL is how long its messages wait at most, if it HasTTL.
+	TTL time.Duration
 	// Replicas is zero if their number is unknown.
 	Replicas int
 	// Managed means that the management API described it, and so that its policies have been taken into account.
@@ -130,7 +132,8 @@ func declaredQueue(place Place, d *wire.Declaration) Queue {
 	}
 	queue.DeadLetterTo.Exchange, _ = d.Arguments.Get("x-dead-letter-exchange").Text()
 	queue.DeadLetterTo.Key, queue.Rekeys = d.Arguments.Get("x-dead-letter-routing-key").Text()
-	queue.HasTTL = d.Arguments.Has("x-message-ttl")
+	ttl, _ := d.Arguments.Get("x-message-ttl").Int()
+	queue.HasTTL, queue.TTL = d.Arguments.Has("x-message-ttl"), time.Duration(ttl)*time.Millisecond
 	if kind == "" || kind == "classic" || size == 1 {
 		queue.Replicas = 1
 	}

@@ -221,7 +221,9 @@ func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 	case d.consumer.stream:
 		event.Kind, event.Reason = message.Requeued, "rejected, but a stream keeps its messages"
 	default:
-		event.Reason, event.RetryAt = "rejected", at.Add(c.proxy.options.Grace)
+		// While it waits to be retried it is not dead, and a replay would reach the handler beside that retry.
+		delay := c.proxy.checkup.Topology.RetryDelay(topology.Place{VHost: c.vhost, Name: event.Queue}, d.route.Key)
+		event.Reason, event.RetryAt = "rejected", at.Add(delay+c.proxy.options.Grace)
 		// Capture matches a dead letter with no id against this event, so for such a message it is recorded at once.
 		if c.proxy.offer(rejection{id: d.id, vhost: c.vhost, event: event, recorded: d.anonymous}) && !d.anonymous {
 			return

@@ -170,6 +170,31 @@ func TestRejectedMessageComesBackThroughARetryQueue(t *testing.T) {
 	}
 }
 
+func TestGracePeriodStartsAfterAKnownRetryDelay(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{})
+	ch := r.confirming()
+	declare := func(name, next string, ttl time.Duration) {
+		args := amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": next}
+		if ttl > 0 {
+			args["x-message-ttl"] = ttl.Milliseconds()
+		}
+		testkit.Must(ch.QueueDeclare(name, true, false, false, false, args))
+	}
+	declare("work", "first", 0)
+	declare("first", "second", time.Hour)
+	declare("second", "work", 2*time.Hour)
+	declare("other", "first", 0) // Its rejections never come back to it.
+	for queue, delay := range map[string]time.Duration{"work": 3 * time.Hour, "other": 0} {
+		r.send(ch, "", queue, note(queue))
+		testkit.OK(t, r.get(ch, queue).Reject(false))
+		e := event(r.expect(queue, "sent acked | "+queue+": delivered rejected => rejected"), message.Rejected)
+		if got := e.RetryAt.Sub(e.At); got != delay+DefaultGrace {
+			t.Errorf("a message that %s rejects is dead after %s", queue, got)
+		}
+	}
+}
+
 func TestQuorumQueuesAndStreams(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Options{})
