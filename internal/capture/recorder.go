@@ -88,6 +88,10 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 	if err != nil {
 		return nil, nil, err
 	}
+	first, err := loadFirstTries(ctx, r.ledger, r.spec.Copy, letters)
+	if err != nil {
+		return nil, nil, err
+	}
 	entries, marks := make([]ledger.Entry, 0, len(batch)), make([]ledger.CaptureMark, len(batch))
 	for i := range letters {
 		l := &letters[i]
@@ -115,7 +119,14 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 			return nil, nil, err
 		}
 		if entry.ID.IsZero() {
-			entry.ID = r.ledger.NewID(entry.Event.At)
+			if entry.ID = first.of(l); entry.ID.IsZero() {
+				entry.ID = r.ledger.NewID(entry.Event.At)
+			} else {
+				entry.Event.Flags = entry.Event.Flags&^message.PossibleDuplicate | message.Superseded
+			}
+		}
+		if !entry.Event.Flags.Has(message.Superseded) && entry.Event.Queue == l.Queue {
+			first.note(entry.ID, l.vhost, &l.Death, l.content)
 		}
 		marks[i].ID, entries = entry.ID, append(entries, entry)
 	}
