@@ -64,11 +64,11 @@ func newSpecimen(t *testing.T) *specimen {
 	return s
 }
 
-func (f *fixture) change(dir, statement string, args ...any) {
+func (f *fixture) change(dir, statement string) {
 	f.t.Helper()
 	db, err := sql.Open("sqlite", filepath.Join(dir, FileName))
 	f.ok(err)
-	_, err = db.ExecContext(f.t.Context(), statement, args...)
+	_, err = db.ExecContext(f.t.Context(), statement)
 	f.ok(errors.Join(err, db.Close()))
 }
 
