@@ -78,6 +78,9 @@ func samples() []string {
 		`«x» is your one-time passcode.`, `Use «x» as your password`, `Invalid value «x» for parameter client_secret`, `«x» is not a valid API key`,
 		`Duplicate entry '«x»' for key 'users.api_token'`, `Incorrect string value: '«x»' for column 'password' at row 1`, `Cast failed for value "«x»" at path "pin"`,
 
+		"Cannot deserialize value of type `int` from String \"«x»\": not a valid value\n at [Source: (String); line: 1] (through reference chain: com.shop.User[\"pin\"])",
+		`config["password"] = "«x»"`,
+
 		// The name is further away.
 		`{"columnnames":["id","password"],"columnvalues":[1,"«x»"]}`, `{"schema":{"fields":[{"name":"id"},{"name":"pin"}]},"data":[[1,"«x»"]]}`,
 		`{"Name":{"S":"password"},"Value":{"S":"«x»"}}`, `{"answer":"«x»","field":{"name":"password","type":"text"}}`,

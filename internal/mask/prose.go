@@ -26,6 +26,8 @@ var (
 	// quoted is a quotation that surely ends at its quote, since another field or the end of its record follows.
 	quoted    = regexp.MustCompile(`^(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')(?:\r?\n|$|\s*/?>|[)}\]]+(?:[\s,:]|$)|[,;\s]\s*["']?[\w.:-]+["']?\s*[:=])`)
 	quotation = regexp.MustCompile(`(?:^|\W)(?:"([^"]+)"|'([^']+)')`)
+	// quotedWord finds one inside another quotation, whose quotes pair up wrongly.
+	quotedWord = regexp.MustCompile(` (?:"([^"\s]+)"|'([^'\s]+)')`)
 	// inSentence is what comes before a name that a sentence quotes.
 	inSentence = regexp.MustCompile("[a-z] [\"'`]$")
 	separator  = regexp.MustCompile(`^[\\"'\]*]*[ \t]*(=>|:=|->|=|:|：)[ \t]*`)
@@ -146,7 +148,7 @@ func (p *prose) name(wordStart, wordEnd int, k kind) int {
 	gap := separator.FindString(p.near(end))
 	inPath := strings.HasPrefix(lead, "/") || strings.Contains(lead, "://")
 	inTag := strings.LastIndexByte(lead, '<') >= 0 && !strings.ContainsAny(lead[strings.LastIndexByte(lead, '<'):], "=,")
-	if inSentence.MatchString(before[max(len(before)-len(`a "`), 0):]) {
+	if inSentence.MatchString(before[max(len(before)-len(`a "`), 0):]) || strings.HasSuffix(before, `["`) && strings.HasPrefix(p.near(end), `"])`) {
 		p.mentioned(start)
 	}
 	switch {

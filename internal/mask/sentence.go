@@ -85,8 +85,12 @@ func (p *prose) sentence(name, from int, k kind, expected bool) int {
 // mentioned hides what a line quotes or offers before it names a secret without its value: "hunter2" is not a valid password.
 func (p *prose) mentioned(name int) {
 	from := p.quotesFrom + strings.LastIndexByte(p.source[min(p.quotesFrom, name):name], '\n') + 1
+	// An indented line goes on from the one above, as where Jackson names the field.
+	if from > p.quotesFrom && from < name && (p.source[from] == ' ' || p.source[from] == '\t') {
+		from = p.quotesFrom + strings.LastIndexByte(p.source[p.quotesFrom:from-1], '\n') + 1
+	}
 	line := p.source[min(from, name):name]
-	for _, found := range quotation.FindAllStringSubmatchIndex(line, -1) {
+	for _, found := range append(quotation.FindAllStringSubmatchIndex(line, -1), quotedWord.FindAllStringSubmatchIndex(line, -1)...) {
 		start, end := max(found[2], found[4]), max(found[3], found[5])
 		before := strings.TrimRight(line[:start-1], " ")
 		if subject := before[strings.LastIndexByte(before, ' ')+1:]; !strings.Contains(subjects, " "+subject+" ") && !strings.Contains(line[start:end], "://") {

@@ -39,7 +39,7 @@ func (s *Secrets) edits(text string, depth int) []edit {
 	p := prose{Secrets: s, source: text}
 	var data []byte
 	for i, jsonFrom := 0, 0; i < len(text); {
-		if c := text[i]; i >= jsonFrom && (c == '{' || c == '[' || c == '"' && i == 0 && strings.HasSuffix(strings.TrimSpace(text), `"`)) && mayBeJSON(text[i:]) {
+		if c := text[i]; i >= jsonFrom && (c == '{' || c == '[' || c == '"' && i == 0 && strings.HasSuffix(strings.TrimSpace(text), `"`)) && mayBeJSON(text[i:]) && !isIndex(text, i) {
 			if data == nil {
 				data = []byte(text)
 			}
@@ -75,6 +75,18 @@ func (s *Secrets) escaped(text string, depth int) []edit {
 func mayBeJSON(text string) bool {
 	next := skip(text, 1, " \t\r\n")
 	return text[0] == '"' || next < len(text) && (text[next] == '"' || text[0] == '[' && strings.IndexByte("{[-0123456789tfn", text[next]) >= 0)
+}
+
+// isIndex reports whether a bracket starts a name, as in User["pin"], and not an array.
+func isIndex(text string, i int) bool {
+	if i == 0 || !isWordByte(text[i-1]) || !strings.HasPrefix(text[i:], `["`) {
+		return false
+	}
+	end := i + len(`["`)
+	for end < len(text) && isWordByte(text[end]) {
+		end++
+	}
+	return strings.HasPrefix(text[end:], `"]`)
 }
 
 var escape = regexp.MustCompile(`^(?:%[[:xdigit:]]{2}|&#?\w{2,8};|\\(?:u[[:xdigit:]]{4}|x[[:xdigit:]]{2}|[nrt"'\\/]))`)

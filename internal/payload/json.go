@@ -10,7 +10,6 @@ import (
 	"math"
 	"math/big"
 	"slices"
-	"strconv"
 	"time"
 	"unicode/utf8"
 
@@ -18,6 +17,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/tracker/tracker/internal/wire"
 )
 
 func cborToJSON(body []byte) ([]byte, error) {
@@ -99,10 +100,8 @@ func appendValue(out []byte, value any) []byte {
 func appendFloat(out []byte, f float64, bits int) []byte {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return appendValue(out, fmt.Sprint(f))
-	} else if size := math.Abs(f); size >= 1e21 || size < 1e-6 {
-		return strconv.AppendFloat(out, f, 'g', -1, bits)
 	}
-	return strconv.AppendFloat(out, f, 'f', -1, bits)
+	return append(out, wire.FormatFloat(f, bits)...)
 }
 
 // asName makes a string of a key that is a number or the like.

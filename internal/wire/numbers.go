@@ -1,6 +1,10 @@
 package wire
 
-import "strings"
+import (
+	"math"
+	"strconv"
+	"strings"
+)
 
 // AppendNumbers appends, as they are shown, the values in raw properties' headers that are not stored as text:
 // numbers, times, true and false. A zero byte follows each.
@@ -32,6 +36,8 @@ func (v Value) appendNumbers(dst []byte) []byte {
 		for _, value := range values {
 			dst = value.appendNumbers(dst)
 		}
+	case TypeTimestamp:
+		dst = append(strconv.AppendUint(append(append(dst, v.String()...), 0), bigEndian(v.data), 10), 0)
 	default:
 		dst = append(append(dst, v.String()...), 0)
 	}
@@ -42,4 +48,12 @@ func (v Value) appendNumbers(dst []byte) []byte {
 func MayBeInNumbers(text string) bool {
 	const words = "true false nan -inf +inf"
 	return strings.Trim(text, "0123456789.+-:etz") == "" || strings.Contains(words, text)
+}
+
+// FormatFloat writes a number as JSON writers and people do: with an exponent only if it is very large or very small.
+func FormatFloat(f float64, bits int) string {
+	if size := math.Abs(f); size >= 1e21 || size < 1e-6 {
+		return strconv.FormatFloat(f, 'g', -1, bits)
+	}
+	return strconv.FormatFloat(f, 'f', -1, bits)
 }

@@ -49,7 +49,7 @@ func (v Value) String() string {
 		return strconv.FormatBool(v.data[0] != 0)
 	case TypeFloat32, TypeFloat64:
 		f, _ := v.Float()
-		return strconv.FormatFloat(f, 'g', -1, 8*len(v.data))
+		return FormatFloat(f, 8*len(v.data))
 	case TypeDecimal:
 		return formatDecimal(v.decimal())
 	case TypeTimestamp:

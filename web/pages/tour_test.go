@@ -25,7 +25,8 @@ func (b tab) look(t *testing.T, name string) {
 	b.WaitText(".environment", "staging")
 	b.sayPlainWords(t, name)
 	if !browser.Eval[bool](b.Browser, "document.documentElement.scrollWidth <= document.documentElement.clientWidth") {
-		t.Errorf("%s is wider than a phone", name)
+		t.Errorf("%s is wider than a phone: %s", name, browser.Eval[string](b.Browser,
+			`[...document.querySelectorAll("body *")].findLast((e) => e.getBoundingClientRect().left + e.scrollWidth > document.documentElement.clientWidth)?.outerHTML ?? ""`))
 	}
 	if os.Getenv("TRACKER_TEST_SCREENSHOTS") == "" && os.Getenv("TRACKER_TEST_AXE") == "" {
 		return
