@@ -36,8 +36,8 @@ func TestGoodBackupsOutlastBadOnes(t *testing.T) {
 
 	// A row that breaks its table's rule is damage that a copy carries over.
 	db := testkit.Must(sql.Open("sqlite", filepath.Join(data, "ledger.db")))
-	_, err := db.ExecContext(t.Context(), `CREATE TABLE stray (n); INSERT INTO stray VALUES (NULL); PRAGMA writable_schema = ON;
-		UPDATE sqlite_schema SET sql = 'CREATE TABLE stray (n NOT NULL)' WHERE name = 'stray'`)
+	_, err := db.ExecContext(t.Context(), `CREATE TABLE broken (n); INSERT INTO broken VALUES (NULL); PRAGMA writable_schema = ON;
+		UPDATE sqlite_schema SET sql = 'CREATE TABLE broken (n NOT NULL)' WHERE name = 'broken'`)
 	testkit.OK(t, err, db.Close())
 	runUntilThree(data, ".db.damaged")
 	if kept, damaged := list(".db"), list(".damaged"); !slices.Equal(kept, good) || len(damaged) > 2 {

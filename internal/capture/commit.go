@@ -32,7 +32,7 @@ func (d *drain) commitAll(ctx context.Context) error {
 }
 
 func (d *drain) commit(ctx context.Context, batch []link.Delivery) error {
-	arrivals := d.recorder.twins.arrivals
+	arrivals := d.recorder.duplicates.arrivals
 	arrivals.Lock()
 	defer arrivals.Unlock()
 	record := d.currentRecord()

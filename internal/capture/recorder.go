@@ -23,7 +23,7 @@ type recorder struct {
 	// marked holds the messages that earlier connections committed and may not have acked.
 	marked     map[fingerprint][]message.ID
 	rejections rejections
-	twins      twins
+	duplicates duplicates
 	hasher     fingerprinter
 	letters    []letter
 }
@@ -37,7 +37,7 @@ type letter struct {
 	carried message.ID
 	// earlier is the message that it may have been committed as before.
 	earlier message.ID
-	// known is its message, if it carries no id and the ledger has its rejection or its twin.
+	// known is its message, if it carries no id and the ledger has its rejection or its duplicate.
 	known message.ID
 	// vhost is the one that it failed in.
 	vhost string
@@ -55,7 +55,7 @@ func newRecorder(ctx context.Context, s *Service, spec Spec) (*recorder, error) 
 	marks, err := l.CaptureMarks(ctx, spec.VHost, spec.Queue)
 	r := &recorder{
 		ledger: l, dialer: s.dialer, spec: spec, formats: s.formats, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l},
-		twins: twins{ledger: l, source: spec.Target, arrivals: s.arrivalsIn(spec.VHost), queues: map[string]*untwinned{}},
+		duplicates: duplicates{ledger: l, source: spec.Target, arrivals: s.arrivalsIn(spec.VHost), queues: map[string]*unmatched{}},
 	}
 	for _, mark := range marks {
 		if ids := r.marked[mark.Fingerprint]; len(ids) == 0 || ids[len(ids)-1] != mark.ID {
@@ -75,7 +75,7 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 	for i := range batch {
 		letters[i] = r.read(&batch[i])
 	}
-	if err := r.twins.match(ctx, letters); err != nil {
+	if err := r.duplicates.match(ctx, letters); err != nil {
 		return nil, nil, err
 	}
 	if err := r.rejections.match(ctx, letters); err != nil {

@@ -180,7 +180,7 @@ func (t *timelines) supersededOn(ctx context.Context, item *ledger.Item, leg *me
 	case awaitsErrorLetter(item, leg), leg.State == message.StateRejected:
 		return "", nil
 	}
-	return t.twinOf(ctx, item, l)
+	return t.duplicateOf(ctx, item, l)
 }
 
 // choose finds a letter's message and, if it has one for the failing queue, the leg. Of a message

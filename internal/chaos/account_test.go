@@ -165,7 +165,7 @@ func (a *account) judgeEntry(told story) {
 		a.fail(altered, "%s", told)
 	}
 	switch known := e.answer == safe || e.deliveries > 0; {
-	case e.owed():
+	case e.due():
 		a.fail(lost, "%s", told)
 	case e.answer == refused && e.deliveries > 0:
 		a.fail(invented, "%s", told)

@@ -99,8 +99,8 @@ type entry struct {
 	offeredAt, answeredAt, rejectedAt, handledAt message.Instant
 }
 
-// owed reports whether the message must yet be processed.
-func (e *entry) owed() bool { return e.processed == 0 && (e.answer == safe || e.deliveries > 0) }
+// due reports whether the message must yet be processed.
+func (e *entry) due() bool { return e.processed == 0 && (e.answer == safe || e.deliveries > 0) }
 
 // book is the clients' own record, against which Tracker is judged.
 type book struct {
@@ -111,7 +111,7 @@ type book struct {
 	mu          sync.Mutex
 	entries     []entry
 	safe        [direct + 1]int
-	owed        int
+	due         int
 	undelivered int
 	strangers   []string
 	movedAt     time.Time
@@ -134,10 +134,10 @@ func (b *book) offer(way way, count int) (orders []order) {
 // change needs the lock.
 func (b *book) change(e *entry, apply func()) {
 	count := func(step int) {
-		if e.owed() {
-			b.owed += step
+		if e.due() {
+			b.due += step
 		}
-		if e.owed() && e.deliveries == 0 {
+		if e.due() && e.deliveries == 0 {
 			b.undelivered += step
 		}
 	}
@@ -227,10 +227,10 @@ func (b *book) touch() {
 	b.movedAt = time.Now()
 }
 
-func (b *book) outstanding() (owed int, idle time.Duration) {
+func (b *book) outstanding() (due int, idle time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.owed, time.Since(b.movedAt)
+	return b.due, time.Since(b.movedAt)
 }
 
 // backlog leaves out what awaits a replay, which cannot come while the disk is full.

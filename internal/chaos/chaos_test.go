@@ -153,8 +153,8 @@ func (w *world) strike() {
 }
 
 func (w *world) run(f fault, random *rand.Rand) {
-	owed, _ := w.book.outstanding()
-	w.t.Logf("%s  %s (%d messages so far, %d owed, %d not yet delivered)", clock(now()), f.name, w.book.promised(byAPI, byTap, direct), owed, w.book.backlog())
+	due, _ := w.book.outstanding()
+	w.t.Logf("%s  %s (%d messages so far, %d due, %d not yet delivered)", clock(now()), f.name, w.book.promised(byAPI, byTap, direct), due, w.book.backlog())
 	f.cause(random)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -174,12 +174,12 @@ func (w *world) enough() bool {
 	return w.faultCount() >= w.faults && w.book.promised(byAPI, byTap, direct) >= w.messages
 }
 
-// settle waits until nothing is owed and nothing has moved for a while. If that never comes, the account says what is missing.
+// settle waits until nothing is due and nothing has moved for a while. If that never comes, the account says what is missing.
 func (w *world) settle() {
 	const quiet = 2 * deadLetterRetry
-	for end := time.Now().Add(2 * patience); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
-		owed, idle := w.book.outstanding()
-		if idle > patience/2 && owed > 0 {
+	for end := time.Now().Add(2 * waitLimit); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+		due, idle := w.book.outstanding()
+		if idle > waitLimit/2 && due > 0 {
 			if held := w.broker.stranded(w.t); held > 0 {
 				w.t.Logf("the broker has stranded %d dead letters, so it is restarted", held)
 				w.crash(w.broker.Nodes...)
@@ -187,7 +187,7 @@ func (w *world) settle() {
 				continue
 			}
 		}
-		if w.unsynced && idle > 2*quiet || idle > patience/2 || owed == 0 && idle > quiet && w.broker.drained(w.t.Context()) && w.server.idle() {
+		if w.unsynced && idle > 2*quiet || idle > waitLimit/2 || due == 0 && idle > quiet && w.broker.drained(w.t.Context()) && w.server.idle() {
 			return
 		}
 	}
@@ -208,12 +208,12 @@ func (w *world) table(result *account) string {
 	return text.String()
 }
 
-// patience bounds each wait. A fault of the broker may fall inside it.
-const patience = 2 * time.Minute
+// waitLimit bounds each wait. A fault of the broker may fall inside it.
+const waitLimit = 2 * time.Minute
 
 func await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for end := time.Now().Add(patience); !condition(); time.Sleep(50 * time.Millisecond) {
+	for end := time.Now().Add(waitLimit); !condition(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(end) {
 			t.Fatalf("timed out waiting for %s", what)
 		}

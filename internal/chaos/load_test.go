@@ -89,7 +89,7 @@ func (w *world) post(ctx context.Context, url string, request, response any) err
 	}
 	r.Header.Set("Authorization", "Bearer "+w.server.api.Token)
 	r.Close = true
-	answer, err := (&http.Client{Timeout: patience, Transport: &http.Transport{}}).Do(r)
+	answer, err := (&http.Client{Timeout: waitLimit, Transport: &http.Transport{}}).Do(r)
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func (w *world) publish(ctx context.Context, way way, share float64, address fun
 		go func() {
 			defer close(answered)
 			for f := range flights {
-				impatience := time.AfterFunc(patience/4, hangUp)
+				impatience := time.AfterFunc(waitLimit/4, hangUp)
 				told := unanswered
 				if acked, _ := f.WaitContext(connected); acked || f.Acked() {
 					told = safe

@@ -17,8 +17,8 @@ import (
 
 const (
 	defaultExchange = message.DefaultExchange
-	// patience bounds the checks of one subject.
-	patience = 20 * time.Second
+	// timeout bounds the checks of one subject.
+	timeout = 20 * time.Second
 )
 
 // right is one of RabbitMQ's three permissions.
@@ -107,7 +107,7 @@ func (e *examination) exists(ctx context.Context, subject, vhost, name string, l
 }
 
 func (e *examination) connected(ctx context.Context, vhost string, use func(context.Context, *link.Link) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	node, err := e.dialer.Dial(ctx, vhost, connectionName, nil)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 )
 
 // One failure can put a letter in each of several queues. The first that is captured is the death, and the others,
-// its twins, are recorded beside it.
+// its duplicates, are recorded beside it.
 
 // searchedJobs is how many of the latest replays are searched for the message of a letter that is captured only now.
 const searchedJobs = 200
@@ -38,7 +38,7 @@ func (s *Service) arrivalsIn(vhost string) *arrivals {
 
 func (a *arrivals) note(letters []letter, source string, at message.Instant) {
 	for i := range letters {
-		if l := &letters[i]; l.mayHaveTwin() && l.TrackerID.IsZero() {
+		if l := &letters[i]; l.mayHaveDuplicate() && l.TrackerID.IsZero() {
 			if a.latest[l.Queue] == nil {
 				a.latest[l.Queue] = map[string]message.Instant{}
 			}
@@ -47,13 +47,13 @@ func (a *arrivals) note(letters []letter, source string, at message.Instant) {
 	}
 }
 
-// mayHaveTwin leaves out letters that name no queue, unless the broker made them: two subscribers' may be alike.
-func (l *letter) mayHaveTwin() bool {
+// mayHaveDuplicate leaves out letters that name no queue, unless the broker made them: two subscribers' may be alike.
+func (l *letter) mayHaveDuplicate() bool {
 	return l.Queue != "" || format.NeverTried(l.Reason) && l.viaExchange
 }
 
-// twinKey is equal for twins. It leaves out what the broker adds if one of them passes through another queue.
-func twinKey(content message.Content) fingerprint {
+// duplicateKey is equal for duplicates. It leaves out what the broker adds if one of them passes through another queue.
+func duplicateKey(content message.Content) fingerprint {
 	properties, _ := wire.ParseProperties(content.Properties)
 	death := format.Read(format.Letter{Properties: properties, Body: content.Body})
 	properties.Headers = properties.Headers.WithoutFunc(func(key string) bool {
@@ -63,26 +63,26 @@ func twinKey(content message.Content) fingerprint {
 	return digest(fmt.Appendf(nil, "%q %q %q %d", death.Queue, death.Likely, death.RoutingKey, death.At), rest[:])
 }
 
-// twins finds the message behind a letter that has no tracker id, among those captured from other queues.
-type twins struct {
+// duplicates finds the message behind a letter that has no tracker id, among those captured from other queues.
+type duplicates struct {
 	ledger   *ledger.Ledger
 	source   Target
 	arrivals *arrivals
 	// queues is by failing queue, which is "" if that is unknown.
-	queues map[string]*untwinned
+	queues map[string]*unmatched
 }
 
-// untwinned holds the letters of other queues that have no twin from this one yet.
-type untwinned struct {
+// unmatched holds the letters of other queues that have no duplicate from this one yet.
+type unmatched struct {
 	since message.Instant
 	byKey map[fingerprint][]message.ID
 }
 
-func (t *twins) match(ctx context.Context, letters []letter) error {
-	fresh := map[string]*untwinned{}
+func (t *duplicates) match(ctx context.Context, letters []letter) error {
+	fresh := map[string]*unmatched{}
 	for i := range letters {
 		l := &letters[i]
-		if !l.TrackerID.IsZero() || !l.earlier.IsZero() || !l.mayHaveTwin() {
+		if !l.TrackerID.IsZero() || !l.earlier.IsZero() || !l.mayHaveDuplicate() {
 			continue
 		}
 		waiting := fresh[l.Queue]
@@ -94,7 +94,7 @@ func (t *twins) match(ctx context.Context, letters []letter) error {
 			fresh[l.Queue] = waiting
 		}
 		if len(waiting.byKey) > 0 {
-			l.known = takeFirst(waiting.byKey, twinKey(l.content))
+			l.known = takeFirst(waiting.byKey, duplicateKey(l.content))
 		}
 	}
 	return nil
@@ -111,10 +111,10 @@ func takeFirst(lists map[fingerprint][]message.ID, key fingerprint) (id message.
 }
 
 // refresh adds the letters that other captures have committed since it last looked.
-func (t *twins) refresh(ctx context.Context, queue string) (*untwinned, error) {
+func (t *duplicates) refresh(ctx context.Context, queue string) (*unmatched, error) {
 	waiting := t.queues[queue]
 	if waiting == nil {
-		waiting = &untwinned{byKey: map[fingerprint][]message.ID{}}
+		waiting = &unmatched{byKey: map[fingerprint][]message.ID{}}
 		t.queues[queue] = waiting
 	}
 	now := t.ledger.Now()
@@ -135,7 +135,7 @@ func (t *twins) refresh(ctx context.Context, queue string) (*untwinned, error) {
 				continue
 			}
 			if content, err := contents.Read(ctx, e.Copy.Content); err == nil {
-				key := twinKey(content)
+				key := duplicateKey(content)
 				waiting.byKey[key] = append(waiting.byKey[key], item.ID)
 			} else if !errors.Is(err, ledger.ErrNotFound) {
 				return nil, err
@@ -147,7 +147,7 @@ func (t *twins) refresh(ctx context.Context, queue string) (*untwinned, error) {
 }
 
 // filters select those letters. There are none if no other queue can have had any.
-func (t *twins) filters(ctx context.Context, queue string, since message.Instant) (filters []ledger.Filter, err error) {
+func (t *duplicates) filters(ctx context.Context, queue string, since message.Instant) (filters []ledger.Filter, err error) {
 	var others []string
 	if since == 0 {
 		captures, err := t.ledger.Captures(ctx)
@@ -190,21 +190,21 @@ func replayFilters(ctx context.Context, l *ledger.Ledger, queue Target, since me
 	return filters, err
 }
 
-// twinOf returns the queue of the leg on which another source has had this letter more often than its own has, or "".
-func (t *timelines) twinOf(ctx context.Context, item *ledger.Item, l *letter) (string, error) {
+// duplicateOf returns the queue of the leg on which another source has had this letter more often than its own has, or "".
+func (t *timelines) duplicateOf(ctx context.Context, item *ledger.Item, l *letter) (string, error) {
 	var key fingerprint
 	alike, queue := map[string]int{t.source.Queue: 0}, ""
-	if !l.mayHaveTwin() || !slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Source != "" && e.Source != t.source.Queue }) {
+	if !l.mayHaveDuplicate() || !slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Source != "" && e.Source != t.source.Queue }) {
 		return "", nil
 	}
-	key = twinKey(l.content)
+	key = duplicateKey(l.content)
 	for i := range item.Events {
 		e := &item.Events[i]
 		if e.Source == "" || e.Copy == nil {
 			continue
 		}
 		content, err := t.contents.Read(ctx, e.Copy.Content)
-		if err == nil && twinKey(content) == key && (e.Source == t.source.Queue || !t.onOnePath(l, e.Source, content)) {
+		if err == nil && duplicateKey(content) == key && (e.Source == t.source.Queue || !t.onOnePath(l, e.Source, content)) {
 			alike[e.Source]++
 			// A copy's original is still in its queue, so a letter that is really taken must become the death.
 			if !e.Flags.Has(message.Copied) || t.copying {
