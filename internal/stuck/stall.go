@@ -28,8 +28,6 @@ type queueState struct {
 	countedAt message.Instant
 	// emptySince is when a queue that was stuck was first found empty, or zero if it is not.
 	emptySince message.Instant
-	// unfinished is since when consumers have had messages and acked none, however many they were given.
-	unfinished message.Instant
 }
 
 // memory is the part that outlives a restart.
@@ -37,6 +35,8 @@ type memory struct {
 	topology.Place
 	// Waiting is since when messages have been ready and none delivered. Holding is the same for unacked and answered.
 	Waiting, Holding message.Instant `json:",omitempty"`
+	// Unfinished is since when consumers have had messages and acked none, however many they were given.
+	Unfinished message.Instant `json:",omitempty"`
 	// StuckAt is when something was last found stuck, until the queue has recovered, and AnsweredAt the last sign of an answer.
 	StuckAt, AnsweredAt message.Instant `json:",omitempty"`
 	HadConsumers        bool            `json:",omitempty"`
@@ -56,7 +56,7 @@ func (s *Service) state(queue topology.Place) *queueState {
 
 // standing reports whether two counts in a row have shown no movement.
 func (s *queueState) standing() bool {
-	return s.Waiting != 0 && s.Waiting != s.countedAt || s.Holding != 0 && s.Holding != s.countedAt
+	return s.Waiting != 0 && s.Waiting != s.countedAt || s.Holding != 0 && s.Holding != s.countedAt || s.Unfinished != 0 && s.Unfinished != s.countedAt
 }
 
 func (s *queueState) worthSaving() bool { return s.standing() || s.StuckAt != 0 || s.HadConsumers }
@@ -90,7 +90,7 @@ func (s *queueState) observe(c *counts.Queue, deliveredAt, answeredAt message.In
 	turnedOver := delivered > s.Delivered && unacked == s.Unacked
 	s.Waiting = since(s.Waiting, c.At, c.Ready > 0, drained || delivered > s.Delivered || max(deliveredAt, answeredAt) > s.Waiting)
 	s.Holding = since(s.Holding, c.At, unacked > 0, finished > s.Finished || turnedOver || unacked < s.Unacked || answeredAt > s.Holding)
-	s.unfinished = since(s.unfinished, c.At, unacked > 0, finished > s.Finished || answeredAt > s.unfinished)
+	s.Unfinished = since(s.Unfinished, c.At, unacked > 0, finished > s.Finished || answeredAt > s.Unfinished)
 	s.countedAt, s.Ready, s.Unacked, s.Delivered, s.Finished = c.At, c.Ready, unacked, delivered, finished
 }
 
@@ -152,7 +152,7 @@ func (q *queuePass) visibility() verdict.Verdict {
 	case c.Unacked != nil && c.Totals == nil && c.Ready+*c.Unacked > 0 && (c.Consumers == nil || q.Unobserved > 0):
 		return verdict.Doubt("it has a consumer that goes round the tap, and the broker has no totals to show whether it moves",
 			"connect that consumer through the wire tap, or turn on the broker's metrics collector")
-	case q.Unobserved > 0 && q.state.unfinished != 0 && q.state.countedAt.Sub(q.state.unfinished) >= max(q.report.Unanswered, q.options.Lag):
+	case q.Unobserved > 0 && q.state.Unfinished != 0 && q.state.countedAt.Sub(q.state.Unfinished) >= max(q.report.Unanswered, q.options.Lag):
 		return verdict.Doubt("its consumer goes round the tap and acks nothing that it gets, so messages may be looping", "it must ack one, or connect through the wire tap")
 	}
 	return verdict.Good()

@@ -331,14 +331,20 @@ func TestAHeldMessageThatLeavesTheTapIsNotClearedByOthers(t *testing.T) {
 
 func TestALoopRoundTheTapIsNotWell(t *testing.T) {
 	s := newShop(t, false)
-	s.managed(stuck.Options{Thresholds: stuck.Thresholds{Unanswered: time.Second}, Lag: time.Second})
+	const looping = "billing? its consumer goes round the tap and acks nothing that it gets, so messages may be looping"
+	options := stuck.Options{Thresholds: stuck.Thresholds{Unanswered: time.Second}, Lag: time.Second}
+	s.managed(options)
 	s.VHost.Publish("", "billing", amqp.Publishing{})
 	deliveries := s.Consume(s.VHost.Channel(), "billing", 1)
 	held := s.Next(deliveries)
-	s.awaitWhile("billing? its consumer goes round the tap and acks nothing that it gets, so messages may be looping", func() {
+	s.awaitWhile(looping, func() {
 		s.OK(held.Nack(false, true))
 		held = s.Next(deliveries)
 	})
+	s.managed(options)
+	if _, got := s.pass(stuck.Thresholds{}); got == "" {
+		t.Error("it is well after a restart")
+	}
 	s.OK(held.Ack(false))
 	s.await("")
 }
