@@ -118,7 +118,7 @@ func (j *judgement) step(rule *Rule, place topology.Destination, r reading) {
 	switch {
 	case !r.known && !rule.Off:
 		// Time without evidence does not count towards resolving.
-		e.CalmSince, e.doubt = 0, verdict.Doubt(cmp.Or(r.doubt.Why, "it has not been measured"), r.doubt.Remedy)
+		e.CalmSince, e.doubt = 0, verdict.Doubt(cmp.Or(r.doubt.Why, "it has not been measured"), r.doubt.ToKnow)
 	case level != OK:
 		e.worsen(level, r.few, now)
 	case e.Resolved:

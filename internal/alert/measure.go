@@ -112,7 +112,7 @@ func (f *facts) read(name Name, r *health.Record) reading {
 	case name == QueueDown && r.Down != "":
 		return ofCondition(verdict.Bad("down"), Critical, "")
 	case name == QueueDown && !r.IsExchange && r.CountedAt == 0 && !r.Flow.IsWell():
-		return unknown(verdict.Doubt(r.Flow.Why, r.Flow.Remedy))
+		return unknown(verdict.Doubt(r.Flow.Why, r.Flow.ToKnow))
 	case name == Untracked && r.Tracking.Lost:
 		return ofCondition(r.Tracking.Verdict(), Warning, fmt.Sprintf("%d%% is tracked", int(*r.Tracking.Share*100)))
 	case name == Capture && r.CaptureState == capture.Waiting:

@@ -53,7 +53,7 @@ func TestABrokerThatSaysLittle(t *testing.T) {
 	}
 	await(managed, "the counts", func(report *health.Report) bool {
 		q := report.Queue(topology.Place{VHost: v.Name, Name: "billing"})
-		return q.Ready != nil && *q.Ready == 3 && *q.Unacked == 2 && q.Unobserved == 1 && q.State == verdict.Unknown && strings.Contains(q.Remedy, "metrics collector")
+		return q.Ready != nil && *q.Ready == 3 && *q.Unacked == 2 && q.Unobserved == 1 && q.State == verdict.Unknown && strings.Contains(q.ToKnow, "metrics collector")
 	})
 
 	t.Log("without the management API, an alarm shows only to a client that publishes")

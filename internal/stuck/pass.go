@@ -163,8 +163,8 @@ func (q *queuePass) lag() time.Duration {
 	return q.options.Lag
 }
 
-func (q *queuePass) doubt(why, remedy string) {
-	q.Verdict = verdict.Worst(q.Verdict, verdict.Doubt(why, remedy))
+func (q *queuePass) doubt(why, toKnow string) {
+	q.Verdict = verdict.Worst(q.Verdict, verdict.Doubt(why, toKnow))
 }
 
 // lastEntered is when one of the queue's legs last entered any of some states.

@@ -39,8 +39,8 @@ type Verdict struct {
 	State State
 	// Why says what is wrong, or what is missing for an answer. It is empty for Well.
 	Why string
-	// Remedy says what would make an unknown known.
-	Remedy string
+	// ToKnow says what would make an unknown known.
+	ToKnow string
 }
 
 // Good is the verdict on something that was seen to be well.
@@ -52,7 +52,7 @@ func Bad(format string, args ...any) Verdict {
 }
 
 // Doubt is the verdict on something for which evidence is lacking.
-func Doubt(why, remedy string) Verdict { return Verdict{Why: why, Remedy: remedy} }
+func Doubt(why, toKnow string) Verdict { return Verdict{Why: why, ToKnow: toKnow} }
 
 // IsWell reports whether there is evidence that all is well.
 func (v Verdict) IsWell() bool { return v.State == Well }

@@ -65,7 +65,7 @@ func (a *API) importMessages(c call) error {
 func addLines(batch *ops.Batch, file io.Reader, first int) error {
 	lines := bufio.NewReader(file)
 	for number, more := first, true; more; number++ {
-		line, err := lines.ReadBytes('\n')
+		line, err := nextLine(lines)
 		if more = err == nil; !more && !errors.Is(err, io.EOF) {
 			return route.Unreadable("the file", err)
 		}
@@ -76,6 +76,20 @@ func addLines(batch *ops.Batch, file io.Reader, first int) error {
 		}
 	}
 	return nil
+}
+
+// nextLine stops reading a line as soon as it holds too many values.
+func nextLine(lines *bufio.Reader) (line []byte, err error) {
+	var limit valueLimit
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+		var part []byte
+		part, err = lines.ReadSlice('\n')
+		if _, tooMany := limit.Write(part); tooMany != nil {
+			return nil, tooMany
+		}
+		line = append(line, part...)
+	}
+	return line, err
 }
 
 func addLine(batch *ops.Batch, line []byte) error {
@@ -94,9 +108,7 @@ func readLine(line []byte) (_ *ops.Record, err error) {
 		return nil, fmt.Errorf("each line must be one whole JSON object, as an export writes it, but this one is %.40q", line)
 	}
 	var r record
-	if _, err := new(valueLimit).Write(line); err != nil {
-		return nil, err
-	} else if err := decode(line, &r); err != nil {
+	if err := decode(line, &r); err != nil {
 		return nil, err
 	}
 	switch {

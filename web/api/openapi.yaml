@@ -938,7 +938,7 @@ components:
       properties:
         health: {type: string, enum: [well, unwell, unknown], description: It is well only on evidence.}
         why: {type: string, description: "What is wrong, or what is missing for an answer."}
-        remedy: {type: string, description: What would make an unknown known.}
+        to_know: {type: string, description: What would make an unknown known.}
     Queues:
       type: object
       description: Its health is that of everything, whatever the rows.
@@ -1013,7 +1013,7 @@ components:
         vhost: {type: string}
         queue: {type: string}
         why: {type: string}
-        remedy: {type: string}
+        to_know: {type: string}
     CopyRequest:
       type: object
       required: [id, queue, as_of]

@@ -14,10 +14,10 @@ import (
 type healthOf struct {
 	Health verdict.State `json:"health"`
 	Why    string        `json:"why,omitzero"`
-	Remedy string        `json:"remedy,omitzero"`
+	ToKnow string        `json:"to_know,omitzero"`
 }
 
-func shownHealth(v verdict.Verdict) healthOf { return healthOf{v.State, v.Why, v.Remedy} }
+func shownHealth(v verdict.Verdict) healthOf { return healthOf{v.State, v.Why, v.ToKnow} }
 
 type queues struct {
 	healthOf

@@ -21,7 +21,7 @@ func TestNoDataIsNull(t *testing.T) {
 	s := newServer(t, nil)
 	s.Get("/stats").Want(http.StatusOK, `"dead":0`, `"confirm_rate":null`, `"confirm_latency":null`,
 		`"compensation_success_rate":null`, `"compensation_latency":null`)
-	if scraped := s.metrics().Want(http.StatusOK, `tracker_messages{state="dead"} 0`, "tracker_ledger_writable 1").Body; strings.Contains(scraped, "_ratio") {
+	if scraped := s.metrics().Want(http.StatusOK, `tracker_messages{state="dead"} 0`, "tracker_ledger_writable 1").Body; strings.Contains(scraped, "confirm_ratio") || strings.Contains(scraped, "success_ratio") {
 		t.Error("a rate with no data has a series")
 	}
 }

@@ -51,7 +51,7 @@ type unjudgedQueue struct {
 	VHost  string `json:"vhost"`
 	Queue  string `json:"queue"`
 	Why    string `json:"why"`
-	Remedy string `json:"remedy"`
+	ToKnow string `json:"to_know"`
 }
 
 func (a *API) listStuck(c call) error {
@@ -82,7 +82,7 @@ func (a *API) listStuck(c call) error {
 		shown.Groups = append(shown.Groups, group)
 	}
 	for _, u := range r.Unjudged() {
-		shown.Unjudged = append(shown.Unjudged, unjudgedQueue{u.VHost, u.Name, u.Why, u.Remedy})
+		shown.Unjudged = append(shown.Unjudged, unjudgedQueue{u.VHost, u.Name, u.Why, u.ToKnow})
 	}
 	return answer(c, shown)
 }

@@ -126,7 +126,7 @@ func TestCaptureAskAndHandBack(t *testing.T) {
 	expect(t, "start", ada.act(ask.form(t, "/capture/start")).Go, prefix+"/capture")
 	d.waitFor(5, message.StateDead)
 
-	ada.get("/dead").mustSay(t, "captured from errors, failing queue unknown")
+	ada.get("/dead").mustSay(t, "captured from errors (failing queue unknown)")
 	ada.get("/replay?state=dead").mustSay(t, "Replay 0 messages", "cannot tell which queue 5 messages failed in", "Send them to the queue")
 	toBilling := ada.get("/replay?state=dead&via=queue&target=+billing&first=2")
 	toBilling.mustSay(t, "no consumers")

@@ -3,6 +3,7 @@ package pages
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -115,10 +116,13 @@ func (p *Pages) openEditor(c *call, values url.Values) (*editing, error) {
 		return nil, err
 	}
 	e.LegView, e.Edited, e.Pinned = view, e.Original, only(values, "queue", "as_of")
+	if c.Request().Method == http.MethodGet {
+		e.Pinned = url.Values{"queue": {templates.QueueKey(view.Leg.Queue)}, "as_of": {strconv.FormatInt(int64(templates.AsOf(view.Item)), 10)}}
+	}
 	if e.Target = values.Get("target"); !view.Leg.Capture.Has(message.QueueUnknown) {
 		return e, nil
 	}
-	r, err := oneLeg(c.ctx, query.VerbReplay, view.Item, values)
+	r, err := oneLeg(c.ctx, query.VerbReplay, view.Item, e.Pinned)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +153,6 @@ func (p *Pages) edit(c *call) error {
 	if err != nil {
 		return err
 	}
-	e.Pinned = url.Values{"queue": {templates.QueueKey(e.Leg.Queue)}, "as_of": {strconv.FormatInt(int64(templates.AsOf(e.Item)), 10)}}
 	return p.showEditor(c, e)
 }
 

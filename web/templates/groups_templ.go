@@ -578,7 +578,7 @@ func groupRow(g *query.Group, view GroupsView) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var25 string
-			templ_7745c5c3_Var25, templ_7745c5c3_Err = templ.JoinStringErrs(when(g.QueueUnknown, ", failing queue unknown", ""))
+			templ_7745c5c3_Var25, templ_7745c5c3_Err = templ.JoinStringErrs(when(g.QueueUnknown, "(failing queue unknown)", ""))
 			if templ_7745c5c3_Err != nil {
 				return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/templates/groups.templ`, Line: 142, Col: 59}
 			}
@@ -813,7 +813,7 @@ func groupPlace(g *query.Group) string {
 	case g.Queue == "":
 		return "reached no queue"
 	case g.QueueUnknown:
-		return "captured from " + line(g.Queue) + ", failing queue unknown"
+		return "captured from " + line(g.Queue) + " (failing queue unknown)"
 	default:
 		return "in " + line(g.Queue)
 	}

@@ -80,10 +80,10 @@ func healthLook(state verdict.State) look {
 
 // explained is a verdict's reason, and what would make an unknown known.
 func explained(v verdict.Verdict) string {
-	if v.Remedy == "" {
+	if v.ToKnow == "" {
 		return sentence(line(v.Why))
 	}
-	return sentence(line(v.Why)) + " To know, " + v.Remedy + "."
+	return sentence(line(v.Why)) + " To know, " + v.ToKnow + "."
 }
 
 // QueuePath is the path of a queue's own page.

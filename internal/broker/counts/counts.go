@@ -29,7 +29,7 @@ const (
 	leaseFactor = 10
 )
 
-// UseManagement is the remedy for what only the management API shows.
+// UseManagement says how to know what only the management API shows.
 const UseManagement = "start Tracker with --management"
 
 // ErrNoManagement is why queues are not listed, if the API was not given.
