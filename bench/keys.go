@@ -10,6 +10,9 @@ import (
 	"github.com/tracker/tracker/web/api"
 )
 
+// orderExchange carries the one order that is looked up, whose bodies are not the workload's.
+const orderExchange = "amq.fanout"
+
 // keyRows measures what a key costs the wire tap, how long it takes to index the large ledger, and looking it up there.
 func keyRows(r *run) {
 	file := filepath.Join(r.work, "keys.yaml")
@@ -26,7 +29,7 @@ func keyRows(r *run) {
 	order, trace := uuid(rand.Uint64(), rand.Uint64()), fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64())
 	for _, body := range []string{`{"orderId":"` + order + `"}`, `{"orderId":"` + order + `"}`, `{}`} {
 		s.post("/api/v1/publish", fmt.Appendf(nil,
-			`{"messages":[{"exchange":"amq.fanout","routing_key":"","body":%q,"headers":{"traceparent":"00-%s-00f067aa0ba902b7-01"}}]}`, body, trace))
+			`{"messages":[{"exchange":%q,"routing_key":"","body":%q,"headers":{"traceparent":"00-%s-00f067aa0ba902b7-01"}}]}`, orderExchange, body, trace))
 	}
 	var flow api.Messages
 	decode(s.get("/api/v1/flow?key=order:"+order), &flow)

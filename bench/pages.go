@@ -25,7 +25,8 @@ const (
 func calls() []string {
 	const deadInBilling = ` {"filter":{"state":"dead","queue":"billing"},"dry_run":true}`
 	return []string{
-		"GET /", "GET /?range=30d", "GET /dead", "GET /dead?by=routing_key", "GET /messages", "GET /messages?state=dead",
+		"GET /", "GET /?range=30d", "GET /dead", "GET /dead?by=routing_key", "GET /dead?by=routing_key&queue=billing",
+		"GET /messages", "GET /messages?state=dead",
 		"GET /messages?state=dead&queue=billing", "GET /messages?cursor={cursor}", "GET /messages?queue=absent",
 		"GET /messages/{id}", "GET /messages/{id}/edit?queue={queue}", "GET /search?q={message_id}", "GET /replay?state=dead&queue=billing",
 		"GET /dead?queue=billing", "GET /search?q={300_ids}", "GET /messages?state=dead&q=absent", "GET /stuck", "GET /check-up", "GET /alerts",

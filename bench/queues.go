@@ -14,12 +14,12 @@ func queueRows(r *run) {
 	declared, seconds := 0, map[string][]samples{}
 	defer func() {
 		for i := range declared {
-			r.manage(http.MethodDelete, fmt.Sprint("queues/%2F/tenant-", i), "")
+			r.manage(http.MethodDelete, fmt.Sprint("/queues/%2F/tenant-", i), "")
 		}
 	}()
 	for _, queues := range []int{r.count(500), r.count(5000)} {
 		for ; declared < queues; declared++ {
-			r.manage(http.MethodPut, fmt.Sprint("queues/%2F/tenant-", declared), `{"durable":true}`)
+			r.manage(http.MethodPut, fmt.Sprint("/queues/%2F/tenant-", declared), `{"durable":true}`)
 		}
 		data := r.folder()
 		s := r.serve(data, launch{flags: []string{"--management", r.node.ManagementURL()}}).signIn()

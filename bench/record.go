@@ -38,7 +38,9 @@ func (r *run) readRecord(data string) record {
 	check(l.Sync(r.ctx))
 	contents := l.ContentReader()
 	for _, item := range must(l.List(r.ctx, ledger.Filter{}, 0, sampled)).Items {
-		r.verifyBody(must(contents.Read(r.ctx, item.Content)).Body)
+		if item.Exchange != orderExchange {
+			r.verifyBody(must(contents.Read(r.ctx, item.Content)).Body)
+		}
 	}
 	return record{must(l.Total(r.ctx)).Events, must(l.States(r.ctx)), must(l.Gaps(r.ctx, 0))}
 }

@@ -12,6 +12,8 @@ import (
 // changeMasks masks what a replay would change, each change with the secrets of the message that it quotes.
 type changeMasks struct {
 	parts *query.Parts
+	// known is a message that the caller has read. To get it again would make each row of a live list wait for the writer.
+	known *query.Item
 	// secrets are those of the last message, or nil if it could not be read.
 	last    message.ID
 	secrets *mask.Secrets
@@ -20,7 +22,11 @@ type changeMasks struct {
 func (m *changeMasks) mask(ctx context.Context, id message.ID, change *format.Change) {
 	if id != m.last {
 		m.last, m.secrets = id, nil
-		if item, err := m.parts.Ledger.Get(ctx, id); err == nil {
+		item := m.known
+		if item == nil || item.ID != id {
+			item, _ = m.parts.Ledger.Get(ctx, id) // It is nil if it cannot be read.
+		}
+		if item != nil {
 			m.secrets, _ = m.parts.Secrets(ctx, item) // Without them, all is hidden.
 		}
 	}

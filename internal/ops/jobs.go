@@ -198,7 +198,7 @@ func (s *Service) Plan(ctx context.Context, by actor.Actor, item *query.Item, le
 		return nil, nil
 	}
 	plan, err := s.parts.Replays.Plan(ctx, item, leg)
-	return s.masked(ctx, plan), err
+	return s.masked(ctx, item, plan), err
 }
 
 // PlanCopies says what SendCopy would do with each leg of a group. It is nil for an actor who may not replay.
@@ -206,13 +206,13 @@ func (s *Service) PlanCopies(ctx context.Context, by actor.Actor, group *stuck.G
 	for i := 0; i < len(group.Legs) && err == nil && s.Allow(by, Replay) == nil; i++ {
 		var plan replay.Plan
 		plan, err = s.parts.Stuck.Plan(ctx, group.Kind, &group.Legs[i])
-		plans = append(plans, *s.masked(ctx, plan))
+		plans = append(plans, *s.masked(ctx, group.Legs[i].Item, plan))
 	}
 	return plans, err
 }
 
-func (s *Service) masked(ctx context.Context, plan replay.Plan) *replay.Plan {
-	masks := changeMasks{parts: &s.parts}
+func (s *Service) masked(ctx context.Context, item *query.Item, plan replay.Plan) *replay.Plan {
+	masks := changeMasks{parts: &s.parts, known: item}
 	for i := range plan.Changes {
 		masks.mask(ctx, plan.ID, &plan.Changes[i])
 	}

@@ -69,7 +69,7 @@ func (r *Reader) Regroup(ctx context.Context, filter Filter, by string) (Values,
 	if err != nil && !ofLeg {
 		return view, err
 	}
-	counts := map[value]int{}
+	counts := map[value]*int{}
 	count := func(queue, cause string, v value, legs int) {
 		switch by {
 		case "queue":
@@ -77,9 +77,11 @@ func (r *Reader) Regroup(ctx context.Context, filter Filter, by string) (Values,
 		case "cause":
 			v = value{cause, true}
 		}
-		if view.Total += legs; counts[v] > 0 || len(counts) < maxValues && len(v.text) <= maxValueSize {
+		if view.Total += legs; counts[v] != nil {
+			*counts[v] += legs
+		} else if len(counts) < maxValues && len(v.text) <= maxValueSize {
 			// A clone, so that a key does not keep its whole page of the ledger in memory.
-			counts[value{strings.Clone(v.text), v.present}] += legs
+			counts[value{strings.Clone(v.text), v.present}] = new(legs)
 		}
 	}
 	if ofLeg && !filter.needsMessages() {
@@ -95,7 +97,7 @@ func (r *Reader) Regroup(ctx context.Context, filter Filter, by string) (Values,
 		return view, err
 	}
 
-	values := slices.SortedFunc(maps.Keys(counts), func(a, b value) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a.text, b.text)) })
+	values := slices.SortedFunc(maps.Keys(counts), func(a, b value) int { return cmp.Or(*counts[b]-*counts[a], cmp.Compare(a.text, b.text)) })
 	view.Others = view.Total
 	for _, v := range values[:min(len(values), shownValues)] {
 		narrowed := Conditions(filter.Conditions)
@@ -107,11 +109,11 @@ func (r *Reader) Regroup(ctx context.Context, filter Filter, by string) (Values,
 		default:
 			narrowed.Add("where", field.Where(v.text, v.present))
 		}
-		shown := Value{Text: v.text, Absent: !v.present, Count: counts[v], Filter: narrowed}
+		shown := Value{Text: v.text, Absent: !v.present, Count: *counts[v], Filter: narrowed}
 		if by == "queue" && v.text == NoQueue {
 			shown.Text = "no queue"
 		}
-		view.Values, view.Others = append(view.Values, shown), view.Others-counts[v]
+		view.Values, view.Others = append(view.Values, shown), view.Others-*counts[v]
 	}
 	return view, nil
 }
@@ -157,7 +159,9 @@ func (r *Reader) countLegs(ctx context.Context, filter *ledger.Filter, field Fie
 			}
 		}
 		if v.Item = item; field.String() != "" {
-			for _, text := range slices.Compact(slices.Sorted(slices.Values(field.values(item, content, true)))) {
+			texts := field.values(item, content, true)
+			slices.Sort(texts)
+			for _, text := range slices.Compact(texts) {
 				// A longer one is only ever counted as "other".
 				v.values = append(v.values, value{strings.Clone(text[:min(len(text), maxValueSize+1)]), true})
 			}
