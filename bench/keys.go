@@ -46,6 +46,8 @@ func keyRows(r *run) {
 		}
 		printRow("`GET "+call[0]+"` at "+r.sized(large), millis(seconds.median())+"; p95 "+millis(seconds.p95()), "", "", "p95 ≤ 50 ms", verdict(seconds.p95() <= 0.05))
 	}
+	// No queue takes them, so they would be re-sent during later rows.
+	s.post("/api/v1/kills", fmt.Appendf(nil, `{"filter":{"exchange":%q},"reason":"bench"}`, orderExchange))
 	s.stop()
 }
 

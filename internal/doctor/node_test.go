@@ -62,6 +62,8 @@ func TestASecondBroker(t *testing.T) {
 		testkit.OK(t, dialer.CheckCluster(t.Context()))
 		theirs.Refuse(false)
 		ours.Refuse(true)
+		// The first node may die in the middle of a start, which must then go on.
+		testkit.OK(t, dialer.CheckCluster(t.Context()))
 		if node, err := reach(t, dialer); !errors.Is(err, link.ErrClusters) {
 			t.Errorf("reached %q, %v", node, err)
 		}

@@ -31,6 +31,9 @@ const (
 // ErrClusters marks an address that leads to another cluster than the rest.
 var ErrClusters = errors.New("the AMQP URLs must all be nodes of one cluster")
 
+// errNotCompared marks an address that is unused only until a node is up to compare it with. That is no reason not to start.
+var errNotCompared = fmt.Errorf("%w", ErrClusters)
+
 type nodeState uint8
 
 const (
@@ -93,7 +96,7 @@ func (d *Dialer) admit(ctx context.Context, i int) error {
 func (d *Dialer) CheckCluster(ctx context.Context) (refusal error) {
 	for i := range d.addresses {
 		if len(d.addresses) > 1 && d.membership.state(i) != member {
-			if err := d.checkNode(ctx, i); errors.Is(err, ErrClusters) {
+			if err := d.checkNode(ctx, i); errors.Is(err, ErrClusters) && !errors.Is(err, errNotCompared) {
 				refusal = cmp.Or(refusal, err)
 			}
 		}
@@ -138,8 +141,12 @@ func (d *Dialer) checkNode(ctx context.Context, i int) error {
 		}
 	}
 	if node.clusterName() != name || d.membership.state(i) == foreign {
+		cause := errNotCompared
+		if d.membership.state(i) == foreign {
+			cause = ErrClusters
+		}
 		return fmt.Errorf("%w, and no node of %q is up to show that %s (%q) is in it; restart Tracker to accept it",
-			ErrClusters, name, node.address, node.clusterName())
+			cause, name, node.address, node.clusterName())
 	}
 	d.membership.set(i, presumed)
 	return nil
