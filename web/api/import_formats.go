@@ -32,9 +32,9 @@ func IsExport(file io.Reader) (bool, io.Reader) {
 	decoder := jsontext.NewDecoder(io.TeeReader(io.LimitReader(file, MaxImport), &start), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	name := ""
 	if opening, _ := decoder.ReadToken(); opening.Kind() == '{' { // An error is met again by whoever reads the file.
-		for name != "id" && name != "events" && decoder.PeekKind() == '"' {
+		for decoder.PeekKind() == '"' {
 			token, _ := decoder.ReadToken()
-			if name = token.String(); decoder.SkipValue() != nil {
+			if name = token.String(); name == "id" || name == "events" || decoder.SkipValue() != nil {
 				break
 			}
 		}

@@ -133,6 +133,7 @@ func TestAnEditSurvivesSignOutAndBack(t *testing.T) {
 	b.follow("[data-confirm]")
 	browser.Eval[bool](b.Browser, "history.back(), true")
 	b.WaitFor(fmt.Sprintf(`document.querySelector("[name=body]")?.value === %q`, edit))
+	b.WaitText(".connection", "Live") // The browser may put the text back before the scripts have started.
 
 	browser.Eval[bool](b.Browser, `document.querySelector("[data-sign-out]").requestSubmit(), true`)
 	b.WaitFor(`document.querySelector("[name=token]") && sessionStorage.length === 0`)
