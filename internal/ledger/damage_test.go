@@ -34,18 +34,22 @@ func newSpecimen(t *testing.T) *specimen {
 		s.bodies[entry.ID], last.Queue = entry.Content.Body, "billing"
 		return []Entry{entry, f.event(entry.ID, last)}
 	}
-	for n := range 600 {
-		if n%10 == 1 {
-			s.dead++
-			f.Record(add(n, message.Event{Kind: message.DeadLettered, Source: "dlq", Reason: "card declined"})...)
-		} else {
-			f.Record(add(n, message.Event{Kind: message.Consumed})...)
-		}
-		if n == 250 {
-			f.ok(f.Sync(t.Context()))
-			f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.fromNow()))
-		}
+	// Where a foreign id is placed, and how contents are cut into rows, depend on when the writer folds.
+	record := func(from, to int) {
+		f.inOneFold(func() {
+			for n := from; n < to; n++ {
+				if n%10 == 1 {
+					s.dead++
+					f.Record(add(n, message.Event{Kind: message.DeadLettered, Source: "dlq", Reason: "card declined"})...)
+				} else {
+					f.Record(add(n, message.Event{Kind: message.Consumed})...)
+				}
+			}
+		})
 	}
+	record(0, 251)
+	f.ok((&sweeper{Ledger: f.Ledger}).dropBlocks(t.Context(), f.fromNow()))
+	record(251, 600)
 	var selection Selection
 	for _, item := range f.scan(Filter{State: message.StateDead}, OldestFirst)[:3] {
 		selection.Add(item, item.Summary.Lead())

@@ -39,6 +39,13 @@ func (f *fixture) ok(err error) {
 	}
 }
 
+// inOneFold keeps the writer busy while record runs, so that all that it records is committed and folded together.
+func (f *fixture) inOneFold(record func()) {
+	f.t.Helper()
+	f.ok(f.writeFolded(f.t.Context(), func(*txn) error { record(); return nil }))
+	f.ok(f.Sync(f.t.Context()))
+}
+
 // crashCopy copies the files as a power cut would leave them: committed, but not folded or closed.
 func (f *fixture) crashCopy(entries ...Entry) string {
 	f.t.Helper()
