@@ -1,0 +1,49 @@
+package actor
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+)
+
+// via parts the holder of a token or link from whoever made it, as in "shop via maria".
+// The maker has seen its secret, so every record of its use names both.
+const via = " via "
+
+// Lend returns the name of a token or link that the actor makes for a holder.
+func (a Actor) Lend(holder string) string {
+	for _, maker := range strings.Split(a.Name, via) {
+		if !slices.Contains(people(holder), FoldName(maker)) {
+			holder += via + maker
+		}
+	}
+	return holder
+}
+
+// Holder is the name that a token or link was made for, without its maker's.
+func (a Actor) Holder() string {
+	holder, _, _ := strings.Cut(a.Name, via)
+	return holder
+}
+
+// SamePerson reports whether one person may be behind both the actor and a name from an audit record:
+// the names differ only in case, or one is of a token or link that the other made, or one person made both.
+func (a Actor) SamePerson(name string) bool {
+	others := people(name)
+	return slices.ContainsFunc(people(a.Name), func(person string) bool { return slices.Contains(others, person) })
+}
+
+func people(name string) []string {
+	names := strings.Split(name, via)
+	for i := range names {
+		names[i] = FoldName(names[i])
+	}
+	return names
+}
+
+// FoldName normalises a name, so that a phone keyboard's changes, such as a capital letter, do not matter.
+func FoldName(name string) string {
+	return cases.Fold().String(norm.NFC.String(strings.TrimSpace(name)))
+}
