@@ -3,6 +3,7 @@
 PACKAGES ?= ./...
 TESTFLAGS ?=
 RABBITMQ ?=
+POSTGRES ?=
 
 # SQLite and zstd run four times slower when instrumented, and their races are not ours to find.
 # Add no package that uses sync.Map: the whole binary would share its blind copy, and report false races.
@@ -23,9 +24,10 @@ demo: build
 
 # -count=1, because Go's test cache cannot see the broker or the built binary.
 test:
-	@scripts/need chromium $(if $(RABBITMQ),,rabbitmq)
+	@scripts/need chromium $(if $(RABBITMQ),,rabbitmq) $(if $(POSTGRES),,postgresql)
 	$(RACE) go build -o bin/with-broker ./scripts/with-broker
 	$(if $(RABBITMQ),TRACKER_RABBITMQ_PREFIX=$$(scripts/tool rabbitmq-$(RABBITMQ)) && export TRACKER_RABBITMQ_PREFIX &&) \
+	$(if $(POSTGRES),TRACKER_POSTGRES_PREFIX=$$(scripts/tool postgresql-$(POSTGRES)) && export TRACKER_POSTGRES_PREFIX &&) \
 	$(RACE) exec bin/with-broker -- go test -vet=off -count=1 $(TESTFLAGS) $(PACKAGES)
 
 # RACE here too, so that lint and test share one compilation of every dependency.

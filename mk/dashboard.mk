@@ -7,4 +7,4 @@ accessibility:
 # Without -race, because it measures.
 screen-speed:
 	@scripts/need chromium rabbitmq
-	go run ./scripts/with-broker -- go test -tags long -count=1 -v -run ScreenSpeed ./web/pages
+	go run ./scripts/with-broker -postgres '' -- go test -tags long -count=1 -v -run ScreenSpeed ./web/pages

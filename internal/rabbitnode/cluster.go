@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+
+	"github.com/tracker/tracker/internal/child"
 )
 
 // Cluster is several nodes of one broker. Any of them may be killed and restarted.
@@ -30,8 +32,9 @@ func StartCluster(ctx context.Context, size int, options Options) (*Cluster, err
 	return c, nil
 }
 
-func (c *Cluster) boot(ctx context.Context, size int, options Options) (err error) {
-	if c.registry.group, err = startGroup(c.registry.dir, c.registry.environment(), "sleep", "2147483647"); err != nil {
+func (c *Cluster) boot(ctx context.Context, size int, options Options) error {
+	registering := func(ctx context.Context) bool { return child.Listening(ctx, c.registry.ports.epmd) }
+	if err := c.registry.run(ctx, registering, "sleep", "2147483647"); err != nil {
 		return err
 	}
 	cookie := rand.Text()

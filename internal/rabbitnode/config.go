@@ -1,53 +1,30 @@
 package rabbitnode
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tracker/tracker/internal/child"
 )
 
 type ports struct {
 	amqp, tls, management, epmd, distribution int
 }
 
-// freePorts picks from below the range that kernels hand to outgoing
-// connections, so that none is taken while the node boots or lies killed.
-func freePorts(ctx context.Context) (ports, error) {
-	const lowest, highest, needed = 10000, 25000, 5
-	var config net.ListenConfig
-	var free []int
-	for range 1000 {
-		port := lowest + rand.IntN(highest-lowest)
-		listener, err := config.Listen(ctx, "tcp", loopback(port))
-		if err != nil {
-			continue
-		}
-		defer listener.Close() // Held to the end, so that no port is picked twice.
-		if free = append(free, port); len(free) == needed {
-			return ports{free[0], free[1], free[2], free[3], free[4]}, nil
-		}
-	}
-	return ports{}, errors.New("found no free ports on 127.0.0.1")
-}
-
-func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
-
 func (n *Node) writeConfig() error {
 	plugins := slices.Clone(n.options.Plugins)
-	lines := []string{"listeners.tcp.1 = " + loopback(n.ports.amqp)}
+	lines := []string{"listeners.tcp.1 = " + child.Loopback(n.ports.amqp)}
 	if n.options.Management {
 		plugins = append(plugins, "rabbitmq_management")
 		lines = append(lines, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+strconv.Itoa(n.ports.management))
 	}
 	if tls := n.options.TLS; tls != nil {
 		lines = append(lines,
-			"listeners.ssl.1 = "+loopback(n.ports.tls),
+			"listeners.ssl.1 = "+child.Loopback(n.ports.tls),
 			"ssl_options.cacertfile = "+tls.CAFile,
 			"ssl_options.certfile = "+tls.CertFile,
 			"ssl_options.keyfile = "+tls.KeyFile)

@@ -8,16 +8,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
-)
 
-const bootTimeout = 3 * time.Minute
+	"github.com/tracker/tracker/internal/child"
+)
 
 // Options says what a node offers beyond plain AMQP.
 type Options struct {
@@ -45,7 +43,7 @@ type Node struct {
 	options Options
 	dir     string
 	ports   ports
-	group   *group
+	group   *child.Group
 }
 
 // Start boots a node and returns once it takes connections. The context bounds
@@ -67,7 +65,7 @@ func prepare(ctx context.Context, options Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	free, err := freePorts(ctx)
+	free, err := child.FreePorts(ctx, 5)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +73,7 @@ func prepare(ctx context.Context, options Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Node{install: found, options: options, dir: dir, ports: free}, nil
+	return &Node{install: found, options: options, dir: dir, ports: ports{free[0], free[1], free[2], free[3], free[4]}}, nil
 }
 
 func (n *Node) firstBoot(ctx context.Context) error {
@@ -88,7 +86,7 @@ func (n *Node) firstBoot(ctx context.Context) error {
 func (n *Node) name() string { return fmt.Sprintf("tracker%d@localhost", n.ports.amqp) }
 
 // Addr is the host and port of the AMQP listener.
-func (n *Node) Addr() string { return loopback(n.ports.amqp) }
+func (n *Node) Addr() string { return child.Loopback(n.ports.amqp) }
 
 // URL is the AMQP URL of the default vhost.
 func (n *Node) URL() string { return "amqp://guest:guest@" + n.Addr() + "/" }
@@ -98,7 +96,7 @@ func (n *Node) TLSURL() string {
 	if n.options.TLS == nil {
 		return ""
 	}
-	return "amqps://guest:guest@" + loopback(n.ports.tls) + "/"
+	return "amqps://guest:guest@" + child.Loopback(n.ports.tls) + "/"
 }
 
 // ManagementURL is the management API's root, with credentials and no trailing
@@ -107,28 +105,23 @@ func (n *Node) ManagementURL() string {
 	if !n.options.Management {
 		return ""
 	}
-	return "http://guest:guest@" + loopback(n.ports.management)
+	return "http://guest:guest@" + child.Loopback(n.ports.management)
 }
 
 // Kill ends the node with SIGKILL, as a crash would, and keeps its data.
-func (n *Node) Kill() {
-	if n.group != nil {
-		n.group.kill()
-		n.group = nil
-	}
-}
+func (n *Node) Kill() { n.group.Kill() }
 
 // Restart kills the node if it is running, and boots it on the same data and ports.
 func (n *Node) Restart(ctx context.Context) error {
 	n.Kill()
-	started, err := startGroup(n.dir, n.environment(), n.install.script("rabbitmq-server"))
-	if err != nil {
+	return n.run(ctx, n.ready, n.install.script("rabbitmq-server"))
+}
+
+// run starts a command beside epmd. In a cluster, epmd finds its port taken by the shared one, and exits.
+func (n *Node) run(ctx context.Context, ready func(context.Context) bool, command ...string) (err error) {
+	args := append([]string{"/bin/sh", "-c", `epmd & exec "$@"`, "sh"}, command...)
+	if n.group, err = child.Start(ctx, child.Command{Args: args, Dir: n.dir, Env: n.environment()}, ready); err != nil {
 		return fmt.Errorf("start RabbitMQ: %w", err)
-	}
-	n.group = started
-	if err := n.awaitReady(ctx); err != nil {
-		n.Kill()
-		return fmt.Errorf("start RabbitMQ: %w\n%s", err, started.output.String())
 	}
 	return nil
 }
@@ -152,25 +145,10 @@ func (n *Node) Ctl(ctx context.Context, args ...string) (string, error) {
 
 func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
 
-func (n *Node) awaitReady(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
-	defer cancel()
-	for !n.ready(ctx) {
-		select {
-		case <-n.group.done:
-			return errors.New("it exited while booting")
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-	return nil
-}
-
 // ready relies on RabbitMQ opening its AMQP ports last in a boot.
 func (n *Node) ready(ctx context.Context) bool {
-	return listening(ctx, n.ports.amqp) &&
-		(n.options.TLS == nil || listening(ctx, n.ports.tls)) &&
+	return child.Listening(ctx, n.ports.amqp) &&
+		(n.options.TLS == nil || child.Listening(ctx, n.ports.tls)) &&
 		(!n.options.Management || n.managementAnswers(ctx))
 }
 
@@ -188,13 +166,4 @@ func (n *Node) managementAnswers(ctx context.Context) bool {
 	}
 	defer response.Body.Close()
 	return response.StatusCode == http.StatusOK
-}
-
-func listening(ctx context.Context, port int) bool {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", loopback(port))
-	if err != nil {
-		return false
-	}
-	_ = conn.Close()
-	return true
 }

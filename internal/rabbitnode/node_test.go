@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/tracker/tracker/internal/child"
 )
 
 // Crashes, TLS and rabbitmqctl are tested through testkit, and the death of the
@@ -36,7 +38,7 @@ func TestStopClosesEveryPort(t *testing.T) {
 	}
 	expectListening := func(want bool) {
 		for name, port := range map[string]int{"AMQP": n.ports.amqp, "epmd": n.ports.epmd, "distribution": n.ports.distribution} {
-			if got := listening(t.Context(), port); got != want {
+			if got := child.Listening(t.Context(), port); got != want {
 				t.Errorf("%s is listening: %t, want %t", name, got, want)
 			}
 		}

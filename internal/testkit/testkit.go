@@ -51,6 +51,7 @@ func run(m *testing.M, needsBroker bool) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)
+	defer sharedPostgres.stop()
 	variables := map[string]string{scratchVariable: scratch}
 	if needsBroker && os.Getenv(brokerVariable) == "" {
 		node, err := rabbitnode.Start(context.Background(), rabbitnode.Options{Management: true})

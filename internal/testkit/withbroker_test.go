@@ -23,7 +23,7 @@ func TestWithBrokerLeavesNothingBehind(t *testing.T) {
 	for name, end := range endings {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			p := testkit.StartProcess(t, []string{"TMPDIR=" + dir}, testkit.Build(t, "scripts/with-broker"), "-amqp", "URL", "--", "sh", "-c", command)
+			p := testkit.StartProcess(t, []string{"TMPDIR=" + dir}, testkit.Build(t, "scripts/with-broker"), "-amqp", "URL", "-postgres", "", "--", "sh", "-c", command)
 			connection, err := amqp.Dial(p.WaitForLine(`^at (amqp://.+)$`)[1])
 			if err != nil {
 				t.Fatal(err)

@@ -1,8 +1,8 @@
-// Command with-broker runs a command beside a private RabbitMQ node:
+// Command with-broker runs a command beside a private RabbitMQ node and a private PostgreSQL:
 //
-//	with-broker [-amqp NAME] [-management NAME] -- COMMAND [ARG...]
+//	with-broker [-amqp NAME] [-management NAME] [-postgres NAME] -- COMMAND [ARG...]
 //
-// The node's URLs are in the named environment variables. The node stops when
+// Their URLs are in the named environment variables. They stop when
 // the command ends, and the exit status is the command's.
 package main
 
@@ -17,14 +17,16 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tracker/tracker/internal/postgresnode"
 	"github.com/tracker/tracker/internal/rabbitnode"
 )
 
 func main() {
 	amqp := flag.String("amqp", "TRACKER_TEST_BROKER", "the `variable` that gets the AMQP URL")
 	management := flag.String("management", "TRACKER_TEST_MANAGEMENT", "the `variable` that gets the management URL")
+	postgres := flag.String("postgres", "TRACKER_TEST_POSTGRES", "the `variable` that gets the PostgreSQL URL; if empty, none is started")
 	flag.Parse()
-	status, err := run(*amqp, *management, flag.Args())
+	status, err := run(*amqp, *management, *postgres, flag.Args())
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "with-broker:", err)
 		status = max(status, 1)
@@ -32,7 +34,7 @@ func main() {
 	os.Exit(status)
 }
 
-func run(amqpVariable, managementVariable string, command []string) (int, error) {
+func run(amqpVariable, managementVariable, postgresVariable string, command []string) (status int, err error) {
 	if len(command) == 0 {
 		return 2, errors.New("name a command: with-broker -- COMMAND [ARG...]")
 	}
@@ -45,19 +47,32 @@ func run(amqpVariable, managementVariable string, command []string) (int, error)
 	booting, stop := signal.NotifyContext(context.Background(), stopping...)
 	defer stop()
 
-	fmt.Fprintln(os.Stderr, "Starting a private RabbitMQ node on 127.0.0.1.")
-	node, err := rabbitnode.Start(booting, rabbitnode.Options{Management: true})
-	if errors.Is(err, context.Canceled) {
-		return signalStatus((<-signals).(syscall.Signal)), nil
-	}
-	if err != nil {
+	failed := func(err error) (int, error) {
+		if errors.Is(err, context.Canceled) {
+			return signalStatus((<-signals).(syscall.Signal)), nil
+		}
 		return 1, err
 	}
+
+	fmt.Fprintln(os.Stderr, "Starting a private RabbitMQ node on 127.0.0.1.")
+	node, err := rabbitnode.Start(booting, rabbitnode.Options{Management: true})
+	if err != nil {
+		return failed(err)
+	}
+	defer func() { err = errors.Join(err, node.Stop()) }()
 	cmd := exec.CommandContext(context.Background(), command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), amqpVariable+"="+node.URL(), managementVariable+"="+node.ManagementURL())
-	status, err := supervise(cmd, signals)
-	return status, errors.Join(err, node.Stop())
+	if postgresVariable != "" {
+		fmt.Fprintln(os.Stderr, "Starting a private PostgreSQL on 127.0.0.1.")
+		var database *postgresnode.Node
+		if database, err = postgresnode.Start(booting, postgresnode.ForTests()); err != nil {
+			return failed(err)
+		}
+		defer func() { err = errors.Join(err, database.Stop()) }()
+		cmd.Env = append(cmd.Env, postgresVariable+"="+database.URL())
+	}
+	return supervise(cmd, signals)
 }
 
 // supervise runs cmd to its end and passes signals on to it.
