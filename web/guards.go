@@ -155,7 +155,7 @@ func (s *Server) whileAllowed(c echo.Context, handle echo.HandlerFunc) error {
 			case <-s.stopped:
 				return
 			case <-ticker.C:
-				if caller, err := s.identify(credentials); err != nil || caller != admitted {
+				if caller, err := s.identify(credentials); err != nil || !caller.Equal(admitted) {
 					return
 				}
 			}

@@ -93,7 +93,6 @@ func TestAMistakeInTheFileStopsServeAndDoctor(t *testing.T) {
 		"retry: often":                    "t.yaml:2: ",
 		"backup-keep: 0":                  "t.yaml:2: --backup-keep must be at least 1",
 		"webhook-file: missing":           "t.yaml:2: --webhook-file",
-		"teams: {pay: {queues: 'pay*'}}":  `t.yaml:2: this release does not act on "teams"`,
 	} {
 		file := writeFile(t, t.TempDir(), "t.yaml", "amqp: "+url+"\n"+text)
 		shell{t: t}.run("serve", "--listen", "127.0.0.1:0", "--config", file).want(1, words)

@@ -169,12 +169,17 @@ func (s *Service) Judge(ctx context.Context, now time.Time) error {
 	s.judge(f)
 	s.gather(f.now)
 	s.mu.Unlock()
+	s.send(ctx)
+	return err
+}
+
+// send saves what has been queued, and then wakes the sender.
+func (s *Service) send(ctx context.Context) {
 	s.save(ctx)
 	select {
 	case s.queued <- struct{}{}:
 	default:
 	}
-	return err
 }
 
 // save is allowed to fail: a ledger that cannot write is when notifications matter most. The next Judge tries again.

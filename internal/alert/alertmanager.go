@@ -20,10 +20,13 @@ type alertmanagerAlert struct {
 
 // alertmanagerAlerts fires a critical alert beside its warning. Labels identify an alert there, so ending the warning would notify "resolved".
 func (w *Webhook) alertmanagerAlerts(n *Notification) (alerts []alertmanagerAlert) {
-	ends := n.At.Time().Add(map[Status]time.Duration{Firing: firingFor, Test: time.Minute}[n.Status])
+	ends := n.At.Time().Add(map[Status]time.Duration{Firing: firingFor, Test: time.Minute, Announced: time.Hour}[n.Status])
 	for _, c := range n.changes() {
 		for _, severity := range map[Level][]string{OK: {"info"}, Warning: {"warning"}, Critical: {"warning", "critical"}}[c.Level] {
 			labels := map[string]string{"alertname": cmp.Or(string(n.Alert), "test"), "service": "tracker", "severity": severity}
+			if n.Status == Announced {
+				labels["event"] = c.Incident // Without it, a second event in the same queue would pass for the first.
+			}
 			for name, value := range map[string]string{"environment": w.environment, "vhost": c.Place.VHost, kindOf(c.Place): c.Place.Name} {
 				if value != "" {
 					labels[name] = value

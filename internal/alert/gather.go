@@ -29,6 +29,8 @@ const (
 	Firing   Status = "firing"
 	Resolved Status = "resolved"
 	Test     Status = "test"
+	// Announced is the status of an Event.
+	Announced Status = "event"
 )
 
 // Notification is a change in one alert, in one or more places. Of users' text it holds only the names of those.
@@ -112,8 +114,7 @@ func (s *Service) lastQueued(t topic) message.Instant {
 
 func (s *Service) queue(t topic, episodes []*episode, now message.Instant) {
 	incident := fmt.Sprint("tracker/", t.name, "/", rand.Text())
-	var receivers []string
-	changes := map[string][]Change{}
+	var changes []Change
 	for _, e := range episodes {
 		if e.Incident, e.Told, e.ChangedAt = cmp.Or(e.Incident, incident), e.Peak, 0; e.value != nil {
 			e.ToldValue = *e.value
@@ -121,20 +122,32 @@ func (s *Service) queue(t topic, episodes []*episode, now message.Instant) {
 		if e.Resolved {
 			delete(s.episodes, e.Key)
 		}
-		for _, receiver := range s.receiverNames(e.Place) {
+		changes = append(changes, s.change(e))
+	}
+	s.post(changes, func(receiver string, changes []Change) Notification { return s.notification(t, receiver, changes, now) })
+}
+
+// post adds to the history, for each receiver, a notification of the changes in its places. The lock must be held.
+func (s *Service) post(all []Change, write func(receiver string, changes []Change) Notification) {
+	var receivers []string
+	changes := map[string][]Change{}
+	for _, c := range all {
+		for _, receiver := range s.receiverNames(c.Place) {
 			if changes[receiver] == nil {
 				receivers = append(receivers, receiver)
 			}
-			changes[receiver] = append(changes[receiver], s.change(e))
+			changes[receiver] = append(changes[receiver], c)
 		}
 	}
 	for _, receiver := range receivers {
-		n := s.notification(t, receiver, changes[receiver], now)
+		n := write(receiver, changes[receiver])
 		if s.receiver(&n) == nil {
 			n.finish(NoWebhook)
 		}
 		s.history = append(s.history, n)
-		s.options.Logger.Warn("an alert is "+string(t.status), "alert", t.name, "summary", n.Summary, "queues", n.Queues)
+		if n.Status != Announced {
+			s.options.Logger.Warn("an alert is "+string(n.Status), "alert", n.Alert, "summary", n.Summary, "queues", n.Queues)
+		}
 	}
 	for len(s.history) > Kept {
 		oldest := max(slices.IndexFunc(s.history, func(n Notification) bool { return n.Delivery != Waiting }), 0)

@@ -65,7 +65,7 @@ func (w *Webhook) pagerDutyPayload(n *Notification, changes []Change) *pagerDuty
 		Summary: worst.Summary, Source: cmp.Or(w.environment, "tracker"), Severity: string(worst.Level), Timestamp: n.At.Time(),
 		Component: worst.Place.Name, Group: worst.Place.VHost, Class: n.Alert,
 	}
-	if n.Status == Test {
+	if n.Status == Test || n.Status == Announced {
 		p.Severity = "info"
 	}
 	if worst.Place.Name != "" {

@@ -74,7 +74,7 @@ func (w *Webhook) link(n *Notification, place topology.Destination) string {
 	switch {
 	case w.dashboard == "":
 		return ""
-	case place.Name == "" || place.IsExchange || place.Name == ledger.NoQueue:
+	case n.Status == Announced || place.Name == "" || place.IsExchange || place.Name == ledger.NoQueue:
 		return w.dashboard + n.Path
 	default:
 		return w.dashboard + "/queue?" + url.Values{"vhost": {place.VHost}, "queue": {place.Name}}.Encode()
@@ -90,15 +90,19 @@ func slackText(p *Payload) string {
 	if p.Status == Firing {
 		heading = string(p.Level)
 	}
+	summary := func(text string) string { return text }
+	if p.Status == Announced {
+		heading, summary = strings.ReplaceAll(string(p.Alert), "-", " "), slackCode
+	}
 	text := "*" + strings.ToUpper(heading) + "*"
 	if p.Environment != "" {
 		text += " in " + slackCode(p.Environment)
 	}
 	if len(p.Places) == 0 {
-		text += "\n" + p.Summary
+		text += "\n" + summary(p.Summary)
 	}
 	for _, place := range p.Places[:min(len(p.Places), slackPlaces)] {
-		text += "\n" + place.Summary + " in " + slackCode(place.Queue+place.Exchange)
+		text += "\n" + summary(place.Summary) + " in " + slackCode(place.Queue+place.Exchange)
 		if place.VHost != "/" {
 			text += ", vhost " + slackCode(place.VHost)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/web"
 )
 
@@ -35,6 +36,7 @@ func (a *App) openUseCases(context.Context) error {
 	parts := query.Parts{
 		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Captures: a.captures,
 		Stuck: a.stuck, Health: a.health, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links, Keys: &a.keys,
+		Teams: func() team.Teams { return a.Sections().TeamPatterns() },
 	}
 	if a.proxy != nil {
 		parts.Connections = a.proxy.Connections

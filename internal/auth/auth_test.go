@@ -42,7 +42,7 @@ func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
 	token, link := testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria())), testkit.Must(s.CreateLink(ctx, actor.Actor{}, maria()))
 	session := testkit.Must(s.SignInWithToken(ctx, token, ""))
 	for _, who := range []actor.Actor{testkit.Must(s.IdentifyToken(ctx, token)), testkit.Must(s.IdentifyLink(ctx, link)), testkit.Must(s.IdentifySession(ctx, session))} {
-		if who != maria() {
+		if !who.Equal(maria()) {
 			t.Errorf("got %v", who)
 		}
 	}
@@ -95,7 +95,7 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 	}
 	now = now.Add(SessionLife - LinkLife)
 	wantUnknown[actor.Actor](t, "an old session")(s.IdentifySession(ctx, session))
-	if testkit.Must(s.AnyoneSignedIn(ctx)) || testkit.Must(s.IdentifyToken(ctx, token)) != maria() {
+	if testkit.Must(s.AnyoneSignedIn(ctx)) || !testkit.Must(s.IdentifyToken(ctx, token)).Equal(maria()) {
 		t.Error("an old session counts, or the token expired")
 	}
 }
@@ -124,11 +124,11 @@ func TestRevoking(t *testing.T) {
 
 func TestBadIdentitiesAreRefused(t *testing.T) {
 	s, _ := open(t)
-	for who, words := range map[actor.Actor]string{
+	for who, words := range map[*actor.Actor]string{
 		{Name: " ", Role: actor.Viewer}: "empty", {Name: "a\nb", Role: actor.Viewer}: "cannot be shown", {Name: strings.Repeat("é", 101), Role: actor.Viewer}: "limit of 100",
 		{Name: "maria", Role: "anyone"}: "not a role", {Name: "maria", Role: ""}: "not a role", {Name: "maria", Role: actor.Publisher}: "cannot sign in",
 	} {
-		if _, err := s.CreateLink(t.Context(), actor.Actor{}, who); err == nil || !strings.Contains(err.Error(), words) {
+		if _, err := s.CreateLink(t.Context(), actor.Actor{}, *who); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v", who, err)
 		}
 	}

@@ -53,7 +53,7 @@ func difference(stored, wanted []ledger.Credential) ledger.Revision {
 	for _, old := range stored {
 		i := slices.IndexFunc(revision.Add, func(c ledger.Credential) bool { return bytes.Equal(c.Hash, old.Hash) })
 		switch configured := old.Parent == ledger.Configured; {
-		case configured && i >= 0 && identityOf(revision.Add[i]) == identityOf(old):
+		case configured && i >= 0 && identityOf(revision.Add[i]).Equal(identityOf(old)):
 			revision.Add = slices.Delete(revision.Add, i, i+1)
 		case configured || i >= 0:
 			revision.Remove = append(revision.Remove, old.ID)

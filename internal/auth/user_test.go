@@ -34,7 +34,7 @@ func TestPasswordsAsPeopleTypeThem(t *testing.T) {
 	wantUnknown[string](t, "no users")(s.try(t, Attempt{}))
 	testkit.Must(0, s.AddUser(ctx, actor.Actor{}, maria(), password+"\r\n"))
 	session := testkit.Must(s.try(t, Attempt{Name: "Maria ", Password: "cafe\u0301 au lait, twice"}))
-	if who := testkit.Must(s.IdentifySession(ctx, session)); who != maria() {
+	if who := testkit.Must(s.IdentifySession(ctx, session)); !who.Equal(maria()) {
 		t.Errorf("got %v", who)
 	}
 	wantUnknown[string](t, "another case")(s.try(t, Attempt{Name: "maria", Password: strings.ToUpper(password)}))
@@ -143,7 +143,7 @@ func TestConfiguredTokensFollowTheConfiguration(t *testing.T) {
 	testkit.Must(0, s.Provision(ctx, actor.Actor{}, []ConfiguredToken{{"grafana", actor.Viewer, second}}))
 	wantUnknown[actor.Actor](t, "a token that was taken out")(s.IdentifyToken(ctx, first))
 	wantUnknown[actor.Actor](t, "a session with the old role")(s.IdentifySession(ctx, session))
-	if who := testkit.Must(s.IdentifyToken(ctx, second)); who.Role != actor.Viewer || testkit.Must(s.IdentifyToken(ctx, byHand)) != maria() {
+	if who := testkit.Must(s.IdentifyToken(ctx, second)); who.Role != actor.Viewer || !testkit.Must(s.IdentifyToken(ctx, byHand)).Equal(maria()) {
 		t.Errorf("got %v", who)
 	}
 }

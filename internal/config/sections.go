@@ -19,7 +19,6 @@ import (
 // notBuilt lists the keys that are read and checked, but that nothing acts on yet. A file that has one is refused.
 func notBuilt() []string {
 	return []string{
-		"teams",
 		"queues.approval",
 		"queues.retry",
 		"environments",

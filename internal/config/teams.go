@@ -3,11 +3,14 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // Team is a set of queues and exchanges, the OIDC groups that work on them, and where their alerts go.
@@ -24,6 +27,14 @@ func (t *Team) check() error {
 		return errors.New("a team needs queues or exchanges")
 	}
 	return nil
+}
+
+// TeamPatterns returns what each team owns.
+func (s *Sections) TeamPatterns() (teams team.Teams) {
+	for _, name := range slices.Sorted(maps.Keys(s.Teams)) {
+		teams = append(teams, team.Team{Name: name, Queues: s.Teams[name].Queues, Exchanges: s.Teams[name].Exchanges})
+	}
+	return teams
 }
 
 // Receiver is a webhook. Once loaded, URL is set even if the file gave URLFile.

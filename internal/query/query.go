@@ -21,6 +21,7 @@ import (
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // Parts are the running parts that reads and acts work with.
@@ -41,6 +42,21 @@ type Parts struct {
 	Keys *Keys
 	// Links lead from a message to other systems.
 	Links []Link
+	// Teams gives the teams now configured. It may be nil.
+	Teams func() team.Teams
+}
+
+// AllTeams are the teams now configured.
+func (p Parts) AllTeams() team.Teams {
+	if p.Teams == nil {
+		return nil
+	}
+	return p.Teams()
+}
+
+// Scope is where an actor may now do what the least role may.
+func (p Parts) Scope(who actor.Actor, least actor.Role) team.Scope {
+	return p.AllTeams().Scope(who, least)
 }
 
 // Service hands out Readers. It is safe for concurrent use.

@@ -1,0 +1,44 @@
+package alert
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+
+	"github.com/tracker/tracker/internal/broker/topology"
+)
+
+// Event is something that happened once, such as a request for approval. Unlike an alert, it never resolves.
+type Event struct {
+	// Name says what kind it is, such as "approval-requested".
+	Name Name
+	// Summary may hold users' text. Every receiver gets the same, so it should name no queue.
+	Summary string
+	// Path is the dashboard's page for it, such as "/jobs/7".
+	Path string
+	// Places say who is told, and each receiver hears only of its own. With none, the default receiver is told.
+	Places []topology.Destination
+}
+
+// Announce queues one notification of an event for each receiver. It is saved, sent and retried as an alert's is.
+func (s *Service) Announce(ctx context.Context, event Event) {
+	now, incident := s.ledger.Now(), "tracker/"+string(event.Name)+"/"+rand.Text()
+	if len(event.Places) == 0 {
+		event.Places = []topology.Destination{{}}
+	}
+	var changes []Change
+	for _, place := range event.Places {
+		if change := (Change{Place: place, Level: OK, Summary: event.Summary, Since: now, Incident: incident}); !slices.Contains(changes, change) {
+			changes = append(changes, change)
+		}
+	}
+	s.mu.Lock()
+	s.post(changes, func(receiver string, changes []Change) Notification {
+		return Notification{
+			ID: rand.Text(), Status: Announced, Alert: event.Name, Level: OK, Summary: event.Summary, Path: event.Path, At: now, Since: now, Changes: changes,
+			Receiver: receiver, Delivery: Waiting, Queues: queuesAmong(changes, func(c Change) topology.Destination { return c.Place }),
+		}
+	})
+	s.mu.Unlock()
+	s.send(ctx)
+}
