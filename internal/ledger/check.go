@@ -158,7 +158,7 @@ func (c *checker) checkPage(ctx context.Context, number pageNumber) error {
 	p := c.page
 	defer p.reset() // A scrub rests between pages, and a wide one is large.
 	p.number = number
-	lost, err := c.loadPage(ctx, c.q, decoder{}, p, &c.buffer)
+	lost, err := c.loadPage(ctx, c.q, p, &c.buffer)
 	if err != nil {
 		return err
 	}

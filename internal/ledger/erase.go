@@ -25,10 +25,10 @@ func (l *Ledger) Erase(ctx context.Context, id message.ID, by Action) error {
 		if err != nil {
 			return err
 		}
-		if p == nil || p.items[seq%pageSize].ID != id {
+		if p == nil || p.id(seq) != id {
 			return fmt.Errorf("message %s is %w", id, ErrNotFound)
 		}
-		item := &p.items[seq%pageSize]
+		item := p.item(seq)
 		if isInUse(item) {
 			return ErrHeld
 		}

@@ -24,9 +24,9 @@ const (
 	maxPartBytes = 4 << 20
 )
 
-func isFailure(state message.State) bool {
-	return state == message.StateDead || state == message.StateRejected || state == message.StateKilled
-}
+const failureStates = 1<<message.StateDead | 1<<message.StateRejected | 1<<message.StateKilled
+
+func isFailure(state message.State) bool { return int64(1)<<state&failureStates != 0 }
 
 func failureKey(facet int64, page pageNumber) int64 { return facet<<facetShift | int64(page) }
 
@@ -46,17 +46,12 @@ func (tx *txn) writeFailures(key int64, records []byte) error {
 
 // failureRecords splits rows into records, oldest first and each once. It also counts the rows that could be read.
 func (l *Ledger) failureRecords(records []record, rows []storedRow, buffer []byte) (_ []record, intact int, _ []byte) {
-	ends := make([]int, len(rows))
-	for i, row := range rows {
+	for _, row := range rows {
+		start := len(buffer)
 		buffer, _ = l.zstd.unseal(buffer, row.key, row.data) // A damaged one adds nothing, and is not counted.
-		ends[i] = len(buffer)
-	}
-	encoded, start := string(buffer), 0
-	for i, end := range ends {
-		if more, err := appendRecords(records, pageOfFailure(rows[i].key), encoded[start:end]); err == nil && end > start {
+		if more, err := appendRecords(records, pageOfFailure(row.key), buffer[start:]); err == nil && len(buffer) > start {
 			records, intact = more, intact+1
 		}
-		start = end
 	}
 	slices.SortFunc(records, func(a, b record) int { return cmp.Compare(a.seq, b.seq) })
 	return slices.CompactFunc(records, func(a, b record) bool { return a.seq == b.seq }), intact, buffer

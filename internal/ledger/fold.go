@@ -65,10 +65,10 @@ func (tx *txn) readJournal(skip int, more *bool) (rows []journalRow, err error) 
 	return rows, err
 }
 
-// foldRows applies entries as they came while the pages that they change fit in memory, and the rest page by page.
+// foldRows applies entries as they came while the pages that they change fit in memory, and the rest message by message.
 func (tx *txn) foldRows(rows []journalRow) error {
 	type postponed struct {
-		page      uint32
+		seq       message.Seq
 		row, left int32
 	}
 	var later []postponed
@@ -82,9 +82,9 @@ func (tx *txn) foldRows(rows []journalRow) error {
 				if err := tx.setAsideBatch([]byte(row.entries[len(row.entries)-left:])); err != nil {
 					return err
 				}
-			} else if later != nil || tx.projection.isFull() {
-				number, err := tx.likelyPage(entry.id)
-				if later = append(later, postponed{uint32(number), int32(i), int32(left)}); err != nil {
+			} else if later != nil || tx.projection.crowded || tx.projection.isFull() {
+				seq, err := tx.likelySeq(entry.id)
+				if later = append(later, postponed{seq, int32(i), int32(left)}); err != nil {
 					return err
 				}
 			} else if err := tx.project(&entry); err != nil {
@@ -92,7 +92,7 @@ func (tx *txn) foldRows(rows []journalRow) error {
 			}
 		}
 	}
-	slices.SortStableFunc(later, func(a, b postponed) int { return cmp.Compare(a.page, b.page) })
+	slices.SortStableFunc(later, func(a, b postponed) int { return cmp.Compare(a.seq, b.seq) })
 	for _, at := range later {
 		row := &rows[at.row]
 		d := tx.ledger.writerDecoder(row.entries[len(row.entries)-int(at.left):])
@@ -104,13 +104,13 @@ func (tx *txn) foldRows(rows []journalRow) error {
 	return nil
 }
 
-// likelyPage is the same for all of a message's entries. A new message of another ledger goes last.
-func (tx *txn) likelyPage(id message.ID) (pageNumber, error) {
+// likelySeq is the same for all of a message's entries. A new message of another ledger goes last.
+func (tx *txn) likelySeq(id message.ID) (message.Seq, error) {
 	if id.Origin() == tx.ledger.origin {
-		return pageOf(id.Seq()), nil
+		return id.Seq(), nil
 	}
 	seq, err := tx.alias(id)
-	return pageOf(cmp.Or(seq, tx.ledger.NextSeq())), err
+	return cmp.Or(seq, tx.ledger.NextSeq()), err
 }
 
 // project applies a journal entry. Its message's entries may come in any order, and twice.
@@ -119,13 +119,13 @@ func (tx *txn) project(e *journalEntry) error {
 	if err != nil {
 		return err
 	}
-	if !e.hasEnvelope && (p == nil || p.items[seq%pageSize].ID.IsZero()) {
+	if !e.hasEnvelope && (p == nil || p.id(seq).IsZero()) {
 		return tx.keepEarly(e)
 	} else if p == nil {
 		return nil
 	}
-	item := &p.items[seq%pageSize]
-	if item.ID.IsZero() {
+	item := p.item(seq)
+	if tx.projection.crowded = tx.projection.crowded || p.crowded; item.ID.IsZero() {
 		tx.unsettle(p, seq)
 		item.Seq, item.Recorded = seq, tx.version()
 		item.ID, item.Envelope, item.Events = e.id, e.envelope, slices.Grow(item.Events, 4)

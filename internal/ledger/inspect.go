@@ -23,10 +23,10 @@ type lostPage struct {
 }
 
 // loadPage fills an empty page. If the page is damaged or missing, it gets the failures that were copied from it, and the loss is returned.
-func (l *Ledger) loadPage(ctx context.Context, q querier, d decoder, p *page, buffer *[]byte) (*lostPage, error) {
+func (l *Ledger) loadPage(ctx context.Context, q querier, p *page, buffer *[]byte) (*lostPage, error) {
 	records, err := l.readRecords(ctx, q, p.number, nil, buffer)
 	if err == nil {
-		err = p.decode(d, records)
+		err = p.decode(records)
 	}
 	if !isUnreadable(err) {
 		return nil, err
@@ -62,7 +62,7 @@ func (l *Ledger) loadPage(ctx context.Context, q querier, d decoder, p *page, bu
 		}
 	}
 	p.reset()
-	if records, _, *buffer = l.failureRecords(nil, rows, (*buffer)[:0]); p.decode(d, records) != nil {
+	if records, _, *buffer = l.failureRecords(nil, rows, (*buffer)[:0]); p.decode(records) != nil {
 		p.reset()
 		records = nil
 	}
@@ -115,14 +115,14 @@ func damagedContent(item *Item) Damage {
 
 // damagedIndex holds a page's index rows against its messages. copied says whether its failures should have been copied by now.
 func (l *Ledger) damagedIndex(ctx context.Context, q querier, p *page, copied bool, buffer *[]byte) (*Damage, error) {
-	var first, last message.Instant
-	*buffer, first, last = p.append((*buffer)[:0], 0)
+	rows := p.rows(*buffer)
+	*buffer = rows.encoded
 	for _, check := range []struct {
 		table string
 		fits  func() (bool, error)
 	}{
-		{"postings, facets or failures", func() (bool, error) { return p.fitsPostings(ctx, q, copied) }},
-		{"spans", func() (bool, error) { return p.fitsSpan(ctx, q, first, last) }},
+		{"postings, facets or failures", func() (bool, error) { return p.fitsPostings(ctx, q, rows, copied) }},
+		{"spans", func() (bool, error) { return p.fitsSpan(ctx, q, rows) }},
 		{"aliases", func() (bool, error) { return l.fitsAliases(ctx, q, p) }},
 	} {
 		if fits, err := check.fits(); err != nil && !errors.Is(err, ErrDamaged) {
@@ -136,7 +136,7 @@ func (l *Ledger) damagedIndex(ctx context.Context, q querier, p *page, copied bo
 }
 
 // fitsPostings leaves causes out, because they depend on the rules that were in force.
-func (p *page) fitsPostings(ctx context.Context, q querier, copied bool) (bool, error) {
+func (p *page) fitsPostings(ctx context.Context, q querier, rows *pageRows, copied bool) (bool, error) {
 	want, got := map[facetKey]posting{}, map[facetKey]posting{}
 	add := func(sums map[facetKey]posting, key facetKey, post posting) {
 		key.Cause = ""
@@ -144,7 +144,7 @@ func (p *page) fitsPostings(ctx context.Context, q querier, copied bool) (bool, 
 		sums[key] = posting{sum.legs + post.legs, min(cmp.Or(sum.first, post.first), post.first), max(sum.last, post.last),
 			min(cmp.Or(sum.due, post.due), cmp.Or(post.due, sum.due))}
 	}
-	for key, post := range p.postings(causes{}) {
+	for key, post := range rows.postings {
 		add(want, key, post.posting)
 		copied = copied && !post.uncopied
 	}
@@ -166,7 +166,7 @@ func (p *page) fitsPostings(ctx context.Context, q querier, copied bool) (bool, 
 	return err == nil && whole && maps.Equal(want, got), err
 }
 
-func (p *page) fitsSpan(ctx context.Context, q querier, first, last message.Instant) (bool, error) {
+func (p *page) fitsSpan(ctx context.Context, q querier, rows *pageRows) (bool, error) {
 	type span struct {
 		first, last       message.Instant
 		start, end, floor int64
@@ -175,17 +175,20 @@ func (p *page) fitsSpan(ctx context.Context, q querier, first, last message.Inst
 	spans, err := selectAll(ctx, q, func(s *span) []any { return []any{&s.first, &s.last, &s.start, &s.end, &s.low, &s.floor} },
 		"SELECT first_at, last_at, first, last, low, coalesce((SELECT min(block) FROM blocks) * ?, (SELECT min(start) FROM tail), 0) FROM spans WHERE page = ?", blockSize, p.number)
 	if len(spans) == 0 {
-		return err == nil && first == 0, err
+		return err == nil && rows.first == 0, err
 	}
 	s := spans[0]
-	start, end := p.extent(1)
-	low, _ := p.extent(max(s.floor, 1))
-	return s.first == first && s.last == last && s.start == start && s.end == end && (low == 0 || s.low.Valid && s.low.V <= low), nil
+	low := rows.contents.start
+	if low < s.floor {
+		low = p.lowestContent(s.floor)
+	}
+	return s.first == rows.first && s.last == rows.last && (extent{s.start, s.end}) == rows.contents && (low == 0 || s.low.Valid && s.low.V <= low), nil
 }
 
 func (l *Ledger) fitsAliases(ctx context.Context, q querier, p *page) (bool, error) {
-	for item := range p.all {
-		if !l.hasAlias(item) {
+	for i := range p.slots {
+		item := &p.slots[i].item // Its id and position are there even while it is packed.
+		if item.ID.IsZero() || !l.hasAlias(item) {
 			continue
 		}
 		if seq, err := aliasOf(ctx, q, item.ID); seq != item.Seq {

@@ -244,10 +244,11 @@ func TestAuditRecordsCannotChange(t *testing.T) {
 
 func FuzzStoredRecords(f *testing.F) {
 	var p page
-	p.items[3].Message = message.Message{ID: message.ID{1}, Events: []message.Event{{Kind: message.Killed, Queue: "q", Copy: &message.Copy{}}}}
-	p.items[3].Content = message.ContentRef{Offset: apartFrom, BodySize: 9, Sum: 7, Class: 8}
-	p.items[3].Events = append(p.items[3].Events, message.Event{Kind: message.Rejected, Node: 2, Counter: 5, Version: 6, Reason: "r", Unmasked: "password=x"})
-	encoded, _, _ := p.append(nil, 0)
+	p.slots[3].item.Message = message.Message{ID: message.ID{1}, Events: []message.Event{{Kind: message.Killed, Queue: "q", Copy: &message.Copy{}}}}
+	p.slots[3].item.Content = message.ContentRef{Offset: apartFrom, BodySize: 9, Sum: 7, Class: 8}
+	p.slots[3].item.Events = append(p.slots[3].item.Events, message.Event{Kind: message.Rejected, Node: 2, Counter: 5, Version: 6, Reason: "r", Unmasked: "password=x"})
+	p.slots[3].item.Seq, p.slots[3].item.Summary = 3, p.slots[3].item.Message.Summary()
+	encoded := p.rows(nil).encoded
 	f.Add(encoded)
 	f.Add(appendText(appendText(make([]byte, 3), "cause"), "\x40\x06"))
 	zstd, err := newCompressor()
@@ -256,16 +257,17 @@ func FuzzStoredRecords(f *testing.F) {
 	}
 	f.Add(zstd.seal(nil, codecS2, 0, encoded))
 	decode := func(encoded []byte) (p page, err error) {
-		records, err := appendRecords(nil, 0, string(encoded))
+		records, err := appendRecords(nil, 0, encoded)
 		if err == nil {
-			err = p.decode(decoder{mask: newMasker(mask.Rules{})}, records)
+			err = p.decode(records)
 		}
 		return p, err
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
+		_ = (&record{rest: string(data)}).decode(decoder{mask: newMasker(mask.Rules{})}, &Item{})
 		if first, err := decode(data); err == nil {
-			once, _, _ := first.append(nil, 0)
-			if _, err := decode(once); err != nil {
+			first.reindex = true // Or else the records would be copied.
+			if _, err := decode(first.rows(nil).encoded); err != nil {
 				t.Fatalf("what was read cannot be read again: %v", err)
 			}
 		}

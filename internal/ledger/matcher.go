@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/tracker/tracker/internal/message"
@@ -24,6 +23,8 @@ type matcher struct {
 	encoded []byte
 	rows    []storedRow
 	records []record
+	// left is the part of the records that the last eachMatch stopped short of.
+	left    part
 	scratch Item
 	// reading has the settings with which records are decoded.
 	reading decoder
@@ -55,6 +56,11 @@ func (l *Ledger) newMatcher(f *Filter) *matcher {
 
 // load reads a part's records, or else says which parts to read in its place.
 func (m *matcher) load(ctx context.Context, p part) (instead []part, err error) {
+	left := m.left
+	if m.left = (part{}); p == left {
+		return nil, nil
+	}
+	clear(m.records)
 	if m.records = m.records[:0]; p.failures {
 		return m.loadFailures(ctx, p)
 	}
@@ -72,11 +78,11 @@ func (m *matcher) load(ctx context.Context, p part) (instead []part, err error) 
 
 // eachMatch visits the matches among the loaded records until visit returns false. It returns what is then left of the part.
 func (m *matcher) eachMatch(ctx context.Context, p part, order Order, visit func(*Item) (bool, error)) (rest part, _ error) {
-	if order == NewestFirst {
-		slices.Reverse(m.records)
-	}
 	for i := range m.records {
 		r := &m.records[i]
+		if order == NewestFirst {
+			r = &m.records[len(m.records)-1-i]
+		}
 		if r.seq < p.from || r.seq >= p.to {
 			continue
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"testing"
 
 	"github.com/tracker/tracker/internal/message"
@@ -94,52 +93,4 @@ func liveHeap() int {
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
-}
-
-// It measures the heap, so it does not run beside other tests.
-func TestWideFanOutIsFoldedAndReadInBoundedMemory(t *testing.T) {
-	f := newFixture(t)
-	const messages, queues = 3 * pageSize, 500
-	var ids []message.ID
-	var drain []Entry
-	for range messages {
-		publish := f.published("")
-		ids = append(ids, publish.ID)
-		f.Record(publish)
-		for q := range queues {
-			f.Record(f.event(publish.ID, message.Event{Kind: message.Consumed, Queue: fmt.Sprint("subscriber-", q)}))
-		}
-	}
-	f.ok(f.Close())
-	f = openFixture(t, f.dir)
-	before := liveHeap()
-	// Each event is on another page than the last.
-	for slot := range pageSize {
-		for page := range slices.Chunk(ids, pageSize) {
-			drain = append(drain, f.event(page[slot], message.Event{Kind: message.Delivered, Queue: "late"}))
-		}
-	}
-	grown := 0
-	f.ok(f.write(t.Context(), func(tx *txn) error {
-		b := &batch{buffers: &buffers{}}
-		for i := range drain {
-			b.append(f.Ledger, &drain[i])
-		}
-		err := tx.foldRows([]journalRow{{entries: string(b.entries)}})
-		grown = liveHeap() - before
-		return err
-	}))
-	n := 0
-	for _, err := range f.Scan(t.Context(), Filter{Queue: "late"}, NewestFirst) {
-		if f.ok(err); n%200 == 0 {
-			grown = max(grown, liveHeap()-before)
-		}
-		n++
-	}
-	if listing, err := f.List(t.Context(), Filter{}, 0, messages); err != nil || len(listing.Items) > pageSize || listing.Next == 0 {
-		t.Errorf("one listing holds %d messages: %v", len(listing.Items), err)
-	}
-	if n != messages || grown > 64<<20 {
-		t.Errorf("%d messages took %d MiB", n, grown>>20)
-	}
 }

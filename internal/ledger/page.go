@@ -1,69 +1,20 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
 
 	"github.com/tracker/tracker/internal/message"
 )
 
-// pageSize is how many messages share a row. It is part of the ledger's format.
-const pageSize = 128
-
-// Item is a stored message with what its events add up to.
-type Item struct {
-	Seq message.Seq
-	message.Message
-	Summary message.Summary
-
-	// ledger is the one that a reader got it from.
-	ledger *Ledger
-	// extraCopies are further copies of its content, left in the stream. They are erased with it, and stand in if it is damaged.
-	extraCopies []message.ContentRef
-	// newest is the latest time of any event. A later one cannot have come before.
-	newest message.Instant
-	// unmasked has its errors as they came, where those are masked. staleMasks means that other rules masked them.
-	unmasked   []string
-	staleMasks bool
-}
-
-// maxExtraCopies bounds the extra copies of a message in a redelivery loop.
-const maxExtraCopies = 1024
-
-// contents yields each stored content that the message shows. The same one may come twice.
-func (item *Item) contents(yield func(*message.ContentRef) bool) {
-	if item.Content.Stored() && !yield(&item.Content) {
-		return
-	}
-	for i := range item.Events {
-		if seen := item.Events[i].Copy; seen != nil && seen.Content.Stored() && !yield(&seen.Content) {
-			return
-		}
-	}
-}
-
-// replaceContent changes every reference to the content at an offset.
-func (item *Item) replaceContent(offset int64, with message.ContentRef) {
-	for ref := range item.contents {
-		if ref.Offset == offset {
-			*ref = with
-		}
-	}
-	for i := range item.Summary.Legs {
-		if ref := &item.Summary.Legs[i].Copy.Content; ref.Offset == offset {
-			*ref = with
-		}
-	}
-}
-
-// Roughly what a decoded event and a leg take.
 const (
-	eventBytes = 200
-	legBytes   = 360
+	// pageSize is how many messages share a row. It is part of the ledger's format.
+	pageSize = 128
+	// maxDecodedBytes is roughly the most that a page keeps decoded, beside the message in hand.
+	// A decoded message is ten times its record, and one that reached 500 queues takes 400 KB.
+	maxDecodedBytes = 4 << 20
+	// maxReusedEvents keeps one long history from holding its memory for good.
+	maxReusedEvents = 16
 )
-
-func (item *Item) memory() int { return cap(item.Events)*eventBytes + cap(item.Summary.Legs)*legBytes }
 
 type pageNumber int64
 
@@ -71,156 +22,134 @@ func pageOf(seq message.Seq) pageNumber { return pageNumber(seq / pageSize) }
 
 func (n pageNumber) seq(slot int) message.Seq { return message.Seq(n)*pageSize + message.Seq(slot) }
 
-// page holds the messages at consecutive positions. An empty slot has the zero ID.
+// page holds the messages at consecutive positions. Those that do not fit in maxDecodedBytes are packed: they stay
+// encoded, and are decoded one at a time. So an item is good only until the page is asked for another.
 type page struct {
 	number pageNumber
-	items  [pageSize]Item
+	slots  [pageSize]slot
 
-	// stale marks the items whose summary is out of date, and has been taken out of the counters.
-	stale [pageSize]bool
 	dirty bool
 	// reindex asks for all its failures to be copied again. hadFailures means that some may have been.
 	reindex, hadFailures bool
-	// records says where each item was last encoded.
-	records [pageSize]struct{ start, end int }
+
+	// decoded is the sum of the slots' bytes, and inHand is the slot that was last asked for.
+	decoded, inHand int
+	// crowded means that some message has had to be packed.
+	crowded bool
+	// spare has the lists of the message that was last packed, for the next that is decoded.
+	spare   Item
+	encoded []byte
+	// writer is set on the writer's pages, whose errors are masked by today's rules.
+	writer *txn
+}
+
+// slot is a place on a page. An empty one has the zero ID.
+type slot struct {
+	// item has no events and no summary while it is packed.
+	item   Item
+	packed bool
+	// stale means that the item's summary is out of date, and has been taken out of the counters.
+	stale bool
+	// record is the item's encoding, if that is known. It is out of date while a decoded item may be changing.
+	record string
+	// bytes is what the item took when it was last put down.
+	bytes int
+}
+
+func slotOf(seq message.Seq) int { return int(seq % pageSize) }
+
+// id is that of the message at a position, or zero.
+func (p *page) id(seq message.Seq) message.ID { return p.slots[slotOf(seq)].item.ID }
+
+// item takes the message at a position in hand. To change it, call unsettle or set reindex.
+func (p *page) item(seq message.Seq) *Item {
+	s := &p.slots[slotOf(seq)]
+	if p.inHand != slotOf(seq) {
+		p.putDown()
+		p.inHand = slotOf(seq)
+	}
+	if s.packed {
+		_ = p.unpack(s) // It was encoded here, or decoded once when the page was loaded.
+		p.derive(s)
+	}
+	return &s.item
 }
 
 // all yields the page's messages, oldest first.
 func (p *page) all(yield func(*Item) bool) {
-	for slot := range p.items {
-		if item := &p.items[slot]; !item.ID.IsZero() && !yield(item) {
+	for slot := range p.slots {
+		if !p.slots[slot].item.ID.IsZero() && !yield(p.item(p.number.seq(slot))) {
 			return
 		}
 	}
 }
 
-// extent is the stretch of the stream that holds the page's contents from floor on. It is 0 to 0 if there are none.
-func (p *page) extent(floor int64) (start, end int64) {
-	for item := range p.all {
-		for ref := range item.contents {
-			if ref.Offset >= floor && !isApart(*ref) {
-				start, end = min(cmp.Or(start, ref.Offset), ref.Offset), max(end, ref.Offset+int64(ref.Size()))
-			}
-		}
+// putDown packs the message in hand if the page has no room for it.
+func (p *page) putDown() {
+	s := &p.slots[p.inHand]
+	bytes := s.item.memory()
+	if p.decoded, s.bytes = p.decoded+bytes-s.bytes, bytes; p.decoded <= maxDecodedBytes || s.packed || s.item.ID.IsZero() {
+		return
 	}
-	return start, end
+	if !p.hasRecord(s) {
+		p.encoded = s.item.append(p.encoded[:0], p.fingerprint())
+		s.record = string(p.encoded)
+	}
+	p.spare.Events, p.spare.Summary, s.item.Events, s.item.Summary = s.item.Events, s.item.Summary, nil, message.Summary{}
+	p.decoded, p.crowded, s.bytes, s.packed = p.decoded-bytes, true, 0, true
 }
 
-// append encodes the page, and returns the time that its messages span.
-func (p *page) append(dst []byte, fingerprint uint32) (encoded []byte, first, last message.Instant) {
-	for item := range p.all {
-		var states int
-		for i := range item.Summary.Legs {
-			states |= 1 << item.Summary.Legs[i].State
-		}
-		start := len(dst)
-		dst = append(appendNumber(appendNumber(dst, item.Seq%pageSize), states), item.ID[:]...)
-		sizeAt := len(dst)
-		dst = item.append(append(dst, make([]byte, sizeBytes)...), fingerprint)
-		binary.LittleEndian.PutUint32(dst[sizeAt:], uint32(len(dst)-sizeAt-sizeBytes))
-		p.records[item.Seq%pageSize].start, p.records[item.Seq%pageSize].end = start, len(dst)
+// hasRecord reports whether a decoded item is still as its record has it.
+func (p *page) hasRecord(s *slot) bool { return s.record != "" && !s.stale && !p.reindex }
 
-		first, last = min(cmp.Or(first, item.At), item.At), max(last, item.At)
-		for i := range item.Events {
-			first, last = min(first, item.Events[i].At), max(last, item.Events[i].At)
-		}
+func (p *page) fingerprint() uint32 {
+	if p.writer == nil {
+		return 0
 	}
-	return dst, first, last
+	return p.writer.ledger.mask.fingerprint.Load()
 }
 
-func (item *Item) append(dst []byte, fingerprint uint32) []byte {
-	w := encoder{fingerprint: fingerprint}
-	dst = appendNumber(w.envelope(dst, &item.Envelope, item.Recorded), len(item.Events))
-	since := item.At
-	for i := range item.Events {
-		dst = w.event(dst, &item.Events[i], since)
-		since = item.Events[i].At
+// unpack decodes a slot's events.
+func (p *page) unpack(s *slot) error {
+	var d decoder
+	if p.writer != nil {
+		d = p.writer.ledger.writerDecoder("")
 	}
-	dst = appendNumber(dst, len(item.extraCopies))
-	for _, spare := range item.extraCopies {
-		dst = appendRef(dst, spare)
+	if s.packed = false; p.spare.Events != nil {
+		s.item.Events, s.item.Summary, p.spare = p.spare.Events, p.spare.Summary, Item{}
 	}
-	return dst
+	return (&record{seq: s.item.Seq, id: s.item.ID, rest: s.record}).decodeEvents(d, &s.item)
 }
 
-const sizeBytes = 4
-
-// record is a stored message, with just enough read for a filter to pass over it.
-type record struct {
-	seq message.Seq
-	id  message.ID
-	// states has a bit for the state of each leg.
-	states int64
-	rest   string
-}
-
-// appendRecords splits a page's encoding.
-func appendRecords(records []record, number pageNumber, encoded string) ([]record, error) {
-	d, next := decoder{rest: encoded}, int64(0)
-	for d.more() {
-		slot := d.number()
-		r := record{seq: number.seq(int(slot)), states: d.number(), id: d.id()}
-		if r.rest = d.bytes(int64(d.uint32())); d.err != nil || slot < next || slot >= pageSize || r.id.IsZero() {
-			return nil, ErrDamaged
-		}
-		records, next = append(records, r), slot+1
+func (p *page) derive(s *slot) {
+	if s.item.Summary.Derive(&s.item.Message); s.item.staleMasks {
+		s.record = ""
+		p.writer.ledger.mask.refresh(context.Background(), p.writer.contentReader, &s.item)
 	}
-	return records, nil
-}
-
-// decode fills an item, with the settings of a decoder.
-func (r *record) decode(d decoder, item *Item) error {
-	err := r.decodeEvents(d, item)
-	if err == nil {
-		item.Summary.Derive(&item.Message)
-	}
-	return err
-}
-
-// decodeEvents is decode without the summary.
-func (r *record) decodeEvents(d decoder, item *Item) error {
-	d.rest = r.rest
-	item.Seq, item.ID, item.extraCopies = r.seq, r.id, item.extraCopies[:0]
-	d.envelope(&item.Envelope)
-	item.Recorded, item.newest = d.versionOr(item.At), 0
-	item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
-	since := item.At
-	for i := range item.Events {
-		d.event(&item.Events[i], since)
-		since, item.newest = item.Events[i].At, max(item.newest, item.Events[i].At)
-	}
-	for range d.count() {
-		item.extraCopies = append(item.extraCopies, d.ref())
-	}
-	item.staleMasks = d.staleMasks
-	return d.err
 }
 
 // decode fills an empty page.
-func (p *page) decode(d decoder, records []record) (err error) {
-	for i := 0; i < len(records) && err == nil; i++ {
-		err = records[i].decode(d, &p.items[records[i].seq%pageSize])
-	}
-	p.noteFailures()
-	return err
-}
-
-func (p *page) noteFailures() {
-	p.hadFailures = false
-	for item := range p.all {
-		for i := range item.Summary.Legs {
-			p.hadFailures = p.hadFailures || isFailure(item.Summary.Legs[i].State)
+func (p *page) decode(records []record) error {
+	for _, r := range records {
+		s := &p.slots[slotOf(r.seq)]
+		s.item.Seq, s.item.ID, s.record, p.inHand = r.seq, r.id, r.rest, slotOf(r.seq)
+		if err := p.unpack(s); err != nil {
+			return err
 		}
+		// The summary of one that is about to be packed would be lost.
+		if p.decoded+s.item.memory() <= maxDecodedBytes {
+			p.derive(s)
+		}
+		p.putDown()
+		p.hadFailures = p.hadFailures || r.states&failureStates != 0
 	}
+	return nil
 }
 
-// maxReusedEvents keeps one long history from holding its memory for good.
-const maxReusedEvents = 16
-
-// reset empties the page, and keeps the memory of its lists.
+// reset empties the page, and keeps the memory of its short lists.
 func (p *page) reset() {
-	for slot := range p.items {
-		item := &p.items[slot]
+	for i := range p.slots {
+		item := &p.slots[i].item
 		if cap(item.Events) > maxReusedEvents {
 			*item = Item{}
 		}
@@ -228,8 +157,9 @@ func (p *page) reset() {
 		clear(item.Summary.Legs[:cap(item.Summary.Legs)])
 		clear(item.Summary.Publishes)
 		s := item.Summary
-		*item = Item{Summary: message.Summary{Legs: s.Legs[:0], Publishes: s.Publishes[:0]}, Message: message.Message{Events: item.Events[:0]}}
+		p.slots[i] = slot{item: Item{Summary: message.Summary{Legs: s.Legs[:0], Publishes: s.Publishes[:0]}, Message: message.Message{Events: item.Events[:0]}}}
 	}
+	p.hadFailures, p.crowded, p.decoded, p.spare, p.encoded = false, false, 0, Item{}, nil
 }
 
 // readRecords reads a page's records, through a buffer. It fails with ErrNotFound or ErrDamaged.
@@ -237,5 +167,5 @@ func (l *Ledger) readRecords(ctx context.Context, q querier, number pageNumber, 
 	if *buffer, err = l.readSealed(ctx, q, (*buffer)[:0], "SELECT page, data FROM pages WHERE page = ?", int64(number)); err != nil {
 		return records, err
 	}
-	return appendRecords(records, number, string(*buffer))
+	return appendRecords(records, number, *buffer)
 }

@@ -24,46 +24,41 @@ type pagePosting struct {
 	changed, uncopied bool
 }
 
-// postings needs the page encoded.
-func (p *page) postings(causes causes) map[facetKey]*pagePosting {
-	postings := map[facetKey]*pagePosting{}
-	var key facetKey
-	var post *pagePosting
-	for item := range p.all {
-		lead, slot, copies := item.Summary.Lead(), int(item.Seq%pageSize), 0
-		for i := range item.Summary.Legs {
-			leg := &item.Summary.Legs[i]
-			if next := causes.facet(item, leg, lead); post == nil || next != key {
-				if key, post = next, postings[next]; post == nil {
-					post = &pagePosting{posting: posting{first: leg.Age()}}
-					postings[key] = post
-				}
-			}
-			post.legs++
-			post.first, post.last = min(post.first, leg.Age()), max(post.last, leg.Since)
-			if leg.RetryAt != 0 && (post.due == 0 || leg.RetryAt < post.due) {
-				post.due = leg.RetryAt
-			}
-			if isFailure(leg.State) {
-				copies += p.records[slot].end - p.records[slot].start
-				post.slots, post.changed, post.uncopied = append(post.slots, slot), post.changed || p.stale[slot], post.uncopied || copies > maxFailureCopies
+// addPostings needs the item encoded.
+func (r *pageRows) addPostings(item *Item, changed bool) {
+	lead, slot, copies := item.Summary.Lead(), slotOf(item.Seq), 0
+	for i := range item.Summary.Legs {
+		leg := &item.Summary.Legs[i]
+		if key := r.causes.facet(item, leg, lead); r.latest == nil || key != r.latestKey {
+			if r.latestKey, r.latest = key, r.postings[key]; r.latest == nil {
+				r.latest = &pagePosting{posting: posting{first: leg.Age()}}
+				r.postings[key] = r.latest
 			}
 		}
+		post := r.latest
+		post.legs++
+		post.first, post.last = min(post.first, leg.Age()), max(post.last, leg.Since)
+		if leg.RetryAt != 0 && (post.due == 0 || leg.RetryAt < post.due) {
+			post.due = leg.RetryAt
+		}
+		if isFailure(leg.State) {
+			copies += r.records[slot].end - r.records[slot].start
+			post.slots, post.changed, post.uncopied = append(post.slots, slot), post.changed || changed, post.uncopied || copies > maxFailureCopies
+		}
 	}
-	return postings
 }
 
 // failureRecords is the posting's row of failures, or nil if it has none.
-func (post *pagePosting) failureRecords(p *page, encoded []byte) (records []byte) {
+func (post *pagePosting) failureRecords(rows *pageRows) (records []byte) {
 	for i := 0; i < len(post.slots) && !post.uncopied; i++ {
-		at := p.records[post.slots[i]]
-		records = append(records, encoded[at.start:at.end]...)
+		at := rows.records[post.slots[i]]
+		records = append(records, rows.encoded[at.start:at.end]...)
 	}
 	return records
 }
 
 // writePostings brings a page's postings and failures up to date; triggers carry the difference to the facets.
-func (tx *txn) writePostings(p *page, encoded []byte) error {
+func (tx *txn) writePostings(p *page, made *pageRows) error {
 	type stored struct {
 		facet int64
 		posting
@@ -80,7 +75,7 @@ func (tx *txn) writePostings(p *page, encoded []byte) error {
 	for _, row := range rows {
 		outdated[row.facet] = row.posting
 	}
-	for key, post := range tx.ledger.gathering.gather(p.number, p.postings(tx.projection.causes)) {
+	for key, post := range tx.ledger.gathering.gather(p.number, made.postings) {
 		id, err := tx.facetID(key)
 		if err != nil {
 			return err
@@ -94,7 +89,7 @@ func (tx *txn) writePostings(p *page, encoded []byte) error {
 			err = errors.Join(err, tx.exec("INSERT OR REPLACE INTO postings VALUES (?, ?, ?, ?, ?, ?)", id, p.number, post.legs, post.first, post.last, post.due))
 		}
 		if isFailure(key.State) && (was != post.posting || post.changed || p.reindex) {
-			err = errors.Join(err, tx.writeFailures(failureKey(id, p.number), post.failureRecords(p, encoded)))
+			err = errors.Join(err, tx.writeFailures(failureKey(id, p.number), post.failureRecords(made)))
 		}
 		if err != nil {
 			return err

@@ -30,6 +30,8 @@ type projection struct {
 	unused []*page
 	// size is roughly the bytes that the pages take, and pinned those of the journal rows that their texts point into.
 	size, pinned int
+	// crowded means that a page has more than it can keep decoded, so a message's entries are best applied together.
+	crowded bool
 
 	early earlyEvents
 
@@ -67,15 +69,11 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 	if last := len(pr.unused) - 1; last >= 0 {
 		p, pr.unused = pr.unused[last], pr.unused[:last]
 	} else {
-		p = &page{}
+		p = &page{writer: tx}
 	}
 	p.number, pr.pages[number] = number, p
-	damage, err := tx.ledger.loadPage(context.Background(), tx, tx.ledger.writerDecoder(""), p, &pr.encoded)
-	pr.size += len(pr.encoded)
-	for item := range p.all {
-		tx.ledger.mask.refresh(context.Background(), tx.contentReader, item)
-		pr.size += item.memory()
-	}
+	damage, err := tx.ledger.loadPage(context.Background(), tx, p, &pr.encoded)
+	pr.size += len(pr.encoded) + p.decoded
 	if err != nil || damage == nil {
 		return p, err
 	}
@@ -91,7 +89,7 @@ func (tx *txn) locate(id message.ID, create bool) (*page, message.Seq, error) {
 			return nil, 0, err
 		}
 		// An earlier run may have issued positions that it never committed, and they have been issued again.
-		there := p.items[seq%pageSize].ID
+		there := p.id(seq)
 		if there == id || there.IsZero() && id.Issued() >= l.startedAt && !l.clock.hasShown(id.Issued()) {
 			return p, seq, nil
 		}
@@ -157,10 +155,9 @@ func (tx *txn) addEvent(p *page, item *Item, e *message.Event) {
 
 // unsettle takes an item that is about to change out of the counters.
 func (tx *txn) unsettle(p *page, seq message.Seq) {
-	slot := seq % pageSize
-	if !p.stale[slot] {
-		p.stale[slot] = true
-		tx.projection.count(&p.items[slot], -1)
+	if item, s := p.item(seq), &p.slots[slotOf(seq)]; !s.stale {
+		s.stale = true
+		tx.projection.count(item, -1)
 	}
 	tx.markDirty(p)
 }
@@ -220,14 +217,14 @@ func (pr *projection) evict() {
 		p.reset()
 		pr.unused = append(pr.unused, p)
 	}
-	pr.pages, pr.aliases, pr.causes, pr.facets, pr.size, pr.pinned = nil, nil, nil, nil, 0, 0
+	pr.pages, pr.aliases, pr.causes, pr.facets, pr.size, pr.pinned, pr.crowded = nil, nil, nil, nil, 0, 0, false
 }
 
-// settle derives the items that have changed, and copies their failures' contents apart.
-func (tx *txn) settle(p *page) error {
+// settle derives the items that have changed, copies their failures' contents apart, and makes the page's rows.
+func (tx *txn) settle(p *page, rows *pageRows) error {
 	copier := failureCopier{tx: tx, page: p, contents: tx.contentReader()}
 	for item := range p.all {
-		stale := p.stale[item.Seq%pageSize]
+		stale := p.slots[slotOf(item.Seq)].stale
 		if stale {
 			item.FoldRepeats()
 			item.Summary.Derive(&item.Message)
@@ -238,6 +235,7 @@ func (tx *txn) settle(p *page) error {
 				return err
 			}
 		}
+		rows.add(p, item)
 	}
 	return copier.finish()
 }
@@ -247,26 +245,24 @@ func (tx *txn) writePage(p *page) error {
 	if err := tx.loadStream(); err != nil {
 		return err
 	}
-	if err := tx.settle(p); err != nil {
+	rows := newPageRows(pr.encoded, pr.causes)
+	if err := tx.settle(p, rows); err != nil {
 		return err
 	}
-	var first, last message.Instant
-	pr.encoded, first, last = p.append(pr.encoded[:0], tx.ledger.mask.fingerprint.Load())
-	if err := tx.writePostings(p, pr.encoded); err != nil {
+	if err := tx.writePostings(p, rows); err != nil {
 		return err
 	}
-	p.stale, p.dirty, p.reindex = [pageSize]bool{}, false, false
-	if p.noteFailures(); len(pr.encoded) == 0 {
+	pr.encoded, p.dirty, p.reindex, p.hadFailures = rows.encoded, false, false, rows.states&failureStates != 0
+	if len(pr.encoded) == 0 {
 		return errors.Join(tx.exec("DELETE FROM pages WHERE page = ?", p.number), tx.exec("DELETE FROM spans WHERE page = ?", p.number))
 	}
 	pr.packed = tx.ledger.zstd.seal(pr.packed, codecQuickZstd, int64(p.number), pr.encoded)
 	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?)", p.number, pr.packed); err != nil {
 		return err
 	}
-	start, end := p.extent(1)
-	low := start
-	if start < tx.stream.floor {
-		low, _ = p.extent(tx.stream.floor)
+	low := rows.contents.start
+	if low < tx.stream.floor {
+		low = p.lowestContent(tx.stream.floor)
 	}
-	return tx.exec("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, nullif(?, 0), ?, ?)", p.number, first, last, low, start, end)
+	return tx.exec("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, nullif(?, 0), ?, ?)", p.number, rows.first, rows.last, low, rows.contents.start, rows.contents.end)
 }

@@ -275,8 +275,7 @@ func (tx *txn) raiseFloor(floor int64) error {
 				}
 			}
 		}
-		low, _ := p.extent(floor)
-		if err := tx.exec("UPDATE spans SET low = nullif(?, 0) WHERE page = ?", low, number); err != nil {
+		if err := tx.exec("UPDATE spans SET low = nullif(?, 0) WHERE page = ?", p.lowestContent(floor), number); err != nil {
 			return err
 		}
 	}

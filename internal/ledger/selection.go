@@ -265,7 +265,7 @@ func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
 	}
 	var audited []byte
 	for ; len(picks) > 0 && job.Started < goal; picks = picks[1:] {
-		item := &p.items[picks[0].slot]
+		item := p.item(on.page.seq(int(picks[0].slot)))
 		e, acts := message.Event{}, false
 		if leg := item.Summary.Leg(picks[0].queue); leg != nil {
 			e, acts = act(job, item, leg)

@@ -117,7 +117,7 @@ func (s *sweeper) canFree(ctx context.Context, w sweep, wanted int64) (bool, err
 		}
 		for _, p.number = range pages {
 			p.reset()
-			if _, err := s.loadPage(ctx, s.reads, decoder{}, p, &buffer); err != nil {
+			if _, err := s.loadPage(ctx, s.reads, p, &buffer); err != nil {
 				return false, err
 			}
 			freed, err := s.freedFrom(ctx, p, &w)

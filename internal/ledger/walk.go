@@ -18,6 +18,8 @@ const (
 	stretchBytes = 8 << 20
 	// maxWalkers leaves most connections, and on a large machine most cores, to others.
 	maxWalkers = 4
+	// widePage is the size from which pages are read one at a time.
+	widePage = 2 << 20
 )
 
 // Derive makes something of a match, and may read its contents. It is called from several goroutines,
@@ -41,6 +43,7 @@ type walk[T any] struct {
 	longest int
 	reading []*stretch[T]
 	idle    []*matcher
+	// visited counts the pages since the last wide one.
 	visited int
 	readers sync.WaitGroup
 	failure error
@@ -54,6 +57,8 @@ type stretch[T any] struct {
 	read   []readPart[T]
 	unread []part
 	err    error
+	// wide means that it has met a wide page.
+	wide bool
 	// panicked is passed to the walk's caller, who may recover as if it had read the page itself.
 	panicked string
 }
@@ -141,6 +146,9 @@ func (w *walk[T]) finish(ctx context.Context, s *stretch[T]) bool {
 			}
 			w.visited += read.pages()
 		}
+		if s.wide {
+			w.visited = 0
+		}
 		if s.panicked != "" {
 			panic(s.panicked)
 		}
@@ -184,9 +192,10 @@ func (w *walk[T]) readLoaded(ctx context.Context, s *stretch[T], p part, held *i
 		}
 		return *held < stretchBytes, err
 	})
-	if len(read.found) > 0 {
-		*held += len(m.encoded) // An item's texts keep their whole page in memory.
+	if m.left = rest; len(read.found) > 0 {
+		*held += min(len(m.encoded), p.pages()*maxSharedBytes) // An item's texts keep their row in memory.
 	}
+	s.wide = s.wide || !p.failures && len(m.encoded) > widePage
 	if !rest.isEmpty() && w.order == NewestFirst {
 		read.from = rest.to
 	}

@@ -37,10 +37,10 @@ func (q *queuePass) delivered(ctx context.Context) (unanswered, looping Group, r
 		switch {
 		case len(holds) > 0 && (r.At.Sub(holds[0].at) >= r.Unanswered || !loops && r.At.Sub(holds[0].at)+earlier >= r.Unanswered):
 			since := holds[0].at.Add(-earlier)
-			unanswered.add(Leg{item, q.Name, Seen, since, holds[0].by, deliveries})
+			unanswered.add(newLeg(item, q.Name, Seen, since, holds[0].by, deliveries))
 			unanswered.heldBy(holds[0].by, 1, since)
 		case loops:
-			looping.add(Leg{item, q.Name, Seen, first, leg.Holder, deliveries})
+			looping.add(newLeg(item, q.Name, Seen, first, leg.Holder, deliveries))
 			if leg.State == message.StateConfirmed {
 				ready[item.ID] = true
 			}

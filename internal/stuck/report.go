@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -125,7 +126,7 @@ func (g *Group) add(leg Leg) {
 func (g *Group) heldBy(name string, count int, since message.Instant) {
 	i := slices.IndexFunc(g.Holders, func(h Holder) bool { return h.Name == name })
 	if i < 0 {
-		i, g.Holders = len(g.Holders), append(g.Holders, Holder{Name: name, Since: since})
+		i, g.Holders = len(g.Holders), append(g.Holders, Holder{Name: strings.Clone(name), Since: since})
 	}
 	g.Holders[i].Count += count
 	g.Holders[i].Since, g.Since = min(g.Holders[i].Since, since), min(cmp.Or(g.Since, since), since)
@@ -144,9 +145,6 @@ func (g *Group) trim() {
 		slices.SortStableFunc(g.Legs, func(a, b Leg) int { return ranks[a.Item] - ranks[b.Item] })
 	}
 	g.Legs = slices.Clone(g.Legs[:min(len(g.Legs), Listed)])
-	for i := range g.Legs {
-		g.Legs[i].Item = new(*g.Legs[i].Item) // A copy, so that a report does not keep whole pages in memory.
-	}
 }
 
 // Basis is how a leg's queue is known.
@@ -164,6 +162,7 @@ const (
 
 // Leg is one stuck message in its queue.
 type Leg struct {
+	// Item lacks most of its legs in other queues.
 	Item  *ledger.Item
 	Queue string
 	Basis Basis
@@ -172,4 +171,9 @@ type Leg struct {
 	// Holder is the consumer that had it last.
 	Holder     string
 	Deliveries int
+}
+
+// newLeg keeps little of the message, since a pass holds thousands, and one that reached hundreds of queues is large.
+func newLeg(item *ledger.Item, queue string, basis Basis, since message.Instant, holder string, deliveries int) Leg {
+	return Leg{item.Narrowed(queue), queue, basis, since, strings.Clone(holder), deliveries}
 }

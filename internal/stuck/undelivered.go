@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
@@ -158,7 +159,7 @@ func (p *pass) putBack(ctx context.Context, queue topology.Place, floor message.
 		overtaken := deliveries > 0 && reached.deliveredAt > leg.Since // A requeue goes to the front.
 		elsewhere := deliveries == 0 && leg.Via != message.ViaLeg
 		if leg.Since > floor && !overtaken && !elsewhere {
-			all = append(all, Leg{item, queue.Name, Seen, leg.Since, leg.Holder, deliveries})
+			all = append(all, newLeg(item, queue.Name, Seen, leg.Since, leg.Holder, deliveries))
 		}
 		return true
 	})
@@ -177,15 +178,15 @@ func (p *pass) expected(ctx context.Context, queue topology.Place, exchange stri
 		v, judged := verdicts[item.RoutingKey]
 		if !judged {
 			v.since, v.reaches = p.topology.Reaches(item.Exchange, item.RoutingKey, queue)
-			verdicts[item.RoutingKey] = v
+			verdicts[strings.Clone(item.RoutingKey)] = v
 		}
 		at, _ := queuedAt(item)
 		switch {
 		case at <= floor || item.Summary.Leg(queue.Name) != nil:
 		case v.reaches && at >= v.since:
-			all = append(all, Leg{Item: item, Queue: queue.Name, Basis: Inferred, Since: at})
+			all = append(all, newLeg(item, queue.Name, Inferred, at, "", 0))
 		case usual(route{item.Exchange, item.RoutingKey}):
-			all = append(all, Leg{Item: item, Queue: queue.Name, Basis: Unknown, Since: at})
+			all = append(all, newLeg(item, queue.Name, Unknown, at, "", 0))
 		}
 		if pending = pending || item.Summary.State() == message.StatePending; len(all) == 0 && !pending {
 			// The next pass goes on from here, so a queue's few messages are found among an exchange's millions.

@@ -1,0 +1,177 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/tracker/tracker/internal/message"
+)
+
+// Item is a stored message with what its events add up to.
+type Item struct {
+	Seq message.Seq
+	message.Message
+	Summary message.Summary
+
+	// ledger is the one that a reader got it from.
+	ledger *Ledger
+	// extraCopies are further copies of its content, left in the stream. They are erased with it, and stand in if it is damaged.
+	extraCopies []message.ContentRef
+	// newest is the latest time of any event. A later one cannot have come before.
+	newest message.Instant
+	// unmasked has its errors as they came, where those are masked. staleMasks means that other rules masked them.
+	unmasked   []string
+	staleMasks bool
+}
+
+// maxExtraCopies bounds the extra copies of a message in a redelivery loop.
+const maxExtraCopies = 1024
+
+// contents yields each stored content that the message shows. The same one may come twice.
+func (item *Item) contents(yield func(*message.ContentRef) bool) {
+	if item.Content.Stored() && !yield(&item.Content) {
+		return
+	}
+	for i := range item.Events {
+		if seen := item.Events[i].Copy; seen != nil && seen.Content.Stored() && !yield(&seen.Content) {
+			return
+		}
+	}
+}
+
+// replaceContent changes every reference to the content at an offset.
+func (item *Item) replaceContent(offset int64, with message.ContentRef) {
+	for ref := range item.contents {
+		if ref.Offset == offset {
+			*ref = with
+		}
+	}
+	for i := range item.Summary.Legs {
+		if ref := &item.Summary.Legs[i].Copy.Content; ref.Offset == offset {
+			*ref = with
+		}
+	}
+}
+
+// Roughly what a decoded event and a leg take.
+const (
+	eventBytes = 200
+	legBytes   = 360
+)
+
+func (item *Item) memory() int { return cap(item.Events)*eventBytes + cap(item.Summary.Legs)*legBytes }
+
+// Narrowed is a small copy of a message, to be kept for its leg in one queue. Of the other legs it has those that bear
+// on that one: the publish, any that was replayed, and one that shows that the publish arrived.
+func (item *Item) Narrowed(queue string) *Item {
+	queues := []string{"", queue}
+	if i := slices.IndexFunc(item.Events, func(e message.Event) bool { return e.Kind == message.Delivered }); i >= 0 {
+		queues = append(queues, item.Events[i].Queue)
+	}
+	for i := range item.Events {
+		if e := &item.Events[i]; e.Kind == message.Replayed && !slices.Contains(queues, e.Queue) {
+			queues = append(queues, e.Queue)
+		}
+	}
+	kept := Item{Message: item.Message}
+	kept.Events = nil
+	for i := range item.Events {
+		if slices.Contains(queues, item.Events[i].Queue) {
+			kept.Events = append(kept.Events, item.Events[i])
+		}
+	}
+	narrowed := &Item{ledger: item.ledger}
+	for _, text := range item.unmasked {
+		narrowed.unmasked = append(narrowed.unmasked, strings.Clone(text))
+	}
+	// Encoding it gives it texts of its own, and what has just been encoded can be decoded.
+	_ = (&record{seq: item.Seq, id: item.ID, rest: string(kept.append(nil, 0))}).decode(decoder{}, narrowed)
+	return narrowed
+}
+
+func (item *Item) append(dst []byte, fingerprint uint32) []byte {
+	w := encoder{fingerprint: fingerprint}
+	dst = appendNumber(w.envelope(dst, &item.Envelope, item.Recorded), len(item.Events))
+	since := item.At
+	for i := range item.Events {
+		dst = w.event(dst, &item.Events[i], since)
+		since = item.Events[i].At
+	}
+	dst = appendNumber(dst, len(item.extraCopies))
+	for _, spare := range item.extraCopies {
+		dst = appendRef(dst, spare)
+	}
+	return dst
+}
+
+const (
+	sizeBytes     = 4
+	maxRecordHead = 2*binary.MaxVarintLen64 + len(message.ID{}) + sizeBytes
+	// maxSharedBytes is the largest row that one of its messages may keep in memory.
+	maxSharedBytes = 128 << 10
+)
+
+// record is a stored message, with just enough read for a filter to pass over it.
+type record struct {
+	seq message.Seq
+	id  message.ID
+	// states has a bit for the state of each leg.
+	states int64
+	rest   string
+}
+
+// appendRecords splits a row's encoding. The records of a small row share one string, and each of a large one has its own.
+func appendRecords(records []record, number pageNumber, encoded []byte) ([]record, error) {
+	shared, next := len(encoded) <= maxSharedBytes, int64(0)
+	var d decoder
+	if shared {
+		d.rest = string(encoded)
+	}
+	for len(encoded) > 0 {
+		if !shared {
+			d.rest = string(encoded[:min(len(encoded), maxRecordHead)])
+		}
+		before, slot := len(d.rest), d.number()
+		r := record{seq: number.seq(int(slot)), states: d.number(), id: d.id()}
+		size := int64(d.uint32())
+		if encoded = encoded[before-len(d.rest):]; d.err != nil || slot < next || slot >= pageSize || r.id.IsZero() || size > int64(len(encoded)) {
+			return nil, ErrDamaged
+		}
+		if shared {
+			r.rest = d.bytes(size)
+		} else {
+			r.rest = string(encoded[:size])
+		}
+		records, next, encoded = append(records, r), slot+1, encoded[size:]
+	}
+	return records, nil
+}
+
+// decode fills an item, with the settings of a decoder.
+func (r *record) decode(d decoder, item *Item) error {
+	err := r.decodeEvents(d, item)
+	if err == nil {
+		item.Summary.Derive(&item.Message)
+	}
+	return err
+}
+
+// decodeEvents is decode without the summary.
+func (r *record) decodeEvents(d decoder, item *Item) error {
+	d.rest = r.rest
+	item.Seq, item.ID, item.extraCopies = r.seq, r.id, item.extraCopies[:0]
+	d.envelope(&item.Envelope)
+	item.Recorded, item.newest = d.versionOr(item.At), 0
+	item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
+	since := item.At
+	for i := range item.Events {
+		d.event(&item.Events[i], since)
+		since, item.newest = item.Events[i].At, max(item.newest, item.Events[i].At)
+	}
+	for range d.count() {
+		item.extraCopies = append(item.extraCopies, d.ref())
+	}
+	item.staleMasks = d.staleMasks
+	return d.err
+}
