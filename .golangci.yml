@@ -75,7 +75,7 @@ linters:
             - {pkg: github.com/tracker/tracker/internal/capture, desc: "imports point down"}
             - {pkg: github.com/tracker/tracker/internal/auth, desc: "imports point down"}
         foundations:
-          files: ["**/internal/ledger/**", "**/internal/broker/**", "**/internal/actor/**", "**/internal/refusal/**", "**/internal/verdict/**", "**/internal/pattern/**", "**/internal/team/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "!$test"]
+          files: ["**/internal/ledger/**", "**/internal/broker/**", "**/internal/actor/**", "**/internal/refusal/**", "**/internal/verdict/**", "**/internal/pattern/**", "**/internal/team/**", "**/internal/timetext/**", "**/internal/secreturl/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/tracker/tracker/internal/actor
@@ -84,6 +84,7 @@ linters:
             - github.com/tracker/tracker/internal/pattern
             - github.com/tracker/tracker/internal/team
             - github.com/tracker/tracker/internal/timetext
+            - github.com/tracker/tracker/internal/secreturl
             - github.com/tracker/tracker/internal/message
             - github.com/tracker/tracker/internal/wire
             - github.com/tracker/tracker/internal/format
@@ -93,7 +94,7 @@ linters:
           deny:
             - {pkg: github.com/tracker/tracker, desc: "imports point down"}
         no-io:
-          files: ["**/internal/actor/**", "**/internal/refusal/**", "**/internal/verdict/**", "**/internal/pattern/**", "**/internal/team/**", "**/internal/timetext/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "**/internal/ledger/**", "!$test"]
+          files: ["**/internal/actor/**", "**/internal/refusal/**", "**/internal/verdict/**", "**/internal/pattern/**", "**/internal/team/**", "**/internal/timetext/**", "**/internal/secreturl/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "**/internal/ledger/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/tracker/tracker/internal/broker, desc: "imports point down"}

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
@@ -115,8 +115,8 @@ func (s *Server) setAddress(options Options) (err error) {
 	}
 	prefix := options.Prefix
 	if options.PublicURL != "" {
-		public, err := url.Parse(strings.TrimSpace(options.PublicURL))
-		if err != nil || public.Scheme != "http" && public.Scheme != "https" || public.Host == "" || public.User != nil || public.RawQuery != "" {
+		public, err := secreturl.Parse(options.PublicURL, "http", "https")
+		if err != nil || public.User != nil || public.RawQuery != "" {
 			return refusal.BadField("public-url", "the public URL must look like https://tracker.example.com or https://example.com/tracker")
 		}
 		s.origin = public.Scheme + "://" + strings.ToLower(public.Host)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/web/api"
 )
@@ -39,7 +40,7 @@ func (c *client) prepare() (err error) {
 		return nil
 	}
 	c.URL = strings.TrimRight(strings.TrimSpace(c.URL), "/")
-	if base, err := url.Parse(c.URL); err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.RawQuery != "" {
+	if base, err := secreturl.Parse(c.URL, "http", "https"); err != nil || base.RawQuery != "" {
 		return errors.New("--url must be the dashboard's address, such as http://127.0.0.1:8080")
 	}
 	if c.URLCAFile != "" {

@@ -4,16 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/tracker/tracker/internal/secreturl"
 )
 
 const sendLimit = 5 * time.Second
@@ -89,9 +88,9 @@ func NewWebhook(rawURL string, format Format, environment, dashboard string) (*W
 }
 
 func parseWebURL(text string) (*url.URL, error) {
-	address, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "" {
-		return nil, errors.New("must look like https://host/path")
+	address, err := secreturl.ParseHidden(text, "http", "https")
+	if err != nil {
+		return nil, fmt.Errorf("must look like https://host/path: %w", err)
 	}
 	return address, nil
 }
@@ -127,28 +126,11 @@ func post[T Payload | slackMessage | pagerDutyEvent | []alertmanagerAlert](ctx c
 	request.Header.Set("Content-Type", "application/json")
 	answer, err := w.client.Do(request)
 	if err != nil {
-		return &SendError{withoutAddress(err)}
+		return &SendError{secreturl.Unanswered(err, sendLimit)}
 	}
 	defer answer.Body.Close()
 	if answer.StatusCode/100 != 2 {
 		return &SendError{fmt.Sprintf("answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))}
 	}
 	return nil
-}
-
-// withoutAddress names a failure's kind. Its own text would quote the URL, or the host.
-func withoutAddress(err error) string {
-	var errno syscall.Errno
-	switch failure, _ := errors.AsType[net.Error](err); {
-	case errors.As(err, new(*net.DNSError)):
-		return "has a host name that does not resolve"
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return "has a certificate that is not trusted"
-	case failure != nil && failure.Timeout():
-		return "did not answer within " + sendLimit.String()
-	case errors.As(err, &errno):
-		return "cannot be reached: " + errno.Error()
-	default:
-		return "gave no HTTP answer; check the URL's scheme and port"
-	}
 }

@@ -8,13 +8,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
+
+	"github.com/tracker/tracker/internal/secreturl"
 )
 
 const providerTimeout = 10 * time.Second
@@ -46,8 +47,8 @@ type Provider struct {
 // NewProvider checks a configuration. The provider sends browsers back to callback.
 func NewProvider(config OIDC, callback string) (*Provider, error) {
 	groups := slices.Concat(config.Admins, config.Operators, config.Viewers)
-	switch issuer, err := url.Parse(config.Issuer); {
-	case err != nil || issuer.Host == "" || issuer.User != nil || issuer.Scheme != "https" && (issuer.Scheme != "http" || !isLoopback(issuer.Hostname())):
+	switch issuer, err := secreturl.Parse(config.Issuer, "https", "http"); {
+	case err != nil || issuer.User != nil || issuer.Scheme == "http" && !isLoopback(issuer.Hostname()):
 		return nil, errors.New("the OIDC issuer must be an https URL, such as https://login.example.com")
 	case config.ClientID == "":
 		return nil, errors.New("OIDC needs the client id that the provider gave to Tracker")

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/team"
@@ -74,7 +74,7 @@ type Environment struct {
 }
 
 func (e *Environment) check() (err error) {
-	if u, err := url.Parse(e.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" {
+	if u, err := secreturl.Parse(e.URL, "http", "https"); err != nil || u.Fragment != "" || u.User != nil || u.RawQuery != "" {
 		return errors.New("url must look like https://tracker.example.com")
 	}
 	e.Token, err = valueOrFile("token", e.Token, e.TokenFile)

@@ -1,24 +1,25 @@
 package demo
 
 import (
+	"fmt"
 	"context"
 	"encoding/json"
 	"errors"
 	"net"
-	"net/url"
 	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/broker/link"
 )
 
 // throughTap is the broker's URL with the wire tap's address. Any TLS is then the tap's business.
 func throughTap(brokerURL string, tap net.Addr) (string, error) {
-	broker, err := url.Parse(strings.TrimSpace(brokerURL))
+	broker, err := secreturl.Parse(brokerURL, "amqp", "amqps")
 	if err != nil {
-		return "", errors.New("the AMQP URL cannot be read") // The parser's error would quote the password.
+		return "", fmt.Errorf("the AMQP URL: %w", err)
 	}
 	broker.Scheme, broker.Host, broker.RawQuery = "amqp", tap.String(), ""
 	return broker.String(), nil

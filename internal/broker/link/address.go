@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -16,13 +15,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/wire"
 )
 
-const (
-	defaultDialTimeout = 10 * time.Second
-	escapeAdvice       = "in a user name or password, write / ? # % and space as %2F %3F %23 %25 and %20"
-)
+const defaultDialTimeout = 10 * time.Second
 
 // address is one node of the broker.
 type address struct {
@@ -34,22 +31,11 @@ type address struct {
 // parseAddress never quotes the URL or a parser's error: in a mistyped URL, any part may be the password.
 func parseAddress(text string) (address, error) {
 	text = strings.TrimSpace(text)
-	scheme, rest, _ := strings.Cut(text, "://")
-	if scheme = strings.ToLower(scheme); scheme != "amqp" && scheme != "amqps" {
-		return address{}, errors.New("it must start with amqp:// or amqps://")
-	}
-	parsed, err := url.Parse(text)
-	if err != nil || strings.ContainsAny(text, " #") {
-		return address{}, errors.New("it is not of the form amqp://user:password@host:port/vhost; " + escapeAdvice)
-	}
-	if end := strings.IndexAny(rest, "/?"); end >= 0 && strings.Contains(rest[end:], "@") {
-		return address{}, errors.New("it has an @ after a / or ?; " + escapeAdvice + ", and elsewhere write @ as %40")
-	}
-	if parsed.Hostname() == "" {
-		return address{}, errors.New("it names no host")
-	}
-	if port, err := strconv.ParseUint(cmp.Or(parsed.Port(), "1"), 10, 16); err != nil || port == 0 {
-		return address{}, errors.New("its port must be from 1 to 65535")
+	parsed, err := secreturl.Parse(text, "amqp", "amqps")
+	if err != nil {
+		return address{}, err
+	} else if strings.ContainsAny(text, " #") {
+		return address{}, errors.New("it is not of the form amqp://user:password@host:port/vhost; " + secreturl.EscapeAdvice)
 	}
 	uri, err := amqp.ParseURI(text)
 	if err != nil {
@@ -63,9 +49,10 @@ func parseAddress(text string) (address, error) {
 	if (uri.CertFile == "") != (uri.KeyFile == "") {
 		return address{}, errors.New("it needs both certfile and keyfile, or neither")
 	}
-	if scheme == "amqp" && uri.CertFile+uri.CACertFile != "" {
+	if parsed.Scheme == "amqp" && uri.CertFile+uri.CACertFile != "" {
 		return address{}, errors.New("it names certificates, so it must start with amqps://")
 	}
+	_, rest, _ := strings.Cut(text, "://")
 	return address{uri: uri, plainURL: "amqp://" + rest}, wire.CheckName("its vhost", uri.Vhost)
 }
 

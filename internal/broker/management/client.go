@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/tracker/tracker/internal/secreturl"
 )
 
 const (
@@ -44,13 +46,12 @@ type Client struct {
 
 // New checks a URL such as http://broker:15672. It does not connect.
 func New(rawURL string, options Options) (*Client, error) {
-	root, err := url.Parse(strings.TrimSpace(rawURL))
-	if err != nil || root.Scheme != "http" && root.Scheme != "https" || root.Host == "" {
-		// The URL is not repeated, because it may hold a password.
-		return nil, errors.New("the management URL must look like http://host:15672, with any special characters in a password percent-encoded")
+	root, err := secreturl.Parse(rawURL, "http", "https")
+	if err != nil {
+		return nil, fmt.Errorf("the management URL must look like http://host:15672: %w", err)
 	}
 	login := root.User
-	if broker, err := url.Parse(strings.TrimSpace(options.AMQP)); login == nil && err == nil {
+	if broker, err := secreturl.Parse(options.AMQP, "amqp", "amqps"); login == nil && err == nil {
 		login = broker.User
 	}
 	if login == nil {

@@ -69,7 +69,7 @@ func TestErrorsNameTheCauseAndNoPassword(t *testing.T) {
 	if !errors.Is(err, management.ErrDenied) || strings.Contains(err.Error(), "secret") {
 		t.Errorf("a wrong login gave %v", err)
 	}
-	for _, bad := range []string{"", "broker:15672", "amqp://u:secret@broker", "http://u:secret%zz@broker"} {
+	for _, bad := range []string{"", "broker:15672", "amqp://u:secret@broker", "http://u:secret%zz@broker", "http://u:123/secret@broker", "http://u:1#secret@broker"} {
 		if _, err := management.New(bad, management.Options{}); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("New(%q) gave %v", bad, err)
 		}
