@@ -81,7 +81,7 @@ func (c *Config) settings() (config.Settings, error) {
 	}
 	var tokens []auth.ConfiguredToken
 	for _, token := range c.Tokens {
-		tokens = append(tokens, auth.ConfiguredToken{Name: token.Name, Role: actor.Role(token.Role), Secret: token.Secret})
+		tokens = append(tokens, auth.ConfiguredToken{Name: token.Name, Role: actor.Role(token.Role), Teams: token.Teams, Secret: token.Secret})
 	}
 	return config.Settings{
 		AMQP: c.AMQP, Data: c.Data, Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,

@@ -31,6 +31,8 @@ type Token struct {
 	Role Role
 	// Secret is random, and at least 24 characters long.
 	Secret string
+	// Teams limits the role to some of Config.Teams. None means everything.
+	Teams []string
 }
 
 // OIDC names an OpenID Connect provider and the groups that may sign in, as docs/access.md describes.
@@ -39,9 +41,9 @@ type OIDC struct {
 	Issuer string
 	// ClientSecret is empty for a public client.
 	ClientID, ClientSecret string
-	// Admins, Operators and Viewers are groups, compared exactly. Nobody else is let in.
+	// Admins, Operators and Viewers are groups, compared exactly. Nobody else is let in, but for the groups of teams.
 	Admins, Operators, Viewers []string
-	// GroupsClaim is the ID token's claim that lists a person's groups. The default is "groups".
+	// GroupsClaim is the claim that lists a person's groups, or a path such as realm_access.roles. The default is "groups".
 	GroupsClaim string
 	// Scopes are asked for besides openid, and besides email, profile and groups where the provider lists those.
 	Scopes []string
@@ -63,8 +65,8 @@ type HandlerOptions struct {
 	OIDC OIDC
 }
 
-// Check finds the mistakes that Handler would, without an open Tracker.
-func (o HandlerOptions) Check() error { return o.site().Check() }
+// Check finds the mistakes that Handler would, without an open Tracker. OIDC with no group passes, because a team may name one.
+func (o HandlerOptions) Check() error { return o.site().Check(true) }
 
 func (o HandlerOptions) site() app.Site {
 	return app.Site{Prefix: o.Prefix, Hosts: o.Hosts, PublicURL: o.PublicURL, TrustedProxies: o.TrustedProxies, OIDC: auth.OIDC(o.OIDC)}
@@ -76,14 +78,14 @@ func (t *Tracker) Handler(options HandlerOptions) (http.Handler, error) {
 }
 
 // SignInLink returns a link that signs one browser in, once, within an hour.
-// dashboardURL is where the Handler is reached, and name is who audit records will name.
-func (t *Tracker) SignInLink(ctx context.Context, dashboardURL, name string, role Role) (string, error) {
-	return result(t.app.SignInLink(ctx, dashboardURL, actor.Actor{Name: name, Role: actor.Role(role)}))
+// dashboardURL is where the Handler is reached, and name is who audit records will name. With teams, the role holds only in those.
+func (t *Tracker) SignInLink(ctx context.Context, dashboardURL, name string, role Role, teams ...string) (string, error) {
+	return result(t.app.SignInLink(ctx, dashboardURL, actor.In(name, actor.Role(role), teams...)))
 }
 
-// CreateToken returns a new API token. It cannot be shown again.
-func (t *Tracker) CreateToken(ctx context.Context, name string, role Role) (string, error) {
-	return result(t.app.CreateToken(ctx, actor.Actor{Name: name, Role: actor.Role(role)}))
+// CreateToken returns a new API token. It cannot be shown again. With teams, the role holds only in those.
+func (t *Tracker) CreateToken(ctx context.Context, name string, role Role, teams ...string) (string, error) {
+	return result(t.app.CreateToken(ctx, actor.In(name, actor.Role(role), teams...)))
 }
 
 // AnyoneSignedIn reports whether any browser has a live session. If none has, someone needs a SignInLink.

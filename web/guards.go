@@ -125,7 +125,8 @@ func (s *Server) readCredential(r *http.Request) (actor.Actor, error) {
 		if errors.Is(err, auth.ErrUnknown) {
 			err = refusal.New(refusal.SignedOut, "the token is wrong or was revoked; make one with `tracker token create`")
 		}
-		return actor.Actor{Name: who.Name, Role: who.Role, Source: route.FromAPI + s.proxies.client(r)}, err
+		who.Source = route.FromAPI + s.proxies.client(r)
+		return who, err
 	}
 	cookie, err := r.Cookie(cookieName(r, s.prefix))
 	if err != nil {
@@ -135,7 +136,8 @@ func (s *Server) readCredential(r *http.Request) (actor.Actor, error) {
 	if errors.Is(err, auth.ErrUnknown) {
 		err = refusal.New(refusal.SignedOut, "the session has ended; sign in again")
 	}
-	return actor.Actor{Name: who.Name, Role: who.Role, Source: route.FromBrowser + s.proxies.client(r)}, err
+	who.Source = s.browser(r)
+	return who, err
 }
 
 // whileAllowed runs a handler under a context that ends when the caller's credential ends or changes, or with the server.

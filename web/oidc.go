@@ -24,14 +24,14 @@ const (
 	otherWayIn = " `tracker sign-in NAME`, on the server, prints a link that works without it."
 )
 
-func (s *Server) setProvider(config auth.OIDC) (err error) {
+func (s *Server) setProvider(config auth.OIDC, teamGroups bool) (err error) {
 	switch {
 	case reflect.ValueOf(config).IsZero():
 		return nil
 	case s.origin == "":
 		return errors.New("OIDC needs the dashboard's public URL, for the provider to send people back to; give it with --public-url")
 	}
-	s.provider, err = auth.NewProvider(config, s.origin+s.prefix.Path(templates.CallbackPath))
+	s.provider, err = auth.NewProvider(config, s.origin+s.prefix.Path(templates.CallbackPath), teamGroups)
 	return err
 }
 
@@ -75,11 +75,14 @@ func (s *Server) returnFromProvider(c echo.Context) error {
 		form.Problem = "The identity provider did not sign you in; Tracker's log has its reason."
 		return s.drawSignIn(c, http.StatusUnauthorized, form)
 	}
-	who, err := s.provider.Finish(r.Context(), auth.Flow{State: state, Nonce: kept.Get("nonce"), Verifier: kept.Get("verifier")}, c.QueryParam("code"))
+	who, err := s.access.Vouch(r.Context(), s.provider, auth.Flow{State: state, Nonce: kept.Get("nonce"), Verifier: kept.Get("verifier")}, c.QueryParam("code"))
 	if err != nil {
 		s.log.Warn("a sign-in through OIDC failed", "address", s.proxies.client(r), "error", fmt.Sprintf("%.2000s", err))
 		if outsider, ok := errors.AsType[*auth.NoRoleError](err); ok {
 			form.Problem = outsider.Name + " is in no group that has a role in Tracker. Ask whoever runs it; its log lists the groups that it saw."
+			return s.drawSignIn(c, http.StatusForbidden, form)
+		} else if errors.Is(err, auth.ErrTooManyGroups) {
+			form.Problem = "You are in so many groups that the identity provider sent none. Ask whoever runs Tracker; its log says what to change."
 			return s.drawSignIn(c, http.StatusForbidden, form)
 		}
 		form.Problem = "The identity provider's answer could not be used; Tracker's log has the cause." + otherWayIn

@@ -78,6 +78,11 @@ func TestOnlyAValidTokenWithANamedGroupGetsIn(t *testing.T) {
 		`{"groups":["staff","cn=root,dc=example"]}`:    "admin for maria@example.com",
 		`{"email_verified":false}`:                     "operator for u7",
 		`{"email":null,"preferred_username":"=maria"}`: "operator for =maria",
+
+		`{"email_verified":null,"preferred_username":"m@corp"}`:                                                        "operator for m@corp",
+		`{"email_verified":null,"email":"e@corp","xms_edov":true}`:                                                     "operator for e@corp",
+		`{"groups":null,"email_verified":null,"userinfo":{"groups":["staff"],"email":"x@corp","email_verified":true}}`: "viewer for u7",
+		`{"groups":null,"email":null,"userinfo":{"groups":["staff"],"email":"o@corp","email_verified":true}}`:          "viewer for o@corp",
 	} {
 		callback, cookie := begin(claims)
 		back := s.Get(callback, "Cookie", cookie)
@@ -98,10 +103,14 @@ func TestOnlyAValidTokenWithANamedGroupGetsIn(t *testing.T) {
 	for _, claims := range []string{
 		`{"nonce":"other"}`, `{"nonce":null}`, `{"aud":"other"}`, `{"aud":["tracker","other"],"azp":"other"}`,
 		`{"iss":"https://other.example"}`, `{"exp":1}`, `{"another_key":true}`, `{"email":"a\u001b[2J"}`,
+		`{"groups":null,"userinfo":{"sub":"u8","groups":["staff"]}}`,
 	} {
 		callback, cookie := begin(claims)
 		s.Get(callback, "Cookie", cookie).Want(http.StatusUnauthorized, "could not be used")
 	}
+
+	callback, cookie := begin(`{"groups":null,"_claim_names":{"groups":"src1"},"_claim_sources":{"src1":{"endpoint":"https://graph.invalid"}}}`)
+	s.Get(callback, "Cookie", cookie).Want(http.StatusForbidden, "so many groups")
 
 	mine, cookie := begin(`{}`)
 	theirs, _ := begin(`{}`)

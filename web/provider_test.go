@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -42,7 +43,7 @@ func newProvider(t *testing.T) *provider {
 	p.url = server.URL
 	routes.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, object{
-			"issuer": p.url, "authorization_endpoint": p.url + "/authorize", "token_endpoint": p.url + "/token", "jwks_uri": p.url + "/keys",
+			"issuer": p.url, "authorization_endpoint": p.url + "/authorize", "token_endpoint": p.url + "/token", "jwks_uri": p.url + "/keys", "userinfo_endpoint": p.url + "/userinfo",
 			"id_token_signing_alg_values_supported": []string{"ES256"}, "scopes_supported": []string{"openid", "email", "groups"},
 		})
 	})
@@ -52,6 +53,12 @@ func newProvider(t *testing.T) *provider {
 	routes.HandleFunc("/favicon.ico", func(http.ResponseWriter, *http.Request) {})
 	routes.HandleFunc("/authorize", func(w http.ResponseWriter, r *http.Request) {
 		testkit.Must(fmt.Fprintf(w, `<!DOCTYPE html><a id="allow" href="%s">Allow</a>`, html.EscapeString(p.grant(r.URL.Query(), `{}`))))
+	})
+	// The access token is what userinfo is to say.
+	routes.HandleFunc("/userinfo", func(w http.ResponseWriter, r *http.Request) {
+		info := object{"sub": "u7"}
+		testkit.Must(0, json.Unmarshal([]byte(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")), &info))
+		reply(w, http.StatusOK, info)
 	})
 	routes.HandleFunc("/token", p.exchange)
 	return p
@@ -82,7 +89,7 @@ func (p *provider) exchange(w http.ResponseWriter, r *http.Request) {
 	}
 	claims, changes := object{
 		"iss": p.url, "aud": "tracker", "sub": "u7", "exp": time.Now().Add(time.Hour).Unix(), "nonce": asked.Get("nonce"),
-		"email": "maria@example.com", "email_verified": true, "groups": []string{"staff", "on-call"},
+		"email": "maria@example.com", "email_verified": true, "groups": []string{"staff", "on-call"}, "userinfo": object{},
 	}, object{}
 	testkit.Must(0, json.Unmarshal([]byte(asked.Get("claims")), &changes))
 	maps.Copy(claims, changes)
@@ -91,7 +98,7 @@ func (p *provider) exchange(w http.ResponseWriter, r *http.Request) {
 		key = testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	}
 	signed := testkit.Must(testkit.Must(jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, nil)).Sign(testkit.Must(json.Marshal(claims))))
-	reply(w, http.StatusOK, object{"access_token": "unused", "token_type": "Bearer", "id_token": testkit.Must(signed.CompactSerialize())})
+	reply(w, http.StatusOK, object{"access_token": string(testkit.Must(json.Marshal(claims["userinfo"]))), "token_type": "Bearer", "id_token": testkit.Must(signed.CompactSerialize())})
 }
 
 func reply[T any](w http.ResponseWriter, status int, body T) {

@@ -13,11 +13,11 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/web/api"
 	"github.com/tracker/tracker/web/pages"
 	"github.com/tracker/tracker/web/route"
@@ -45,6 +45,8 @@ type Options struct {
 	TrustedProxies []string
 	// OIDC, if its Issuer is set, lets people sign in through an identity provider. It needs PublicURL.
 	OIDC auth.OIDC
+	// TeamGroups says that teams name OIDC groups, so OIDC itself need name none.
+	TeamGroups bool
 }
 
 // Check finds the mistakes in how a server would be reached.
@@ -100,7 +102,7 @@ func (s *Server) configure(options Options) error {
 	if err := s.setAddress(options); err != nil {
 		return err
 	}
-	return s.setProvider(options.OIDC)
+	return s.setProvider(options.OIDC, options.TeamGroups)
 }
 
 func (s *Server) setAddress(options Options) (err error) {

@@ -58,7 +58,7 @@ func (s *Server) showSignIn(c echo.Context) error {
 		return err
 	}
 	// People click the link in their terminal again to get back to the dashboard.
-	if caller, err := s.identify(c.Request()); err == nil && caller.Role.Allows(actor.Viewer) {
+	if caller, err := s.identify(c.Request()); err == nil && caller.HoldsSomewhere(actor.Viewer) {
 		return c.Redirect(http.StatusSeeOther, form.Next)
 	}
 	form.Problem = spentLink

@@ -16,7 +16,7 @@ import (
 // accessFlags say who may do what.
 type accessFlags struct {
 	ReadOnly      bool   `group:"Access" help:"Make everyone a viewer, and pause running jobs. Recording and capture go on."`
-	APITokens     string `group:"Access" name:"api-tokens" placeholder:"LINES" help:"API tokens, one a line, as NAME ROLE SECRET. Prefer the variable or a file."`
+	APITokens     string `group:"Access" name:"api-tokens" placeholder:"LINES" help:"API tokens, one a line, as NAME ROLE SECRET or NAME ROLE:TEAM,TEAM SECRET. Prefer the variable or a file."`
 	APITokensFile string `group:"Access" name:"api-tokens-file" placeholder:"FILE" help:"A file with those lines, in place of --api-tokens."`
 	oidcFlags
 }
@@ -30,7 +30,7 @@ type oidcFlags struct {
 	OIDCAdmins           []string `group:"OIDC" name:"oidc-admins" sep:";" placeholder:"GROUP" help:"A group whose members are admins. May be repeated."`
 	OIDCOperators        []string `group:"OIDC" name:"oidc-operators" sep:";" placeholder:"GROUP" help:"The same for operators."`
 	OIDCViewers          []string `group:"OIDC" name:"oidc-viewers" sep:";" placeholder:"GROUP" help:"The same for viewers."`
-	OIDCGroupsClaim      string   `group:"OIDC" name:"oidc-groups-claim" placeholder:"NAME" help:"The ID token's claim that lists groups (default: groups)."`
+	OIDCGroupsClaim      string   `group:"OIDC" name:"oidc-groups-claim" placeholder:"NAME" help:"The claim that lists groups, or a path such as realm_access.roles (default: groups)."`
 	OIDCScope            []string `group:"OIDC" name:"oidc-scope" placeholder:"SCOPE" help:"A further scope to ask for. May be repeated."`
 	OIDCCAFile           string   `group:"OIDC" name:"oidc-ca-file" placeholder:"FILE" help:"PEM certificates to trust for the provider, in place of the system's."`
 }
@@ -42,11 +42,15 @@ func (f *accessFlags) tokens() ([]auth.ConfiguredToken, error) {
 	for i, line := range lines {
 		words := strings.Fields(line)
 		name := max(len(words)-2, 0)
-		role, err := actor.ParseRole(words[name])
+		roleName, teams, limited := strings.Cut(words[name], ":")
+		role, err := actor.ParseRole(roleName)
 		if name == 0 || err != nil {
-			return nil, fmt.Errorf("configured token %d must be a line of NAME ROLE SECRET, where the role is viewer, operator, admin or publisher", i+1)
+			return nil, fmt.Errorf("configured token %d must be a line of NAME ROLE SECRET, where the role is viewer, operator, admin or publisher, and may be followed by teams as in operator:payments,billing", i+1)
 		}
 		tokens[i] = auth.ConfiguredToken{Name: strings.Join(words[:name], " "), Role: role, Secret: words[name+1]}
+		if limited {
+			tokens[i].Teams = strings.Split(teams, ",")
+		}
 	}
 	return tokens, err
 }

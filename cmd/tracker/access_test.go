@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -109,7 +110,7 @@ func TestAccessFromVariablesAndFiles(t *testing.T) {
 	var parsed commands
 	testkit.Must(testkit.Must(newParser(t.Context(), &parsed)).Parse([]string{"serve"}))
 	config, oidc := testkit.Must(parsed.Serve.settings()), testkit.Must(parsed.Serve.oidc())
-	if !slices.Equal(config.Tokens, []auth.ConfiguredToken{{Name: "billing app", Role: actor.Publisher, Secret: configured}}) ||
+	if !reflect.DeepEqual(config.Tokens, []auth.ConfiguredToken{{Name: "billing app", Role: actor.Publisher, Secret: configured}}) ||
 		!slices.Equal(config.Capture, []string{"billing.dlq", "mail.dlq?vhost=shop"}) || !config.ReadOnly ||
 		!slices.Equal(oidc.Admins, []string{"cn=root,dc=example", "on call"}) || oidc.ClientSecret != "#secret" {
 		t.Errorf("got %+v and %+v", config, oidc)

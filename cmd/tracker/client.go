@@ -15,8 +15,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/web/api"
 )
 

@@ -53,7 +53,7 @@ func TestSignInThroughARealProviderBehindNginx(t *testing.T) {
 	b.Click(`button[title^="Continue"]`)
 	b.WaitFor(`location.pathname === "/tracker/jobs"`)
 	b.WaitText(".connection", "Live")
-	s.Get("/audit.csv?action=sign-in").Want(http.StatusOK, ",browser 127.0.0.1,", "operator for maria@example.com")
+	s.Get("/audit.csv?action=sign-in").Want(http.StatusOK, ",browser 127.0.0.1,", ",\"operator for ", "OIDC subject")
 }
 
 func freeAddress(t *testing.T) string {

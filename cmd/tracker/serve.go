@@ -150,7 +150,7 @@ func (c *serveCommand) plan(file *config.File) (p plan, err error) {
 		return p, err
 	}
 	p.secure, err = serverTLS("tls", c.TLSCert, c.TLSKey, p.settings.Logger)
-	return p, cmp.Or(err, p.site.Check(), app.Check(p.settings), badListen)
+	return p, cmp.Or(err, p.site.Check(p.settings.Sections.TeamGroups().HaveGroups()), app.Check(p.settings), badListen)
 }
 
 func (c *serveCommand) settings() (config.Settings, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,18 +10,20 @@ import (
 	"strings"
 
 	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/web"
 )
 
 type signInCommand struct {
 	Name string     `arg:"" help:"The person, as audit records will name them."`
-	Role actor.Role `default:"operator" help:"viewer, operator or admin."`
+	Role actor.Role `placeholder:"ROLE" help:"viewer, operator or admin (default: the role that they have, or operator for someone new)."`
 	URL  string     `help:"The dashboard's address (default: the one that the server last printed)."`
+	Team []string   `sep:"none" env:"-" placeholder:"TEAM" help:"A team to limit the role to. May be repeated (default: the teams that they have, or everything for someone new)."`
 	dataFlag
 }
 
-func (c *signInCommand) Run(ctx context.Context) error {
+func (c *signInCommand) Run(ctx context.Context, in *invocation) error {
 	access, err := c.openAccess(ctx)
 	if err != nil {
 		return err
@@ -33,14 +36,42 @@ func (c *signInCommand) Run(ctx context.Context) error {
 		}
 		c.URL = string(saved)
 	}
-	code, err := access.CreateLink(ctx, localIssuer(), actor.Actor{Name: c.Name, Role: c.Role})
+	in.tellTeams(access)
+	who, err := c.person(ctx, access)
+	if err != nil {
+		return err
+	}
+	code, err := access.CreateLink(ctx, localIssuer(), who)
 	if errors.Is(err, ledger.ErrWrite) {
 		return fmt.Errorf("%w; free some room on the disk of %s, or sign in with a password, OIDC or a token, which need none", err, c.Data)
 	} else if err != nil {
 		return err
 	}
+	if isTerminal(os.Stderr) {
+		say("This link signs in %s with %s.", who.Name, who.Roles())
+	}
 	_, err = fmt.Println(web.SignInLink(strings.TrimSpace(c.URL), code))
 	return err
+}
+
+// person takes what the flags leave out from what the person already has, so that a link is no promotion.
+func (c *signInCommand) person(ctx context.Context, access *auth.Service) (actor.Actor, error) {
+	known, isUser, err := access.Known(ctx, c.Name)
+	role, teams := known.Held()
+	switch {
+	case errors.Is(err, auth.ErrUnknown), err == nil && !isUser && c.Role != "":
+		return actor.In(c.Name, cmp.Or(c.Role, actor.Operator), teamFlag{c.Team}.teams()...), nil
+	case err != nil:
+		return actor.Actor{}, err
+	case role == "" || !known.Equal(actor.In(known.Name, role, teams...)):
+		return actor.Actor{}, fmt.Errorf("%s has roles from the identity provider's groups; say what the link gives with --role and --team", known.Name)
+	case role == actor.Admin && !isUser:
+		role = actor.Operator
+	}
+	if len(c.Team) > 0 {
+		teams = teamFlag{c.Team}.teams()
+	}
+	return actor.In(known.Name, cmp.Or(c.Role, role), teams...), nil
 }
 
 type signOutCommand struct {

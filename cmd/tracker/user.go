@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/auth"
@@ -11,7 +10,7 @@ import (
 type userCommand struct {
 	Add    userAddCommand    `cmd:"" help:"Add a user. The password is asked for, or read from standard input."`
 	List   userListCommand   `cmd:"" help:"List the users."`
-	Role   userRoleCommand   `cmd:"" help:"Give a user another role, and sign them out."`
+	Role   userRoleCommand   `cmd:"" help:"Give a user another role or other teams, and sign them out."`
 	Reset  userResetCommand  `cmd:"" help:"Give a user another password, and sign them out."`
 	Remove userRemoveCommand `cmd:"" help:"Remove a user, and sign them out."`
 }
@@ -19,10 +18,11 @@ type userCommand struct {
 type userAddCommand struct {
 	Name string     `arg:"" help:"What they sign in as, and what audit records will name them."`
 	Role actor.Role `default:"viewer" help:"viewer, operator or admin."`
+	teamFlag
 	dataFlag
 }
 
-func (c *userAddCommand) Run(ctx context.Context) error {
+func (c *userAddCommand) Run(ctx context.Context, in *invocation) error {
 	password, err := readPassword(ctx)
 	if err != nil {
 		return err
@@ -34,10 +34,12 @@ func (c *userAddCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer access.Close()
-	if err := access.AddUser(ctx, localIssuer(), actor.Actor{Name: c.Name, Role: c.Role}, password); err != nil {
+	in.tellTeams(access)
+	who := actor.In(c.Name, c.Role, c.teams()...)
+	if err := access.AddUser(ctx, localIssuer(), who, password); err != nil {
 		return err
 	}
-	say("Added %s, with the %s role.", c.Name, c.Role)
+	say("Added %s, with %s.", c.Name, who.Roles())
 	if isNew {
 		say("Started a new ledger in %s. They can sign in only to a server with that --data.", c.Data)
 	}
@@ -57,9 +59,10 @@ func (c *userListCommand) Run(ctx context.Context) error {
 		return err
 	}
 	list := newTable()
-	list.row("NAME", "ROLE", "CHANGED")
+	list.row("NAME", "ROLE", "CHANGED", "TEAMS", "LAST USED")
 	for _, user := range users {
-		list.row(user.Name, string(user.Role), timeCell(user.Changed))
+		role, teams := heldCells(user.Actor)
+		list.row(user.Name, role, timeCell(user.Changed.Time()), teams, lastUseCell(user.LastUsed))
 	}
 	return list.flush()
 }
@@ -70,48 +73,58 @@ type namedUser struct {
 	dataFlag
 }
 
-func (u namedUser) change(ctx context.Context, outcome string, change func(*auth.Service) error) error {
+func (u namedUser) change(ctx context.Context, change func(*auth.Service) (outcome string, _ error)) error {
 	access, err := u.openAccess(ctx)
 	if err != nil {
 		return err
 	}
 	defer access.Close()
-	if err := change(access); err != nil {
+	outcome, err := change(access)
+	if err != nil {
 		return err
 	}
 	say("%s %s, and is signed out everywhere.", u.Name, outcome)
 	tokens, err := access.TokensOf(ctx, u.Name)
 	for _, token := range tokens {
-		say("The %s token in that name still works; `tracker token revoke %s` ends it.", token.Role, token.Label())
+		role, _ := token.Held()
+		say("The %s token in that name still works; `tracker token revoke %s` ends it.", role, token.Label())
 	}
 	return err
 }
 
 type userRoleCommand struct {
 	namedUser
-	Role actor.Role `arg:"" help:"viewer, operator or admin."`
+	roleChange
 }
 
-func (c *userRoleCommand) Run(ctx context.Context) error {
-	return c.change(ctx, fmt.Sprintf("has the %s role", c.Role), func(access *auth.Service) error {
-		return access.SetRole(ctx, localIssuer(), c.Name, c.Role)
+func (c *userRoleCommand) Run(ctx context.Context, in *invocation) error {
+	return c.change(ctx, func(access *auth.Service) (string, error) {
+		in.tellTeams(access)
+		user, err := access.User(ctx, c.Name)
+		if err != nil {
+			return "", err
+		}
+		next := c.appliedTo(user.Actor)
+		return "has " + next.Roles(), access.SetRole(ctx, localIssuer(), next)
 	})
 }
 
 type userResetCommand struct{ namedUser }
 
 func (c *userResetCommand) Run(ctx context.Context) error {
-	return c.change(ctx, "has a new password", func(access *auth.Service) error {
+	return c.change(ctx, func(access *auth.Service) (string, error) {
 		password, err := readPassword(ctx)
 		if err != nil {
-			return err
+			return "", err
 		}
-		return access.SetPassword(ctx, localIssuer(), c.Name, password)
+		return "has a new password", access.SetPassword(ctx, localIssuer(), c.Name, password)
 	})
 }
 
 type userRemoveCommand struct{ namedUser }
 
 func (c *userRemoveCommand) Run(ctx context.Context) error {
-	return c.change(ctx, "is removed", func(access *auth.Service) error { return access.RemoveUser(ctx, localIssuer(), c.Name) })
+	return c.change(ctx, func(access *auth.Service) (string, error) {
+		return "is removed", access.RemoveUser(ctx, localIssuer(), c.Name)
+	})
 }

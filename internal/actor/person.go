@@ -1,6 +1,7 @@
 package actor
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -46,4 +47,25 @@ func people(name string) []string {
 // FoldName normalises a name, so that a phone keyboard's changes, such as a capital letter, do not matter.
 func FoldName(name string) string {
 	return cases.Fold().String(norm.NFC.String(strings.TrimSpace(name)))
+}
+
+// In returns an actor who holds a role in some teams or, given none, everywhere.
+func In(name string, role Role, teams ...string) Actor {
+	if len(teams) == 0 {
+		return Actor{Name: name, Role: role}
+	}
+	who := Actor{Name: name, Teams: map[string]Role{}}
+	for _, team := range teams {
+		who.Teams[strings.TrimSpace(team)] = role
+	}
+	return who
+}
+
+// Held undoes In: it returns the one role of a user, link or token, and its teams.
+func (a Actor) Held() (Role, []string) {
+	if len(a.Teams) == 0 {
+		return a.Role, nil
+	}
+	teams := slices.Sorted(maps.Keys(a.Teams))
+	return a.Teams[teams[0]], teams
 }

@@ -142,6 +142,7 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 		return err
 	}
 	a.OnClose(a.Access.Close)
+	a.Access.SetTeams(a.Sections().TeamGroups())
 	return a.Access.Provision(ctx, actor.Actor{Name: "tracker", Source: "configuration"}, s.Tokens)
 }
 

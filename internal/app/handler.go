@@ -20,11 +20,11 @@ type Site struct {
 	OIDC                  auth.OIDC
 }
 
-// Check finds the mistakes that Handler would, without an App.
-func (s Site) Check() error { return s.options().Check() }
+// Check finds the mistakes that Handler would, without an App. teamGroups says whether any team names an OIDC group.
+func (s Site) Check(teamGroups bool) error { return s.options(teamGroups).Check() }
 
-func (s Site) options() web.Options {
-	return web.Options{Prefix: s.Prefix, Hosts: s.Hosts, PublicURL: s.PublicURL, TrustedProxies: s.TrustedProxies, OIDC: s.OIDC}
+func (s Site) options(teamGroups bool) web.Options {
+	return web.Options{Prefix: s.Prefix, Hosts: s.Hosts, PublicURL: s.PublicURL, TrustedProxies: s.TrustedProxies, OIDC: s.OIDC, TeamGroups: teamGroups}
 }
 
 func (a *App) readLinks() (err error) {
@@ -50,7 +50,7 @@ func (a *App) openUseCases(context.Context) error {
 
 // Handler returns the dashboard and the API, which work until the App closes.
 func (a *App) Handler(site Site) (http.Handler, error) {
-	options := site.options()
+	options := site.options(a.Sections().TeamGroups().HaveGroups())
 	options.Ops, options.Queries, options.Access, options.Name, options.Logger = a.ops, a.queries, a.Access, a.settings.Name, a.log
 	server, err := web.New(options)
 	if err != nil {

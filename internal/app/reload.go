@@ -25,6 +25,7 @@ func (a *App) Reload(ctx context.Context, by actor.Actor, sections config.Sectio
 		return nil, fmt.Errorf("the audit record could not be saved: %w", err)
 	}
 	a.setSections(&sections)
+	a.Access.SetTeams(sections.TeamGroups())
 	if err := a.ledger.MaskAgain(ctx); err != nil {
 		a.log.Warn("stored errors are not masked by the new protobuf schemas until a restart", "error", err)
 	}

@@ -11,8 +11,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -22,6 +22,7 @@ import (
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 const maxNameLength = 100
@@ -38,6 +39,8 @@ type Service struct {
 	hashMemory uint32
 	throttle   *throttle
 	backlog    backlog
+	activity   *activity
+	teams      atomic.Pointer[Teams]
 }
 
 // Open opens the credentials in a data folder. A server may be running on it.
@@ -46,11 +49,15 @@ func Open(ctx context.Context, dir string) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{store: store, hashMemory: argonMemory, throttle: newThrottle(), now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
+	seen := startActivity(store)
+	return &Service{store: store, hashMemory: argonMemory, throttle: newThrottle(seen), activity: seen, now: func() message.Instant { return message.InstantOf(time.Now()) }}, nil
 }
 
-// Close releases the ledger's file.
-func (s *Service) Close() error { return s.store.Close() }
+// Close saves the last uses, and releases the ledger's file.
+func (s *Service) Close() error {
+	s.activity.close()
+	return s.store.Close()
+}
 
 // issue stores a new credential that lasts for life, or for ever if that is zero, and returns its secret.
 func (s *Service) issue(ctx context.Context, by actor.Actor, kind ledger.CredentialKind, who actor.Actor, life time.Duration) (string, error) {
@@ -58,6 +65,10 @@ func (s *Service) issue(ctx context.Context, by actor.Actor, kind ledger.Credent
 	credential, err := s.newCredential(kind, who, hash(secret), life)
 	if err != nil {
 		return "", err
+	}
+	// Someone who acts with a role is known by name, and has seen the secret.
+	if by.Role != "" {
+		credential.Name = by.Lend(credential.Name)
 	}
 	if err := s.store.Add(ctx, by, credential); err != nil {
 		return "", err
@@ -67,8 +78,8 @@ func (s *Service) issue(ctx context.Context, by actor.Actor, kind ledger.Credent
 
 func (s *Service) newCredential(kind ledger.CredentialKind, who actor.Actor, hash []byte, life time.Duration) (ledger.Credential, error) {
 	name, nameErr := cleanName(who.Name)
-	role, roleErr := actor.ParseRole(string(who.Role))
-	credential := ledger.Credential{Kind: kind, Name: name, Role: string(role), Created: s.now(), Hash: hash}
+	grant, roleErr := s.grantOf(kind, who)
+	credential := ledger.Credential{Kind: kind, Name: name, Grant: grant, Created: s.now(), Hash: hash}
 	if life != 0 {
 		credential.Expires = credential.Created.Add(life)
 	}
@@ -85,11 +96,16 @@ func (s *Service) find(ctx context.Context, kind ledger.CredentialKind, hash []b
 
 func (s *Service) identify(ctx context.Context, kind ledger.CredentialKind, secret string) (actor.Actor, error) {
 	credential, err := s.find(ctx, kind, hash(secret))
-	return identityOf(credential), err
+	if err != nil {
+		return actor.Actor{}, err
+	}
+	s.noteUse(credential)
+	return s.actorOf(credential), nil
 }
 
+// identityOf is who a credential was made for, whatever the configuration says now.
 func identityOf(c ledger.Credential) actor.Actor {
-	return actor.Actor{Name: c.Name, Role: actor.Role(c.Role)}
+	return actor.Actor{Name: c.Name, Role: c.Grant.Role, Teams: c.Grant.Teams}
 }
 
 // newSecret has 128 random bits. A token's prefix lets secret scanners and people recognise it.
@@ -110,11 +126,11 @@ func cleanName(name string) (string, error) {
 	name = norm.NFC.String(strings.TrimSpace(name))
 	switch {
 	case name == "":
-		return "", errors.New("the name is empty; audit records need one")
+		return "", refusal.BadField("name", "the name is empty; audit records need one")
 	case utf8.RuneCountInString(name) > maxNameLength:
-		return "", fmt.Errorf("the name is longer than the limit of %d characters", maxNameLength)
+		return "", refusal.BadField("name", "the name is longer than the limit of %d characters", maxNameLength)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }):
-		return "", fmt.Errorf("the name %q has characters that cannot be shown", name)
+		return "", refusal.BadField("name", "the name %q has characters that cannot be shown", name)
 	}
 	return name, nil
 }

@@ -15,6 +15,8 @@ import (
 type ConfiguredToken struct {
 	Name string
 	Role actor.Role
+	// Teams limits the role to some teams.
+	Teams []string
 	// Secret is random, and at least 24 characters long.
 	Secret string
 }
@@ -26,7 +28,7 @@ func (s *Service) Provision(ctx context.Context, by actor.Actor, tokens []Config
 	strong := regexp.MustCompile(`^[\w.~+/-]{24,500}=*$`)
 	var wanted []ledger.Credential
 	for i, token := range tokens {
-		c, err := s.newCredential(ledger.CredentialToken, actor.Actor{Name: token.Name, Role: token.Role}, hash(token.Secret), 0)
+		c, err := s.newCredential(ledger.CredentialToken, actor.In(token.Name, token.Role, token.Teams...), hash(token.Secret), 0)
 		switch {
 		case err != nil:
 			return fmt.Errorf("configured token %d: %w", i+1, err)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,9 +27,9 @@ type OIDC struct {
 	Issuer string
 	// ClientSecret is empty for a public client.
 	ClientID, ClientSecret string
-	// Admins, Operators and Viewers are groups, compared exactly. Nobody else is let in.
+	// Admins, Operators and Viewers are groups, compared exactly. Nobody else is let in, but for the groups of teams.
 	Admins, Operators, Viewers []string
-	// GroupsClaim is the ID token's claim that lists a person's groups. The default is "groups".
+	// GroupsClaim is the claim that lists a person's groups, or a path such as realm_access.roles. The default is "groups".
 	GroupsClaim string
 	// Scopes are asked for besides openid, and besides email, profile and groups where the provider lists those.
 	Scopes []string
@@ -44,15 +45,15 @@ type Provider struct {
 	discovered atomic.Pointer[oidc.Provider]
 }
 
-// NewProvider checks a configuration. The provider sends browsers back to callback.
-func NewProvider(config OIDC, callback string) (*Provider, error) {
+// NewProvider checks a configuration. The provider sends browsers back to callback. teamGroups says whether any team names a group.
+func NewProvider(config OIDC, callback string, teamGroups bool) (*Provider, error) {
 	groups := slices.Concat(config.Admins, config.Operators, config.Viewers)
 	switch issuer, err := secreturl.Parse(config.Issuer, "https", "http"); {
 	case err != nil || issuer.User != nil || issuer.Scheme == "http" && !isLoopback(issuer.Hostname()):
 		return nil, errors.New("the OIDC issuer must be an https URL, such as https://login.example.com")
 	case config.ClientID == "":
 		return nil, errors.New("OIDC needs the client id that the provider gave to Tracker")
-	case len(groups) == 0:
+	case len(groups) == 0 && !teamGroups:
 		return nil, errors.New("OIDC would let nobody in; name a group of admins, operators or viewers")
 	case slices.Contains(groups, ""):
 		return nil, errors.New("the name of an OIDC group is empty")
@@ -79,8 +80,7 @@ func (p *Provider) Begin(ctx context.Context) (Flow, string, error) {
 	return flow, client.AuthCodeURL(flow.State, oidc.Nonce(flow.Nonce), oauth2.S256ChallengeOption(flow.Verifier)), nil
 }
 
-// Finish trades the provider's code for an identity. It fails with a *NoRoleError for someone in none of the groups.
-func (p *Provider) Finish(ctx context.Context, flow Flow, code string) (Vouched, error) {
+func (p *Provider) finish(ctx context.Context, flow Flow, code string) (Vouched, error) {
 	provider, client, err := p.discover(ctx)
 	if err != nil {
 		return Vouched{}, err
@@ -101,7 +101,26 @@ func (p *Provider) Finish(ctx context.Context, flow Flow, code string) (Vouched,
 	if flow.Nonce == "" || token.Nonce != flow.Nonce {
 		return Vouched{}, errors.New("the ID token was made for another sign-in")
 	}
-	return p.config.vouch(token)
+	var said claims
+	if err := token.Claims(&said); err != nil {
+		return Vouched{}, err
+	} else if party := said.text("azp"); party != "" && party != p.config.ClientID {
+		return Vouched{}, errors.New("the ID token was made for another client")
+	}
+	// Some providers, such as Okta, keep the ID token short and give the groups only when asked.
+	if said.at(p.config.GroupsClaim) == nil && said.at("_claim_names") == nil && provider.UserInfoEndpoint() != "" {
+		var more claims
+		info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(tokens))
+		if err != nil {
+			// The answer may quote the request.
+			return Vouched{}, fmt.Errorf("the ID token has no claim %q, and the provider's userinfo failed: %.300s",
+				p.config.GroupsClaim, strings.ReplaceAll(err.Error(), tokens.AccessToken, "…"))
+		} else if info.Subject != token.Subject || info.Claims(&more) != nil {
+			return Vouched{}, errors.New("the provider's userinfo is about someone else")
+		}
+		said.fill(more)
+	}
+	return p.config.vouch(token.Subject, said)
 }
 
 func (p *Provider) discover(ctx context.Context) (provider *oidc.Provider, client *oauth2.Config, err error) {

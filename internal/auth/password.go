@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -17,7 +18,9 @@ import (
 	"golang.org/x/crypto/argon2"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 const (
@@ -51,7 +54,7 @@ func (s *Service) SignInWithPassword(ctx context.Context, try Attempt) (session,
 	user, found := userNamed(users, try.Name)
 	nonce, _, _ := strings.Cut(try.Mark, ".")
 	known := found && hmac.Equal([]byte(try.Mark), []byte(markFor(user, nonce)))
-	right, err := s.throttle.attempt(ctx, s.now(), callerOf(try, user.ID, known), func() bool { return s.passwordMatches(user.Hash, try.Password) })
+	right, err := s.throttle.attempt(ctx, s.now(), callerOf(try, user.Hash, known), func() bool { return s.passwordMatches(user.Hash, try.Password) })
 	if err != nil {
 		return "", "", err
 	} else if !right {
@@ -59,6 +62,28 @@ func (s *Service) SignInWithPassword(ctx context.Context, try Attempt) (session,
 	}
 	session, err = s.exchange(ctx, user, try.Source)
 	return session, markFor(user, rand.Text()), err
+}
+
+// ChangePassword gives the user in an actor's name a new password if the old one is right, and ends their sessions and links.
+func (s *Service) ChangePassword(ctx context.Context, by actor.Actor, old, next string) error {
+	users, err := s.store.List(ctx, ledger.CredentialUser, s.now())
+	if err != nil {
+		return err
+	}
+	user, found := userNamed(users, by.Name)
+	if !found {
+		return refusal.New(refusal.Conflict, "%s is not a user with a password in Tracker, so there is none to change", by.Name)
+	} else if err := checkPassword(next); err != nil {
+		return err
+	}
+	who := caller{allowed: map[string]int{"change " + string(user.Hash): triesPerName}, known: true}
+	right, err := s.throttle.attempt(ctx, s.now(), who, func() bool { return len(old) <= utf8.UTFMax*maxPassword && s.passwordMatches(user.Hash, old) })
+	if many, ok := errors.AsType[*TooManyError](err); ok {
+		return refusal.New(refusal.Busy, "there were too many tries; wait %.0f min", math.Ceil(many.Wait.Minutes()))
+	} else if !right {
+		return refusal.BadField("old_password", "the old password is wrong")
+	}
+	return s.setPassword(ctx, by, user.Name, next, user.Hash)
 }
 
 // markFor signs with the password's salted hash, so marks need no storage, and end with the password.
@@ -69,13 +94,20 @@ func markFor(user ledger.Credential, nonce string) string {
 }
 
 func (s *Service) hashPassword(password string) ([]byte, error) {
-	switch length := utf8.RuneCountInString(cleanPassword(password)); {
-	case length < minPassword || length > maxPassword:
-		return nil, fmt.Errorf("a password needs %d to %d characters, and this has %d", minPassword, maxPassword, length)
-	case !utf8.ValidString(password) || strings.ContainsFunc(cleanPassword(password), unicode.IsControl):
-		return nil, errors.New("the password could not be typed into a browser: it must be one line of UTF-8 text")
+	if err := checkPassword(password); err != nil {
+		return nil, err
 	}
 	return s.deriveKey(password, []byte(rand.Text())), nil
+}
+
+func checkPassword(password string) error {
+	switch length := utf8.RuneCountInString(cleanPassword(password)); {
+	case length < minPassword || length > maxPassword:
+		return refusal.BadField("password", "a password needs %d to %d characters, and this has %d", minPassword, maxPassword, length)
+	case !utf8.ValidString(password) || strings.ContainsFunc(cleanPassword(password), unicode.IsControl):
+		return refusal.BadField("password", "the password could not be typed into a browser: it must be one line of UTF-8 text")
+	}
+	return nil
 }
 
 func (s *Service) passwordMatches(stored []byte, password string) bool {

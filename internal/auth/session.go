@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 const (
@@ -21,14 +23,28 @@ const (
 )
 
 // ErrPublisher marks an attempt to sign in to the dashboard with a role that can see nothing there.
-var ErrPublisher = errors.New("the publisher role is for applications and cannot sign in; use viewer, operator or admin")
+var ErrPublisher = refusal.BadField("role", "the publisher role is for applications and cannot sign in; use viewer, operator or admin")
 
 // CreateLink returns the code of a link that signs one browser in, once, within LinkLife.
 func (s *Service) CreateLink(ctx context.Context, by actor.Actor, who actor.Actor) (string, error) {
-	if who.Role == actor.Publisher {
-		return "", ErrPublisher
-	}
 	return s.issue(ctx, by, ledger.CredentialLink, who, LinkLife)
+}
+
+// Known returns the role and teams that a person is known to have: those of the user with that name or, failing that,
+// of their newest session or token. It fails with ErrUnknown for a stranger.
+func (s *Service) Known(ctx context.Context, name string) (who actor.Actor, isUser bool, _ error) {
+	for _, kind := range []ledger.CredentialKind{ledger.CredentialUser, ledger.CredentialSession, ledger.CredentialToken} {
+		credentials, err := s.store.List(ctx, kind, s.now())
+		if err != nil {
+			return actor.Actor{}, false, err
+		}
+		for _, c := range slices.Backward(credentials) {
+			if role, _ := identityOf(c).Held(); isNamed(c, name) && role != actor.Publisher {
+				return s.actorOf(c), kind == ledger.CredentialUser, nil
+			}
+		}
+	}
+	return actor.Actor{}, false, ErrUnknown
 }
 
 // IdentifyLink returns who a link would sign in, or ErrUnknown. It does not spend the link.
@@ -48,8 +64,9 @@ func (s *Service) SignInWithToken(ctx context.Context, token, source string) (st
 
 // SignInVouched returns the secret of a new session for someone whom an identity provider has vouched for.
 func (s *Service) SignInVouched(ctx context.Context, who Vouched, source string) (string, error) {
-	detail := fmt.Sprintf("%s for %s, OIDC subject %.255q", who.Role, who.Name, who.Subject)
-	return s.startSession(ctx, ledger.SignIn{Source: source, Detail: detail}, who.Actor, ProviderSessionLife)
+	detail := fmt.Sprintf("%s for %s, OIDC subject %.255q", ledger.Grant{Role: who.Role, Teams: who.Teams}, who.Name, who.Subject)
+	session := ledger.Credential{Name: who.Name, Grant: ledger.Grant{Role: who.Role, Groups: who.Groups}}
+	return s.startSession(ctx, ledger.SignIn{Session: session, Source: source, Detail: detail}, ProviderSessionLife)
 }
 
 func (s *Service) signInWith(ctx context.Context, kind ledger.CredentialKind, secret, source string) (string, error) {
@@ -61,18 +78,18 @@ func (s *Service) signInWith(ctx context.Context, kind ledger.CredentialKind, se
 }
 
 func (s *Service) exchange(ctx context.Context, with ledger.Credential, source string) (string, error) {
-	return s.startSession(ctx, ledger.SignIn{With: with, Source: source, Detail: with.String()}, identityOf(with), SessionLife)
-}
-
-func (s *Service) startSession(ctx context.Context, in ledger.SignIn, who actor.Actor, life time.Duration) (secret string, err error) {
-	if who.Role == actor.Publisher {
+	if role, _ := identityOf(with).Held(); role == actor.Publisher {
 		return "", ErrPublisher
 	}
-	secret = newSecret(ledger.CredentialSession)
-	if in.Session, err = s.newCredential(ledger.CredentialSession, who, hash(secret), life); err != nil {
-		return "", err
-	}
-	in.Session.Parent = in.With.ID
+	s.noteUse(with)
+	session := ledger.Credential{Name: with.Name, Grant: with.Grant, Parent: with.ID}
+	return s.startSession(ctx, ledger.SignIn{With: with, Session: session, Source: source, Detail: with.String()}, SessionLife)
+}
+
+// startSession completes a session that has its name, grant and parent, and stores it.
+func (s *Service) startSession(ctx context.Context, in ledger.SignIn, life time.Duration) (secret string, err error) {
+	secret, now := newSecret(ledger.CredentialSession), s.now()
+	in.Session.Kind, in.Session.Hash, in.Session.Created, in.Session.Expires = ledger.CredentialSession, hash(secret), now, now.Add(life)
 	if s.backlog.spent(in.With) {
 		return "", ErrUnknown
 	}
@@ -89,7 +106,7 @@ func (s *Service) startSession(ctx context.Context, in ledger.SignIn, who actor.
 }
 
 // IdentifySession returns who a session stands for, or ErrUnknown.
-// A session whose start the ledger has not been able to record yet is a viewer's.
+// A session whose start the ledger has not been able to record yet is a viewer's, in the same teams.
 func (s *Service) IdentifySession(ctx context.Context, secret string) (actor.Actor, error) {
 	s.catchUp(ctx)
 	waiting, ended := s.backlog.find(hash(secret), s.now())
@@ -99,11 +116,11 @@ func (s *Service) IdentifySession(ctx context.Context, secret string) (actor.Act
 	case waiting == nil:
 		return s.identify(ctx, ledger.CredentialSession, secret)
 	case waiting.With.ID != 0 && waiting.With.Kind != ledger.CredentialLink:
-		if with, err := s.find(ctx, waiting.With.Kind, waiting.With.Hash); err != nil || with.ID != waiting.With.ID {
+		if with, err := s.find(ctx, waiting.With.Kind, waiting.With.Hash); err != nil || with.ID != waiting.With.ID || !with.Grant.Equal(waiting.With.Grant) {
 			return actor.Actor{}, cmp.Or(err, ErrUnknown)
 		}
 	}
-	return actor.Actor{Name: waiting.Session.Name, Role: actor.Viewer}, nil
+	return asViewer(s.actorOf(waiting.Session)), nil
 }
 
 // Unrecorded returns the name in a session that the ledger has not been able to store yet.
@@ -140,7 +157,7 @@ func (s *Service) SignOutEverywhere(ctx context.Context, by actor.Actor, name st
 			return 0, err
 		}
 		for _, credential := range credentials {
-			if sameName(credential.Name, name) {
+			if identityOf(credential).SamePerson(name) {
 				ids = append(ids, credential.ID)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -32,80 +33,96 @@ type caller struct {
 	known   bool
 }
 
-// callerOf counts by the user's id, which a reset changes.
-func callerOf(try Attempt, user int64, known bool) caller {
+// callerOf counts by the user's salted hash, which a reset changes.
+func callerOf(try Attempt, user []byte, known bool) caller {
 	if known {
-		return caller{map[string]int{fmt.Sprint("mark ", user, try.Mark): triesPerName}, true}
+		return caller{map[string]int{fmt.Sprintf("mark %s %s", user, try.Mark): triesPerName}, true}
 	}
 	network := try.Address
 	// One IPv6 customer has a whole /64.
 	if address, err := netip.ParseAddr(network); err == nil && address.Unmap().Is6() {
 		network = netip.PrefixFrom(address, 64).Masked().String()
 	}
+	// People type their password as the name by mistake, and counters are stored, so little of the name's hash is used.
 	return caller{allowed: map[string]int{
 		"address " + network: triesPerAddress,
-		fmt.Sprintf("name %s %d %x", network, user, hash(foldName(try.Name))): triesPerName,
+		fmt.Sprintf("name %s %s %x", network, user, hash(actor.FoldName(try.Name))[:2]): triesPerName,
 	}}
 }
 
 type counter struct {
-	tries int
-	until message.Instant
+	// tries includes those being checked, and wrong does not.
+	tries, wrong int
+	until        message.Instant
 }
 
-// throttle limits wrong passwords, and the work that they cause.
+// throttle limits wrong passwords, and the work that they cause. It also counts those that other servers have saved.
 type throttle struct {
+	shared   *activity
 	mu       sync.Mutex
 	counters map[string]*counter
 	// One hash runs at a time for unknown browsers and one for known browsers, so a flood neither starves recording nor delays the latter.
 	turns map[bool]chan struct{}
 }
 
-func newThrottle() *throttle {
-	return &throttle{counters: map[string]*counter{}, turns: map[bool]chan struct{}{false: make(chan struct{}, 1), true: make(chan struct{}, 1)}}
+func newThrottle(shared *activity) *throttle {
+	return &throttle{shared: shared, counters: map[string]*counter{}, turns: map[bool]chan struct{}{false: make(chan struct{}, 1), true: make(chan struct{}, 1)}}
 }
 
 // attempt runs check if the caller has a try left. The try is charged first, so that parallel ones gain nothing.
 func (g *throttle) attempt(ctx context.Context, now message.Instant, who caller, check func() bool) (bool, error) {
-	charged, err := g.charge(now, who)
+	elsewhere := map[string]counter{}
+	for key := range who.allowed {
+		// If the ledger cannot say, this server's own counts still hold.
+		elsewhere[key], _ = g.shared.wrongElsewhere(ctx, now, key)
+	}
+	charged, err := g.charge(now, who, elsewhere)
 	if err != nil {
 		return false, err
 	}
+	var right bool
 	ctx, cancel := context.WithTimeout(ctx, hashWait)
 	defer cancel()
 	select {
 	case g.turns[who.known] <- struct{}{}:
 		defer func() { <-g.turns[who.known] }()
-		if !check() {
-			return false, nil
-		}
+		right = check()
 	case <-ctx.Done():
 		err = &TooManyError{hashWait}
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, c := range charged {
-		c.tries--
+	for key, c := range charged {
+		if right || err != nil {
+			c.tries--
+		} else {
+			c.wrong++
+			g.shared.noteWrong(now, key, *c)
+		}
 	}
-	return err == nil, err
+	return right, err
 }
 
-func (g *throttle) charge(now message.Instant, who caller) ([]*counter, error) {
+func (g *throttle) charge(now message.Instant, who caller, elsewhere map[string]counter) (map[string]*counter, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for key, allowed := range who.allowed {
-		if c := g.counters[key]; c != nil && c.until > now && c.tries >= allowed {
-			return nil, &TooManyError{c.until.Time().Sub(now.Time())}
+		sum := elsewhere[key]
+		if c := g.counters[key]; c != nil && c.until > now {
+			sum.tries, sum.until = sum.tries+c.tries, min(sum.until, c.until)
+		}
+		if sum.tries >= allowed {
+			return nil, &TooManyError{sum.until.Time().Sub(now.Time())}
 		}
 	}
 	g.makeRoom(now)
-	var charged []*counter
+	charged := map[string]*counter{}
 	for key := range who.allowed {
 		if c := g.counters[key]; c == nil || c.until <= now {
 			g.counters[key] = &counter{until: now.Add(guessWindow)}
 		}
 		g.counters[key].tries++
-		charged = append(charged, g.counters[key])
+		charged[key] = g.counters[key]
 	}
 	return charged, nil
 }

@@ -44,7 +44,7 @@ func TestPasswordsAsPeopleTypeThem(t *testing.T) {
 	wantError(t, s.AddUser(ctx, actor.Actor{}, actor.Actor{Name: "MARIA", Role: actor.Admin}, password), "already a user")
 	wantError(t, s.AddUser(ctx, actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Admin}, "short"), "12 to 256")
 	wantError(t, s.AddUser(ctx, actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Admin}, password+"\n"+password), "one line")
-	wantError(t, s.SetRole(ctx, actor.Actor{}, "maria", actor.Publisher), "cannot sign in")
+	wantError(t, s.SetRole(ctx, actor.Actor{}, actor.In("maria", actor.Publisher)), "cannot sign in")
 	wantError(t, s.RemoveUser(ctx, actor.Actor{}, "omar"), "no user named")
 	testkit.Must(s.IdentifySession(ctx, session))
 }
@@ -55,7 +55,7 @@ func TestChangingAUserEndsEverySessionInTheirName(t *testing.T) {
 	testkit.Must(0, s.AddUser(ctx, actor.Actor{}, maria(), password))
 	others := testkit.Must(s.SignInWithLink(ctx, testkit.Must(s.CreateLink(ctx, actor.Actor{}, actor.Actor{Name: "omar", Role: actor.Viewer})), ""))
 	for i, change := range []func() error{
-		func() error { return s.SetRole(ctx, actor.Actor{}, "maria", actor.Viewer) },
+		func() error { return s.SetRole(ctx, actor.Actor{}, actor.In("maria", actor.Viewer)) },
 		func() error { return s.SetPassword(ctx, actor.Actor{}, "maria", password) },
 		func() error { return s.RemoveUser(ctx, actor.Actor{}, "maria") },
 	} {
@@ -101,13 +101,13 @@ func TestAStrangerCannotLockAPersonOut(t *testing.T) {
 }
 
 func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
-	t.Parallel()
-	g, now := newThrottle(), message.InstantOf(time.Now())
+	s, _ := open(t)
+	g, now := s.throttle, message.InstantOf(time.Now())
 	var checked atomic.Int32
 	var guessers sync.WaitGroup
 	for i := range 200 {
 		guessers.Go(func() {
-			who := callerOf(Attempt{Name: fmt.Sprint(i), Address: fmt.Sprintf("2001:db8::%x", i)}, 0, false)
+			who := callerOf(Attempt{Name: fmt.Sprint(i), Address: fmt.Sprintf("2001:db8::%x", i)}, nil, false)
 			if _, err := g.attempt(t.Context(), now, who, func() bool { checked.Add(1); return false }); err != nil {
 				if _, refused := errors.AsType[*TooManyError](err); !refused {
 					t.Error(err)
@@ -119,7 +119,7 @@ func TestGuessesInParallelOrAcrossNamesGainNothing(t *testing.T) {
 		t.Errorf("%d guesses were checked", checked.Load())
 	}
 	for i := range maxCounters + 10 {
-		testkit.Must(g.charge(now, caller{allowed: map[string]int{fmt.Sprint(i): 1}}))
+		testkit.Must(g.charge(now, caller{allowed: map[string]int{fmt.Sprint(i): 1}}, nil))
 	}
 	if len(g.counters) > maxCounters {
 		t.Errorf("there are %d counters", len(g.counters))
@@ -130,17 +130,17 @@ func TestConfiguredTokensFollowTheConfiguration(t *testing.T) {
 	s, _ := open(t)
 	ctx, first, second := t.Context(), strings.Repeat("a", 24), strings.Repeat("b", 24)
 	byHand := testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria()))
-	both := []ConfiguredToken{{"shop", actor.Publisher, first}, {"grafana", actor.Admin, second}}
+	both := []ConfiguredToken{{"shop", actor.Publisher, nil, first}, {"grafana", actor.Admin, nil, second}}
 	testkit.Must(0, s.Provision(ctx, actor.Actor{}, both))
 	session := testkit.Must(s.SignInWithToken(ctx, second, ""))
 	testkit.Must(0, s.Provision(ctx, actor.Actor{}, both))
 	testkit.Must(s.IdentifySession(ctx, session))
 	_, err := s.RevokeToken(ctx, actor.Actor{}, "shop")
 	wantError(t, err, "configuration")
-	wantError(t, s.Provision(ctx, actor.Actor{}, []ConfiguredToken{{"shop", actor.Admin, "changeme"}}), "24 to 500")
+	wantError(t, s.Provision(ctx, actor.Actor{}, []ConfiguredToken{{"shop", actor.Admin, nil, "changeme"}}), "24 to 500")
 	wantError(t, s.Provision(ctx, actor.Actor{}, append(both, both[0])), "token 3 has the secret")
 
-	testkit.Must(0, s.Provision(ctx, actor.Actor{}, []ConfiguredToken{{"grafana", actor.Viewer, second}}))
+	testkit.Must(0, s.Provision(ctx, actor.Actor{}, []ConfiguredToken{{"grafana", actor.Viewer, nil, second}}))
 	wantUnknown[actor.Actor](t, "a token that was taken out")(s.IdentifyToken(ctx, first))
 	wantUnknown[actor.Actor](t, "a session with the old role")(s.IdentifySession(ctx, session))
 	if who := testkit.Must(s.IdentifyToken(ctx, second)); who.Role != actor.Viewer || !testkit.Must(s.IdentifyToken(ctx, byHand)).Equal(maria()) {

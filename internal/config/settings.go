@@ -104,7 +104,7 @@ func (s Settings) Check() (*Checked, error) {
 	case s.Data == "":
 		other = errors.New("no data folder was given for the ledger")
 	}
-	return c, errors.Join(About("retry", retry), About("mask", masks), noContent, other, c.checkTap(), c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+	return c, errors.Join(About("retry", retry), About("mask", masks), noContent, other, c.checkTokens(), c.checkTap(), c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
 }
 
 // CheckAddress refuses a flag's value that is not a host and a port to listen on.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/alert"
 	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/team"
 )
 

@@ -1,18 +1,17 @@
 package demo
 
 import (
-	"fmt"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tracker/tracker/internal/secreturl"
 	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/secreturl"
 )
 
 // throughTap is the broker's URL with the wire tap's address. Any TLS is then the tap's business.

@@ -36,9 +36,10 @@ const Configured = -1
 
 // Credential is what a secret stands for.
 type Credential struct {
-	ID         int64
-	Kind       CredentialKind
-	Name, Role string
+	ID    int64
+	Kind  CredentialKind
+	Name  string
+	Grant Grant
 	// Expires is zero for a credential that lasts until it is revoked.
 	Created, Expires message.Instant
 	Hash             []byte
@@ -52,10 +53,10 @@ const (
 )
 
 func (c *Credential) columns() []any {
-	return []any{&c.ID, &c.Kind, &c.Name, &c.Role, &c.Created, &c.Expires, &c.Hash, &c.Parent}
+	return []any{&c.ID, &c.Kind, &c.Name, &c.Grant, &c.Created, &c.Expires, &c.Hash, &c.Parent}
 }
 
-func (c *Credential) String() string { return fmt.Sprintf("%s %s for %s", c.Role, c.Kind, c.Name) }
+func (c *Credential) String() string { return fmt.Sprintf("%s %s for %s", c.Grant, c.Kind, c.Name) }
 
 // Access is the credentials in a ledger. It has connections of its own and no
 // lock on the folder, so that commands can use it beside a server.
@@ -105,10 +106,17 @@ func (a *Access) Add(ctx context.Context, by actor.Actor, c Credential) error {
 	return a.change(ctx, func(tx accessTx) error { return tx.grant(ctx, by, c) })
 }
 
-// Revision is credentials to remove, with the sessions that were started with them, and then others to add.
+// Revision is credentials to remove, with the sessions that were started with them, and then others to change and to add.
 type Revision struct {
 	Remove []int64
+	Change []CredentialChange
 	Add    []Credential
+}
+
+// CredentialChange gives the credential with its ID another grant, hash or creation time. Detail is for the audit record.
+type CredentialChange struct {
+	Credential
+	Detail string
 }
 
 // Revise shows every live credential to decide, and makes its revision in the same transaction, with audit records.
@@ -123,6 +131,12 @@ func (a *Access) Revise(ctx context.Context, by actor.Actor, now message.Instant
 			return err
 		}
 		err = tx.revoke(ctx, by, now, revision.Remove)
+		for i := 0; i < len(revision.Change) && err == nil; i++ {
+			c := revision.Change[i]
+			if err = tx.exec(ctx, "UPDATE credentials SET role = ?, hash = ?, created_at = ? WHERE credential = ?", c.Grant, c.Hash, c.Created, c.ID); err == nil {
+				err = tx.audit(ctx, now, VerbGrant, by, c.Detail)
+			}
+		}
 		for i := 0; i < len(revision.Add) && err == nil; i++ {
 			err = tx.grant(ctx, by, revision.Add[i])
 		}
@@ -145,7 +159,7 @@ func (a *Access) StartSession(ctx context.Context, in SignIn) error {
 		if in.With.ID != 0 {
 			if with, err := findCredential(ctx, tx, in.With.Kind, in.With.Hash, in.Session.Created); err != nil {
 				return err
-			} else if with.ID != in.With.ID {
+			} else if with.ID != in.With.ID || !with.Grant.Equal(in.With.Grant) {
 				return fmt.Errorf("the %s was changed, and is %w", with.Kind, ErrNotFound)
 			}
 		}
@@ -227,7 +241,7 @@ func (tx accessTx) insert(ctx context.Context, c Credential) error {
 		return err
 	}
 	return tx.exec(ctx, "INSERT INTO credentials (hash, kind, name, role, created_at, expires_at, parent) VALUES (?, ?, ?, ?, ?, ?, ?)",
-		c.Hash, c.Kind, c.Name, c.Role, c.Created, c.Expires, c.Parent)
+		c.Hash, c.Kind, c.Name, c.Grant, c.Created, c.Expires, c.Parent)
 }
 
 func (tx accessTx) audit(ctx context.Context, at message.Instant, verb Verb, by actor.Actor, detail string) error {

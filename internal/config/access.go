@@ -1,0 +1,26 @@
+package config
+
+import (
+	"fmt"
+
+	"github.com/tracker/tracker/internal/auth"
+)
+
+// TeamGroups returns every team, with its OIDC groups.
+func (s *Sections) TeamGroups() auth.Teams {
+	teams := auth.Teams{}
+	for name, team := range s.Teams {
+		teams[name] = auth.TeamGroups{Operators: team.Operators, Viewers: team.Viewers}
+	}
+	return teams
+}
+
+// checkTokens quotes no team, because any word of a token's line may be its secret.
+func (c *Checked) checkTokens() error {
+	for i, token := range c.Tokens {
+		if c.Sections.TeamGroups().Check(token.Teams...) != nil {
+			return fmt.Errorf("configured token %d names a team that is not under teams in the configuration", i+1)
+		}
+	}
+	return nil
+}
