@@ -37,12 +37,20 @@ func (g *gathering) rulesOf(vhost, queue string) message.CauseRules {
 
 // gather joins the postings of a page whose causes are in one group. It learns from them first.
 func (g *gathering) gather(number pageNumber, postings map[facetKey]*pagePosting) map[facetKey]*pagePosting {
-	anyRule := false
-	for key, post := range postings {
+	var failed []facetKey
+	for key := range postings {
 		if key.Cause != "" {
-			g.learn(key.VHost, key.Queue, key.Cause, post.legs, int64(number))
-			anyRule = anyRule || g.rulesOf(key.VHost, key.Queue) != nil
+			failed = append(failed, key)
 		}
+	}
+	// What is learnt depends on the order, which a map would leave to chance.
+	slices.SortFunc(failed, func(a, b facetKey) int {
+		return cmp.Or(cmp.Compare(postings[a].first, postings[b].first), cmp.Compare(a.Cause, b.Cause))
+	})
+	anyRule := false
+	for _, key := range failed {
+		g.learn(key.VHost, key.Queue, key.Cause, postings[key].legs, int64(number))
+		anyRule = anyRule || g.rulesOf(key.VHost, key.Queue) != nil
 	}
 	if !anyRule {
 		return postings

@@ -20,7 +20,7 @@ const (
 )
 
 // CauseLearner finds the rules for one queue's causes. Cause takes out what looks like a value. A name looks like
-// any other word, and shows itself only by being rare among causes that are otherwise alike.
+// any other word, and shows itself only by varying among causes that are otherwise alike.
 type CauseLearner struct {
 	Rules CauseRules
 	// groups has the cause of each group, and about how many legs it has.
@@ -56,6 +56,7 @@ func (l *CauseLearner) Gather(cause string, legs int, batch int64) string {
 
 func (l *CauseLearner) learn() {
 	l.added = 0
+	l.elect(nameRules(l.causes()), minGathered, false)
 	for _, stage := range []struct {
 		from     int
 		wildcard string
@@ -78,17 +79,23 @@ func (l *CauseLearner) learn() {
 	}
 }
 
+// causes gives each group's tokens, in a fixed order.
+func (l *CauseLearner) causes() (causes []stretch) {
+	for _, cause := range slices.Sorted(maps.Keys(l.groups)) {
+		causes = append(causes, tokensOf(cause))
+	}
+	return causes
+}
+
 // blankOut puts a wildcard for each word that varies, given the share of the causes that have it, and adds the results that many agree on.
 func (l *CauseLearner) blankOut(wildcard string, varies func(t token, share float64) bool) {
-	causes, having := make([][]token, 0, len(l.groups)), map[string]int{}
-	for cause := range l.groups {
-		tokens := tokensOf(cause)
+	causes, having := l.causes(), map[string]int{}
+	for _, tokens := range causes {
 		for i, t := range tokens {
 			if !slices.ContainsFunc(tokens[:i], func(earlier token) bool { return earlier.text == t.text }) {
 				having[t.text]++
 			}
 		}
-		causes = append(causes, tokens)
 	}
 	votes := map[string]int{}
 	for _, tokens := range causes {
@@ -110,7 +117,7 @@ func (l *CauseLearner) joinFirstNames() {
 		tokens := tokensOf(cause)
 		votes[ruleText(tokens, someWords, func(i int) bool {
 			beside := i > 0 && tokens[i-1].text == someWords || i+1 < len(tokens) && tokens[i+1].text == someWords
-			return tokens[i].text == someWords || beside && tokens[i].plain && isCapitalised(tokens[i])
+			return tokens[i].text == someWords || beside && mayBeInName(tokens[i])
 		})]++
 	}
 	l.elect(votes, minJoined, false)
@@ -157,18 +164,23 @@ func (l *CauseLearner) weight(cause string) int {
 
 func isCapitalised(t token) bool {
 	r, _ := utf8.DecodeRuneInString(t.text)
-	return unicode.IsUpper(r) || unicode.Is(unicode.Lo, r)
+	return unicode.IsUpper(r)
+}
+
+func isCaseless(t token) bool {
+	r, _ := utf8.DecodeRuneInString(t.text)
+	return unicode.Is(unicode.Lo, r)
 }
 
 // ruleText writes a cause with a wildcard for each run of tokens that vary.
 func ruleText(tokens []token, wildcard string, varies func(i int) bool) string {
 	var text strings.Builder
-	run := 0
+	width := 0 // of what the last wildcard stands for
 	for i, t := range tokens {
 		if !varies(i) {
-			run = 0
-		} else if run++; run == 1 || wildcard == someWords && run%maxWildWords == 1 {
-			t.text = wildcard
+			width = 0
+		} else if width += t.width; width == t.width || wildcard == someWords && width > wildWidth {
+			t.text, width = wildcard, t.width
 		} else {
 			continue
 		}

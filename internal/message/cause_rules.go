@@ -9,11 +9,14 @@ import (
 
 // The wildcards of a CauseRule. Cause never gives them.
 const (
-	// someWords stands for up to maxWildWords plain words, such as a name.
+	// someWords stands for plain words up to wildWidth, such as a name.
 	someWords = "‹…›"
 	anyText   = "‹any text›"
 
-	maxWildWords = 4
+	// Widths measure text across scripts: someWords stands for four words, four Chinese characters or twelve Thai letters.
+	wildWidth, wordWidth, characterWidth, hiraganaWidth, letterWidth, katakanaWidth = 24, 6, 5, 4, 2, 1
+	// gatheredWidth is that of someWords itself, so that a wider rule can take one more word of a name, and no phrase.
+	gatheredWidth = 15
 	// A name may be twice as long if no more than maxParticles of its words lack a capital, as in "Mary Ann van der Berg".
 	maxParticles = 2
 )
@@ -84,23 +87,27 @@ type token struct {
 	spaced bool
 	// plain marks what someWords can stand for: not a mark, a code, or a name that Cause kept to tell faults apart.
 	plain bool
+	width int
 }
 
-func tokensOf(cause string) []token {
+func tokensOf(cause string) stretch {
 	tokens := make([]token, 0, 16)
 	for cause != "" {
-		t := token{spaced: cause[0] == ' '}
+		t := token{spaced: cause[0] == ' ', width: wordWidth}
 		if cause = strings.TrimLeft(cause, " "); cause == "" {
 			break
 		}
 		r, size := utf8.DecodeRuneInString(cause)
 		switch {
 		case strings.HasPrefix(cause, someWords):
-			size, t.plain = len(someWords), true
+			size, t.plain, t.width = len(someWords), true, gatheredWidth
 		case strings.HasPrefix(cause, anyText):
 			size = len(anyText)
-		case isUnspaced(r) || strings.HasPrefix(cause, blank):
+		case strings.HasPrefix(cause, blank):
 			t.plain = true
+		case unspacedWidth(r) > 0:
+			size = len(cause) - len(strings.TrimLeftFunc(cause[size:], unicode.IsMark))
+			t.plain, t.width = !isPossessive(r, cause[size:]), unspacedWidth(r)
 		case isWordRune(r):
 			size = nameLength(cause)
 			quoted := !t.spaced && len(tokens) > 0 && strings.ContainsAny(tokens[len(tokens)-1].text, "'\"`“‘«=")
@@ -112,9 +119,32 @@ func tokensOf(cause string) []token {
 	return tokens
 }
 
+// unspacedWidth is the width of a character that is a token by itself, because no space shows where its word ends. Any other has 0.
+func unspacedWidth(r rune) int {
+	switch {
+	case r < utf8.RuneSelf:
+		return 0
+	case unicode.In(r, unicode.Han, unicode.Hangul):
+		return characterWidth
+	case unicode.Is(unicode.Hiragana, r):
+		return hiraganaWidth
+	case unicode.In(r, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar):
+		return letterWidth
+	case unicode.Is(unicode.Katakana, r) || strings.ContainsRune("ーｰ・･·", r): // The dots part a foreign name's words.
+		return katakanaWidth
+	}
+	return 0
+}
+
+// isPossessive recognises the "'s" of Chinese, Japanese and Korean. It ends a name: a user's order is not a user.
+func isPossessive(r rune, after string) bool {
+	next, _ := utf8.DecodeRuneInString(after)
+	return r == '的' || r == 'の' && !unicode.Is(unicode.Hiragana, next) || r == '의' && next == ' '
+}
+
 // nameLength measures a word, with O'Neil, Jean-Luc, maria.lopez and the initial "J." each as one.
 func nameLength(text string) int {
-	inWord := func(r rune) bool { return isWordRune(r) && !isUnspaced(r) || unicode.IsMark(r) }
+	inWord := func(r rune) bool { return isWordRune(r) && unspacedWidth(r) == 0 || unicode.IsMark(r) }
 	for i, r := range text {
 		if inWord(r) {
 			continue
@@ -136,11 +166,11 @@ func fitsRule(rule, cause []token) bool {
 	for _, t := range rule {
 		clear(next)
 		for i := range cause {
-			for end, lower := i, 0; reached[i] && end < len(cause); end++ {
-				if first, _ := utf8.DecodeRuneInString(cause[end].text); !unicode.IsUpper(first) {
+			for end, lower, width := i, 0, 0; reached[i] && end < len(cause); end++ {
+				if width += cause[end].width; !isCapitalised(cause[end]) {
 					lower++
 				}
-				short := end-i < maxWildWords || end-i < 2*maxWildWords && lower <= maxParticles
+				short := width <= wildWidth || width <= 2*wildWidth && lower <= maxParticles
 				fits := t.text == anyText || t.text == someWords && short && cause[end].plain || end == i && t.text == cause[i].text
 				if !fits {
 					break
