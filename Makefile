@@ -13,6 +13,9 @@ RACE = GOFLAGS="$$(go env GOFLAGS) -race $(foreach package,$(UNINSTRUMENTED),-gc
 # Property tests draw the same cases each time. RAPID_SEED=0 draws new ones.
 export RAPID_SEED ?= 1
 
+# A program with the race detector otherwise lingers for a second as it ends.
+export GORACE ?= atexit_sleep_ms=0
+
 .PHONY: build demo test lint generate interop
 .NOTPARALLEL:
 

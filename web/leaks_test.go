@@ -140,7 +140,7 @@ func TestNoPlantedSecretIsShownAnywhere(t *testing.T) {
 
 	all := html.UnescapeString(said.String())
 	inHex := fmt.Sprintf("% x", planted[:4])
-	for _, leak := range regexp.MustCompile(".{0,120}("+planted[:4]+"|"+inHex+").{0,40}").FindAllString(all, 5) {
+	for _, leak := range testkit.Excerpts(all, planted[:4], inHex) {
 		t.Errorf("a secret got out: %s", leak)
 	}
 	for _, want := range []string{"input_value='[masked]']", "cannot use [masked] here", "MT-Fault-Message", "decoded from CBOR", "tracker_"} {

@@ -83,7 +83,9 @@ func TestNoSecretGetsOut(t *testing.T) {
 
 	all := said.String()
 	login := base64.StdEncoding.EncodeToString([]byte("s3cret-user:s3cret-login"))
-	for _, leak := range regexp.MustCompile(".{0,80}(s3cret|"+regexp.QuoteMeta(host)+`\b|`+login+").{0,40}").FindAllString(all, 5) {
+	// The hook's port may be the start of a longer one.
+	hosts := regexp.MustCompile(regexp.QuoteMeta(host)+`\D`).FindAllString(all, 1)
+	for _, leak := range testkit.Excerpts(all, append(hosts, "s3cret", login)...) {
 		t.Errorf("a secret got out: %s", leak)
 	}
 	for _, want := range []string{"cannot send a notification", `"status":"firing"`, "cannot read <field value='[masked]'"} {

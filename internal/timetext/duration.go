@@ -10,27 +10,34 @@ import (
 
 const day = 24 * time.Hour
 
+// term is compiled once, because a configuration may have thousands of durations.
+var term = regexp.MustCompile(`^(\d+\.?\d*|\.\d+|an? ) ?(\pL+)(?:,? and |, | )?`)
+
 // ParseDuration reads a length of time that is not negative, such as 90s, 5 minutes, 1 h 30 min or 1.5 days.
 func ParseDuration(text string) (time.Duration, error) {
-	refused := fmt.Errorf("%.60q is not a length of time, such as 90s, 5 minutes, 1 h 30 min or 7d", text)
+	refused := func() error {
+		return fmt.Errorf("%.60q is not a length of time, such as 90s, 5 minutes, 1 h 30 min or 7d", text)
+	}
 	rest := oneLine(text)
 	if rest == "0" {
 		return 0, nil
 	}
-	term := regexp.MustCompile(`^(\d+\.?\d*|\.\d+|an? ) ?(\pL+)(?:,? and |, | )?`)
 	var total time.Duration
 	for first := true; first || rest != ""; first = false {
 		parts := term.FindStringSubmatch(rest)
 		if parts == nil {
-			return 0, refused
+			return 0, refused()
 		} else if parts[2] == "M" {
 			return 0, fmt.Errorf("%.60q could mean minutes or months; write min, or a number of days", text)
 		}
-		amount := strings.NewReplacer("an ", "1", "a ", "1").Replace(parts[1])
+		amount := parts[1]
+		if amount[0] == 'a' {
+			amount = "1"
+		}
 		unit, multiple := unitNamed(strings.ToLower(parts[2]))
 		length, err := time.ParseDuration(amount + unit)
 		if multiple == 0 || err != nil || length > (math.MaxInt64-total)/time.Duration(multiple) {
-			return 0, refused
+			return 0, refused()
 		}
 		total, rest = total+length*time.Duration(multiple), rest[len(parts[0]):]
 	}

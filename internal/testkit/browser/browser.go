@@ -4,9 +4,11 @@
 package browser
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"sync"
@@ -62,7 +64,9 @@ func launchOptions() []chromedp.ExecAllocatorOption {
 		chromedp.Flag("no-proxy-server", true),
 		// Some of Chromium's own traffic ignores every switch; this leaves it nowhere to go.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"))
-	if path := os.Getenv("TRACKER_TEST_CHROMIUM"); path != "" {
+	// The headless shell is Chromium without its windows and services, and starts in a fraction of the time.
+	shell, _ := exec.LookPath("chromium-headless-shell") // Without it, chromedp looks for a whole browser.
+	if path := cmp.Or(os.Getenv("TRACKER_TEST_CHROMIUM"), shell); path != "" {
 		options = append(options, chromedp.ExecPath(path))
 	}
 	return options
