@@ -31,7 +31,7 @@ import (
 func TestSignInThroughARealProviderBehindNginx(t *testing.T) {
 	needs := exec.CommandContext(t.Context(), "../../scripts/sign-in-needs")
 	needs.Stderr = os.Stderr
-	tools, front, data := strings.TrimSpace(string(testkit.Must(needs.Output()))), freeAddress(t), t.TempDir()
+	tools, front, data := strings.TrimSpace(string(testkit.Must(needs.Output()))), testkit.FreeAddress(t), t.TempDir()
 	public := "https://" + strings.Replace(front, "127.0.0.1", "localhost", 1) + "/tracker"
 	issuer := startGlewlwyd(t, tools, public+"/sign-in/oidc/callback")
 	secretFile := filepath.Join(t.TempDir(), "secret")
@@ -54,12 +54,6 @@ func TestSignInThroughARealProviderBehindNginx(t *testing.T) {
 	b.WaitFor(`location.pathname === "/tracker/jobs"`)
 	b.WaitText(".connection", "Live")
 	s.Get("/audit.csv?action=sign-in").Want(http.StatusOK, ",browser 127.0.0.1,", ",\"operator for ", "OIDC subject")
-}
-
-func freeAddress(t *testing.T) string {
-	listener := testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func awaitListener(t *testing.T, address string) {
@@ -85,7 +79,7 @@ func startNginx(t *testing.T, tools, address, upstream string) {
 
 // startGlewlwyd returns the issuer of a provider that knows Tracker, and maria of the group on-call.
 func startGlewlwyd(t *testing.T, tools, callback string) string {
-	dir, address := t.TempDir(), freeAddress(t)
+	dir, address := t.TempDir(), testkit.FreeAddress(t)
 	db := testkit.Must(sql.Open("sqlite", filepath.Join(dir, "db")))
 	schema := string(testkit.Must(os.ReadFile(filepath.Join(tools, "usr/share/dbconfig-common/data/glewlwyd/install/sqlite3"))))
 	testkit.Must(db.ExecContext(t.Context(), strings.Replace(schema, `"picture":{`, `"groups":{"multiple":true,"read":true,"write":true},"picture":{`, 1)))

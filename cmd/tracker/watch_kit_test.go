@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -48,9 +47,7 @@ func newNight(t *testing.T, ownBroker bool) *night {
 		n.vhost = testkit.NewVHost(t)
 	}
 	n.relay, n.token = testkit.NewRelay(t, n.vhost.Addr), newToken(t, n.data)
-	free := testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	n.tap = free.Addr().String()
-	testkit.OK(t, free.Close())
+	n.tap = testkit.FreeAddress(t)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		var p alert.Payload
 		if json.NewDecoder(r.Body).Decode(&p) == nil {

@@ -4,7 +4,6 @@ package alert
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,9 +16,7 @@ import (
 )
 
 func TestARealAlertmanager(t *testing.T) {
-	dir, free := t.TempDir(), testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	address := free.Addr().String()
-	testkit.OK(t, free.Close())
+	dir, address := t.TempDir(), testkit.FreeAddress(t)
 	// With so short a timeout, an alert that Tracker left open-ended would resolve at once.
 	config := filepath.Join(dir, "alertmanager.yml")
 	testkit.OK(t, os.WriteFile(config, []byte("global: {resolve_timeout: 1ms}\nroute: {receiver: nobody}\nreceivers: [{name: nobody}]\n"), 0o600))

@@ -61,8 +61,10 @@ func TestAFlappingLinkLosesAndDoublesNothing(t *testing.T) {
 	taken := r.await("dlq", capture.Capturing, "").Taken
 	for cuts := 0; cuts < 8 && taken < n; cuts++ {
 		testkit.Eventually(t, "progress", func() bool { return r.service.Status()[0].Taken > taken })
+		relay.Refuse(true) // It could otherwise be back before it is seen to wait.
 		relay.Cut()
 		taken = r.await("dlq", capture.Waiting, "").Taken
+		relay.Refuse(false)
 	}
 	r.accountFor(n)
 }

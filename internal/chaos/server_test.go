@@ -4,12 +4,9 @@ package chaos
 
 import (
 	"encoding/gob"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,8 +30,8 @@ type server struct {
 }
 
 func startServer(t *testing.T, b *broker, d *disk, retain time.Duration) *server {
-	binary, tap := testkit.BuildTracker(t), freeAddress(t, 25000)
-	s := &server{t: t, disk: d, listen: freeAddress(t, 28000)}
+	binary, tap := testkit.BuildTracker(t), testkit.FreeAddress(t)
+	s := &server{t: t, disk: d, listen: testkit.FreeAddress(t)}
 	s.line = []string{binary, "serve", "--data", d.dir, "--listen", s.listen, "--tap", tap, "--capture", deadQueue,
 		"--retain", retain.String(), "--retry", "1s:2000,2s:2000,5s:2000,10s:2000"}
 	for _, relay := range b.relays {
@@ -56,7 +53,7 @@ func (w *world) startService() *server {
 		}
 	}))
 	w.t.Cleanup(judge.Close)
-	s := &server{t: w.t, disk: &disk{dir: w.t.TempDir()}, listen: freeAddress(w.t, 22000)}
+	s := &server{t: w.t, disk: &disk{dir: w.t.TempDir()}, listen: testkit.FreeAddress(w.t)}
 	if w.power {
 		s.disk.dir = filepath.Join(w.server.disk.dir, "service")
 	}
@@ -78,16 +75,6 @@ func (s *server) signIn() {
 		s.t.Fatal("cannot make a token")
 	}
 	s.api.Token = strings.TrimSpace(token.Output())
-}
-
-// freeAddress stays below the ports that kernels hand out, so that none takes it while the server is down.
-func freeAddress(t *testing.T, from int) (address string) {
-	await(t, "a free port", func() bool {
-		address = "127.0.0.1:" + strconv.Itoa(from+rand.IntN(3000))
-		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
-		return err == nil && listener.Close() == nil
-	})
-	return address
 }
 
 func (s *server) launch() {

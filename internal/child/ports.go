@@ -8,24 +8,42 @@ import (
 	"strconv"
 )
 
-// FreePorts picks from below the range that kernels hand to outgoing
-// connections, so that none is taken while a server boots or lies killed.
-func FreePorts(ctx context.Context, needed int) ([]int, error) {
+// Ports are TCP ports on 127.0.0.1 that stay free while their server boots or lies killed. They are below the
+// range that kernels hand to outgoing connections, and no other Ports, in any process, has one of them.
+type Ports struct {
+	Numbers []int
+	// claims are UDP sockets of the same numbers, which leave the TCP ports to the server.
+	claims []net.PacketConn
+}
+
+// ReservePorts picks ports, and keeps them until Release.
+func ReservePorts(ctx context.Context, needed int) (Ports, error) {
 	const lowest, highest = 10000, 25000
 	var config net.ListenConfig
-	var free []int
+	var ports Ports
 	for range 1000 {
 		port := lowest + rand.IntN(highest-lowest)
-		listener, err := config.Listen(ctx, "tcp", Loopback(port))
+		claim, err := config.ListenPacket(ctx, "udp", Loopback(port))
 		if err != nil {
 			continue
 		}
-		defer listener.Close() // Held to the end, so that no port is picked twice.
-		if free = append(free, port); len(free) == needed {
-			return free, nil
+		if listener, err := config.Listen(ctx, "tcp", Loopback(port)); err != nil || listener.Close() != nil {
+			_ = claim.Close()
+			continue
+		}
+		if ports.Numbers, ports.claims = append(ports.Numbers, port), append(ports.claims, claim); len(ports.Numbers) == needed {
+			return ports, nil
 		}
 	}
-	return nil, errors.Join(errors.New("found no free ports on 127.0.0.1"), ctx.Err())
+	ports.Release()
+	return Ports{}, errors.Join(errors.New("found no free ports on 127.0.0.1"), ctx.Err())
+}
+
+// Release lets others pick the ports. It is safe to call twice.
+func (p Ports) Release() {
+	for _, claim := range p.claims {
+		_ = claim.Close()
+	}
 }
 
 // Loopback is a port's address on 127.0.0.1.

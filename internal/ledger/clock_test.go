@@ -65,8 +65,8 @@ func TestLedgerWorksAfterAFastClock(t *testing.T) {
 		if f.get(fresh).Seq != fresh.Seq() {
 			t.Error("a new message needs an alias")
 		}
-		if sum, _ := f.figures(time.Minute, Filter{}); sum.Deaths != 1 {
-			t.Errorf("the last minute has %d deaths", sum.Deaths)
+		if sum, _ := f.figures(bySecond, Filter{}); sum.Deaths != 1 {
+			t.Errorf("the last minutes have %d deaths", sum.Deaths)
 		}
 		gaps, err := f.Gaps(ctx, f.Now().Add(-time.Hour))
 		if f.ok(err); !strings.Contains(f.gapReasons(), "jumped back by 24h") || gaps[len(gaps)-1].To > f.Now() {
@@ -121,7 +121,7 @@ func TestJumpForwardWipesNothing(t *testing.T) {
 			f.ok(f.write(f.t.Context(), (*txn).pruneRollups))
 		}
 		setClock(0)
-		sum, _ := f.figures(time.Minute, Filter{})
+		sum, _ := f.figures(bySecond, Filter{})
 		if states := f.states(); states[message.StateConsumed] != 10 || states[message.StateDead] != 1 || sum.Deaths != 1 {
 			f.t.Errorf("%v remain, with %d deaths in the figures", states, sum.Deaths)
 		}

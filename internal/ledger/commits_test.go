@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,15 +11,26 @@ import (
 	"github.com/tracker/tracker/internal/testkit"
 )
 
-// copyFiles copies some of the files of a ledger in use to a folder.
+// copyFiles copies some of the files of a ledger in use to a folder, between two of its transactions.
 func (f *fixture) copyFiles(to string, suffixes ...string) string {
 	f.t.Helper()
-	for _, suffix := range suffixes {
-		data, err := os.ReadFile(filepath.Join(f.dir, FileName+suffix))
-		f.ok(err)
-		f.ok(os.WriteFile(filepath.Join(to, FileName+suffix), data, 0o600))
-	}
+	f.ok(f.ask(f.t.Context(), request{repair: true, work: func(*txn) (failed error) {
+		for _, suffix := range suffixes {
+			data, err := os.ReadFile(filepath.Join(f.dir, FileName+suffix))
+			failed = errors.Join(failed, err, os.WriteFile(filepath.Join(to, FileName+suffix), data, 0o600))
+		}
+		return failed
+	}}))
 	return to
+}
+
+// checkpointAll waits out any background reader, which would hold part of the log back.
+func (f *fixture) checkpointAll() {
+	f.eventually("the whole log is in the file", func() bool {
+		var busy, logged, moved int
+		f.ok(f.reads.QueryRowContext(f.t.Context(), "PRAGMA wal_checkpoint(PASSIVE)").Scan(&busy, &logged, &moved))
+		return busy == 0 && moved == logged
+	})
 }
 
 func (f *fixture) gapReasons() (reasons string) {
@@ -67,7 +79,7 @@ func TestLostCommitsAreReported(t *testing.T) {
 			f, dir := newFixture(t), t.TempDir()
 			id := f.dead("first", "boom")
 			f.ok(f.Sync(t.Context()))
-			f.checkpoint()
+			f.checkpointAll()
 			f.copyFiles(dir, c.early...)
 			f.ok(f.Commit(t.Context(), f.published("last")))
 			f.copyFiles(dir, c.late...)

@@ -11,16 +11,13 @@ import (
 
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 // eventually waits for work that the ledger does in the background.
 func (f *fixture) eventually(what string, done func() bool) {
 	f.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); pause(f.t.Context(), 10*time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.t.Fatalf("waited in vain until %s", what)
-		}
-	}
+	testkit.Eventually(f.t, "this: "+what, done)
 }
 
 func (f *fixture) filesHave(text string) bool {

@@ -9,6 +9,9 @@ import (
 	"github.com/tracker/tracker/internal/pattern"
 )
 
+// bySecond is a span whose figures come from the finest rollups, and which no slow run of a test outlasts.
+const bySecond = 6 * time.Minute
+
 // dieIn records a death in a queue, and folds it.
 func (f *fixture) dieIn(queue string) {
 	publish := f.published("")
@@ -39,7 +42,7 @@ func TestCountsAreExactBeforeAndAfterTheyAreAddedUp(t *testing.T) {
 		if f.ok(err); total.Deaths != deaths || total.Events[message.Sent] != deaths {
 			t.Fatalf("after %d deaths the total is %+v", deaths, total)
 		}
-		for _, span := range []time.Duration{time.Minute, 30 * 24 * time.Hour} {
+		for _, span := range []time.Duration{bySecond, 30 * 24 * time.Hour} {
 			trends, err := f.Trends(t.Context(), f.Now().Add(-span), f.Now(), 1)
 			f.ok(err)
 			trend := append(trends[Route{VHost: "/", Queue: "queue-0", Cause: "boom"}], 0)[0]
@@ -96,7 +99,7 @@ func TestBusyAndFailingRoutesKeepTheirFigures(t *testing.T) {
 				f.dieIn("payouts")
 				f.addUp()
 			}
-			for _, span := range []time.Duration{time.Minute, time.Hour, 24 * time.Hour, 40 * 24 * time.Hour} {
+			for _, span := range []time.Duration{bySecond, time.Hour, 24 * time.Hour, 40 * 24 * time.Hour} {
 				billing := pattern.List{{Name: pattern.Glob{"bill", ""}}}
 				for _, filter := range []Filter{{Queue: "billing"}, {Exchange: "orders"}, {Queues: billing}, {Exchanges: pattern.List{{Name: pattern.Glob{"ord", ""}}}}} {
 					// A pattern may match a name that was pooled.
@@ -143,7 +146,7 @@ func TestDamagedRollupCostsOnlyItsOwnFigures(t *testing.T) {
 			if sum, partial := f.figures(40*24*time.Hour, filter); sum.Deaths != deaths || partial != PartialDamaged {
 				t.Errorf("by the hour there are %d deaths (%s), want %d", sum.Deaths, partial, deaths)
 			}
-			if sum, partial := f.figures(time.Minute, filter); sum.Deaths != deaths+1 || partial != "" {
+			if sum, partial := f.figures(bySecond, filter); sum.Deaths != deaths+1 || partial != "" {
 				t.Errorf("by the second there are %d deaths (%s), want %d", sum.Deaths, partial, deaths+1)
 			}
 		}

@@ -83,16 +83,13 @@ type server struct {
 	program  string
 	password string
 	port     int
+	reserved child.Ports
 	command  child.Command
 	group    *child.Group
 }
 
 // prepare gives a server its port, folder and user.
 func prepare(ctx context.Context, program, password string) (server, error) {
-	ports, err := child.FreePorts(ctx, 1)
-	if err != nil {
-		return server{}, err
-	}
 	dir, err := os.MkdirTemp("", "tracker-postgresql-")
 	if err != nil {
 		return server{}, err
@@ -101,9 +98,13 @@ func prepare(ctx context.Context, program, password string) (server, error) {
 	if err != nil {
 		return server{}, errors.Join(err, os.RemoveAll(dir))
 	}
+	ports, err := child.ReservePorts(ctx, 1)
+	if err != nil {
+		return server{}, errors.Join(err, os.RemoveAll(dir))
+	}
 	// Built from nothing, so that the caller's own PG variables cannot point it at another server.
 	environment := []string{"PATH=" + filepath.Dir(program) + ":/usr/bin:/bin", "HOME=" + dir, "LC_ALL=C", "PGPASSWORD=" + password}
-	return server{program: program, password: password, port: ports[0], command: child.Command{Dir: dir, Env: environment, As: as}}, nil
+	return server{program: program, password: password, port: ports.Numbers[0], reserved: ports, command: child.Command{Dir: dir, Env: environment, As: as}}, nil
 }
 
 // run runs the shell command first, and then the server.
@@ -131,6 +132,7 @@ func (s *server) Kill() { s.group.Kill() }
 // Stop ends it and removes its data. It is safe to call twice.
 func (s *server) Stop() error {
 	s.Kill()
+	s.reserved.Release()
 	return os.RemoveAll(s.command.Dir)
 }
 

@@ -39,11 +39,12 @@ type TLS struct {
 // Node is one RabbitMQ node, with the user guest and the password guest.
 // Kill, Restart and Stop must not be called at the same time as each other.
 type Node struct {
-	install install
-	options Options
-	dir     string
-	ports   ports
-	group   *child.Group
+	install  install
+	options  Options
+	dir      string
+	ports    ports
+	reserved child.Ports
+	group    *child.Group
 }
 
 // Start boots a node and returns once it takes connections. The context bounds
@@ -65,15 +66,17 @@ func prepare(ctx context.Context, options Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	free, err := child.FreePorts(ctx, 5)
+	reserved, err := child.ReservePorts(ctx, 5)
 	if err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "tracker-rabbitmq-")
 	if err != nil {
+		reserved.Release()
 		return nil, err
 	}
-	return &Node{install: found, options: options, dir: dir, ports: ports{free[0], free[1], free[2], free[3], free[4]}}, nil
+	free := reserved.Numbers
+	return &Node{install: found, options: options, dir: dir, reserved: reserved, ports: ports{free[0], free[1], free[2], free[3], free[4]}}, nil
 }
 
 func (n *Node) firstBoot(ctx context.Context) error {
@@ -129,6 +132,7 @@ func (n *Node) run(ctx context.Context, ready func(context.Context) bool, comman
 // Stop ends the node and removes its data. It is safe to call twice.
 func (n *Node) Stop() error {
 	n.Kill()
+	n.reserved.Release()
 	return os.RemoveAll(n.dir)
 }
 

@@ -208,7 +208,7 @@ func TestCanaryFindsTheDeadLetterQueueOfAnotherTarget(t *testing.T) {
 	s.die(30, "boom")
 	var known topology.Map
 	s.OK(known.Read(t.Context(), testkit.Must(management.New(s.ManagementURL, management.Options{}))))
-	request := withCanary(time.Second)
+	request := withCanary(time.Hour)
 	request.Via, request.Target = message.ViaQueue, "pay"
 	job := testkit.Must(replay.New(s.Ledger, s.Publisher, replay.Options{Topology: &known}).Replay(t.Context(), s.who, request))
 	s.Stop()

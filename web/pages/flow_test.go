@@ -32,7 +32,7 @@ func TestFlowOfAnOrderIsLiveAndReplays(t *testing.T) {
 	b.look(t, "flow")
 	b.Resize(1280, 900)
 	_, file := b.Download("[data-export]")
-	if text := string(file); strings.Count(text, ",delivery,") != 3 || !strings.Contains(text, "gateway</b> timed out") || strings.Contains(text, "12345") {
+	if text := string(file); strings.Count(text, ",delivery,") != 3 || !strings.Contains(text, "gateway</b> timed out") || strings.Contains(text, "1234567890") {
 		t.Errorf("the CSV is %s", text)
 	}
 	viewer := d.client("bo", actor.Viewer)

@@ -113,13 +113,13 @@ func TestThreeInTheMorning(t *testing.T) {
 	}
 
 	broker, binary, folder := testkit.NewRelay(t, v.Addr), testkit.BuildTracker(t), t.TempDir()
-	address := "127.0.0.1:0"
+	address := testkit.FreeAddress(t)
 	serve := func() *testkit.Process {
 		broker.Cut()
 		broker.Withhold(false)
 		process := testkit.StartProcess(t, nil, binary, "serve", "--amqp", v.URLVia(broker.Addr()), "--data", folder,
 			"--listen", address, "--capture", "error", "--name", "production")
-		address = process.WaitForLine(`http://(127\.0\.0\.1:\d+)`)[1]
+		process.WaitForLine("http://" + address)
 		return process
 	}
 

@@ -77,7 +77,7 @@ func TestDialErrorsAreInPlainWords(t *testing.T) {
 	silent := testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	_ = wantDialError(t, "amqp://"+silent.Addr().String()+"?connection_timeout=100", "", "did not answer in time")
 	testkit.OK(t, silent.Close())
-	_ = wantDialError(t, "amqp://"+silent.Addr().String(), "", "connection refused")
+	_ = wantDialError(t, "amqp://"+testkit.FreeAddress(t), "", "connection refused")
 }
 
 func TestFailoverStaysWithTheLastGoodAddress(t *testing.T) {
