@@ -8,6 +8,7 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/browser"
 )
 
@@ -17,6 +18,7 @@ func TestFlowOfAnOrderIsLiveAndReplays(t *testing.T) {
 	d.consume("billing", "shipping")
 	dead := d.publish(order(1234, "charge card: <b>gateway</b> timed out after 3000 ms\n\tat billing.Charge(charge.go:41)"), order(12345, ""))[0]
 	d.waitFor(1, message.StateDead)
+	testkit.Eventually(t, "the other three deliveries", func() bool { return must(d.Ledger.Total(t.Context()))(t).Events[message.Consumed] == 3 })
 	type e = message.Event
 	d.record(message.Envelope{MessageID: "label-77", Type: "LabelPrinted", Parent: dead}, d.Ledger.Now(),
 		e{Kind: message.Sent, Attempt: 1, Actor: "shipping-service"}, e{Kind: message.Delivered, Queue: "mail", At: 900, Actor: "mailer (guest at 10.0.0.7:5123), consumer a"},
@@ -32,7 +34,7 @@ func TestFlowOfAnOrderIsLiveAndReplays(t *testing.T) {
 	b.look(t, "flow")
 	b.Resize(1280, 900)
 	_, file := b.Download("[data-export]")
-	if text := string(file); strings.Count(text, ",delivery,") != 3 || !strings.Contains(text, "gateway</b> timed out") || strings.Contains(text, "1234567890") {
+	if text := string(file); strings.Count(text, ",delivery,") != 3 || !strings.Contains(text, "gateway</b> timed out") || strings.Contains(text, "-12345") {
 		t.Errorf("the CSV is %s", text)
 	}
 	viewer := d.client("bo", actor.Viewer)
