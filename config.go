@@ -103,6 +103,8 @@ type Tap struct {
 	Grace time.Duration
 	// LoopbackUsers are the broker's loopback_users, whom remote clients may not log in as. Nil means guest.
 	LoopbackUsers []string
+	// StopLimit is how long clients get to answer their deliveries when the Tracker closes.
+	StopLimit time.Duration
 }
 
 // The retention unless Config gives another: 7 days, 30 days and 10 GiB.

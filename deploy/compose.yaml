@@ -43,7 +43,7 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    stop_grace_period: 30s
+    stop_grace_period: 35s
     restart: unless-stopped
 
 volumes:

@@ -33,7 +33,7 @@ spec:
       # Kubernetes would otherwise set TRACKER_… variables of its own for the service.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 30
+      terminationGracePeriodSeconds: 35
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -9,7 +9,7 @@ test-capture-long:
 # Without -race, under which two million deliveries take too long.
 test-tap-long:
 	@scripts/need rabbitmq
-	go test -tags long -count=1 -v -run BacklogOfMillions ./internal/tap/wiretap
+	go test -tags long -count=1 -v -run 'BacklogOfMillions|TenRollingRestarts' ./internal/tap/wiretap
 
 # Adds the test that opens as many websockets as the dashboard allows.
 test-web-long:

@@ -108,21 +108,25 @@ func (c *serveCommand) Run(ctx context.Context, in *invocation) (err error) {
 	if err := c.offerSignIn(ctx, t, p.settings.Alerts.DashboardURL); err != nil {
 		log.Error("cannot make a sign-in link", "error", err)
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
 	served := make(chan error, 1)
-	go func() { served <- serveHTTP(ctx, listener, handler, log) }()
-	for {
+	go func() { served <- serveHTTP(serving, listener, handler, log) }()
+	for ctx.Err() == nil && t.Err() == nil {
 		select {
 		case <-hangups:
 			in.reload(ctx, t, log)
-		case <-t.Done(): // A part has failed, and Close returns its error.
-			stop()
-			return <-served
 		case err := <-served:
 			return err
+		case <-t.Done(): // A part has failed, and Close returns its error.
+		case <-ctx.Done():
+			log.Info("stopping; a second signal stops at once")
 		}
 	}
+	// Requests are served meanwhile: a load balancer must see /readyz fail, and a client's handler may call the API.
+	t.Drain()
+	stopServing()
+	return <-served
 }
 
 // plan is what a server starts with.

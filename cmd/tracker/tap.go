@@ -20,13 +20,14 @@ type tapFlags struct {
 	TapClientCA     string   `group:"Wire tap" placeholder:"FILE" name:"tap-client-ca" help:"PEM authorities, one of which must have signed each client's certificate."`
 	TapBodyLimit    size     `group:"Wire tap" placeholder:"SIZE" help:"The largest body that is stored (default: 16MiB). A larger one is tracked, and cannot be replayed."`
 	TapGrace        span     `group:"Wire tap" placeholder:"TIME" help:"How long a rejected message has to come back before it is dead (default: 15m)."`
+	TapStopLimit    span     `group:"Wire tap" placeholder:"TIME" help:"How long clients get to answer their deliveries when the server stops (default: 20s)."`
 	TapLoopbackUser []string `group:"Wire tap" placeholder:"NAME" sep:"none" help:"A user whom remote clients may not log in as (default: guest), or none. May be repeated."`
 }
 
 func (f *tapFlags) tapConfig(log *slog.Logger) (config.Tap, error) {
 	tap := config.Tap{
 		Address: f.Tap, BodyLimit: int(min(f.TapBodyLimit, math.MaxInt32)), Grace: time.Duration(f.TapGrace),
-		LoopbackUsers: loopbackUsers(f.TapLoopbackUser),
+		LoopbackUsers: loopbackUsers(f.TapLoopbackUser), StopLimit: time.Duration(f.TapStopLimit),
 	}
 	switch {
 	case f.Tap == "" && !reflect.ValueOf(*f).IsZero():

@@ -100,6 +100,7 @@ func prepare(settings config.Settings) (*App, error) {
 
 // Close drains consumers, whose handlers may publish until they return, and then stops the rest. It may be called again.
 func (a *App) Close() error {
+	a.end(ErrClosed) // /readyz fails first.
 	if a.Consumers != nil {
 		a.Consumers.Close()
 	}
@@ -186,7 +187,7 @@ func (a *App) openTap(ctx context.Context) (err error) {
 		return nil
 	}
 	options := wiretap.Options{
-		Address: tap.Address, TLS: tap.TLS, BodyLimit: tap.BodyLimit, Grace: tap.Grace, LoopbackUsers: tap.LoopbackUsers,
+		Address: tap.Address, TLS: tap.TLS, BodyLimit: tap.BodyLimit, Grace: tap.Grace, LoopbackUsers: tap.LoopbackUsers, StopLimit: tap.StopLimit,
 		Checkup: a.checkup, Captures: a.captures.Active, Bodies: a.Publisher.Bodies, Logger: a.log,
 		Formats: func() format.CustomFormats { return a.Sections().CustomFormats() },
 	}
@@ -216,6 +217,7 @@ func (a *App) startParts() {
 	a.start("capture", a.captures.Run)
 	a.start("error reports", a.ops.Run)
 	a.start("the job runner", a.replays.Run)
+	a.drainFromHere()
 	if a.proxy != nil {
 		a.start("the wire tap", a.proxy.Run)
 	}

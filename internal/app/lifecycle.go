@@ -26,6 +26,8 @@ type lifecycle struct {
 	// stops ends what has been started, last first, so that nothing outlives what it uses.
 	stops   []func() error
 	closing bool
+	// kept is how many of the stops Drain leaves to Close.
+	kept int
 }
 
 func newLifecycle(log *slog.Logger) *lifecycle {
@@ -44,6 +46,25 @@ func newLifecycle(log *slog.Logger) *lifecycle {
 	return l
 }
 
+// drainFromHere makes Drain stop the parts that are started after this call.
+func (l *lifecycle) drainFromHere() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.kept = len(l.stops)
+}
+
+// Drain begins a stop: /readyz fails, live pages go elsewhere, and the wire tap's clients finish and leave.
+// Requests are served as usual until Close.
+func (l *lifecycle) Drain() {
+	l.end(ErrClosed)
+	l.mu.Lock()
+	stops := l.stops[l.kept:]
+	l.mu.Unlock()
+	for _, stop := range slices.Backward(stops) {
+		_ = stop() // Close returns the same error.
+	}
+}
+
 // Done closes when a part has failed, or the App closes.
 func (l *lifecycle) Done() <-chan struct{} { return l.whole.Done() }
 
@@ -55,7 +76,7 @@ func (l *lifecycle) OnClose(stop func() error) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.closing {
-		l.stops = append(l.stops, stop)
+		l.stops = append(l.stops, sync.OnceValue(stop))
 	}
 	return !l.closing
 }

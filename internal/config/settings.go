@@ -61,6 +61,7 @@ type Tap struct {
 	BodyLimit     int
 	Grace         time.Duration
 	LoopbackUsers []string
+	StopLimit     time.Duration
 }
 
 // Backups is a schedule of backups, which is off without a Dir.
@@ -120,7 +121,8 @@ func (c *Checked) checkTap() error {
 	if c.Tap.Address == "" {
 		return nil
 	}
-	options := wiretap.Options{Address: c.Tap.Address, BodyLimit: c.Tap.BodyLimit, Grace: c.Tap.Grace}
+	c.Tap.StopLimit = cmp.Or(c.Tap.StopLimit, wiretap.DefaultStopLimit)
+	options := wiretap.Options{Address: c.Tap.Address, BodyLimit: c.Tap.BodyLimit, Grace: c.Tap.Grace, StopLimit: c.Tap.StopLimit}
 	return cmp.Or(CheckAddress("tap", c.Tap.Address, "127.0.0.1:5673"), options.Check())
 }
 

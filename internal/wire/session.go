@@ -14,6 +14,7 @@ const (
 	QueueDeclareOk    Method = 50<<16 | 11
 	BasicConsume      Method = classBasic<<16 | 20
 	BasicConsumeOk    Method = classBasic<<16 | 21
+	BasicCancelOk     Method = classBasic<<16 | 31
 	BasicGet          Method = classBasic<<16 | 70
 	BasicGetOk        Method = classBasic<<16 | 71
 	BasicGetEmpty     Method = classBasic<<16 | 72
@@ -66,6 +67,7 @@ type QueueRequest struct {
 	Queue       string
 	ConsumerTag string
 	AutoAck     bool
+	Exclusive   bool // only for basic.consume
 	NoWait      bool
 	// Arguments are left out if they cannot be read.
 	Arguments Table
@@ -83,7 +85,7 @@ func (m *QueueRequest) Decode(f Frame) error {
 	case BasicConsume:
 		m.ConsumerTag = string(c.short())
 		bits := c.uint(1)
-		m.AutoAck, m.NoWait = bits&2 != 0, bits&8 != 0
+		m.AutoAck, m.Exclusive, m.NoWait = bits&2 != 0, bits&4 != 0, bits&8 != 0
 	default:
 		m.NoWait = c.uint(1)&16 != 0
 	}
@@ -98,10 +100,27 @@ func FirstBit(f Frame) bool {
 }
 
 // Append appends a ConnectionClose frame to dst. It cuts a text that is too long.
-func (m Close) Append(dst []byte) []byte {
-	out := binary.BigEndian.AppendUint16(beginMethod(dst, 0, ConnectionClose), m.Code)
+func (m Close) Append(dst []byte) []byte { return m.append(dst, 0, ConnectionClose) }
+
+// AppendForChannel is Append for a ChannelClose frame.
+func (m Close) AppendForChannel(dst []byte, channel uint16) []byte {
+	return m.append(dst, channel, ChannelClose)
+}
+
+func (m Close) append(dst []byte, channel uint16, method Method) []byte {
+	out := binary.BigEndian.AppendUint16(beginMethod(dst, channel, method), m.Code)
 	out = appendShort(out, m.Text[:min(len(m.Text), MaxName)])
 	return endFrame(binary.BigEndian.AppendUint32(out, uint32(m.Cause)), len(dst))
+}
+
+// AppendCancel appends a BasicCancel frame that asks for an answer. The tag must be at most MaxName bytes long.
+func AppendCancel(dst []byte, channel uint16, consumerTag string) []byte {
+	return endFrame(append(appendShort(beginMethod(dst, channel, BasicCancel), consumerTag), 0), len(dst))
+}
+
+// AppendGetEmpty appends a BasicGetEmpty frame.
+func AppendGetEmpty(dst []byte, channel uint16) []byte {
+	return endFrame(appendShort(beginMethod(dst, channel, BasicGetEmpty), ""), len(dst))
 }
 
 // Append appends the header's frame to dst.

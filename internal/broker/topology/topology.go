@@ -33,6 +33,8 @@ type Exchange struct {
 type Queue struct {
 	Place
 	Durable, AutoDelete, Exclusive, Expires, Stream, DeadLetters bool
+	// SingleActive means that one consumer at a time gets its messages.
+	SingleActive bool
 	// DeadLetterTo has a key only if the queue Rekeys its dead letters.
 	DeadLetterTo   Route
 	Rekeys, HasTTL bool
@@ -132,6 +134,7 @@ func declaredQueue(place Place, d *wire.Declaration) Queue {
 	}
 	queue.DeadLetterTo.Exchange, _ = d.Arguments.Get("x-dead-letter-exchange").Text()
 	queue.DeadLetterTo.Key, queue.Rekeys = d.Arguments.Get("x-dead-letter-routing-key").Text()
+	queue.SingleActive, _ = d.Arguments.Get("x-single-active-consumer").Bool()
 	ttl, _ := d.Arguments.Get("x-message-ttl").Int()
 	queue.HasTTL, queue.TTL = d.Arguments.Has("x-message-ttl"), time.Duration(ttl)*time.Millisecond
 	if kind == "" || kind == "classic" || size == 1 {

@@ -41,6 +41,7 @@ type channel struct {
 	answered []*delivery
 
 	usage usage
+	stop  channelStop
 }
 
 func (c *connection) openChannel(number uint16) {

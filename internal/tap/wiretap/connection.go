@@ -17,12 +17,8 @@ import (
 const (
 	// lingerLimit is how long one side gets to finish after the other has gone. A busy broker may have much left to read.
 	lingerLimit = 30 * time.Second
-	// When Tracker stops, confirms have drainLimit to arrive, and connections have stopLimit to end.
-	drainLimit = time.Second
-	stopLimit  = 2 * time.Second
 
-	stoppedReason = "Tracker stopped"
-	closedReason  = "the client closed its connection"
+	closedReason = "the client closed its connection"
 )
 
 // connection is one client and its connection to the broker.
@@ -34,6 +30,10 @@ type connection struct {
 	guard          guard
 	// behind is set while the broker's frames may be old. It belongs to the goroutine that reads them.
 	behind bool
+
+	// sending is held from working out frames for the broker until they are written, and replying likewise for the client.
+	// They let a stop put in frames of its own, and are taken before mu.
+	sending, replying sync.Mutex
 
 	view                          atomic.Pointer[Connection]
 	published, delivered, unacked atomic.Int64
@@ -52,6 +52,16 @@ type connection struct {
 	// ended is why the broker's side is over.
 	ended    string
 	lastBeat time.Time
+
+	phase phase
+	// requested counts the frames that the client has had forwarded during a stop.
+	requested uint64
+	// starved is set once a stop has cut the client off from a shared queue.
+	starved bool
+	// dropped is set once a stop has kept back one of its publishes.
+	dropped bool
+	// clientClosing is set once the client has asked to close the connection, and closeAnswered once it has answered the tap's close.
+	clientClosing, closeAnswered bool
 }
 
 func newConnection(p *Proxy, socket net.Conn) *connection {
@@ -70,23 +80,27 @@ func (c *connection) track(ctx context.Context) {
 	workers.Go(c.toClient.release)
 	workers.Go(func() {
 		c.forwardReplies()
-		c.brokerGone(ctx)
+		c.brokerGone()
 		c.toClient.close()
 		c.hangUp(c.client)
 	})
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopLimit, c.cut) })()
-	interrupted := make(chan struct{})
+	c.proxy.unfinished.Add(1)
+	finished := sync.OnceFunc(func() { c.proxy.unfinished.Add(-1) })
+	limit := c.proxy.options.StopLimit
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(limit, c.cut) })()
+	requestsEnded, stopped := make(chan struct{}), make(chan *stopper)
 	keep := context.AfterFunc(ctx, func() {
-		defer close(interrupted)
-		_ = c.client.Socket.SetReadDeadline(time.Now())
+		s := &stopper{connection: c, requestsEnded: requestsEnded, limit: time.Now().Add(limit), closing: min(closingTime, limit/2)}
+		s.dismiss(finished)
+		stopped <- s
 	})
 
 	clientLeft := c.forwardRequests()
+	close(requestsEnded)
+	finished()
 	if !keep() {
-		<-interrupted
-		_ = c.client.Socket.SetReadDeadline(time.Time{})
-		c.awaitConfirms()
-		c.clientGone(stoppedReason)
+		s := <-stopped
+		s.leaveBroker()
 	} else if clientLeft {
 		c.clientGone("the client's connection dropped")
 	}
@@ -95,20 +109,6 @@ func (c *connection) track(ctx context.Context) {
 	_, _ = io.Copy(io.Discard, c.client.Conn)
 	workers.Wait()
 	c.endLinger()
-}
-
-func (c *connection) awaitConfirms() {
-	waiting := func() (n int) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		for _, ch := range c.channels {
-			n += ch.unconfirmed.Len() + len(ch.committing)
-		}
-		return n
-	}
-	for deadline := time.Now().Add(drainLimit); waiting() > 0 && time.Now().Before(deadline); {
-		time.Sleep(5 * time.Millisecond)
-	}
 }
 
 func (c *connection) clientGone(why string) {
@@ -120,15 +120,13 @@ func (c *connection) clientGone(why string) {
 	c.record()
 }
 
-func (c *connection) brokerGone(ctx context.Context) {
+func (c *connection) brokerGone() {
+	c.replying.Lock()
+	defer c.replying.Unlock()
 	why := "the connection to the broker dropped"
 	c.mu.Lock()
-	if ctx.Err() != nil {
+	if c.phase == dismissed {
 		why = stoppedReason
-		if c.peer != nil && c.ended == "" {
-			const connectionForced = 320
-			c.toClient.add(0, wire.Close{Code: connectionForced, Text: "CONNECTION_FORCED - the wire tap is stopping"}.Append(nil))
-		}
 	}
 	for _, ch := range c.channels {
 		ch.incoming.release()

@@ -69,16 +69,22 @@ func (ch *channel) deliveryHeader(f wire.Frame, raw []byte) {
 // delivered follows a delivery whose last frame is about to be forwarded.
 func (ch *channel) delivered() {
 	in := &ch.incoming
-	if ch.gone() != "" && !in.consumer.autoAck {
-		// The client has closed the channel and will ignore this delivery. Another consumer may already have acked the message.
+	gone := ch.gone()
+	if gone == "" && ch.conn.phase == dismissed {
+		gone = stoppedReason
+	}
+	if gone != "" && !in.consumer.autoAck {
+		// The client has closed the channel, or been closed, and will not take this delivery. Another consumer may already have acked the message.
 		return
 	}
 	d := ch.newDelivery()
 	switch {
-	case in.consumer.autoAck && ch.gone() != "":
-		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack, but it arrived after "+ch.gone())
+	case in.consumer.autoAck && gone != "":
+		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack, but it arrived after "+gone)
 	case in.consumer.autoAck:
-		ch.settle(settlement{d, message.Consumed}, ch.now(), "auto-ack")
+		at := ch.now()
+		ch.settle(settlement{d, message.Consumed}, at, "auto-ack")
+		ch.allowForAutoAck(in.consumer, at)
 	case ch.unacked.Len() >= openLimit || !ch.unacked.Add(d.tag, d):
 		ch.partial = true
 		ch.conn.forget(settlement{d, message.Requeued}, ch.now())

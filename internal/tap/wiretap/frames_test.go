@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
@@ -161,31 +160,6 @@ func TestAnswersAreRecordedAfterTheClientHasGone(t *testing.T) {
 	s.expect("m", "sent acked => confirmed")
 }
 
-func TestStopWaitsForConfirmsAndSaysWhy(t *testing.T) {
-	t.Parallel()
-	s := newScript(t)
-	client, broker := s.open()
-	pass(client, broker, consuming(2))
-	pass(broker, client, delivering(nil, 2, 1, []byte("held")))
-	for _, id := range []string{"answered", "unanswered"} {
-		client.say(publishing(1, "q", id, []byte("x")))
-		broker.takeMessage()
-	}
-	stopped := make(chan struct{})
-	go func() { defer close(stopped); s.stop() }()
-	pass(broker, client, ackFrame(1, false))
-	_, _ = io.Copy(io.Discard, broker)
-	testkit.OK(t, broker.Close())
-	var goodbye wire.Close
-	if testkit.OK(t, goodbye.Decode(client.until(wire.ConnectionClose))); goodbye.Code != 320 {
-		t.Errorf("the client was told %+v", goodbye)
-	}
-	testkit.OK(t, client.Close())
-	testkit.Receive(t, stopped)
-	s.expect("", "q: delivered requeued => confirmed", "sent acked => confirmed", "sent lost => dead")
-	contains(t, event(s.items("unanswered")[0], message.Lost).Reason, "Tracker stopped")
-}
-
 func TestAMQP10IsRelayedUntracked(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
@@ -252,7 +226,7 @@ func FuzzConnection(f *testing.F) {
 			input = input[3+size:]
 		}
 		c.abandonPublishes()
-		c.brokerGone(t.Context())
+		c.brokerGone()
 		c.toClient.close()
 		if others(forwarded) != others(up) || others(heard.Bytes()) != others(down) {
 			t.Errorf("%x became %x, and %x became %x", up, forwarded, down, heard.Bytes())

@@ -21,7 +21,8 @@ type outbox struct {
 	writing sync.Mutex // makes each write whole
 	client  io.Writer  // nil after a failure
 
-	// These belong to the goroutine that reads from the broker.
+	// These belong to whoever holds the connection's replying lock.
+	muted    bool              // nothing more is added
 	next     *output           // for the next flush, or nil
 	needs    commitRange       // what its late frames wait for
 	segments uint64            // the number made so far
@@ -58,7 +59,7 @@ func (o *outbox) holdFor(channel uint16, c *commit) {
 }
 
 func (o *outbox) add(channel uint16, frames []byte) {
-	if len(frames) == 0 {
+	if len(frames) == 0 || o.muted {
 		return
 	}
 	out := o.output()
@@ -76,9 +77,15 @@ func (o *outbox) add(channel uint16, frames []byte) {
 }
 
 func (o *outbox) addHeartbeat() {
+	if o.muted {
+		return
+	}
 	out := o.output()
 	out.free = wire.Frame{Type: wire.FrameHeartbeat}.Append(out.free)
 }
+
+// holding reports whether any frame waits for the ledger.
+func (o *outbox) holding() bool { return o.released.Load() < o.segments }
 
 func (o *outbox) output() *output {
 	if o.next == nil {

@@ -6,7 +6,7 @@
 // brought, works out its events under the connection's lock, records them, and
 // only then writes, so nothing can answer a message that the ledger has not been
 // given. No socket is written under that lock. The third goroutine sends the
-// confirms that had to wait for the ledger.
+// confirms that had to wait for the ledger. A stop adds a fourth.
 package wiretap
 
 import (
@@ -52,6 +52,8 @@ type Options struct {
 	BodyLimit int
 	// Grace is how long a rejected message has to come back before it is called dead.
 	Grace time.Duration
+	// StopLimit is how long clients get to finish when the tap stops. Zero means MinStopLimit.
+	StopLimit time.Duration
 	// LoopbackUsers are the broker's loopback_users. Nil means guest; an empty list means none.
 	LoopbackUsers []string
 	// Discards reports whether a queue is known to drop what is rejected, having no dead-letter exchange.
@@ -90,6 +92,7 @@ type Proxy struct {
 	redeliverable idCache // messages with no id that may be delivered again
 	rejections    chan rejection
 	assembling    atomic.Int64           // bytes reserved for bodies that have partly arrived
+	unfinished    atomic.Int64           // connections whose handlers may still need the others during a stop
 	overdue       atomic.Pointer[commit] // the last commit that a confirm gave up on
 
 	mu          sync.Mutex
@@ -102,6 +105,7 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 		return nil, err
 	}
 	options.BodyLimit, options.Grace = cmp.Or(options.BodyLimit, DefaultBodyLimit), cmp.Or(options.Grace, DefaultGrace)
+	options.StopLimit = cmp.Or(options.StopLimit, MinStopLimit)
 	if options.LoopbackUsers == nil {
 		options.LoopbackUsers = []string{"guest"}
 	}
@@ -127,6 +131,8 @@ func (o *Options) Check() error {
 		return fmt.Errorf("the wire tap's body limit (--tap-body-limit) must be from 1 to %d bytes, not %d", MaxBodyLimit, o.BodyLimit)
 	case o.Grace < 0:
 		return fmt.Errorf("the wire tap's grace period (--tap-grace) cannot be negative (%s)", o.Grace)
+	case o.StopLimit != 0 && o.StopLimit < MinStopLimit:
+		return fmt.Errorf("the wire tap's stop limit (--tap-stop-limit) must be a time of at least %s", MinStopLimit)
 	}
 	return nil
 }
@@ -137,8 +143,8 @@ func (p *Proxy) Addr() net.Addr { return p.listener.Addr() }
 // Close frees the port of a Proxy that will not be run.
 func (p *Proxy) Close() error { return p.listener.Close() }
 
-// Run serves clients until ctx ends. It then gives confirms a moment to arrive
-// and closes every connection. The ledger must stay open until it returns.
+// Run serves clients until ctx ends. It then takes no new ones, and closes each
+// at a quiet moment within the StopLimit. The ledger must stay open until it returns.
 func (p *Proxy) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = p.listener.Close() })()
 	p.resume(ctx)

@@ -33,12 +33,14 @@ type queue struct {
 	stream bool
 }
 
-// consumer is a basic.consume or a basic.get. It does not change after its first delivery.
+// consumer is a basic.consume or a basic.get. Only temporary changes after its first delivery.
 type consumer struct {
-	peer    *peer
-	channel uint16
-	source  *queue
-	autoAck bool
+	peer               *peer
+	channel            uint16
+	source             *queue
+	autoAck, exclusive bool
+	// temporary is set, during a stop, if its queue ends with it, so that no other consumer could take over.
+	temporary bool
 	// polls marks a basic.get, and counted one that the topology has been told of.
 	polls, counted bool
 	prefetch       int
@@ -66,7 +68,7 @@ func (ch *channel) queueRequest(f wire.Frame) {
 		source = q.last
 	}
 	c := &consumer{peer: ch.conn.peer, channel: ch.number, source: source, autoAck: request.AutoAck, stream: request.Arguments.Has("x-stream-offset")}
-	c.polls, c.prefetch = f.Method() == wire.BasicGet, ch.usage.prefetch
+	c.polls, c.prefetch, c.exclusive = f.Method() == wire.BasicGet, ch.usage.prefetch, request.Exclusive
 	switch {
 	case c.polls:
 		q.getting = append(q.getting, c)

@@ -20,15 +20,19 @@ func (c *connection) forwardReplies() {
 	for {
 		frames, err := c.fromBroker.next(anyFrameLimit)
 		if errors.Is(err, errUnframed) {
+			c.replying.Lock()
 			_ = c.fromBroker.copyRest(c.toClient)
+			c.replying.Unlock()
 		}
 		if err != nil {
 			return
 		}
 		read := time.Now()
 		c.behind = read.Before(caughtUp)
+		c.replying.Lock()
 		c.replies(frames)
 		c.toClient.flush()
+		c.replying.Unlock()
 		if stall := time.Since(read); stall > stallLimit {
 			caughtUp = read.Add(stall + backlogTime)
 		}
@@ -118,6 +122,10 @@ func (ch *channel) reply(f wire.Frame, raw []byte) {
 		ch.queueReply(f)
 	case wire.BasicCancel:
 		ch.cancelledByBroker(f)
+	case wire.BasicCancelOk:
+		if ch.ownCancelOk(f) {
+			return
+		}
 	case wire.BasicRecoverOk:
 		// These were on their way when the client asked.
 		ch.requeueAll(recoveredReason)

@@ -30,12 +30,18 @@ func (c *connection) forwardRequests() (clientLeft bool) {
 			return true
 		}
 		out := c.proxy.pools.outputs.get()
-		if out.free, limit, err = c.requests(out.free, frames); err != nil {
-			c.refused(err)
-			c.toClient.write(wire.Close{Code: accessRefused, Text: "ACCESS_REFUSED - " + err.Error()}.Append(nil))
+		c.sending.Lock()
+		var refused error
+		if out.free, limit, refused = c.requests(out.free, frames); refused == nil {
+			_, err = c.broker.Conn.Write(out.free)
+		}
+		c.sending.Unlock()
+		if refused != nil {
+			c.refused(refused)
+			c.toClient.write(wire.Close{Code: accessRefused, Text: "ACCESS_REFUSED - " + refused.Error()}.Append(nil))
 			return true
 		}
-		if _, err := c.broker.Conn.Write(out.free); err != nil {
+		if err != nil {
 			return false
 		}
 		c.proxy.pools.putOutput(out)
@@ -52,11 +58,18 @@ func (c *connection) requests(out, frames []byte) (_ []byte, limit int, err erro
 				return nil, 0, err
 			}
 		}
-		if ch := c.channels[f.Channel]; ch != nil && f.Method() != wire.ChannelOpen {
+		switch ch := c.channels[f.Channel]; {
+		case ch == nil || f.Method() == wire.ChannelOpen:
+			out = c.request(out, f, raw)
+		case c.phase == running:
 			out = ch.request(out, f, raw)
-		} else {
-			c.request(f)
-			out = append(out, raw...)
+		default:
+			out = ch.stopRequest(out, f, raw)
+		}
+	}
+	if c.phase != running {
+		for _, ch := range c.channels {
+			out = ch.cancelConsumers(out)
 		}
 	}
 	c.record()
@@ -70,7 +83,7 @@ func (c *connection) requests(out, frames []byte) (_ []byte, limit int, err erro
 }
 
 // request follows a frame that belongs to no open channel. One that cannot be decoded is left to the broker.
-func (c *connection) request(f wire.Frame) {
+func (c *connection) request(out []byte, f wire.Frame, raw []byte) []byte {
 	switch method := f.Method(); {
 	case c.peer == nil && method == wire.ConnectionTuneOk:
 		_ = c.tune.Decode(f)
@@ -79,10 +92,17 @@ func (c *connection) request(f wire.Frame) {
 	case c.peer != nil && method == wire.ChannelOpen && f.Channel != 0:
 		c.openChannel(f.Channel)
 	case method == wire.ConnectionClose:
+		c.clientClosing = true
 		for _, ch := range c.channels {
+			out = ch.undefer(out)
 			ch.leave(closedReason)
 		}
+	case method == wire.ConnectionCloseOk && c.phase == dismissed && c.ended == "":
+		// It answers the tap's close. Another of the client's threads may still publish before it hangs up.
+		c.closeAnswered = true
+		return out
 	}
+	return append(out, raw...)
 }
 
 func (ch *channel) request(out []byte, f wire.Frame, raw []byte) []byte {
@@ -138,6 +158,7 @@ func (c *connection) abandonPublishes() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, ch := range c.channels {
+		ch.stop.cutShort = ch.outgoing.stage == awaitingBody && len(ch.outgoing.waiting) == 0
 		ch.outgoing.release()
 	}
 }
