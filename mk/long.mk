@@ -1,6 +1,6 @@
 # Tests that are too slow or large for CI.
 
-.PHONY: test-capture-long test-tap-long test-web-long test-watch-long
+.PHONY: test-capture-long test-postgres-long test-tap-long test-web-long test-watch-long
 
 # Adds the tests that kill a broker or move 100 MB.
 test-capture-long:
@@ -19,3 +19,8 @@ test-web-long:
 test-watch-long:
 	@scripts/need rabbitmq
 	go test -tags long -count=1 -timeout 30m -v -run EveryFaultAloneAndInPairs ./cmd/tracker
+
+# Adds the tests of a standby's promotion and of PgBouncer.
+test-postgres-long:
+	@scripts/need pgbouncer
+	$(MAKE) test PACKAGES=./internal/postgresnode TESTFLAGS='-tags long $(TESTFLAGS)'
