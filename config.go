@@ -57,6 +57,8 @@ type Config struct {
 
 	// Tokens are API tokens from configuration. One that an earlier start had, and this one lacks, is revoked.
 	Tokens []Token
+	// Teams are sets of queues and exchanges, by name, to which a role can be limited. See docs/access.md.
+	Teams map[string]Team
 	// ReadOnly makes everyone a viewer in the dashboard and the API, and pauses running jobs.
 	ReadOnly bool
 
@@ -79,6 +81,10 @@ func (c *Config) settings() (config.Settings, error) {
 	if err != nil {
 		return config.Settings{}, err
 	}
+	teams, err := teamsOf(c.Teams)
+	if err != nil {
+		return config.Settings{}, err
+	}
 	var tokens []auth.ConfiguredToken
 	for _, token := range c.Tokens {
 		tokens = append(tokens, auth.ConfiguredToken{Name: token.Name, Role: actor.Role(token.Role), Teams: token.Teams, Secret: token.Secret})
@@ -87,7 +93,7 @@ func (c *Config) settings() (config.Settings, error) {
 		AMQP: c.AMQP, Data: c.Data, Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,
 		Tap: config.Tap(c.Tap), Retention: ledger.Retention{Age: c.Retention.Age, FailureAge: c.Retention.FailureAge, Bytes: c.Retention.Bytes},
 		NoContent: c.NoContent, Mask: c.Mask, Links: c.Links, Backups: config.Backups(c.Backups), Tokens: tokens, ReadOnly: c.ReadOnly,
-		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger, Sections: config.Sections{Ignore: ignore, Keys: keys},
+		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger, Sections: config.Sections{Ignore: ignore, Keys: keys, Teams: teams},
 	}, nil
 }
 

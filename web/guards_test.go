@@ -11,6 +11,7 @@ import (
 
 	"github.com/tracker/tracker"
 	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/web/route"
 )
@@ -81,7 +82,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 				t.Errorf("%s needs no sign-in", path)
 			}
 			continue
-		case least == actor.Viewer && row.Method != http.MethodGet:
+		case least == actor.Viewer && row.Method != http.MethodGet && row.Act != ops.ChangePassword:
 			t.Errorf("a viewer may %s %s", row.Method, path)
 		}
 		try(s.Caller).Want(http.StatusUnauthorized)

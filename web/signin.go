@@ -76,7 +76,7 @@ func (s *Server) signIn(c echo.Context) error {
 	switch {
 	case r.PostForm.Has("password"):
 		form.Name, form.Problem = fmt.Sprintf("%.100s", r.PostFormValue("name")), wrongName
-		session, err = s.signInWithPassword(c)
+		session, err = s.signInWithPassword(c, r.PostFormValue("name"))
 	case r.PostFormValue("link") != "":
 		form.Problem = spentLink
 		session, err = s.access.SignInWithLink(r.Context(), r.PostFormValue("link"), s.browser(r))
@@ -102,9 +102,9 @@ func (s *Server) signIn(c echo.Context) error {
 	return s.admit(c, session, auth.SessionLife, form.Next)
 }
 
-func (s *Server) signInWithPassword(c echo.Context) (string, error) {
+func (s *Server) signInWithPassword(c echo.Context, name string) (string, error) {
 	r := c.Request()
-	try := auth.Attempt{Name: r.PostFormValue("name"), Password: r.PostFormValue("password"), Address: s.proxies.client(r), Source: s.browser(r)}
+	try := auth.Attempt{Name: name, Password: r.PostFormValue("password"), Address: s.proxies.client(r), Source: s.browser(r)}
 	markCookie := cookieName(r, s.prefix) + "_known"
 	if cookie, err := r.Cookie(markCookie); err == nil {
 		try.Mark = cookie.Value

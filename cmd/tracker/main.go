@@ -31,18 +31,19 @@ type commands struct {
 	Doctor doctorCommand `cmd:"" help:"Check the broker, the permissions and the data folder, and say what is missing."`
 	Health healthCommand `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
 
-	Messages messagesCommand `cmd:"" group:"Messages, through the API:" help:"List messages, newest first."`
-	Groups   groupsCommand   `cmd:"" group:"Messages, through the API:" help:"List dead messages by queue and cause."`
-	Replay   replayCommand   `cmd:"" group:"Messages, through the API:" help:"Send messages again, each to the queue that it failed in."`
-	Kill     killCommand     `cmd:"" group:"Messages, through the API:" help:"Give up on messages. It can be undone."`
-	Restore  restoreCommand  `cmd:"" group:"Messages, through the API:" help:"Bring killed messages back."`
-	Note     noteCommand     `cmd:"" group:"Messages, through the API:" help:"Leave a note on a group of dead messages."`
-	Erase    eraseCommand    `cmd:"" group:"Messages, through the API:" help:"Overwrite a message's properties and body for good."`
-	Capture  captureCommand  `cmd:"" group:"Messages, through the API:" help:"Start and stop captures."`
-	Silence  silenceCommand  `cmd:"" group:"Messages, through the API:" help:"List, add and end silences of alerts."`
-	Jobs     jobsCommand     `cmd:"" group:"Messages, through the API:" help:"List, follow and steer jobs."`
-	Export   exportCommand   `cmd:"" group:"Messages, through the API:" help:"Write messages and their events as JSON Lines."`
-	Import   importCommand   `cmd:"" group:"Messages, through the API:" help:"Read an export into the ledger. Nothing is sent."`
+	Messages     messagesCommand     `cmd:"" group:"Messages, through the API:" help:"List messages, newest first."`
+	Groups       groupsCommand       `cmd:"" group:"Messages, through the API:" help:"List dead messages by queue and cause."`
+	Replay       replayCommand       `cmd:"" group:"Messages, through the API:" help:"Send messages again, each to the queue that it failed in."`
+	Kill         killCommand         `cmd:"" group:"Messages, through the API:" help:"Give up on messages. It can be undone."`
+	Restore      restoreCommand      `cmd:"" group:"Messages, through the API:" help:"Bring killed messages back."`
+	Note         noteCommand         `cmd:"" group:"Messages, through the API:" help:"Leave a note on a group of dead messages."`
+	Erase        eraseCommand        `cmd:"" group:"Messages, through the API:" help:"Overwrite a message's properties and body for good."`
+	Capture      captureCommand      `cmd:"" group:"Messages, through the API:" help:"Start and stop captures."`
+	Silence      silenceCommand      `cmd:"" group:"Messages, through the API:" help:"List, add and end silences of alerts."`
+	Environments environmentsCommand `cmd:"" group:"Messages, through the API:" help:"List the other Trackers, with their dead counts and worst alerts."`
+	Jobs         jobsCommand         `cmd:"" group:"Messages, through the API:" help:"List, follow and steer jobs."`
+	Export       exportCommand       `cmd:"" group:"Messages, through the API:" help:"Write messages and their events as JSON Lines."`
+	Import       importCommand       `cmd:"" group:"Messages, through the API:" help:"Read an export into the ledger. Nothing is sent."`
 
 	User    userCommand    `cmd:"" group:"Access, on the server's machine:" help:"Add, list, change and remove people who sign in with a password."`
 	Token   tokenCommand   `cmd:"" group:"Access, on the server's machine:" help:"Create, list and revoke API tokens."`

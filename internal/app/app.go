@@ -20,6 +20,7 @@ import (
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/config"
+	"github.com/tracker/tracker/internal/environment"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
@@ -40,19 +41,20 @@ type App struct {
 	Publisher *publisher.Publisher
 	Consumers *consumer.Group
 
-	settings *config.Checked
-	links    []query.Link
-	keys     query.Keys
-	dialer   *link.Dialer
-	ledger   *ledger.Ledger
-	replays  *replay.Service
-	captures *capture.Service
-	checkup  *checkup.Checkup
-	stuck    *stuck.Service
-	health   *health.Service
-	alerts   *alert.Service
-	queries  *query.Service
-	ops      *ops.Service
+	settings     *config.Checked
+	links        []query.Link
+	keys         query.Keys
+	dialer       *link.Dialer
+	ledger       *ledger.Ledger
+	replays      *replay.Service
+	captures     *capture.Service
+	checkup      *checkup.Checkup
+	stuck        *stuck.Service
+	health       *health.Service
+	alerts       *alert.Service
+	environments *environment.Watcher
+	queries      *query.Service
+	ops          *ops.Service
 	// management and proxy are nil unless the settings ask for them.
 	management *management.Client
 	proxy      *wiretap.Proxy
@@ -215,6 +217,7 @@ func (a *App) startParts() {
 	}
 	a.start("the publisher", a.Publisher.Run)
 	a.start("capture", a.captures.Run)
+	a.start("the watch on other environments", a.environments.Run)
 	a.start("error reports", a.ops.Run)
 	a.start("the job runner", a.replays.Run)
 	a.drainFromHere()

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/environment"
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
@@ -33,7 +34,9 @@ func (a *App) readLinks() (err error) {
 }
 
 func (a *App) openUseCases(context.Context) error {
+	a.environments = environment.NewWatcher(func() []environment.Target { return a.Sections().Environments.Targets() })
 	parts := query.Parts{
+		Access: a.Access, Environments: a.environments,
 		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Captures: a.captures,
 		Stuck: a.stuck, Health: a.health, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links, Keys: &a.keys,
 		Teams: func() team.Teams { return a.Sections().TeamPatterns() },

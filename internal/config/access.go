@@ -2,8 +2,10 @@ package config
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/tracker/tracker/internal/auth"
+	"github.com/tracker/tracker/internal/environment"
 )
 
 // TeamGroups returns every team, with its OIDC groups.
@@ -13,6 +15,14 @@ func (s *Sections) TeamGroups() auth.Teams {
 		teams[name] = auth.TeamGroups{Operators: team.Operators, Viewers: team.Viewers}
 	}
 	return teams
+}
+
+// Targets lists the environments for their watcher.
+func (all Environments) Targets() (targets []environment.Target) {
+	for _, e := range all {
+		targets = append(targets, environment.Target{Name: e.Name, URL: strings.TrimRight(strings.TrimSpace(e.URL), "/"), Token: strings.TrimSpace(e.Token)})
+	}
+	return targets
 }
 
 // checkTokens quotes no team, because any word of a token's line may be its secret.

@@ -21,7 +21,6 @@ func notBuilt() []string {
 	return []string{
 		"queues.approval",
 		"queues.retry",
-		"environments",
 	}
 }
 

@@ -78,6 +78,9 @@ func (e *Environment) check() (err error) {
 		return errors.New("url must look like https://tracker.example.com")
 	}
 	e.Token, err = valueOrFile("token", e.Token, e.TokenFile)
+	if err == nil && len(strings.Fields(e.Token)) != 1 {
+		err = errors.New("the token must be one word, as `tracker token create` prints it")
+	}
 	return err
 }
 

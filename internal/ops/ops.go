@@ -21,20 +21,22 @@ type Act string
 
 // The acts. Those of jobs have the names of their verbs.
 const (
-	Publish     Act = "publish"
-	ReportError Act = "report an error"
-	Replay          = Act(ledger.VerbReplay)
-	Kill            = Act(ledger.VerbKill)
-	Restore         = Act(ledger.VerbRestore)
-	Steer       Act = "steer a job"
-	Note        Act = "leave a note"
-	Reveal      Act = "reveal"
-	Export      Act = "export"
-	Import      Act = "import"
-	Erase       Act = "erase"
-	Capture     Act = "start or stop a capture"
-	Silence     Act = "silence an alert"
-	TestWebhook Act = "test the webhook"
+	Publish        Act = "publish"
+	ReportError    Act = "report an error"
+	Replay             = Act(ledger.VerbReplay)
+	Kill               = Act(ledger.VerbKill)
+	Restore            = Act(ledger.VerbRestore)
+	Steer          Act = "steer a job"
+	Note           Act = "leave a note"
+	Reveal         Act = "reveal"
+	Export         Act = "export"
+	Import         Act = "import"
+	Erase          Act = "erase"
+	Capture        Act = "start or stop a capture"
+	Silence        Act = "silence an alert"
+	TestWebhook    Act = "test the webhook"
+	ManageAccess   Act = "manage users and tokens"
+	ChangePassword Act = "change their password"
 )
 
 // Least is the least role that may do the act.
@@ -42,6 +44,8 @@ func (a Act) Least() actor.Role {
 	switch a {
 	case Publish, ReportError:
 		return actor.Publisher
+	case ChangePassword:
+		return actor.Viewer
 	case Replay, Kill, Restore, Steer, Note, Silence, Reveal, Export:
 		return actor.Operator
 	default:

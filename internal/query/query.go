@@ -9,8 +9,10 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/alert"
+	"github.com/tracker/tracker/internal/auth"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/checkup"
+	"github.com/tracker/tracker/internal/environment"
 	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/mask"
@@ -34,6 +36,9 @@ type Parts struct {
 	Health    *health.Service
 	Checkup   *checkup.Checkup
 	Alerts    *alert.Service
+	Access    *auth.Service
+	// Environments may be nil.
+	Environments *environment.Watcher
 	// Connections lists the wire tap's clients. It is nil if the tap is off.
 	Connections func() []wiretap.Connection
 	// Mask says what is hidden from readers and their searches.

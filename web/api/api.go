@@ -117,6 +117,20 @@ func (a *API) Routes() []route.Route {
 		route.Get("/export.jsonl", ops.Export, serve(a.export)).Streamed(),
 		route.Post("/imports", ops.Import, serve(a.importMessages)).Limited(MaxImport),
 
+		route.Get("/users", ops.ManageAccess, serve(a.listUsers)),
+		route.Post("/users", ops.ManageAccess, serve(a.addUser)),
+		route.Post("/users/change", ops.ManageAccess, serve(a.changeUser)),
+		route.Post("/users/reset", ops.ManageAccess, serve(a.resetPassword)),
+		route.Post("/users/remove", ops.ManageAccess, serve(a.removeUser)),
+		route.Get("/tokens", ops.ManageAccess, serve(a.listTokens)),
+		route.Post("/tokens", ops.ManageAccess, serve(a.createToken)),
+		route.Post("/tokens/:id/change", ops.ManageAccess, serve(a.changeToken)),
+		route.Post("/tokens/:id/revoke", ops.ManageAccess, serve(a.revokeToken)),
+		route.Post("/password", ops.ChangePassword, serve(a.changePassword)),
+
+		route.Read("/summary", serve(a.getSummary)),
+		route.Read("/environments", serve(a.listEnvironments)),
+
 		route.Read("/captures", serve(a.listCaptures)),
 		route.Read("/captures/candidates", serve(a.listCandidates)),
 		route.Post("/captures/start", ops.Capture, serve(a.startCapture)),

@@ -214,6 +214,109 @@ paths:
       responses:
         "200": {description: The silences that remain., content: {application/json: {schema: {$ref: "#/components/schemas/Silences"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /users:
+    get:
+      operationId: listUsers
+      summary: The users who sign in with a password. Users and tokens need an admin of all teams, and each change is audited.
+      x-least-role: admin
+      responses:
+        "200": {description: The users., content: {application/json: {schema: {$ref: "#/components/schemas/Users"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: addUser
+      summary: Add a user.
+      x-least-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewUser"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Failure"}
+  /users/change:
+    post:
+      operationId: changeUser
+      summary: Give a user another role or other teams, and sign them out. The last admin keeps the role.
+      x-least-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NamedHolding"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Failure"}
+  /users/reset:
+    post:
+      operationId: resetPassword
+      summary: Give a user another password, and sign them out.
+      x-least-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PasswordReset"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Failure"}
+  /users/remove:
+    post:
+      operationId: removeUser
+      summary: Remove a user, and sign them out. Their tokens stay.
+      x-least-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HolderName"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Failure"}
+  /tokens:
+    get:
+      operationId: listTokens
+      summary: The API tokens, without their secrets.
+      x-least-role: admin
+      responses:
+        "200": {description: The tokens., content: {application/json: {schema: {$ref: "#/components/schemas/Tokens"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: createToken
+      summary: Make a token. Its name also names the caller, as in "shop via maria".
+      x-least-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NamedHolding"}}}}
+      responses:
+        "200": {description: The secret. It cannot be had again., content: {application/json: {schema: {$ref: "#/components/schemas/NewToken"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /tokens/{id}/change:
+    post:
+      operationId: changeToken
+      summary: Give a token another role or other teams.
+      x-least-role: admin
+      parameters: [{name: id, in: path, required: true, schema: {type: string, example: t3}}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Holding"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Failure"}
+  /tokens/{id}/revoke:
+    post:
+      operationId: revokeToken
+      summary: End a token, and the sessions that were started with it.
+      x-least-role: admin
+      parameters: [{name: id, in: path, required: true, schema: {type: string, example: t3}}]
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Failure"}
+  /password:
+    post:
+      operationId: changePassword
+      summary: Change the password of the user in the caller's name, and end their sessions.
+      x-least-role: viewer
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PasswordChange"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Failure"}
+  /summary:
+    get:
+      operationId: getSummary
+      summary: The dead count and the worst alert, as another Tracker's switcher shows them.
+      x-least-role: viewer
+      responses:
+        "200": {description: The summary., content: {application/json: {schema: {$ref: "#/components/schemas/Summary"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /environments:
+    get:
+      operationId: listEnvironments
+      summary: The other Trackers in the configuration, as last asked.
+      x-least-role: viewer
+      responses:
+        "200": {description: The environments., content: {application/json: {schema: {$ref: "#/components/schemas/Environments"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /stats:
     get:
       operationId: getStats
@@ -1101,6 +1204,80 @@ components:
         until: {$ref: "#/components/schemas/Time"}
         actor: {type: string}
         reason: {type: string}
+    Users:
+      type: object
+      properties:
+        users: {type: array, items: {$ref: "#/components/schemas/User"}}
+    User:
+      allOf:
+        - $ref: "#/components/schemas/NamedHolding"
+        - type: object
+          properties:
+            changed: {$ref: "#/components/schemas/Time"}
+            last_used: {$ref: "#/components/schemas/Time"}
+    Tokens:
+      type: object
+      properties:
+        tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+    Token:
+      allOf:
+        - $ref: "#/components/schemas/NamedHolding"
+        - type: object
+          properties:
+            id: {type: string}
+            created: {$ref: "#/components/schemas/Time"}
+            last_used: {$ref: "#/components/schemas/Time"}
+            configured: {type: boolean, description: Such a token is changed only in the configuration.}
+    Holding:
+      type: object
+      description: A change keeps what it leaves out. A new user or token is by default a viewer of everything.
+      properties:
+        role: {type: string, enum: [publisher, viewer, operator, admin]}
+        teams: {type: array, items: {type: string}, description: The teams that the role is limited to. An empty array is everything.}
+    HolderName:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+    NamedHolding:
+      allOf: [{$ref: "#/components/schemas/HolderName"}, {$ref: "#/components/schemas/Holding"}]
+    NewUser:
+      allOf:
+        - $ref: "#/components/schemas/NamedHolding"
+        - {type: object, required: [password], properties: {password: {type: string, minLength: 12, maxLength: 256}}}
+    PasswordReset:
+      allOf:
+        - $ref: "#/components/schemas/HolderName"
+        - {type: object, required: [password], properties: {password: {type: string, minLength: 12, maxLength: 256}}}
+    PasswordChange:
+      type: object
+      required: [old_password, password]
+      properties:
+        old_password: {type: string}
+        password: {type: string, minLength: 12, maxLength: 256}
+    NewToken:
+      type: object
+      properties:
+        token: {type: string}
+    Summary:
+      type: object
+      properties:
+        dead: {type: integer}
+        level: {type: string, enum: [ok, warning, critical]}
+        alert: {type: string, description: The worst alert that is firing. It is empty with none.}
+        health: {type: string, enum: [well, unwell, unknown]}
+    Environments:
+      type: object
+      properties:
+        environments: {type: array, items: {$ref: "#/components/schemas/Environment"}}
+    Environment:
+      type: object
+      properties:
+        name: {type: string}
+        url: {type: string}
+        summary: {nullable: true, allOf: [{$ref: "#/components/schemas/Summary"}], description: "Null without a fresh answer, and for a member of only some teams."}
+        unknown: {type: string, description: Why there is no fresh answer.}
+        asked_at: {$ref: "#/components/schemas/Time"}
     SilenceRequest:
       type: object
       description: It needs an alert, a queue or both.

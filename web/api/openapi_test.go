@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tracker/tracker/internal/actor"
+	"github.com/tracker/tracker/internal/environment"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
@@ -128,6 +129,9 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"Stuck": stuckReport{}, "StuckGroup": stuckGroup{}, "StuckLeg": stuckLeg{}, "Unjudged": unjudgedQueue{}, "CopyRequest": copyRequest{},
 		"Checkup": checkupReport{}, "GradedRoute": gradedRoute{}, "Finding": finding{}, "Alerts": alerts{}, "Alert": alertState{}, "Notification": notification{},
 		"FixedFinding": fixedFinding{}, "Health": healthOf{}, "Queues": queues{}, "Queue": queue{}, "Holder": holder{}, "FiringAlert": firingAlert{},
+		"Users": users{}, "User": user{}, "Tokens": tokens{}, "Token": token{}, "Holding": holding{}, "HolderName": holderName{}, "NamedHolding": namedHolding{},
+		"NewUser": newUser{}, "PasswordReset": passwordReset{}, "PasswordChange": passwordChange{}, "NewToken": newToken{},
+		"Summary": environment.Summary{}, "Environments": Environments{}, "Environment": Environment{},
 		"Silences": Silences{}, "Silence": Silence{}, "SilenceRequest": SilenceRequest{}, "EndSilenceRequest": EndSilenceRequest{},
 		"EraseRequest": EraseRequest{}, "NoteRequest": NoteRequest{}, "GroupNote": GroupNote{}, "QueueName": QueueName{}, "StartRequest": StartRequest{}, "StopRequest": StopRequest{}, "HandBackRequest": handBackRequest{},
 	}

@@ -89,6 +89,9 @@ func (c *call) page(section templates.Section, title string, main templ.Componen
 		c.err, status = nil, http.StatusBadRequest
 	}
 	frame := templates.Frame{Title: title, Who: c.by, Mistake: mistake, Nav: c.region(regionNav, url.Values{"section": {string(section)}})}
+	if len(c.read.Environments(c.by)) > 0 {
+		frame.Environments = c.region(regionEnvironments, nil)
+	}
 	if frame.Search = c.searched(); c.err != nil {
 		return c.err
 	}

@@ -121,6 +121,7 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 		Ledger: d.Ledger, Broker: poller, Stuck: d.Stuck, Checkup: d.Checkup, Brokers: d.Publisher.Status, Captures: d.Captures.Status, Clients: d.Connections, Every: time.Second,
 	}))(t)
 	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Health: d.Health.Read}))(t)
+	d.Access = d.access
 	queries := query.New(d.Parts)
 	server := must(web.New(web.Options{
 		Ops: ops.New(d.Parts, queries, ops.Options{}), Queries: queries, Access: d.access, Name: "staging", Prefix: prefix, Logger: log,

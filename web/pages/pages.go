@@ -81,6 +81,15 @@ func (p *Pages) Routes() []route.Route {
 		route.Post("/silences", ops.Silence, p.handle(p.silence)),
 		route.Post("/silences/:id/end", ops.Silence, p.handle(p.endSilence)),
 
+		route.Get("/access", ops.ManageAccess, p.handle(p.accessPage)),
+		route.Post("/access/users", ops.ManageAccess, p.handle(p.addUser)),
+		route.Post("/access/users/change", ops.ManageAccess, p.handle(p.changeUser)),
+		route.Post("/access/users/reset", ops.ManageAccess, p.handle(p.resetPassword)),
+		route.Post("/access/users/remove", ops.ManageAccess, p.handle(p.removeUser)),
+		route.Post("/access/tokens", ops.ManageAccess, p.handle(p.createToken)),
+		route.Post("/access/tokens/:id/change", ops.ManageAccess, p.handle(p.changeToken)),
+		route.Post("/access/tokens/:id/revoke", ops.ManageAccess, p.handle(p.revokeToken)),
+
 		route.Read("/capture", p.handle(p.capturePage)),
 		route.Get("/capture/start", ops.Capture, p.handle(p.askToCapture)),
 		route.Post("/capture/start", ops.Capture, p.handle(p.startCapture)),

@@ -68,6 +68,7 @@ func (p *Pages) regions() map[string]region {
 		regionQueueStuck:   {build: p.queueStuck, every: 2 * time.Second},
 		regionQueueDetails: {build: p.queueDetails, every: 3 * time.Second},
 		regionAlerts:       {build: p.alerts, every: time.Second},
+		regionEnvironments: {build: p.environments, every: time.Second},
 		regionFlow:         {build: p.flow, every: time.Second},
 	}
 }

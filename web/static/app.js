@@ -41,6 +41,7 @@ document.addEventListener("click", (event) => {
   if (text) void copy(text);
   if (nearest(event.target, "[data-show-keys]", HTMLElement)) showKeys();
   if (!nearest(event.target, ".menu", HTMLElement)) first(".menu", HTMLDetailsElement)?.removeAttribute("open");
+  for (const popup of all("[data-popup]", HTMLDetailsElement)) if (!event.composedPath().includes(popup)) popup.open = false;
 });
 
 // Text that is cut short shows whole when it is pointed at.

@@ -7,7 +7,10 @@ const key = `tracker.draft ${location.pathname}${location.search}`;
 const carried = "tracker.draft-carried";
 const afterSignIn = "tracker.draft-wanted";
 
-const fields = () => [...all("form[data-act] input:not([type=hidden])", HTMLInputElement), ...all("form[data-act] textarea", HTMLTextAreaElement)];
+// A draft goes by the fields' names, so a page that repeats a form for each row keeps none (data-no-draft).
+const fields = () =>
+  [...all("form[data-act] input:not([type=hidden], [type=password])", HTMLInputElement), ...all("form[data-act] textarea", HTMLTextAreaElement)]
+    .filter((field) => !field.closest("[data-no-draft]"));
 
 /** @param {Element} field */
 const isChoice = (field) => field.matches("[type=radio], [type=checkbox]");

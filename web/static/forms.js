@@ -117,6 +117,10 @@ async function submit(event) {
 function linkChoices(form, changed) {
   const box = changed instanceof HTMLElement && form.elements.namedItem(changed.dataset.ticks ?? "");
   if (box instanceof HTMLInputElement) box.checked = true;
+  // All of Tracker and single teams exclude each other.
+  if (changed instanceof HTMLInputElement && changed.checked) {
+    for (const other of changed.closest(".team-choice")?.querySelectorAll("input") ?? []) other.checked &&= other.name === changed.name;
+  }
   for (const choice of all("[data-choice]", HTMLElement, form)) {
     const [radio, field] = all("input", HTMLInputElement, choice);
     if (changed === field) radio.checked = true;
