@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -73,7 +73,7 @@ type ActionFilter struct {
 	Before message.ActionID
 }
 
-func (f ActionFilter) where() (string, []any) {
+func (f ActionFilter) where(ctx context.Context, q querier) (_ string, _ []any, err error) {
 	first, last := f.ID, f.ID
 	if f.ID == 0 {
 		last = math.MaxInt64
@@ -81,30 +81,23 @@ func (f ActionFilter) where() (string, []any) {
 	if f.Before != 0 {
 		last = min(last, f.Before-1)
 	}
-	return " WHERE action BETWEEN ?1 AND ?2 AND ?3 IN ('', verb) AND (?4 = '' OR actor GLOB ?4) AND at >= ?5 AND (?6 = 0 OR at <= ?6)",
-		[]any{first, last, f.Verb, anyCase(f.Actor), f.Since, f.Until}
-}
-
-// anyCase is the GLOB pattern for a name in either case. SQLite's own NOCASE knows only ASCII.
-func anyCase(name string) string {
-	var glob strings.Builder
-	for _, r := range name {
-		if r == '^' {
-			glob.WriteRune(r) // In brackets it would negate.
-			continue
-		}
-		glob.WriteString("[" + string(r))
-		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
-			glob.WriteRune(other)
-		}
-		glob.WriteByte(']')
+	// A name fits in either case, which neither database knows for every script.
+	var actors []string
+	anyActor := "true OR "
+	if f.Actor != "" {
+		actors, err = selectColumn[string](ctx, q, "SELECT DISTINCT actor FROM actions")
+		actors, anyActor = slices.DeleteFunc(actors, func(actor string) bool { return !strings.EqualFold(actor, f.Actor) }), ""
 	}
-	return glob.String()
+	return " WHERE action BETWEEN ?1 AND ?2 AND ?3 IN ('', verb) AND (" + anyActor + "actor IN (SELECT value FROM json_each(?4))) AND at >= ?5 AND (?6 = 0 OR at <= ?6)",
+		[]any{first, last, f.Verb, texts(actors), f.Since, f.Until}, err
 }
 
 // Actions returns up to limit actions, newest first.
 func (l *Ledger) Actions(ctx context.Context, f ActionFilter, limit int) ([]Action, error) {
-	where, args := f.where()
+	where, args, err := f.where(ctx, l.reads)
+	if err != nil {
+		return nil, fmt.Errorf("read the audit records: %w", err)
+	}
 	actions, err := selectAll(ctx, l.reads, (*Action).columns,
 		"SELECT "+actionColumns+" FROM actions"+where+" AND intact ORDER BY action DESC LIMIT ?7", append(args, limit)...)
 	if err != nil {

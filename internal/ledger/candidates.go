@@ -86,10 +86,11 @@ func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber
 			if id.Origin() == l.origin {
 				pages = append(pages, pageOf(id.Seq()))
 			}
-			seq, err := aliasOf(ctx, l.reads, id)
+			seqs, err := selectColumn[message.Seq](ctx, l.reads, "SELECT seq FROM aliases WHERE id IN (?, ?) AND intact", id[:], new(pageAliasOf(id))[:])
 			if err != nil {
 				return nil, true, err
-			} else if seq != 0 {
+			}
+			for _, seq := range seqs {
 				pages = append(pages, pageOf(seq))
 			}
 		}
@@ -140,7 +141,7 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, wi
 			copies = "f.facet << 33 AND (f.facet << 33) + ?1"
 		}
 		resumes = "SELECT " + nearest + "(page) FROM (SELECT (" + resumes + ") AS page UNION ALL " +
-			"SELECT " + nearest + "(posting) - (f.facet << 33) FROM failures WHERE posting BETWEEN " + copies + ")"
+			"SELECT " + nearest + "(posting) - (f.facet << 33) FROM failures WHERE posting BETWEEN " + copies + ") firsts"
 	}
 	start, err := selectValue[sql.Null[pageNumber]](ctx, l.reads, "SELECT "+nearest+"(("+resumes+")) FROM ("+facets+") f", append([]any{from}, args...)...)
 	if err != nil || !start.Valid {

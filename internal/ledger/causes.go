@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -139,19 +140,32 @@ func (tx *txn) saveCauseRules() error {
 	return errors.Join(err, tx.exec("INSERT OR REPLACE INTO continuity VALUES (?, ?)", savedCauseRules, withChecksum(data)))
 }
 
-// load reads the rules, and shows the learners the groups that there are.
-func (g *gathering) load(ctx context.Context, q querier) error {
+func readCauseRules(ctx context.Context, q querier) (causeRules, error) {
 	stored, err := readable(selectColumn[string](ctx, q, "SELECT data FROM continuity WHERE name = ?", savedCauseRules))
-	if err != nil {
-		return err
-	}
 	var all []savedRules
 	if data, err := withoutChecksum(strings.Join(stored, "")); err == nil {
-		_ = json.Unmarshal([]byte(data), &all) // Rules that are lost come back from the facets, below.
+		_ = json.Unmarshal([]byte(data), &all) // Rules that are lost come back from the facets.
 	}
 	rules := causeRules{}
 	for _, saved := range all {
 		rules[Place{string(saved.VHost), string(saved.Queue)}] = saved.Rules
+	}
+	return rules, err
+}
+
+// replace takes the rules that another node has saved.
+func (g *gathering) replace(rules causeRules) {
+	g.rules.Store(&rules)
+	maps.DeleteFunc(g.learners, func(place Place, learner *message.CauseLearner) bool {
+		return !reflect.DeepEqual(learner.Rules, rules[place])
+	})
+}
+
+// load reads the rules, and shows the learners the groups that there are.
+func (g *gathering) load(ctx context.Context, q querier) error {
+	rules, err := readCauseRules(ctx, q)
+	if err != nil {
+		return err
 	}
 	facets, err := readable(selectAll(ctx, q, func(f *Facet) []any { return []any{&f.VHost, &f.Queue, &f.Cause, &f.Count} },
 		"SELECT vhost, queue, cause, n FROM facets WHERE cause != '' ORDER BY facet"))
@@ -182,9 +196,8 @@ func (l *Ledger) causeCondition(group string) (condition string, args []any) {
 			}
 		}
 	}
-	list, _ := json.Marshal(stored) // Strings always encode.
 	if !message.IsGathered(group) {
-		return "cause IN (SELECT value FROM json_each(?))", []any{string(list)}
+		return "cause IN (SELECT value FROM json_each(?))", []any{texts(stored)}
 	}
-	return "(cause IN (SELECT value FROM json_each(?)) OR cause != '' AND cause GLOB ?)", []any{string(list), message.CauseRule{Text: group}.Glob()}
+	return "(cause IN (SELECT value FROM json_each(?)) OR cause != '' AND cause GLOB ?)", []any{texts(stored), message.CauseRule{Text: group}.Glob()}
 }

@@ -62,7 +62,7 @@ func TestErrorsWithNamesMakeFewGroups(t *testing.T) {
 	check("after a restart")
 
 	f.ok(f.write(t.Context(), func(tx *txn) error {
-		return tx.exec("UPDATE continuity SET data = x'00' WHERE name = ?", savedCauseRules)
+		return tx.exec("UPDATE continuity SET data = ? WHERE name = ?", []byte{0}, savedCauseRules)
 	}))
 	f.ok(f.Close())
 	f = openFixture(t, f.dir)

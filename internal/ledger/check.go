@@ -59,7 +59,11 @@ func (c *checker) checkSmallTables(ctx context.Context) error {
 	if err := errors.Join(c.checkFacets(ctx), c.checkPostings(ctx)); err != nil {
 		return err
 	}
-	tables, err := selectColumn[string](ctx, c.q, "SELECT t.name FROM sqlite_schema t, pragma_table_xinfo(t.name) c WHERE t.type = 'table' AND c.name = 'intact'")
+	var tables []string
+	var err error
+	if c.shared == nil { // PostgreSQL checks its own pages as it reads them.
+		tables, err = selectColumn[string](ctx, c.q, "SELECT t.name FROM sqlite_schema t, pragma_table_xinfo(t.name) c WHERE t.type = 'table' AND c.name = 'intact'")
+	}
 	if err != nil {
 		return err
 	}

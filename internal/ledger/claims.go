@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -12,8 +13,10 @@ const maxClaimedPages = 64
 
 // ClaimedSend is a leg that has been recorded as sent, for the tap publisher to send.
 type ClaimedSend struct {
-	ID  message.ID
-	Seq message.Seq
+	ID message.ID
+	// Number places it among the ids that this node has issued. Sender is the number that the node had.
+	Number message.Seq
+	Sender message.Node
 	// Origin is where the message was first published to.
 	Origin message.Copy
 	// Leg is as it stood before, but for Attempt, which numbers this send.
@@ -23,7 +26,7 @@ type ClaimedSend struct {
 // Take says which due legs to claim.
 type Take struct {
 	VHost string
-	// Below leaves out the messages from this position on.
+	// Below leaves out the messages from this Number on.
 	Below message.Seq
 	// Legs and Bytes bound the claim; the leg that passes Bytes is still taken.
 	Legs, Bytes int
@@ -43,11 +46,15 @@ type Backlog struct {
 
 // Backlogs lists the vhosts in which there is something to send.
 func (l *Ledger) Backlogs(ctx context.Context) ([]Backlog, error) {
+	var running []message.Node
+	for _, n := range l.Nodes() {
+		running = append(running, n.Node)
+	}
 	backlogs, err := selectAll(ctx, l.reads, func(d *Backlog) []any { return []any{&d.VHost, &d.Due, &d.Scheduled} }, `
 		SELECT vhost, sum(due), sum(scheduled) FROM (
-			SELECT vhost, n AS due, 0 AS scheduled FROM facets WHERE send_state > 0 AND send_state = ?1
-			UNION ALL SELECT vhost, 0, n FROM facets WHERE state = ?2 AND step > 0
-		) GROUP BY vhost`, message.SendDue, message.StateLost)
+			SELECT vhost, n AS due, 0 AS scheduled FROM facets WHERE send_state > 0 AND send_state = ?1 AND (step = ?3 OR ?4 AND NOT step IN (SELECT value FROM json_each(?5)))
+			UNION ALL SELECT vhost, 0, n FROM facets WHERE state = ?2 AND step > 0 AND send_state = 0
+		) backlogs GROUP BY vhost`, message.SendDue, message.StateLost, l.Node(), l.Leads(), numberList(running))
 	if err != nil {
 		return nil, fmt.Errorf("look for messages to send: %w", err)
 	}
@@ -58,20 +65,27 @@ func (l *Ledger) Backlogs(ctx context.Context) ([]Backlog, error) {
 func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
 	var sends []ClaimedSend
 	err := l.writeFolded(ctx, func(tx *txn) error {
-		// The inner limit keeps a long backlog from being read for each claim.
-		pages, err := selectColumn[pageNumber](ctx, tx, `
-			SELECT DISTINCT p.page FROM facets f JOIN postings p ON p.facet = f.facet
-				AND p.page IN (SELECT page FROM postings WHERE facet = f.facet ORDER BY page LIMIT ?3)
-			WHERE send_state > 0 AND send_state = ?1 AND vhost = ?2 ORDER BY p.page LIMIT ?3`, message.SendDue, take.VHost, maxClaimedPages)
+		running, err := tx.runningNodes()
+		if err != nil {
+			return err
+		}
+		// A node sends what it has accepted, which keeps that in order. The leader sends the rest.
+		var me message.Node
+		if tx.lane != nil {
+			me = tx.lane.node
+		}
+		leads := tx.lane == nil || tx.lane.state.leader == me
+		isMine := func(sender message.Node) bool { return sender == me || leads && !slices.Contains(running, sender) }
+		pages, err := tx.duePages(take.VHost, isMine)
 		if err != nil {
 			return err
 		}
 		size := 0
 		return tx.claim(pages, func(item *Item, leg *message.Leg, add func(message.Event)) bool {
-			if item.Seq >= take.Below || len(sends) >= take.Legs || size >= take.Bytes {
+			if len(sends) >= take.Legs || size >= take.Bytes {
 				return false
 			}
-			if leg.SendState != message.SendDue || item.VHost != take.VHost {
+			if leg.SendState != message.SendDue || item.VHost != take.VHost || l.numberOf(item) >= take.Below || !isMine(item.SenderOf(leg)) {
 				return true
 			}
 			if leg.State == message.StateLost {
@@ -80,9 +94,9 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
 			if sends == nil {
 				sends = make([]ClaimedSend, 0, min(take.Legs, len(pages)*pageSize))
 			}
-			send := ClaimedSend{ID: item.ID, Seq: item.Seq, Origin: item.Copy, Leg: *leg}
+			send := ClaimedSend{ID: item.ID, Number: l.numberOf(item), Sender: me, Origin: item.Copy, Leg: *leg}
 			send.Leg.Attempt++
-			add(message.Event{Kind: message.Sent, Attempt: send.Leg.Attempt, Actor: take.Actor, Action: leg.Action})
+			add(message.Event{Kind: message.Sent, Attempt: send.Leg.Attempt, Actor: take.Actor, Action: leg.Action, Sender: me})
 			sends, size = append(sends, send), size+leg.Copy.Content.Size()
 			return true
 		})
@@ -91,6 +105,34 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
 		return nil, fmt.Errorf("take messages to send: %w", err)
 	}
 	return sends, nil
+}
+
+// runningNodes is empty unless the ledger is shared.
+func (tx *txn) runningNodes() ([]message.Node, error) {
+	if tx.lane == nil {
+		return nil, nil
+	}
+	return selectColumn[message.Node](context.Background(), tx, "SELECT node FROM nodes")
+}
+
+// duePages lists the first pages that have something due for some senders. It never reads a long backlog whole.
+func (tx *txn) duePages(vhost string, wanted func(message.Node) bool) (pages []pageNumber, err error) {
+	type facet struct {
+		id     int64
+		sender message.Node
+	}
+	facets, err := selectAll(context.Background(), tx, func(f *facet) []any { return []any{&f.id, &f.sender} },
+		"SELECT facet, step FROM facets WHERE send_state > 0 AND send_state = ? AND vhost = ?", message.SendDue, vhost)
+	for i := 0; i < len(facets) && err == nil; i++ {
+		if wanted(facets[i].sender) {
+			var some []pageNumber
+			some, err = selectColumn[pageNumber](context.Background(), tx, "SELECT page FROM postings WHERE facet = ? ORDER BY page LIMIT ?", facets[i].id, maxClaimedPages)
+			pages = append(pages, some...)
+		}
+	}
+	slices.Sort(pages)
+	pages = slices.Compact(pages)
+	return pages[:min(len(pages), maxClaimedPages)], err
 }
 
 // Resend queues up to limit legs whose schedule step is due, and returns how many.

@@ -24,6 +24,8 @@ type clock struct {
 	// shift, which only tests set, is added to the machine's clock.
 	shift   *atomic.Int64
 	started time.Time
+	// database, in a shared ledger, is its clock as of started. All nodes go by that, and not by their machines'.
+	database atomic.Int64
 	// anchor is the instant from which the slow pace is reckoned, and base the machine's time, both as of started.
 	anchor, base, last atomic.Int64
 
@@ -36,8 +38,25 @@ type clock struct {
 	savedVersion int64
 }
 
-// read returns the machine's time, and the microseconds that have really passed in this run.
+// read returns the time, and the microseconds that have really passed in this run.
 func (c *clock) read() (wall, elapsed int64) {
+	wall, elapsed = c.readMachine()
+	if database := c.database.Load(); database != 0 {
+		wall = database + elapsed
+	}
+	return wall, elapsed
+}
+
+func (c *clock) elapsed() int64 { return time.Since(c.started).Microseconds() }
+
+// correct takes a time that the database gave since some elapsed time. It returns how far the machine's clock is ahead.
+func (c *clock) correct(since int64, database message.Instant) time.Duration {
+	wall, elapsed := c.readMachine()
+	c.database.Store(min(max(c.database.Load(), int64(database)-elapsed), int64(database)-since))
+	return time.Duration(wall-elapsed-c.database.Load()) * time.Microsecond
+}
+
+func (c *clock) readMachine() (wall, elapsed int64) {
 	now := time.Now()
 	if wall = now.UnixMicro(); c.shift != nil {
 		wall += c.shift.Load()
@@ -45,11 +64,10 @@ func (c *clock) read() (wall, elapsed int64) {
 	return wall, now.Sub(c.started).Microseconds()
 }
 
-// begin must come before any other use of the clock. It returns the machine's time.
+// begin must come before the clock is asked the time, which it returns.
 func (c *clock) begin() int64 {
-	c.started = time.Now()
-	wall, _ := c.read()
-	c.base.Store(wall)
+	wall, elapsed := c.read()
+	c.base.Store(wall - elapsed)
 	c.holdAt(0)
 	return wall
 }
@@ -76,7 +94,7 @@ func (l *Ledger) startClock(ctx context.Context, q querier, last message.Instant
 
 // holdAt keeps the clock from going back before an instant. It is only for the start of a run.
 func (c *clock) holdAt(from message.Instant) {
-	c.anchor.Store(int64(from))
+	c.anchor.Store(int64(from) - c.elapsed()/10*9)
 	c.last.Store(int64(from))
 }
 

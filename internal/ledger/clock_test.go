@@ -21,7 +21,7 @@ func eachWayToSetTheClock(t *testing.T, test func(f *fixture, setClock func(wron
 	for name, restart := range map[string]bool{"between runs": true, "within a run": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f, shift := &fixture{t: t, dir: t.TempDir()}, new(atomic.Int64)
+			f, shift := &fixture{t: t, dir: newFolder(t)}, new(atomic.Int64)
 			open := func() {
 				var err error
 				f.Ledger, err = Open(t.Context(), f.dir, Options{clockShift: shift})

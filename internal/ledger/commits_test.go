@@ -44,7 +44,7 @@ func (f *fixture) gapReasons() (reasons string) {
 
 func TestIdleLedgerNeedsNoLog(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	for i := range 500 {
 		f.dead(fmt.Sprint(i), "boom")
 	}
@@ -76,7 +76,7 @@ func TestLostCommitsAreReported(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f, dir := newFixture(t), t.TempDir()
+			f, dir := newFileFixture(t), t.TempDir()
 			id := f.dead("first", "boom")
 			f.ok(f.Sync(t.Context()))
 			f.checkpointAll()
@@ -101,7 +101,7 @@ func TestLostCommitsAreReported(t *testing.T) {
 
 func TestStoppedLedgerMovesWithoutAGap(t *testing.T) {
 	t.Parallel()
-	f, dir := newFixture(t), t.TempDir()
+	f, dir := newFileFixture(t), t.TempDir()
 	f.dead("first", "boom")
 	f.ok(f.Close())
 	f.ok(os.Rename(filepath.Join(f.dir, FileName), filepath.Join(dir, FileName)))

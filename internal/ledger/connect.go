@@ -17,22 +17,31 @@ import (
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/tracker/tracker/internal/ledger/postgres"
 )
 
 // FileName is the ledger's file in a data folder.
 const FileName = "ledger.db"
 
 // ErrNewer marks a ledger that a later release has written.
-var ErrNewer = errors.New("the ledger was written by a newer Tracker")
+var ErrNewer = postgres.ErrNewer
 
 var errUnopenable = fmt.Errorf("cannot be opened: it is no ledger, or %w", ErrDamaged)
 
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// connect opens the ledger's file, creating and migrating it as needed. It takes no lasting lock.
-func connect(ctx context.Context, dir string) (*sql.DB, error) {
-	return connectAs(ctx, dir, latestFormat)
+// connect opens the ledger's file or database, creating and migrating it as needed. It takes no lasting lock.
+func connect(ctx context.Context, location string) (*sql.DB, error) {
+	if !IsDatabase(location) {
+		return connectAs(ctx, location, latestFormat)
+	}
+	database, err := postgres.Connect(ctx, location, postgres.Create)
+	if err != nil {
+		return nil, err
+	}
+	return database.OpenWatched(writeLimit), nil
 }
 
 // formatChoice says whether a ledger of an earlier format is migrated.

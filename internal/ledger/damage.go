@@ -10,6 +10,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/tracker/tracker/internal/ledger/postgres"
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -82,8 +83,11 @@ func damagedRow(table string, key int64) Damage {
 
 func damagedFile(cause error) Damage { return Damage{Part: partFile, Detail: cause.Error()} }
 
-// explained marks the errors by which SQLite says that the file's structure is damaged.
+// explained marks the errors by which SQLite says that the file's structure is damaged, and those of a database that has failed.
 func explained(err error) error {
+	if errors.As(err, new(*postgres.Error)) && !errors.Is(err, ErrWrite) {
+		return fmt.Errorf("%w: %w", ErrWrite, err)
+	}
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok && !errors.Is(err, ErrDamaged) && failure.Code()&0xff == sqlite3.SQLITE_CORRUPT {
 		return fmt.Errorf("%w (%w); %s", ErrDamaged, err, salvageAdvice)
 	}
@@ -93,9 +97,9 @@ func explained(err error) error {
 // recordDamage keeps the bytes that are set aside, if there are any. Those are new damage, even where some has been accepted.
 func (tx *txn) recordDamage(d Damage, setAside []byte) error {
 	added, err := selectColumn[bool](context.Background(), tx, `
-		INSERT INTO damage VALUES (?, ?, ?, ?, ?, 0, coalesce(?, x''))
-		ON CONFLICT (part, place) DO UPDATE SET at = excluded.at, detail = excluded.detail, data = excluded.data, accepted = 0,
-			messages = excluded.messages + messages * (1 - accepted) WHERE length(excluded.data) > 0 OR part IN (?, ?)
+		INSERT INTO damage VALUES (?, ?, ?, ?, ?, false, coalesce(?, x''))
+		ON CONFLICT (part, place) DO UPDATE SET at = excluded.at, detail = excluded.detail, data = excluded.data, accepted = false,
+			messages = excluded.messages + CASE WHEN damage.accepted THEN 0 ELSE damage.messages END WHERE length(excluded.data) > 0 OR damage.part IN (?, ?)
 		RETURNING true`, d.Part, d.Place, tx.ledger.Now(), d.Messages, d.Detail, setAside, partIndex, partFacets)
 	if len(added) > 0 {
 		tx.ledger.log.Error(ErrDamaged.Error(), "detail", d.Detail)
@@ -167,7 +171,7 @@ func AcceptDamage(ctx context.Context, dir string, by Action) (places int64, err
 	}
 	defer access.Close()
 	err = access.change(ctx, func(tx accessTx) error {
-		lost, err := selectColumn[int](ctx, tx, "UPDATE damage SET accepted = 1, data = x'' WHERE accepted = 0 RETURNING messages")
+		lost, err := selectColumn[int](ctx, tx, "UPDATE damage SET accepted = true, data = x'' WHERE NOT accepted RETURNING messages")
 		if places = int64(len(lost)); err != nil || places == 0 {
 			return err
 		}

@@ -25,7 +25,7 @@ type specimen struct {
 }
 
 func newSpecimen(t *testing.T) *specimen {
-	f, s := newFixture(t), &specimen{bodies: map[message.ID][]byte{}}
+	f, s := newFileFixture(t), &specimen{bodies: map[message.ID][]byte{}}
 	add := func(n int, last message.Event) []Entry {
 		entry := f.published(fmt.Sprint("order-", n))
 		if entry.Content.Body = fmt.Appendf(nil, `{"amount":1000.00,"note":"%x"}`, noise(n, 150)); n%50 == 1 {
@@ -321,7 +321,7 @@ func TestSalvageGoesRoundABrokenPartOfTheFile(t *testing.T) {
 func TestEveryTableIsChecked(t *testing.T) {
 	t.Parallel()
 	const want = "blocks continuity facets failure_blocks failures filler goose_db_version kept pages postings rollup_changes rollup_digests rollups spans sqlite_sequence tail"
-	got, err := selectValue[string](t.Context(), newFixture(t).reads, `SELECT group_concat(name, ' ' ORDER BY name) FROM sqlite_schema t
+	got, err := selectValue[string](t.Context(), newFileFixture(t).reads, `SELECT group_concat(name, ' ' ORDER BY name) FROM sqlite_schema t
 		WHERE type = 'table' AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(t.name) WHERE name = 'intact')`)
 	if got != want {
 		t.Errorf("the tables without row checksums are %s, %v", got, err)

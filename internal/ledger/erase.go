@@ -50,6 +50,9 @@ func isInUse(item *Item) bool {
 
 // overwriting zeroes the pages that work frees, and then those that earlier writes freed. Always doing so would double the journal's writes.
 func (tx *txn) overwriting(work func() error) (err error) {
+	if tx.lane != nil {
+		return work()
+	}
 	if _, err := tx.conn.ExecContext(context.Background(), "PRAGMA secure_delete = ON"); err != nil {
 		return err
 	}
@@ -104,7 +107,7 @@ func (tx *txn) blank(ref message.ContentRef) error {
 			return tx.rewriteTail()
 		}
 		number := start / blockSize
-		block, err := tx.ledger.contentReader(tx).block(context.Background(), number, blockSize)
+		block, err := tx.ledger.contentReader(tx).block(context.Background(), number, int(to))
 		if isUnreadable(err) {
 			tx.ledger.suspectContent(ref)
 			err = tx.exec("DELETE FROM blocks WHERE block = ?", number)
@@ -122,6 +125,9 @@ func (tx *txn) blank(ref message.ContentRef) error {
 // emptyLog empties the write-ahead log, which has the old pages, and reports whether it could.
 // That shuts the writer out while it waits for readers, so it is tried only when none is far behind, and briefly.
 func (l *Ledger) emptyLog(ctx context.Context) bool {
+	if l.shared != nil {
+		return l.vacuum(ctx, "true") == nil
+	}
 	conn, err := l.reads.Conn(ctx)
 	if err != nil {
 		return false

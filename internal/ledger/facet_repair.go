@@ -17,22 +17,23 @@ const (
 	doubtfulFacets = "SELECT facet FROM facets WHERE state = 0"
 	// doubtOrphans gives a facet to the postings that have none.
 	doubtOrphans = `INSERT INTO facets (facet, state, vhost, queue, exchange, cause, send_state, step, capture, held, lead, n)
-		SELECT facet, 0, '', '', CAST(facet AS TEXT), '', 0, 0, 0, 0, 0, sum(n) FROM postings WHERE facet NOT IN (SELECT facet FROM facets) GROUP BY facet`
+		SELECT facet, 0, '', '', CAST(facet AS TEXT), '', 0, 0, 0, false, false, sum(n) FROM postings WHERE facet NOT IN (SELECT facet FROM facets) GROUP BY facet`
 	facetKeyColumns = "state, vhost, queue, exchange, cause, send_state, step, capture, held, lead"
 )
 
 // checkFacets holds each facet against the copy of its key in SQLite's index, and against its postings. It reads no page.
 func (c *checker) checkFacets(ctx context.Context) error {
-	return c.checkCounts(ctx, `SELECT integrity_check FROM pragma_integrity_check('facets') WHERE integrity_check != 'ok'
-		UNION ALL SELECT 'a count is wrong' FROM facets f WHERE n IS NOT (SELECT coalesce(sum(n), 0) FROM postings p WHERE p.facet = f.facet)`)
+	return c.checkCounts(ctx, "facets", `SELECT 'a count is wrong' FROM facets f WHERE n IS DISTINCT FROM (SELECT coalesce(sum(n), 0) FROM postings p WHERE p.facet = f.facet)`)
 }
 
 func (c *checker) checkPostings(ctx context.Context) error {
-	return c.checkCounts(ctx, `SELECT integrity_check FROM pragma_integrity_check('postings') WHERE integrity_check != 'ok'
-		UNION ALL SELECT 'a facet is missing' FROM postings WHERE facet NOT IN (SELECT facet FROM facets)`)
+	return c.checkCounts(ctx, "postings", `SELECT 'a facet is missing' FROM postings WHERE facet NOT IN (SELECT facet FROM facets)`)
 }
 
-func (c *checker) checkCounts(ctx context.Context, faults string) error {
+func (c *checker) checkCounts(ctx context.Context, table, faults string) error {
+	if c.shared == nil {
+		faults = "SELECT integrity_check FROM pragma_integrity_check('" + table + "') WHERE integrity_check != 'ok' UNION ALL " + faults
+	}
 	_, err := c.do("the counts of messages", func() error {
 		fault, err := selectValue[string](ctx, c.q, faults+" LIMIT 1")
 		if errors.Is(err, ErrDamaged) {
@@ -67,6 +68,9 @@ func (l *Ledger) repairFacets(ctx context.Context, d Damage) error {
 }
 
 func (tx *txn) remakeFacets(ctx context.Context, old querier) error {
+	if tx.lane != nil { // There every row can be read and changed.
+		return errors.Join(tx.exec("UPDATE facets SET n = (SELECT coalesce(sum(n), 0) FROM postings p WHERE p.facet = facets.facet)"), tx.exec(doubtOrphans))
+	}
 	schema, err := selectColumn[string](ctx, old, "SELECT sql FROM sqlite_schema WHERE tbl_name IN ('facets', 'postings') AND sql IS NOT NULL ORDER BY type != 'table'")
 	if err != nil {
 		return err

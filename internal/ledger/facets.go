@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -34,7 +33,7 @@ type facetKey struct {
 	Cause     string
 	State     message.State
 	SendState message.SendState
-	// Step is the schedule step that a lost leg waits for.
+	// Step is the schedule step that a lost leg waits for or, if the leg has a SendState, the node that sends it.
 	Step int
 	// Capture holds the QueueUnknown, Copied and PossibleDuplicate flags.
 	Capture message.Flags
@@ -85,6 +84,8 @@ func (c causes) facet(item *Item, leg, lead *message.Leg) facetKey {
 	}
 	if leg.RetryAt != 0 {
 		key.Step = leg.Step
+	} else if leg.SendState != message.SendNone {
+		key.Step = int(item.SenderOf(leg))
 	}
 	return key
 }
@@ -126,14 +127,4 @@ func (l *Ledger) States(ctx context.Context) (map[message.State]int, error) {
 		counts[row.state] = row.count
 	}
 	return counts, nil
-}
-
-// numberList is a list for json_each.
-func numberList[T ~uint8 | ~int64](values []T) string {
-	numbers := make([]int64, len(values))
-	for i, value := range values {
-		numbers[i] = int64(value)
-	}
-	list, _ := json.Marshal(numbers) // Numbers always encode.
-	return string(list)
 }

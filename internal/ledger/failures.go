@@ -63,7 +63,7 @@ func (m *matcher) loadFailures(ctx context.Context, p part) (instead []part, err
 	facets, args := l.facetQuery(m.Filter)
 	args = append([]any{first, last}, args...)
 	postings, failures := " FROM postings WHERE page BETWEEN ?1 AND ?2 AND facet IN ("+facets+")",
-		" FROM (SELECT ?1 AS first, ?2 AS last), ("+facets+") CROSS JOIN failures WHERE posting BETWEEN (facet << 33) + first AND (facet << 33) + last"
+		" FROM (SELECT ?1 AS first, ?2 AS last) bounds, ("+facets+") f CROSS JOIN failures WHERE posting BETWEEN (facet << 33) + first AND (facet << 33) + last"
 
 	type size struct{ rows, legs int }
 	sizes, err := selectAll(ctx, l.reads, func(s *size) []any { return []any{&s.rows, &s.legs} }, "SELECT count(*), coalesce(sum(n), 0)"+postings, args...)

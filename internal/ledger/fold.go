@@ -4,34 +4,56 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"math"
 	"slices"
 
 	"github.com/tracker/tracker/internal/message"
 )
 
-// foldedAtOnce bounds the bytes of the journal that are in memory, after the row that passes it.
-const foldedAtOnce = 16 << 20
+const (
+	// foldedAtOnce bounds the bytes of the journal that are in memory, after the row that passes it, and journalRowsAtOnce its rows.
+	foldedAtOnce      = 16 << 20
+	journalRowsAtOnce = 256
+	// foldedInOneTurn is the bytes after which the leader lets other nodes have the lock.
+	foldedInOneTurn = 4 << 20
+)
 
 type journalRow struct {
-	contentBase int64
-	entries     string
+	n, contentBase int64
+	entries        string
 }
 
 // fold moves the journal into the projection.
-func (tx *txn) fold() error {
-	for done, more := 0, true; more; {
-		rows, err := tx.readJournal(done, &more)
+func (tx *txn) fold() error { return tx.foldSome(false) }
+
+// foldSome leaves what other nodes have added to the journal meanwhile and, if partly is set, the rest of a long one.
+func (tx *txn) foldSome(partly bool) error {
+	for size, more := 0, true; more; {
+		rows, err := tx.readJournal(&more)
 		if err != nil {
 			return err
+		}
+		if tx.lane != nil {
+			tx.lane.knowsOrigins = false
+		}
+		folded := make(numbers, len(rows))
+		for i, row := range rows {
+			folded[i], size = row.n, size+len(row.entries)
 		}
 		if err := tx.foldRows(rows); err != nil {
 			return err
 		}
-		done += len(rows)
-	}
-	if err := tx.exec("DELETE FROM journal"); err != nil {
-		return err
+		if tx.lane == nil && !more {
+			err = tx.exec("DELETE FROM journal") // With any row whose key is damaged.
+		} else {
+			err = tx.exec("DELETE FROM journal WHERE n IN (SELECT value FROM json_each(?))", folded)
+		}
+		if err != nil {
+			return err
+		}
+		if more && tx.lane != nil && (rows[len(rows)-1].n >= tx.lane.state.journaled || partly && size >= foldedInOneTurn) {
+			notify(tx.ledger.shared.foldDue)
+			break
+		}
 	}
 	if err := tx.saveEarlyEvents(); err != nil {
 		return err
@@ -43,22 +65,23 @@ func (tx *txn) fold() error {
 	return tx.flush()
 }
 
-// readJournal reads some rows after the first few. It sets a damaged one aside, and gives it as empty.
-func (tx *txn) readJournal(skip int, more *bool) (rows []journalRow, err error) {
+// readJournal reads the first rows. It sets a damaged one aside, and gives it as empty.
+func (tx *txn) readJournal(more *bool) (rows []journalRow, err error) {
 	type stored struct {
+		n           int64
 		contentBase sql.Null[int64]
 		entries     storedBytes
 	}
 	var damaged [][]byte
 	size := 0
-	err = eachRow(context.Background(), tx, func(s *stored) []any { return []any{&s.contentBase, &s.entries} }, func(s *stored) bool {
+	err = eachRow(context.Background(), tx, func(s *stored) []any { return []any{&s.n, &s.contentBase, &s.entries} }, func(s *stored) bool {
 		if !s.contentBase.Valid {
 			damaged, s.entries = append(damaged, s.entries), nil
 		}
-		rows, size = append(rows, journalRow{s.contentBase.V, string(s.entries)}), size+len(s.entries)
+		rows, size = append(rows, journalRow{s.n, s.contentBase.V, string(s.entries)}), size+len(s.entries)
 		return size < foldedAtOnce
-	}, "SELECT CASE WHEN intact THEN content_base END, entries FROM journal ORDER BY n LIMIT ? OFFSET ?", math.MaxInt32, skip)
-	*more = size >= foldedAtOnce
+	}, "SELECT n, CASE WHEN intact THEN content_base END, entries FROM journal ORDER BY n LIMIT ?", journalRowsAtOnce)
+	*more = size >= foldedAtOnce || len(rows) == journalRowsAtOnce
 	for i := 0; i < len(damaged) && err == nil; i++ {
 		err = tx.setAsideBatch(damaged[i])
 	}
@@ -102,15 +125,6 @@ func (tx *txn) foldRows(rows []journalRow) error {
 		}
 	}
 	return nil
-}
-
-// likelySeq is the same for all of a message's entries. A new message of another ledger goes last.
-func (tx *txn) likelySeq(id message.ID) (message.Seq, error) {
-	if id.Origin() == tx.ledger.origin {
-		return id.Seq(), nil
-	}
-	seq, err := tx.alias(id)
-	return cmp.Or(seq, tx.ledger.NextSeq()), err
 }
 
 // project applies a journal entry. Its message's entries may come in any order, and twice.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,6 +21,8 @@ const (
 
 // GapCrash is the Reason of the gap that a crash leaves if the ledger has lost no commit.
 const GapCrash = "Tracker stopped without shutting down"
+
+const gapRestore = "the ledger was restored from a backup"
 
 // Gap is a time in which observed traffic may be missing from the ledger.
 type Gap struct {
@@ -45,7 +48,9 @@ type Notice struct {
 type gapLog struct {
 	notesMu sync.RWMutex
 	gaps    []Gap
-	notices []Notice
+	// sharedGaps has the latest of every node, as they were last read.
+	sharedGaps []Gap
+	notices    []Notice
 	// version counts changes to gaps, and savedVersion is the one on disk.
 	version, savedVersion int
 }
@@ -69,9 +74,11 @@ func (l *Ledger) noteGap(gap Gap) {
 			return
 		}
 	}
-	gap.number = 1
+	if gap.number = 1; l.shared != nil {
+		gap.number = l.clock.last.Load() // No other node will take this microsecond.
+	}
 	if len(l.gaps) > 0 {
-		gap.number += l.gaps[len(l.gaps)-1].number
+		gap.number = max(gap.number, l.gaps[len(l.gaps)-1].number+1)
 	}
 	l.gaps = append(l.gaps, gap)
 	l.log.Warn("there is a gap in the record", "from", gap.From.Time(), "reason", gap.Reason)
@@ -91,7 +98,8 @@ func (l *Ledger) Note(notice Notice) {
 func (g *gapLog) nearGap(at message.Instant) bool {
 	g.notesMu.RLock()
 	defer g.notesMu.RUnlock()
-	return slices.ContainsFunc(g.gaps, func(gap Gap) bool { return at >= gap.From.Add(-gapMargin) && at <= gap.To })
+	isNear := func(gap Gap) bool { return at >= gap.From.Add(-gapMargin) && at <= gap.To }
+	return slices.ContainsFunc(g.gaps, isNear) || slices.ContainsFunc(g.sharedGaps, isNear)
 }
 
 func (g *gapLog) hasUnsavedNotes() bool {
@@ -100,9 +108,23 @@ func (g *gapLog) hasUnsavedNotes() bool {
 	return g.version != g.savedVersion || len(g.notices) > 0
 }
 
+func latestGaps(ctx context.Context, q querier) ([]Gap, error) {
+	return readable(selectAll(ctx, q, (*Gap).columns, selectGaps+" ORDER BY gap DESC LIMIT ?", maxKnownGaps))
+}
+
 func (g *gapLog) loadGaps(tx *txn) (err error) {
-	g.gaps, err = readable(selectAll(context.Background(), tx, (*Gap).columns, selectGaps+" ORDER BY gap DESC LIMIT ?", maxKnownGaps))
+	g.gaps, err = latestGaps(context.Background(), tx)
 	slices.Reverse(g.gaps)
+	return err
+}
+
+func (g *gapLog) loadOthersGaps(ctx context.Context, q querier) error {
+	gaps, err := latestGaps(ctx, q)
+	if err == nil {
+		g.notesMu.Lock()
+		defer g.notesMu.Unlock()
+		g.sharedGaps = gaps
+	}
 	return err
 }
 
@@ -146,16 +168,14 @@ func (l *Ledger) Gaps(ctx context.Context, since message.Instant) ([]Gap, error)
 	l.notesMu.RLock()
 	gaps := slices.Clone(l.gaps)
 	l.notesMu.RUnlock()
-	if len(gaps) == 0 {
-		return nil, nil
-	}
-	older, err := selectAll(ctx, l.reads, (*Gap).columns, selectGaps+" AND gap < ? AND to_at >= ? ORDER BY gap", gaps[0].number, since)
+	stored, err := readable(selectAll(ctx, l.reads, (*Gap).columns, selectGaps+" AND to_at >= ?", since))
 	if err != nil {
 		return nil, fmt.Errorf("read gaps: %w", err)
 	}
-	gaps = slices.DeleteFunc(append(older, gaps...), func(gap Gap) bool { return gap.To < since })
-	slices.Reverse(gaps)
-	return gaps, nil
+	gaps = append(gaps, stored...) // Of two with one number, that in memory is the later.
+	slices.SortStableFunc(gaps, func(a, b Gap) int { return cmp.Compare(b.number, a.number) })
+	gaps = slices.CompactFunc(gaps, func(a, b Gap) bool { return a.number == b.number })
+	return slices.DeleteFunc(gaps, func(gap Gap) bool { return gap.To < since }), nil
 }
 
 // Notices returns the latest notices, newest first.

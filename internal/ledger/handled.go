@@ -44,7 +44,7 @@ func (l *Ledger) MarkHandled(ctx context.Context, mark Mark, lifetime time.Durat
 	now := l.Now()
 	return l.commitWith(ctx, nil, func(tx *txn) error {
 		if mark[0]%sweepEvery == 0 {
-			err := tx.exec("DELETE FROM handled WHERE mark IN (SELECT mark FROM handled WHERE expires_at <= ? LIMIT ?)", now, sweepSize)
+			err := tx.exec("DELETE FROM handled WHERE mark IN (SELECT mark FROM handled WHERE expires_at <= ? LIMIT ? /* unlocked */)", now, sweepSize)
 			if err != nil {
 				return err
 			}

@@ -4,11 +4,13 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 func TestHandledMarks(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := testkit.NewLedgerLocation(t)
 	open := func() *Ledger {
 		l, err := Open(t.Context(), dir, Options{})
 		if err != nil {

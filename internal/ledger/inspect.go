@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -186,19 +187,17 @@ func (p *page) fitsSpan(ctx context.Context, q querier, rows *pageRows) (bool, e
 }
 
 func (l *Ledger) fitsAliases(ctx context.Context, q querier, p *page) (bool, error) {
+	var checked []byte
 	for i := range p.slots {
 		item := &p.slots[i].item // Its id and position are there even while it is packed.
-		if item.ID.IsZero() || !l.hasAlias(item) {
+		alias := l.aliasOf(item)
+		if item.ID.IsZero() || alias == nil || bytes.Equal(alias, checked) {
 			continue
 		}
-		if seq, err := aliasOf(ctx, q, item.ID); seq != item.Seq {
+		if seq, err := readAlias(ctx, q, alias); seq != aliasedSeq(alias, item) {
 			return false, err
 		}
+		checked = alias
 	}
 	return true, nil
-}
-
-// hasAlias reports whether a message's id does not say where it is.
-func (l *Ledger) hasAlias(item *Item) bool {
-	return item.ID.Origin() != l.origin || item.ID.Seq() != item.Seq
 }

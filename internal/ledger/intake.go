@@ -37,6 +37,8 @@ type Entry struct {
 type batch struct {
 	*buffers
 	hooks []func(*txn) error
+	// epoch is set if a leader has put entries in it.
+	epoch int64
 
 	hurried atomic.Bool
 	intake  *intake
@@ -47,6 +49,14 @@ type batch struct {
 type buffers struct {
 	entries []byte
 	content chunks
+}
+
+// finish answers those who wait for the batch, unless they have been. Only the writer calls it.
+func (b *batch) finish(err error) {
+	if !(Receipt{b}).Done() {
+		b.err = err
+		close(b.done)
+	}
 }
 
 func (b *batch) size() int { return len(b.entries) + b.content.size }
@@ -151,8 +161,12 @@ func (l *Ledger) submit(ctx context.Context, entries []Entry, hook func(*txn) er
 	if in.closed {
 		return Receipt{}, ErrClosed
 	}
+	// A database that is away may take seconds to refuse. Its writer goes on trying by itself.
+	if failure := l.failures[journalLane].Load(); failure != nil {
+		return Receipt{}, *failure
+	}
 	b := l.add(&in.held, entries)
-	if hook != nil {
+	if b.epoch = earliestEpoch(b.epoch, epochOf(ctx)); hook != nil {
 		b.hooks = append(b.hooks, hook)
 	}
 	Receipt{b}.Hurry()

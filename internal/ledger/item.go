@@ -20,6 +20,8 @@ type Item struct {
 	extraCopies []message.ContentRef
 	// newest is the latest time of any event. A later one cannot have come before.
 	newest message.Instant
+	// claimRound is the Round of the next claim.
+	claimRound message.Round
 	// unmasked has its errors as they came, where those are masked. staleMasks means that other rules masked them.
 	unmasked   []string
 	staleMasks bool
@@ -162,12 +164,13 @@ func (r *record) decodeEvents(d decoder, item *Item) error {
 	d.rest = r.rest
 	item.Seq, item.ID, item.extraCopies = r.seq, r.id, item.extraCopies[:0]
 	d.envelope(&item.Envelope)
-	item.Recorded, item.newest = d.versionOr(item.At), 0
+	item.Recorded, item.newest, item.claimRound = d.versionOr(item.At), 0, 0
 	item.Events = append(item.Events[:0], make([]message.Event, d.count())...)
 	since := item.At
 	for i := range item.Events {
 		d.event(&item.Events[i], since)
-		since, item.newest = item.Events[i].At, max(item.newest, item.Events[i].At)
+		since = item.Events[i].At
+		item.noteEvent(&item.Events[i])
 	}
 	for range d.count() {
 		item.extraCopies = append(item.extraCopies, d.ref())

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
@@ -125,8 +126,9 @@ func (j asJSON[T]) Value() (driver.Value, error) {
 }
 
 func (j asJSON[T]) Scan(column any) error {
-	text, _ := column.(string) // Anything else fails to parse.
-	return json.Unmarshal([]byte(text), j.value)
+	var text sql.Null[[]byte]
+	_ = text.Scan(column) // Anything but a text fails to parse.
+	return json.Unmarshal(text.V, j.value)
 }
 
 type jobOutcome struct {
@@ -143,7 +145,7 @@ const (
 func (tx *txn) writeOutcomes() error {
 	for key, n := range tx.projection.outcomes {
 		if n != 0 {
-			err := tx.exec("INSERT INTO job_outcomes VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n", key.action, key.outcome, n)
+			err := tx.exec("INSERT INTO job_outcomes VALUES (?, ?, ?) ON CONFLICT (action, outcome) DO UPDATE SET n = job_outcomes.n + excluded.n", key.action, key.outcome, n)
 			if err != nil {
 				return err
 			}
@@ -163,8 +165,8 @@ func readJobs(ctx context.Context, q querier, clauses string, args ...any) ([]Jo
 		return append(r.columns(), &r.State, &r.Why, &r.Total, &r.Started, &r.Skipped, &r.MovedAt,
 			asJSON[Terms]{&r.Terms}, asJSON[Stage]{&r.Stage}, &r.outcomes)
 	}, "SELECT "+actionColumns+`, state, why, total, started, skipped, moved_at, terms, stage,
-			(SELECT json_group_object(CAST(outcome AS TEXT), n) FROM job_outcomes o WHERE o.action = jobs.action AND n != 0 AND o.intact)
-		FROM (SELECT * FROM jobs WHERE intact) jobs JOIN (SELECT * FROM actions WHERE intact) USING (action)`+clauses, args...)
+			(SELECT coalesce(json_group_object(CAST(outcome AS TEXT), n), '{}') FROM job_outcomes o WHERE o.action = jobs.action AND n != 0 AND o.intact)
+		FROM (SELECT * FROM jobs WHERE intact) jobs JOIN (SELECT * FROM actions WHERE intact) actions USING (action)`+clauses, args...)
 	if err != nil {
 		return nil, fmt.Errorf("read jobs: %w", err)
 	}
@@ -202,7 +204,10 @@ func (l *Ledger) Job(ctx context.Context, id message.ActionID) (Job, error) {
 
 // Jobs returns up to limit jobs, newest first.
 func (l *Ledger) Jobs(ctx context.Context, f ActionFilter, limit int) ([]Job, error) {
-	where, args := f.where()
+	where, args, err := f.where(ctx, l.reads)
+	if err != nil {
+		return nil, fmt.Errorf("read jobs: %w", err)
+	}
 	return readJobs(ctx, l.reads, where+" ORDER BY action DESC LIMIT ?7", append(args, limit)...)
 }
 

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"cmp"
+
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -22,7 +24,12 @@ func (b *batch) append(l *Ledger, e *Entry) {
 	}
 	if event := e.Event; event.Kind != 0 {
 		l.versions.stamp(&event)
-		event.Version = 0 // The fold gives it.
+		event.Version, event.Round = 0, 0 // The fold gives these.
+		if event.Node != 0 {
+			event.Version = 1 // What another node had read is not known.
+		} else if l.shared != nil {
+			event.Node, event.Counter, event.Version = l.Node(), cmp.Or(event.Counter, int64(event.At)), l.shared.readBy(event.At)
+		}
 		dst = encoder.event(dst, &event, e.ID.Issued())
 	}
 	if e.Content != nil {
@@ -44,6 +51,7 @@ type journalEntry struct {
 
 func (d *decoder) entry(e *journalEntry, contentBase int64) {
 	has := parts(d.number())
+	d.version = 0
 	*e = journalEntry{id: d.id(), hasEnvelope: has&entryEnvelope != 0, traced: has&entryTraced != 0}
 	if e.hasEnvelope {
 		d.envelope(&e.envelope)

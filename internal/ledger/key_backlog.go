@@ -55,7 +55,7 @@ func (tx *txn) writeKeyBacklog() error {
 	return tx.exec("INSERT INTO key_backlog SELECT coalesce(max(n), 0) + 1, ? FROM key_backlog", data)
 }
 
-// readKeyBacklog returns the positions in up to limit rows, in order, and the last of those rows. A limit of -1 reads all.
+// readKeyBacklog returns the positions in up to limit rows, in order, and the last of those rows.
 func (l *Ledger) readKeyBacklog(ctx context.Context, limit int) (seqs []message.Seq, last int64, err error) {
 	rows, err := selectAll(ctx, l.reads, (*storedRow).columns, "SELECT n, CASE WHEN intact THEN data END FROM key_backlog ORDER BY n LIMIT ?", limit)
 	for _, row := range rows {

@@ -46,7 +46,7 @@ func (f *fixture) lookUp(order string, want ...message.ID) (read int) {
 
 func TestAKeyIsFoundAtEveryStageOfIndexing(t *testing.T) {
 	t.Parallel()
-	f, rules := newFixture(t), byBody(false)
+	f, rules := newFileFixture(t), byBody(false)
 	var want []message.ID
 	add := func(n int) {
 		for i := range n {
@@ -98,7 +98,7 @@ func TestOnlyTracedMessagesWaitForARuleOnTraces(t *testing.T) {
 	traced.Content.Properties = []byte("\x0btraceparent")
 	f.ok(f.Commit(t.Context(), plain, traced))
 	f.ok(f.Sync(t.Context()))
-	if waiting, _, err := f.readKeyBacklog(t.Context(), -1); err != nil || !slices.Equal(waiting, []message.Seq{traced.ID.Seq()}) {
+	if waiting, _, err := f.readKeyBacklog(t.Context(), 1000); err != nil || !slices.Equal(waiting, []message.Seq{traced.ID.Seq()}) {
 		t.Errorf("the backlog has %v, %v", waiting, err)
 	}
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/tracker/tracker/internal/message"
@@ -49,7 +50,7 @@ func (l *Ledger) pagesWithContentKey(ctx context.Context, key ContentKey) (pages
 	if from, err = l.indexedFrom(ctx, key.Rule); err != nil {
 		return nil, 0, err
 	}
-	waiting, _, err := l.readKeyBacklog(ctx, -1)
+	waiting, _, err := l.readKeyBacklog(ctx, math.MaxInt)
 	if err == nil {
 		pages, err = l.pagesWithKey(ctx, key.append(nil))
 	}

@@ -52,10 +52,20 @@ func (tx *txn) writeKeys() error {
 	if len(k.fresh) == 0 {
 		return nil
 	}
+	if !k.counted {
+		sizes, err := readable(selectColumn[int](context.Background(), tx, "SELECT length(data) FROM keys WHERE run >= ?", logBucket<<bucketShift))
+		if err != nil {
+			return err
+		}
+		k.counted, k.rows = true, len(sizes)
+		for _, size := range sizes {
+			k.size += size
+		}
+	}
 	k.rows, k.size = k.rows+1, k.size+len(k.fresh)
 	keys := k.fresh
 	k.fresh = k.fresh[:0]
-	if k.counted && k.rows <= maxLogRows && k.size < maxLoggedKeys*keySize {
+	if k.rows <= maxLogRows && k.size < maxLoggedKeys*keySize {
 		return tx.appendKeys(logBucket, keys)
 	}
 	logged, err := selectColumn[[]byte](context.Background(), tx, "DELETE FROM keys WHERE run >= ? AND intact RETURNING data", logBucket<<bucketShift)
@@ -64,10 +74,10 @@ func (tx *txn) writeKeys() error {
 	}
 	keys = bytes.Join(append(logged, keys), nil)
 	if len(keys) < maxLoggedKeys*keySize {
-		k.counted, k.rows, k.size = true, 1, len(keys)
+		k.rows, k.size = 1, len(keys)
 		return tx.appendKeys(logBucket, keys)
 	}
-	k.counted, k.rows, k.size = true, 0, 0
+	k.rows, k.size = 0, 0
 	var buckets [keyBuckets][]byte
 	for key := range slices.Chunk(keys, keySize) {
 		buckets[key[0]] = append(buckets[key[0]], key...)

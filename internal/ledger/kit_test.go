@@ -7,16 +7,29 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 )
 
-// fixture is a ledger on a real file, with shorthands that fail the test.
+// fixture is a ledger in a real file or database, with shorthands that fail the test.
 type fixture struct {
 	*Ledger
 	t   testing.TB
 	dir string
 }
 
-func newFixture(t testing.TB) *fixture { return openFixture(t, t.TempDir()) }
+func TestMain(m *testing.M) { testkit.MainWithoutBroker(m) }
+
+func newFixture(t testing.TB) *fixture { return openFixture(t, testkit.NewLedgerLocation(t)) }
+
+// newFileFixture is for what only a ledger in a folder has or does.
+func newFileFixture(t testing.TB) *fixture { return openFixture(t, newFolder(t)) }
+
+func newFolder(t testing.TB) string {
+	if testkit.OnPostgres() {
+		t.Skip("this is about SQLite's file, and is part of the run on that")
+	}
+	return t.TempDir()
+}
 
 func openFixture(t testing.TB, dir string) *fixture {
 	t.Helper()

@@ -1,4 +1,4 @@
-// Package ledger keeps every message, event and operator action in one SQLite file.
+// Package ledger keeps every message, event and operator action, in one SQLite file or in PostgreSQL.
 //
 // Entries are appended in memory, and one writer makes them durable in group
 // commits to a journal. Some milliseconds later it folds the journal into pages
@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -35,7 +36,7 @@ var (
 	ErrLocked = errors.New("another Tracker is using this data folder")
 	// ErrNotFound marks a message, job or content that the ledger does not have.
 	ErrNotFound = errors.New("not found in the ledger")
-	// ErrWrite marks a write that the disk or SQLite refused. Nothing of it was kept.
+	// ErrWrite marks a write that the disk or the database refused. Nothing of it was kept.
 	ErrWrite = errors.New("the ledger cannot write")
 )
 
@@ -47,6 +48,8 @@ type Options struct {
 	NoContent pattern.List
 	// Mask hides the secrets in error texts as they are read.
 	Mask mask.Rules
+	// Member is for a shared ledger.
+	Member Member
 
 	// clockShift is how a test sets the clock wrong.
 	clockShift *atomic.Int64
@@ -58,8 +61,11 @@ type Ledger struct {
 	lock  *flock.Flock
 	reads *readPool
 	zstd  *compressor
+	// shared is nil for a ledger in a folder.
+	shared *sharing
 
 	origin  message.Origin
+	origins nodeOrigins
 	clock   clock
 	nextSeq atomic.Int64
 	// startedAt is when the run began whose entries are being folded.
@@ -89,18 +95,18 @@ type Ledger struct {
 	overrun      atomic.Pointer[Overrun]
 	sizeKnown    atomic.Bool
 
-	failure  atomic.Pointer[error]
+	// failures has one for each writer.
+	failures [journalLane + 1]atomic.Pointer[error]
 	changed  broadcast
 	sendsDue chan struct{}
 }
 
-// Open opens the ledger in a data folder, creating both if need be, and finishes whatever a crash left.
-func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err error) {
+// Open opens the ledger in a data folder or at a PostgreSQL URL, creating it if need be, and finishes whatever a crash left.
+func Open(ctx context.Context, location string, options Options) (_ *Ledger, err error) {
 	l := &Ledger{
 		log:       options.Logger,
 		noContent: options.NoContent,
 		mask:      newMasker(options.Mask),
-		lock:      flock.New(filepath.Join(dir, "server.lock")),
 		requests:  make(chan request),
 		stop:      make(chan struct{}),
 		stopped:   make(chan struct{}),
@@ -109,29 +115,42 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 	if l.log == nil {
 		l.log = slog.New(slog.DiscardHandler)
 	}
-	l.clock.shift = options.clockShift
+	l.clock.shift, l.clock.started = options.clockShift, time.Now()
 	l.openIntake()
 	if l.zstd, err = newCompressor(); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, unusableFolder(dir, err)
+	if IsDatabase(location) {
+		err = l.openShared(ctx, location, options.Member)
+	} else {
+		err = l.openFolder(ctx, location)
 	}
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Ledger) openFolder(ctx context.Context, dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return unusableFolder(dir, err)
+	}
+	l.lock = flock.New(filepath.Join(dir, "server.lock"))
 	if locked, err := l.lock.TryLock(); err != nil {
-		return nil, unusableFolder(dir, err)
+		return unusableFolder(dir, err)
 	} else if !locked {
-		return nil, fmt.Errorf("%w (%s): stop it, or choose another folder", ErrLocked, dir)
+		return fmt.Errorf("%w (%s): stop it, or choose another folder", ErrLocked, dir)
 	}
 	l.commits = findCommitCount(dir)
 	db, err := connect(ctx, dir)
 	if err != nil {
-		return nil, errors.Join(err, l.lock.Close())
+		return errors.Join(err, l.lock.Close())
 	}
 	l.reads = newReadPool(db)
 
 	w, err := newWriter(ctx, l)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open the ledger in %s: %w", dir, err), l.reads.Close(), l.lock.Close())
+		return errors.Join(fmt.Errorf("open the ledger in %s: %w", dir, err), l.reads.Close(), l.lock.Close())
 	}
 	var lastWrite error
 	go func() {
@@ -142,43 +161,26 @@ func Open(ctx context.Context, dir string, options Options) (_ *Ledger, err erro
 		checkpoints.Wait()
 		l.commits.close()
 	}()
-	running, stopUpkeep := context.WithCancel(context.WithoutCancel(ctx))
-	var upkeep sync.WaitGroup
-	upkeep.Go(func() { l.keepUp(running) })
+	stopUpkeep := background(ctx, l.keepUp)
 	l.close = sync.OnceValue(func() error {
 		stopUpkeep()
-		upkeep.Wait()
 		l.closeIntake()
 		close(l.stop)
 		<-l.stopped
 		return errors.Join(lastWrite, l.reads.Close(), l.lock.Close())
 	})
-	return l, nil
+	return nil
 }
 
 // Close writes what has been appended and releases the folder. It may be called again.
 func (l *Ledger) Close() error { return l.close() }
 
-// NewID issues the id of a message first seen at an instant that Now gave.
-func (l *Ledger) NewID(at message.Instant) message.ID {
-	return message.NewID(at, l.origin, l.issueSeq())
-}
-
-func (l *Ledger) issueSeq() message.Seq { return message.Seq(l.nextSeq.Add(1) - 1) }
-
-// NextSeq is above the position of every message so far.
-func (l *Ledger) NextSeq() message.Seq { return message.Seq(l.nextSeq.Load()) }
-
-// Owns reports, without reading the disk, whether the ledger issued the id and so has the message's content.
-func (l *Ledger) Owns(id message.ID) bool {
-	return id.Origin() == l.origin && int64(id.Issued()) > l.horizon.Load() && !l.nearGap(id.Issued()) &&
-		!isAhead(id.Issued(), message.Instant(l.clock.last.Load()))
-}
-
 // Failure is nil while the ledger can write, and otherwise wraps ErrWrite and says why.
 func (l *Ledger) Failure() error {
-	if err := l.failure.Load(); err != nil {
-		return *err
+	for i := range l.failures {
+		if err := l.failures[i].Load(); err != nil {
+			return *err
+		}
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 
 func TestWriterIsDurable(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	f.Record(f.published(""))
 	f.ok(f.Sync(t.Context())) // A fold relaxes the connection.
 	f.ok(f.write(t.Context(), func(tx *txn) error {
@@ -54,7 +54,7 @@ func TestOddFolderNameAndPrivateFiles(t *testing.T) {
 
 func TestSecondServerAndNewerFormatAreRefused(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	if _, err := Open(t.Context(), f.dir, Options{}); !errors.Is(err, ErrLocked) {
 		t.Errorf("second Open: %v", err)
 	}
@@ -102,7 +102,7 @@ func TestContentIsExactAcrossBlocksAndRestarts(t *testing.T) {
 
 func TestCrashLeavesAGapAndResendsWhatWasInFlight(t *testing.T) {
 	t.Parallel()
-	before := newFixture(t)
+	before := newFileFixture(t)
 	accepted := before.published("accepted")
 	accepted.Envelope.Accepted = true
 	dir := before.crashCopy(accepted)
@@ -132,7 +132,7 @@ func TestCrashLeavesAGapAndResendsWhatWasInFlight(t *testing.T) {
 
 func TestFullDiskRefusesPromisesAndKeepsObservations(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	big := func(id string, size int) Entry {
 		entry := f.published(id)
 		entry.Content.Body = make([]byte, size)
@@ -189,15 +189,16 @@ func TestEveryFieldSurvivesStorage(t *testing.T) {
 	entry := f.published("id \x00\xff")
 	entry.ID = message.NewID(5000, message.Origin{9}, 77) // Another ledger's.
 	entry.Envelope.CorrelationID, entry.Envelope.Type, entry.Envelope.Parent, entry.Envelope.Continues = "c", "t", f.NewID(1), true
+	entry.Envelope.Sender = 6
 	entry.Event = message.Event{
 		Kind: message.Replayed, Flags: message.Copied, Via: message.ViaQueue, At: f.Now(), Queue: "q", Attempt: 3, Actor: "a", Reason: "r",
-		RetryAt: 99, Step: 2, Action: 7, Target: "elsewhere", Source: "dlq", Repeats: 4, Node: 3, Counter: 8, Copy: &message.Copy{Exchange: "e", RoutingKey: "k"},
+		RetryAt: 99, Step: 2, Action: 7, Target: "elsewhere", Source: "dlq", Repeats: 4, Node: 3, Sender: 5, Counter: 8, Copy: &message.Copy{Exchange: "e", RoutingKey: "k"},
 	}
 	f.ok(f.Commit(t.Context(), entry))
 	f.ok(f.Close())
 
 	got := openFixture(t, f.dir).get(entry.ID)
-	entry.Envelope.Content, entry.Event.Version = refTo(1, entry.Content), got.Recorded
+	entry.Envelope.Content, entry.Event.Version = refTo(got.Content.Offset, entry.Content), got.Recorded
 	entry.Event.Copy.Content = entry.Envelope.Content
 	if diff := cmp.Diff(message.Message{ID: entry.ID, Envelope: *entry.Envelope, Recorded: got.Recorded, Events: []message.Event{entry.Event}}, got.Message); diff != "" {
 		t.Error(diff)
@@ -304,7 +305,7 @@ func TestAFileThatIsNoLedgerIsNamedAndLeftAlone(t *testing.T) {
 
 func TestFoldThatSkipsTheSyncDoesNotEndAFailure(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	exec := func(statement string) {
 		f.ok(f.write(t.Context(), func(tx *txn) error { return tx.exec(statement) }))
 	}

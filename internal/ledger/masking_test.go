@@ -33,7 +33,7 @@ func (f *fixture) filesHave(text string) bool {
 func TestErrorsAreStoredWholeMaskedOnTheWayOutAndErased(t *testing.T) {
 	t.Parallel()
 	const reason = "login failed: colour=vermilion password=Tr0ub4dor"
-	f := newFixture(t)
+	f := newFileFixture(t)
 	id := f.dead("a", reason)
 	shown := func() string {
 		facets, err := f.Facets(t.Context())
@@ -72,7 +72,7 @@ func TestErrorsAreStoredWholeMaskedOnTheWayOutAndErased(t *testing.T) {
 
 func TestEraseDuringALongReadStallsNothing(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	id, secret := f.past(1, 0, message.Event{Kind: message.Consumed}), string(noise(1, 132)[100:])
 	f.ok(f.Sync(t.Context()))
 	reader, err := f.reads.Conn(t.Context())

@@ -111,8 +111,8 @@ func (tx *txn) mendIndex(p *page) error {
 	p.reindex = true
 	tx.markDirty(p)
 	for item := range p.all {
-		if l.hasAlias(item) {
-			err = errors.Join(err, tx.exec("INSERT OR REPLACE INTO aliases VALUES (?, ?)", item.ID[:], item.Seq))
+		if alias := l.aliasOf(item); alias != nil {
+			err = errors.Join(err, tx.exec("INSERT OR REPLACE INTO aliases VALUES (?, ?)", alias, aliasedSeq(alias, item)))
 		}
 	}
 	tx.ledger.suspectTables() // The counts of facets may be wrong too.

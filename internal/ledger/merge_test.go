@@ -26,7 +26,7 @@ func TestBatchesMayComeLateTwiceAndOutOfOrder(t *testing.T) {
 		acked, delivery := on(1, message.Event{Kind: message.Acked, Attempt: 1}), on(2, message.Event{Kind: message.Delivered, Queue: "q"})
 		delivery.Envelope = &message.Envelope{At: delivery.Event.At, VHost: "/", Copy: message.Copy{Exchange: "as the consumer saw it"}}
 		batches = append(batches, []Entry{publish}, []Entry{acked}, []Entry{delivery}, []Entry{on(2, message.Event{Kind: message.Consumed, Queue: "q"})},
-			[]Entry{on(0, message.Event{Kind: message.DeadLettered, Queue: "q", Source: "error", Reason: "boom"})})
+			[]Entry{on(3, message.Event{Kind: message.DeadLettered, Queue: "q", Source: "error", Reason: "boom"})})
 	}
 	batches = append(batches, batches...)
 	random.Shuffle(len(batches), func(i, j int) { batches[i], batches[j] = batches[j], batches[i] })

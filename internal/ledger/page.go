@@ -31,6 +31,10 @@ type page struct {
 	dirty bool
 	// reindex asks for all its failures to be copied again. hadFailures means that some may have been.
 	reindex, hadFailures bool
+	// postings are those that are stored, by facet, or nil if they have not been read.
+	postings map[int64]posting
+	// alias is set once a message has been removed that was found by it. It goes with the last.
+	alias []byte
 
 	// decoded is the sum of the slots' bytes, and inHand is the slot that was last asked for.
 	decoded, inHand int
@@ -159,7 +163,7 @@ func (p *page) reset() {
 		s := item.Summary
 		p.slots[i] = slot{item: Item{Summary: message.Summary{Legs: s.Legs[:0], Publishes: s.Publishes[:0]}, Message: message.Message{Events: item.Events[:0]}}}
 	}
-	p.hadFailures, p.crowded, p.decoded, p.spare, p.encoded = false, false, 0, Item{}, nil
+	p.hadFailures, p.crowded, p.decoded, p.spare, p.encoded, p.postings, p.alias = false, false, 0, Item{}, nil, nil, nil
 }
 
 // readRecords reads a page's records, through a buffer. It fails with ErrNotFound or ErrDamaged.

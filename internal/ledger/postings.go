@@ -59,22 +59,11 @@ func (post *pagePosting) failureRecords(rows *pageRows) (records []byte) {
 
 // writePostings brings a page's postings and failures up to date; triggers carry the difference to the facets.
 func (tx *txn) writePostings(p *page, made *pageRows) error {
-	type stored struct {
-		facet int64
-		posting
-	}
-	rows, err := selectAll(context.Background(), tx, func(s *stored) []any { return []any{&s.facet, &s.legs, &s.first, &s.last, &s.due} },
-		"SELECT facet, n, first_at, last_at, due_at FROM postings WHERE page = ?", p.number)
-	if errors.Is(err, ErrDamaged) {
-		rows, err = nil, tx.exec("DELETE FROM postings WHERE page = ?", p.number)
-	}
+	outdated, err := tx.storedPostings(p)
 	if err != nil {
 		return err
 	}
-	outdated := make(map[int64]posting, len(rows))
-	for _, row := range rows {
-		outdated[row.facet] = row.posting
-	}
+	p.postings = make(map[int64]posting, len(made.postings))
 	for key, post := range tx.ledger.gathering.gather(p.number, made.postings) {
 		id, err := tx.facetID(key)
 		if err != nil {
@@ -82,7 +71,8 @@ func (tx *txn) writePostings(p *page, made *pageRows) error {
 		}
 		was, known := outdated[id]
 		delete(outdated, id)
-		if known && was != post.posting {
+		// SQLite's triggers do not see the row that an insert replaces.
+		if p.postings[id] = post.posting; known && was != post.posting && tx.lane == nil {
 			err = tx.exec("DELETE FROM postings WHERE facet = ? AND page = ?", id, p.number)
 		}
 		if was != post.posting {
@@ -110,12 +100,31 @@ func (tx *txn) writePostings(p *page, made *pageRows) error {
 	return nil
 }
 
+func (tx *txn) storedPostings(p *page) (map[int64]posting, error) {
+	if p.postings != nil {
+		return p.postings, nil
+	}
+	type stored struct {
+		facet int64
+		posting
+	}
+	postings := map[int64]posting{}
+	err := eachRow(context.Background(), tx, func(s *stored) []any { return []any{&s.facet, &s.legs, &s.first, &s.last, &s.due} }, func(s *stored) bool {
+		postings[s.facet] = s.posting
+		return true
+	}, "SELECT facet, n, first_at, last_at, due_at FROM postings WHERE page = ?", p.number)
+	if errors.Is(err, ErrDamaged) {
+		return nil, tx.exec("DELETE FROM postings WHERE page = ?", p.number)
+	}
+	return postings, err
+}
+
 func (tx *txn) facetID(key facetKey) (id int64, err error) {
 	id, known := tx.projection.facets[key]
 	if !known {
 		id, err = selectValue[int64](context.Background(), tx, `
 			INSERT INTO facets (state, vhost, queue, exchange, cause, send_state, step, capture, held, lead)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n RETURNING facet`,
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (`+facetKeyColumns+`) DO UPDATE SET n = facets.n RETURNING facet`,
 			key.State, key.VHost, key.Queue, key.Exchange, key.Cause, key.SendState, key.Step, key.Capture, key.Held, key.Lead)
 		tx.projection.facets[key] = id
 	}

@@ -21,7 +21,10 @@ type projection struct {
 	since   time.Time
 	pages   map[pageNumber]*page
 	aliases map[message.ID]message.Seq
-	causes  causes
+	// pageAliases gives the first position of a page. No page of an origin has a later alias than that in latestAliases.
+	pageAliases   map[pageAlias]message.Seq
+	latestAliases map[message.Origin]pageAlias
+	causes        causes
 	// savedRules are those that are known to be stored.
 	savedRules *causeRules
 	facets     map[facetKey]int64
@@ -51,7 +54,10 @@ func (pr *projection) isFull() bool {
 	return len(pr.pages) >= maxCachedPages || pr.size >= maxCachedBytes
 }
 
-func (tx *txn) page(number pageNumber) (*page, error) {
+func (tx *txn) page(number pageNumber) (*page, error) { return tx.openPage(number, true) }
+
+// openPage reads nothing for a page that cannot have been stored.
+func (tx *txn) openPage(number pageNumber, stored bool) (*page, error) {
 	pr := &tx.projection
 	if p := pr.pages[number]; p != nil {
 		return p, nil
@@ -63,7 +69,7 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 	}
 	if pr.pages == nil {
 		pr.since, pr.pages, pr.aliases = time.Now(), map[pageNumber]*page{}, map[message.ID]message.Seq{}
-		pr.causes, pr.facets = causes{}, map[facetKey]int64{}
+		pr.causes, pr.facets, pr.pageAliases = causes{}, map[facetKey]int64{}, map[pageAlias]message.Seq{}
 	}
 	var p *page
 	if last := len(pr.unused) - 1; last >= 0 {
@@ -71,7 +77,10 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 	} else {
 		p = &page{writer: tx}
 	}
-	p.number, pr.pages[number] = number, p
+	if p.number, pr.pages[number] = number, p; !stored {
+		p.postings = map[int64]posting{}
+		return p, nil
+	}
 	damage, err := tx.ledger.loadPage(context.Background(), tx, p, &pr.encoded)
 	pr.size += len(pr.encoded) + p.decoded
 	if err != nil || damage == nil {
@@ -80,61 +89,13 @@ func (tx *txn) page(number pageNumber) (*page, error) {
 	return p, tx.setAsidePage(p, damage)
 }
 
-// locate finds the position of an id, and its page. The page is nil if the id has none and create is false.
-func (tx *txn) locate(id message.ID, create bool) (*page, message.Seq, error) {
-	l := tx.ledger
-	if seq := id.Seq(); id.Origin() == l.origin && seq < l.NextSeq() {
-		p, err := tx.page(pageOf(seq))
-		if err != nil {
-			return nil, 0, err
-		}
-		// An earlier run may have issued positions that it never committed, and they have been issued again.
-		there := p.id(seq)
-		if there == id || there.IsZero() && id.Issued() >= l.startedAt && !l.clock.hasShown(id.Issued()) {
-			return p, seq, nil
-		}
-		// After the clock has jumped back, an id's time does not say which run issued it.
-		if there.IsZero() && l.clock.hasShown(id.Issued()) {
-			if alias, err := tx.alias(id); alias == 0 {
-				return p, seq, err
-			}
-		}
-	}
-	seq, err := tx.alias(id)
-	if err != nil {
-		return nil, 0, err
-	}
-	if seq == 0 {
-		if !create || id.IsZero() {
-			return nil, 0, nil
-		}
-		seq = l.issueSeq()
-		if err := tx.exec("INSERT OR REPLACE INTO aliases VALUES (?, ?)", id[:], seq); err != nil {
-			return nil, 0, err
-		}
-	}
-	p, err := tx.page(pageOf(seq))
-	if err == nil {
-		tx.projection.aliases[id] = seq
-	}
-	return p, seq, err
-}
-
-func (tx *txn) alias(id message.ID) (message.Seq, error) {
-	if seq, known := tx.projection.aliases[id]; known {
-		return seq, nil
-	}
-	return aliasOf(context.Background(), tx, id)
-}
-
-func aliasOf(ctx context.Context, q querier, id message.ID) (message.Seq, error) {
-	return selectValue[message.Seq](ctx, q, "SELECT seq FROM aliases WHERE id = ? AND intact", id[:])
-}
-
 // addClaim adds an event that happens now, in the writer.
 func (tx *txn) addClaim(p *page, item *Item, e *message.Event) {
-	e.At = tx.ledger.Now()
-	tx.ledger.versions.stamp(e)
+	if e.At = tx.ledger.Now(); tx.lane != nil {
+		e.At = max(e.At, item.newest+1) // The claim before may be another node's.
+	} else {
+		tx.ledger.versions.stamp(e)
+	}
 	if e.Copy != nil {
 		tx.projection.backlog.add(item.Seq, true)
 	}
@@ -144,7 +105,9 @@ func (tx *txn) addClaim(p *page, item *Item, e *message.Event) {
 // addEvent leaves the item's summary as it was until the next flush.
 func (tx *txn) addEvent(p *page, item *Item, e *message.Event) {
 	tx.unsettle(p, item.Seq)
-	e.Version, item.newest = tx.version(), max(item.newest, e.At)
+	e.Round = item.roundOf(e)
+	e.Version = tx.version()
+	item.noteEvent(e)
 	item.Events = append(item.Events, *e)
 	tx.maskNewest(item)
 	if tx.projection.size += eventBytes; e.Kind == message.Delivered {
@@ -217,7 +180,7 @@ func (pr *projection) evict() {
 		p.reset()
 		pr.unused = append(pr.unused, p)
 	}
-	pr.pages, pr.aliases, pr.causes, pr.facets, pr.size, pr.pinned, pr.crowded = nil, nil, nil, nil, 0, 0, false
+	pr.pages, pr.aliases, pr.pageAliases, pr.causes, pr.facets, pr.size, pr.pinned, pr.crowded = nil, nil, nil, nil, nil, 0, 0, false
 }
 
 // settle derives the items that have changed, copies their failures' contents apart, and makes the page's rows.
@@ -253,6 +216,12 @@ func (tx *txn) writePage(p *page) error {
 		return err
 	}
 	pr.encoded, p.dirty, p.reindex, p.hadFailures = rows.encoded, false, false, rows.states&failureStates != 0
+	if len(pr.encoded) == 0 && p.alias != nil {
+		delete(pr.pageAliases, pageAlias(p.alias))
+		if err := tx.exec("DELETE FROM aliases WHERE id = ?", p.alias); err != nil {
+			return err
+		}
+	}
 	if len(pr.encoded) == 0 {
 		return errors.Join(tx.exec("DELETE FROM pages WHERE page = ?", p.number), tx.exec("DELETE FROM spans WHERE page = ?", p.number))
 	}

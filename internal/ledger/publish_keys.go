@@ -24,7 +24,7 @@ func (l *Ledger) SubmitKeyed(ctx context.Context, key PublishKey, entries []Entr
 	now := l.Now()
 	return l.submit(ctx, entries, func(tx *txn) error {
 		// Expired keys go faster than new ones come.
-		if err := tx.exec("DELETE FROM publish_keys WHERE rowid IN (SELECT rowid FROM publish_keys WHERE expires_at <= ? LIMIT 4)", now); err != nil {
+		if err := tx.exec("DELETE FROM publish_keys WHERE mark IN (SELECT mark FROM publish_keys WHERE expires_at <= ? LIMIT 4 /* unlocked */)", now); err != nil {
 			return err
 		}
 		return tx.exec("INSERT OR REPLACE INTO publish_keys VALUES (?, ?, ?, ?)", key.Mark[:], key.Request[:], ids, now.Add(publishKeyLifetime))

@@ -4,11 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"sync"
+	"time"
 )
 
 // readPool is the readers' connections. It prepares each query once, so none may be built from users' text.
 type readPool struct {
 	*sql.DB
+	// heedsContext is for statements that nothing else would end.
+	heedsContext bool
 
 	mu         sync.Mutex
 	statements map[string]*sql.Stmt
@@ -17,6 +20,7 @@ type readPool struct {
 func newReadPool(db *sql.DB) *readPool {
 	db.SetMaxOpenConns(maxReaders + 1)
 	db.SetMaxIdleConns(maxReaders)
+	db.SetConnMaxIdleTime(time.Minute)
 	return &readPool{DB: db, statements: map[string]*sql.Stmt{}}
 }
 
@@ -29,7 +33,10 @@ func (p *readPool) QueryContext(ctx context.Context, query string, args ...any) 
 	if err != nil {
 		return nil, err
 	}
-	return statement.QueryContext(context.WithoutCancel(ctx), args...)
+	if !p.heedsContext {
+		ctx = context.WithoutCancel(ctx)
+	}
+	return statement.QueryContext(ctx, args...)
 }
 
 func (p *readPool) prepared(ctx context.Context, query string) (statement *sql.Stmt, err error) {

@@ -12,16 +12,20 @@ const (
 	envelopeContinues
 	envelopeParent
 	envelopeVersion
+	envelopeSender
 )
 
 func (w *encoder) envelope(dst []byte, e *message.Envelope, recorded message.Version) []byte {
 	has := when(e.Accepted, envelopeAccepted) | when(e.Continues, envelopeContinues) | when(!e.Parent.IsZero(), envelopeParent) |
-		when(recorded != 0, envelopeVersion)
+		when(recorded != 0, envelopeVersion) | when(e.Sender != 0, envelopeSender)
 	dst = appendNumber(appendNumber(dst, has), e.At)
 	dst = appendCopy(appendText(dst, e.VHost), &e.Copy)
 	dst = appendText(appendText(appendText(dst, e.Type), e.MessageID), e.CorrelationID)
 	if has&envelopeParent != 0 {
 		dst = append(dst, e.Parent[:]...)
+	}
+	if has&envelopeSender != 0 {
+		dst = appendNumber(dst, e.Sender)
 	}
 	if w.version = recorded; has&envelopeVersion != 0 {
 		dst = appendNumber(dst, recorded)
@@ -37,6 +41,9 @@ func (d *decoder) envelope(e *message.Envelope) {
 	e.Type, e.MessageID, e.CorrelationID = d.text(), d.text(), d.text()
 	if e.Parent = (message.ID{}); has&envelopeParent != 0 {
 		e.Parent = d.id()
+	}
+	if e.Sender = 0; has&envelopeSender != 0 {
+		e.Sender = message.Node(d.number())
 	}
 	if d.version = 0; has&envelopeVersion != 0 {
 		d.version = message.Version(d.number())
@@ -110,6 +117,7 @@ const (
 	eventOrder
 	eventVersion
 	eventLetter
+	eventRound
 )
 
 // event writes the event's time as its distance from since.
@@ -118,7 +126,8 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 		when(e.Flags != 0, eventFlags) | when(e.Reason != "", eventReason) | when(e.Copy != nil, eventCopy) |
 		when(e.RetryAt != 0 || e.Step != 0, eventRetry) | when(e.Action != 0 || e.Via != 0 || e.Target != "", eventAction) |
 		when(e.Source != "", eventSource) | when(e.Repeats != 0, eventRepeats) | when(e.HasError(), eventMasked) |
-		when(e.Node != 0 || e.Counter != 0, eventOrder) | when(e.Version != w.version, eventVersion) | when(e.Letter != nil, eventLetter)
+		when(e.Node != 0 || e.Counter != 0, eventOrder) | when(e.Version != w.version, eventVersion) | when(e.Letter != nil, eventLetter) |
+		when(e.Round != 0 || e.Sender != 0, eventRound)
 	dst = appendNumber(appendNumber(appendNumber(dst, e.At-since), e.Kind), has)
 	if has&eventQueue != 0 {
 		dst = appendText(dst, e.Queue)
@@ -158,6 +167,9 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 	}
 	if has&eventOrder != 0 {
 		dst = appendNumber(appendNumber(dst, e.Node), e.Counter-int64(e.At))
+	}
+	if has&eventRound != 0 {
+		dst = appendNumber(appendNumber(dst, e.Round), e.Sender)
 	}
 	if has&eventVersion != 0 {
 		dst, w.version = appendNumber(dst, e.Version-w.version), e.Version
@@ -216,6 +228,9 @@ func (d *decoder) event(e *message.Event, since message.Instant) {
 	}
 	if has&eventOrder != 0 {
 		e.Node, e.Counter = message.Node(d.number()), int64(e.At)+d.number()
+	}
+	if has&eventRound != 0 {
+		e.Round, e.Sender = message.Round(d.number()), message.Node(d.number())
 	}
 	if has&eventVersion != 0 {
 		d.version += message.Version(d.number())

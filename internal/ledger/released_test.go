@@ -106,7 +106,7 @@ func TestUpgradeSurvivesAFullDisk(t *testing.T) {
 func openReleased(t *testing.T, path string) *fixture { return openFixture(t, unpackReleased(t, path)) }
 
 func unpackReleased(t *testing.T, path string) (dir string) {
-	f := &fixture{t: t, dir: t.TempDir()}
+	f := &fixture{t: t, dir: newFolder(t)}
 	packed, err := os.ReadFile(path)
 	f.ok(err)
 	reader, err := gzip.NewReader(bytes.NewReader(packed))
@@ -150,7 +150,7 @@ func writeReleased(t *testing.T, path string) {
 	if _, err := os.Stat(path + ".db.gz"); err == nil {
 		t.Fatalf("%s is released, and is never changed; choose a new name", path)
 	}
-	f := newFixture(t)
+	f := newFileFixture(t)
 	filler := func(name string) {
 		entry := f.published(name)
 		entry.Content.Body = bytes.Repeat([]byte(name), blockSize/4)

@@ -6,6 +6,7 @@ import (
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/payload"
+	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -14,7 +15,7 @@ const loginSchema = "\x0a\x24\x0a\x07a.proto\x22\x19\x0a\x05Login\x12\x10\x0a\x0
 
 func TestANewSchemaMasksWhatOldErrorsRepeat(t *testing.T) {
 	t.Parallel()
-	f := &fixture{t: t, dir: t.TempDir()}
+	f := &fixture{t: t, dir: testkit.NewLedgerLocation(t)}
 	rules, err := mask.New(nil)
 	f.ok(err)
 	f.Ledger, err = Open(t.Context(), f.dir, Options{Mask: rules})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -52,7 +53,7 @@ func (w *writer) planResume(ctx context.Context) error {
 	w.nextSeq.Store(nextSeq)
 	w.versions.committed.Store(int64(w.versions.issued))
 	w.horizon.Store(horizon)
-	if err := errors.Join(w.loadGaps(w.tx), w.startClock(ctx, w.tx, message.Instant(clock)), w.gathering.load(ctx, w.tx)); err != nil {
+	if err := errors.Join(w.loadGaps(w.tx), w.startClock(ctx, w.tx, message.Instant(clock)), w.gathering.load(ctx, w.tx), w.loadOrigins(ctx, w.tx)); err != nil {
 		return err
 	}
 	// An id holds milliseconds, so those of this run start on a new one.
@@ -66,7 +67,7 @@ func (w *writer) planResume(ctx context.Context) error {
 	}
 	from := min(message.Instant(clock), start)
 	if backupAt != 0 {
-		from, missing = min(backupAt, from), "the ledger was restored from a backup"
+		from, missing = min(backupAt, from), gapRestore
 	}
 	if w.restore = (restore{message.Seq(nextSeq), start}); missing == "" {
 		if w.restore, err = loadRestore(ctx, w.tx, w.restore); err != nil {
@@ -120,24 +121,42 @@ func (w *writer) transactCounted(work func(*txn) error) error {
 				return err
 			}
 		}
+		if w.shared != nil {
+			return nil // Each writer counts its own.
+		}
 		return tx.saveNumbers(savedCommits, w.commits.n+1)
 	})
 	if err == nil {
 		w.clock.savedVersion = jumps
+	}
+	if err == nil && w.shared == nil {
 		w.commits.committed()
 	}
 	return err
 }
 
-// interruptSends gives up on the answers that the last run was waiting for.
+// pagesOfOrphans lists the pages with a send whose answer no running node awaits. In a folder, that is for the start of a run.
+func (l *Ledger) pagesOfOrphans(ctx context.Context, q querier) ([]pageNumber, error) {
+	orphaned := ""
+	if l.shared != nil {
+		orphaned = " AND step NOT IN (SELECT node FROM nodes)"
+	}
+	return selectColumn[pageNumber](ctx, q,
+		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE send_state > 0 AND send_state = ?"+orphaned+" ORDER BY page", message.SendInFlight)
+}
+
+// interruptSends gives up on the answers that the last run, or a node that has gone, was waiting for.
 func (tx *txn) interruptSends() error {
-	pages, err := selectColumn[pageNumber](context.Background(), tx,
-		"SELECT DISTINCT page FROM facets JOIN postings USING (facet) WHERE send_state > 0 AND send_state = ? ORDER BY page", message.SendInFlight)
+	running, err := tx.runningNodes()
 	if err != nil {
 		return err
 	}
-	return tx.claim(pages, func(_ *Item, leg *message.Leg, add func(message.Event)) bool {
-		if leg.SendState == message.SendInFlight {
+	pages, err := tx.ledger.pagesOfOrphans(context.Background(), tx)
+	if err != nil {
+		return err
+	}
+	return tx.claim(pages, func(item *Item, leg *message.Leg, add func(message.Event)) bool {
+		if leg.SendState == message.SendInFlight && !slices.Contains(running, item.SenderOf(leg)) {
 			add(message.Event{Kind: message.Lost, Flags: message.Interrupted, Attempt: leg.Attempt, Action: leg.Action,
 				Reason: "Tracker stopped before the broker answered"})
 		}

@@ -188,7 +188,7 @@ func (tx *txn) removeFrom(number pageNumber, w *sweep) (finished bool, err error
 		}
 		if finished {
 			tx.markDirty(p)
-			err = errors.Join(err, tx.remove(item, w))
+			err = errors.Join(err, tx.remove(p, item, w))
 		}
 	}
 	if trim {
@@ -197,9 +197,11 @@ func (tx *txn) removeFrom(number pageNumber, w *sweep) (finished bool, err error
 	return finished, err
 }
 
-func (tx *txn) remove(item *Item, w *sweep) (err error) {
+func (tx *txn) remove(p *page, item *Item, w *sweep) (err error) {
 	l := tx.ledger
-	if l.hasAlias(item) {
+	if alias := l.aliasOf(item); len(alias) == len(pageAlias{}) {
+		p.alias = alias
+	} else if alias != nil {
 		delete(tx.projection.aliases, item.ID)
 		err = tx.exec("DELETE FROM aliases WHERE id = ?", item.ID[:])
 	}
@@ -233,12 +235,16 @@ func (s *sweeper) dropBlocks(ctx context.Context, spared period) (err error) {
 func (s *sweeper) dropSomeBlocks(ctx context.Context, spared period, below int64) (bool, error) {
 	// The limit is inside, so that a young ledger is not read to its end.
 	old, err := selectColumn[int64](ctx, s.reads,
-		"SELECT block FROM (SELECT block, at FROM blocks ORDER BY block LIMIT ?) WHERE at NOT BETWEEN ? AND ? AND block < ?",
+		"SELECT block FROM (SELECT block, at FROM blocks ORDER BY block LIMIT ?) oldest WHERE at NOT BETWEEN ? AND ? AND block < ?",
 		sweepBlocks, spared.first, spared.last, below/blockSize)
 	if err != nil || len(old) == 0 {
 		return false, err
 	}
-	if err := s.writeFolded(ctx, func(tx *txn) error { return tx.raiseFloor((slices.Max(old) + 1) * blockSize) }); err != nil {
+	floor := slices.Max(old) + 1
+	if err = s.closeBlocksBelow(ctx, floor); err == nil {
+		err = s.writeFolded(ctx, func(tx *txn) error { return tx.raiseFloor(floor * blockSize) })
+	}
+	if err != nil {
 		return false, fmt.Errorf("drop old content: %w", err)
 	}
 	return true, nil
@@ -279,6 +285,10 @@ func (tx *txn) raiseFloor(floor int64) error {
 			return err
 		}
 	}
-	tx.stream.floor = min(floor, tx.stream.tailStart)
+	if tx.stream.floor = min(floor, tx.stream.tailStart); tx.lane != nil {
+		if err := tx.exec("UPDATE counters SET n = greatest(n, ?) WHERE name = 'floor'", floor); err != nil {
+			return err
+		}
+	}
 	return tx.exec("DELETE FROM blocks WHERE block < ?", floor/blockSize)
 }

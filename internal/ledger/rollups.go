@@ -60,7 +60,7 @@ func (tx *txn) writeRollups() error {
 			return err
 		}
 	}
-	due, err := selectValue[bool](context.Background(), tx, "SELECT count(*) >= ? OR total(length(data)) >= ? FROM rollup_changes", maxChangeRows, maxChangeBytes)
+	due, err := selectValue[bool](context.Background(), tx, "SELECT count(*) >= ? OR coalesce(sum(length(data)), 0) >= ? FROM rollup_changes", maxChangeRows, maxChangeBytes)
 	if err != nil || !due {
 		return err
 	}

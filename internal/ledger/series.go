@@ -149,7 +149,7 @@ func (l *Ledger) readLevel(ctx context.Context, level int, first, last int64, di
 	// One statement, so that it counts a change once even as it is added up.
 	rows, err := selectAll(ctx, l.reads, (*rollupRow).columns, `
 		SELECT bucket, bucket, coalesce((SELECT data FROM rollup_digests d WHERE ?5 AND d.bucket = r.bucket), data) FROM rollups r WHERE bucket BETWEEN ?1 AND ?2
-		UNION ALL SELECT ?3 + second / ?4 * ?4 AS bucket, second, data FROM rollup_changes WHERE bucket BETWEEN ?1 AND ?2`,
+		UNION ALL SELECT ?3 + second / ?4 * ?4 AS bucket, second, data FROM rollup_changes WHERE ?3 + second / ?4 * ?4 BETWEEN ?1 AND ?2`,
 		res.key(level, first), res.key(level, last), res.key(level, 0), res.step, digests)
 	slices.SortFunc(rows, func(a, b rollupRow) int { return cmp.Compare(a.bucket, b.bucket) })
 	return rows, err

@@ -36,6 +36,9 @@ type Usage struct {
 
 // Usage measures the ledger.
 func (l *Ledger) Usage(ctx context.Context) (Usage, error) {
+	if l.shared != nil {
+		return l.sharedUsage(ctx)
+	}
 	var u Usage
 	err := l.reads.QueryRowContext(ctx, `
 		SELECT (page_count - freelist_count) * page_size, freelist_count * page_size

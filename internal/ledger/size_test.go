@@ -133,6 +133,7 @@ func TestRetentionStepDoesNotOvershoot(t *testing.T) {
 	t.Parallel()
 	const body, limit = 1 << 20, 12 << 20
 	f := newFixture(t)
+	first := f.NextNumber()
 	for n := range 14 {
 		entry := f.published("")
 		entry.Content.Body = noise(n, body)
@@ -142,6 +143,6 @@ func TestRetentionStepDoesNotOvershoot(t *testing.T) {
 		t.Errorf("%d bytes are left, with %d contents moved", f.used(), f.count("kept"))
 	}
 	for _, item := range f.scan(Filter{}, OldestFirst) {
-		f.wantBody(item.ID, noise(int(item.Seq-1), body))
+		f.wantBody(item.ID, noise(int(item.Seq-first), body))
 	}
 }

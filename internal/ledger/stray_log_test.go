@@ -10,7 +10,7 @@ import (
 
 func TestBackupPutBesideAnotherLogIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	f, backup := newFixture(t), filepath.Join(t.TempDir(), "backup.db")
+	f, backup := newFileFixture(t), filepath.Join(t.TempDir(), "backup.db")
 	id := f.get(f.dead("before the backup", "boom")).ID
 	f.ok(Backup(t.Context(), f.dir, backup, Action{}))
 	f.get(f.dead("after the backup", "boom"))

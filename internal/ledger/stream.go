@@ -57,7 +57,11 @@ func (tx *txn) loadStream() error {
 		return err
 	}
 	s.loaded, s.tail = true, joinTail(nil, s.tailStart, rows)
-	if s.floor, err = selectValue[int64](context.Background(), tx, "SELECT coalesce(min(block) * ?, ?) FROM blocks", blockSize, s.tailStart); err != nil {
+	floor := "SELECT coalesce(min(block) * ?, ?) FROM blocks"
+	if tx.lane != nil {
+		floor = "SELECT n FROM counters WHERE name = 'floor'" // A block before the first may be on its way.
+	}
+	if s.floor, err = selectValue[int64](context.Background(), tx, floor, blockSize, s.tailStart); err != nil {
 		return err
 	}
 	for _, row := range rows {
@@ -94,7 +98,9 @@ func (tx *txn) writeTailFrom(start int64) error {
 
 // store appends to the content stream and returns where the data starts.
 func (tx *txn) store(pieces ...[]byte) (int64, error) {
-	if err := tx.loadStream(); err != nil {
+	if tx.lane != nil {
+		return tx.storeInOwnBlocks(pieces)
+	} else if err := tx.loadStream(); err != nil {
 		return 0, err
 	}
 	s := &tx.stream
@@ -153,8 +159,12 @@ func (tx *txn) storeBlocks(blocks [][]byte) error {
 	}
 	pack()
 	helpers.Wait()
+	insert := "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)"
+	if tx.lane != nil {
+		insert = "INSERT INTO blocks VALUES (?, ?, ?)" // Never another node's.
+	}
 	for _, packed := range s.packed[:len(blocks)] {
-		if err := tx.exec("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)", s.tailStart/blockSize, tx.ledger.Now(), packed); err != nil {
+		if err := tx.exec(insert, s.tailStart/blockSize, tx.ledger.Now(), packed); err != nil {
 			return err
 		}
 		s.tailStart += blockSize

@@ -16,8 +16,10 @@ import (
 // txn is the writer's connection while a transaction is open on it. Only the writer's goroutine uses it.
 // Its statements take no context, because a write that has begun is never abandoned.
 type txn struct {
-	ledger     *Ledger
-	conn       *sql.Conn
+	ledger *Ledger
+	conn   *sql.Conn
+	// lane is nil unless the ledger is shared.
+	lane       *lane
 	statements map[string]*sql.Stmt
 
 	// unsynced means that the connection is set to commit without waiting for the disk.
@@ -33,6 +35,9 @@ type txn struct {
 
 // refused marks an error of the writer's connection.
 func refused(err error) error {
+	if err := explained(err); errors.Is(err, ErrWrite) {
+		return err
+	}
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code() == sqlite3.SQLITE_ERROR {
 		return fmt.Errorf("%w: %w; its schema may be damaged: %s", ErrWrite, err, salvageAdvice)
 	}
@@ -84,6 +89,9 @@ func (tx *txn) transact(work func(*txn) error) error { return tx.run(false, work
 func (tx *txn) transactUnsynced(work func(*txn) error) error { return tx.run(true, work) }
 
 func (tx *txn) run(unsynced bool, work func(*txn) error) error {
+	if tx.lane != nil {
+		return tx.runShared(unsynced, work)
+	}
 	if unsynced != tx.unsynced {
 		pragma := "PRAGMA synchronous = FULL"
 		if unsynced {
@@ -118,11 +126,16 @@ func (tx *txn) run(unsynced bool, work func(*txn) error) error {
 }
 
 func (tx *txn) close() error {
+	if tx.conn == nil {
+		return nil
+	}
 	var err error
 	for _, statement := range tx.statements {
 		err = errors.Join(err, statement.Close())
 	}
-	return errors.Join(err, tx.conn.Close())
+	err = errors.Join(err, tx.conn.Close())
+	tx.conn, tx.statements = nil, nil
+	return err
 }
 
 // querier is the read pool or a txn.

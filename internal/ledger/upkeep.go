@@ -69,9 +69,23 @@ func (l *Ledger) suspectContent(ref message.ContentRef) {
 
 // keepUp runs until ctx ends.
 func (l *Ledger) keepUp(ctx context.Context) {
-	var indexer sync.WaitGroup
-	defer indexer.Wait()
-	indexer.Go(func() { l.repeat(ctx, l.indexFailures) })
+	var leading sync.WaitGroup
+	defer leading.Wait()
+	lead := func(work func(context.Context)) {
+		leading.Go(func() { _ = l.Lead(ctx, func(ctx context.Context) error { work(ctx); return nil }) })
+	}
+	lead(func(ctx context.Context) {
+		l.upkeep.indexed.Store(false)
+		l.repeat(ctx, l.indexFailures)
+	})
+	if l.shared != nil {
+		lead(l.keepVacuumed)
+		lead(func(ctx context.Context) {
+			for ; ctx.Err() == nil; pause(ctx, upkeepEvery) {
+				_ = l.interruptOrphans(ctx) // A ledger that cannot write reports that itself.
+			}
+		})
+	}
 	// The last run may have been stopped before it could empty the log.
 	erased, _ := selectValue[message.Instant](ctx, l.reads, "SELECT at FROM actions WHERE verb = ? ORDER BY action DESC LIMIT 1", VerbErase)
 	l.logHasErased.CompareAndSwap(false, erased != 0)

@@ -61,7 +61,9 @@ func (v *versions) stamp(e *message.Event) {
 
 // version is that of the transaction's changes.
 func (tx *txn) version() message.Version {
-	if tx.changes == 0 {
+	if tx.changes == 0 && tx.lane != nil {
+		tx.changes = max(tx.lane.state.version+1, message.Version(tx.ledger.Now()))
+	} else if tx.changes == 0 {
 		tx.changes = tx.ledger.versions.next(tx.ledger.Now())
 	}
 	return tx.changes
@@ -69,7 +71,9 @@ func (tx *txn) version() message.Version {
 
 // Version covers everything recorded before the call. Whatever changes afterwards gets a higher one.
 func (l *Ledger) Version(ctx context.Context) message.Version {
-	if l.catchUp(ctx); l.versions.committing.Load() && l.Failure() == nil {
+	if l.catchUp(ctx); l.shared != nil {
+		return message.Version(l.shared.version.Load())
+	} else if l.versions.committing.Load() && l.Failure() == nil {
 		_ = l.ask(ctx, request{folded: true}) // The writer answers once that commit is over. The read that follows meets any error too.
 	}
 	return message.Version(l.versions.committed.Load())

@@ -21,6 +21,16 @@ type request struct {
 	// repair means that the work needs nothing before it, and is not counted as a commit.
 	repair bool
 	result chan error
+
+	// These are for a shared ledger. flushed means that this node's appends are in the journal, and partly that some of a long journal will do.
+	flushed, partly bool
+	epoch           int64
+}
+
+func (r *request) answer(err error) {
+	if r.result != nil {
+		r.result <- err
+	}
 }
 
 // write runs work in a transaction of the writer's. If ctx ends, the work was not started.
@@ -34,7 +44,12 @@ func (l *Ledger) writeFolded(ctx context.Context, work func(*txn) error) error {
 }
 
 func (l *Ledger) ask(ctx context.Context, r request) error {
-	r.result = make(chan error, 1)
+	if l.shared != nil && r.folded && !r.flushed {
+		if err := l.flushJournal(ctx); err != nil {
+			return err
+		}
+	}
+	r.result, r.epoch = make(chan error, 1), epochOf(ctx)
 	select {
 	case l.requests <- r:
 		return <-r.result
@@ -45,9 +60,11 @@ func (l *Ledger) ask(ctx context.Context, r request) error {
 	}
 }
 
-// Sync returns once readers can see everything that was appended before it.
+// Sync returns once readers can see everything that was appended before it, and all that other nodes have committed.
 func (l *Ledger) Sync(ctx context.Context) error {
-	if l.unfolded.Load() == 0 {
+	if l.shared != nil {
+		return l.syncShared(ctx)
+	} else if l.unfolded.Load() == 0 {
 		return nil
 	}
 	return l.ask(ctx, request{folded: true})
@@ -60,12 +77,14 @@ func (l *Ledger) catchUp(ctx context.Context) {
 	}
 }
 
-// writer is the one goroutine that changes the ledger.
+// writer is the one goroutine that changes the ledger or, in a shared one, is one of a node's two.
 type writer struct {
 	*Ledger
 	tx *txn
 	// unwritten holds observed batches whose commit failed.
 	unwritten []*batch
+	// unanswered counts the first of those, if their commit may have taken effect.
+	unanswered int
 	// journaled counts the batches committed since the last fold.
 	journaled int64
 	// resume, until it has succeeded, finishes what the last run left. Nothing else is written before it.
@@ -130,15 +149,16 @@ func (w *writer) commit() error {
 	}
 	for _, b := range []*batch{observed, held} {
 		if b != nil {
-			b.err = err
-			close(b.done)
+			b.finish(err)
 		}
 	}
 	return err
 }
 
 func (w *writer) serve(r request) error {
-	if r.folded {
+	if w.shared != nil {
+		w.tx.lane.epoch = r.epoch
+	} else if r.folded {
 		if err := w.commit(); err != nil {
 			return err
 		}
@@ -158,7 +178,7 @@ func (w *writer) serve(r request) error {
 			}
 		}
 		if r.folded {
-			if err := tx.fold(); err != nil {
+			if err := tx.foldSome(r.partly); err != nil {
 				return err
 			}
 		}
@@ -168,7 +188,7 @@ func (w *writer) serve(r request) error {
 		return r.work(tx)
 	})
 	// Work may refuse for reasons of its own, which say nothing of the disk.
-	if err == nil && r.folded || r.work == nil || errors.Is(err, ErrWrite) {
+	if err == nil && r.folded || r.work == nil || errors.Is(err, ErrWrite) && !errors.Is(err, ErrDeposed) {
 		w.report(err)
 	}
 	if err != nil {
@@ -191,21 +211,30 @@ func (w *writer) serve(r request) error {
 
 // report keeps Failure current.
 func (w *writer) report(err error) {
-	switch failing := w.Failure() != nil; {
-	case err != nil:
-		if !errors.Is(err, ErrWrite) {
-			err = errors.Join(ErrWrite, err)
+	if w.tx.lane != nil {
+		w.reportOn(w.tx.lane.number, err)
+	} else {
+		w.reportOn(foldLane, err)
+	}
+}
+
+func (l *Ledger) reportOn(lane int, err error) {
+	failing := l.Failure() != nil
+	if err == nil {
+		if l.failures[lane].Store(nil); failing && l.Failure() == nil {
+			l.log.Info("the ledger can write again")
+			l.changed.wake()
 		}
-		w.failure.Store(&err)
-		if !failing {
-			w.log.Error("the ledger cannot write", "error", err)
-			if errors.Is(err, ErrDamaged) {
-				w.suspectTables()
-			}
-			w.changed.wake()
+		return
+	}
+	if !errors.Is(err, ErrWrite) {
+		err = errors.Join(ErrWrite, err)
+	}
+	if l.failures[lane].Store(&err); !failing {
+		l.log.Error("the ledger cannot write", "error", err)
+		if errors.Is(err, ErrDamaged) {
+			l.suspectTables()
 		}
-	case failing:
-		w.failure.Store(nil)
-		w.log.Info("the ledger can write again")
+		l.changed.wake()
 	}
 }

@@ -7,10 +7,14 @@ import (
 
 // Event is one step in a message's life.
 type Event struct {
-	Kind  Kind
-	Flags Flags
+	Kind Kind
 	// Via is where a replay is sent.
 	Via Via
+	// Round is set by the ledger.
+	Round Round
+	Flags Flags
+	// Sender is the node that makes a send which was claimed from the ledger.
+	Sender Node
 	// Node is the Tracker that saw the event, and Counter is the event's place among that node's. The ledger sets both.
 	Node    Node
 	Counter int64
@@ -57,8 +61,14 @@ type Letter struct {
 	DiedAt Instant
 }
 
-// Node numbers the Trackers that share a ledger. Zero is the one that writes it, and so makes every claim.
+// Node numbers the Trackers that share a ledger. Zero is the ledger's writer: it makes every claim, and in a folder sees every event.
 type Node uint32
+
+// Round orders the events of different nodes, as far as the ledger knows their order. A round begins with its claims, if it has any.
+type Round uint16
+
+// Next stays at the last round.
+func (r Round) Next() Round { return max(r, r+1) }
 
 // Version counts a ledger's changes. It rises with each and never falls, whatever the clocks do.
 // It keeps close to the time in microseconds, so the API can write it as a time.

@@ -52,6 +52,19 @@ type Envelope struct {
 	Continues bool
 	// Accepted marks a message that the tap publisher promised to deliver.
 	Accepted bool
+	// Sender is the node that accepted it.
+	Sender Node
+}
+
+// SenderOf is the node that is to send a leg, or that awaits the answer. It is zero if the leader is to send it.
+func (m *Message) SenderOf(leg *Leg) Node {
+	for i := len(m.Events) - 1; i >= 0; i-- {
+		e := &m.Events[i]
+		if e.Node == 0 && e.Queue == leg.Queue && (e.Kind == Sent || e.Kind == Lost || e.Kind == Resent || e.Kind == Replayed || e.Kind == Restored) {
+			return e.Sender
+		}
+	}
+	return m.Sender
 }
 
 // Copy is a message's route and content at one point of its life.

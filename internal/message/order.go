@@ -6,17 +6,34 @@ import (
 )
 
 // Order puts the events in causal order, and drops those that came twice. One node's events keep the order in which
-// it saw them. Those of different nodes are merged by the attempt that they belong to, and then by precedence.
+// it saw them. Within a round, those of different nodes are merged by the attempt that they belong to, and then by precedence.
 func (m *Message) Order() {
 	events := m.Events
 	for i := 1; i < len(events); i++ {
-		if events[i].Node != events[0].Node || events[i].place() <= events[i-1].place() {
+		if events[i].Node != events[0].Node || events[i].Round != events[0].Round || events[i].place() <= events[i-1].place() {
 			slices.SortFunc(events, func(a, b Event) int { return compareOnNode(&a, &b) })
 			m.Events = slices.CompactFunc(events, func(a, b Event) bool { return a.Same(&b) })
-			if m.Events[0].Node != m.Events[len(m.Events)-1].Node {
-				mergeNodes(m.Events)
-			}
+			mergeRounds(m.Events)
 			return
+		}
+	}
+}
+
+// mergeRounds takes events that are sorted by round, node and counter.
+func mergeRounds(events []Event) {
+	var known sends
+	for from, to := 0, 0; from < len(events); from = to {
+		for to < len(events) && events[to].Round == events[from].Round {
+			to++
+		}
+		for from < to && events[from].Round > 0 && events[from].Node == 0 {
+			from++
+		}
+		if from < to && events[from].Node != events[to-1].Node {
+			if known == nil {
+				known = sendsOf(events)
+			}
+			mergeNodes(events[from:to], known)
 		}
 	}
 }
@@ -35,7 +52,7 @@ func (e *Event) place() int64 {
 }
 
 func compareOnNode(a, b *Event) int {
-	if order := cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.place(), b.place())); order != 0 {
+	if order := cmp.Or(cmp.Compare(a.Round, b.Round), cmp.Compare(a.Node, b.Node), cmp.Compare(a.place(), b.place())); order != 0 {
 		return order
 	}
 	// Of an event that came twice, the first to come stays.
@@ -121,9 +138,8 @@ type history struct {
 }
 
 // mergeNodes takes events that are sorted by node and counter.
-func mergeNodes(events []Event) {
+func mergeNodes(events []Event, sends sends) {
 	var nodes []history
-	sends := sendsOf(events)
 	for rest := slices.Clone(events); len(rest) > 0; {
 		n := 1
 		for n < len(rest) && rest[n].Node == rest[0].Node {

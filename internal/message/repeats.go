@@ -48,8 +48,8 @@ func (m *Message) FoldRepeats() {
 // alike reports whether two pairs of positions hold the same kind of answer, each followed by the same kind of delivery.
 func (m *Message) alike(a, b []int) bool {
 	answer, delivery, nextAnswer, nextDelivery := &m.Events[a[0]], &m.Events[a[1]], &m.Events[b[0]], &m.Events[b[1]]
-	oneNode := answer.Node == delivery.Node && delivery.Node == nextAnswer.Node && nextAnswer.Node == nextDelivery.Node
-	return oneNode && isAnswer(answer) && answer.Kind == nextAnswer.Kind && answer.Flags == nextAnswer.Flags && (answer.Reason == "") == (nextAnswer.Reason == "") &&
+	inOrder := func(a, b *Event) bool { return a.Node == b.Node || a.Round < b.Round }
+	return inOrder(answer, delivery) && inOrder(delivery, nextAnswer) && inOrder(nextAnswer, nextDelivery) && isAnswer(answer) && answer.Kind == nextAnswer.Kind && answer.Flags == nextAnswer.Flags && (answer.Reason == "") == (nextAnswer.Reason == "") &&
 		isDelivery(delivery) && delivery.Kind == nextDelivery.Kind && delivery.Flags == nextDelivery.Flags
 }
 

@@ -56,3 +56,15 @@ func (l *lazyPostgres) stop() {
 		_ = l.node.Stop() // A folder left behind does not fail the tests.
 	}
 }
+
+// OnPostgres reports whether this run's ledgers are to be in PostgreSQL.
+func OnPostgres() bool { return os.Getenv("TRACKER_TEST_LEDGER") == "postgres" }
+
+// NewLedgerLocation returns an empty folder or, if OnPostgres, an empty database.
+func NewLedgerLocation(t testing.TB) string {
+	t.Helper()
+	if OnPostgres() {
+		return NewDatabase(t)
+	}
+	return t.TempDir()
+}

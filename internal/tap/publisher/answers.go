@@ -81,6 +81,18 @@ func (s *sender) resolveUnsent(ctx context.Context, below message.Seq) error {
 	return nil
 }
 
+// giveUpFutures ends the wait for messages that were accepted before the other nodes removed this one.
+func (s *sender) giveUpFutures(node message.Node) {
+	s.change(func() {
+		for id, future := range s.futures {
+			if future.node != node {
+				delete(s.futures, id)
+				future.resolve(future.abandoned(errTakenOver))
+			}
+		}
+	})
+}
+
 func (s *sender) removeLoad(sends []*inFlight) {
 	for _, f := range sends {
 		if !f.settled {

@@ -60,7 +60,7 @@ func (s *sender) claim(ctx context.Context, head queueEntry) ([]*inFlight, error
 	faults := map[*inFlight]error{}
 	for i := range claimed {
 		leg := &claimed[i].Leg
-		f := &inFlight{id: claimed[i].ID, seq: claimed[i].Seq, queue: leg.Queue, attempt: leg.Attempt, step: leg.Step, action: leg.Action, recordedAt: now}
+		f := &inFlight{id: claimed[i].ID, seq: claimed[i].Number, node: claimed[i].Sender, queue: leg.Queue, attempt: leg.Attempt, step: leg.Step, action: leg.Action, recordedAt: now}
 		// They are recorded as sent now, so they must be sent or failed even if ctx ends.
 		content, err := contents.Read(context.WithoutCancel(ctx), leg.Copy.Content)
 		if err == nil {

@@ -12,6 +12,8 @@ import (
 // ErrClosed is the error of a publisher that has stopped.
 var ErrClosed = errors.New("the publisher has stopped")
 
+var errTakenOver = errors.New("this node was out of touch with the ledger, so the leader has taken the message over")
+
 // UnconfirmedError is about a message that was accepted, and that the broker has not confirmed.
 // The ledger holds it, so publishing it again would make a duplicate.
 type UnconfirmedError struct {
@@ -49,6 +51,8 @@ type Future struct {
 	err     error
 	// inLedger means that its message waits in the ledger, where it can end without the broker's answer.
 	inLedger bool
+	// node is the number that this node had when it accepted the message.
+	node message.Node
 }
 
 // Accepted returns nil once the ledger has the message. An error other than an *UnconfirmedError means that it never will.

@@ -101,6 +101,12 @@ func (p *Publisher) sender(vhost string) (*sender, error) {
 	return s, nil
 }
 
+func (p *Publisher) allSenders() []*sender {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Values(p.senders))
+}
+
 // Run sends until ctx ends, and then gives a connected broker a few seconds to take the rest.
 func (p *Publisher) Run(ctx context.Context) error {
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
@@ -109,7 +115,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 	// The ledger signals when sends are due. This timer is only for the first scan, and for retrying one that failed.
 	again := time.NewTimer(0)
 	defer again.Stop()
-	for ctx.Err() == nil {
+	for node := p.ledger.Node(); ctx.Err() == nil; {
 		select {
 		case s := <-p.unstarted:
 			running.Go(func() { s.run(sending) })
@@ -118,8 +124,16 @@ func (p *Publisher) Run(ctx context.Context) error {
 		case <-again.C:
 		case <-ctx.Done():
 		}
+		if now := p.ledger.Node(); now != node {
+			node = now
+			for _, s := range p.allSenders() {
+				s.giveUpFutures(node)
+			}
+		}
 		if err := p.scanBacklogs(ctx); err != nil && ctx.Err() == nil {
-			p.Logger.Error("cannot look for messages to send", "error", err)
+			if !errors.Is(err, ledger.ErrWrite) { // The ledger reports that itself.
+				p.Logger.Error("cannot look for messages to send", "error", err)
+			}
 			again.Reset(time.Second)
 		}
 	}
@@ -249,11 +263,8 @@ type Status struct {
 
 // Status lists the connections by vhost. That of the broker's URL is always there.
 func (p *Publisher) Status() []Status {
-	p.mu.Lock()
-	senders := slices.Collect(maps.Values(p.senders))
-	p.mu.Unlock()
 	var statuses []Status
-	for _, s := range senders {
+	for _, s := range p.allSenders() {
 		s.mu.Lock()
 		if !s.dormant {
 			statuses = append(statuses, s.status)

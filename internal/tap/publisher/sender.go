@@ -23,8 +23,9 @@ const (
 // inFlight is one send, from when the ledger records it until the broker answers.
 type inFlight struct {
 	id message.ID
-	// seq is its place in the ledger.
+	// seq is its place among the ids that this node has issued, and node the number that the node had.
 	seq           message.Seq
+	node          message.Node
 	exchange, key string
 	content       message.Content
 	// size is what the send adds to its sender's load.
@@ -193,10 +194,12 @@ func (s *sender) accept(ctx context.Context, c call, messages []Outgoing, future
 // stamp makes the messages' entries and, if they go directly, their sends.
 func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries []ledger.Entry, sends []*inFlight) {
 	entries = make([]ledger.Entry, len(messages))
+	node := s.ledger.Node()
 	for i := range messages {
 		at := s.ledger.Now()
 		id := s.ledger.NewID(at)
 		envelope, properties := messages[i].stamp(id, at, s.vhost)
+		envelope.Sender = node
 		s.Bodies.Published(id, s.Bodies.Sum(messages[i].Body))
 		entries[i] = ledger.Entry{ID: id, Envelope: &envelope, Content: &message.Content{Properties: properties, Body: messages[i].Body}}
 		if direct {
@@ -204,7 +207,7 @@ func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries 
 			// The caller may reuse its buffer as soon as the call returns.
 			content := message.Content{Properties: properties, Body: bytes.Clone(messages[i].Body)}
 			sends = append(sends, &inFlight{
-				id: id, seq: id.Seq(), exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
+				id: id, seq: id.Seq(), node: node, exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
 			})
 		}
 	}
@@ -222,6 +225,7 @@ func (s *sender) expect(entries []ledger.Entry, futures []Future, inLedger bool)
 	defer s.mu.Unlock()
 	for i := range futures {
 		futures[i].ID, futures[i].done, futures[i].inLedger = entries[i].ID, make(chan struct{}), inLedger
+		futures[i].node = entries[i].Envelope.Sender
 		s.futures[entries[i].ID] = &futures[i]
 	}
 }
@@ -242,7 +246,7 @@ func (s *sender) queueLedgerScanLocked() {
 		s.queue = append(s.queue, queueEntry{})
 	}
 	last := &s.queue[len(s.queue)-1]
-	last.below, last.version = s.ledger.NextSeq(), last.version+1
+	last.below, last.version = s.ledger.NextNumber(), last.version+1
 }
 
 // putBack returns sends that were not sent to the head of the queue, behind those that were

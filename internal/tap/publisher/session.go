@@ -75,6 +75,13 @@ func (s *session) send(ctx context.Context, sends []*inFlight) ([]*inFlight, err
 	}
 	bound := s.bound
 	for i, f := range sends {
+		// A node that has been frozen, or cut off from the ledger, must not send what the leader may have sent since.
+		if err := s.ledger.AwaitMember(ctx); err != nil {
+			return sends[i:], err
+		} else if f.node != s.ledger.Node() {
+			s.change(func() { s.removeLoad(sends[i : i+1]) })
+			continue
+		}
 		if _, tried := bound[f.fanoutTo]; f.fanoutTo != "" && !tried {
 			if bound[f.fanoutTo] = bindFanout(ctx, s.conn, f.fanoutTo); s.conn.Err() != nil || ctx.Err() != nil {
 				return sends[i:], errors.Join(s.conn.Err(), context.Cause(ctx))
