@@ -137,11 +137,11 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 			return fmt.Errorf("cannot use the backup folder: %w", err)
 		}
 	}
-	if a.ledger, err = ledger.Open(ctx, s.Data, ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules}); err != nil {
+	if a.ledger, err = ledger.Open(ctx, s.Location(), ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules, Member: s.Member}); err != nil {
 		return err
 	}
 	a.OnClose(a.ledger.Close)
-	if a.Access, err = auth.Open(ctx, s.Data); err != nil {
+	if a.Access, err = auth.Open(ctx, s.Location()); err != nil {
 		return err
 	}
 	a.OnClose(a.Access.Close)

@@ -37,8 +37,11 @@ const minRetentionBytes = 8 << 20
 
 // Settings are fixed from start to stop. The public tracker.Config describes each. A zero takes its default.
 type Settings struct {
-	AMQP                            []string
-	Data, Name, Retry, Management   string
+	AMQP                          []string
+	Data, Name, Retry, Management string
+	// Ledger is a PostgreSQL URL that takes the place of Data, and Member what this node tells the others there.
+	Ledger                          string
+	Member                          ledger.Member
 	ConfirmTimeout                  time.Duration
 	Capture, NoContent, Mask, Links []string
 	Tap                             Tap
@@ -53,6 +56,9 @@ type Settings struct {
 	// Sections are those at the start. The App has the current ones.
 	Sections Sections
 }
+
+// Location is where the ledger is.
+func (s *Settings) Location() string { return cmp.Or(s.Ledger, s.Data) }
 
 // Tap sets up the wire tap, which is off without an Address.
 type Tap struct {
@@ -102,7 +108,7 @@ func (s Settings) Check() (*Checked, error) {
 	switch {
 	case s.ConfirmTimeout < 0:
 		other = errors.New("the confirm timeout cannot be negative")
-	case s.Data == "":
+	case s.Location() == "":
 		other = errors.New("no data folder was given for the ledger")
 	}
 	return c, errors.Join(About("retry", retry), About("mask", masks), noContent, other, c.checkTokens(), c.checkTap(), c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())

@@ -17,6 +17,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tracker/tracker/internal/secreturl"
 )
 
 // connectLimit applies unless the URL has a connect_timeout.
@@ -116,7 +118,7 @@ func parse(url string) (*Database, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil || !IsURL(url) || strings.Contains(rest[end:], "@") {
 		return nil, errors.New("the ledger's URL must look like postgres://user:password@host:5432/database?sslmode=require, " +
-			"with any of / ? # @ % in the password percent-encoded, and the files that it names must be readable")
+			"and any file that it names must be readable; " + secreturl.EscapeAdvice)
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectLimit

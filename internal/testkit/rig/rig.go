@@ -44,7 +44,9 @@ type Rig struct {
 // Start starts a rig. It does not wait for the broker.
 func Start(t testing.TB, options Options) *Rig {
 	t.Helper()
-	options.Dir = cmp.Or(options.Dir, t.TempDir())
+	if options.Dir == "" {
+		options.Dir = testkit.NewLedgerLocation(t)
+	}
 	r := &Rig{Options: options, t: t}
 	schedule, err := publisher.ParseSchedule(cmp.Or(options.Retry, "none"))
 	r.OK(err)
