@@ -4,6 +4,10 @@ PACKAGES ?= ./...
 TESTFLAGS ?=
 RABBITMQ ?=
 POSTGRES ?=
+# LEDGER=postgres puts the tests' ledgers there. Otherwise only these packages run a second time, on PostgreSQL.
+LEDGER ?=
+ALSO_ON_POSTGRES = $(if $(LEDGER),,$(filter ./internal/ledger,$(PACKAGES:./...=./internal/ledger)))
+GO_TEST = go test -vet=off -count=1 $(TESTFLAGS)
 
 # SQLite and zstd run four times slower when instrumented, and their races are not ours to find.
 # Add no package that uses sync.Map: the whole binary would share its blind copy, and report false races.
@@ -26,12 +30,13 @@ demo: build
 	@exec scripts/demo bin/tracker demo
 
 # -count=1, because Go's test cache cannot see the broker or the built binary.
+test: export TESTS = TRACKER_TEST_LEDGER=$(LEDGER) $(GO_TEST) $(PACKAGES) $(if $(ALSO_ON_POSTGRES),&& TRACKER_TEST_LEDGER=postgres $(GO_TEST) $(ALSO_ON_POSTGRES))
 test:
 	@scripts/need chromium $(if $(RABBITMQ),,rabbitmq) $(if $(POSTGRES),,postgresql)
 	$(RACE) go build -o bin/with-broker ./scripts/with-broker
 	$(if $(RABBITMQ),TRACKER_RABBITMQ_PREFIX=$$(scripts/tool rabbitmq-$(RABBITMQ)) && export TRACKER_RABBITMQ_PREFIX &&) \
 	$(if $(POSTGRES),TRACKER_POSTGRES_PREFIX=$$(scripts/tool postgresql-$(POSTGRES)) && export TRACKER_POSTGRES_PREFIX &&) \
-	$(RACE) exec bin/with-broker -- go test -vet=off -count=1 $(TESTFLAGS) $(PACKAGES)
+	$(RACE) exec bin/with-broker -- $(SHELL) -c "$$TESTS"
 
 # RACE here too, so that lint and test share one compilation of every dependency.
 lint:

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,7 @@ const maxClaimedPages = 64
 // ClaimedSend is a leg that has been recorded as sent, for the tap publisher to send.
 type ClaimedSend struct {
 	ID message.ID
-	// Number places it among the ids that this node has issued. Sender is the number that the node had.
+	// Number is its turn among this node's sends, and Sender the node as it then was.
 	Number message.Seq
 	Sender message.Node
 	// Origin is where the message was first published to.
@@ -76,6 +77,12 @@ func (l *Ledger) Take(ctx context.Context, take Take) ([]ClaimedSend, error) {
 		}
 		leads := tx.lane == nil || tx.lane.state.leader == me
 		isMine := func(sender message.Node) bool { return sender == me || leads && !slices.Contains(running, sender) }
+		// What a node that has gone had in flight comes before the rest of its messages.
+		if tx.lane != nil && leads {
+			if err := errors.Join(tx.interruptSends(), tx.flush()); err != nil {
+				return err
+			}
+		}
 		pages, err := tx.duePages(take.VHost, isMine)
 		if err != nil {
 			return err

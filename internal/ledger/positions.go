@@ -64,24 +64,33 @@ func (l *Ledger) issuePage() pageNumber {
 // NextSeq is above the position of every message so far.
 func (l *Ledger) NextSeq() message.Seq { return message.Seq(l.nextSeq.Load()) }
 
-// NextNumber is above the number of every id that this node has issued.
+// A message's number is its turn among this node's sends. In a folder that is its position. In a shared ledger, the ids
+// that the node has issued come in their own order, from ownNumbers on, and all others before them.
+const ownNumbers = 1 << 40
+
+// Number is that of an id that this node has just issued.
+func (l *Ledger) Number(id message.ID) message.Seq {
+	if l.shared == nil {
+		return id.Seq()
+	}
+	return ownNumbers + id.Seq()
+}
+
+// NextNumber is above the number of every message so far.
 func (l *Ledger) NextNumber() message.Seq {
 	if l.shared == nil {
 		return l.NextSeq()
 	}
 	l.shared.ids.mu.Lock()
 	defer l.shared.ids.mu.Unlock()
-	return l.shared.ids.next
+	return ownNumbers + l.shared.ids.next
 }
 
-// numberOf places a message among the ids that this node has issued. In a shared ledger, all others come first.
 func (l *Ledger) numberOf(item *Item) message.Seq {
-	if l.shared == nil {
-		return item.Seq
-	} else if item.ID.Origin() == l.shared.ids.origin {
-		return item.ID.Seq()
+	if l.shared != nil && item.ID.Origin() == l.shared.ids.origin {
+		return l.Number(item.ID)
 	}
-	return 0
+	return item.Seq
 }
 
 // Owns reports, without reading the disk, whether the ledger issued the id and so has the message's content.

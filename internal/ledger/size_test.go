@@ -133,7 +133,7 @@ func TestRetentionStepDoesNotOvershoot(t *testing.T) {
 	t.Parallel()
 	const body, limit = 1 << 20, 12 << 20
 	f := newFixture(t)
-	first := f.NextNumber()
+	first := f.NextNumber() % ownNumbers
 	for n := range 14 {
 		entry := f.published("")
 		entry.Content.Body = noise(n, body)

@@ -51,7 +51,7 @@ func (s *sender) resolveUnsent(ctx context.Context, below message.Seq) error {
 	var ids []message.ID
 	s.mu.Lock()
 	for id, future := range s.futures {
-		if future.inLedger && id.Seq() < below {
+		if future.inLedger && s.ledger.Number(id) < below {
 			ids = append(ids, id)
 		}
 	}

@@ -23,7 +23,7 @@ const (
 // inFlight is one send, from when the ledger records it until the broker answers.
 type inFlight struct {
 	id message.ID
-	// seq is its place among the ids that this node has issued, and node the number that the node had.
+	// seq is its turn among this node's sends, and node the node as it then was.
 	seq           message.Seq
 	node          message.Node
 	exchange, key string
@@ -207,7 +207,7 @@ func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries 
 			// The caller may reuse its buffer as soon as the call returns.
 			content := message.Content{Properties: properties, Body: bytes.Clone(messages[i].Body)}
 			sends = append(sends, &inFlight{
-				id: id, seq: id.Seq(), node: node, exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
+				id: id, seq: s.ledger.Number(id), node: node, exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
 			})
 		}
 	}
