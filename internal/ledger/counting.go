@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"strings"
+
 	"github.com/tracker/tracker/internal/message"
 )
 
@@ -41,7 +43,8 @@ func (r *counting) at(at message.Instant, item *Item, queue, cause string) count
 		if r.changes == nil {
 			r.changes = map[secondAndRoute]counters{}
 		}
-		change = counters{}
+		// Clones, so that a key does not keep its message's record in memory.
+		change, key.route = counters{}, Route{strings.Clone(key.route.VHost), strings.Clone(key.route.Exchange), strings.Clone(key.route.Queue), strings.Clone(cause)}
 		r.changes[key] = change
 	}
 	r.recent[1], r.recent[0] = r.recent[0], recentChange{key, change}

@@ -39,6 +39,8 @@ type batch struct {
 	hooks []func(*txn) error
 	// epoch is set if a leader has put entries in it.
 	epoch int64
+	// rowEnds says where to cut a large batch's entries.
+	rowEnds []int
 
 	hurried atomic.Bool
 	intake  *intake

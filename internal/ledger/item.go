@@ -3,7 +3,8 @@ package ledger
 import (
 	"encoding/binary"
 	"slices"
-	"strings"
+
+	"github.com/klauspost/compress/s2"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -22,6 +23,8 @@ type Item struct {
 	newest message.Instant
 	// claimRound is the Round of the next claim.
 	claimRound message.Round
+	// recordBytes is the size of the record that its texts point into.
+	recordBytes int
 	// unmasked has its errors as they came, where those are masked. staleMasks means that other rules masked them.
 	unmasked   []string
 	staleMasks bool
@@ -62,34 +65,8 @@ const (
 	legBytes   = 360
 )
 
-func (item *Item) memory() int { return cap(item.Events)*eventBytes + cap(item.Summary.Legs)*legBytes }
-
-// Narrowed is a small copy of a message, to be kept for its leg in one queue. Of the other legs it has those that bear
-// on that one: the publish, any that was replayed, and one that shows that the publish arrived.
-func (item *Item) Narrowed(queue string) *Item {
-	queues := []string{"", queue}
-	if i := slices.IndexFunc(item.Events, func(e message.Event) bool { return e.Kind == message.Delivered }); i >= 0 {
-		queues = append(queues, item.Events[i].Queue)
-	}
-	for i := range item.Events {
-		if e := &item.Events[i]; e.Kind == message.Replayed && !slices.Contains(queues, e.Queue) {
-			queues = append(queues, e.Queue)
-		}
-	}
-	kept := Item{Message: item.Message}
-	kept.Events = nil
-	for i := range item.Events {
-		if slices.Contains(queues, item.Events[i].Queue) {
-			kept.Events = append(kept.Events, item.Events[i])
-		}
-	}
-	narrowed := &Item{ledger: item.ledger}
-	for _, text := range item.unmasked {
-		narrowed.unmasked = append(narrowed.unmasked, strings.Clone(text))
-	}
-	// Encoding it gives it texts of its own, and what has just been encoded can be decoded.
-	_ = (&record{seq: item.Seq, id: item.ID, rest: string(kept.append(nil, 0))}).decode(decoder{}, narrowed)
-	return narrowed
+func (item *Item) memory() int {
+	return cap(item.Events)*eventBytes + cap(item.Summary.Legs)*legBytes + item.recordBytes
 }
 
 func (item *Item) append(dst []byte, fingerprint uint32) []byte {
@@ -108,8 +85,9 @@ func (item *Item) append(dst []byte, fingerprint uint32) []byte {
 }
 
 const (
-	sizeBytes     = 4
-	maxRecordHead = 2*binary.MaxVarintLen64 + len(message.ID{}) + sizeBytes
+	sizeBytes      = 4
+	compressedFrom = 8 << 10
+	maxRecordHead  = 2*binary.MaxVarintLen64 + len(message.ID{}) + sizeBytes
 	// maxSharedBytes is the largest row that one of its messages may keep in memory.
 	maxSharedBytes = 128 << 10
 )
@@ -121,6 +99,36 @@ type record struct {
 	// states has a bit for the state of each leg.
 	states int64
 	rest   string
+	// compressed says that rest is. It is stored as the bit of the state 0, which no leg has.
+	compressed bool
+}
+
+// encode gives an item's record, without its states. A long one is compressed, so that a page of such is small in memory too.
+func (item *Item) encode(fingerprint uint32, buffer *[]byte) record {
+	*buffer = item.append((*buffer)[:0], fingerprint)
+	size := len(*buffer)
+	if size < compressedFrom {
+		return record{seq: item.Seq, id: item.ID, rest: string(*buffer)}
+	}
+	*buffer = slices.Grow(*buffer, s2.MaxEncodedLen(size))
+	return record{seq: item.Seq, id: item.ID, rest: string(s2.Encode((*buffer)[size:cap(*buffer)], *buffer)), compressed: true}
+}
+
+// expanded is the record, not compressed. One that cannot be expanded is empty, and so fails to decode.
+func (r record) expanded(buffer *[]byte) record {
+	if !r.compressed {
+		return r
+	}
+	*buffer = append((*buffer)[:0], r.rest...)
+	compressed := len(*buffer)
+	r.rest, r.compressed = "", false
+	if size, err := s2.DecodedLen(*buffer); err == nil && size < maxUnpacked {
+		*buffer = slices.Grow(*buffer, size)
+		if encoded, err := s2.Decode((*buffer)[compressed:compressed+size], *buffer); err == nil {
+			r.rest = string(encoded)
+		}
+	}
+	return r
 }
 
 // appendRecords splits a row's encoding. The records of a small row share one string, and each of a large one has its own.
@@ -137,6 +145,7 @@ func appendRecords(records []record, number pageNumber, encoded []byte) ([]recor
 		before, slot := len(d.rest), d.number()
 		r := record{seq: number.seq(int(slot)), states: d.number(), id: d.id()}
 		size := int64(d.uint32())
+		r.compressed = r.states&1 != 0
 		if encoded = encoded[before-len(d.rest):]; d.err != nil || slot < next || slot >= pageSize || r.id.IsZero() || size > int64(len(encoded)) {
 			return nil, ErrDamaged
 		}
@@ -150,7 +159,7 @@ func appendRecords(records []record, number pageNumber, encoded []byte) ([]recor
 	return records, nil
 }
 
-// decode fills an item, with the settings of a decoder.
+// decode fills an item, with the settings of a decoder. The record must be expanded.
 func (r *record) decode(d decoder, item *Item) error {
 	err := r.decodeEvents(d, item)
 	if err == nil {
@@ -161,7 +170,7 @@ func (r *record) decode(d decoder, item *Item) error {
 
 // decodeEvents is decode without the summary.
 func (r *record) decodeEvents(d decoder, item *Item) error {
-	d.rest = r.rest
+	d.rest, item.recordBytes = r.rest, len(r.rest)
 	item.Seq, item.ID, item.extraCopies = r.seq, r.id, item.extraCopies[:0]
 	d.envelope(&item.Envelope)
 	item.Recorded, item.newest, item.claimRound = d.versionOr(item.At), 0, 0

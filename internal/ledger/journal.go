@@ -13,6 +13,9 @@ const (
 	entryTraced
 )
 
+// journalRowBytes is roughly the largest row of the journal. A row is copied several times on its way in and out.
+const journalRowBytes = 1 << 20
+
 // append encodes an entry. Its content's place is noted relative to the batch, whose own is not known yet.
 func (b *batch) append(l *Ledger, e *Entry) {
 	has := when(e.Envelope != nil, entryEnvelope) | when(e.Event.Kind != 0, entryEvent) | when(e.Content != nil, entryContent)
@@ -37,7 +40,20 @@ func (b *batch) append(l *Ledger, e *Entry) {
 		b.content.append(e.Content.Properties)
 		b.content.append(e.Content.Body)
 	}
-	b.entries = dst
+	if b.entries = dst; len(dst) >= (len(b.rowEnds)+1)*journalRowBytes {
+		b.rowEnds = append(b.rowEnds, len(dst))
+	}
+}
+
+// rows yields the batch's entries, as the journal's rows are to have them.
+func (b *batch) rows(yield func([]byte) bool) {
+	start := 0
+	for _, end := range append(b.rowEnds, len(b.entries)) {
+		if end > start && !yield(b.entries[start:end]) {
+			return
+		}
+		start = end
+	}
 }
 
 // journalEntry is an Entry as the journal gives it back.
@@ -68,16 +84,16 @@ func (d *decoder) entry(e *journalEntry, contentBase int64) {
 	}
 }
 
-// journal is the durable step: a row for each batch, and its content.
+// journal is the durable step: the rows of each batch, and its content.
 func (tx *txn) journal(batches []*batch) error {
 	for _, b := range batches {
 		base, err := tx.store(b.content.used()...)
 		if err != nil {
 			return err
 		}
-		if len(b.entries) > 0 {
+		for entries := range b.rows {
 			err := tx.exec("INSERT INTO journal (at, next_seq, content_base, entries) VALUES (?, ?, ?, ?)",
-				tx.ledger.Now(), tx.ledger.NextSeq(), base, b.entries)
+				tx.ledger.Now(), tx.ledger.NextSeq(), base, entries)
 			if err != nil {
 				return err
 			}

@@ -174,7 +174,7 @@ func (m *matcher) eachContent(ctx context.Context, seqs []message.Seq, visit fun
 		return err
 	}
 	for i := range m.records {
-		if _, asked := slices.BinarySearch(seqs, m.records[i].seq); !asked || m.records[i].decodeEvents(decoder{}, &m.scratch) != nil {
+		if _, asked := slices.BinarySearch(seqs, m.records[i].seq); !asked || new(m.records[i].expanded(&m.buffer)).decodeEvents(decoder{}, &m.scratch) != nil {
 			continue
 		}
 		if _, err := m.anyContent(ctx, &m.scratch, func(content message.Content) bool { visit(content); return false }); err != nil {

@@ -265,7 +265,7 @@ func FuzzStoredRecords(f *testing.F) {
 		return p, err
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_ = (&record{rest: string(data)}).decode(decoder{mask: newMasker(mask.Rules{})}, &Item{})
+		_ = new(record{rest: string(data), compressed: len(data)%2 == 0}.expanded(new([]byte))).decode(decoder{mask: newMasker(mask.Rules{})}, &Item{})
 		if first, err := decode(data); err == nil {
 			first.reindex = true // Or else the records would be copied.
 			if _, err := decode(first.rows(nil).encoded); err != nil {

@@ -20,9 +20,9 @@ type matcher struct {
 	// missed is set when anyContent does not find a content.
 	missed bool
 
-	encoded []byte
-	rows    []storedRow
-	records []record
+	encoded, buffer []byte
+	rows            []storedRow
+	records         []record
 	// left is the part of the records that the last eachMatch stopped short of.
 	left    part
 	scratch Item
@@ -52,6 +52,17 @@ func (l *Ledger) newMatcher(f *Filter) *matcher {
 		}
 	}
 	return m
+}
+
+// reuseItems takes back the items that were given out, unless they have grown large.
+func (m *matcher) reuseItems() {
+	size := 0
+	for _, item := range m.items {
+		size += item.memory()
+	}
+	if m.given = 0; size > 2*stretchBytes {
+		m.items = nil
+	}
 }
 
 // load reads a part's records, or else says which parts to read in its place.
@@ -105,6 +116,13 @@ func (m *matcher) eachMatch(ctx context.Context, p part, order Order, visit func
 
 // match returns a record's item if it matches.
 func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
+	// These tests spare most messages of a selective filter the cost of being decoded.
+	if m.State != 0 && r.states&(1<<m.State) == 0 || m.ids != nil && !m.ids[r.id] {
+		return nil, nil
+	}
+	if r.compressed {
+		r = new(r.expanded(&m.buffer))
+	}
 	if !m.mayMatch(r) {
 		return nil, nil
 	}
@@ -124,7 +142,7 @@ func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
 	if matches, err := m.matches(ctx, item); !matches {
 		return nil, err
 	}
-	if m.Transient && cap(item.Events) <= maxReusedEvents {
+	if m.Transient {
 		m.given++
 	} else {
 		m.items[m.given] = &Item{ledger: m.ledger}
@@ -132,10 +150,8 @@ func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
 	return item, nil
 }
 
-// mayMatch spares most messages of a selective filter the cost of being decoded.
 func (m *matcher) mayMatch(r *record) bool {
-	return (m.State == 0 || r.states&(1<<m.State) != 0) && (m.ids == nil || m.ids[r.id]) &&
-		strings.Contains(r.rest, m.MessageID) && strings.Contains(r.rest, m.CorrelationID) && (m.Queue == NoQueue || strings.Contains(r.rest, m.Queue))
+	return strings.Contains(r.rest, m.MessageID) && strings.Contains(r.rest, m.CorrelationID) && (m.Queue == NoQueue || strings.Contains(r.rest, m.Queue))
 }
 
 func (m *matcher) mayHaveHints(ctx context.Context, r *record) (bool, error) {

@@ -12,6 +12,8 @@ const (
 	// maxDecodedBytes is roughly the most that a page keeps decoded, beside the message in hand.
 	// A decoded message is ten times its record, and one that reached 500 queues takes 400 KB.
 	maxDecodedBytes = 4 << 20
+	// A message larger than maxDecodedItem is always packed, since its neighbours are probably like it.
+	maxDecodedItem = 128 << 10
 	// maxReusedEvents keeps one long history from holding its memory for good.
 	maxReusedEvents = 16
 )
@@ -40,22 +42,22 @@ type page struct {
 	decoded, inHand int
 	// crowded means that some message has had to be packed.
 	crowded bool
-	// spare has the lists of the message that was last packed, for the next that is decoded.
-	spare   Item
-	encoded []byte
+	// spare is the message that was last packed. The next that is decoded takes its lists.
+	spare  Item
+	buffer []byte
 	// writer is set on the writer's pages, whose errors are masked by today's rules.
 	writer *txn
 }
 
 // slot is a place on a page. An empty one has the zero ID.
 type slot struct {
-	// item has no events and no summary while it is packed.
+	// item has only its id and position while it is packed.
 	item   Item
 	packed bool
 	// stale means that the item's summary is out of date, and has been taken out of the counters.
 	stale bool
 	// record is the item's encoding, if that is known. It is out of date while a decoded item may be changing.
-	record string
+	record record
 	// bytes is what the item took when it was last put down.
 	bytes int
 }
@@ -92,19 +94,22 @@ func (p *page) all(yield func(*Item) bool) {
 func (p *page) putDown() {
 	s := &p.slots[p.inHand]
 	bytes := s.item.memory()
-	if p.decoded, s.bytes = p.decoded+bytes-s.bytes, bytes; p.decoded <= maxDecodedBytes || s.packed || s.item.ID.IsZero() {
+	if p.decoded, s.bytes = p.decoded+bytes-s.bytes, bytes; hasRoom(p.decoded, bytes) || s.packed || s.item.ID.IsZero() {
 		return
 	}
 	if !p.hasRecord(s) {
-		p.encoded = s.item.append(p.encoded[:0], p.fingerprint())
-		s.record = string(p.encoded)
+		s.record = s.item.encode(p.fingerprint(), &p.buffer)
 	}
-	p.spare.Events, p.spare.Summary, s.item.Events, s.item.Summary = s.item.Events, s.item.Summary, nil, message.Summary{}
+	p.spare, s.item = s.item, Item{Seq: s.item.Seq, Message: message.Message{ID: s.item.ID}}
 	p.decoded, p.crowded, s.bytes, s.packed = p.decoded-bytes, true, 0, true
 }
 
+func hasRoom(pageBytes, itemBytes int) bool {
+	return pageBytes <= maxDecodedBytes && itemBytes <= maxDecodedItem
+}
+
 // hasRecord reports whether a decoded item is still as its record has it.
-func (p *page) hasRecord(s *slot) bool { return s.record != "" && !s.stale && !p.reindex }
+func (p *page) hasRecord(s *slot) bool { return s.record.rest != "" && !s.stale && !p.reindex }
 
 func (p *page) fingerprint() uint32 {
 	if p.writer == nil {
@@ -122,12 +127,12 @@ func (p *page) unpack(s *slot) error {
 	if s.packed = false; p.spare.Events != nil {
 		s.item.Events, s.item.Summary, p.spare = p.spare.Events, p.spare.Summary, Item{}
 	}
-	return (&record{seq: s.item.Seq, id: s.item.ID, rest: s.record}).decodeEvents(d, &s.item)
+	return new(s.record.expanded(&p.buffer)).decodeEvents(d, &s.item)
 }
 
 func (p *page) derive(s *slot) {
 	if s.item.Summary.Derive(&s.item.Message); s.item.staleMasks {
-		s.record = ""
+		s.record = record{}
 		p.writer.ledger.mask.refresh(context.Background(), p.writer.contentReader, &s.item)
 	}
 }
@@ -136,12 +141,12 @@ func (p *page) derive(s *slot) {
 func (p *page) decode(records []record) error {
 	for _, r := range records {
 		s := &p.slots[slotOf(r.seq)]
-		s.item.Seq, s.item.ID, s.record, p.inHand = r.seq, r.id, r.rest, slotOf(r.seq)
+		s.record, p.inHand = r, slotOf(r.seq)
 		if err := p.unpack(s); err != nil {
 			return err
 		}
 		// The summary of one that is about to be packed would be lost.
-		if p.decoded+s.item.memory() <= maxDecodedBytes {
+		if bytes := s.item.memory(); hasRoom(p.decoded+bytes, bytes) {
 			p.derive(s)
 		}
 		p.putDown()
@@ -163,7 +168,7 @@ func (p *page) reset() {
 		s := item.Summary
 		p.slots[i] = slot{item: Item{Summary: message.Summary{Legs: s.Legs[:0], Publishes: s.Publishes[:0]}, Message: message.Message{Events: item.Events[:0]}}}
 	}
-	p.hadFailures, p.crowded, p.decoded, p.spare, p.encoded, p.postings, p.alias = false, false, 0, Item{}, nil, nil, nil
+	p.hadFailures, p.crowded, p.decoded, p.spare, p.buffer, p.postings, p.alias = false, false, 0, Item{}, nil, nil, nil
 }
 
 // readRecords reads a page's records, through a buffer. It fails with ErrNotFound or ErrDamaged.

@@ -47,15 +47,12 @@ func (r *pageRows) add(p *page, item *Item) {
 	}
 	s, at := &p.slots[slotOf(item.Seq)], &r.records[slotOf(item.Seq)]
 	at.start, r.states = len(r.encoded), r.states|states
-	r.encoded = append(append(appendNumber(appendNumber(r.encoded, slotOf(item.Seq)), states), item.ID[:]...), make([]byte, sizeBytes)...)
-	from := len(r.encoded)
-	if p.hasRecord(s) {
-		r.encoded = append(r.encoded, s.record...)
-	} else if r.encoded, s.record = item.append(r.encoded, p.fingerprint()), ""; p.crowded {
-		s.record = string(r.encoded[from:])
+	if !p.hasRecord(s) {
+		s.record = item.encode(p.fingerprint(), &p.buffer)
 	}
+	r.encoded = append(appendNumber(appendNumber(r.encoded, slotOf(item.Seq)), states|int64(when(s.record.compressed, 1))), item.ID[:]...)
+	r.encoded = append(binary.LittleEndian.AppendUint32(r.encoded, uint32(len(s.record.rest))), s.record.rest...)
 	at.end = len(r.encoded)
-	binary.LittleEndian.PutUint32(r.encoded[from-sizeBytes:], uint32(at.end-from))
 
 	r.first, r.last = min(cmp.Or(r.first, item.At), item.At), max(r.last, item.At)
 	for i := range item.Events {

@@ -82,7 +82,7 @@ func (tx *txn) openPage(number pageNumber, stored bool) (*page, error) {
 		return p, nil
 	}
 	damage, err := tx.ledger.loadPage(context.Background(), tx, p, &pr.encoded)
-	pr.size += len(pr.encoded) + p.decoded
+	pr.size += 2*len(pr.encoded) + p.decoded + p.spare.memory() // Its records as they were read, and as they are written.
 	if err != nil || damage == nil {
 		return p, err
 	}

@@ -13,7 +13,7 @@ import (
 // List returns what it has once it has looked for this long, or found roughly this many bytes.
 const (
 	listBudget = time.Second
-	listBytes  = 24 << 20
+	listBytes  = 12 << 20
 )
 
 // Cursor is a place in a listing. The zero Cursor is its start and, as a Next, its end.

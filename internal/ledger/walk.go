@@ -15,11 +15,11 @@ const (
 	// longestStretch is the most pages that one goroutine reads in a row.
 	longestStretch = 16
 	// stretchBytes is roughly the most that the results of a stretch hold, after the match that takes them past it.
-	stretchBytes = 8 << 20
+	stretchBytes = 4 << 20
 	// maxWalkers leaves most connections, and on a large machine most cores, to others.
 	maxWalkers = 4
 	// widePage is the size from which pages are read one at a time.
-	widePage = 2 << 20
+	widePage = 1 << 20
 )
 
 // Derive makes something of a match, and may read its contents. It is called from several goroutines,
@@ -168,7 +168,7 @@ func (w *walk[T]) read(ctx context.Context, s *stretch[T]) {
 		}
 	}()
 	m, held := s.matcher, 0
-	for m.given = 0; len(s.unread) > 0 && held < stretchBytes && s.err == nil; {
+	for m.reuseItems(); len(s.unread) > 0 && held < stretchBytes && s.err == nil; {
 		next := s.unread[0]
 		var instead []part
 		if instead, s.err = m.load(ctx, next); instead == nil && s.err == nil {

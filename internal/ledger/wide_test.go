@@ -49,7 +49,7 @@ func TestWidePageIsNeverDecodedWholeAndLosesNoChange(t *testing.T) {
 			b.append(f.Ledger, &entry)
 		}
 		err := tx.foldRows([]journalRow{{entries: string(b.entries)}})
-		if held := liveHeap() - before; held > decodedWhole/2 {
+		if held := liveHeap() - before; held > decodedWhole/3 {
 			t.Errorf("the writer holds %d MiB for a page that is %d MiB decoded", held>>20, decodedWhole>>20)
 		}
 		return err
@@ -59,7 +59,7 @@ func TestWidePageIsNeverDecodedWholeAndLosesNoChange(t *testing.T) {
 	}
 
 	before, i := liveHeap(), 0
-	var kept []*Item
+	var kept []Narrowed
 	for item, err := range f.Scan(t.Context(), Filter{}, OldestFirst) {
 		f.ok(err)
 		legs, state := queues+1, message.StateConsumed
@@ -69,16 +69,17 @@ func TestWidePageIsNeverDecodedWholeAndLosesNoChange(t *testing.T) {
 		if s := &item.Summary; item.ID != ids[i] || len(s.Legs) != legs || s.State() != state || item.Content.Stored() == (i == 110) || isApart(item.Content) != (i >= 100 && i != 110) {
 			t.Errorf("message %d is %s with %d legs and the content %+v", i, s.State(), len(s.Legs), item.Content)
 		}
-		if kept = append(kept, item.Narrowed("late")); *kept[i].Summary.Leg("late") != *item.Summary.Leg("late") {
+		if kept = append(kept, item.Narrowed("late")); *kept[i].Item().Summary.Leg("late") != *item.Summary.Leg("late") {
 			t.Errorf("message %d has another leg once it is narrowed", i)
 		}
 		i++
 	}
-	kept = append(kept, f.get(ids[5]))
-	if held := liveHeap() - before; len(kept) != pageSize+1 || held > decodedWhole/10 {
+	whole := f.get(ids[5])
+	if held := liveHeap() - before; len(kept) != pageSize || held > decodedWhole/30 {
 		t.Errorf("%d narrowed messages and a whole one hold %d KiB", i, held>>10)
 	}
 	runtime.KeepAlive(kept)
+	runtime.KeepAlive(whole)
 	c := checker{Ledger: f.Ledger, q: f.reads, copied: true, found: func(d Damage) { t.Error(d.Detail) }}
 	f.ok(c.checkAll(t.Context()))
 }

@@ -130,7 +130,7 @@ func (s *Summary) leg(m *Message, queue string) *Leg {
 	s.Legs = append(s.Legs, Leg{Queue: queue, Copy: m.Copy, State: StateConfirmed, Since: m.At, Version: m.Recorded, latest: m.Recorded})
 	if len(s.Legs) > searchedLegs {
 		if s.places == nil {
-			s.places = map[string]int{}
+			s.places = make(map[string]int, min(cap(s.Legs), len(m.Events)))
 		}
 		for i := len(s.places); i < len(s.Legs); i++ {
 			s.places[s.Legs[i].Queue] = i

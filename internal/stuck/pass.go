@@ -187,9 +187,9 @@ func (p *pass) has(queue topology.Place, state message.State, since message.Inst
 	return slices.ContainsFunc(p.legs[queue], func(f ledger.Facet) bool { return f.State == state && f.Last > since })
 }
 
-// scan visits matches until visit returns false, and reports whether it stopped at ScanLimit.
+// scan visits matches until visit returns false, and reports whether it stopped at ScanLimit. visit must not keep the item.
 func (p *pass) scan(ctx context.Context, f ledger.Filter, order ledger.Order, visit func(*ledger.Item) bool) (cut bool, err error) {
-	f.Folded = true
+	f.Folded, f.Transient = true, true
 	read := 0
 	for item, err := range p.ledger.Scan(ctx, f, order) {
 		if read++; err != nil || read > ScanLimit {

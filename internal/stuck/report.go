@@ -137,14 +137,17 @@ func (g *Group) trim() {
 	slices.SortStableFunc(g.Holders, func(a, b Holder) int { return cmp.Compare(a.Since, b.Since) })
 	slices.SortStableFunc(g.Legs, func(a, b Leg) int { return cmp.Compare(a.Since, b.Since) })
 	if g.Kind == Unanswered {
-		ranks, taken := map[*ledger.Item]int{}, map[string]int{}
+		ranks, taken := map[message.ID]int{}, map[string]int{}
 		for _, leg := range g.Legs {
 			taken[leg.Holder]++
-			ranks[leg.Item] = taken[leg.Holder]
+			ranks[leg.kept.ID()] = taken[leg.Holder]
 		}
-		slices.SortStableFunc(g.Legs, func(a, b Leg) int { return ranks[a.Item] - ranks[b.Item] })
+		slices.SortStableFunc(g.Legs, func(a, b Leg) int { return ranks[a.kept.ID()] - ranks[b.kept.ID()] })
 	}
 	g.Legs = slices.Clone(g.Legs[:min(len(g.Legs), Listed)])
+	for i := range g.Legs {
+		g.Legs[i].Item = g.Legs[i].kept.Item()
+	}
 }
 
 // Basis is how a leg's queue is known.
@@ -171,9 +174,12 @@ type Leg struct {
 	// Holder is the consumer that had it last.
 	Holder     string
 	Deliveries int
+
+	// kept stands for Item until the leg is known to be listed.
+	kept ledger.Narrowed
 }
 
 // newLeg keeps little of the message, since a pass holds thousands, and one that reached hundreds of queues is large.
 func newLeg(item *ledger.Item, queue string, basis Basis, since message.Instant, holder string, deliveries int) Leg {
-	return Leg{item.Narrowed(queue), queue, basis, since, strings.Clone(holder), deliveries}
+	return Leg{nil, queue, basis, since, strings.Clone(holder), deliveries, item.Narrowed(queue)}
 }

@@ -99,7 +99,7 @@ func (q *queuePass) expectedWaiting(ctx context.Context, g *Group, looping map[m
 		}
 	}
 	for _, leg := range all {
-		if leg.Since <= cutoff && !looping[leg.Item.ID] {
+		if leg.Since <= cutoff && !looping[leg.kept.ID()] {
 			g.add(leg)
 		}
 	}
