@@ -4,6 +4,9 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"reflect"
+	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/tracker/tracker/internal/actor"
@@ -18,12 +21,16 @@ import (
 // DefaultRetry is the retry schedule unless Config.Retry gives another: re-sends after 30 s, 5 min, 30 min and 2 h.
 const DefaultRetry = publisher.DefaultSchedule
 
-// Config says which broker to track and where to keep the ledger. AMQP and Data are required.
+// Config says which broker to track and where to keep the ledger. AMQP is required, and one of Data and Ledger.
 type Config struct {
 	// AMQP holds the URL of the broker, or one for each node of its cluster.
 	AMQP []string
 	// Data is the ledger's folder, which must be on a persistent local disk. One Tracker uses it at a time.
 	Data string
+	// Ledger is a postgres:// URL, in place of Data. Any number of Trackers can share it: see docs/nodes.md.
+	Ledger string
+	// Node is this Tracker's name among those. The default is the host's name.
+	Node string
 	// Name, such as "production", is shown on every page.
 	Name string
 
@@ -90,7 +97,8 @@ func (c *Config) settings() (config.Settings, error) {
 		tokens = append(tokens, auth.ConfiguredToken{Name: token.Name, Role: actor.Role(token.Role), Teams: token.Teams, Secret: token.Secret})
 	}
 	return config.Settings{
-		AMQP: c.AMQP, Data: c.Data, Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,
+		AMQP: c.AMQP, Data: c.Data, Ledger: strings.TrimSpace(c.Ledger), Member: ledger.Member{Name: c.Node, Release: release()},
+		Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,
 		Tap: config.Tap(c.Tap), Retention: ledger.Retention{Age: c.Retention.Age, FailureAge: c.Retention.FailureAge, Bytes: c.Retention.Bytes},
 		NoContent: c.NoContent, Mask: c.Mask, Links: c.Links, Backups: config.Backups(c.Backups), Tokens: tokens, ReadOnly: c.ReadOnly,
 		Stuck: stuck.Thresholds(c.Stuck), Alerts: config.Alerts(c.Alerts), TLS: c.TLS, Logger: c.Logger, Sections: config.Sections{Ignore: ignore, Keys: keys, Teams: teams},
@@ -162,4 +170,16 @@ type Alerts struct {
 	DashboardURL string
 	// CheckEvery is the time between checks of the broker and its queues, on which the alerts' own delays depend. The default is 5 s.
 	CheckEvery time.Duration
+}
+
+// release is this module's version in the running program.
+func release() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(build.Deps, &build.Main) {
+			if module.Path == reflect.TypeFor[Config]().PkgPath() {
+				return module.Version
+			}
+		}
+	}
+	return "unknown"
 }

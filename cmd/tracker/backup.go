@@ -12,10 +12,10 @@ type backupCommand struct {
 }
 
 func (c *backupCommand) Run(ctx context.Context) error {
-	if err := c.needLedger(); err != nil {
+	if err := c.needLedger(ctx); err != nil {
 		return err
 	}
-	if err := app.Backup(ctx, c.Data, c.File, localIssuer().Name); err != nil {
+	if err := app.Backup(ctx, c.location(), c.File, localIssuer().Name); err != nil {
 		return err
 	}
 	say("Wrote %s and verified it. To restore it, put it in an empty data folder as ledger.db.", c.File)

@@ -40,7 +40,7 @@ func texts[T any](values []T) (all []string) {
 }
 
 func (b *brokerFlags) settings() (config.Settings, error) {
-	s := config.Settings{Data: b.Data, Capture: texts(b.Capture)}
+	s := config.Settings{Data: b.Data, Ledger: b.Ledger, Capture: texts(b.Capture)}
 	urls, err := secrets("amqp", b.AMQPFile, b.AMQP...)
 	if err != nil {
 		return s, err

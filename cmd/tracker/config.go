@@ -47,15 +47,26 @@ func parse(ctx context.Context, args []string) (*invocation, error) {
 	for _, flag := range in.command.Flags() {
 		flags[flag.Name] = flag
 	}
-	if flags["config"] == nil || flags["config"].Target.String() == "" {
-		return in, nil
+	if flags["config"] != nil && flags["config"].Target.String() != "" {
+		if err := in.readFile(parser, flags); err != nil {
+			return nil, err
+		}
 	}
+	if command, ok := in.command.Selected().Target.Addr().Interface().(interface{ useLedger(bool) error }); ok {
+		dataIsNamed := in.isGiven(flags["data"]) || in.file != nil && in.file.Flags["data"].IsValid()
+		return in, in.file.Locate(command.useLedger(dataIsNamed))
+	}
+	return in, nil
+}
+
+// readFile gives the flags that were not set their values from the configuration file.
+func (in *invocation) readFile(parser *kong.Kong, flags map[string]*kong.Flag) (err error) {
 	in.file, err = config.Load(flags["config"].Target.String(), fileKeys(parser))
 	if err != nil && in.file != nil && in.command.Command() == "health" {
 		// A bad edit changes nothing in a running server, so it must not get that server restarted.
 		say("warning: %s", sentence(err))
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	for name, value := range in.file.Flags {
 		// A secret may come from --NAME or --NAME-file, and either wins over both keys.
@@ -76,7 +87,7 @@ func parse(ctx context.Context, args []string) (*invocation, error) {
 			in.secrets[name] = sha256.Sum256([]byte(text))
 		}
 	}
-	return in, nil
+	return nil
 }
 
 // fileKeys gives the type of each flag of serve. One whose placeholder is FILE or DIR is a path.

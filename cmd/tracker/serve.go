@@ -28,6 +28,7 @@ const heapFloor = 32 << 20
 
 type serveCommand struct {
 	brokerFlags
+	Node           string        `placeholder:"NAME" help:"This node's name among those that share --ledger (default: the host's name)."`
 	Name           string        `placeholder:"NAME" help:"The environment's name, such as production, shown on every page."`
 	Retry          string        `default:"${retry}" placeholder:"STEPS" help:"The delay and batch size of each re-send, or none (default: ${default})."`
 	ConfirmTimeout time.Duration `default:"30s" help:"How long a publish may go unanswered before it counts as lost."`
@@ -163,6 +164,7 @@ func (c *serveCommand) settings() (config.Settings, error) {
 		return s, err
 	}
 	s.Name, s.Retry, s.ConfirmTimeout = strings.TrimSpace(c.Name), c.Retry, c.ConfirmTimeout
+	s.Member = ledger.Member{Name: strings.TrimSpace(c.Node), Release: strings.TrimPrefix(version(), "tracker "), Priority: ledger.Preferred}
 	s.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
 	s.Retention = ledger.Retention{Age: time.Duration(c.Retain), FailureAge: time.Duration(c.RetainFailures), Bytes: int64(c.MaxSize)}
 	s.Backups = config.Backups{Dir: c.BackupDir, Every: time.Duration(c.BackupEvery)}
@@ -184,8 +186,12 @@ func (c *serveCommand) settings() (config.Settings, error) {
 
 // offerSignIn prints a link only while there is no other way in, because logs are read by more people than should be admins.
 func (c *serveCommand) offerSignIn(ctx context.Context, t *app.App, dashboardURL string) error {
-	if err := os.WriteFile(filepath.Join(c.Data, addressFile), []byte(dashboardURL+"\n"), 0o600); err != nil {
-		return err
+	flags := fmt.Sprintf("--ledger URL --url %s", dashboardURL)
+	if c.Ledger == "" {
+		flags = fmt.Sprintf("--data %q", c.Data)
+		if err := os.WriteFile(filepath.Join(c.Data, addressFile), []byte(dashboardURL+"\n"), 0o600); err != nil {
+			return err
+		}
 	}
 	signedIn, err := t.AnyoneSignedIn(ctx)
 	if err != nil {
@@ -202,6 +208,6 @@ func (c *serveCommand) offerSignIn(ctx context.Context, t *app.App, dashboardURL
 		}
 		fmt.Println("Sign in, once and within an hour, at", link)
 	}
-	fmt.Printf("For a link in a person's own name, run: tracker sign-in NAME --data %q\n", c.Data)
+	fmt.Println("For a link in a person's own name, run: tracker sign-in NAME", flags)
 	return nil
 }

@@ -29,7 +29,9 @@ func (c *signInCommand) Run(ctx context.Context, in *invocation) error {
 		return err
 	}
 	defer access.Close()
-	if c.URL == "" {
+	if c.URL == "" && c.Ledger != "" {
+		return errors.New("give the dashboard's address with --url")
+	} else if c.URL == "" {
 		saved, err := os.ReadFile(filepath.Join(c.Data, addressFile))
 		if err != nil {
 			return fmt.Errorf("no server has left its address in %s; give the dashboard's address with --url", c.Data)
@@ -42,7 +44,7 @@ func (c *signInCommand) Run(ctx context.Context, in *invocation) error {
 		return err
 	}
 	code, err := access.CreateLink(ctx, localIssuer(), who)
-	if errors.Is(err, ledger.ErrWrite) {
+	if errors.Is(err, ledger.ErrWrite) && c.Ledger == "" {
 		return fmt.Errorf("%w; free some room on the disk of %s, or sign in with a password, OIDC or a token, which need none", err, c.Data)
 	} else if err != nil {
 		return err

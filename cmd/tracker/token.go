@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/tracker/tracker/internal/actor"
-	"github.com/tracker/tracker/internal/auth"
 )
 
 type tokenCommand struct {
@@ -24,9 +23,7 @@ type tokenCreateCommand struct {
 }
 
 func (c *tokenCreateCommand) Run(ctx context.Context, in *invocation) error {
-	// Deployments make tokens before the first start, so a new folder is no error here.
-	isNew := !c.hasLedger()
-	access, err := auth.Open(ctx, c.Data)
+	access, isNew, err := c.createAccess(ctx)
 	if err != nil {
 		return err
 	}
@@ -37,7 +34,7 @@ func (c *tokenCreateCommand) Run(ctx context.Context, in *invocation) error {
 		return err
 	}
 	if isNew && isTerminal(os.Stderr) {
-		say("Started a new ledger in %s. The token works only for a server with that --data.", c.Data)
+		say("Started a new ledger in %s. The token works only for a server with that ledger.", c.shown())
 	}
 	_, err = fmt.Println(token)
 	return err

@@ -27,9 +27,7 @@ func (c *userAddCommand) Run(ctx context.Context, in *invocation) error {
 	if err != nil {
 		return err
 	}
-	// Deployments add users before the first start, so a new folder is no error here.
-	isNew := !c.hasLedger()
-	access, err := auth.Open(ctx, c.Data)
+	access, isNew, err := c.createAccess(ctx)
 	if err != nil {
 		return err
 	}
@@ -41,7 +39,7 @@ func (c *userAddCommand) Run(ctx context.Context, in *invocation) error {
 	}
 	say("Added %s, with %s.", c.Name, who.Roles())
 	if isNew {
-		say("Started a new ledger in %s. They can sign in only to a server with that --data.", c.Data)
+		say("Started a new ledger in %s. They can sign in only to a server with that ledger.", c.shown())
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ type verifyCommand struct {
 }
 
 func (c *verifyCommand) Run(ctx context.Context) error {
-	if err := c.needLedger(); err != nil {
+	if err := c.needLedger(ctx); err != nil {
 		return err
 	}
 	by := ledger.Action{Actor: localIssuer().Name, Source: localIssuer().Source}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"strconv"
 	"time"
 
@@ -109,9 +110,30 @@ func (s Settings) Check() (*Checked, error) {
 	case s.ConfirmTimeout < 0:
 		other = errors.New("the confirm timeout cannot be negative")
 	case s.Location() == "":
-		other = errors.New("no data folder was given for the ledger")
+		other = errors.New("no data folder or database was given for the ledger")
+	case s.Ledger != "" && s.Data != "":
+		other = errors.New("both a data folder and a database were given for the ledger; give one")
+	case s.Ledger != "":
+		other = CheckLedger(s.Ledger)
+	case ledger.IsDatabase(s.Data):
+		other = errors.New("the data folder is a URL; give that as the ledger")
+	}
+	if c.Member.Name == "" {
+		c.Member.Name, _ = os.Hostname() // A node with no name is still told apart by its number.
+	}
+	if s.ReadOnly {
+		c.Member.Priority = ledger.LastResort
 	}
 	return c, errors.Join(About("retry", retry), About("mask", masks), noContent, other, c.checkTokens(), c.checkTap(), c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+}
+
+// CheckLedger refuses what is no PostgreSQL URL, without quoting it.
+func CheckLedger(url string) error {
+	if !ledger.IsDatabase(url) {
+		return About("ledger", errors.New("the ledger's URL must start with postgres://; for a ledger in a folder, give the data folder"))
+	}
+	_, err := ledger.Describe(url)
+	return About("ledger", err)
 }
 
 // CheckAddress refuses a flag's value that is not a host and a port to listen on.

@@ -6,7 +6,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +39,19 @@ func Describe(location string) (string, error) {
 		return location, nil
 	}
 	return postgres.Describe(location)
+}
+
+// Exists reports whether there is a ledger in a folder or database.
+func Exists(ctx context.Context, location string) (bool, error) {
+	if !IsDatabase(location) {
+		_, err := os.Stat(filepath.Join(location, FileName))
+		return !errors.Is(err, fs.ErrNotExist), nil
+	}
+	_, err := postgres.Connect(ctx, location, postgres.Refuse)
+	if errors.Is(err, postgres.ErrNoLedger) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // IsShared reports whether other nodes may have the ledger open too.
