@@ -68,3 +68,16 @@ func TestErrorsWithNamesMakeFewGroups(t *testing.T) {
 	f = openFixture(t, f.dir)
 	check("with the rules damaged")
 }
+
+func TestErrorsWithChineseNamesMakeOneGroupEach(t *testing.T) {
+	t.Parallel()
+	f, characters := newFixture(t), []rune("王李张刘陈杨伟芳娜敏静强")
+	for i := range 600 {
+		name := string([]rune{characters[i%12], characters[i/12%12], characters[(i/144+5*i+i/12)%12]})
+		f.dead("", "no account for "+name)
+		f.dead("", "用户"+name+"不存在")
+	}
+	if groups := f.groups(); len(groups) != 2 || groups["no account for ‹…›"] != 600 || groups["用户‹…›不存在"] != 600 {
+		t.Errorf("there are %d groups: %.500s", len(groups), fmt.Sprint(groups))
+	}
+}
