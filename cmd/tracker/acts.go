@@ -2,25 +2,9 @@ package main
 
 import (
 	"context"
-	"net/url"
-	"strings"
 
 	"github.com/tracker/tracker/web/api"
 )
-
-type eraseCommand struct {
-	ID     string `arg:"" help:"The message's tracker id."`
-	Reason string `placeholder:"TEXT" help:"Why, for the audit record. It is required."`
-	client
-}
-
-func (c *eraseCommand) Run(ctx context.Context) error {
-	erased, err := post[api.Message](ctx, &c.client, "/messages/"+url.PathEscape(strings.TrimSpace(c.ID))+"/erase", api.EraseRequest{Reason: c.Reason})
-	if err == nil {
-		say("Erased the properties and body of %s.", erased.ID)
-	}
-	return err
-}
 
 type noteCommand struct {
 	Text     string `arg:"" help:"The note. An empty one removes it."`

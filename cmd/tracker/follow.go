@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -21,7 +22,11 @@ func follow(ctx context.Context, c *client, job api.Job) error {
 	defer ticker.Stop()
 	for {
 		line.update("Job %d, %s, %s: %s", job.ID, actionOf(&job), job.State, tally(&job))
-		if job.State != query.JobRunning {
+		if job.State != query.JobRunning && job.Receipt != nil {
+			line.finish()
+			line = progress{}
+			return cmp.Or(verdict(&job), showReceipt(job.Receipt))
+		} else if job.State != query.JobRunning {
 			return verdict(&job)
 		}
 		select {

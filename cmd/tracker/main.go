@@ -37,7 +37,7 @@ type commands struct {
 	Kill         killCommand         `cmd:"" group:"Messages, through the API:" help:"Give up on messages. It can be undone."`
 	Restore      restoreCommand      `cmd:"" group:"Messages, through the API:" help:"Bring killed messages back."`
 	Note         noteCommand         `cmd:"" group:"Messages, through the API:" help:"Leave a note on a group of dead messages."`
-	Erase        eraseCommand        `cmd:"" group:"Messages, through the API:" help:"Overwrite a message's properties and body for good."`
+	Erase        eraseCommand        `cmd:"" group:"Messages, through the API:" help:"Erase a customer's messages for good, by text, key, filter or id."`
 	Capture      captureCommand      `cmd:"" group:"Messages, through the API:" help:"Start and stop captures."`
 	Silence      silenceCommand      `cmd:"" group:"Messages, through the API:" help:"List, add and end silences of alerts."`
 	Environments environmentsCommand `cmd:"" group:"Messages, through the API:" help:"List the other Trackers, with their dead counts and worst alerts."`

@@ -117,9 +117,20 @@ func (s *Service) Unsilence(ctx context.Context, record ledger.Action, id string
 	return s.setSilences(ctx, slices.Delete(all, i, i+1), record)
 }
 
-func (s *Service) setSilences(ctx context.Context, all []Silence, record ledger.Action) error {
+// BlankSilences is for an erasure. It passes each silence's reason through blank, and drops those that have ended.
+func (s *Service) BlankSilences(ctx context.Context, blank func(string) string) error {
+	s.silencing.Lock()
+	defer s.silencing.Unlock()
+	all := s.Silences()
+	for i := range all {
+		all[i].Reason = blank(all[i].Reason)
+	}
+	return s.setSilences(ctx, all)
+}
+
+func (s *Service) setSilences(ctx context.Context, all []Silence, records ...ledger.Action) error {
 	// Once the commit has been asked for, it must be waited for, or memory and ledger could differ.
-	if err := s.silenceSnapshot.Save(context.WithoutCancel(ctx), all, record); err != nil {
+	if err := s.silenceSnapshot.Save(context.WithoutCancel(ctx), all, records...); err != nil {
 		return err
 	}
 	s.mu.Lock()

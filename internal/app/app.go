@@ -163,7 +163,10 @@ func (a *App) openServices(ctx context.Context) (err error) {
 		sending.Bodies = bodies.NewIndex()
 	}
 	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, sending)
-	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, Logger: a.log})
+	blankSilences := func(ctx context.Context, blank func(string) string) error { return a.alerts.BlankSilences(ctx, blank) }
+	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{
+		Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, BlankState: blankSilences, Logger: a.log,
+	})
 	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
 	a.Consumers.Checkup = a.checkup
 	return nil

@@ -30,7 +30,7 @@ const (
 	VerbBackup Verb = "backup"
 )
 
-// Action is the audit record of an operator's act. It is never changed or removed.
+// Action is the audit record of an operator's act. It is never removed, and changes only where an erasure blanks what it quotes.
 type Action struct {
 	// ID and At are set by the ledger.
 	ID   message.ActionID
@@ -117,6 +117,10 @@ func (t *AuditedLeg) append(dst []byte) []byte {
 	return appendText(appendText(appendText(append(appendNumber(dst, t.At), t.ID[:]...), t.MessageID), t.VHost), t.Queue)
 }
 
+func (d *decoder) auditedLeg() AuditedLeg {
+	return AuditedLeg{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}
+}
+
 // AuditedLegs yields the legs that a job acted on, in order.
 func (l *Ledger) AuditedLegs(ctx context.Context, action message.ActionID) iter.Seq2[AuditedLeg, error] {
 	return fallible(func(yield func(AuditedLeg) bool) error {
@@ -134,8 +138,7 @@ func (l *Ledger) AuditedLegs(ctx context.Context, action message.ActionID) iter.
 				continue // It was damaged before it had a row checksum. Verify names it.
 			}
 			for d := (decoder{rest: string(encoded)}); d.more(); {
-				leg := AuditedLeg{message.Instant(d.number()), d.id(), d.text(), d.text(), d.text()}
-				if d.err != nil || !yield(leg) {
+				if leg := d.auditedLeg(); d.err != nil || !yield(leg) {
 					return d.err
 				}
 			}

@@ -1,147 +1,220 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
 
-// maxOverwritten bounds the free space that one erasure overwrites. SQLite uses the latest freed first.
-const maxOverwritten = 16 << 20
-
-// ErrHeld refuses to erase what may be the only copy of a message.
-var ErrHeld = errors.New("the ledger may have the only copy of this message; replay or kill it first")
-
-// Erase overwrites every stored copy of a message's properties, body and error texts, and audits that.
-// Its ids, route and timeline stay, and it can no longer be replayed. A long read, such as a backup,
-// keeps the old bytes in the file until it ends.
-func (l *Ledger) Erase(ctx context.Context, id message.ID, by Action) error {
-	by.Verb, by.Detail = VerbErase, "id="+id.String()
-	err := l.writeFolded(ctx, func(tx *txn) error {
-		p, seq, err := tx.locate(id, false)
-		if err != nil {
-			return err
-		}
-		if p == nil || p.id(seq) != id {
-			return fmt.Errorf("message %s is %w", id, ErrNotFound)
-		}
-		item := p.item(seq)
-		if isInUse(item) {
-			return ErrHeld
-		}
-		if err := tx.overwriting(func() error { return tx.erase(p, item) }); err != nil {
-			return err
-		}
-		return tx.audit(by)
-	})
-	if err == nil && !l.emptyLog(context.WithoutCancel(ctx)) {
-		l.logHasErased.Store(true)
-	}
-	return err
-}
+// One step of an erasure ends after sweepPages pages, or once it has this many blocks to write.
+const erasedBlocksAtOnce = 64
 
 // isInUse reports whether the ledger may have a message's only copy, or is sending it.
 func isInUse(item *Item) bool {
-	return slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return leg.Held || leg.SendState != message.SendNone })
+	return slices.ContainsFunc(item.Summary.Legs, func(leg message.Leg) bool { return isLegInUse(&leg) })
 }
 
-// overwriting zeroes the pages that work frees, and then those that earlier writes freed. Always doing so would double the journal's writes.
-func (tx *txn) overwriting(work func() error) (err error) {
-	if tx.lane != nil {
-		return work()
-	}
-	if _, err := tx.conn.ExecContext(context.Background(), "PRAGMA secure_delete = ON"); err != nil {
-		return err
-	}
-	defer func() {
-		_, reset := tx.conn.ExecContext(context.Background(), "PRAGMA secure_delete = FAST")
-		err = errors.Join(err, reset)
-	}()
-	if err := work(); err != nil {
-		return err
-	}
-	err = tx.exec("INSERT INTO filler SELECT zeroblob(min(freelist_count * page_size, ?)) FROM pragma_freelist_count, pragma_page_size", maxOverwritten)
-	return errors.Join(err, tx.exec("DELETE FROM filler"))
+// IsInUse reports whether erasing the message would have to kill it first.
+func (item *Item) IsInUse() bool { return isInUse(item) }
+
+// Contents yields each stored content that the message shows. The same one may come twice.
+func (item *Item) Contents(yield func(message.ContentRef) bool) {
+	item.contents(func(ref *message.ContentRef) bool { return yield(*ref) })
 }
 
-func (tx *txn) erase(p *page, item *Item) error {
-	tx.unsettle(p, item.Seq)
+func isLegInUse(leg *message.Leg) bool { return leg.Held || leg.SendState != message.SendNone }
+
+// erasing is one step through an erasure's messages. It gathers their contents, so that a block is written once for them all.
+type erasing struct {
+	tx     *txn
+	job    *Job
+	values Blanker
+	ids    map[message.ID]bool
+	causes causes
+	// blocks has the contents that lie in each block of the stream.
+	blocks map[int64][]message.ContentRef
+}
+
+// eraseSome overwrites every stored copy of the properties, body and error texts of a running job's next messages.
+func (tx *txn) eraseSome(job *Job, values Blanker) error {
+	if job.State != JobRunning {
+		return nil
+	}
+	rows, err := selectAll(context.Background(), tx, func(r *pagePicks) []any { return []any{&r.page, &r.picks} },
+		"SELECT page, data FROM selections WHERE action = ? AND intact ORDER BY page LIMIT ?", job.ID, sweepPages)
+	if err = errors.Join(err, tx.loadStream()); err != nil {
+		return err
+	}
+	if len(rows) == 0 {
+		job.Skipped += job.Remaining() // Any that remain were in damaged rows.
+	}
+	e := erasing{tx, job, values, map[message.ID]bool{}, causes{}, map[int64][]message.ContentRef{}}
+	for i := 0; i < len(rows) && len(e.blocks) < erasedBlocksAtOnce; i++ {
+		if err := e.onPage(rows[i]); err != nil {
+			return err
+		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(e.blocks)) {
+		if err := tx.blank(number, e.blocks[number]); err != nil {
+			return err
+		}
+	}
+	for _, cause := range slices.Compact(slices.Sorted(maps.Values(e.causes))) {
+		// A single word, such as "expired", is the broker's or names a type.
+		if strings.Contains(cause, " ") && cause != NoCause {
+			err = errors.Join(err, tx.exec("INSERT INTO erased_causes (action, cause) VALUES (?, ?) ON CONFLICT DO NOTHING", job.ID, cause))
+		}
+	}
+	return errors.Join(err, tx.dropEarlyEvents(func(id message.ID, _ string) bool { return e.ids[id] }))
+}
+
+func (e *erasing) onPage(on pagePicks) error {
+	tx, job := e.tx, e.job
+	picks, err := decodePicks(string(on.picks))
+	if err != nil {
+		return err
+	}
+	p, err := tx.page(on.page)
+	if err != nil {
+		return err
+	}
+	var audited []byte
+	for ; len(picks) > 0 && len(e.blocks) < erasedBlocksAtOnce; picks = picks[1:] {
+		item := p.item(on.page.seq(int(picks[0].slot)))
+		if item.ID.IsZero() {
+			job.Skipped++ // Damage has taken it.
+			continue
+		} else if why := job.Stage.Erasure.Obstacle(item, job.Terms.AsOf); why != "" {
+			job.Skipped++
+			job.Stage.Erasure.Leave(item.ID, why)
+			continue
+		}
+		e.kill(p, item)
+		if err := e.erase(p, item); err != nil {
+			return err
+		}
+		job.Started, job.MovedAt, e.ids[item.ID] = job.Started+1, tx.ledger.Now(), true
+		audited = (&AuditedLeg{job.MovedAt, item.ID, item.MessageID, item.VHost, picks[0].queue}).append(audited)
+	}
+	return errors.Join(tx.trimFailureBlocks(p), tx.reached(job, on.page, audited, picks))
+}
+
+func (e *erasing) kill(p *page, item *Item) {
+	if isInUse(item) {
+		e.job.Stage.Erasure.Killed++
+	}
+	for i := range item.Summary.Legs {
+		if leg := &item.Summary.Legs[i]; isLegInUse(leg) {
+			e.tx.addClaim(p, item, &message.Event{Kind: message.Killed, Queue: leg.Queue, Action: e.job.ID, Actor: e.job.Actor, Reason: e.job.Reason})
+		}
+	}
+}
+
+// erase leaves a message's ids, route and timeline, apart from the sought values in them.
+func (e *erasing) erase(p *page, item *Item) (err error) {
+	e.tx.unsettle(p, item.Seq)
 	refs := item.extraCopies
 	item.extraCopies = nil
 	for ref := range item.contents {
 		refs = append(refs, *ref)
 		*ref = message.ContentRef{PropertiesSize: ref.PropertiesSize, BodySize: ref.BodySize}
 	}
-	for i := range item.Events {
-		if e := &item.Events[i]; e.HasError() {
-			e.Reason, e.Unmasked = erasedError, ""
-		}
-	}
 	for _, ref := range refs {
-		if err := tx.blank(ref); err != nil {
-			return err
+		err = errors.Join(err, e.add(ref))
+	}
+	// What is left of an id would join messages that have nothing in common.
+	for _, id := range []*string{&item.MessageID, &item.CorrelationID} {
+		if e.values.Own(*id) != *id {
+			*id = ""
 		}
 	}
-	if err := errors.Join(tx.trimFailureBlocks(p), tx.exec("DELETE FROM early_events WHERE instr(data, ?) > 0", item.ID[:])); err != nil {
-		return err
+	item.Type = e.values.Own(item.Type)
+	e.blankKey(&item.Copy)
+	for i := range item.Events {
+		event := &item.Events[i]
+		if event.HasError() {
+			e.causes.of(event.Reason)
+			event.Reason, event.Unmasked = Erased, ""
+		} else if event.Action != e.job.ID {
+			event.Reason = e.values.Own(event.Reason)
+		}
+		if event.Copy != nil {
+			e.blankKey(event.Copy)
+		}
+		if event.Letter != nil {
+			event.Letter.RoutingKey = e.values.Own(event.Letter.RoutingKey)
+		}
 	}
-	return tx.flush()
+	return err
 }
 
-// blank puts zeros in place of a content in the stream.
-func (tx *txn) blank(ref message.ContentRef) error {
+// blankKey spares a key on the default exchange, which is the name of a queue.
+func (e *erasing) blankKey(route *message.Copy) {
+	if route.Exchange != "" {
+		route.RoutingKey = e.values.Own(route.RoutingKey)
+	}
+}
+
+// add notes the blocks that a content lies in.
+func (e *erasing) add(ref message.ContentRef) error {
 	if ref.Size() == 0 || isApart(ref) {
 		return nil
 	}
-	if err := errors.Join(tx.loadStream(), tx.exec("DELETE FROM kept WHERE start = ?", ref.Offset)); err != nil {
-		return err
-	}
-	s, end := &tx.stream, min(ref.Offset+int64(ref.Size()), tx.stream.end())
+	s := &e.tx.stream
+	end := min(ref.Offset+int64(ref.Size()), s.end())
 	for start := max(ref.Offset-ref.Offset%blockSize, s.floor); max(start, ref.Offset) < end; start += blockSize {
-		from, to := max(ref.Offset-start, 0), min(end-start, blockSize)
-		if start == s.tailStart {
-			clear(s.tail[from:to])
-			return tx.rewriteTail()
-		}
-		number := start / blockSize
-		block, err := tx.ledger.contentReader(tx).block(context.Background(), number, int(to))
-		if isUnreadable(err) {
-			tx.ledger.suspectContent(ref)
-			err = tx.exec("DELETE FROM blocks WHERE block = ?", number)
-		} else if err == nil {
-			clear(block[from:to])
-			err = tx.exec("UPDATE blocks SET data = ? WHERE block = ?", tx.ledger.zstd.seal(nil, codecZstd, number, block), number)
-		}
-		if err != nil {
-			return err
-		}
+		e.blocks[start/blockSize] = append(e.blocks[start/blockSize], ref)
 	}
-	return nil
+	if ref.Offset >= s.floor {
+		return nil
+	}
+	return e.tx.exec("DELETE FROM kept WHERE start = ?", ref.Offset)
 }
 
-// emptyLog empties the write-ahead log, which has the old pages, and reports whether it could.
-// That shuts the writer out while it waits for readers, so it is tried only when none is far behind, and briefly.
-func (l *Ledger) emptyLog(ctx context.Context) bool {
-	if l.shared != nil {
-		return l.vacuum(ctx, "true") == nil
+// blank puts zeros in place of some contents in one block of the stream.
+func (tx *txn) blank(number int64, refs []message.ContentRef) (err error) {
+	start, block := number*blockSize, tx.stream.tail
+	if start != tx.stream.tailStart {
+		block, err = tx.contentReader().block(context.Background(), number, blockSize)
 	}
-	conn, err := l.reads.Conn(ctx)
+	if isUnreadable(err) {
+		tx.ledger.suspectContent(refs[0])
+		return tx.exec("DELETE FROM blocks WHERE block = ?", number)
+	} else if err != nil {
+		return err
+	}
+	for _, ref := range refs {
+		clear(block[max(ref.Offset-start, 0):min(ref.Offset+int64(ref.Size())-start, int64(len(block)))])
+	}
+	if start == tx.stream.tailStart {
+		return tx.rewriteTail()
+	}
+	return tx.exec("UPDATE blocks SET data = ? WHERE block = ?", tx.ledger.zstd.seal(nil, codecZstd, number, block), number)
+}
+
+// dropEarlyEvents removes some of the events that wait, or have waited, for their message.
+func (tx *txn) dropEarlyEvents(drops func(id message.ID, encoded string) bool) error {
+	early, err := tx.earlyEvents()
 	if err != nil {
-		return false
+		return err
 	}
-	defer conn.Close()
-	var busy bool
-	var logged, copied int
-	if err := conn.QueryRowContext(ctx, "PRAGMA wal_checkpoint(PASSIVE)").Scan(&busy, &logged, &copied); err != nil || busy || copied < logged {
-		return false
+	for _, row := range early.rows {
+		rest := []byte{}
+		for id, event := range row.each {
+			if !drops(id, event) {
+				rest = append(appendNumber(append(rest, id[:]...), len(event)), event...)
+			}
+		}
+		if len(rest) == 0 {
+			early.loaded, err = false, cmp.Or(err, tx.exec("DELETE FROM early_events WHERE n = ?", row.n))
+		} else if len(rest) < len(row.data) {
+			early.loaded, err = false, cmp.Or(err, tx.exec("UPDATE early_events SET data = ? WHERE n = ?", rest, row.n))
+		}
 	}
-	if _, err := conn.ExecContext(ctx, "PRAGMA busy_timeout = 50"); err != nil {
-		return false
-	}
-	err = conn.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &logged, &copied)
-	_, reset := conn.ExecContext(ctx, "PRAGMA "+busyTimeout)
-	return errors.Join(err, reset) == nil && !busy
+	return err
 }

@@ -55,6 +55,12 @@ type Filter struct {
 	unmasked bool
 }
 
+// Unmasked is the filter for a search that may see each error as it came.
+func (f Filter) Unmasked() Filter {
+	f.unmasked = true
+	return f
+}
+
 func admits[T comparable](want, have T) bool {
 	var anything T
 	return want == anything || want == have

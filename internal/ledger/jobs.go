@@ -115,6 +115,8 @@ type Stage struct {
 	Refilled bool `json:"refilled,omitempty"`
 	// Blind means that it could see no outcome at all, and has paused the job once to say so.
 	Blind bool `json:"blind,omitempty"`
+	// Erasure is set for an erasure, which has no canary.
+	Erasure *Erasure `json:"erasure,omitempty"`
 }
 
 // asJSON stores a value in a text column.

@@ -101,12 +101,17 @@ func (tx *txn) appendKeys(bucket int64, keys []byte) error {
 func (l *Ledger) pagesWithKey(ctx context.Context, key []byte) ([]pageNumber, error) {
 	hash := hashKey(key)
 	bucket := int64(hash >> 24)
-	runs, err := selectColumn[[]byte](ctx, l.reads,
-		"SELECT CASE WHEN intact THEN data END FROM keys WHERE run >= ? AND run < ? OR run >= ?",
+	// One statement, so that a page that an erasure is indexing again is found in one part or the other.
+	rows, err := selectAll(ctx, l.reads, (*storedRow).columns, `
+		SELECT -1, CASE WHEN intact THEN data END FROM keys WHERE run >= ? AND run < ? OR run >= ?
+		UNION ALL SELECT page, NULL FROM audited_legs WHERE action IN (SELECT action FROM erasures WHERE unindexed = 1)`,
 		bucket<<bucketShift, (bucket+1)<<bucketShift, logBucket<<bucketShift)
 	var pages []pageNumber
-	for _, run := range runs {
-		if run == nil {
+	for _, row := range rows {
+		run := row.data
+		if row.key >= 0 {
+			pages = append(pages, pageNumber(row.key))
+		} else if run == nil {
 			l.suspectTables()
 			return nil, ErrDamaged
 		}

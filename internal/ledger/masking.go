@@ -12,9 +12,6 @@ import (
 // An error text is stored as it came. Masking is slow, so its masked form is stored too, with the fingerprint
 // of the rules. A text that other rules masked is masked again as it is read.
 
-// erasedError stands for an error text that has been erased.
-const erasedError = "[erased]"
-
 // masker masks error texts.
 type masker struct {
 	mask.Rules

@@ -64,7 +64,7 @@ func TestErrorsAreStoredWholeMaskedOnTheWayOutAndErased(t *testing.T) {
 	}
 
 	f.ok(f.Erase(t.Context(), id, Action{}))
-	if item, err := f.Reveal(t.Context(), id); err != nil || item.Summary.Lead().Reason != erasedError {
+	if item, err := f.Reveal(t.Context(), id); err != nil || item.Summary.Lead().Reason != Erased {
 		t.Errorf("Reveal of what was erased: %+v, %v", item, err)
 	}
 	f.eventually("the error and the body have left the files", func() bool { return !f.filesHave("Tr0ub4dor") && !f.filesHave(`{"order":"a"}`) })

@@ -48,6 +48,12 @@ func (l *Ledger) WaitingReports(ctx context.Context) ([]WaitingReport, error) {
 	return reports, nil
 }
 
+// IsWaiting reports whether a saved report is still there. An erasure may have dropped it.
+func (l *Ledger) IsWaiting(ctx context.Context, number int64) (bool, error) {
+	n, err := selectValue[int](ctx, l.reads, "SELECT count(*) FROM waiting_reports WHERE report = ?", number)
+	return n > 0, err
+}
+
 // FinishReport removes a report, if it was saved, in the same commit as the entries that it became, if any.
 func (l *Ledger) FinishReport(ctx context.Context, number int64, entries ...Entry) error {
 	return l.commitWith(ctx, entries, func(tx *txn) error { return tx.exec("DELETE FROM waiting_reports WHERE report = ?", number) })

@@ -127,6 +127,9 @@ type NewJob struct {
 	First int
 	// Approve sees the job after that, and undoes everything by returning an error.
 	Approve func(*Job) error
+
+	// begin, if set, takes the place of First and Approve.
+	begin func(*txn, *Job) error
 }
 
 // Act gives the event that a job adds to a leg, or false to skip the leg.
@@ -176,6 +179,8 @@ func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err 
 		}
 		if err := tx.freeze(&job, n.Selection); err != nil {
 			return err
+		} else if n.begin != nil {
+			return n.begin(tx, &job)
 		}
 		if err := tx.advance(&job, n.First, act); err != nil {
 			return err
@@ -279,14 +284,19 @@ func (tx *txn) advanceOnPage(job *Job, on pagePicks, goal int, act Act) error {
 		audited = (&AuditedLeg{e.At, item.ID, item.MessageID, item.VHost, e.Queue}).append(audited)
 		job.Started, job.MovedAt = job.Started+1, e.At
 	}
+	return tx.reached(job, on.page, audited, picks)
+}
+
+// reached records the legs of a page that a job has acted on, and those that it has still to reach.
+func (tx *txn) reached(job *Job, page pageNumber, audited []byte, rest []pick) error {
 	if len(audited) > 0 {
-		err := tx.exec("INSERT INTO audited_legs (action, page, data) VALUES (?, ?, ?)", job.ID, on.page, tx.ledger.zstd.seal(nil, codecQuickZstd, 0, audited))
+		err := tx.exec("INSERT INTO audited_legs (action, page, data) VALUES (?, ?, ?)", job.ID, page, tx.ledger.zstd.seal(nil, codecQuickZstd, 0, audited))
 		if err != nil {
 			return err
 		}
 	}
-	if len(picks) == 0 {
-		return tx.exec("DELETE FROM selections WHERE action = ? AND page = ?", job.ID, on.page)
+	if len(rest) == 0 {
+		return tx.exec("DELETE FROM selections WHERE action = ? AND page = ?", job.ID, page)
 	}
-	return tx.exec("UPDATE selections SET data = ? WHERE action = ? AND page = ?", encodePicks(picks), job.ID, on.page)
+	return tx.exec("UPDATE selections SET data = ? WHERE action = ? AND page = ?", encodePicks(rest), job.ID, page)
 }

@@ -34,15 +34,15 @@ type Usage struct {
 	Used, Free int64
 }
 
-// Usage measures the ledger.
+// Usage measures the ledger. The free space that an erasure is overwriting counts as free.
 func (l *Ledger) Usage(ctx context.Context) (Usage, error) {
 	if l.shared != nil {
 		return l.sharedUsage(ctx)
 	}
 	var u Usage
 	err := l.reads.QueryRowContext(ctx, `
-		SELECT (page_count - freelist_count) * page_size, freelist_count * page_size
-		FROM pragma_page_count, pragma_freelist_count, pragma_page_size`).Scan(&u.Used, &u.Free)
+		SELECT (page_count - freelist_count) * page_size - filled, freelist_count * page_size + filled
+		FROM pragma_page_count, pragma_freelist_count, pragma_page_size, (SELECT coalesce(sum(length(data)), 0) AS filled FROM filler)`).Scan(&u.Used, &u.Free)
 	return u, err
 }
 

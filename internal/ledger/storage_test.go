@@ -143,14 +143,14 @@ func TestEraseLeavesNoTraceAndSparesNeighbours(t *testing.T) {
 	held := f.past(4, 0, message.Event{Kind: message.DeadLettered, Source: "dlq"})
 	neighbours[held] = noise(4, 2000)
 
-	if err := f.Erase(t.Context(), held, Action{}); !errors.Is(err, ErrHeld) {
+	if err := f.Erase(t.Context(), held, Action{}); err == nil || err.Error() != string(LeftHeld) {
 		t.Errorf("erasing a held message: %v", err)
 	}
 	f.ok(f.Erase(t.Context(), entry.ID, Action{Actor: "privacy"}))
 	for id, body := range neighbours {
 		f.wantBody(id, body)
 	}
-	if actions, err := f.Actions(t.Context(), ActionFilter{Verb: VerbErase}, 9); err != nil || len(actions) != 1 || f.get(entry.ID).Content.Stored() {
+	if actions, err := f.Actions(t.Context(), ActionFilter{Verb: VerbErase}, 9); err != nil || len(actions) != 2 || f.get(entry.ID).Content.Stored() {
 		t.Errorf("actions: %v, %v", actions, err)
 	}
 	f.ok(f.Close())

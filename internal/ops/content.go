@@ -63,22 +63,3 @@ func (s *Service) StartEdit(ctx context.Context, by actor.Actor, r JobRequest, l
 	}
 	return s.Start(ctx, by, r)
 }
-
-// Erase overwrites the content of the message that a text is the id of, and returns what is left.
-func (s *Service) Erase(ctx context.Context, by actor.Actor, idText, reason string) (*query.Item, error) {
-	reader, err := s.begin(by, Erase)
-	if err != nil {
-		return nil, err
-	}
-	if reason, err = checkReason(reason, "an erasure"); err != nil {
-		return nil, err
-	}
-	item, err := reader.Message(ctx, idText)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.parts.Ledger.Erase(ctx, item.ID, auditRecord(by, ledger.VerbErase, reason, "")); err != nil {
-		return nil, err
-	}
-	return reader.Message(ctx, idText)
-}

@@ -52,14 +52,19 @@ func (s *Service) prepare(ctx context.Context, by actor.Actor, r *JobRequest) er
 	if r.Via == message.ViaSource && r.Canary == nil {
 		r.Canary = new(false) // No consumer answers in a dead-letter queue.
 	}
-	// An id that the ledger lacks would otherwise be passed over in silence.
-	known, err := reader.Known(ctx, r.Filter.IDs)
-	if err != nil {
+	if err := requireKnown(ctx, reader, r.Filter.IDs); err != nil {
 		return err
-	} else if i := slices.IndexFunc(r.Filter.IDs, func(id message.ID) bool { return !known[id] }); i >= 0 {
-		return refusal.New(refusal.NotFound, "message %s is not in the ledger, so nothing was done", r.Filter.IDs[i])
 	}
 	return s.refuseMaskedEdit(ctx, &r.Request)
+}
+
+// requireKnown refuses an id that the ledger lacks, which would otherwise be passed over in silence.
+func requireKnown(ctx context.Context, reader *query.Reader, ids []message.ID) error {
+	known, err := reader.Known(ctx, ids)
+	if i := slices.IndexFunc(ids, func(id message.ID) bool { return !known[id] }); err == nil && i >= 0 {
+		return refusal.New(refusal.NotFound, "message %s is not in the ledger, so nothing was done", ids[i])
+	}
+	return err
 }
 
 // refuseMaskedEdit keeps a script that reads a message, changes it and sends it back from replaying masks in place of its secrets.
@@ -165,6 +170,11 @@ func (s *Service) Steer(ctx context.Context, by actor.Actor, verb query.Verb, nu
 	}
 	if job, err = reader.Job(ctx, number); err != nil {
 		return job, err
+	}
+	if job.Verb == ledger.VerbErase {
+		if err := s.Allow(by, Erase); err != nil {
+			return query.Job{}, err
+		}
 	}
 	switch verb {
 	case query.VerbPause:

@@ -167,6 +167,9 @@ func (s *Service) Run(ctx context.Context) error {
 func (s *Service) retryReports(ctx context.Context, now time.Time) {
 	dropped := 0
 	for _, report := range s.waiting.takeDue(now) {
+		if waiting, err := s.parts.Ledger.IsWaiting(ctx, report.Number); err == nil && !waiting {
+			continue
+		}
 		id, err := s.attach(ctx, &report.WaitingReport)
 		if ctx.Err() != nil {
 			return

@@ -105,6 +105,7 @@ func (t *trail) writeEvents(ctx context.Context, filter *ledger.Filter) error {
 		}
 		for _, action := range onContent[item.ID] {
 			row := actionRow(action)
+			row.ID = item.ID
 			row.MessageID, row.CorrelationID, row.VHost, row.Exchange, row.RoutingKey = item.MessageID, item.CorrelationID, item.VHost, item.ExchangeName(), item.RoutingKey
 			if err := t.write(row); err != nil {
 				return err

@@ -71,13 +71,27 @@ func actionRow(action Action) *AuditRow {
 	return &AuditRow{At: action.At, ID: MessageOf(action), Actor: action.Actor, Reason: action.Reason, Action: action, Detail: action.Detail}
 }
 
-// contentActions finds the reveals and erasures that a filter admits, by message and oldest first. They are no events, and are few.
+// contentActions finds the reveals and erasures that a filter admits, by message and oldest first. They are no events.
 func (t *trail) contentActions(ctx context.Context, f *ledger.Filter) (map[message.ID][]Action, error) {
 	found := map[message.ID][]Action{}
 	for _, verb := range []ledger.Verb{ledger.VerbReveal, ledger.VerbErase} {
 		err := t.eachAction(ctx, ledger.ActionFilter{Verb: verb, Actor: f.Actor, Since: f.Since, Until: f.Until}, func(action Action) error {
-			if id := MessageOf(action); f.Kind == 0 && f.Action == 0 && (len(f.IDs) != 1 || f.IDs[0] == id) {
-				found[id] = append(found[id], action)
+			add := func(id message.ID) {
+				if len(f.IDs) != 1 || f.IDs[0] == id {
+					found[id] = append(found[id], action)
+				}
+			}
+			if f.Kind != 0 || f.Action != 0 {
+				return nil
+			} else if id := MessageOf(action); !id.IsZero() || verb != ledger.VerbErase {
+				add(id)
+				return nil
+			}
+			for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {
+				if err != nil {
+					return err
+				}
+				add(leg.ID)
 			}
 			return nil
 		})
@@ -94,7 +108,7 @@ func (t *trail) contentActions(ctx context.Context, f *ledger.Filter) (map[messa
 // writeActions writes each action, followed by the legs that it acted on.
 func (t *trail) writeActions(ctx context.Context, filter ledger.ActionFilter) error {
 	return t.eachAction(ctx, filter, func(action ledger.Action) error {
-		if err := t.write(actionRow(action)); err != nil {
+		if err := t.write(actionRow(action)); err != nil || !MessageOf(action).IsZero() {
 			return err
 		}
 		handBack := t.handsBack(ctx, &action)

@@ -244,7 +244,7 @@ func (p *filterParser) require(text string) error {
 		return fmt.Errorf("there are more than the limit of %d", maxConditions)
 	}
 	c, err := parseWhere(text, p.masks)
-	if i := strings.IndexAny(text, "=~"); i >= 0 && text[i] == '~' {
+	if i := strings.IndexAny(text, "=~"); i >= 0 && (text[i] == '~' || p.masks.off) {
 		p.searches = append(p.searches, c)
 	} else {
 		p.conditions = append(p.conditions, c)

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/testkit"
@@ -56,7 +55,7 @@ func TestKeysAreFoundBeforeAndAfterTheyAreIndexed(t *testing.T) {
 	s.index()
 	testkit.Eventually(t, "the index", func() bool { return s.unindexed("order:1") == nil && s.unindexed("trace:"+trace) == nil })
 	s.add("late", `{"order":1234}`)
-	testkit.OK(t, s.ledger.Erase(t.Context(), erased, ledger.Action{Actor: "ada"}))
+	s.erase(erased)
 	want["key=order:1234"], want["key=order:55"] = "batch header late number text", ""
 	s.finds(want)
 

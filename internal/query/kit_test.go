@@ -42,6 +42,20 @@ func (s *shop) index() {
 	s.t.Cleanup(func() { cancel(); running.Wait() })
 }
 
+// erase carries out the erasure of one message.
+func (s *shop) erase(id message.ID) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { s.ledger.RunErasures(ctx, nil) })
+	defer running.Wait()
+	defer cancel()
+	n := ledger.NewJob{Selection: &ledger.Selection{}, Stage: ledger.Stage{Erasure: &ledger.Erasure{}}}
+	item := testkit.Must(s.ledger.Get(ctx, id))
+	n.Selection.Add(item, item.Summary.Lead())
+	job := testkit.Must(s.ledger.StartErasure(ctx, n, nil))
+	testkit.Eventually(s.t, "the erasure", func() bool { return testkit.Must(s.ledger.Job(ctx, job.ID)).State.Over() })
+}
+
 func content(body string, headers ...wire.Field) *message.Content {
 	return &message.Content{Properties: testkit.Must(wire.Properties{Headers: headers}.Append(nil)), Body: []byte(body)}
 }

@@ -125,7 +125,7 @@ func Explain(err error) *refusal.Error {
 		kind = refusal.NotFound
 	case errors.As(err, new(*alert.SendError)):
 		kind = refusal.Upstream
-	case !errors.Is(err, ledger.ErrHeld) && !errors.Is(err, alert.ErrNoWebhook):
+	case !errors.Is(err, alert.ErrNoWebhook):
 		return nil
 	}
 	return refusal.New(kind, "%s", err)

@@ -19,9 +19,11 @@ type Masks struct {
 	// ledger, if set, has the other contents of an edited message.
 	ledger *ledger.Ledger
 	keys   *Keys
+	// off hides nothing. Only an ErasureFilter has it.
+	off bool
 }
 
-func (p *Parts) masks() Masks { return Masks{p.Mask, p.Ledger, p.Keys} }
+func (p *Parts) masks() Masks { return Masks{rules: p.Mask, ledger: p.Ledger, keys: p.Keys} }
 
 // opened is a content in the one form that is shown, searched and grouped by.
 type opened struct {
@@ -36,6 +38,9 @@ func (m Masks) open(content message.Content) *opened {
 
 // mask hides the secrets of a content, and those of its message that it repeats.
 func (m Masks) mask(item *Item, o *opened) {
+	if m.off {
+		return
+	}
 	// Only an edit takes a secret's name out of a message, so other messages are spared the reads.
 	edited := slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Kind == message.Replayed && e.Copy != nil })
 	secrets := item.ErrorSecrets(m.rules)

@@ -79,23 +79,39 @@ func mentions(texts []string, masks Masks) condition {
 		lowered = append(lowered, comparableText([]byte(text)))
 	}
 	return func(item *Item, content message.Content) bool {
-		description := []string{item.ID.String(), item.MessageID, item.CorrelationID, item.RoutingKey, item.Exchange}
-		for i := range item.Events {
-			description = append(description, item.Events[i].Queue, item.Events[i].Reason)
-		}
 		masked := slices.Clone(lowered)
-		if masked.strike([]byte(strings.Join(description, "\x00"))); len(masked) == 0 {
+		if masked.strike([]byte(strings.Join(descriptionOf(item, masks.off), "\x00"))); len(masked) == 0 {
 			return true
 		}
 		// Masking costs more than reading, so only what the true content has is looked for again.
 		o, plain := masks.open(content), slices.Clone(masked)
-		if plain.searchContent(o); len(plain) > 0 {
-			return false
+		if plain.searchContent(o); len(plain) > 0 || masks.off {
+			return len(plain) == 0
 		}
 		masks.mask(item, o)
 		masked.searchContent(o)
 		return len(masked) == 0
 	}
+}
+
+// descriptionOf lists a message's texts, apart from its contents. An erasure reads its errors as they came, and no
+// operator's reason, since one that names a customer does not make all of a job's messages theirs.
+func descriptionOf(item *Item, forErasure bool) []string {
+	texts := []string{item.ID.String(), item.MessageID, item.CorrelationID, item.RoutingKey, item.Exchange}
+	for i := range item.Events {
+		switch e := &item.Events[i]; {
+		case !forErasure:
+			texts = append(texts, e.Queue, e.Reason)
+		case e.HasError():
+			texts = append(texts, e.Queue, e.ErrorText(), mask.Unescape(e.ErrorText()))
+		default:
+			texts = append(texts, e.Queue)
+		}
+		if seen := item.Events[i].Copy; forErasure && seen != nil {
+			texts = append(texts, seen.RoutingKey)
+		}
+	}
+	return texts
 }
 
 func (u *unseen) searchContent(o *opened) {

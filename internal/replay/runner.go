@@ -55,7 +55,7 @@ func (s *Service) runJobs(ctx context.Context) {
 // advanceJobs gives each running job one turn, and leaves exactly those jobs in known.
 func (s *Service) advanceJobs(ctx context.Context, known map[message.ActionID]*progress) error {
 	jobs, err := s.ledger.OpenJobs(ctx)
-	jobs = slices.DeleteFunc(jobs, func(job ledger.Job) bool { return job.State != ledger.JobRunning })
+	jobs = slices.DeleteFunc(jobs, func(job ledger.Job) bool { return job.State != ledger.JobRunning || job.Verb == ledger.VerbErase })
 	maps.DeleteFunc(known, func(id message.ActionID, _ *progress) bool {
 		return !slices.ContainsFunc(jobs, func(job ledger.Job) bool { return job.ID == id })
 	})

@@ -27,6 +27,7 @@ type Service struct {
 	captures   func(vhost, queue string) bool
 	topology   *topology.Map
 	management *management.Client
+	blankState ledger.BlankState
 	// jobsChanged tells Run that a job has been started or resumed.
 	jobsChanged chan struct{}
 }
@@ -40,13 +41,15 @@ type Options struct {
 	Topology *topology.Map
 	// Management tells which consumers use AMQP 1.0.
 	Management *management.Client
+	// BlankState lets an erasure reach the texts that other parts keep.
+	BlankState ledger.BlankState
 	Logger     *slog.Logger
 }
 
 // New returns a service.
 func New(l *ledger.Ledger, publisher *publisher.Publisher, options Options) *Service {
 	return &Service{
-		ledger: l, publisher: publisher, captures: options.Captures,
+		ledger: l, publisher: publisher, captures: options.Captures, blankState: options.BlankState,
 		topology: cmp.Or(options.Topology, &topology.Map{}), management: options.Management,
 		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1),
 	}
@@ -57,6 +60,7 @@ func (s *Service) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { s.compensate(ctx) })
 	running.Go(func() { s.runJobs(ctx) })
+	running.Go(func() { s.ledger.RunErasures(ctx, s.blankState) })
 	running.Wait()
 	return nil
 }

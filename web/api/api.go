@@ -108,6 +108,8 @@ func (a *API) Routes() []route.Route {
 		route.Post("/kills", ops.Kill, serve(a.settle(query.VerbKill))),
 		route.Post("/kills/:id/undo", ops.Restore, serve(a.undo)),
 		route.Post("/restores", ops.Restore, serve(a.settle(query.VerbRestore))),
+		route.Post("/erasures", ops.Erase, serve(a.startErasure)),
+		route.Read("/erasures/:id", serve(a.getJob)),
 		route.Read("/jobs", serve(a.listJobs)),
 		route.Read("/jobs/:id", serve(a.getJob)),
 		route.Post("/jobs/:id/pause", ops.Steer, serve(a.steer(query.VerbPause))),

@@ -32,6 +32,8 @@ type Job struct {
 	Source    string                  `json:"source"`
 	Reason    string                  `json:"reason"`
 	Detail    string                  `json:"detail"`
+	// Receipt is set for an erasure.
+	Receipt *Receipt `json:"receipt,omitzero"`
 }
 
 // Jobs is one page of jobs, newest first. Next is empty at the end.
@@ -44,7 +46,7 @@ func jobOf(job *query.Job) Job {
 	shown := Job{
 		ID: job.ID, Action: job.Verb, State: job.State, Why: job.Why, Total: job.Total, Count: job.Started, Skipped: job.Skipped,
 		SentTwice: job.SentTwice, Canary: job.Terms.Canary, Waiting: job.Waiting, HandBack: job.IsHandBack(), Restored: job.Restored,
-		At: job.At.Time(), Actor: job.Actor, Source: job.Source, Reason: job.Reason, Detail: job.Detail,
+		At: job.At.Time(), Actor: job.Actor, Source: job.Source, Reason: job.Reason, Detail: job.Detail, Receipt: receiptOf(job),
 	}
 	if job.Verb == query.VerbReplay {
 		shown.Outcomes = job.Outcomes

@@ -58,7 +58,7 @@ func newServer(t *testing.T, seed func(seeder)) *server {
 func (s *server) open(t *testing.T, retention tracker.Retention) {
 	s.tracker = testkit.Must(tracker.Open(t.Context(), tracker.Config{
 		AMQP: []string{s.URL}, Management: s.ManagementURL, Data: s.data, Name: "staging", Retry: "none", Retention: retention,
-		Keys: map[string][]string{"order": {"body.orderId"}}, Logger: slog.New(slog.DiscardHandler),
+		Keys: map[string][]string{"order": {"body.orderId"}, "contact": {"body.contact"}}, Mask: []string{"contact"}, Logger: slog.New(slog.DiscardHandler),
 	}))
 	s.handler = testkit.Must(s.tracker.Handler(tracker.HandlerOptions{}))
 	listening := httptest.NewServer(s.handler)

@@ -416,6 +416,25 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/JobOrPreview"}
         default: {$ref: "#/components/responses/Failure"}
+  /erasures:
+    post:
+      operationId: startErasure
+      summary: Erase messages for good, as a job. Its filter sees masked values. Follow the job for its receipt.
+      x-least-role: admin
+      parameters: [{$ref: "#/components/parameters/key"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ErasureRequest"}}}}
+      responses:
+        "200":
+          description: The job or, for a dry run, the preview.
+          content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Job"}, {$ref: "#/components/schemas/ErasurePreview"}]}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /erasures/{id}:
+    get:
+      operationId: getErasure
+      summary: The same as /jobs/{id}.
+      x-least-role: viewer
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses: *job
   /kills/{id}/undo:
     post:
       operationId: undoKill
@@ -846,6 +865,60 @@ components:
         delivered: {type: integer}
         unacked: {type: integer}
 
+    ErasureRequest:
+      type: object
+      description: It needs ids or a filter, and a reason unless it is a dry run.
+      properties:
+        ids: {type: array, minItems: 1, maxItems: 10000, items: {type: string}}
+        filter: {$ref: "#/components/schemas/Filter"}
+        kill_held: {type: boolean, description: Also kills and erases the messages that Tracker may have the only copy of.}
+        as_of: {type: string, format: date-time, description: From a preview. Messages recorded later are left out.}
+        expect: {type: integer, description: Does nothing unless exactly this many would be erased.}
+        reason: {type: string, maxLength: 1000}
+        dry_run: {type: boolean}
+    Left:
+      type: object
+      properties:
+        left_out: {$ref: "#/components/schemas/Counts"}
+        left: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/LeftMessage"}}
+        not_reached: {type: array, items: {type: string}, description: "What stays, and what Tracker cannot reach, in sentences."}
+    LeftMessage:
+      type: object
+      properties:
+        id: {type: string}
+        why: {type: string}
+    QueueErasure:
+      allOf:
+        - $ref: "#/components/schemas/QueueName"
+        - {type: object, properties: {count: {type: integer}}}
+    ErasurePreview:
+      allOf:
+        - $ref: "#/components/schemas/Left"
+        - type: object
+          required: [dry_run]
+          properties:
+            dry_run: {type: boolean}
+            total: {type: integer, description: The messages that would be erased.}
+            count: {type: integer, description: The same as total.}
+            as_of: {$ref: "#/components/schemas/Time"}
+            kills: {type: integer, description: "Those that are held, and would be killed first."}
+            failures: {type: integer, description: "The others that have failed, and could no longer be replayed."}
+            queues: {type: array, items: {$ref: "#/components/schemas/QueueErasure"}}
+            examples: {type: array, items: {type: string}, description: The ids of the oldest ten.}
+            audit_records: {type: integer, description: The audit records that quote the value.}
+            causes: {type: integer, description: "The causes in charts that have it, and that no message has any more."}
+    Receipt:
+      allOf:
+        - $ref: "#/components/schemas/Left"
+        - type: object
+          properties:
+            finished: {type: boolean, description: "Until then, the figures may grow."}
+            erased: {type: integer}
+            killed: {type: integer}
+            causes: {type: integer}
+            audit_records: {type: integer}
+            notes: {type: integer}
+            error_reports: {type: integer}
     EraseRequest:
       type: object
       required: [reason]
@@ -936,7 +1009,8 @@ components:
       required: [id, action, state]
       properties:
         id: {type: string}
-        action: {type: string, enum: [replay, kill, restore]}
+        action: {type: string, enum: [replay, kill, restore, erase]}
+        receipt: {$ref: "#/components/schemas/Receipt"}
         state: {type: string, enum: [running, paused, done, cancelled]}
         why: {type: string}
         total: {type: integer, description: The legs selected.}

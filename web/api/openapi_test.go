@@ -133,6 +133,7 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"NewUser": newUser{}, "PasswordReset": passwordReset{}, "PasswordChange": passwordChange{}, "NewToken": newToken{},
 		"Summary": environment.Summary{}, "Environments": Environments{}, "Environment": Environment{},
 		"Silences": Silences{}, "Silence": Silence{}, "SilenceRequest": SilenceRequest{}, "EndSilenceRequest": EndSilenceRequest{},
+		"ErasureRequest": ErasureRequest{}, "ErasurePreview": ErasurePreview{}, "QueueErasure": QueueErasure{}, "Receipt": Receipt{}, "Left": Left{}, "LeftMessage": LeftMessage{},
 		"EraseRequest": EraseRequest{}, "NoteRequest": NoteRequest{}, "GroupNote": GroupNote{}, "QueueName": QueueName{}, "StartRequest": StartRequest{}, "StopRequest": StopRequest{}, "HandBackRequest": handBackRequest{},
 	}
 	served := map[string][]string{"Filter": slices.Sorted(slices.Values(query.FilterNames()))}

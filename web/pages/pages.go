@@ -70,6 +70,9 @@ func (p *Pages) Routes() []route.Route {
 		route.Post("/jobs/:id/cancel", ops.Steer, p.handle(p.steer(query.VerbCancel, "Cancelled. The rest stay as they are."))),
 		route.Post("/jobs/:id/undo", ops.Restore, p.handle(p.undo)),
 		route.Read("/audit", p.handle(p.audit)),
+		route.Get("/erase", ops.Erase, p.handle(p.askToErase)),
+		route.Post("/erase", ops.Erase, p.handle(p.previewErasure)),
+		route.Post("/erase/start", ops.Erase, p.handle(p.startErasure)),
 
 		route.Read("/queues", p.handle(p.queuesPage)),
 		route.Read("/queue", p.handle(p.queuePage)),

@@ -257,7 +257,7 @@ func Actions(params url.Values, actions []query.Action, next string) templ.Compo
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				if action.Verb == query.VerbReplay || action.Verb == query.VerbKill || action.Verb == query.VerbRestore {
+				if action.Verb == query.VerbReplay || action.Verb == query.VerbKill || action.Verb == query.VerbRestore || action.Verb == query.VerbErase && query.MessageOf(action).IsZero() {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 21, "<a class=\"small\" href=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

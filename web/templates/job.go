@@ -18,7 +18,7 @@ func verbTitle(verb query.Verb) string { return strings.TrimSuffix(sentence(stri
 
 // JobTitle names a job by what it does.
 func JobTitle(job *query.Job) string {
-	return when(job.IsHandBack(), "Hand-back", verbTitle(job.Verb)) + " of " + Count(job.Total, "message")
+	return when(job.IsHandBack(), "Hand-back", when(job.Verb == query.VerbErase, "Erasure", verbTitle(job.Verb))) + " of " + Count(job.Total, "message")
 }
 
 // jobState is the job's state, or what has become of it since.
@@ -26,7 +26,7 @@ func jobState(job *query.Job) string {
 	switch {
 	case job.Waiting != "":
 		return "waiting"
-	case job.Started > 0 && job.Restored >= job.Started:
+	case job.Verb == query.VerbKill && job.Started > 0 && job.Restored >= job.Started:
 		return "undone"
 	default:
 		return string(job.State)
@@ -67,6 +67,8 @@ func jobTone(job *query.Job) Tone { return outcomeLook(worstOutcome(job)).tone }
 // jobResult is a job's outcome in a few words.
 func jobResult(job *query.Job) string {
 	switch worst := worstOutcome(job); {
+	case job.Verb == query.VerbErase:
+		return number(job.Started) + " erased" + when(len(job.Stage.Erasure.Left) > 0, ", some left", "")
 	case job.Restored > 0:
 		return number(job.Started) + " killed, " + when(job.Restored >= job.Started, "all", number(job.Restored)) + " restored since"
 	case job.Verb == query.VerbKill:
