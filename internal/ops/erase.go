@@ -231,13 +231,12 @@ func (s *Service) StartErasure(ctx context.Context, by actor.Actor, r ErasureReq
 }
 
 func (e *erasure) refusal(expect *int) error {
-	nothing := e.IsEmpty() || e.Total == 0 && len(e.Receipt.Named) > 0
 	switch {
-	case nothing && len(e.Receipt.Named) > 0:
-		return refusal.New(refusal.Conflict, "nothing to erase: message %s is left, because %s", e.Receipt.Named[0].ID, e.Receipt.Named[0].Why)
+	case e.Total == 0 && len(e.Receipt.Named) > 0:
+		return refusal.New(refusal.Conflict, "nothing was erased: a message matches, but %s", e.Receipt.Named[0].Why)
 	case expect != nil && *expect != e.Total:
 		return replay.Unexpected(e.Total, *expect)
-	case nothing:
+	case e.IsEmpty():
 		return &refusal.Error{Kind: refusal.Conflict, Code: refusal.NothingMatches, Text: "nothing to erase: no message matches"}
 	}
 	return nil

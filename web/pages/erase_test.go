@@ -28,6 +28,7 @@ func TestEraseACustomerInABrowser(t *testing.T) {
 	b.Click("#erase-all button")
 	b.WaitText(".left-out", "2 messages will be left")
 	b.visit("/erase")
+	b.AllowError("status of 400")
 	b.Click("#find button")
 	b.WaitText("#mistake", "Say whose messages")
 	b.Type("[name=text]", "zenobia")
