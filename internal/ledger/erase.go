@@ -180,7 +180,7 @@ func (e *erasing) add(ref message.ContentRef) error {
 func (tx *txn) blank(number int64, refs []message.ContentRef) (err error) {
 	start, block := number*blockSize, tx.stream.tail
 	if start != tx.stream.tailStart {
-		block, err = tx.contentReader().block(context.Background(), number, blockSize)
+		block, err = tx.ledger.contentReader(tx).block(context.Background(), number, 1) // A node's last block may be short.
 	}
 	if isUnreadable(err) {
 		tx.ledger.suspectContent(refs[0])
@@ -189,7 +189,8 @@ func (tx *txn) blank(number int64, refs []message.ContentRef) (err error) {
 		return err
 	}
 	for _, ref := range refs {
-		clear(block[max(ref.Offset-start, 0):min(ref.Offset+int64(ref.Size())-start, int64(len(block)))])
+		to := min(ref.Offset+int64(ref.Size())-start, int64(len(block)))
+		clear(block[min(max(ref.Offset-start, 0), to):to])
 	}
 	if start == tx.stream.tailStart {
 		return tx.rewriteTail()

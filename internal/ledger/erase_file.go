@@ -16,6 +16,9 @@ const (
 
 // overwriting zeroes the pages that work frees. Always doing so would double the journal's writes.
 func (tx *txn) overwriting(work func() error) error {
+	if tx.lane != nil {
+		return work()
+	}
 	if _, err := tx.conn.ExecContext(context.Background(), "PRAGMA secure_delete = ON"); err != nil {
 		return err
 	}
@@ -26,6 +29,9 @@ func (tx *txn) overwriting(work func() error) error {
 
 // overwriteFreeSpace takes the pages that earlier writes freed for rows of zeros, and then frees them again. It reports whether it left some.
 func (e *eraser) overwriteFreeSpace(ctx context.Context) (left bool, err error) {
+	if e.IsShared() {
+		return false, nil // emptyLog vacuums.
+	}
 	whole := e.job.Total > 1 || e.job.Stage.Erasure.Searched
 	left = true
 	for steps := 0; left && err == nil && (whole || steps < stepsForOneID); steps++ {
@@ -51,6 +57,9 @@ func (e *eraser) overwriteFreeSpace(ctx context.Context) (left bool, err error) 
 // emptyLog empties the write-ahead log, which has the old pages, and reports whether it could.
 // That shuts the writer out while it waits for readers, so it is tried only when none is far behind, and briefly.
 func (l *Ledger) emptyLog(ctx context.Context) bool {
+	if l.shared != nil {
+		return l.vacuum(ctx, "true") == nil
+	}
 	conn, err := l.reads.Conn(ctx)
 	if err != nil {
 		return false

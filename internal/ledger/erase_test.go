@@ -44,8 +44,11 @@ func (f *fixture) Erase(_ context.Context, id message.ID, by Action) error {
 func (f *fixture) tablesWith(text string) (found []string) {
 	f.t.Helper()
 	type column struct{ table, name string }
-	columns, err := selectAll(f.t.Context(), f.reads, func(c *column) []any { return []any{&c.table, &c.name} },
-		"SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB') ORDER BY 1")
+	query := "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB') ORDER BY 1"
+	if f.IsShared() {
+		query = "SELECT table_name::text, column_name::text FROM information_schema.columns WHERE table_schema = current_schema() AND data_type = 'bytea' ORDER BY 1"
+	}
+	columns, err := selectAll(f.t.Context(), f.reads, func(c *column) []any { return []any{&c.table, &c.name} }, query)
 	f.ok(err)
 	for _, c := range columns {
 		values, err := selectColumn[[]byte](f.t.Context(), f.reads, "SELECT CAST("+c.name+" AS BLOB) FROM "+c.table)
@@ -58,10 +61,11 @@ func (f *fixture) tablesWith(text string) (found []string) {
 				value, _ = f.zstd.unseal(value, key, append(body, byte(sum), byte(sum>>8), byte(sum>>16), byte(sum>>24))) // Most are not packed.
 			}
 			if bytes.Contains(value, []byte(text)) {
-				found = append(found, c.table)
+				found = append(found, strings.Replace(c.table, "tail", "blocks", 1))
 			}
 		}
 	}
+	slices.Sort(found)
 	return slices.Compact(found)
 }
 
@@ -109,7 +113,7 @@ func TestErasureLeavesAValueInNoRow(t *testing.T) {
 	f.Note(Notice{Text: "no route for " + name})
 	f.ok(f.Sync(ctx))
 	f.ok(f.writeFolded(ctx, func(*txn) error { return nil }))
-	f.wantTables(name, "actions audited_legs early_events facets failure_blocks failures group_notes job_groups notices pages rollups tail waiting_reports")
+	f.wantTables(name, "actions audited_legs blocks early_events facets failure_blocks failures group_notes job_groups notices pages rollups waiting_reports")
 
 	job := f.finishErasure(f.startErasure(Action{}, Erasure{KillHeld: true, Searched: true, Everywhere: true}, Sought{{"zenobia"}}, f.get(publish.ID), f.get(theirs)))
 	if got := *job.Stage.Erasure; job.State != JobDone || job.Started != 2 || got.Killed != 1 || got.Records != 3 || got.Notes != 2 || got.Reports != 1 || got.Causes != 1 {
@@ -169,7 +173,7 @@ func TestErasureReachesGatheredCauses(t *testing.T) {
 
 func TestErasureGoesOnAfterACrashAndObeysAPause(t *testing.T) {
 	t.Parallel()
-	f, ctx := newFixture(t), t.Context()
+	f, ctx := newFileFixture(t), t.Context()
 	const count = (sweepPages + 2) * pageSize
 	for i := range count {
 		f.Record(f.published(fmt.Sprint("Zenobia-", i)))
@@ -219,7 +223,7 @@ func TestLookupsWorkWhileAnErasureIndexesAgain(t *testing.T) {
 
 func TestErasureOverwritesFreeSpace(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	f.ok(f.write(t.Context(), func(tx *txn) error {
 		return errors.Join(tx.exec("INSERT INTO kept VALUES (1, ?)", bytes.Repeat([]byte("Zenobia "), (overwrittenAtOnce+1<<20)/8)), tx.exec("DELETE FROM kept"))
 	}))

@@ -46,6 +46,8 @@ type Erasure struct {
 	// Searched means that it has values to look for, and Everywhere that it may blank them outside its messages.
 	Searched   bool `json:"searched,omitempty"`
 	Everywhere bool `json:"everywhere,omitempty"`
+	// InDatabase means that the ledger is in PostgreSQL, whose files Tracker cannot overwrite.
+	InDatabase bool `json:"in_database,omitempty"`
 	// Left counts the messages that match and stay. Named lists the first of them.
 	Left  map[WhyLeft]int `json:"left,omitempty"`
 	Named []LeftMessage   `json:"named,omitempty"`

@@ -123,7 +123,7 @@ func (s *Service) chooseErasure(ctx context.Context, by actor.Actor, r *ErasureR
 	if r.AsOf != 0 {
 		e.AsOf = min(e.AsOf, r.AsOf)
 	}
-	e.Receipt = query.Erasure{KillHeld: r.KillHeld, Searched: len(filter.Sought) > 0, Everywhere: scope.IsEverything()}
+	e.Receipt = query.Erasure{KillHeld: r.KillHeld, Searched: len(filter.Sought) > 0, Everywhere: scope.IsEverything(), InDatabase: l.IsShared()}
 	type match struct {
 		*query.Item
 		query.Examined

@@ -32,6 +32,7 @@ func NotReached(e *Erasure, cancelled bool) []string {
 	say(true, "The names of queues, exchanges and clients stay, and so do the one-way digests of idempotency keys until they expire.")
 	say(e.Searched && !e.Everywhere, "Audit records, notes and waiting error reports that quote the value need an admin of all of Tracker.")
 	say(e.Searched && e.Everywhere && cancelled, "It was cancelled, so audit records, notes and waiting error reports may still quote the value.")
+	say(e.InDatabase, "PostgreSQL keeps old bytes in its log, archives and standbys, and in vacuumed space until it uses that again.")
 	say(e.FreeSpaceLeft, "Only the 16 MiB of the file that were freed last have been overwritten. An erasure by a value, or of several messages, overwrites all free space.")
 	say(e.LogLeft, "A long read, such as a backup, was under way. The old bytes leave the file when it ends.")
 	say(e.DamageLeft, "Damaged rows that were set aside cannot be searched. `tracker verify --accept` drops them.")
