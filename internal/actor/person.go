@@ -36,10 +36,15 @@ func (a Actor) SamePerson(name string) bool {
 	return slices.ContainsFunc(people(a.Name), func(person string) bool { return slices.Contains(others, person) })
 }
 
+// people goes word by word, so that a name which itself ends in "via" cannot swallow its maker's.
 func people(name string) []string {
-	names := strings.Split(name, via)
-	for i := range names {
-		names[i] = FoldName(names[i])
+	names := []string{""}
+	for word := range strings.FieldsSeq(FoldName(name)) {
+		if last := &names[len(names)-1]; word == strings.TrimSpace(via) {
+			names = append(names, "")
+		} else {
+			*last = strings.TrimSpace(*last + " " + word)
+		}
 	}
 	return names
 }

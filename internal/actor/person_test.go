@@ -9,7 +9,7 @@ func TestATokenIsTracedToWhoeverMadeIt(t *testing.T) {
 	if shop.Name != "shop via María" || second.Name != "omar via shop via María" || second.Holder() != "omar" || maria.Lend("MARÍA") != "MARÍA" {
 		t.Errorf("got %q, %q and %q", shop.Name, second.Name, maria.Lend("MARÍA"))
 	}
-	for _, name := range []string{"MARI\u0301A ", shop.Name, second.Name, maria.Lend("ci"), Actor{Name: "omar"}.Lend("maría")} {
+	for _, name := range []string{"MARI\u0301A ", shop.Name, second.Name, maria.Lend("ci"), maria.Lend("ci via"), maria.Lend("via"), Actor{Name: "omar"}.Lend("maría")} {
 		if !maria.SamePerson(name) || !shop.SamePerson(name) || !(Actor{Name: name}).SamePerson(maria.Name) {
 			t.Errorf("%q is not traced to her", name)
 		}
