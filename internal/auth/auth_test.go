@@ -16,9 +16,12 @@ import (
 	"github.com/tracker/tracker/internal/testkit"
 )
 
-func open(t *testing.T) (*Service, string) {
+func TestMain(m *testing.M) { testkit.MainWithoutBroker(m) }
+
+func open(t *testing.T) (*Service, string) { return openAt(t, testkit.NewLedgerLocation(t)) }
+
+func openAt(t *testing.T, dir string) (*Service, string) {
 	t.Parallel()
-	dir := t.TempDir()
 	s := testkit.Must(Open(t.Context(), dir))
 	s.hashMemory = 64
 	t.Cleanup(func() { testkit.Must(0, s.Close()) })
@@ -37,7 +40,7 @@ func wantUnknown[T any](t *testing.T, what string) func(T, error) {
 }
 
 func TestSecretsAreNotStoredAndServeOnePurpose(t *testing.T) {
-	s, dir := open(t)
+	s, dir := openAt(t, t.TempDir())
 	ctx := t.Context()
 	token, link := testkit.Must(s.CreateToken(ctx, actor.Actor{}, maria())), testkit.Must(s.CreateLink(ctx, actor.Actor{}, maria()))
 	session := testkit.Must(s.SignInWithToken(ctx, token, ""))
