@@ -107,7 +107,7 @@ linters:
     generated: strict
     rules:
       - linters: [errcheck]
-        source: '^\s*defer .*\.Close\(\)'
+        source: '^\s*defer .*\.Close\('
       - linters: [errcheck]
         text: 'Error return value of .(fmt\.Fprint(f|ln)?|os\.RemoveAll). is not checked'
         source: 'os\.Std(out|err)|^\s*defer '
