@@ -28,7 +28,7 @@ func families() []family {
 	return []family{
 		{"tap", tapRows}, {"single", singleRow}, {"publisher", publisherRows}, {"api", apiRow},
 		{"capture,replay", deadLetterRows}, {"disk", diskRow},
-		{"ledger", ledgerRows}, {"search", searchRow}, {"keys", keyRows}, {"export", exportRows}, {"pages", pageRows}, {"queues", queueRows}, {"live", liveRows}, {"restart", restartRow},
+		{"ledger", ledgerRows}, {"search", searchRow}, {"keys", keyRows}, {"export", exportRows}, {"pages", pageRows}, {"teams", teamRows}, {"queues", queueRows}, {"live", liveRows}, {"restart", restartRow},
 		{"confirms", confirmRows}, {"slow-disk", slowDiskRows},
 		{"wide", wideRows}, {"wide-capture", wideDeadLetterRows}, {"retention", retentionRow}, {"kill", killRows},
 		// Last, because the broker goes on deleting its gigabytes afterwards.

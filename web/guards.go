@@ -111,8 +111,11 @@ func (s *Server) admitCaller(c echo.Context, act ops.Act) error {
 // identify says who is calling. On a read-only server they are at most a viewer, so pages offer them nothing more.
 func (s *Server) identify(r *http.Request) (actor.Actor, error) {
 	caller, err := s.readCredential(r)
-	if s.ops.ReadOnly() && caller.Role.Allows(actor.Viewer) {
-		caller.Role = actor.Viewer
+	if s.ops.ReadOnly() {
+		caller = caller.AsViewer()
+	}
+	if err == nil {
+		caller.View, err = s.viewOf(r, caller)
 	}
 	return caller, err
 }
@@ -145,6 +148,10 @@ func (s *Server) whileAllowed(c echo.Context, handle echo.HandlerFunc) error {
 	ctx, cancel := context.WithCancel(c.Request().Context())
 	c.SetRequest(c.Request().WithContext(ctx))
 	credentials, admitted, watched := c.Request().Clone(ctx), route.Caller(ctx), make(chan struct{})
+	var sees string
+	if reader := route.Reader(ctx); reader != nil {
+		sees = reader.Sight()
+	}
 	go func() {
 		defer close(watched)
 		defer cancel()
@@ -157,7 +164,7 @@ func (s *Server) whileAllowed(c echo.Context, handle echo.HandlerFunc) error {
 			case <-s.stopped:
 				return
 			case <-ticker.C:
-				if caller, err := s.identify(credentials); err != nil || !caller.Equal(admitted) {
+				if caller, err := s.identify(credentials); err != nil || !caller.Equal(admitted) || s.sightOf(caller) != sees {
 					return
 				}
 			}

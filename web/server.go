@@ -87,7 +87,7 @@ func New(options Options) (*Server, error) {
 	}
 	s.pages = pages.New(s.ops, s.queries, options.Name, s.prefix, s.log)
 	metrics := route.Read(metricsPath, func(c echo.Context) error { return echo.WrapHandler(route.Reader(c.Request().Context()).Metrics())(c) })
-	s.routes = slices.Concat(s.signInRoutes(), s.passwordRoutes(), api.New(s.ops, options.Name).Routes(), s.pages.Routes(), []route.Route{metrics})
+	s.routes = slices.Concat(s.signInRoutes(), s.passwordRoutes(), api.New(s.ops, options.Name).Routes(), s.pages.Routes(), []route.Route{metrics, s.teamRoute()})
 
 	s.echo.HTTPErrorHandler = s.showError
 	s.echo.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })

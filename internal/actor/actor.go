@@ -62,6 +62,19 @@ func (a Actor) Roles() string {
 	return strings.Join(held, ", and ")
 }
 
+// AsViewer is the actor with each role that may read lowered to that of a viewer.
+func (a Actor) AsViewer() Actor {
+	if a.Teams = maps.Clone(a.Teams); a.Role.Allows(Viewer) {
+		a.Role = Viewer
+	}
+	for team, role := range a.Teams {
+		if role.Allows(Viewer) {
+			a.Teams[team] = Viewer
+		}
+	}
+	return a
+}
+
 // Equal reports whether two actors are the same in every field.
 func (a Actor) Equal(b Actor) bool {
 	return a.Name == b.Name && a.Role == b.Role && a.View == b.View && a.Source == b.Source && maps.Equal(a.Teams, b.Teams)

@@ -19,6 +19,7 @@ import (
 	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/verdict"
 )
 
@@ -44,6 +45,9 @@ type Options struct {
 	Thresholds func(topology.Destination) Thresholds
 	// Receivers says who is told of the alerts of a place. The zero place stands for those that are about no queue or exchange.
 	Receivers func(topology.Destination) []*Webhook
+	// Teams gives the teams now configured, and TeamReceivers the webhooks of one.
+	Teams         func() team.Teams
+	TeamReceivers func(name string) []*Webhook
 	// Every is the time between checks.
 	Every  time.Duration
 	Logger *slog.Logger
@@ -92,8 +96,10 @@ type Service struct {
 	mu       sync.Mutex
 	episodes map[Key]*episode
 	// pending has since when each alert that has yet to settle has been over a threshold.
-	pending  map[Key]message.Instant
-	totals   map[Name]*total
+	pending map[Key]message.Instant
+	totals  map[Name]*total
+	// judged is the report of the latest check.
+	judged   *health.Report
 	history  []Notification
 	silences []Silence
 }
@@ -103,6 +109,9 @@ func Open(ctx context.Context, l *ledger.Ledger, options Options) (*Service, err
 	options.Logger, options.Every = cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), cmp.Or(options.Every, health.DefaultEvery)
 	if options.Thresholds == nil {
 		options.Thresholds = func(topology.Destination) Thresholds { return nil }
+	}
+	if options.Teams == nil {
+		options.Teams, options.TeamReceivers = func() team.Teams { return nil }, func(string) []*Webhook { return nil }
 	}
 	if options.Receivers == nil {
 		options.Receivers = func(topology.Destination) []*Webhook { return nil }

@@ -36,7 +36,7 @@ type episode struct {
 // judge steps every alert. The lock must be held.
 func (s *Service) judge(f *facts) {
 	j := judgement{Service: s, facts: f, before: s.pending, visited: map[Key]bool{}}
-	s.pending, s.totals = map[Key]message.Instant{}, map[Name]*total{}
+	s.pending, s.totals, s.judged = map[Key]message.Instant{}, map[Name]*total{}, f.Report
 	var placed []*Rule
 	for i := range s.options.Rules {
 		rule := &s.options.Rules[i]
@@ -51,6 +51,9 @@ func (s *Service) judge(f *facts) {
 	}
 	if !f.Coverage.IsWell() {
 		s.totals[Stuck].doubt = f.Coverage
+	}
+	for _, t := range s.totals {
+		t.general = t.doubt
 	}
 	for record := range f.Records {
 		thresholds := s.options.Thresholds(record.Destination)
@@ -97,6 +100,9 @@ func (j *judgement) step(rule *Rule, place topology.Destination, r reading) {
 	e, level := j.episodes[key], rule.levelOf(r.value)
 	if !rule.Off {
 		t.add(rule, &r)
+		if rule.PerPlace && len(j.options.Teams()) > 0 {
+			t.places = append(t.places, placeReading{place, r})
+		}
 	}
 	if e == nil && (level == OK || r.few) {
 		return
@@ -160,6 +166,9 @@ type total struct {
 	doubt   verdict.Verdict
 	firing  int
 	pending bool
+	// general is the doubt that is about no one place, and places are the readings, from which a team's total is made.
+	general verdict.Verdict
+	places  []placeReading
 }
 
 func (t *total) add(rule *Rule, r *reading) {

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/team"
 )
 
 const (
@@ -33,17 +33,22 @@ const (
 	GivenUp   Delivery = "given up"
 )
 
-// Format is that of the first webhook that is told of the system as a whole, or empty if there is none.
-func (s *Service) Format() Format {
-	for _, webhook := range s.options.Receivers(topology.Destination{}) {
+// Format is that of the view's first receiver, or empty if there is none.
+func (s View) Format() Format {
+	for _, webhook := range s.receivers() {
 		return webhook.Format
 	}
 	return ""
 }
 
 // Test audits a test notification, and tries once to send it to those who are told of the system as a whole.
-func (s *Service) Test(ctx context.Context, actor, source string) (err error) {
-	receivers := s.options.Receivers(topology.Destination{})
+func (s *Service) Test(ctx context.Context, actor, source string) error {
+	return s.In(team.Everything()).Test(ctx, actor, source)
+}
+
+// Test is Service.Test for the view's receivers.
+func (s View) Test(ctx context.Context, actor, source string) (err error) {
+	receivers := s.receivers()
 	if len(receivers) == 0 {
 		return ErrNoWebhook
 	}

@@ -7,10 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/team"
 )
 
 const (
@@ -27,6 +29,8 @@ type Silence struct {
 	Queue      string
 	At, Until  message.Instant
 	By, Reason string
+	// Teams, if there are any, limit it to their places, whatever its pattern.
+	Teams []string `json:",omitempty"`
 
 	pattern *pattern.Pattern
 }
@@ -40,6 +44,9 @@ func (s *Silence) Scope() string {
 	if s.Queue != "" {
 		scope += " in " + s.Queue
 	}
+	if len(s.Teams) > 0 {
+		scope += ", for " + strings.Join(s.Teams, " and ")
+	}
 	return scope
 }
 
@@ -50,15 +57,21 @@ func (s *Service) silenceOf(key Key, now message.Instant) (longest *Silence) {
 		if silence.Until <= now || silence.Alert != "" && silence.Alert != key.Name || longest != nil && longest.Until >= silence.Until {
 			continue
 		}
-		if silence.Queue != "" && silence.pattern == nil {
-			parsed, _ := pattern.Parse(silence.Queue) // It was checked when it was made.
-			silence.pattern = &parsed
-		}
-		if p := silence.pattern; p == nil || key.Place.Name != "" && p.Match(key.Place.VHost, key.Place.Name) != p.Exclude {
+		if s.covers(silence, key.Place) {
 			longest = new(*silence)
 		}
 	}
 	return longest
+}
+
+func (s *Service) covers(silence *Silence, place topology.Destination) bool {
+	if silence.Queue != "" && silence.pattern == nil {
+		parsed, _ := pattern.Parse(silence.Queue) // It was checked when it was made.
+		silence.pattern = &parsed
+	}
+	p := silence.pattern
+	return (p == nil || place.Name != "" && p.Match(place.VHost, place.Name) != p.Exclude) &&
+		(len(silence.Teams) == 0 || inScope(s.options.Teams().Named(silence.Teams), place))
 }
 
 // Silences lists those in force, oldest first.
@@ -70,9 +83,10 @@ func (s *Service) Silences() []Silence {
 }
 
 // Silence puts one in force once its audit record is committed. It fills in that record's verb and detail.
+// It is limited to the teams that have signed the record's source, if any have.
 func (s *Service) Silence(ctx context.Context, record ledger.Action, alert Name, queue string, length time.Duration) (Silence, error) {
 	silence := Silence{ID: rand.Text()[:8], Alert: Name(strings.ToLower(strings.TrimSpace(string(alert)))), Queue: queue, At: s.ledger.Now(), By: record.Actor, Reason: record.Reason}
-	silence.Until = silence.At.Add(length)
+	silence.Until, silence.Teams = silence.At.Add(length), team.Signed(record.Source)
 	if err := s.checkSilence(&silence, length); err != nil {
 		return Silence{}, err
 	}
@@ -95,6 +109,8 @@ func (s *Service) checkSilence(silence *Silence, length time.Duration) error {
 		return refusal.BadField("alert", "%v", unknownAlert(s.options.Rules, string(silence.Alert)))
 	case rule != nil && !rule.PerPlace && silence.Queue != "":
 		return refusal.BadField("queue", "the alert %s is not about a queue; leave the queue out", rule.Name)
+	case rule != nil && !rule.PerPlace && len(silence.Teams) > 0:
+		return refusal.New(refusal.Forbidden, "the alert %s is about all of Tracker, so one team cannot silence it", rule.Name)
 	case length <= 0 || length > MaxSilence:
 		return refusal.BadField("for", "a silence lasts for more than no time, and for at most %s", Seconds.Format(MaxSilence.Seconds()))
 	}
@@ -106,12 +122,20 @@ func (s *Service) checkSilence(silence *Silence, length time.Duration) error {
 
 // Unsilence ends a silence early. What it held back, and still fires, is then notified.
 func (s *Service) Unsilence(ctx context.Context, record ledger.Action, id string) error {
+	return s.In(team.Everything()).Unsilence(ctx, record, id)
+}
+
+// Unsilence is Service.Unsilence for a silence that was made for the view's teams.
+func (s View) Unsilence(ctx context.Context, record ledger.Action, id string) error {
 	s.silencing.Lock()
 	defer s.silencing.Unlock()
-	all := s.Silences()
-	i := slices.IndexFunc(all, func(silence Silence) bool { return strings.EqualFold(silence.ID, strings.TrimSpace(id)) })
-	if i < 0 {
+	named := func(silence Silence) bool { return strings.EqualFold(silence.ID, strings.TrimSpace(id)) }
+	all := s.Service.Silences()
+	i := slices.IndexFunc(all, named)
+	if i < 0 || !slices.ContainsFunc(s.Silences(), named) {
 		return refusal.New(refusal.NotFound, "no silence in force has the id %.60q", id)
+	} else if !s.scope.HasTeams(all[i].Teams) {
+		return refusal.New(refusal.Forbidden, "that silence was not made for %s alone, so it cannot be ended from there", s.scope)
 	}
 	record.Verb, record.Detail = ledger.VerbUnsilence, all[i].Scope()
 	return s.setSilences(ctx, slices.Delete(all, i, i+1), record)

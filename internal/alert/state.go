@@ -7,6 +7,7 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/verdict"
 )
 
@@ -94,14 +95,17 @@ func queuesAmong[T any](all []T, placeOf func(T) topology.Destination) (names []
 }
 
 // Alerts lists every alert, in the order of the rules.
-func (s *Service) Alerts() []Alert {
+func (s *Service) Alerts() []Alert { return s.In(team.Everything()).Alerts() }
+
+// Alerts lists every alert, as it stands over the view's places.
+func (s View) Alerts() []Alert {
 	firing := s.Firing()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	alerts := make([]Alert, len(s.options.Rules))
 	for i, rule := range s.options.Rules {
 		a := Alert{Rule: rule, Level: OK, Verdict: verdict.Doubt("Tracker has only just started", "wait a few seconds")}
-		t := s.totals[rule.Name]
+		t := s.total(&rule)
 		if t != nil {
 			if a.Value, a.Verdict = t.value, t.doubt; t.doubt.Why == "" {
 				a.Verdict = verdict.Good()

@@ -59,8 +59,9 @@ type App struct {
 	management *management.Client
 	proxy      *wiretap.Proxy
 
-	reloading sync.Mutex
-	sections  atomic.Pointer[config.Sections]
+	reloading    sync.Mutex
+	sections     atomic.Pointer[config.Sections]
+	teamSettings atomic.Pointer[teamSettings]
 }
 
 // Open opens the ledger and starts work. It does not wait for the broker. ctx bounds only the opening.

@@ -10,7 +10,6 @@ import (
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
-	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/web"
 )
 
@@ -39,7 +38,7 @@ func (a *App) openUseCases(context.Context) error {
 		Access: a.Access, Environments: a.environments,
 		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Captures: a.captures,
 		Stuck: a.stuck, Health: a.health, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links, Keys: &a.keys,
-		Teams: func() team.Teams { return a.Sections().TeamPatterns() },
+		Teams: a.teams,
 	}
 	if a.proxy != nil {
 		parts.Connections = a.proxy.Connections

@@ -35,6 +35,7 @@ func (a *App) Reload(ctx context.Context, by actor.Actor, sections config.Sectio
 
 func (a *App) setSections(sections *config.Sections) {
 	a.sections.Store(sections)
+	a.setTeams(sections)
 	schemas, _ := sections.Protobuf.Schemas() // They were checked as the file was read.
 	a.settings.MaskRules.Schemas.Replace(schemas)
 	a.setKeys(sections.Keys)

@@ -30,7 +30,9 @@ func (a *App) openWatching(ctx context.Context) (err error) {
 		return err
 	}
 	a.alerts, err = alert.Open(ctx, a.ledger, alert.Options{
-		Rules: s.AlertRules, Health: a.health.Read, Thresholds: a.thresholdsOf, Receivers: a.receiversOf, Every: s.Alerts.CheckEvery, Logger: a.log,
+		Rules: s.AlertRules, Health: a.health.Read, Thresholds: a.thresholdsOf, Receivers: a.receiversOf,
+		Teams: a.teams, TeamReceivers: func(name string) []*alert.Webhook { return a.teamSettings.Load().receivers[name] },
+		Every: s.Alerts.CheckEvery, Logger: a.log,
 	})
 	return err
 }
@@ -58,12 +60,4 @@ func (a *App) thresholdsOf(place topology.Destination) alert.Thresholds {
 		return alert.Thresholds(sections.Queue(place.VHost, place.Name).Alert)
 	}
 	return nil
-}
-
-// receiversOf says who is told of a place's alerts.
-func (a *App) receiversOf(topology.Destination) []*alert.Webhook {
-	if a.settings.Webhook == nil {
-		return nil
-	}
-	return []*alert.Webhook{a.settings.Webhook}
 }

@@ -41,6 +41,9 @@ type Report struct {
 	Current bool
 	// Stuck is the search behind the records, or nil before the first.
 	Stuck *stuck.Report
+
+	// addressed are the failed publishes to the default exchange, whose record is no one team's.
+	addressed []ledger.Facet
 }
 
 // Record is the health of a queue, or of the publishes to an exchange.
@@ -239,6 +242,7 @@ func (s *Service) build(ctx context.Context, c *checked) *Report {
 		}
 	}
 	countFailures(facets, r.At, get)
+	r.addressed = slices.DeleteFunc(facets, func(f ledger.Facet) bool { return f.Addressed == "" })
 	for _, status := range s.Captures() {
 		if !status.Pattern {
 			get(topology.Destination{Place: topology.Place{VHost: status.VHost, Name: status.Queue}}).capture(&status, &r.System)

@@ -19,6 +19,9 @@ type System struct {
 	Writing, Reading Condition
 	// Reachable is whether the broker answers, and Accepting whether it takes publishes.
 	Reachable, Accepting Condition
+
+	// unreachableVHost is the vhost that Reachable names, if any.
+	unreachableVHost string
 }
 
 // Condition is a verdict on one part of the system. Since is zero if the start of a fault is not known.
@@ -114,7 +117,7 @@ func (s *Service) blocking(alarms []management.Alarm) string {
 // System waits for nothing, and so takes the ledger to be readable.
 func (s *Service) System() System {
 	p, good := s.probed.Load(), Condition{Verdict: verdict.Good()}
-	system := System{good, good, good, good}
+	system := System{Writing: good, Reading: good, Reachable: good, Accepting: good}
 	if err := s.Ledger.Failure(); err != nil {
 		system.Writing.Verdict = verdict.Bad("%v", err)
 	}
@@ -127,6 +130,7 @@ func (s *Service) System() System {
 	for _, status := range slices.Backward(s.Brokers()) {
 		if !status.Connected && status.Reason != "" {
 			system.Reachable = Condition{verdict.Bad("vhost %s: %s", status.VHost, status.Reason), message.InstantOf(status.Since)}
+			system.unreachableVHost = status.VHost
 		}
 	}
 

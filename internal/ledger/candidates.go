@@ -165,9 +165,14 @@ func (l *Ledger) facetQuery(f *Filter) (query string, args []any) {
 		}
 	}
 	require(f.State != 0, "state = ?", f.State)
-	require(f.State != 0 && f.byLead(), "lead")
+	require(f.State != 0 && f.byLead() && f.Scope == nil, "lead")
 	require(f.VHost != "", "vhost = ?", f.VHost)
-	require(f.Exchange != "", "exchange = ?", f.Exchange)
+	require(f.Exchange != "" && f.Exchange != message.DefaultExchange, "exchange = ?", f.Exchange)
+	require(f.Exchange == message.DefaultExchange, "(exchange = ? OR exchange LIKE ?)", f.Exchange, addressedPrefix+"%")
+	if f.names != nil {
+		condition, values := f.names.condition()
+		require(true, condition, values...)
+	}
 	require(f.Queue == NoQueue, "queue = ''")
 	require(f.Queue != "" && f.Queue != NoQueue, "queue IN (?, ?)", f.Queue, pooledQueue(f.Queue))
 	if f.Cause != "" {

@@ -32,7 +32,7 @@ type recentChange struct {
 }
 
 func (r *counting) at(at message.Instant, item *Item, queue, cause string) counters {
-	key := secondAndRoute{secondOf(at), Route{item.VHost, item.ExchangeName(), pooledQueue(queue), cause}}
+	key := secondAndRoute{secondOf(at), Route{item.VHost, item.countedExchange(queue), pooledQueue(queue), cause}}
 	for i := range r.recent {
 		if hit := &r.recent[i]; hit.key == key && hit.change != nil {
 			return hit.change

@@ -18,7 +18,9 @@ const (
 // Facet counts the legs that are alike.
 type Facet struct {
 	facetKey
-	Count int
+	// Addressed is the routing key of publishes to the default exchange that have reached no queue.
+	Addressed string
+	Count     int
 	// First is when the earliest recorded of them first failed or else entered the state, and Last when any last entered it.
 	First, Last message.Instant
 }
@@ -76,7 +78,7 @@ func pooledQueue(queue string) string {
 
 func (c causes) facet(item *Item, leg, lead *message.Leg) facetKey {
 	key := facetKey{
-		VHost: item.VHost, Exchange: item.ExchangeName(), Queue: leg.Queue, Cause: c.ofLeg(leg), State: leg.State, SendState: leg.SendState,
+		VHost: item.VHost, Exchange: item.countedExchange(leg.Queue), Queue: leg.Queue, Cause: c.ofLeg(leg), State: leg.State, SendState: leg.SendState,
 		Capture: leg.Capture & (message.QueueUnknown | message.Copied | message.PossibleDuplicate), Held: leg.Held, Lead: leg == lead,
 	}
 	if key.Cause == "" {
@@ -106,6 +108,7 @@ func (l *Ledger) Facets(ctx context.Context, states ...message.State) ([]Facet, 
 	}
 	for i := range facets {
 		f := &facets[i]
+		f.Exchange, f.Addressed = splitExchange(f.Exchange)
 		f.Cause = l.gathering.groupOf(f.VHost, f.Queue, f.Cause)
 	}
 	return facets, nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // NoQueue is the Queue of a Filter that selects the publishes that reached none. Brokers reserve such names.
@@ -44,6 +45,9 @@ type Filter struct {
 	// and is called as a Derive is.
 	Where func(*Item, message.Content) bool
 
+	// Scope, if not nil, leaves out the messages that have no leg in it. The others come with their legs in it alone,
+	// and are matched as they come, so no condition can tell anything of the rest.
+	Scope *team.Scope
 	// After leaves out the messages up to a position.
 	After message.Seq
 	// Folded reads what is there now. Otherwise a read first has the writer fold what was recorded before it.
@@ -53,6 +57,8 @@ type Filter struct {
 
 	// unmasked keeps each event's error as it came, beside the masked one.
 	unmasked bool
+	// names, if not nil, are those of the facets in Scope.
+	names *scopeNames
 }
 
 // Unmasked is the filter for a search that may see each error as it came.
@@ -100,7 +106,7 @@ func (f *Filter) HasEventOf(item *Item, leg *message.Leg) bool {
 func (f *Filter) HasFacet(facet *Facet) bool {
 	return admits(f.State, facet.State) && admits(f.VHost, facet.VHost) && admits(f.Exchange, facet.Exchange) &&
 		admits(f.Queue, cmp.Or(facet.Queue, NoQueue)) && admits(f.Cause, facet.Cause) &&
-		fits(f.Queues, facet.VHost, cmp.Or(facet.Queue, NoQueue)) && fits(f.Exchanges, facet.VHost, facet.Exchange)
+		fits(f.Queues, facet.VHost, cmp.Or(facet.Queue, NoQueue)) && fits(f.Exchanges, facet.VHost, facet.Exchange) && facet.Owner().In(f.Scope)
 }
 
 // HasEvent reports whether an event fits the filter's Since, Until, Kind, Actor and Action.

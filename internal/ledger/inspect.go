@@ -136,11 +136,12 @@ func (l *Ledger) damagedIndex(ctx context.Context, q querier, p *page, copied bo
 	return nil, nil
 }
 
-// fitsPostings leaves causes out, because they depend on the rules that were in force.
+// fitsPostings leaves causes and routing keys out, because they depend on the rules that were in force.
 func (p *page) fitsPostings(ctx context.Context, q querier, rows *pageRows, copied bool) (bool, error) {
 	want, got := map[facetKey]posting{}, map[facetKey]posting{}
 	add := func(sums map[facetKey]posting, key facetKey, post posting) {
 		key.Cause = ""
+		key.Exchange, _ = splitExchange(key.Exchange)
 		sum := sums[key]
 		sums[key] = posting{sum.legs + post.legs, min(cmp.Or(sum.first, post.first), post.first), max(sum.last, post.last),
 			min(cmp.Or(sum.due, post.due), cmp.Or(post.due, sum.due))}

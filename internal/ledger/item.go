@@ -28,6 +28,8 @@ type Item struct {
 	// unmasked has its errors as they came, where those are masked. staleMasks means that other rules masked them.
 	unmasked   []string
 	staleMasks bool
+	// narrowed means that legs have been left out, which were not in a reader's scope.
+	narrowed bool
 }
 
 // maxExtraCopies bounds the extra copies of a message in a redelivery loop.

@@ -79,6 +79,8 @@ type Terms struct {
 	Edit message.ContentRef `json:"edit,omitzero"`
 	// Revision chooses the content of legs that have been edited.
 	Revision message.Revision `json:"revision,omitempty"`
+	// Owners says whose its legs are. The ledger sets it.
+	Owners []Owner `json:"owners,omitempty"`
 	// Places lists the first few of the job's destinations.
 	Places []Place `json:"places,omitempty"`
 	// DeadLetterQueues are those that a canary watches.

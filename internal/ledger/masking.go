@@ -2,11 +2,13 @@ package ledger
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // An error text is stored as it came. Masking is slow, so its masked form is stored too, with the fingerprint
@@ -64,6 +66,11 @@ func (l *Ledger) withMaskedErrors(entries []Entry) []Entry {
 
 // Reveal is Get with each error text as it came. The caller audits that, as for a body.
 func (l *Ledger) Reveal(ctx context.Context, id message.ID) (*Item, error) {
+	return l.RevealIn(ctx, nil, id)
+}
+
+// RevealIn is Reveal for a scope, in which the caller has already found the message.
+func (l *Ledger) RevealIn(ctx context.Context, scope *team.Scope, id message.ID) (*Item, error) {
 	item, err := l.get(ctx, Filter{IDs: []message.ID{id}, unmasked: true})
 	if err != nil {
 		return nil, err
@@ -72,6 +79,8 @@ func (l *Ledger) Reveal(ctx context.Context, id message.ID) (*Item, error) {
 		e := &item.Events[i]
 		e.Reason, e.Unmasked = e.ErrorText(), ""
 	}
-	item.Summary.Derive(&item.Message)
+	if item.Summary.Derive(&item.Message); !item.narrow(scope) {
+		return nil, fmt.Errorf("message %s is %w", id, ErrNotFound)
+	}
 	return item, nil
 }

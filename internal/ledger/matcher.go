@@ -139,6 +139,9 @@ func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
 	if m.ledger.mask.refresh(ctx, m.ledger.ContentReader, item); !m.unmasked {
 		item.conceal()
 	}
+	if !item.narrow(m.Scope) {
+		return nil, nil
+	}
 	if matches, err := m.matches(ctx, item); !matches {
 		return nil, err
 	}

@@ -18,6 +18,8 @@ type WaitingReport struct {
 	MessageID string          `json:"message_id,omitzero"`
 	VHost     string          `json:"vhost,omitzero"`
 	Queue     string          `json:"queue,omitzero"`
+	// Teams, if there are any, are the only ones to whose messages it may be added.
+	Teams []string `json:"teams,omitzero"`
 	// Error is as it came, so it is only for recording.
 	Error string `json:"error"`
 }

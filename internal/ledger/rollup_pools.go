@@ -25,6 +25,9 @@ func (r *rollup) trim() {
 	if len(r.routes) <= 2*maxRoutes {
 		return
 	}
+	if r.poolAddressed(); len(r.routes) <= 2*maxRoutes {
+		return
+	}
 	all := r.routes
 	r.routes = map[Route]counters{}
 	for _, route := range heaviest(all, maxRoutes/2, counters.failures) {
@@ -96,7 +99,11 @@ const (
 func (f *Filter) namesQueue() bool    { return f.Queue != "" || f.Queues != nil }
 func (f *Filter) namesExchange() bool { return f.Exchange != "" || f.Exchanges != nil }
 
-func (f *Filter) fitOf(route Route, pooled nameSet) fit {
+func (f *Filter) fitOf(route Route, addressed string, pooled nameSet) fit {
+	return min(f.fitByNames(route, pooled), f.scopedFit(route, addressed, pooled))
+}
+
+func (f *Filter) fitByNames(route Route, pooled nameSet) fit {
 	queue := cmp.Or(route.Queue, NoQueue)
 	perhaps := (route == Route{} || queue == otherQueues) && (f.Queue == "" || pooled.has(queueName, pooledQueue(f.Queue)))
 	switch {

@@ -48,6 +48,7 @@ type pagePicks struct {
 type Selection struct {
 	pages  []pagePicks
 	groups map[Route]bool
+	owners []Owner
 	legs   int
 }
 
@@ -58,7 +59,7 @@ func (s *Selection) Add(item *Item, leg *message.Leg) {
 	}
 	last := &s.pages[len(s.pages)-1]
 	last.picks = pick{int64(item.Seq % pageSize), leg.Queue}.append(last.picks)
-	s.legs++
+	s.legs, s.owners = s.legs+1, addOwner(s.owners, item.OwnerOf(leg.Queue))
 	if group := (Route{VHost: item.VHost, Queue: leg.Queue, Cause: item.CauseOf(leg)}); !s.groups[group] && len(s.groups) < maxRoutes {
 		if s.groups == nil {
 			s.groups = map[Route]bool{}
@@ -163,6 +164,7 @@ func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err 
 			return nil
 		}
 		job = Job{Action: n.Action, State: JobRunning, Terms: n.Terms, Stage: n.Stage}
+		job.Terms.Owners = n.Selection.owners
 		if job.Terms.StartedIn = tx.version(); n.Edit != nil {
 			offset, err := tx.store(n.Edit.Properties, n.Edit.Body)
 			if err != nil {

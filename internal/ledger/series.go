@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // maxBuckets is the most that a series has, until the coarsest step is reached.
@@ -38,9 +39,9 @@ const (
 )
 
 // Tallies returns the steps that overlap a stretch of time, at the finest resolution that suits it.
-// Of the filter it heeds the vhost, and the names and patterns of queues and exchanges.
+// Of the filter it heeds the scope, the vhost, and the names and patterns of queues and exchanges.
 func (l *Ledger) Tallies(ctx context.Context, from, to message.Instant, f Filter) (Series, error) {
-	whole := f.VHost == "" && !f.namesExchange() && !f.namesQueue()
+	whole := f.Scope == nil && f.VHost == "" && !f.namesExchange() && !f.namesQueue()
 	step, rows, err := l.readRollups(ctx, from, to, whole)
 	if err != nil {
 		return Series{}, fmt.Errorf("read tallies: %w", err)
@@ -61,6 +62,11 @@ func (l *Ledger) Tallies(ctx context.Context, from, to message.Instant, f Filter
 
 // Trends counts the deaths of the groups that the rollups name, in equal parts of a stretch of time. Its routes have no Exchange.
 func (l *Ledger) Trends(ctx context.Context, from, to message.Instant, parts int) (map[Route][]int64, error) {
+	return l.TrendsIn(ctx, nil, from, to, parts)
+}
+
+// TrendsIn is Trends for a scope.
+func (l *Ledger) TrendsIn(ctx context.Context, scope *team.Scope, from, to message.Instant, parts int) (map[Route][]int64, error) {
 	_, rows, err := l.readRollups(ctx, from, to, true)
 	if err != nil {
 		return nil, fmt.Errorf("read trends: %w", err)
@@ -68,7 +74,7 @@ func (l *Ledger) Trends(ctx context.Context, from, to message.Instant, parts int
 	trends := map[Route][]int64{}
 	for i := 0; i < len(rows) && to > from; i++ {
 		part := min(max(int(int64(rows[i].start()-from)*int64(parts)/int64(to-from)), 0), parts-1)
-		rows[i].count(&Filter{}, func(route Route, c counter, n int64) {
+		rows[i].count(&Filter{Scope: scope}, func(route Route, c counter, n int64) {
 			if route.Exchange = ""; c == countDeaths && route.Cause != "" {
 				if route.Cause = l.gathering.groupOf(route.VHost, route.Queue, route.Cause); trends[route] == nil {
 					trends[route] = make([]int64, parts)
@@ -81,14 +87,17 @@ func (l *Ledger) Trends(ctx context.Context, from, to message.Instant, parts int
 }
 
 // Total is the tally of the ledger's whole life, less what damage has taken.
-func (l *Ledger) Total(ctx context.Context) (Tally, error) {
+func (l *Ledger) Total(ctx context.Context) (Tally, error) { return l.TotalIn(ctx, nil) }
+
+// TotalIn is Total for a scope.
+func (l *Ledger) TotalIn(ctx context.Context, scope *team.Scope) (Tally, error) {
 	var total Tally
-	rows, err := l.readLevel(ctx, levels-1, 0, 0, true)
+	rows, err := l.readLevel(ctx, levels-1, 0, 0, scope == nil)
 	if err != nil {
 		return Tally{}, fmt.Errorf("read the total tally: %w", err)
 	}
 	for i := range rows {
-		rows[i].count(&Filter{}, func(_ Route, c counter, n int64) { total.addCounter(c, n) })
+		rows[i].count(&Filter{Scope: scope}, func(_ Route, c counter, n int64) { total.addCounter(c, n) })
 	}
 	return total, nil
 }
@@ -107,7 +116,9 @@ func (r *rollupRow) count(f *Filter, visit func(Route, counter, int64)) (partial
 	pooled, routes, err := r.unpack()
 	if err == nil {
 		err = visitRoutes(routes, func(route Route, pairs string) {
-			fit := f.fitOf(route, pooled)
+			var addressed string
+			route.Exchange, addressed = splitExchange(route.Exchange)
+			fit := f.fitOf(route, addressed, pooled)
 			if fit == fitsPerhaps {
 				partial = cmp.Or(partial, PartialPooled)
 			}

@@ -18,7 +18,7 @@ const (
 	maxSuspects = 1024
 
 	// indexRules numbers what the index holds of a failure. Raise it when that changes, as it does with message.Cause.
-	indexRules = 2
+	indexRules = 3
 	// allIndexed is the indexed_below of a ledger whose failures are all indexed.
 	allIndexed = -1
 )

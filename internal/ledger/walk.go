@@ -76,6 +76,10 @@ func (w *walk[T]) run(ctx context.Context) error {
 		}
 		w.below = l.NextSeq()
 	}
+	var err error
+	if w.filter, err = l.withScopeNames(ctx, w.filter); err != nil {
+		return fmt.Errorf("read messages: %w", err)
+	}
 	last, from := pageOf(w.below-1), pageOf(w.filter.After)
 	if w.order == NewestFirst {
 		from = last
@@ -86,7 +90,7 @@ func (w *walk[T]) run(ctx context.Context) error {
 
 	goOn := true
 	w.longest = longestStretch
-	err := l.candidates(ctx, w.filter, w.order, from, func(p part) bool {
+	err = l.candidates(ctx, w.filter, w.order, from, func(p part) bool {
 		if p.from >= w.below {
 			return false
 		}

@@ -67,7 +67,10 @@ func (m *Message) Revision(leg *Leg, r Revision) (ContentRef, bool) {
 	if r == Latest || !leg.Edited {
 		return leg.Copy.Content, true
 	}
-	first := slices.IndexFunc(m.Events, func(e Event) bool { return e.IsEdit() })
+	first := slices.IndexFunc(m.Events, func(e Event) bool { return e.IsEdit() && e.Queue == leg.Queue })
+	if first < 0 {
+		first = slices.IndexFunc(m.Events, func(e Event) bool { return e.IsEdit() }) // Another leg's replay brought the edit.
+	}
 	for _, e := range slices.Backward(m.Events[:max(first, 0)]) {
 		if e.Queue == m.Events[first].Queue && e.Copy != nil && (e.Copy.Content.Stored() || e.Copy.Content.Damaged) {
 			return e.Copy.Content, true

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,7 +20,10 @@ const MaxNote = ledger.MaxNote
 
 // StartCapture starts or resumes the capture of one queue.
 func (s *Service) StartCapture(ctx context.Context, by actor.Actor, spec capture.Spec, reason string) (err error) {
-	if err := s.Allow(by, Capture); err != nil {
+	reader, err := s.begin(by, Capture)
+	if err != nil {
+		return err
+	} else if err := reader.CheckQueue(cmp.Or(spec.VHost, s.parts.Publisher.VHost()), spec.Queue); err != nil {
 		return err
 	}
 	if reason, err = checkReason(reason, ""); err != nil {
@@ -37,7 +41,9 @@ func (s *Service) StopCapture(ctx context.Context, by actor.Actor, target captur
 	if reason, err = checkReason(reason, ""); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(reader.Captures(), func(s capture.Status) bool { return s.Target == target }) {
+	if err := reader.CheckQueue(target.VHost, target.Queue); err != nil {
+		return err
+	} else if !slices.ContainsFunc(reader.Captures(), func(s capture.Status) bool { return s.Target == target }) {
 		return refusal.New(refusal.NotFound, "%s is not captured", target)
 	}
 	return s.parts.Captures.Stop(ctx, by, target, reason)
@@ -46,7 +52,8 @@ func (s *Service) StopCapture(ctx context.Context, by actor.Actor, target captur
 // SetNote replaces the note of the group that a filter names, or removes it if text is blank.
 // Someone else's note goes only if replaces is its text, which shows that it has been read.
 func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, text, replaces string) error {
-	if err := s.Allow(by, Note); err != nil {
+	reader, err := s.begin(by, Note)
+	if err != nil {
 		return err
 	}
 	group, named := f.Group()
@@ -56,6 +63,8 @@ func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, t
 		return refusal.Invalidf("a note belongs to a group: give its state, vhost, queue and cause")
 	} else if utf8.RuneCountInString(text) > MaxNote {
 		return refusal.BadField("note", "the note is longer than the limit of %d characters", MaxNote)
+	} else if err := reader.CheckQueue(group.VHost, group.Queue); err != nil {
+		return err
 	}
 	s.noting.Lock()
 	defer s.noting.Unlock()
@@ -71,8 +80,9 @@ func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, t
 
 // TestWebhook sends a test notification, and waits for the answer.
 func (s *Service) TestWebhook(ctx context.Context, by actor.Actor) error {
-	if err := s.Allow(by, TestWebhook); err != nil {
+	scope, err := s.within(&by, TestWebhook)
+	if err != nil {
 		return err
 	}
-	return s.parts.Alerts.Test(ctx, by.Name, by.Source)
+	return s.parts.Alerts.In(scope).Test(ctx, by.Name, by.Source)
 }

@@ -8,14 +8,16 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // Reveal opens one of a message's contents with nothing masked. It puts the errors, as they came, in the item too.
 func (s *Service) Reveal(ctx context.Context, by actor.Actor, item *query.Item, ref message.ContentRef) (query.Content, error) {
-	if err := s.auditReveal(ctx, by, item); err != nil {
+	scope, err := s.auditReveal(ctx, by, item, ref)
+	if err != nil {
 		return query.Content{}, err
 	}
-	revealed, err := s.parts.Ledger.Reveal(ctx, item.ID)
+	revealed, err := s.parts.Ledger.RevealIn(ctx, scope.Limit(), item.ID)
 	if err != nil {
 		return query.Content{}, err
 	}
@@ -34,7 +36,7 @@ func (s *Service) Reveal(ctx context.Context, by actor.Actor, item *query.Item, 
 func (s *Service) RevealBytes(ctx context.Context, by actor.Actor, item *query.Item, ref message.ContentRef) (message.Content, error) {
 	content, err := s.parts.Ledger.Content(ctx, ref)
 	if err == nil {
-		err = s.auditReveal(ctx, by, item)
+		_, err = s.auditReveal(ctx, by, item, ref)
 	}
 	if err != nil {
 		return message.Content{}, err
@@ -42,11 +44,15 @@ func (s *Service) RevealBytes(ctx context.Context, by actor.Actor, item *query.I
 	return content, nil
 }
 
-func (s *Service) auditReveal(ctx context.Context, by actor.Actor, item *query.Item) error {
-	if err := s.Allow(by, Reveal); err != nil {
-		return err
+func (s *Service) auditReveal(ctx context.Context, by actor.Actor, item *query.Item, ref message.ContentRef) (team.Scope, error) {
+	reader, err := s.begin(by, Reveal)
+	if err == nil {
+		err = checkContent(ctx, reader, item, ref)
 	}
-	return s.parts.Ledger.Audit(ctx, auditRecord(by, ledger.VerbReveal, "", "id="+item.ID.String()))
+	if err != nil {
+		return team.Scope{}, err
+	}
+	return reader.Scope(), s.parts.Ledger.Audit(ctx, auditRecord(signed(by, reader), ledger.VerbReveal, "", "id="+item.ID.String()))
 }
 
 // StartEdit replays an edit of one leg. apply is given the true content, and may show it to nobody.

@@ -90,7 +90,7 @@ type erasure struct {
 
 // PreviewErasure says what StartErasure would do. A search that sees masked values is audited, as a reveal is.
 func (s *Service) PreviewErasure(ctx context.Context, by actor.Actor, r ErasureRequest) (ErasurePreview, error) {
-	filter, err := s.erasureFilter(ctx, by, &r)
+	filter, err := s.erasureFilter(ctx, &by, &r)
 	if err != nil {
 		return ErasurePreview{}, err
 	}
@@ -104,8 +104,8 @@ func (s *Service) PreviewErasure(ctx context.Context, by actor.Actor, r ErasureR
 	return e.ErasurePreview, err
 }
 
-func (s *Service) erasureFilter(ctx context.Context, by actor.Actor, r *ErasureRequest) (filter query.ErasureFilter, err error) {
-	reader, err := s.begin(by, Erase)
+func (s *Service) erasureFilter(ctx context.Context, by *actor.Actor, r *ErasureRequest) (filter query.ErasureFilter, err error) {
+	reader, err := s.begin(*by, Erase)
 	if err != nil {
 		return filter, err
 	} else if len(query.Conditions(r.Conditions)) == 0 {
@@ -114,6 +114,7 @@ func (s *Service) erasureFilter(ctx context.Context, by actor.Actor, r *ErasureR
 	if filter, err = s.parts.ErasureFilter(r.Conditions); err != nil {
 		return filter, err
 	}
+	*by, filter.Scope, r.Key = signed(*by, reader), reader.Scope().Limit(), ownKey(reader.Scope(), r.Key)
 	return filter, cmp.Or(requireKnown(ctx, reader, filter.IDs), replay.CheckKey(r.Key))
 }
 
@@ -138,15 +139,14 @@ func (s *Service) chooseErasure(ctx context.Context, by actor.Actor, r *ErasureR
 		if err != nil {
 			return e, err
 		}
-		partly, wholly := s.isWithin(scope, m.Item)
-		if m.Recorded > e.AsOf || !partly {
+		if m.Recorded > e.AsOf {
 			continue
 		}
 		for _, word := range m.Quoted {
 			e.quoted[word] = true
 		}
 		switch why := e.Receipt.Obstacle(m.Item, e.AsOf); {
-		case !wholly:
+		case !s.isWithin(scope, m.Item):
 			e.Receipt.Leave(m.ID, ledger.LeftShared)
 		case m.OnlyPart:
 			e.Receipt.Leave(m.ID, ledger.LeftLonger)
@@ -177,19 +177,10 @@ func (e *erasure) add(item *query.Item) {
 	}
 }
 
-// isWithin reports whether some of a message is in a scope, and whether all of it is.
-func (s *Service) isWithin(scope team.Scope, item *query.Item) (partly, wholly bool) {
-	if scope.IsEverything() {
-		return true, true
-	}
-	published := scope.HasRoute(item.VHost, item.Exchange, item.RoutingKey)
-	partly, wholly = published, published || len(s.parts.AllTeams().OfExchange(item.VHost, item.Exchange)) == 0
-	for i := range item.Summary.Legs {
-		queue := item.Summary.Legs[i].Queue
-		has := scope.HasQueue(item.VHost, queue) || queue == "" && published
-		partly, wholly = partly || has, wholly && has
-	}
-	return partly, wholly
+// isWithin reports whether all of a message is in a scope: its legs, and its publish if that is any team's.
+func (s *Service) isWithin(scope team.Scope, item *query.Item) bool {
+	return item.IsWhollyIn(scope.Limit()) &&
+		(scope.HasRoute(item.VHost, item.Exchange, item.RoutingKey) || len(s.parts.AllTeams().OfExchange(item.VHost, item.Exchange)) == 0)
 }
 
 // StartErasure starts an erasure, which the job runner carries out. Neither its job nor its audit record has the sought values.
@@ -199,7 +190,7 @@ func (s *Service) StartErasure(ctx context.Context, by actor.Actor, r ErasureReq
 			job, err = query.Job{}, refusal.New(refusal.Conflict, "%v", err)
 		}
 	}()
-	filter, err := s.erasureFilter(ctx, by, &r)
+	filter, err := s.erasureFilter(ctx, &by, &r)
 	if err != nil {
 		return job, err
 	} else if r.Reason, err = checkReason(r.Reason, "an erasure"); err != nil {

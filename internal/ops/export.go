@@ -23,9 +23,11 @@ type Record struct {
 
 // Export passes write every message that matches, oldest first, with nothing masked.
 func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, write func(*Record) error) error {
-	if err := s.Allow(by, Export); err != nil {
+	scope, err := s.within(&by, Export)
+	if err != nil {
 		return err
 	}
+	f.Scope = scope.Limit()
 	l := s.parts.Ledger
 	if err := l.Audit(ctx, auditRecord(by, ledger.VerbExport, "", f.String())); err != nil {
 		return err
@@ -38,7 +40,7 @@ func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, wr
 		record, err := recordOf(ctx, contents, item)
 		if err == nil && item.HasMaskedErrors() {
 			var revealed *ledger.Item
-			if revealed, err = l.Reveal(ctx, item.ID); err == nil {
+			if revealed, err = l.RevealIn(ctx, f.Scope, item.ID); err == nil {
 				record, err = recordOf(ctx, contents, revealed)
 			}
 		}

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -43,16 +44,19 @@ func (r *JobRequest) reasonNeededFor() string {
 }
 
 // prepare makes the checks that a job and its preview share, and completes the request.
-func (s *Service) prepare(ctx context.Context, by actor.Actor, r *JobRequest) error {
-	reader, err := s.begin(by, Act(r.Verb))
+func (s *Service) prepare(ctx context.Context, by *actor.Actor, r *JobRequest) error {
+	reader, err := s.begin(*by, Act(r.Verb))
 	if err != nil {
 		return err
 	}
+	*by, r.Select.Scope, r.Key = signed(*by, reader), reader.Scope().Limit(), ownKey(reader.Scope(), r.Key)
 	r.Filter, r.Selection = r.Select.Filter, r.Select.String()
 	if r.Via == message.ViaSource && r.Canary == nil {
 		r.Canary = new(false) // No consumer answers in a dead-letter queue.
 	}
 	if err := requireKnown(ctx, reader, r.Filter.IDs); err != nil {
+		return err
+	} else if err := reader.CheckReach(ctx, r.Filter); err != nil {
 		return err
 	}
 	return s.refuseMaskedEdit(ctx, &r.Request)
@@ -62,7 +66,8 @@ func (s *Service) prepare(ctx context.Context, by actor.Actor, r *JobRequest) er
 func requireKnown(ctx context.Context, reader *query.Reader, ids []message.ID) error {
 	known, err := reader.Known(ctx, ids)
 	if i := slices.IndexFunc(ids, func(id message.ID) bool { return !known[id] }); err == nil && i >= 0 {
-		return refusal.New(refusal.NotFound, "message %s is not in the ledger, so nothing was done", ids[i])
+		return cmp.Or[error](reader.CheckReach(ctx, ledger.Filter{IDs: ids[i : i+1]}),
+			refusal.New(refusal.NotFound, "message %s is not in the ledger, so nothing was done", ids[i]))
 	}
 	return err
 }
@@ -91,10 +96,10 @@ func (s *Service) refuseMaskedEdit(ctx context.Context, r *replay.Request) error
 
 // Preview says what Start would do. It changes nothing.
 func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p Preview, err error) {
-	if err := s.prepare(ctx, by, &r); err != nil {
+	if err := s.prepare(ctx, &by, &r); err != nil {
 		return p, err
 	}
-	reader, err := s.queries.As(by)
+	reader, err := s.begin(by, Act(r.Verb))
 	if err != nil {
 		return p, err
 	} else if r.Verb != ledger.VerbRestore {
@@ -121,7 +126,7 @@ func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p 
 
 // Start starts a job. A kill or restore has finished when it returns.
 func (s *Service) Start(ctx context.Context, by actor.Actor, r JobRequest) (job query.Job, err error) {
-	if err := s.prepare(ctx, by, &r); err != nil {
+	if err := s.prepare(ctx, &by, &r); err != nil {
 		return job, err
 	}
 	if r.Reason, err = checkReason(r.Reason, r.reasonNeededFor()); err != nil {
@@ -148,7 +153,7 @@ func (s *Service) handBack(ctx context.Context, by actor.Actor, r JobRequest) (j
 		return job, replay.Unexpected(preview.Total, *r.Expect)
 	}
 	for _, target := range preview.Stops {
-		if s.Allow(by, Capture) != nil {
+		if !s.mayIn(by, Capture, target.VHost, target.Queue) {
 			return job, refusal.New(refusal.Forbidden,
 				"%s is still being captured, so what is handed back would come straight out again; stopping the capture needs the %s role", target.Queue, Capture.Least())
 		} else if err := s.StopCapture(ctx, by, target, r.Reason); err != nil {
@@ -199,12 +204,12 @@ func (s *Service) Undo(ctx context.Context, by actor.Actor, number string) (kill
 	if kill, err = reader.Job(ctx, number); err != nil {
 		return kill, err
 	}
-	return s.parts.Replays.Undo(ctx, by, kill.ID)
+	return s.parts.Replays.UndoIn(ctx, signed(by, reader), reader.Scope().Limit(), kill.ID)
 }
 
 // Plan is what a failed leg's ordinary replay would do. It is nil for another leg, or an actor who may not replay.
 func (s *Service) Plan(ctx context.Context, by actor.Actor, item *query.Item, leg *message.Leg) (*replay.Plan, error) {
-	if !leg.Failed() || s.Allow(by, Replay) != nil {
+	if scope, err := s.within(&by, Replay); err != nil || !leg.Failed() || !item.OwnerOf(leg.Queue).In(&scope) {
 		return nil, nil
 	}
 	plan, err := s.parts.Replays.Plan(ctx, item, leg)
@@ -213,7 +218,7 @@ func (s *Service) Plan(ctx context.Context, by actor.Actor, item *query.Item, le
 
 // PlanCopies says what SendCopy would do with each leg of a group. It is nil for an actor who may not replay.
 func (s *Service) PlanCopies(ctx context.Context, by actor.Actor, group *stuck.Group) (plans []replay.Plan, err error) {
-	for i := 0; i < len(group.Legs) && err == nil && s.Allow(by, Replay) == nil; i++ {
+	for i := 0; i < len(group.Legs) && err == nil && s.mayIn(by, Replay, group.VHost, group.Name); i++ {
 		var plan replay.Plan
 		plan, err = s.parts.Stuck.Plan(ctx, group.Kind, &group.Legs[i])
 		plans = append(plans, *s.masked(ctx, group.Legs[i].Item, plan))
@@ -231,13 +236,19 @@ func (s *Service) masked(ctx context.Context, item *query.Item, plan replay.Plan
 
 // SendCopy sends another copy of a stuck message to its queue.
 func (s *Service) SendCopy(ctx context.Context, by actor.Actor, c stuck.Copy) (job query.Job, err error) {
-	if err := s.Allow(by, Replay); err != nil {
+	scope, err := s.within(&by, Replay)
+	if err != nil {
 		return job, err
 	} else if c.ID.IsZero() {
 		return job, refusal.BadField("id", "another copy needs the message's id")
 	}
 	if c.Reason, err = checkReason(c.Reason, ""); err != nil {
 		return job, err
+	}
+	if !scope.IsEverything() {
+		if own, err := s.parts.Stuck.MayCopy(ctx, scope, c); !own {
+			return job, cmp.Or[error](err, refusal.New(refusal.NotFound, "message %s is not known to have gone to such a queue of %s", c.ID, scope))
+		}
 	}
 	return s.parts.Stuck.SendCopy(ctx, by, c)
 }

@@ -86,18 +86,16 @@ func (s *Service) ReadOnly() bool { return s.readOnly }
 
 // Allow refuses an act that an actor may not do. Every act begins with it; pages also ask it what to offer.
 func (s *Service) Allow(by actor.Actor, act Act) error {
-	if s.readOnly {
-		return refusal.New(refusal.Forbidden, "this server is read-only, so nothing was done; it takes a restart without --read-only")
-	}
-	return by.Needs(act.Least())
+	_, err := s.within(&by, act)
+	return err
 }
 
-// begin is Allow for an act that reads. It returns what the actor may see.
+// begin is Allow for an act that reads. Its reader sees only what the actor may do the act on.
 func (s *Service) begin(by actor.Actor, act Act) (*query.Reader, error) {
 	if err := s.Allow(by, act); err != nil {
 		return nil, err
 	}
-	return s.queries.As(by)
+	return s.queries.For(by, act.Least())
 }
 
 // checkReason returns a reason as it is to be recorded. If one is needed, neededFor says for what.

@@ -71,7 +71,8 @@ func (w *waitingReports) takeDue(now time.Time) (due []waitingReport) {
 
 // ReportError adds a handler's error to its message, and returns the message's id. That is zero if the report must wait for it.
 func (s *Service) ReportError(ctx context.Context, by actor.Actor, asked ErrorReport) (id message.ID, err error) {
-	switch err := s.Allow(by, ReportError); {
+	scope, err := s.within(&by, ReportError)
+	switch {
 	case err != nil:
 		return id, err
 	case asked.ID.IsZero() && asked.MessageID == "":
@@ -87,6 +88,7 @@ func (s *Service) ReportError(ctx context.Context, by actor.Actor, asked ErrorRe
 	}
 	report := ledger.WaitingReport{
 		At: message.InstantOf(time.Now()), Actor: by.Name, ID: asked.ID, MessageID: asked.MessageID, VHost: asked.VHost, Queue: asked.Queue, Error: asked.Error,
+		Teams: scope.Names(),
 	}
 	if id, err = s.attach(ctx, &report); err != nil || !id.IsZero() {
 		return id, err
@@ -102,7 +104,7 @@ func (s *Service) ReportError(ctx context.Context, by actor.Actor, asked ErrorRe
 
 // attach adds a report to the one leg that it can mean, if there is one yet.
 func (s *Service) attach(ctx context.Context, report *ledger.WaitingReport) (message.ID, error) {
-	filter := ledger.Filter{MessageID: report.MessageID, VHost: report.VHost, Queue: report.Queue}
+	filter := ledger.Filter{MessageID: report.MessageID, VHost: report.VHost, Queue: report.Queue, Scope: s.parts.AllTeams().Named(report.Teams).Limit()}
 	if !report.ID.IsZero() {
 		filter.IDs = []message.ID{report.ID}
 	}

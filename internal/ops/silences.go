@@ -15,7 +15,7 @@ type SilenceRequest struct{ Alert, Queue, For, Reason string }
 
 // Silence holds back the notifications of some alerts for a time.
 func (s *Service) Silence(ctx context.Context, by actor.Actor, r SilenceRequest) (alert.Silence, error) {
-	if err := s.Allow(by, Silence); err != nil {
+	if _, err := s.within(&by, Silence); err != nil {
 		return alert.Silence{}, err
 	}
 	length, err := timetext.ParseDuration(r.For)
@@ -31,11 +31,12 @@ func (s *Service) Silence(ctx context.Context, by actor.Actor, r SilenceRequest)
 
 // Unsilence ends a silence early.
 func (s *Service) Unsilence(ctx context.Context, by actor.Actor, id, reason string) (err error) {
-	if err := s.Allow(by, Silence); err != nil {
+	scope, err := s.within(&by, Silence)
+	if err != nil {
 		return err
 	}
 	if reason, err = checkReason(reason, ""); err != nil {
 		return err
 	}
-	return s.parts.Alerts.Unsilence(ctx, auditRecord(by, "", reason, ""), id)
+	return s.parts.Alerts.In(scope).Unsilence(ctx, auditRecord(by, "", reason, ""), id)
 }

@@ -119,7 +119,7 @@ func (t *trail) action(ctx context.Context, id message.ActionID) (Action, error)
 	if action, known := t.actions[id]; known || id <= 0 {
 		return action, nil
 	}
-	found, err := t.parts.Ledger.Actions(ctx, ledger.ActionFilter{ID: id}, 1)
+	found, err := t.Reader.actions(ctx, ledger.ActionFilter{ID: id}, 1)
 	if len(found) == 0 {
 		return Action{}, err
 	}

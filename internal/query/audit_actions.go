@@ -15,7 +15,7 @@ import (
 // eachAction visits actions, newest first.
 func (t *trail) eachAction(ctx context.Context, filter ledger.ActionFilter, visit func(ledger.Action) error) error {
 	for {
-		actions, err := t.parts.Ledger.Actions(ctx, filter, actionsAtOnce)
+		actions, err := t.Reader.actions(ctx, filter, actionsAtOnce)
 		if len(actions) == 0 {
 			return err
 		}
@@ -112,15 +112,7 @@ func (t *trail) writeActions(ctx context.Context, filter ledger.ActionFilter) er
 			return err
 		}
 		handBack := t.handsBack(ctx, &action)
-		for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {
-			if err != nil {
-				return err
-			}
-			if err := t.write(legRow(&action, &leg, handBack)); err != nil {
-				return err
-			}
-		}
-		return nil
+		return t.auditedLegs(ctx, &action, func(leg *ledger.AuditedLeg) error { return t.write(legRow(&action, leg, handBack)) })
 	})
 }
 
@@ -145,20 +137,15 @@ func (t *trail) writeOutlived(ctx context.Context, filter *ledger.Filter) error 
 			return nil
 		}
 		handBack := t.handsBack(ctx, &action)
-		for leg, err := range t.parts.Ledger.AuditedLegs(ctx, action.ID) {
-			if err != nil {
-				return err
-			}
+		return t.auditedLegs(ctx, &action, func(leg *ledger.AuditedLeg) error {
 			if filter.HasEvent(&message.Event{Kind: kind, At: leg.At, Actor: action.Actor, Action: action.ID}) {
-				rows, ids = append(rows, legRow(&action, &leg, handBack)), append(ids, leg.ID)
+				rows, ids = append(rows, legRow(&action, leg, handBack)), append(ids, leg.ID)
 			}
 			if len(ids) == actionsAtOnce {
-				if err := flush(); err != nil {
-					return err
-				}
+				return flush()
 			}
-		}
-		return nil
+			return nil
+		})
 	})
 	if err != nil {
 		return err

@@ -15,7 +15,9 @@ const usualRange = time.Hour
 
 // States counts the messages on a filter's route by state. As in a list, each counts by its worst leg unless a queue is named.
 func (r *Reader) States(ctx context.Context, f Filter) (map[message.State]int, error) {
-	if len(f.Conditions) == 0 {
+	if !r.scope.IsEverything() && !f.Conditions.Has("queue") {
+		return r.scopedStates(ctx, f.Filter)
+	} else if len(f.Conditions) == 0 {
 		r.catchUp(ctx)
 		return r.parts.Ledger.States(ctx)
 	}
@@ -68,4 +70,17 @@ func (r *Reader) CaptureAlone(ctx context.Context) (bool, error) {
 }
 
 // Metrics serves the figures to Prometheus.
-func (r *Reader) Metrics() http.Handler { return r.metrics }
+func (r *Reader) Metrics() http.Handler {
+	if r.scope.IsEverything() {
+		return r.metrics
+	}
+	return r.newMetrics()
+}
+
+func (r *Reader) newMetrics() http.Handler {
+	r = r.Live()
+	return stats.Metrics(stats.Sources{
+		Ledger: r.parts.Ledger, Scope: r.scope.Limit(), Storage: r.LedgerHealth, Brokers: r.Brokers, Health: r.Health, Alerts: r.alerts(),
+		States: func(ctx context.Context) (map[message.State]int, error) { return r.States(ctx, Filter{}) },
+	})
+}

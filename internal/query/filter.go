@@ -91,7 +91,9 @@ func (f Filter) String() string {
 
 // Filter reads the conditions in a query string. None of them can see a masked value.
 func (r *Reader) Filter(query url.Values) (Filter, error) {
-	return ParseFilter(query, time.Now(), r.parts.masks())
+	f, err := ParseFilter(query, time.Now(), r.parts.masks())
+	f.Scope = r.scope.Limit()
+	return f, err
 }
 
 // ParseFilter is Reader.Filter, with times ago counted back from now.

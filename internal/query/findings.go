@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,6 +44,7 @@ func (r *Reader) Stuck(ctx context.Context, thresholds stuck.Thresholds) (*stuck
 	r.catchUp(ctx)
 	report, err := r.parts.Stuck.Look(ctx, thresholds)
 	if err == nil {
+		report = report.In(r.scope)
 		report.Coverage = verdict.Worst(r.parts.Health.Read(ctx).Evidence, report.Coverage)
 	}
 	return report, err
@@ -52,19 +54,25 @@ func (r *Reader) Stuck(ctx context.Context, thresholds stuck.Thresholds) (*stuck
 func (r *Reader) StuckThresholds() stuck.Thresholds { return r.parts.Stuck.Thresholds() }
 
 // Checkup grades the routes.
-func (r *Reader) Checkup() checkup.Report { return r.parts.Checkup.Report(time.Now()) }
+func (r *Reader) Checkup() checkup.Report {
+	report := r.parts.Checkup.Report(time.Now())
+	report.Routes = slices.DeleteFunc(report.Routes, func(route checkup.Route) bool { return !r.scope.Has(route.VHost, route.Name, !route.IsQueue) })
+	return report
+}
+
+func (r *Reader) alerts() alert.View { return r.parts.Alerts.In(r.scope) }
 
 // Alerts lists every alert.
-func (r *Reader) Alerts() []alert.Alert { return r.parts.Alerts.Alerts() }
+func (r *Reader) Alerts() []alert.Alert { return r.alerts().Alerts() }
 
 // Firing lists the alerts that are firing.
-func (r *Reader) Firing() []alert.Instance { return r.parts.Alerts.Firing() }
+func (r *Reader) Firing() []alert.Instance { return r.alerts().Firing() }
 
 // Silences lists those in force.
-func (r *Reader) Silences() []alert.Silence { return r.parts.Alerts.Silences() }
+func (r *Reader) Silences() []alert.Silence { return r.alerts().Silences() }
 
 // Notifications lists what has been sent to the webhook, newest first.
-func (r *Reader) Notifications() []alert.Notification { return r.parts.Alerts.History() }
+func (r *Reader) Notifications() []alert.Notification { return r.alerts().History() }
 
 // WebhookFormat is empty if there is no webhook.
-func (r *Reader) WebhookFormat() alert.Format { return r.parts.Alerts.Format() }
+func (r *Reader) WebhookFormat() alert.Format { return r.alerts().Format() }

@@ -283,7 +283,7 @@ func (s *flowSearch) addGaps(ctx context.Context) error {
 	for _, item := range s.Items {
 		last = max(last, item.LastAt())
 	}
-	gaps, err := s.parts.Ledger.Gaps(ctx, s.Items[0].At)
+	gaps, err := s.Reader.Gaps(ctx, s.Items[0].At)
 	s.Flow.Gaps = slices.DeleteFunc(gaps, func(g Gap) bool { return g.From > last })
 	return err
 }

@@ -113,7 +113,7 @@ func (r *Reader) Noted(ctx context.Context, f Filter) (noted []*Group, err error
 		return nil, err
 	}
 	for _, g := range groups {
-		if g.Note, err = r.parts.Ledger.GroupNote(ctx, g.Route); err != nil {
+		if g.Note, err = r.note(ctx, g.Route); err != nil {
 			return nil, err
 		} else if g.Note == nil {
 			continue
@@ -133,11 +133,22 @@ func (r *Reader) Noted(ctx context.Context, f Filter) (noted []*Group, err error
 func (r *Reader) AddHistory(ctx context.Context, groups []*Group) (err error) {
 	for i := 0; i < len(groups) && err == nil; i++ {
 		g := groups[i]
-		if g.Note, err = r.parts.Ledger.GroupNote(ctx, g.Route); err == nil {
+		if g.Note, err = r.note(ctx, g.Route); err == nil {
 			g.LastReplay, err = r.parts.Ledger.LastReplay(ctx, g.VHost, g.Queue, g.Cause)
+		}
+		if g.LastReplay != nil && !r.hasJob(g.LastReplay) {
+			g.LastReplay = nil
 		}
 	}
 	return err
+}
+
+// note is nil for a group that is not the scope's alone, as that of publishes that reached no queue is not.
+func (r *Reader) note(ctx context.Context, group ledger.Route) (*ledger.GroupNote, error) {
+	if !r.scope.HasQueue(group.VHost, group.Queue) {
+		return nil, nil
+	}
+	return r.parts.Ledger.GroupNote(ctx, group)
 }
 
 // AddTrends adds each group's newest message, and its deaths over the span that it returns: an hour, or a day if any is older.
@@ -149,7 +160,7 @@ func (r *Reader) AddTrends(ctx context.Context, groups []*Group) (time.Duration,
 	// Whole parts keep the bars from creeping between renders.
 	part := span / trendParts
 	end := time.Now().Truncate(part).Add(part)
-	trends, err := r.parts.Ledger.Trends(ctx, message.InstantOf(end.Add(-span)), message.InstantOf(end), trendParts)
+	trends, err := r.parts.Ledger.TrendsIn(ctx, r.scope.Limit(), message.InstantOf(end.Add(-span)), message.InstantOf(end), trendParts)
 	for i := 0; i < len(groups) && err == nil; i++ {
 		g := groups[i]
 		var newest Listing

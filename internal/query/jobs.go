@@ -24,15 +24,21 @@ func (r *Reader) Job(ctx context.Context, number string) (Job, error) {
 	}
 	r.catchUp(ctx)
 	job, err := r.parts.Ledger.Job(ctx, id)
+	if err == nil {
+		err = r.checkJob(&job)
+	}
+	if err != nil {
+		return Job{}, err
+	}
 	r.parts.Replays.Explain(&job)
-	return job, err
+	return job, nil
 }
 
 // PausedJobs lists them, newest first.
 func (r *Reader) PausedJobs(ctx context.Context) ([]Job, error) {
 	jobs, err := r.parts.Ledger.OpenJobs(ctx)
 	slices.Reverse(jobs)
-	return slices.DeleteFunc(jobs, func(job Job) bool { return job.State != JobPaused }), err
+	return slices.DeleteFunc(jobs, func(job Job) bool { return job.State != JobPaused || !r.hasJob(&job) }), err
 }
 
 // Page asks for up to Limit records, newest first, from those Before one. Zero starts at the newest.
@@ -53,7 +59,7 @@ func cut[T any](p Page, records []T, id func(T) message.ActionID) ([]T, message.
 func (r *Reader) Jobs(ctx context.Context, f Filter, page Page) (jobs []Job, next message.ActionID, err error) {
 	filter, err := f.actions("", page.Before)
 	if err == nil {
-		jobs, err = r.parts.Ledger.Jobs(ctx, filter, page.Limit+1)
+		jobs, err = r.jobs(ctx, filter, page.Limit+1)
 	}
 	jobs, next = cut(page, jobs, func(j Job) message.ActionID { return j.ID })
 	for i := range jobs {
@@ -66,7 +72,7 @@ func (r *Reader) Jobs(ctx context.Context, f Filter, page Page) (jobs []Job, nex
 func (r *Reader) Actions(ctx context.Context, f Filter, verb string, page Page) (actions []Action, next message.ActionID, err error) {
 	filter, err := f.actions(verb, page.Before)
 	if err == nil {
-		actions, err = r.parts.Ledger.Actions(ctx, filter, page.Limit+1)
+		actions, err = r.actions(ctx, filter, page.Limit+1)
 	}
 	actions, next = cut(page, actions, func(a Action) message.ActionID { return a.ID })
 	return actions, next, err

@@ -17,7 +17,7 @@ const PageLength = 50
 
 // selects is a filter as the ledger is to apply it for this reader. Every read of messages goes through it.
 func (r *Reader) selects(f ledger.Filter) ledger.Filter {
-	f.Folded = r.folded
+	f.Folded, f.Scope = r.folded, r.scope.Limit()
 	return f
 }
 
@@ -34,7 +34,7 @@ func (r *Reader) Message(ctx context.Context, idText string) (*Item, error) {
 	}
 	item, err := r.first(ctx, ledger.Filter{IDs: []message.ID{id}})
 	if item == nil && err == nil {
-		err = refusal.New(refusal.NotFound, "message %s is not in the ledger", id)
+		err = cmp.Or[error](r.CheckReach(ctx, ledger.Filter{IDs: []message.ID{id}}), refusal.New(refusal.NotFound, "message %s is not in the ledger", id))
 	}
 	return item, err
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/replay"
-	"github.com/tracker/tracker/internal/stats"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
@@ -73,7 +72,9 @@ type Service struct {
 
 // New returns a service.
 func New(parts Parts) *Service {
-	return &Service{parts, parts.Ledger.Now(), stats.Metrics(stats.Sources{Ledger: parts.Ledger, Brokers: parts.Publisher.Status, Health: parts.Health.Read, Alerts: parts.Alerts})}
+	s := &Service{parts: parts, started: parts.Ledger.Now()}
+	s.metrics = (&Reader{Service: s, scope: team.Everything()}).newMetrics()
+	return s
 }
 
 // Changed is closed at the ledger's next change.
@@ -87,15 +88,15 @@ type Reader struct {
 	*Service
 	// folded reads what is there now, without first having the writer fold what has just been recorded.
 	folded bool
+	// scope is where who holds the least role, among the teams that were configured when the reader was made.
+	scope team.Scope
+	who   actor.Actor
+	least actor.Role
+	teams team.Teams
 }
 
 // As returns the reader for an actor, or refuses one who may read nothing.
-func (s *Service) As(who actor.Actor) (*Reader, error) {
-	if err := who.Needs(actor.Viewer); err != nil {
-		return nil, err
-	}
-	return &Reader{Service: s}, nil
-}
+func (s *Service) As(who actor.Actor) (*Reader, error) { return s.For(who, actor.Viewer) }
 
 // Live is the reader for a view that is read again at each change, and so must make no work for the ledger's writer.
 func (r *Reader) Live() *Reader {

@@ -20,7 +20,7 @@ import (
 // Health is the state of the broker, the ledger and every queue. It must not be changed.
 func (r *Reader) Health(ctx context.Context) *health.Report {
 	r.catchUp(ctx)
-	return r.parts.Health.Read(ctx)
+	return r.parts.Health.Read(ctx).In(r.scope)
 }
 
 // QueueListing chooses some queues, and their order.
@@ -119,6 +119,9 @@ func (r *Reader) Queues(ctx context.Context, l QueueListing) Queues {
 // Queue is the record of one queue. With no vhost, it is in that of the broker's URL. One that Tracker does not know is unknown.
 func (r *Reader) Queue(ctx context.Context, vhost, name string) (*health.Record, error) {
 	target, err := r.Target(vhost, name)
+	if err == nil {
+		err = r.CheckQueue(target.VHost, target.Queue)
+	}
 	if err != nil {
 		return nil, err
 	}

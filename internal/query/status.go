@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/refusal"
@@ -23,27 +24,47 @@ const (
 	readNotices      = 1000
 )
 
-// Brokers lists the tap publisher's connections.
-func (r *Reader) Brokers() []publisher.Status { return r.parts.Publisher.Status() }
+// Brokers lists the tap publisher's connections. A team sees that of the broker's URL, and those to its own vhosts.
+func (r *Reader) Brokers() []publisher.Status {
+	all := r.parts.Publisher.Status()
+	if r.scope.IsEverything() || len(all) < 2 {
+		return all
+	}
+	own := r.Live().Health(context.Background())
+	return slices.DeleteFunc(all, func(s publisher.Status) bool { return s.VHost != r.parts.Publisher.VHost() && !own.HasVHost(s.VHost) })
+}
 
-// Clients lists the wire tap's clients, and reports whether the tap is on.
+// Clients lists the wire tap's clients, and reports whether the tap is on. A team sees those that use its routes and no others.
 func (r *Reader) Clients() ([]wiretap.Connection, bool) {
 	if r.parts.Connections == nil {
 		return nil, false
 	}
-	return r.parts.Connections(), true
+	all := r.parts.Connections()
+	if r.scope.IsEverything() || len(all) == 0 {
+		return all, true
+	}
+	type client struct{ vhost, name string }
+	own := map[client]bool{}
+	for _, route := range r.parts.Checkup.Report(time.Now()).Routes {
+		for _, name := range route.Clients {
+			was, seen := own[client{route.VHost, name}]
+			own[client{route.VHost, name}] = (was || !seen) && r.scope.Has(route.VHost, route.Name, !route.IsQueue)
+		}
+	}
+	return slices.DeleteFunc(all, func(c wiretap.Connection) bool { return !own[client{c.VHost, c.Client()}] }), true
 }
 
 // LedgerHealth says whether the ledger is damaged or over its size.
 func (r *Reader) LedgerHealth(ctx context.Context) (ledger.Health, error) {
-	return r.parts.Ledger.Health(ctx)
+	storage, err := r.parts.Ledger.Health(ctx)
+	return health.StorageIn(r.scope, storage), err
 }
 
 // Incomplete says why any list or count may be short, or is empty.
 func (r *Reader) Incomplete(ctx context.Context) string {
 	// An answer that could be read is not withheld because this could not.
 	if report, _ := r.parts.Ledger.Damage(ctx); report.Places > 0 {
-		return report.String()
+		return new(health.StorageIn(r.scope, ledger.Health{Damage: report}).Damage).String()
 	}
 	return ""
 }
@@ -53,7 +74,11 @@ func (r *Reader) Gaps(ctx context.Context, since message.Instant) ([]Gap, error)
 	if since == 0 {
 		since = message.InstantOf(time.Now().Add(-RecentGaps))
 	}
-	return r.parts.Ledger.Gaps(ctx, since)
+	gaps, err := r.parts.Ledger.Gaps(ctx, since)
+	for i := 0; i < len(gaps) && !r.scope.IsEverything(); i++ {
+		gaps[i].Dropped = 0 // Nobody knows whose they were.
+	}
+	return gaps, err
 }
 
 // Notice is why a connection closed, and how many Times lately.
@@ -62,8 +87,11 @@ type Notice struct {
 	Times int
 }
 
-// Notices lists up to limit different notices, newest first.
+// Notices lists up to limit different notices, newest first. They are the broker's words, which may name any queue, so a team sees none.
 func (r *Reader) Notices(ctx context.Context, limit int) (folded []Notice, err error) {
+	if !r.scope.IsEverything() {
+		return nil, nil
+	}
 	latest, err := r.parts.Ledger.Notices(ctx, readNotices)
 	for _, notice := range latest {
 		i := slices.IndexFunc(folded, func(n Notice) bool {
@@ -79,7 +107,11 @@ func (r *Reader) Notices(ctx context.Context, limit int) (folded []Notice, err e
 }
 
 // Captures lists the captures.
-func (r *Reader) Captures() []capture.Status { return r.parts.Health.CaptureStatus() }
+func (r *Reader) Captures() []capture.Status {
+	return slices.DeleteFunc(r.parts.Health.CaptureStatus(), func(s capture.Status) bool {
+		return !r.scope.HasQueue(s.VHost, s.Queue) || s.Pattern && !r.scope.IsEverything()
+	})
+}
 
 // CanDiscover reports whether Candidates can be asked for.
 func (r *Reader) CanDiscover() bool { return r.parts.Captures.CanDiscover() }
@@ -95,7 +127,7 @@ func (r *Reader) Candidates(ctx context.Context) ([]capture.Candidate, error) {
 	if err != nil {
 		return nil, refusal.New(refusal.Upstream, "%s", err)
 	}
-	return found, nil
+	return slices.DeleteFunc(found, func(c capture.Candidate) bool { return !r.scope.HasQueue(c.VHost, c.Queue) }), nil
 }
 
 // Target names a queue. With no vhost, it is in that of the broker's URL.

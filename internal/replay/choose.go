@@ -163,6 +163,11 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 				c.leaveOut(item, leg, cause)
 				continue
 			}
+			if verb == ledger.VerbReplay && r.Filter.Scope != nil {
+				if err := s.checkDestination(ctx, shared.contents, item, leg, r); err != nil {
+					return c, err
+				}
+			}
 			if err := take(item, leg, plan); err != nil {
 				return c, err
 			}

@@ -178,6 +178,7 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 	if p.Offers, err = s.offers(ctx, c.clues); err != nil {
 		return Preview{}, err
 	}
+	p.Offers = slices.DeleteFunc(p.Offers, func(o Offer) bool { return !(ledger.Owner{VHost: o.VHost, Name: o.Queue}).In(r.Filter.Scope) })
 	s.noteAMQP10(ctx, &p)
 	slices.SortStableFunc(p.Destinations, func(a, b Destination) int { return cmp.Compare(b.Count, a.Count) })
 

@@ -14,6 +14,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/team"
 )
 
 const (
@@ -40,6 +41,11 @@ func (s *Service) Restore(ctx context.Context, who actor.Actor, r Request) (ledg
 
 // Undo restores the legs that one kill killed.
 func (s *Service) Undo(ctx context.Context, who actor.Actor, kill message.ActionID) (ledger.Job, error) {
+	return s.UndoIn(ctx, who, nil, kill)
+}
+
+// UndoIn is Undo for the legs in a scope.
+func (s *Service) UndoIn(ctx context.Context, who actor.Actor, scope *team.Scope, kill message.ActionID) (ledger.Job, error) {
 	job, err := s.ledger.Job(ctx, kill)
 	if err != nil {
 		return ledger.Job{}, err
@@ -52,7 +58,7 @@ func (s *Service) Undo(ctx context.Context, who actor.Actor, kill message.Action
 			return ledger.Job{}, err
 		}
 	}
-	return s.Restore(ctx, who, Request{Filter: ledger.Filter{Action: kill}, Selection: fmt.Sprint("job=", kill), Reason: fmt.Sprint("undo of job ", kill)})
+	return s.Restore(ctx, who, Request{Filter: ledger.Filter{Action: kill, Scope: scope}, Selection: fmt.Sprint("job=", kill), Reason: fmt.Sprint("undo of job ", kill)})
 }
 
 func (s *Service) complete(ctx context.Context, verb ledger.Verb, who actor.Actor, r Request) (ledger.Job, error) {
@@ -82,9 +88,11 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 	}
 
 	var places, fanouts []ledger.Place
+	var chosen message.ContentRef
 	var deadLetterQueues []ledger.DeadLetterQueue
 	c, err := s.choose(ctx, verb, r, false, func(item *ledger.Item, leg *message.Leg, _ *Plan) error {
 		n.Selection.Add(item, leg)
+		chosen, _ = item.Revision(leg, r.Revision)
 		queue, _ := publisher.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
 		if place := (ledger.Place{VHost: item.VHost, Queue: queue}); r.Via == message.ViaSource && s.captures != nil &&
 			!slices.Contains(places, place) && s.captures(item.VHost, queue) {
@@ -110,6 +118,9 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 	}
 	if n.Terms = c.terms; verb == ledger.VerbReplay {
 		if err := s.checkPermissions(ctx, fanouts); err != nil {
+			return ledger.Job{}, err
+		}
+		if n.Terms.Revision, err = s.storedRevision(ctx, r, chosen); err != nil {
 			return ledger.Job{}, err
 		}
 		n.Terms.Places = places
@@ -147,7 +158,11 @@ func (s *Service) checkFirstStillHolds(ctx context.Context, r *Request) error {
 	if r.First == 0 || r.AsOf == 0 {
 		return nil
 	}
-	later, err := s.ledger.Jobs(ctx, ledger.ActionFilter{}, 1)
+	later, err := s.ledger.Jobs(ctx, ledger.ActionFilter{}, recentJobs)
+	if len(later) == recentJobs && later[recentJobs-1].Terms.StartedIn > r.AsOf {
+		return refusal.New(refusal.Conflict, "many jobs have started since you looked, so the first %d may be different ones now; look again", r.First)
+	}
+	later = slices.DeleteFunc(later, func(job ledger.Job) bool { return job.ShareOf(r.Filter.Scope) == ledger.NoShare })
 	if len(later) > 0 && later[0].Terms.StartedIn > r.AsOf {
 		return refusal.New(refusal.Conflict, "%s has started a %s since you looked, so the first %d may be different ones now; look again", later[0].Actor, later[0].Verb, r.First)
 	}

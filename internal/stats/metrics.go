@@ -16,6 +16,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/tap/publisher"
+	"github.com/tracker/tracker/internal/team"
 )
 
 const (
@@ -29,16 +30,22 @@ const (
 
 // Sources are what the metrics are read from.
 type Sources struct {
-	Ledger  *ledger.Ledger
+	Ledger *ledger.Ledger
+	// Scope, if not nil, limits what is read from the ledger. The other sources must keep to it too.
+	Scope   *team.Scope
+	States  func(context.Context) (map[message.State]int, error)
+	Storage func(context.Context) (ledger.Health, error)
 	Brokers func() []publisher.Status
 	Health  func(context.Context) *health.Report
-	Alerts  *alert.Service
+	Alerts  alert.View
 }
 
 // Metrics serves the ledger's figures, the health records and the alerts to Prometheus.
 func Metrics(from Sources) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{from})
+	if registry.MustRegister(collector{from}); from.Scope == nil {
+		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	}
 	// A ledger that cannot be read must not take the news of that with it.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
@@ -93,7 +100,7 @@ func label(name string) string {
 
 func (c collector) storage(ctx context.Context, s scrape) error {
 	s.flag("ledger_writable", "Whether the ledger can write.", c.Ledger.Failure() == nil, nil)
-	health, err := c.Ledger.Health(ctx)
+	health, err := c.Storage(ctx)
 	if err != nil {
 		return err
 	}
@@ -104,7 +111,9 @@ func (c collector) storage(ctx context.Context, s scrape) error {
 	jobs, err := c.Ledger.OpenJobs(ctx)
 	counts := map[ledger.JobState]float64{ledger.JobRunning: 0, ledger.JobPaused: 0}
 	for _, job := range jobs {
-		counts[job.State]++
+		if job.ShareOf(c.Scope) == ledger.WholeShare {
+			counts[job.State]++
+		}
 	}
 	for state, count := range counts {
 		s.gauge("jobs", "Jobs that are not over.", count, prometheus.Labels{"state": string(state)})
@@ -113,7 +122,7 @@ func (c collector) storage(ctx context.Context, s scrape) error {
 }
 
 func (c collector) states(ctx context.Context, s scrape) error {
-	counts, err := c.Ledger.States(ctx)
+	counts, err := c.States(ctx)
 	for _, state := range message.States() {
 		s.gauge("messages", "Messages in the ledger, by the state they show.", float64(counts[state]), prometheus.Labels{"state": state.String()})
 	}
@@ -121,7 +130,7 @@ func (c collector) states(ctx context.Context, s scrape) error {
 }
 
 func (c collector) totals(ctx context.Context, s scrape) error {
-	total, err := c.Ledger.Total(ctx)
+	total, err := c.Ledger.TotalIn(ctx, c.Scope)
 	for _, kind := range message.Kinds() {
 		s.add(prometheus.CounterValue, "events_total", "Events recorded.", float64(total.Events[kind]), prometheus.Labels{"event": kind.String()})
 	}
@@ -131,7 +140,7 @@ func (c collector) totals(ctx context.Context, s scrape) error {
 // windows gives rates and latencies as gauges. Later evidence can take a success back, and a counter must never fall.
 func (c collector) windows(ctx context.Context, s scrape) error {
 	for window, length := range map[string]time.Duration{"5m": 5 * time.Minute, "1h": time.Hour} {
-		r, err := Read(ctx, c.Ledger, message.InstantOf(time.Now().Add(-length)), 0, ledger.Filter{})
+		r, err := Read(ctx, c.Ledger, message.InstantOf(time.Now().Add(-length)), 0, ledger.Filter{Scope: c.Scope})
 		if err != nil {
 			return err
 		}

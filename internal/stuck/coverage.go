@@ -66,8 +66,12 @@ func (p *pass) coverage(ctx context.Context, facets []ledger.Facet) (verdict.Ver
 	if len(unseen) == 0 {
 		return verdict.Good(), nil
 	}
-	first := slices.MinFunc(slices.Collect(maps.Keys(unseen)), topology.Place.Compare)
-	return verdict.Doubt("no consumer was seen to get messages that were published to "+first.Name+", and Tracker does not know their queue", counts.UseManagement), nil
+	r.unseen = slices.SortedFunc(maps.Keys(unseen), topology.Place.Compare)
+	return unseenDoubt(r.unseen[0].Name), nil
+}
+
+func unseenDoubt(exchange string) verdict.Verdict {
+	return verdict.Doubt("no consumer was seen to get messages that were published to "+exchange+", and Tracker does not know their queue", counts.UseManagement)
 }
 
 func (p *pass) readAddresses(ctx context.Context, states map[message.State]bool, cutoff message.Instant) error {

@@ -32,6 +32,9 @@ type Report struct {
 	Published map[topology.Place]int64
 	// Gap is the end of the latest gap in the record, or zero.
 	Gap message.Instant
+
+	// unseen are the exchanges that leave Coverage in doubt.
+	unseen []topology.Place
 }
 
 // Queue is whether a queue's messages move, and the counts behind that.

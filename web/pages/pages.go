@@ -130,7 +130,12 @@ func (p *Pages) staticFile(c echo.Context) error {
 }
 
 func (p *Pages) viewer(c echo.Context) templates.Viewer {
-	return templates.Viewer{Environment: p.name, Prefix: p.prefix, Role: route.Caller(c.Request().Context()).Role, ReadOnly: p.ops.ReadOnly()}
+	who := route.Caller(c.Request().Context())
+	viewer := templates.Viewer{Environment: p.name, Prefix: p.prefix, Role: who.Role, ReadOnly: p.ops.ReadOnly(), TeamRoles: who.Teams, View: who.View}
+	if reader := read(c.Request().Context()); reader != nil {
+		viewer.Teams = reader.Teams()
+	}
+	return viewer
 }
 
 // context is the request's, with its viewer.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/templates"
@@ -97,9 +96,9 @@ func (p *Pages) viewSource(viewer templates.Viewer, reader *query.Reader, view s
 	if !known || err != nil {
 		return source{}, fmt.Errorf("%.60q is not a view", view)
 	}
-	return source{key: string(viewer.Role) + " " + view, every: r.every, frame: func(ctx context.Context) frame {
-		// The caller has no name, since everyone with their role shares the render.
-		ctx = templates.For(route.WithCaller(ctx, actor.Actor{Role: viewer.Role}, reader), viewer)
+	return source{key: reader.Sight() + " " + view, every: r.every, frame: func(ctx context.Context) frame {
+		// The caller has no name, since everyone with their roles and view shares the render.
+		ctx = templates.For(route.WithCaller(ctx, viewer.Who(), reader), viewer)
 		var html strings.Builder
 		content, err := r.build(ctx, params)
 		if err == nil {
@@ -115,7 +114,7 @@ func (p *Pages) viewSource(viewer templates.Viewer, reader *query.Reader, view s
 
 // statesSource is what a program gets that connects and asks for no view.
 func (p *Pages) statesSource(reader *query.Reader) source {
-	return source{key: "counts", frame: func(ctx context.Context) frame {
+	return source{key: reader.Sight() + " counts", frame: func(ctx context.Context) frame {
 		states, err := reader.States(ctx, query.Filter{})
 		if err != nil {
 			p.explain(ctx, err)

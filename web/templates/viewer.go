@@ -8,16 +8,24 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ops"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // Viewer is what a render may depend on besides its data. It has no name,
-// because one render of a live region serves everyone with the same role.
+// because one render of a live region serves everyone with the same roles and view.
 type Viewer struct {
 	Environment string
 	Prefix      Prefix
 	Role        actor.Role
 	ReadOnly    bool
+	// Teams are those configured, TeamRoles the viewer's roles in them, and View the one that they have chosen.
+	Teams     team.Teams
+	TeamRoles map[string]actor.Role
+	View      string
 }
+
+// Who is the viewer as an actor.
+func (v Viewer) Who() actor.Actor { return actor.Actor{Role: v.Role, Teams: v.TeamRoles, View: v.View} }
 
 // Prefix is the path that the server is mounted under: "" or, say, "/tracker".
 type Prefix string
@@ -39,7 +47,25 @@ func ViewerOf(ctx context.Context) Viewer {
 }
 
 // may reports whether to offer an act.
-func may(ctx context.Context, act ops.Act) bool { return ViewerOf(ctx).Role.Allows(act.Least()) }
+func may(ctx context.Context, act ops.Act) bool { return !scopeOf(ctx, act).IsEmpty() }
+
+// scopeOf is where to offer an act.
+func scopeOf(ctx context.Context, act ops.Act) team.Scope {
+	v := ViewerOf(ctx)
+	scope, _ := act.Scope(v.Teams, v.Who()) // A refusal comes with the empty scope.
+	return scope
+}
+
+// mayIn reports whether to offer an act in a queue. Whose a publish that reached none is, the act itself finds out.
+func mayIn(ctx context.Context, act ops.Act, vhost, queue string) bool {
+	scope := scopeOf(ctx, act)
+	return scope.HasQueue(vhost, queue) || queue == "" && !scope.IsEmpty()
+}
+
+// may reports whether to offer acts on the leg.
+func (v LegView) may(ctx context.Context) bool {
+	return v.Item.OwnerOf(v.Leg.Queue).In(scopeOf(ctx, ops.Replay).Limit())
+}
 
 // at is the address of one of the dashboard's paths.
 func at(ctx context.Context, path string) string { return ViewerOf(ctx).Prefix.Path(path) }

@@ -2,6 +2,7 @@ package wiretap
 
 import (
 	"cmp"
+	"net"
 
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/checkup"
@@ -27,7 +28,7 @@ func (c *connection) use(name string) checkup.Use {
 }
 
 // clientName leaves out what changes with each connection.
-func clientName(v *Connection, host string) string {
+func (v *Connection) clientName(host string) string {
 	if v.Name != "" {
 		return v.Name
 	}
@@ -36,6 +37,12 @@ func clientName(v *Connection, host string) string {
 		name += " (" + v.Product + ")"
 	}
 	return name
+}
+
+// Client is the name that the check-up has for the connection's program.
+func (v *Connection) Client() string {
+	host, _, _ := net.SplitHostPort(v.Address) // A TCP address always has both.
+	return v.clientName(host)
 }
 
 func (ch *channel) watchRequest(f wire.Frame) {

@@ -62,7 +62,7 @@ func (c *connection) opened() {
 		actor = fmt.Sprintf("%s (%s)", v.Name, actor)
 	}
 	c.lastBeat = time.Now()
-	c.peer = &peer{vhost: c.vhost, user: v.User, host: host, actor: actor, client: clientName(v, host)}
+	c.peer = &peer{vhost: c.vhost, user: v.User, host: host, actor: actor, client: v.clientName(host)}
 }
 
 // note tells the operator of something that is not about one message.

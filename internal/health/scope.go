@@ -1,0 +1,76 @@
+package health
+
+import (
+	"slices"
+
+	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/ledger"
+	"github.com/tracker/tracker/internal/team"
+	"github.com/tracker/tracker/internal/verdict"
+)
+
+// In returns the part of the report that a scope may see. The state of the broker and of the ledger concerns every team.
+func (r *Report) In(scope team.Scope) *Report {
+	if scope.IsEverything() {
+		return r
+	}
+	own := *r
+	own.Queues, own.Exchanges, own.addressed = nil, nil, nil
+	own.Stuck, own.Coverage, own.Storage = r.Stuck.In(scope), r.CoverageIn(scope), StorageIn(scope, r.Storage)
+	for record := range r.Records {
+		if !scope.Has(record.VHost, record.Name, record.IsExchange) {
+			continue
+		} else if record.IsExchange {
+			own.Exchanges = append(own.Exchanges, record)
+		} else {
+			own.Queues = append(own.Queues, record)
+		}
+	}
+	addressed := map[topology.Destination]*Record{}
+	countFailures(slices.DeleteFunc(slices.Clone(r.addressed), func(f ledger.Facet) bool { return !f.Owner().In(&scope) }), r.At, func(place topology.Destination) *Record {
+		if addressed[place] == nil {
+			addressed[place] = &Record{Destination: place, Flow: verdict.Good(), Capture: verdict.Good()}
+			own.Exchanges = append(own.Exchanges, addressed[place])
+		}
+		return addressed[place]
+	})
+	for _, record := range addressed {
+		record.sumUp()
+	}
+	if r.unreachableVHost != "" && !own.HasVHost(r.unreachableVHost) {
+		own.Reachable.Verdict = verdict.Bad("one of Tracker's connections to the broker is failing")
+	}
+	return &own
+}
+
+// CoverageIn is Coverage for a scope.
+func (r *Report) CoverageIn(scope team.Scope) verdict.Verdict {
+	if r.Stuck == nil {
+		return r.Coverage
+	}
+	return verdict.Worst(r.Evidence, r.Stuck.CoverageIn(scope))
+}
+
+// HasVHost reports whether any record is in a vhost.
+func (r *Report) HasVHost(vhost string) bool {
+	for record := range r.Records {
+		if record.VHost == vhost {
+			return true
+		}
+	}
+	return false
+}
+
+// StorageIn tells a team that the ledger is damaged or full, but not which messages or how many that has cost.
+func StorageIn(scope team.Scope, storage ledger.Health) ledger.Health {
+	if scope.IsEverything() {
+		return storage
+	}
+	if listed := storage.Damage.Listed; len(listed) > 0 {
+		storage.Damage.Listed = []ledger.Damage{{At: listed[0].At, Detail: "someone who sees all teams can see what was lost"}}
+	}
+	if storage.Damage.Messages = 0; storage.Removal != nil {
+		storage.Removal = &ledger.Action{At: storage.Removal.At, Verb: storage.Removal.Verb, Detail: "removed failures, which may have been of any team"}
+	}
+	return storage
+}
