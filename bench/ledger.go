@@ -55,25 +55,29 @@ func (r *run) sized(full int) string { return whole(float64(r.count(full))) }
 
 // stored returns the folder of a filled ledger, which is built once. Rows add a little to it.
 func (r *run) stored(full int) string {
-	count, w := r.count(full), r.workload(typical())
+	count := r.count(full)
 	data := filepath.Join(cmp.Or(r.ledgers, r.work), fmt.Sprint("ledger-", count))
 	if _, err := os.Stat(data); err == nil {
 		return data
 	}
 	partial := data + ".partial"
 	check(os.RemoveAll(partial))
-	r.fill(partial, w, fewQueues(), count, true)
+	r.build(partial, count)
+	check(os.Rename(partial, data))
+	return data
+}
+
+func (r *run) build(location string, count int) {
+	r.fill(location, r.workload(typical()), fewQueues(), count, true)
 	want := consumed(count-count/10, 1)
 	want.events[message.Sent], want.events[message.Acked], want.events[message.Delivered] = count, count, count
 	want.events[message.Rejected] = count / 10
-	r.verify(partial, record{}, want)
+	r.verify(location, record{}, want)
 	// A server's first start on it indexes trace ids, which must not slow the row that comes first.
-	s := r.serve(partial, launch{}).signIn()
+	s := r.serve(location, launch{}).signIn()
 	defer s.kill()
 	s.awaitIndex("trace:0000000000000001")
 	s.stop()
-	check(os.Rename(partial, data))
-	return data
 }
 
 // fill records messages as the wire tap does, and returns their rate until all are durable and can be listed.

@@ -30,6 +30,7 @@ func families() []family {
 		{"capture,replay", deadLetterRows}, {"disk", diskRow},
 		{"ledger", ledgerRows}, {"search", searchRow}, {"keys", keyRows}, {"export", exportRows}, {"pages", pageRows}, {"teams", teamRows}, {"queues", queueRows}, {"live", liveRows}, {"restart", restartRow},
 		{"confirms", confirmRows}, {"slow-disk", slowDiskRows},
+		{"postgres", postgresRows}, {"postgres-pages", postgresPageRows},
 		{"wide", wideRows}, {"wide-capture", wideDeadLetterRows}, {"retention", retentionRow}, {"kill", killRows},
 		// Last, because the broker goes on deleting its gigabytes afterwards.
 		{"memory", memoryRow},

@@ -42,13 +42,9 @@ func calls() []string {
 
 func pageRows(r *run) {
 	w, full, small := r.workload(typical()), map[string]samples{}, map[string]samples{}
-	r.interleave(r.browse(w, large, full), r.browse(w, tenth, small))
+	r.interleave(r.browse(w, r.stored(large), large, full), r.browse(w, r.stored(tenth), tenth, small))
 	for _, call := range calls() {
 		ours, peer := full[call], small[call]
-		name, _, dryRun := strings.Cut(call, " {")
-		if name = "`" + name + "`"; dryRun {
-			name += ", dry run"
-		}
 		shown, beside, ratio, flat := "over "+slowest.String(), "over "+slowest.String(), "", false
 		if !abandoned(ours) {
 			shown = fmt.Sprintf("%s; p95 %s of %d", millis(ours.median()), millis(ours.p95()), len(ours))
@@ -64,15 +60,22 @@ func pageRows(r *run) {
 		if strings.Contains(call, "q=absent") {
 			met = "one step of a search" // It stops by the clock, whatever the size.
 		}
-		printRow(name+" at "+r.sized(large), shown, "a tenth: "+beside, ratio, "≤ 2 ×; p95 ≤ 50 ms", met)
+		printRow(callName(call)+" at "+r.sized(large), shown, "a tenth: "+beside, ratio, "≤ 2 ×; p95 ≤ 50 ms", met)
 	}
+}
+
+func callName(call string) string {
+	name, _, dryRun := strings.Cut(call, " {")
+	if name = "`" + name + "`"; dryRun {
+		name += ", dry run"
+	}
+	return name
 }
 
 func abandoned(seconds samples) bool { return slices.Contains(seconds, math.Inf(1)) }
 
 // browse times each call up to twenty times, or for a second, while the server records.
-func (r *run) browse(w *workload, size int, seconds map[string]samples) func() float64 {
-	data := r.stored(size)
+func (r *run) browse(w *workload, data string, size int, seconds map[string]samples) func() float64 {
 	return func() float64 {
 		before := r.readRecord(data)
 		s := r.serve(data, launch{}).signIn()

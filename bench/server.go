@@ -16,6 +16,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tracker/tracker/internal/ledger"
 )
 
 // server is the real binary, serving with its defaults.
@@ -33,6 +35,8 @@ type server struct {
 type launch struct {
 	// under is a command that runs the server in its own process.
 	under, flags []string
+	// cpu, if set, gets the server's processor time for each message of a flow.
+	cpu *samples
 }
 
 // serve starts a server on a data folder. The caller defers kill, and calls stop before reading the ledger.
@@ -40,7 +44,7 @@ func (r *run) serve(data string, how launch) *server {
 	listen, tap := r.freeAddress(), r.freeAddress()
 	s := &server{run: r, data: data, url: "http://" + listen, tap: "amqp://guest:guest@" + tap + "/"}
 	args := slices.Concat(how.under, []string{
-		r.binary, "serve", "--amqp", r.node.URL(), "--data", data, "--listen", listen, "--tap", tap, "--log-level", "warn",
+		r.binary, "serve", "--amqp", r.node.URL(), locationFlag(data), data, "--listen", listen, "--tap", tap, "--log-level", "warn",
 	}, how.flags)
 	if r.profiles != "" {
 		args = append(args, "--cpu-profile", filepath.Join(r.profiles, r.name("server")+".prof"))
@@ -63,6 +67,13 @@ func (r *run) serve(data string, how launch) *server {
 	return s
 }
 
+func locationFlag(location string) string {
+	if ledger.IsDatabase(location) {
+		return "--ledger"
+	}
+	return "--data"
+}
+
 // command leaves out the caller's TRACKER_ variables, which would change the defaults.
 func (r *run) command(args ...string) *exec.Cmd {
 	command := exec.CommandContext(r.ctx, args[0], args[1:]...)
@@ -72,7 +83,7 @@ func (r *run) command(args ...string) *exec.Cmd {
 }
 
 func (s *server) signIn() *server {
-	token := must(s.command(s.binary, "token", "create", s.name("admin"), "--role", "admin", "--data", s.data).Output())
+	token := must(s.command(s.binary, "token", "create", s.name("admin"), "--role", "admin", locationFlag(s.data), s.data).Output())
 	s.token = strings.TrimSpace(string(token))
 	return s
 }

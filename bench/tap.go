@@ -50,7 +50,10 @@ func (r *run) tapped(w *workload, more extent, publish client, how launch) func(
 func (r *run) tapInto(data string, w *workload, more extent, publish client, how launch) (sent int, rate float64) {
 	s := r.serve(data, how)
 	defer s.kill()
-	sent, rate = r.flowAt(s.tap, w, more, publish)
+	before := cpuSeconds(s.process)
+	if sent, rate = r.flowAt(s.tap, w, more, publish); how.cpu != nil {
+		*how.cpu = append(*how.cpu, (cpuSeconds(s.process)-before)/float64(sent))
+	}
 	s.stop()
 	return sent, rate
 }
@@ -79,15 +82,19 @@ func (r *run) firehose(w *workload, more extent) func() float64 {
 
 func tapRows(r *run) {
 	w, more, publish := r.workload(typical()), r.lasting(trial), r.outstanding(window)
-	rates := r.interleave(r.tapped(w, more, publish, launch{}), r.direct(w, more, publish), r.firehose(w, more))
-	printRates("Wire tap, confirms and acks", rates[0], "direct", rates[1], 0.85)
-	printRates("Wire tap, confirms and acks", rates[0], "firehose", rates[2], 2)
+	var ours, floor samples
+	rates := r.interleave(r.tapped(w, more, publish, launch{cpu: &ours}), r.direct(w, more, publish), r.firehose(w, more), r.proxied(w, more, publish, &floor))
+	printRates("Wire tap, confirms and acks", rates[0], "direct", rates[1], noTarget)
+	printRates("Wire tap, confirms and acks", rates[0], "HAProxy", rates[3], 0.9)
+	printRates("Wire tap, confirms and acks", rates[0], "firehose", rates[2], 2.2)
+	ratio := ours.median() / floor.median()
+	printRow("Wire tap, CPU for each message", micros(ours.median()), "HAProxy: "+micros(floor.median()), times(ratio), "≤ 2 ×", verdict(ratio <= 2))
 }
 
 func singleRow(r *run) {
 	w, more, publish := r.workload(typical()), r.lasting(1500*time.Millisecond), r.outstanding(1)
 	rates := r.interleave(r.tapped(w, more, publish, launch{}), r.direct(w, more, publish))
-	printRates("Wire tap, one publisher waiting on each confirm", rates[0], "direct", rates[1], 0.7)
+	printRates("Wire tap, one publisher waiting on each confirm", rates[0], "direct", rates[1], 0.75)
 }
 
 // batching sends a batch and then waits: for its confirms, or for the commit of its transaction.

@@ -42,6 +42,7 @@ type ContentReader struct {
 	recycles bool
 	blocks   [maxCachedBlocks]cachedBlock
 	unpacked int
+	ahead    struct{ blocks, failures, kept readAhead }
 	// given counts the bytes of the contents that have been read.
 	given int
 }
@@ -119,14 +120,14 @@ func (r *ContentReader) fromStream(ctx context.Context, ref message.ContentRef) 
 }
 
 func (r *ContentReader) fromKept(ctx context.Context, ref message.ContentRef) ([]byte, error) {
-	return r.ledger.readSealed(ctx, r.q, nil, "SELECT start, data FROM kept WHERE start = ?", ref.Offset)
+	return r.ledger.readSealed(ctx, r.q, nil, keptTable(), ref.Offset, &r.ahead.kept)
 }
 
 func (r *ContentReader) fromFailureBlock(ctx context.Context, ref message.ContentRef) ([]byte, error) {
 	number, from := failureBlockOf(ref)
 	to := from + ref.Size()
 	block, err := r.cached(ref.Offset-int64(from), to, func(dst []byte) ([]byte, error) {
-		return r.ledger.readSealed(ctx, r.q, dst, selectFailureBlock, number)
+		return r.ledger.readSealed(ctx, r.q, dst, failureBlocksTable(), number, &r.ahead.failures)
 	})
 	if err != nil {
 		return nil, err
@@ -134,20 +135,12 @@ func (r *ContentReader) fromFailureBlock(ctx context.Context, ref message.Conten
 	return block[from:to:to], nil
 }
 
-// readSealed appends to dst the data of the row that a query finds by its key. It fails with ErrNotFound.
-func (l *Ledger) readSealed(ctx context.Context, q querier, dst []byte, query string, key int64) ([]byte, error) {
-	rows, err := selectAll(ctx, q, (*storedRow).columns, query, key)
-	if err != nil {
-		return dst, err
-	} else if len(rows) == 0 {
-		return dst, ErrNotFound
-	}
-	return l.zstd.unseal(dst, key, rows[0].data)
-}
-
 // block returns at least size bytes of a block of the stream, which may still be the tail.
 func (r *ContentReader) block(ctx context.Context, number int64, size int) ([]byte, error) {
 	return r.cached(number*blockSize, size, func(dst []byte) ([]byte, error) {
+		if r.ledger.shared != nil { // It has no tail.
+			return r.ledger.readSealed(ctx, r.q, dst, blocksTable(), number, &r.ahead.blocks)
+		}
 		// One statement, so that it sees the bytes even as the tail becomes a block.
 		rows, err := selectAll(ctx, r.q, (*storedRow).columns, `
 			SELECT -1, data FROM blocks WHERE block = ?1

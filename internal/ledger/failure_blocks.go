@@ -17,8 +17,6 @@ const (
 	blocksPerPageBits = 10
 	// maxApart is the largest content that is copied. A larger one fills blocks of its own already.
 	maxApart = 4 * blockSize
-
-	selectFailureBlock = "SELECT block, data FROM failure_blocks WHERE block = ?"
 )
 
 func isApart(ref message.ContentRef) bool { return ref.Offset >= apartFrom }
@@ -133,7 +131,7 @@ func (tx *txn) trimFailureBlock(number int64, wanted []message.ContentRef) error
 	if len(wanted) == 0 {
 		return tx.exec("DELETE FROM failure_blocks WHERE block = ?", number)
 	}
-	data, err := tx.ledger.readSealed(context.Background(), tx, nil, selectFailureBlock, number)
+	data, err := tx.ledger.readSealed(context.Background(), tx, nil, failureBlocksTable(), number, nil)
 	if isUnreadable(err) {
 		tx.ledger.suspectPage(pageNumber(number >> blocksPerPageBits))
 		return tx.exec("DELETE FROM failure_blocks WHERE block = ?", number)

@@ -25,7 +25,7 @@ type lostPage struct {
 
 // loadPage fills an empty page. If the page is damaged or missing, it gets the failures that were copied from it, and the loss is returned.
 func (l *Ledger) loadPage(ctx context.Context, q querier, p *page, buffer *[]byte) (*lostPage, error) {
-	records, err := l.readRecords(ctx, q, p.number, nil, buffer)
+	records, err := l.readRecords(ctx, q, p.number, nil, buffer, nil)
 	if err == nil {
 		err = p.decode(records)
 	}

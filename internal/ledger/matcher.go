@@ -13,6 +13,7 @@ import (
 type matcher struct {
 	*Filter
 	ledger   *Ledger
+	ahead    readAhead
 	ids      map[message.ID]bool
 	anyIDs   map[string]bool
 	hints    []*textSearch
@@ -76,10 +77,10 @@ func (m *matcher) load(ctx context.Context, p part) (instead []part, err error) 
 		return m.loadFailures(ctx, p)
 	}
 	l, number := m.ledger, pageOf(p.from)
-	if m.records, err = l.readRecords(ctx, l.reads, number, m.records, &m.encoded); errors.Is(err, ErrDamaged) {
+	if m.records, err = l.readRecords(ctx, l.reads, number, m.records, &m.encoded, &m.ahead); errors.Is(err, ErrDamaged) {
 		// The writer sets the page aside, and brings back its failures. If it cannot, the damage is still reported.
 		l.mendPage(ctx, number)
-		m.records, err = l.readRecords(ctx, l.reads, number, nil, &m.encoded)
+		m.records, err = l.readRecords(ctx, l.reads, number, nil, &m.encoded, nil)
 	}
 	if isUnreadable(err) {
 		return nil, nil

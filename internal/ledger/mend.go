@@ -197,7 +197,7 @@ func (w *writer) mendOwnRow(ctx context.Context) error {
 	}
 	var origin []byte
 	for _, number := range last {
-		records, _ := w.readRecords(ctx, w.tx, number, nil, new([]byte)) // A damaged page has none.
+		records, _ := w.readRecords(ctx, w.tx, number, nil, new([]byte), nil) // A damaged page has none.
 		if i := slices.IndexFunc(records, func(r record) bool { return r.id.Seq() == r.seq }); i >= 0 && origin == nil {
 			origin = new(records[i].id.Origin())[:]
 		}

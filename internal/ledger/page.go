@@ -172,8 +172,8 @@ func (p *page) reset() {
 }
 
 // readRecords reads a page's records, through a buffer. It fails with ErrNotFound or ErrDamaged.
-func (l *Ledger) readRecords(ctx context.Context, q querier, number pageNumber, records []record, buffer *[]byte) (_ []record, err error) {
-	if *buffer, err = l.readSealed(ctx, q, (*buffer)[:0], "SELECT page, data FROM pages WHERE page = ?", int64(number)); err != nil {
+func (l *Ledger) readRecords(ctx context.Context, q querier, number pageNumber, records []record, buffer *[]byte, ahead *readAhead) (_ []record, err error) {
+	if *buffer, err = l.readSealed(ctx, q, (*buffer)[:0], pagesTable(), int64(number), ahead); err != nil {
 		return records, err
 	}
 	return appendRecords(records, number, *buffer)

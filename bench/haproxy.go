@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// proxied goes through HAProxy in TCP mode, which records nothing, and so is the floor for any proxy.
+func (r *run) proxied(w *workload, more extent, publish client, cpu *samples) func() float64 {
+	return func() float64 {
+		through, file := must(url.Parse(r.node.URL())), filepath.Join(r.work, "haproxy.cfg")
+		broker := through.Host
+		through.Host = r.freeAddress()
+		check(os.WriteFile(file, fmt.Appendf(nil,
+			"global\n maxconn 100\nlisten amqp\n mode tcp\n timeout connect 5s\n timeout client 1h\n timeout server 1h\n bind %s\n server broker %s\n", through.Host, broker), 0o600))
+		command := r.command("haproxy", "-db", "-q", "-f", file)
+		check(command.Start())
+		defer func() {
+			_ = command.Process.Kill() // It may have ended already.
+			_ = command.Wait()
+		}()
+		r.await("HAProxy", 2*time.Millisecond, func() bool {
+			connection, err := amqp.Dial(through.String())
+			return err == nil && connection.Close() == nil
+		})
+		before := cpuSeconds(command.Process)
+		sent, rate := r.flowAt(through.String(), w, more, publish)
+		*cpu = append(*cpu, (cpuSeconds(command.Process)-before)/float64(sent))
+		return rate
+	}
+}
+
+// cpuSeconds is the processor time that a process has used, in the kernel too. Linux counts it in hundredths.
+func cpuSeconds(process *os.Process) float64 {
+	stat := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.Pid))))
+	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
+	var user, system float64
+	must(fmt.Sscan(fields[11]+" "+fields[12], &user, &system))
+	return (user + system) / 100
+}
+
+func micros(seconds float64) string { return fmt.Sprintf("%.1f µs", seconds*1e6) }
