@@ -78,6 +78,7 @@ linters:
           files: ["**/internal/ledger/**", "**/internal/broker/**", "**/internal/actor/**", "**/internal/refusal/**", "**/internal/verdict/**", "**/internal/pattern/**", "**/internal/team/**", "**/internal/timetext/**", "**/internal/secreturl/**", "**/internal/message/**", "**/internal/wire/**", "**/internal/format/**", "**/internal/mask/**", "**/internal/payload/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/tracker/tracker/internal/ledger/postgres
             - github.com/tracker/tracker/internal/actor
             - github.com/tracker/tracker/internal/refusal
             - github.com/tracker/tracker/internal/verdict
