@@ -30,8 +30,10 @@ func TestEveryFlagOfServeIsAKey(t *testing.T) {
 	t.Parallel()
 	samples := map[string]string{
 		"read-only": "true", "log-level": "warn", "backup-keep": "3", "stuck-deliveries": "3", "max-size": "1GB", "tap-body-limit": "1MB",
+		"ledger": "postgres://db.invalid/tracker",
 	}
 	dir := t.TempDir()
+	writeFile(t, dir, "file", samples["ledger"]) // The ledger's URL is read as the flags are.
 	for name, kind := range fileKeys(testkit.Must(newParser(t.Context(), &commands{}))) {
 		value, known := samples[name]
 		if kind == reflect.TypeFor[config.Path]() {
