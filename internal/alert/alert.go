@@ -83,7 +83,6 @@ type saved struct {
 type Service struct {
 	ledger  *ledger.Ledger
 	options Options
-	began   message.Instant
 	// queued wakes the sender.
 	queued chan struct{}
 
@@ -93,7 +92,12 @@ type Service struct {
 	silencing       sync.Mutex
 	silenceSnapshot *ledger.Snapshot[[]Silence]
 
-	mu       sync.Mutex
+	takingOver sync.Mutex
+
+	mu sync.Mutex
+	// began is when the rest was read from the ledger, and term the leader's term in which that was.
+	began    message.Instant
+	term     int64
 	episodes map[Key]*episode
 	// pending has since when each alert that has yet to settle has been over a threshold.
 	pending map[Key]message.Instant
@@ -116,24 +120,37 @@ func Open(ctx context.Context, l *ledger.Ledger, options Options) (*Service, err
 	if options.Receivers == nil {
 		options.Receivers = func(topology.Destination) []*Webhook { return nil }
 	}
-	s := &Service{ledger: l, options: options, began: l.Now(), queued: make(chan struct{}, 1), episodes: map[Key]*episode{}}
-	snapshot, state, err := ledger.OpenSnapshot[saved](ctx, l, "alerts")
-	if err != nil {
+	s := &Service{ledger: l, options: options, queued: make(chan struct{}, 1)}
+	if err := s.load(ctx); err != nil {
 		return nil, err
+	}
+	var err error
+	s.silenceSnapshot, s.silences, err = ledger.OpenSnapshot[[]Silence](ctx, l, "silences")
+	return s, err
+}
+
+func (s *Service) load(ctx context.Context) error {
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	snapshot, state, err := ledger.OpenSnapshot[saved](ctx, s.ledger, "alerts")
+	if err != nil {
+		return err
 	}
 	for name, e := range state.Firing {
 		e.Name, e.Told, e.Figure = name, e.Peak, "unknown"
 		state.Episodes = append(state.Episodes, e)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.snapshot, s.began, s.term = snapshot, s.ledger.Now(), ledger.Term(ctx)
+	s.history, s.episodes, s.pending, s.totals = state.History, map[Key]*episode{}, nil, nil
 	for _, e := range state.Episodes {
 		if s.rule(e.Name) != nil {
 			e.CalmSince, e.doubt = 0, verdict.Doubt("Tracker has only just started", "wait a few seconds")
 			s.episodes[e.Key] = &e
 		}
 	}
-	s.snapshot, s.history = snapshot, state.History
-	s.silenceSnapshot, s.silences, err = ledger.OpenSnapshot[[]Silence](ctx, l, "silences")
-	return s, err
+	return nil
 }
 
 func (s *Service) rule(name Name) *Rule {
@@ -153,6 +170,9 @@ func (s *Service) Calm() time.Duration { return calmChecks * s.options.Every }
 
 // Run judges and notifies until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
+	if !s.takeOver(ctx) {
+		return nil
+	}
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	sender.Go(func() { s.notify(ctx) })

@@ -138,10 +138,11 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 			return fmt.Errorf("cannot use the backup folder: %w", err)
 		}
 	}
-	if a.ledger, err = ledger.Open(ctx, s.Location(), ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules, Member: s.Member}); err != nil {
+	if a.ledger, err = ledger.Open(ctx, s.Location(), ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules, Member: a.member()}); err != nil {
 		return err
 	}
 	a.OnClose(a.ledger.Close)
+	a.resignAtStop()
 	if a.Access, err = auth.Open(ctx, s.Location()); err != nil {
 		return err
 	}
@@ -173,9 +174,9 @@ func (a *App) openServices(ctx context.Context) (err error) {
 	return nil
 }
 
-// pauseJobs keeps a read-only server from running a job that nobody could stop.
+// pauseJobs keeps a read-only server from running a job that nobody could stop. Among several nodes, it leaves them to the others.
 func (a *App) pauseJobs(ctx context.Context) error {
-	if !a.settings.ReadOnly {
+	if !a.settings.ReadOnly || a.ledger.IsShared() {
 		return nil
 	}
 	jobs, err := a.ledger.OpenJobs(ctx)
@@ -209,26 +210,33 @@ func (a *App) openTap(ctx context.Context) (err error) {
 // startParts starts the check-up before what feeds it, so that it is saved after those have stopped.
 func (a *App) startParts() {
 	a.start("the cluster check", func(ctx context.Context) error { a.dialer.WatchCluster(ctx, a.log); return nil })
-	a.start("retention", func(ctx context.Context) error { return a.ledger.Retain(ctx, a.settings.Retention) })
-	a.start("the ledger's check", func(ctx context.Context) error { a.ledger.Scrub(ctx); return nil })
+	a.lead("retention", func(ctx context.Context) error { return a.ledger.Retain(ctx, a.settings.Retention) })
+	a.lead("the ledger's check", func(ctx context.Context) error { a.ledger.Scrub(ctx); return nil })
 	if a.settings.Backups.Dir != "" {
-		a.start("the backup schedule", a.backUp)
+		a.lead("the backup schedule", a.backUp)
 	}
-	a.start("the index of keys", a.queries.IndexKeys)
+	a.lead("the index of keys", a.queries.IndexKeys)
 	a.start("the check-up", a.checkup.Run)
 	if a.management != nil {
 		a.start("the topology reader", func(ctx context.Context) error { return a.checkup.Topology.Follow(ctx, a.management) })
 	}
 	a.start("the publisher", a.Publisher.Run)
-	a.start("capture", a.captures.Run)
+	a.lead("capture", a.captures.Run)
 	a.start("the watch on other environments", a.environments.Run)
-	a.start("error reports", a.ops.Run)
-	a.start("the job runner", a.replays.Run)
+	a.lead("error reports", a.ops.Run)
+	if a.settings.ReadOnly && a.ledger.IsShared() {
+		a.lead("the compensator", a.replays.Compensate)
+	} else {
+		a.lead("the job runner", a.replays.Run)
+	}
+	if a.ledger.IsShared() {
+		a.lead("the search for unconfirmed publishes", func(ctx context.Context) error { return wiretap.SettleDeparted(ctx, a.ledger) })
+	}
 	a.drainFromHere()
 	if a.proxy != nil {
 		a.start("the wire tap", a.proxy.Run)
 	}
 	// These stop before what they watch, so that a stop does not look like a fault.
-	a.start("the health check", a.health.Run)
-	a.start("alerting", a.alerts.Run)
+	a.lead("the health check", a.health.Run)
+	a.lead("alerting", a.alerts.Run)
 }

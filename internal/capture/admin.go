@@ -17,6 +17,11 @@ func auditRecord(verb ledger.Verb, by actor.Actor, reason string, spec Spec) led
 // capture that is stopped, halted or done. What the operator can put right is a refusal.
 func (s *Service) Start(ctx context.Context, by actor.Actor, spec Spec, reason string) error {
 	spec.Target = s.resolve(spec.Target)
+	_, err := s.orders.Ask(ctx, order{Name: by.Name, Source: by.Source, Spec: spec, Reason: reason})
+	return err
+}
+
+func (s *Service) start(ctx context.Context, by actor.Actor, spec Spec, reason string) error {
 	if err := spec.check(); err != nil {
 		return refuse("Cannot capture that: %v.", err)
 	}
@@ -61,7 +66,11 @@ func (s *Service) precheck(ctx context.Context, spec Spec) error {
 // Stop ends the capture of a queue until an admin starts it again, even across restarts. When it returns
 // nothing more is taken, so messages can be handed back. Stopping what is not captured does nothing.
 func (s *Service) Stop(ctx context.Context, by actor.Actor, target Target, reason string) error {
-	target = s.resolve(target)
+	_, err := s.orders.Ask(ctx, order{Stop: true, Name: by.Name, Source: by.Source, Spec: Spec{Target: s.resolve(target)}, Reason: reason})
+	return err
+}
+
+func (s *Service) stop(ctx context.Context, by actor.Actor, target Target, reason string) error {
 	var copying bool
 	err := s.change(ctx, func(running context.Context) error {
 		w := s.workers[target]
@@ -94,7 +103,7 @@ func (s *Service) reconfigure(running context.Context, target Target, edit func(
 	} else if w != nil {
 		s.launch(running, record)
 	}
-	if errors.Is(err, ledger.ErrWrite) {
+	if errors.Is(err, ledger.ErrWrite) && !errors.Is(err, ledger.ErrDeposed) {
 		return refuse("Nothing was changed, because the audit record could not be saved: %v.", err)
 	}
 	return err

@@ -53,7 +53,7 @@ func (s *Service) copyableBindings(ctx context.Context, target Target) ([]manage
 }
 
 // declareCopy makes the copy of a queue, with its bindings, and counts the messages that wait there.
-func declareCopy(ctx context.Context, connection *link.Link, spec Spec, bindings []management.Binding) (int, error) {
+func declareCopy(ctx context.Context, connection *link.Link, spec Spec, bindings []management.Binding, mayShare bool) (int, error) {
 	var state amqp.Queue
 	err := connection.Control(ctx, func(channel *amqp.Channel) (err error) {
 		state, err = channel.QueueDeclare(copyName(spec.Queue), true, false, false, false, amqp.Table{
@@ -73,7 +73,7 @@ func declareCopy(ctx context.Context, connection *link.Link, spec Spec, bindings
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("cannot set up the queue %q: %w", copyName(spec.Queue), err)
-	case state.Consumers > 0 && !spec.Force:
+	case state.Consumers > 0 && !mayShare:
 		return 0, &refusal.Error{Kind: refusal.Conflict, Text: "Its copy has another consumer, such as a second Tracker.", Field: "force", Forceable: true}
 	}
 	return state.Messages, nil

@@ -61,10 +61,7 @@ func (s *Service) Discover(ctx context.Context) ([]Candidate, error) {
 		default:
 			continue
 		}
-		if w := s.worker(c.Target); w != nil {
-			c.State = w.currentStatus().State
-		}
-		if c.State != Capturing {
+		if c.State = s.stateOf(c.Target); c.State != Capturing {
 			c.Refusal = checkSafe(queue, Spec{})
 		}
 		candidates = append(candidates, c)

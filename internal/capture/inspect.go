@@ -43,7 +43,9 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 			return plan{}, fmt.Errorf("cannot check the queue: %w", err)
 		}
 	}
-	queue.Consumers = state.Consumers
+	if queue.Consumers = state.Consumers; s.inherits(spec.Target) {
+		queue.Consumers = 0
+	}
 	// The auto-delete check writes an error to the broker's log, so it is skipped for a queue that is refused anyway.
 	if undescribed && checkSafe(&queue, spec) == nil {
 		var unknown string

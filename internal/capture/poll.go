@@ -34,7 +34,7 @@ func (d *drain) poll(ctx context.Context) error {
 		return err
 	}
 	d.update(func() { d.status.Depth = state.Messages })
-	if state.Messages == 0 && state.Consumers == 1 && d.received.Load() == d.acked.tag {
+	if state.Messages == 0 && state.Consumers == 1 && d.received.Load() == d.acked.tag && !d.service.inherits(d.spec.Target) {
 		w.from = 0 // Whatever earlier connections left unacked has come back by now.
 	}
 	if w.starved++; state.Messages == 0 || d.received.Load() > 0 {

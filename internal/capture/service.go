@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tracker/tracker/internal/broker/link"
@@ -51,11 +52,17 @@ type Service struct {
 	excluded pattern.List
 	// changes carries work to Run's goroutine, which alone starts and stops workers. It is handed Run's context.
 	changes chan func(context.Context)
-	ended   chan struct{}
 	// records holds what the ledger remembers of queues that have no worker. Only Run's goroutine uses it.
 	records map[Target]ledger.Capture
 
-	mu           sync.Mutex
+	post      *ledger.Post[[]Status]
+	orders    *ledger.Question[order, struct{}]
+	leading   atomic.Bool
+	inherited atomic.Pointer[inheritance]
+
+	mu sync.Mutex
+	// ended is closed between one Run and the next.
+	ended        chan struct{}
 	workers      map[Target]*worker
 	configured   map[Target]Spec
 	idlePatterns []Status
@@ -70,6 +77,7 @@ func New(l *ledger.Ledger, dialer *link.Dialer, options Options) (*Service, erro
 		changes: make(chan func(context.Context)), ended: make(chan struct{}), arrivals: map[string]*arrivals{},
 		records: map[Target]ledger.Capture{}, workers: map[Target]*worker{}, configured: map[Target]Spec{},
 	}
+	s.post, s.orders = ledger.NewPost[[]Status](l, "captures"), ledger.NewQuestion(l, "capture", s.carryOut)
 	if err := s.addRules(options.Queues); err != nil {
 		return nil, err
 	}
@@ -79,9 +87,10 @@ func New(l *ledger.Ledger, dialer *link.Dialer, options Options) (*Service, erro
 // CanDiscover reports whether the service has the management API.
 func (s *Service) CanDiscover() bool { return s.management != nil }
 
-// Run captures until ctx ends, and then commits and acks what it holds. Call it once, and close the ledger only after it.
+// Run captures until ctx ends, and then commits and acks what it holds. It may then be run again. Close the ledger only after it.
 func (s *Service) Run(ctx context.Context) error {
-	defer close(s.ended)
+	end := s.reset()
+	defer end()
 	records, err := s.ledger.Captures(context.WithoutCancel(ctx))
 	if err != nil {
 		return err
@@ -89,7 +98,9 @@ func (s *Service) Run(ctx context.Context) error {
 	for _, record := range records {
 		s.records[Target{record.VHost, record.Queue}] = record
 	}
+	s.inherited.Store(s.inherit(ctx))
 	s.configure(ctx, nil)
+	defer s.lead(ctx)()
 	var matching sync.WaitGroup
 	if len(s.patterns) > 0 {
 		matching.Go(func() { s.matchPatterns(ctx) })
@@ -99,22 +110,45 @@ func (s *Service) Run(ctx context.Context) error {
 		case change := <-s.changes:
 			change(ctx)
 		case <-ctx.Done():
+			end()
 			matching.Wait()
 			for _, w := range s.workers {
-				w.stop()
+				if w.stop(); s.ledger.IsShared() && w.currentStatus().State == Capturing {
+					w.update(func() { w.status.State, w.status.Why = Waiting, leaderless })
+				}
 			}
 			return nil
 		}
 	}
 }
 
+// reset forgets an earlier Run, and returns what ends this one for those who would make a change.
+func (s *Service) reset() (end func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.ended:
+		s.ended = make(chan struct{})
+	default:
+	}
+	s.records, s.workers, s.arrivals, s.idlePatterns = map[Target]ledger.Capture{}, map[Target]*worker{}, map[string]*arrivals{}, nil
+	ended := s.ended
+	return sync.OnceFunc(func() { close(ended) })
+}
+
 // change runs f on Run's goroutine, and waits for it.
 func (s *Service) change(ctx context.Context, f func(running context.Context) error) error {
 	result := make(chan error, 1)
+	s.mu.Lock()
+	ended := s.ended
+	s.mu.Unlock()
 	select {
 	case s.changes <- func(running context.Context) { result <- f(running) }:
 		return <-result
-	case <-s.ended:
+	case <-ended:
+		if s.ledger.IsShared() {
+			return ledger.ErrDeposed
+		}
 		return refuse("Tracker is shutting down.")
 	case <-ctx.Done():
 		return ctx.Err()

@@ -51,10 +51,32 @@ type Status struct {
 const connecting = "Connecting."
 
 // Starting reports whether the capture has yet to find out if it can work.
-func (s *Status) Starting() bool { return s.State == Waiting && s.Why == connecting }
+func (s *Status) Starting() bool {
+	return s.State == Waiting && (s.Why == connecting || s.Why == leaderless)
+}
 
 // Status lists every capture, by vhost and queue. It does not wait for the broker.
 func (s *Service) Status() []Status {
+	if s.follows() {
+		return slices.Clone(s.leadersStatus())
+	}
+	return s.ownStatus()
+}
+
+// stateOf is empty for a queue that has no capture.
+func (s *Service) stateOf(target Target) State {
+	if s.follows() {
+		all := s.leadersStatus()
+		if i, found := slices.BinarySearchFunc(all, target, func(s Status, t Target) int { return s.compare(t) }); found && !all[i].Pattern {
+			return all[i].State
+		}
+	} else if w := s.worker(target); w != nil {
+		return w.currentStatus().State
+	}
+	return ""
+}
+
+func (s *Service) ownStatus() []Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := slices.Clone(s.idlePatterns)
@@ -69,14 +91,13 @@ func (s *Service) Status() []Status {
 
 // Active reports whether a message put in the queue would be captured.
 func (s *Service) Active(vhost, queue string) bool {
-	w := s.worker(s.resolve(Target{vhost, queue}))
-	return w != nil && w.currentStatus().State.Active()
+	return s.stateOf(s.resolve(Target{vhost, queue})).Active()
 }
 
 // AnswersFor reports whether a queue's backlog is capture's to report: it is being captured or meant to be, or is capture's own.
 func (s *Service) AnswersFor(vhost, queue string) bool {
-	w := s.worker(Target{vhost, queue})
-	return isOurs(queue) || w != nil && (w.currentStatus().State.Active() || w.currentStatus().State == Halted)
+	state := s.stateOf(Target{vhost, queue})
+	return isOurs(queue) || state.Active() || state == Halted
 }
 
 func (t Target) compare(other Target) int {

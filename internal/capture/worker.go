@@ -2,6 +2,7 @@ package capture
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -11,7 +12,10 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 )
 
-const maxFailedConnections = 3
+const (
+	maxFailedConnections = 3
+	assumedFault         = "Tracker stopped without shutting down"
+)
 
 // worker captures one queue, one connection after another. It owns the queue's record until it is stopped.
 type worker struct {
@@ -26,6 +30,10 @@ type worker struct {
 }
 
 func (s *Service) startWorker(ctx context.Context, record ledger.Capture) *worker {
+	// The last leader lived to say that it was consuming, so no message had crashed it.
+	if record.Fault == assumedFault && s.inherits(specOf(record).Target) {
+		record.Strikes = max(record.Strikes-1, 0)
+	}
 	w := &worker{service: s, spec: specOf(record), record: record, done: make(chan struct{})}
 	w.status = Status{Spec: w.spec, State: Waiting, Why: connecting, Since: time.Now()}
 	ctx, w.cancel = context.WithCancel(ctx)
@@ -120,7 +128,7 @@ func (w *worker) connect(ctx context.Context) error {
 	queue, depth := w.spec.Queue, found.depth
 	if w.spec.Copy {
 		queue, record.Copied = copyName(queue), true
-		if depth, err = declareCopy(ctx, connection, w.spec, found.bindings); err != nil {
+		if depth, err = declareCopy(ctx, connection, w.spec, found.bindings, w.spec.Force || s.inherits(w.spec.Target)); err != nil {
 			return err
 		}
 	} else if record.Copied {
@@ -135,7 +143,7 @@ func (w *worker) connect(ctx context.Context) error {
 	// The connection is saved as failed in advance, since a message may crash the
 	// process. The write also shows that the ledger works.
 	assumedFailed := record
-	assumedFailed.Strikes, assumedFailed.Fault = record.Strikes+1, "Tracker stopped without shutting down"
+	assumedFailed.Strikes, assumedFailed.Fault = record.Strikes+1, assumedFault
 	if depth == 0 {
 		assumedFailed = record
 	}
@@ -149,7 +157,7 @@ func (w *worker) connect(ctx context.Context) error {
 	}
 	// A message that breaks the connection is not counted as received, so a broken
 	// connection to a non-empty queue is a failure too.
-	if d.received.Load() > 0 || depth > 0 && connection.Err() != nil {
+	if !errors.Is(err, ledger.ErrDeposed) && (d.received.Load() > 0 || depth > 0 && connection.Err() != nil) {
 		record.Strikes, record.Fault = record.Strikes+1, fmt.Sprint(err)
 	}
 	w.update(func() { w.record = record })

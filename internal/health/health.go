@@ -8,6 +8,7 @@ package health
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -60,18 +61,27 @@ type Options struct {
 // Service checks regularly while it is Run. It is safe for concurrent use.
 type Service struct {
 	Options
-	began   message.Instant
+	start   atomic.Pointer[start]
 	checked atomic.Pointer[checked]
 	probed  atomic.Pointer[probed]
 	built   atomic.Pointer[built]
+
+	leading   atomic.Bool
+	checkPost *ledger.Post[postedCheck]
+	probePost *ledger.Post[postedProbe]
+	following following
 
 	// checking guards the rest.
 	checking sync.Mutex
 	tracking tracking
 	snapshot *ledger.Snapshot[saved]
-	// captures has the state that each was in before this start.
-	captures map[capture.Target]savedCapture
 	probing  sync.Mutex
+}
+
+// start is when this node began to check, and the state that each capture was in before.
+type start struct {
+	at       message.Instant
+	captures map[capture.Target]savedCapture
 }
 
 // checked is the part of the records that is too slow to find at each read.
@@ -96,19 +106,42 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	if options.Clients == nil {
 		options.Clients = func() []wiretap.Connection { return nil }
 	}
-	snapshot, before, err := ledger.OpenSnapshot[saved](ctx, options.Ledger, "health")
-	s := &Service{Options: options, began: options.Ledger.Now(), snapshot: snapshot, captures: map[capture.Target]savedCapture{}}
-	s.tracking.restore(before.Tracking, options.Every)
-	for _, c := range before.Captures {
-		s.captures[c.Target] = c
+	s := &Service{
+		Options: options, checkPost: ledger.NewPost[postedCheck](options.Ledger, "health"), probePost: ledger.NewPost[postedProbe](options.Ledger, "broker"),
 	}
+	return s, s.load(ctx)
+}
+
+func (s *Service) load(ctx context.Context) error {
+	s.checking.Lock()
+	defer s.checking.Unlock()
+	snapshot, before, err := ledger.OpenSnapshot[saved](ctx, s.Ledger, "health")
+	if err != nil {
+		return err
+	}
+	began := &start{s.Ledger.Now(), map[capture.Target]savedCapture{}}
+	for _, c := range before.Captures {
+		began.captures[c.Target] = c
+	}
+	s.snapshot = snapshot
+	s.tracking.restore(before.Tracking, s.Every)
+	s.start.Store(began)
 	s.checked.Store(&checked{})
 	s.probed.Store(&probed{blockedAt: before.BlockedAt})
-	return s, err
+	return nil
 }
 
 // Run checks until ctx ends. The broker is probed by itself, so that thousands of queues cannot delay the news that it is down.
 func (s *Service) Run(ctx context.Context) error {
+	var probing sync.WaitGroup
+	if s.Ledger.IsShared() {
+		if err := errors.Join(s.Stuck.TakeOver(ctx), s.load(ctx)); err != nil {
+			return err
+		}
+		s.leading.Store(true)
+		defer s.leading.Store(false)
+		probing.Go(func() { s.lead(ctx) })
+	}
 	repeat := func(work func(context.Context), idleFactor int64) {
 		for ctx.Err() == nil {
 			began := time.Now()
@@ -119,7 +152,6 @@ func (s *Service) Run(ctx context.Context) error {
 			}
 		}
 	}
-	var probing sync.WaitGroup
 	probing.Go(func() { repeat(s.probe, 0) })
 	repeat(s.checkQueues, idleFactor)
 	probing.Wait()
@@ -206,9 +238,15 @@ func (s *Service) readQueues(ctx context.Context) (c *checked, err error) {
 // excuseRestarts takes out of the confirm rate the publishes that were lost up to this start. A stop cuts off the
 // record of confirms that the broker gave, which says nothing of the broker.
 func (s *Service) excuseRestarts(ctx context.Context, confirms map[topology.Destination]*ledger.Tally, now message.Instant) error {
-	from, resumed := now.Add(-ConfirmWindow), s.began.Add(resumeTime)
-	if from > resumed {
-		return nil
+	from, resumed := now.Add(-ConfirmWindow), s.start.Load().at.Add(resumeTime)
+	gaps, err := s.Ledger.Gaps(ctx, from)
+	for _, gap := range gaps {
+		if gap.Reason == ledger.GapCrash { // It may be another node's.
+			resumed = max(resumed, gap.To.Add(resumeTime))
+		}
+	}
+	if from > resumed || err != nil {
+		return err
 	}
 	before, _, err := s.tallies(ctx, from, resumed)
 	for place, tally := range before {
@@ -249,7 +287,7 @@ func placeOf(vhost, exchange, queue string) topology.Destination {
 func (s *Service) save(ctx context.Context) {
 	state := saved{Tracking: s.tracking.saved(), BlockedAt: s.probed.Load().blockedAt}
 	for _, status := range s.CaptureStatus() {
-		if before, known := s.captures[status.Target]; status.Starting() && known {
+		if before, known := s.start.Load().captures[status.Target]; status.Starting() && known {
 			state.Captures = append(state.Captures, before)
 		} else if !status.Pattern {
 			state.Captures = append(state.Captures, savedCapture{status.Target, status.State, status.Since})
@@ -268,9 +306,9 @@ type savedCapture struct {
 
 // CaptureStatus lists the captures. One that has come back in the state that it had before the start has not changed.
 func (s *Service) CaptureStatus() []capture.Status {
-	all := s.Captures()
+	all, began := s.Captures(), s.start.Load()
 	for i := range all {
-		if before := s.captures[all[i].Target]; before.State == all[i].State && all[i].Since.Sub(s.began.Time()) < 2*s.Every {
+		if before := began.captures[all[i].Target]; before.State == all[i].State && all[i].Since.Sub(began.at.Time()).Abs() < 2*s.Every {
 			all[i].Since = before.Since
 		}
 	}

@@ -183,7 +183,7 @@ type built struct {
 
 // Read joins the latest check with what is cheap to know now: dead messages, captures and connections. The result must not be changed.
 func (s *Service) Read(ctx context.Context) *Report {
-	c, began := s.checked.Load(), time.Now()
+	c, began := s.lastCheck(ctx), time.Now()
 	if last := s.built.Load(); last != nil && last.of == c && began.Before(last.until) {
 		return last.report
 	}
@@ -264,6 +264,8 @@ func (s *Service) evidence(r *Report, c *checked) verdict.Verdict {
 		return brokerDown()
 	case !r.Writing.IsWell() || !r.Reading.IsWell():
 		return verdict.Doubt("the ledger is failing, so it may lack the latest traffic", "mend the ledger")
+	case s.unheard():
+		return stuck.NoLeader()
 	case c.failure != nil:
 		return verdict.Doubt(fmt.Sprint("the last check of the queues failed: ", c.failure), "a check must succeed")
 	case c.stuck == nil:

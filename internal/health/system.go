@@ -9,6 +9,7 @@ import (
 	"github.com/tracker/tracker/internal/broker/counts"
 	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/wiretap"
 	"github.com/tracker/tracker/internal/verdict"
 )
@@ -116,7 +117,10 @@ func (s *Service) blocking(alarms []management.Alarm) string {
 
 // System waits for nothing, and so takes the ledger to be readable.
 func (s *Service) System() System {
-	p, good := s.probed.Load(), Condition{Verdict: verdict.Good()}
+	p, good, unprobed := s.lastProbe(), Condition{Verdict: verdict.Good()}, starting()
+	if s.unheard() {
+		unprobed = stuck.NoLeader()
+	}
 	system := System{Writing: good, Reading: good, Reachable: good, Accepting: good}
 	if err := s.Ledger.Failure(); err != nil {
 		system.Writing.Verdict = verdict.Bad("%v", err)
@@ -125,7 +129,7 @@ func (s *Service) System() System {
 	if p.unreachable != nil {
 		system.Reachable = Condition{verdict.Bad("%v", p.unreachable), p.unreachableSince}
 	} else if p.at == 0 {
-		system.Reachable.Verdict = starting()
+		system.Reachable.Verdict = unprobed
 	}
 	for _, status := range slices.Backward(s.Brokers()) {
 		if !status.Connected && status.Reason != "" {
@@ -138,7 +142,7 @@ func (s *Service) System() System {
 	case why != "":
 		system.Accepting = Condition{verdict.Bad("%s", why), p.blockedAt}
 	case p.at == 0:
-		system.Accepting.Verdict = starting()
+		system.Accepting.Verdict = unprobed
 	case p.unreachable != nil:
 		system.Accepting.Verdict = brokerDown()
 	case p.blockedAt != 0:

@@ -31,6 +31,9 @@ func epochOf(ctx context.Context) int64 {
 	return epoch
 }
 
+// Term numbers the leaders' terms from 1, and is that of the work to which ctx belongs. It is zero outside Lead, and in a folder.
+func Term(ctx context.Context) int64 { return epochOf(ctx) }
+
 // Leads reports whether this node does what must happen only once. The only node of a ledger in a folder does.
 func (l *Ledger) Leads() bool {
 	if l.shared == nil {

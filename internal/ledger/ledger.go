@@ -94,6 +94,8 @@ type Ledger struct {
 	logHasErased atomic.Bool
 	overrun      atomic.Pointer[Overrun]
 	sizeKnown    atomic.Bool
+	sizePost     *Post[sizeState]
+	retaining    atomic.Bool
 
 	// failures has one for each writer.
 	failures [journalLane + 1]atomic.Pointer[error]
@@ -116,6 +118,7 @@ func Open(ctx context.Context, location string, options Options) (_ *Ledger, err
 		l.log = slog.New(slog.DiscardHandler)
 	}
 	l.clock.shift, l.clock.started = options.clockShift, time.Now()
+	l.sizePost = NewPost[sizeState](l, "size")
 	l.openIntake()
 	if l.zstd, err = newCompressor(); err != nil {
 		return nil, err

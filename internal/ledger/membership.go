@@ -232,7 +232,9 @@ func (l *Ledger) poll(ctx context.Context, beat bool) error {
 		err = l.adoptIfNewer(ctx, s.control, state)
 		s.state.Unlock()
 	}
-	l.noteVersion()
+	if l.noteVersion(); state.asked {
+		s.asked.wake()
+	}
 	// A free lease or a change of priority cannot wait for the next beat.
 	nodes := l.Nodes()
 	if self := slices.IndexFunc(nodes, func(n NodeStatus) bool { return n.Self }); err == nil &&
@@ -343,4 +345,17 @@ func (l *Ledger) removeNode(ctx context.Context, n NodeStatus) error {
 		l.log.Warn(text)
 	}
 	return err
+}
+
+// Departed returns a test of whether a node had gone by now. If it had, a read that follows sees all that it committed.
+func (l *Ledger) Departed(ctx context.Context) (func(message.Node) bool, error) {
+	// One statement sees the latest number together with the node that took it. Zero is for when all have gone.
+	rows, err := selectAll(ctx, l.reads, func(row *[2]message.Node) []any { return []any{&row[0], &row[1]} },
+		"SELECT n, coalesce(node, 0) FROM counters LEFT JOIN nodes ON true WHERE counters.name = 'last node'")
+	if err == nil {
+		err = l.Sync(ctx)
+	}
+	return func(node message.Node) bool {
+		return len(rows) > 0 && node <= rows[0][0] && !slices.ContainsFunc(rows, func(row [2]message.Node) bool { return row[1] == node })
+	}, err
 }

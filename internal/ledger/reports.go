@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -39,7 +40,23 @@ func (l *Ledger) SaveReport(ctx context.Context, r *WaitingReport) error {
 
 // WaitingReports returns the saved reports, oldest first.
 func (l *Ledger) WaitingReports(ctx context.Context) ([]WaitingReport, error) {
-	rows, err := readable(selectAll(ctx, l.reads, (*storedRow).columns, "SELECT report, data FROM waiting_reports WHERE intact ORDER BY report"))
+	return l.WaitingReportsBetween(ctx, 0, math.MaxInt64)
+}
+
+// WaitingNumbers lists the numbers of the saved reports, in order.
+func (l *Ledger) WaitingNumbers(ctx context.Context) ([]int64, error) {
+	return readable(selectColumn[int64](ctx, l.reads, "SELECT report FROM waiting_reports ORDER BY report"))
+}
+
+// CountWaiting counts the saved reports.
+func (l *Ledger) CountWaiting(ctx context.Context) (int, error) {
+	return selectValue[int](ctx, l.reads, "SELECT count(*) FROM waiting_reports")
+}
+
+// WaitingReportsBetween is WaitingReports from one number to another, inclusive.
+func (l *Ledger) WaitingReportsBetween(ctx context.Context, first, last int64) ([]WaitingReport, error) {
+	rows, err := readable(selectAll(ctx, l.reads, (*storedRow).columns,
+		"SELECT report, data FROM waiting_reports WHERE report BETWEEN ? AND ? AND intact ORDER BY report", first, last))
 	reports := make([]WaitingReport, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
 		reports[i].Number, err = rows[i].key, json.Unmarshal(rows[i].data, &reports[i])
@@ -48,12 +65,6 @@ func (l *Ledger) WaitingReports(ctx context.Context) ([]WaitingReport, error) {
 		return nil, fmt.Errorf("read the waiting error reports: %w", err)
 	}
 	return reports, nil
-}
-
-// IsWaiting reports whether a saved report is still there. An erasure may have dropped it.
-func (l *Ledger) IsWaiting(ctx context.Context, number int64) (bool, error) {
-	n, err := selectValue[int](ctx, l.reads, "SELECT count(*) FROM waiting_reports WHERE report = ?", number)
-	return n > 0, err
 }
 
 // FinishReport removes a report, if it was saved, in the same commit as the entries that it became, if any.

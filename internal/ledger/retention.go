@@ -35,6 +35,9 @@ type Retention struct {
 // Retain applies a retention until ctx ends.
 func (l *Ledger) Retain(ctx context.Context, r Retention) error {
 	s := sweeper{Ledger: l}
+	if l.shared != nil {
+		defer s.postSize(ctx)()
+	}
 	ticker := time.NewTicker(sizeCheckEvery)
 	defer ticker.Stop()
 	for aged := (time.Time{}); ; {

@@ -66,6 +66,7 @@ type sharing struct {
 	ids     idSource
 	membership
 	leadership
+	board
 
 	// flushes asks for what has been appended to be committed, and foldDue for a fold.
 	flushes chan chan error
@@ -195,6 +196,7 @@ func (w *writer) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	w.ReadPosts(ctx)
 	return w.poll(ctx, true)
 }
 
@@ -207,16 +209,19 @@ type sharedState struct {
 	leader        message.Node
 	epoch, format int64
 	rulesSum      string
+	// asked means that a question waits for the leader.
+	asked bool
 }
 
 const selectSharedState = `
 	SELECT version, next_seq, horizon, (SELECT coalesce(max(n), 0) FROM journal), coalesce((SELECT node FROM lease JOIN nodes USING (node)), 0),
-		(SELECT epoch FROM lease), (SELECT format FROM tracker_format), coalesce((SELECT substring(data FROM length(data) - 3) FROM continuity WHERE name = ?), '')
+		(SELECT epoch FROM lease), (SELECT format FROM tracker_format), coalesce((SELECT substring(data FROM length(data) - 3) FROM continuity WHERE name = ?), ''),
+		EXISTS (SELECT FROM questions, lease WHERE ` + isUnanswered + `)
 	FROM ledger`
 
 func readSharedState(ctx context.Context, q querier) (sharedState, error) {
 	rows, err := selectAll(ctx, q, func(s *sharedState) []any {
-		return []any{&s.version, &s.nextSeq, &s.horizon, &s.journaled, &s.leader, &s.epoch, &s.format, &s.rulesSum}
+		return []any{&s.version, &s.nextSeq, &s.horizon, &s.journaled, &s.leader, &s.epoch, &s.format, &s.rulesSum, &s.asked}
 	}, selectSharedState, savedCauseRules)
 	if err != nil {
 		return sharedState{}, err
@@ -289,5 +294,5 @@ func (l *Ledger) flushJournal(ctx context.Context) error {
 
 // nodeTables are those that only PostgreSQL has. They are about its nodes, and are no part of the ledger's contents.
 func nodeTables() []string {
-	return []string{"tracker_format", "nodes", "lease", "writers", "counters"}
+	return []string{"tracker_format", "nodes", "lease", "writers", "counters", "posts", "questions"}
 }

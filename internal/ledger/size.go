@@ -192,10 +192,13 @@ func (s *sweeper) reportOverrun(ctx context.Context, limit, excess int64) error 
 		s.overSince = time.Now()
 	}
 	overrun := &Overrun{Since: message.InstantOf(s.overSince), Used: limit + excess, Limit: limit}
-	if time.Since(s.overSince) < overrunAfter || s.overrun.Swap(overrun) != nil {
+	if time.Since(s.overSince) < overrunAfter {
 		return nil
 	}
-	s.sizeKnown.Store(true)
+	known := s.overrun.Swap(overrun) != nil
+	if s.sizeKnown.Store(true); known {
+		return nil
+	}
 	s.log.Warn("the ledger is over its size limit", "detail", overrun.String())
 	return s.Audit(ctx, Action{Verb: VerbOverrun, Actor: retentionActor, Detail: overrun.String()})
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"encoding/json"
 	"maps"
 	"math"
 	"math/bits"
@@ -47,6 +48,24 @@ type Histogram struct {
 	// Micros is their sum in microseconds.
 	Micros int64
 	bins   map[int]int64
+}
+
+type plainHistogram struct {
+	Count, Micros int64         `json:",omitempty"`
+	Bins          map[int]int64 `json:",omitempty"`
+}
+
+// MarshalJSON is for the way to another node.
+func (h *Histogram) MarshalJSON() ([]byte, error) {
+	return json.Marshal(plainHistogram{h.Count, h.Micros, h.bins})
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (h *Histogram) UnmarshalJSON(data []byte) error {
+	var plain plainHistogram
+	err := json.Unmarshal(data, &plain)
+	*h = Histogram{plain.Count, plain.Micros, plain.Bins}
+	return err
 }
 
 // binsPerOctave keeps a bin's middle within about 3% of all that it holds. It is part of the ledger's format.

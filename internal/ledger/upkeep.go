@@ -79,6 +79,8 @@ func (l *Ledger) keepUp(ctx context.Context) {
 		l.repeat(ctx, l.indexFailures)
 	})
 	if l.shared != nil {
+		leading.Go(func() { l.keepPostsRead(ctx) })
+		lead(l.clearBoard)
 		lead(l.keepVacuumed)
 		lead(func(ctx context.Context) {
 			for ; ctx.Err() == nil; pause(ctx, upkeepEvery) {

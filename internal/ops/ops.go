@@ -59,7 +59,6 @@ type Service struct {
 	queries  *query.Service
 	readOnly bool
 	log      *slog.Logger
-	waiting  waitingReports
 	formats  func() format.CustomFormats
 	// importing keeps two imports from both finding a message absent, and bounds their memory.
 	importing sync.Mutex

@@ -2,9 +2,7 @@ package ops
 
 import (
 	"context"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tracker/tracker/internal/actor"
@@ -32,43 +30,6 @@ type ErrorReport struct {
 	Error     string
 }
 
-type waitingReport struct {
-	ledger.WaitingReport
-	due time.Time
-}
-
-// waitingReports schedules the reports whose messages have not been seen yet. The ledger keeps them across a restart.
-type waitingReports struct {
-	mu      sync.Mutex
-	reports []waitingReport
-}
-
-func (w *waitingReports) isFull() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return len(w.reports) >= maxWaitingReports
-}
-
-func (w *waitingReports) add(report ledger.WaitingReport) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	// The wait between look-ups doubles, so a report that never matches is looked up about a dozen times.
-	w.reports = append(w.reports, waitingReport{report, time.Now().Add(max(time.Since(report.At.Time()), firstReportRetry))})
-}
-
-func (w *waitingReports) takeDue(now time.Time) (due []waitingReport) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.reports = slices.DeleteFunc(w.reports, func(report waitingReport) bool {
-		if report.due.After(now) {
-			return false
-		}
-		due = append(due, report)
-		return true
-	})
-	return due
-}
-
 // ReportError adds a handler's error to its message, and returns the message's id. That is zero if the report must wait for it.
 func (s *Service) ReportError(ctx context.Context, by actor.Actor, asked ErrorReport) (id message.ID, err error) {
 	scope, err := s.within(&by, ReportError)
@@ -93,13 +54,12 @@ func (s *Service) ReportError(ctx context.Context, by actor.Actor, asked ErrorRe
 	if id, err = s.attach(ctx, &report); err != nil || !id.IsZero() {
 		return id, err
 	}
-	if s.waiting.isFull() {
+	if waiting, err := s.parts.Ledger.CountWaiting(ctx); err != nil {
+		return id, err
+	} else if waiting >= maxWaitingReports {
 		return id, refusal.New(refusal.Busy, "the message is not in the ledger, and %d reports already wait for theirs; is its dead-letter queue captured?", maxWaitingReports)
 	}
-	if err = s.parts.Ledger.SaveReport(ctx, &report); err == nil {
-		s.waiting.add(report)
-	}
-	return id, err
+	return id, s.parts.Ledger.SaveReport(ctx, &report)
 }
 
 // attach adds a report to the one leg that it can mean, if there is one yet.
@@ -142,49 +102,54 @@ func (s *Service) attach(ctx context.Context, report *ledger.WaitingReport) (mes
 	}
 }
 
-// Run attaches waiting reports as their messages arrive, until ctx ends.
+// reportWait is when a saved report was first found, and when its message is next looked for.
+type reportWait struct{ since, due time.Time }
+
+// Run attaches waiting reports as their messages arrive, until ctx ends. The time in which it is not running does not
+// count against them: nothing could be captured in it.
 func (s *Service) Run(ctx context.Context) error {
-	s.waiting.takeDue(time.Now().Add(maxReportWait)) // Those that have come already are among the saved.
-	saved, err := s.parts.Ledger.WaitingReports(ctx)
-	if err != nil && ctx.Err() == nil {
-		return err
-	}
-	for _, report := range saved {
-		// The time for which Tracker was stopped does not count: nothing could be captured in it.
-		report.At = message.InstantOf(time.Now())
-		s.waiting.add(report)
-	}
 	ticker := time.NewTicker(firstReportRetry)
 	defer ticker.Stop()
-	for {
+	for waits := map[int64]reportWait{}; ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case now := <-ticker.C:
-			s.retryReports(ctx, now)
+			// A ledger that cannot be read reports that itself.
+			if numbers, err := s.parts.Ledger.WaitingNumbers(ctx); err == nil {
+				waits = s.retryReports(ctx, numbers, waits, now)
+			}
 		}
 	}
 }
 
-func (s *Service) retryReports(ctx context.Context, now time.Time) {
-	dropped := 0
-	for _, report := range s.waiting.takeDue(now) {
-		if waiting, err := s.parts.Ledger.IsWaiting(ctx, report.Number); err == nil && !waiting {
-			continue
+func (s *Service) retryReports(ctx context.Context, numbers []int64, before map[int64]reportWait, now time.Time) map[int64]reportWait {
+	waits, dropped := make(map[int64]reportWait, len(numbers)), 0
+	for _, number := range numbers {
+		wait, known := before[number]
+		if !known {
+			wait.since = now
 		}
-		id, err := s.attach(ctx, &report.WaitingReport)
-		if ctx.Err() != nil {
-			return
+		if !wait.due.After(now) && ctx.Err() == nil {
+			// The wait between look-ups doubles, so a report that never matches is looked up about a dozen times.
+			wait.due = now.Add(now.Sub(wait.since))
+			if !s.attachSaved(ctx, number) && now.Sub(wait.since) > maxReportWait && s.parts.Ledger.FinishReport(ctx, number) == nil {
+				dropped++
+			}
 		}
-		switch {
-		case err == nil && !id.IsZero():
-		case now.Sub(report.At.Time()) > maxReportWait && s.parts.Ledger.FinishReport(ctx, report.Number) == nil:
-			dropped++
-		default:
-			s.waiting.add(report.WaitingReport)
-		}
+		waits[number] = wait
 	}
 	if dropped > 0 {
 		s.log.Warn("dropped error reports that matched no one message", "count", dropped)
 	}
+	return waits
+}
+
+func (s *Service) attachSaved(ctx context.Context, number int64) bool {
+	saved, err := s.parts.Ledger.WaitingReportsBetween(ctx, number, number)
+	if err != nil || len(saved) == 0 {
+		return false
+	}
+	id, err := s.attach(ctx, &saved[0])
+	return err == nil && !id.IsZero()
 }

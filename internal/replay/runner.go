@@ -40,6 +40,8 @@ func (s *Service) runJobs(ctx context.Context) {
 			changed, tick = nil, time.After(time.Second)
 		case len(known) > 0:
 			tick = time.After(jobTick)
+		case s.ledger.IsShared(): // Another node may start one.
+			changed, tick = nil, time.After(2*jobTick)
 		default:
 			changed = nil
 		}

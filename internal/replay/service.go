@@ -65,6 +65,12 @@ func (s *Service) Run(ctx context.Context) error {
 	return nil
 }
 
+// Compensate is Run without the jobs.
+func (s *Service) Compensate(ctx context.Context) error {
+	s.compensate(ctx)
+	return nil
+}
+
 func (s *Service) wake() {
 	select {
 	case s.jobsChanged <- struct{}{}:

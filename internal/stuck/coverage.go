@@ -66,8 +66,8 @@ func (p *pass) coverage(ctx context.Context, facets []ledger.Facet) (verdict.Ver
 	if len(unseen) == 0 {
 		return verdict.Good(), nil
 	}
-	r.unseen = slices.SortedFunc(maps.Keys(unseen), topology.Place.Compare)
-	return unseenDoubt(r.unseen[0].Name), nil
+	r.Unseen = slices.SortedFunc(maps.Keys(unseen), topology.Place.Compare)
+	return unseenDoubt(r.Unseen[0].Name), nil
 }
 
 func unseenDoubt(exchange string) verdict.Verdict {

@@ -52,7 +52,7 @@ func (q *queuePass) delivered(ctx context.Context) (unanswered, looping Group, r
 		entered := since
 		if state == message.StateDelivered {
 			// After a requeue that was not seen, the next delivery leaves the leg in the state that it entered long ago.
-			since, entered = min(since, q.began), 0
+			since, entered = min(since, q.runningSince()), 0
 		}
 		if !q.has(q.Place, state, entered) {
 			continue
@@ -88,8 +88,9 @@ func (q *queuePass) delivered(ctx context.Context) (unanswered, looping Group, r
 
 // hold is a delivery that has had no answer.
 type hold struct {
-	by string
-	at message.Instant
+	by   string
+	at   message.Instant
+	node message.Node
 }
 
 // holds lists a message's open deliveries in the queue, oldest first. earlier is how long consumers have had it before
@@ -113,7 +114,7 @@ func (q *queuePass) holds(item *ledger.Item) (open []hold, earlier time.Duration
 			if len(open) >= copies { // The broker has taken it back, though that was not seen.
 				end(max(own, 0), e.At)
 			}
-			open = append(open, hold{e.Actor, e.At})
+			open = append(open, hold{e.Actor, e.At, e.Node})
 		case message.Requeued:
 			if own >= 0 {
 				end(own, e.At)
@@ -144,9 +145,9 @@ func (q *queuePass) endOfRun(at message.Instant) message.Instant {
 func (q *queuePass) stillHeld(h hold) bool {
 	r := &q.report
 	switch age := r.At.Sub(h.at); {
-	case h.at < q.began: // Its connection ended when Tracker stopped.
+	case q.hasEnded(h):
 	case q.Broker.Unacked != nil && *q.Broker.Unacked == 0 && q.Broker.Totals != nil && q.Broker.At.Sub(h.at) > max(q.options.Lag, time.Minute):
-	case h.at > r.Gap:
+	case h.at > q.ownGap:
 		return true
 	case age >= r.Unanswered && (age < r.Unanswered+longestHold || q.Observed > 0 && q.answeredAt() < r.Gap):
 		q.doubt("a consumer may still hold messages from before the last gap in the record", "they must be answered or requeued")

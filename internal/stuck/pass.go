@@ -26,8 +26,11 @@ type pass struct {
 	legs  map[topology.Place][]ledger.Facet
 	moved map[topology.Place]message.Instant
 	gaps  []ledger.Gap
-	asker *counts.Asker
-	asked int
+	// ownGap is the end of the latest gap that a running Tracker may have had. Another node's crash is none.
+	ownGap message.Instant
+	nodes  []ledger.NodeStatus
+	asker  *counts.Asker
+	asked  int
 }
 
 func (p *pass) run(ctx context.Context) (err error) {
@@ -35,7 +38,9 @@ func (p *pass) run(ctx context.Context) (err error) {
 		return err
 	}
 	for _, gap := range p.gaps {
-		p.report.Gap = max(p.report.Gap, gap.To)
+		if p.report.Gap = max(p.report.Gap, gap.To); gap.Reason != ledger.GapCrash || !p.ledger.IsShared() {
+			p.ownGap = max(p.ownGap, gap.To)
+		}
 	}
 	facets, err := p.ledger.Facets(ctx)
 	if err != nil {

@@ -33,8 +33,8 @@ type Report struct {
 	// Gap is the end of the latest gap in the record, or zero.
 	Gap message.Instant
 
-	// unseen are the exchanges that leave Coverage in doubt.
-	unseen []topology.Place
+	// Unseen are the exchanges that leave Coverage in doubt.
+	Unseen []topology.Place
 }
 
 // Queue is whether a queue's messages move, and the counts behind that.
@@ -169,7 +169,7 @@ const (
 // Leg is one stuck message in its queue.
 type Leg struct {
 	// Item lacks most of its legs in other queues.
-	Item  *ledger.Item
+	Item  *ledger.Item `json:"-"`
 	Queue string
 	Basis Basis
 	// Since is when it entered the queue, was delivered, or began to loop.

@@ -17,7 +17,7 @@ func (r *Report) In(scope team.Scope) *Report {
 		return r
 	}
 	own := *r
-	own.Queues, own.Groups, own.Published, own.unseen, own.Coverage = nil, nil, nil, nil, r.CoverageIn(scope)
+	own.Queues, own.Groups, own.Published, own.Unseen, own.Coverage = nil, nil, nil, nil, r.CoverageIn(scope)
 	for i := range r.Queues {
 		if q := &r.Queues[i]; scope.HasQueue(q.VHost, q.Name) {
 			own.Queues = append(own.Queues, *q)
@@ -37,10 +37,10 @@ func (r *Report) In(scope team.Scope) *Report {
 
 // CoverageIn is Coverage for a scope. Another team's exchange may lead to one of its queues, so that doubt stays, without the name.
 func (r *Report) CoverageIn(scope team.Scope) verdict.Verdict {
-	if len(r.unseen) == 0 {
+	if len(r.Unseen) == 0 {
 		return r.Coverage
-	} else if i := slices.IndexFunc(r.unseen, func(p topology.Place) bool { return scope.HasExchange(p.VHost, p.Name) }); i >= 0 {
-		return unseenDoubt(r.unseen[i].Name)
+	} else if i := slices.IndexFunc(r.Unseen, func(p topology.Place) bool { return scope.HasExchange(p.VHost, p.Name) }); i >= 0 {
+		return unseenDoubt(r.Unseen[i].Name)
 	}
 	return unseenDoubt("an exchange")
 }

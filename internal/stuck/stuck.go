@@ -99,10 +99,11 @@ type Service struct {
 	broker   *counts.Poller
 	replays  *replay.Service
 	options  Options
-	began    message.Instant
+	question *ledger.Question[Thresholds, *Packed]
 
 	// turn lets one pass run at a time, and guards the rest.
 	turn      chan struct{}
+	began     message.Instant
 	counted   counts.Reading
 	queues    map[topology.Place]*queueState
 	addressed addressed
@@ -115,16 +116,27 @@ func Open(ctx context.Context, l *ledger.Ledger, known *topology.Map, broker *co
 	if options.Purpose == nil {
 		options.Purpose = func(topology.Place) Purpose { return Work }
 	}
-	snapshot, remembered, err := ledger.OpenSnapshot[[]memory](ctx, l, "stuck")
-	s := &Service{
-		ledger: l, topology: known, broker: broker, replays: replays, options: options, began: l.Now(), snapshot: snapshot,
-		turn: make(chan struct{}, 1), queues: map[topology.Place]*queueState{}, addressed: addressed{queues: map[topology.Place]bool{}},
-		counted: counts.Reading{Unlisted: errNotCounted},
+	s := &Service{ledger: l, topology: known, broker: broker, replays: replays, options: options, turn: make(chan struct{}, 1)}
+	s.question = ledger.NewQuestion(l, "stuck", s.answer)
+	return s, s.TakeOver(ctx)
+}
+
+// TakeOver starts again from what the ledger remembers, which another node may have saved.
+func (s *Service) TakeOver(ctx context.Context) error {
+	if err := s.take(ctx); err != nil {
+		return err
 	}
+	defer s.release()
+	snapshot, remembered, err := ledger.OpenSnapshot[[]memory](ctx, s.ledger, "stuck")
+	if err != nil {
+		return err
+	}
+	s.began, s.snapshot, s.counted = s.ledger.Now(), snapshot, counts.Reading{Unlisted: errNotCounted}
+	s.queues, s.addressed = map[topology.Place]*queueState{}, addressed{queues: map[topology.Place]bool{}}
 	for _, m := range remembered {
 		s.state(m.Place).memory = m
 	}
-	return s, err
+	return nil
 }
 
 // Check has the broker count its queues, those named too, and then looks with the configured thresholds.
@@ -141,7 +153,10 @@ func (s *Service) Check(ctx context.Context, named ...topology.Place) (*Report, 
 
 // Look finds what is stuck now. Thresholds that are zero take the configured ones.
 func (s *Service) Look(ctx context.Context, thresholds Thresholds) (*Report, error) {
-	return s.look(ctx, thresholds.Or(s.options.Thresholds), nil)
+	if thresholds = thresholds.Or(s.options.Thresholds); !s.ledger.Leads() {
+		return s.askLeader(ctx, thresholds)
+	}
+	return s.look(ctx, thresholds, nil)
 }
 
 func (s *Service) look(ctx context.Context, thresholds Thresholds, counted *counts.Reading) (*Report, error) {
@@ -154,7 +169,7 @@ func (s *Service) look(ctx context.Context, thresholds Thresholds, counted *coun
 	if counted != nil {
 		s.counted = *counted
 	}
-	p := &pass{Service: s, asker: s.broker.Asker()}
+	p := &pass{Service: s, asker: s.broker.Asker(), nodes: s.ledger.Nodes()}
 	p.report = Report{At: s.ledger.Now(), Version: s.ledger.Version(ctx), Thresholds: thresholds, Unlisted: s.counted.Unlisted, Published: s.counted.Published}
 	if err := p.run(ctx); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package wiretap
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -14,13 +15,17 @@ const (
 	republishWindow = time.Hour
 	// resumeLimit is how long clients wait while those publishes are read.
 	resumeLimit = 2 * time.Second
+	// The list of nodes is looked at often. The publishes are looked at now and then too, since a node that was cut off may hand in old ones.
+	departureCheck, departureRecheck = 100 * time.Millisecond, 30 * time.Second
 )
 
 // resume marks as lost the publishes that the last run left unconfirmed, and loads the recent
 // failures, since their publishers are about to send them again.
 func (p *Proxy) resume(ctx context.Context) {
-	if err := p.markUnconfirmedLost(ctx); err != nil && ctx.Err() == nil {
-		p.log.Warn("the wire tap cannot settle the publishes of its last run", "error", err)
+	if !p.ledger.IsShared() {
+		if err := markUnconfirmedLost(ctx, p.ledger, func(message.Node) bool { return true }); err != nil && ctx.Err() == nil {
+			p.log.Warn("the wire tap cannot settle the publishes of its last run", "error", err)
+		}
 	}
 	limited, cancel := context.WithTimeout(ctx, resumeLimit)
 	defer cancel()
@@ -35,18 +40,43 @@ func observedPublish(item *ledger.Item) bool {
 	return !item.Accepted && leg != nil && leg.Attempt == 1 && leg.Action == 0
 }
 
-func (p *Proxy) markUnconfirmedLost(ctx context.Context) error {
-	for item, err := range p.ledger.Scan(ctx, ledger.Filter{Queue: ledger.NoQueue, State: message.StatePending}, ledger.OldestFirst) {
+func markUnconfirmedLost(ctx context.Context, l *ledger.Ledger, departed func(message.Node) bool) error {
+	for item, err := range l.Scan(ctx, ledger.Filter{Queue: ledger.NoQueue, State: message.StatePending}, ledger.OldestFirst) {
 		if err != nil {
 			return err
 		}
-		if observedPublish(item) {
-			p.ledger.Record(ledger.Entry{ID: item.ID, Event: message.Event{
-				Kind: message.Lost, At: p.ledger.Now(), Attempt: 1, Reason: "no confirm was recorded before " + stoppedReason,
+		if observedPublish(item) && slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Kind == message.Sent && departed(e.Node) }) {
+			l.Record(ledger.Entry{ID: item.ID, Event: message.Event{
+				Kind: message.Lost, At: l.Now(), Attempt: 1, Reason: "no confirm was recorded before " + stoppedReason,
 			}})
 		}
 	}
 	return nil
+}
+
+// SettleDeparted marks as lost the publishes that other nodes' wire taps leave unconfirmed, until ctx ends.
+// It is for the leader of a shared ledger, whether or not that has a wire tap.
+func SettleDeparted(ctx context.Context, l *ledger.Ledger) error {
+	ticker := time.NewTicker(departureCheck)
+	defer ticker.Stop()
+	var settled []ledger.NodeStatus
+	for settledAt := (time.Time{}); ; {
+		if nodes := l.Nodes(); time.Since(settledAt) > departureRecheck || !sameNodes(nodes, settled) {
+			// A ledger that cannot be read or written reports that itself.
+			if departed, err := l.Departed(ctx); err == nil && markUnconfirmedLost(ctx, l, departed) == nil {
+				settled, settledAt = nodes, time.Now()
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+	}
+}
+
+func sameNodes(a, b []ledger.NodeStatus) bool {
+	return slices.EqualFunc(a, b, func(a, b ledger.NodeStatus) bool { return a.Node == b.Node })
 }
 
 func (p *Proxy) loadFailures(ctx context.Context) error {

@@ -160,6 +160,17 @@ CREATE TABLE writers (
     PRIMARY KEY (node, lane)
 ) WITH (fillfactor = 30);
 
+-- What a node tells the others of its own memory. The origin is that of its process, or empty for the leader.
+CREATE TABLE posts (
+    name bytea NOT NULL, origin bytea NOT NULL, node bigint NOT NULL, at bigint NOT NULL, edition bigint NOT NULL, data bytea NOT NULL, PRIMARY KEY (name, origin)
+) WITH (fillfactor = 30);
+ALTER TABLE posts ALTER data SET STORAGE EXTERNAL;
+
+-- What a node asks of the leader. The epoch is that of the last leader to take it up.
+CREATE TABLE questions (
+    n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name bytea NOT NULL, at bigint NOT NULL, data bytea NOT NULL, epoch bigint NOT NULL DEFAULT 0, answer bytea
+);
+
 -- floor is where the content starts that retention has not moved to kept.
 CREATE TABLE counters (name text PRIMARY KEY, n bigint NOT NULL);
 INSERT INTO counters VALUES ('last node', 0), ('next block', 1), ('floor', 0)
