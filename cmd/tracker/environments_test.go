@@ -27,6 +27,15 @@ environments:
 	testkit.Eventually(t, "the answers", func() bool { return strings.Count(eu.Get("/environments").Body, "asked_at") == 2 })
 	eu.run("environments").want(0, "prod-us", "critical: ", "refused the token")
 
+	scoped := testkit.Caller{T: t, Base: eu.url, Token: member}
+	for _, path := range []string{"/", "/api/v1/environments"} {
+		if shown := scoped.Get(path).Want(http.StatusOK, "prod-us").Body; strings.Contains(shown, "1 dead") || strings.Contains(shown, "Dead messages: 1") {
+			t.Errorf("%s shows a team's member the figures of every team", path)
+		}
+	}
+	scoped.Get("/password").Want(http.StatusOK, "has no password")
+	scoped.Get("/access").Want(http.StatusForbidden)
+
 	b := browser.New(t)
 	b.Open(strings.TrimSpace(eu.run("sign-in", "maria").want(0).out))
 	b.Click("button.primary")
