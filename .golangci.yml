@@ -108,11 +108,7 @@ linters:
     generated: strict
     rules:
       - linters: [errcheck]
-<<<<<<< Updated upstream
         source: '^\s*defer .*\.Close\('
-=======
-        source: '^\s*defer .*\.Close\((ctx|t\.Context\(\))?\)'
->>>>>>> Stashed changes
       - linters: [errcheck]
         text: 'Error return value of .(fmt\.Fprint(f|ln)?|os\.RemoveAll). is not checked'
         source: 'os\.Std(out|err)|^\s*defer '
