@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/tracker/tracker/web/api"
@@ -57,7 +58,16 @@ func (c *messagesCommand) print(messages []api.Message, first bool) error {
 		list.row("ID", "AT", "STATE", "QUEUE", "ROUTING KEY", "MESSAGE ID", "REASON")
 	}
 	for _, m := range messages {
-		list.row(m.ID.String(), timeCell(m.At), m.State.String(), m.Queue, m.RoutingKey, m.MessageID, brief(m.Reason))
+		marked := slices.ContainsFunc(m.Legs, func(leg api.Leg) bool { return leg.MaybeReplayed && leg.Cause != "" })
+		list.row(m.ID.String(), timeCell(m.At), m.State.String(), m.Queue, m.RoutingKey, m.MessageID, markReplayed(brief(m.Reason), marked))
 	}
 	return list.flush()
+}
+
+// markReplayed marks the reason of failures that come from a restored backup.
+func markReplayed(reason string, marked bool) string {
+	if marked {
+		return "[may have been replayed since the backup] " + reason
+	}
+	return reason
 }

@@ -82,3 +82,18 @@ func fill(b *testing.B, f *fixture) {
 		b.Fatalf("%d of %d messages are recorded as consumed", consumed, b.N)
 	}
 }
+
+// BenchmarkFailures reads failures that lie two to a page, as a preview does in a large ledger.
+func BenchmarkFailures(b *testing.B) {
+	f := newFixture(b)
+	for i := range b.N {
+		f.nextSeq.Add(pageSize/2 - 1)
+		if f.dead(fmt.Sprint("order-", i), "card declined"); i%1000 == 0 || i == b.N-1 {
+			f.ok(f.Sync(b.Context()))
+		}
+	}
+	b.ResetTimer()
+	for _, err := range f.Scan(b.Context(), Filter{State: message.StateDead, Queue: "billing", Transient: true}, OldestFirst) {
+		f.ok(err)
+	}
+}

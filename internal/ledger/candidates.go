@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -82,26 +83,15 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber, listed bool, err error) {
 	switch {
 	case f.IDs != nil:
-		for _, id := range f.IDs {
-			if id.Origin() == l.origin {
-				pages = append(pages, pageOf(id.Seq()))
-			}
-			seqs, err := selectColumn[message.Seq](ctx, l.reads, "SELECT seq FROM aliases WHERE id IN (?, ?) AND intact", id[:], new(pageAliasOf(id))[:])
-			if err != nil {
-				return nil, true, err
-			}
-			for _, seq := range seqs {
-				pages = append(pages, pageOf(seq))
-			}
-		}
+		pages, err = l.pagesWithIDs(ctx, f.IDs)
 	case f.AnyIDs != nil:
-		pages, err = l.pagesWithAnyID(ctx, f.AnyIDs)
+		pages, err = l.pagesWithAnyID(ctx, f)
 	case f.MessageID != "":
-		pages, err = l.pagesWithKey(ctx, []byte(f.MessageID))
+		pages, err = l.pagesWithKeys(ctx, f.Recent, f.MessageID)
 	case f.CorrelationID != "":
-		pages, err = l.pagesWithKey(ctx, []byte(f.CorrelationID))
+		pages, err = l.pagesWithKeys(ctx, f.Recent, f.CorrelationID)
 	case !f.Parent.IsZero():
-		pages, err = l.pagesWithKey(ctx, f.Parent[:])
+		pages, err = l.pagesWithKeys(ctx, f.Recent, string(f.Parent[:]))
 	case f.Action != 0:
 		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT page FROM audited_legs WHERE action = ?", f.Action)
 	case f.Kind == message.Replayed || f.Kind == message.Killed || f.Kind == message.Restored:
@@ -110,6 +100,28 @@ func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber
 		return nil, false, nil
 	}
 	return pages, true, err
+}
+
+// idsAtOnce is how many ids one statement looks up. Each has two possible aliases.
+const idsAtOnce = 32
+
+func (l *Ledger) pagesWithIDs(ctx context.Context, ids []message.ID) (pages []pageNumber, _ error) {
+	for some := range slices.Chunk(ids, idsAtOnce) {
+		var aliases []any
+		for _, id := range some {
+			if aliases = append(aliases, id[:], new(pageAliasOf(id))[:]); id.Origin() == l.origin {
+				pages = append(pages, pageOf(id.Seq()))
+			}
+		}
+		seqs, err := selectColumn[message.Seq](ctx, l.reads, "SELECT seq FROM aliases WHERE id IN (?"+strings.Repeat(", ?", len(aliases)-1)+") AND intact", aliases...)
+		if err != nil {
+			return nil, err
+		}
+		for _, seq := range seqs {
+			pages = append(pages, pageOf(seq))
+		}
+	}
+	return pages, nil
 }
 
 // pagesFrom returns the next stretch of candidates, and where the one after starts: from itself, at the end.

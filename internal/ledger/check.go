@@ -56,7 +56,7 @@ func (c *checker) checkAll(ctx context.Context) error {
 
 // checkSmallTables checks the rows that carry a checksum of their own, and the facets.
 func (c *checker) checkSmallTables(ctx context.Context) error {
-	if err := errors.Join(c.checkFacets(ctx), c.checkPostings(ctx)); err != nil {
+	if err := c.checkLists(ctx); err != nil {
 		return err
 	}
 	var tables []string

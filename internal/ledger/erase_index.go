@@ -43,10 +43,12 @@ func (e *eraser) indexAgain(ctx context.Context) error {
 	})
 }
 
-// purgeKeys drops a bucket's keys for some pages, which are in order. It returns the bytes that it has read.
+// purgeKeys drops the keys in a bucket and on its shelves for some pages, which are in order. It returns the bytes that it has read.
 func (tx *txn) purgeKeys(bucket int64, pages []pageNumber) (read int, _ error) {
+	from, to := shelvesOf(bucket)
 	runs, err := selectAll(context.Background(), tx, (*storedRow).columns,
-		"SELECT run, data FROM keys WHERE run >= ? AND run < ? AND intact", bucket<<bucketShift, (bucket+1)<<bucketShift)
+		"SELECT run, data FROM keys WHERE (run >= ? AND run < ? OR run >= ? AND run < ?) AND intact",
+		bucket<<bucketShift, (bucket+1)<<bucketShift, from<<bucketShift, to<<bucketShift)
 	for _, run := range runs {
 		var rest []byte
 		for key := range slices.Chunk([]byte(run.data), keySize) {

@@ -122,7 +122,7 @@ func TestErasureLeavesAValueInNoRow(t *testing.T) {
 	f.wantTables(name, "")
 	f.wantTables("zenobia", "")
 	for key, want := range map[string]int{name: 0, "welcome-" + name: 0, "other": 1} {
-		if pages, err := f.pagesWithKey(ctx, []byte(key)); err != nil || len(pages) != want {
+		if pages, err := f.pagesWithKeys(ctx, nil, key); err != nil || len(pages) != want {
 			t.Errorf("the index has %q on the pages %v, %v", key, pages, err)
 		}
 	}

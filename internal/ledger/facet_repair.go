@@ -21,6 +21,11 @@ const (
 	facetKeyColumns = "state, vhost, queue, exchange, cause, send_state, step, capture, held, lead"
 )
 
+// checkLists checks what lists find their pages by.
+func (c *checker) checkLists(ctx context.Context) error {
+	return errors.Join(c.checkFacets(ctx), c.checkPostings(ctx))
+}
+
 // checkFacets holds each facet against the copy of its key in SQLite's index, and against its postings. It reads no page.
 func (c *checker) checkFacets(ctx context.Context) error {
 	return c.checkCounts(ctx, "facets", `SELECT 'a count is wrong' FROM facets f WHERE n IS DISTINCT FROM (SELECT coalesce(sum(n), 0) FROM postings p WHERE p.facet = f.facet)`)

@@ -97,6 +97,16 @@ func TestListsAreWholeBeforeTheirPagesAreChecked(t *testing.T) {
 		f.ok(f.indexDoubtful(t.Context()))
 		s.wantWhole(f)
 	})
+	t.Run("a posting names another page", func(t *testing.T) {
+		// A row has its page, its count and then its first time. within gives the middle of those ten bytes.
+		row := "SELECT unhex(printf('%02x%02x%016x', page, n, first_at)) FROM postings JOIN (SELECT facet, state FROM facets) USING (facet) WHERE page > 1 AND n BETWEEN 2 AND 127 AND state = "
+		f := openFixture(t, s.flipped(t, s.within(t, fmt.Sprint(row, int(message.StateConsumed)))-5, 0x40))
+		before := len(f.scan(Filter{State: message.StateConsumed}, OldestFirst))
+		f.ok(f.scrub(t.Context(), (*checker).checkLists))
+		if after := len(f.scan(Filter{State: message.StateConsumed}, OldestFirst)); before >= after || after != f.states()[message.StateConsumed] {
+			t.Errorf("%d are listed before the check and %d after it, of %v", before, after, f.states())
+		}
+	})
 	t.Run("a facet's cause has changed", func(t *testing.T) {
 		f := openFixture(t, s.flipped(t, s.within(t, fmt.Sprint("SELECT CAST(cause AS BLOB) FROM facets NOT INDEXED WHERE state = ", int(message.StateDead))), 1))
 		f.ok(f.scrub(t.Context(), (*checker).checkFacets))

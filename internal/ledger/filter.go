@@ -48,6 +48,8 @@ type Filter struct {
 	// Scope, if not nil, leaves out the messages that have no leg in it. The others come with their legs in it alone,
 	// and are matched as they come, so no condition can tell anything of the rest.
 	Scope *team.Scope
+	// Recent, if set, spares each of many lookups by id or key what they would all read.
+	Recent *RecentKeys
 	// After leaves out the messages up to a position.
 	After message.Seq
 	// Folded reads what is there now. Otherwise a read first has the writer fold what was recorded before it.

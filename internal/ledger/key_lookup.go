@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -44,20 +45,49 @@ func (l *Ledger) indexedFrom(ctx context.Context, rule string) (pageNumber, erro
 	return selectValue[pageNumber](ctx, l.reads, "SELECT coalesce((SELECT from_page FROM key_rules WHERE rule = ? AND intact), ?)", rule, pageOf(l.NextSeq())+1)
 }
 
-// pagesWithContentKey returns, in order, the pages from a number on that may hold a message with the key.
-func (l *Ledger) pagesWithContentKey(ctx context.Context, key ContentKey) (pages []pageNumber, from pageNumber, err error) {
-	// Keys move from what is not indexed to the index, so reading in this order misses none.
-	if from, err = l.indexedFrom(ctx, key.Rule); err != nil {
-		return nil, 0, err
-	}
-	waiting, _, err := l.readKeyBacklog(ctx, math.MaxInt)
+// RecentKeys is the part of the index that every lookup reads. Lookups that share one find the messages recorded before it was read.
+type RecentKeys struct {
+	indexedFrom map[string]pageNumber
+	// waiting are the messages whose contents have yet to be indexed.
+	waiting   []message.Seq
+	log       []byte
+	unindexed []pageNumber
+}
+
+// RecentKeys returns nil if that part is damaged.
+func (l *Ledger) RecentKeys(ctx context.Context) (*RecentKeys, error) {
+	// Keys move from what is not indexed to the log, and on to the buckets, so reading in this order misses none.
+	recent := &RecentKeys{indexedFrom: map[string]pageNumber{}}
+	err := eachRow(ctx, l.reads, (*storedRule).columns, func(rule *storedRule) bool {
+		recent.indexedFrom[rule.Name] = rule.from
+		return true
+	}, "SELECT rule, traced, from_page FROM key_rules WHERE intact")
 	if err == nil {
-		pages, err = l.pagesWithKey(ctx, key.append(nil))
+		recent.waiting, _, err = l.readKeyBacklog(ctx, math.MaxInt)
+	}
+	if err == nil {
+		recent.unindexed, err = l.readKeys(ctx, []int64{logBucket}, func(keys []byte) { recent.log = append(recent.log, keys...) })
 	}
 	if errors.Is(err, ErrDamaged) {
+		return nil, nil //nolint:nilnil // A lookup does without.
+	}
+	return recent, err
+}
+
+// pagesWithContentKey returns, in order, the pages from a number on that may hold a message with the filter's key.
+func (l *Ledger) pagesWithContentKey(ctx context.Context, f *Filter) (pages []pageNumber, from pageNumber, err error) {
+	recent := f.Recent
+	if recent == nil {
+		recent, err = l.RecentKeys(ctx)
+	}
+	if err != nil || recent == nil {
+		return nil, pageOf(l.NextSeq()) + 1, err
+	}
+	from, indexed := recent.indexedFrom[f.Key.Rule]
+	if pages, err = l.pagesWithKeys(ctx, recent, string(f.Key.append(nil))); !indexed || errors.Is(err, ErrDamaged) {
 		return nil, pageOf(l.NextSeq()) + 1, nil
 	}
-	for _, seq := range waiting {
+	for _, seq := range recent.waiting {
 		if len(pages) == 0 || pages[len(pages)-1] != pageOf(seq) {
 			pages = append(pages, pageOf(seq))
 		}
@@ -68,7 +98,7 @@ func (l *Ledger) pagesWithContentKey(ctx context.Context, key ContentKey) (pages
 
 // keyCandidates is candidates for a filter with a Key. Before the start of its index, it makes do with the others.
 func (l *Ledger) keyCandidates(ctx context.Context, f *Filter, order Order, from pageNumber, yield func(part) bool) error {
-	pages, indexed, err := l.pagesWithContentKey(ctx, f.Key)
+	pages, indexed, err := l.pagesWithContentKey(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -136,21 +166,27 @@ func (m *matcher) inAnyCopy(ctx context.Context, item *Item) (bool, error) {
 }
 
 // pagesWithAnyID is the pages of the messages that have one of some ids, as any kind of id.
-func (l *Ledger) pagesWithAnyID(ctx context.Context, texts []string) ([]pageNumber, error) {
-	ids := []message.ID{}
-	var pages []pageNumber
+func (l *Ledger) pagesWithAnyID(ctx context.Context, f *Filter) ([]pageNumber, error) {
+	pages, err := l.pagesWithKeys(ctx, f.Recent, f.AnyIDs...)
+	if err != nil {
+		return nil, err
+	}
+	own, err := l.pagesWithIDs(ctx, trackerIDs(f.AnyIDs))
+	return append(pages, own...), err
+}
+
+func trackerIDs(texts []string) (ids []message.ID) {
 	for _, text := range texts {
 		if id, err := message.ParseID(text); err == nil {
 			ids = append(ids, id)
 		}
-		found, err := l.pagesWithKey(ctx, []byte(text))
-		if err != nil {
-			return nil, err
-		}
-		pages = append(pages, found...)
 	}
-	own, _, err := l.listedPages(ctx, &Filter{IDs: ids})
-	return append(pages, own...), err
+	return ids
+}
+
+// mayHaveAnyID spares the lookup of one id the decoding of its message's neighbours.
+func (m *matcher) mayHaveAnyID(r *record) bool {
+	return len(m.AnyIDs) != 1 || strings.Contains(r.rest, m.AnyIDs[0]) || r.id == m.onlyID
 }
 
 func (m *matcher) hasAnyID(item *Item) bool {

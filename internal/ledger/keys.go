@@ -4,14 +4,18 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"maps"
 	"slices"
+	"strings"
 )
 
 // The keys table finds pages by message id, correlation id or parent. An index
 // with a row for each key would be written in random order, which halves the
 // ledger's speed. So keys are logged as they come, and now and then the log is
-// dealt into buckets by hash. A lookup reads one bucket and the log.
+// dealt into buckets by hash, and a bucket that has grown into its shelves.
+// A lookup reads the log, one bucket and one shelf.
 const (
 	keySize    = 8 // a hash and a page number
 	keyBuckets = 256
@@ -21,6 +25,13 @@ const (
 
 	maxLoggedKeys = 32 << 10
 	maxLogRows    = 256
+
+	// Shelves are numbered like buckets, from -1 down.
+	bucketShelves = 16
+	// A bucket is dealt at one to three times this size, so that not all are at once.
+	fullBucket = 8 << 10
+	// placesAtOnce is how many buckets and shelves one statement reads.
+	placesAtOnce = 32
 )
 
 // keyLog is the writer's view of the log.
@@ -31,6 +42,15 @@ type keyLog struct {
 }
 
 func hashKey(key []byte) uint32 { return crc32.ChecksumIEEE(key) }
+
+func bucketOf(hash uint32) int64 { return int64(hash >> 24) }
+
+func shelfOf(hash uint32) int64 { return -1 - int64(hash>>20) }
+
+// shelvesOf is the range of a bucket's shelves. The log's are always empty.
+func shelvesOf(bucket int64) (from, to int64) {
+	return -(bucket + 1) * bucketShelves, -bucket * bucketShelves
+}
 
 func (k *keyLog) add(item *Item) {
 	add := func(key []byte) {
@@ -78,18 +98,42 @@ func (tx *txn) writeKeys() error {
 		return tx.appendKeys(logBucket, keys)
 	}
 	k.rows, k.size = 0, 0
-	var buckets [keyBuckets][]byte
+	return dealKeys(keys, bucketOf, tx.addToBucket)
+}
+
+// dealKeys passes add the keys of each bucket or shelf.
+func dealKeys(keys []byte, placeOf func(hash uint32) int64, add func(place int64, keys []byte) error) error {
+	dealt := map[int64][]byte{}
 	for key := range slices.Chunk(keys, keySize) {
-		buckets[key[0]] = append(buckets[key[0]], key...)
+		place := placeOf(binary.BigEndian.Uint32(key))
+		dealt[place] = append(dealt[place], key...)
 	}
-	for bucket, keys := range buckets {
-		if len(keys) > 0 {
-			if err := tx.appendKeys(int64(bucket), keys); err != nil {
-				return err
-			}
+	for _, place := range slices.Sorted(maps.Keys(dealt)) {
+		if err := add(place, dealt[place]); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (tx *txn) addToBucket(bucket int64, keys []byte) error {
+	size, err := selectValue[int64](context.Background(), tx, "SELECT coalesce(sum(length(data)), 0) FROM keys WHERE run >= ? AND run < ?", bucket<<bucketShift, (bucket+1)<<bucketShift)
+	if err != nil {
+		return err
+	} else if size+int64(len(keys)) < fullBucket+2*fullBucket*bucket/keyBuckets {
+		return tx.appendKeys(bucket, keys)
+	}
+	older, err := tx.takeKeys(bucket, bucket+1)
+	if err != nil {
+		return err
+	}
+	return dealKeys(append(older, keys...), shelfOf, tx.appendKeys)
+}
+
+// takeKeys removes and returns the keys in a range of buckets or shelves.
+func (tx *txn) takeKeys(from, to int64) ([]byte, error) {
+	runs, err := selectColumn[[]byte](context.Background(), tx, "DELETE FROM keys WHERE run >= ? AND run < ? AND intact RETURNING data", from<<bucketShift, to<<bucketShift)
+	return bytes.Join(runs, nil), err
 }
 
 func (tx *txn) appendKeys(bucket int64, keys []byte) error {
@@ -97,38 +141,69 @@ func (tx *txn) appendKeys(bucket int64, keys []byte) error {
 		bucket<<bucketShift, (bucket+1)<<bucketShift, keys)
 }
 
-// pagesWithKey returns the pages that may hold a message with the key, in no order. It fails with ErrDamaged if it cannot tell.
-func (l *Ledger) pagesWithKey(ctx context.Context, key []byte) ([]pageNumber, error) {
-	hash := hashKey(key)
-	bucket := int64(hash >> 24)
-	// One statement, so that a page that an erasure is indexing again is found in one part or the other.
-	rows, err := selectAll(ctx, l.reads, (*storedRow).columns, `
-		SELECT -1, CASE WHEN intact THEN data END FROM keys WHERE run >= ? AND run < ? OR run >= ?
-		UNION ALL SELECT page, NULL FROM audited_legs WHERE action IN (SELECT action FROM erasures WHERE unindexed = 1)`,
-		bucket<<bucketShift, (bucket+1)<<bucketShift, logBucket<<bucketShift)
-	var pages []pageNumber
-	for _, row := range rows {
-		run := row.data
-		if row.key >= 0 {
-			pages = append(pages, pageNumber(row.key))
-		} else if run == nil {
+// readKeys visits the rows of some buckets and shelves, and returns the pages that an erasure is indexing again. It fails with ErrDamaged.
+func (l *Ledger) readKeys(ctx context.Context, places []int64, visit func(keys []byte)) (unindexed []pageNumber, _ error) {
+	// Keys are only ever dealt to a lower place, so reading in this order misses none.
+	slices.Sort(places)
+	slices.Reverse(places)
+	for some := range slices.Chunk(slices.Compact(places), placesAtOnce) {
+		var ranges []any
+		for _, place := range some {
+			ranges = append(ranges, place<<bucketShift, (place+1)<<bucketShift)
+		}
+		damaged := false
+		// One statement, so that such a page is found in one part or the other.
+		err := eachRow(ctx, l.reads, (*storedRow).columns, func(row *storedRow) bool {
+			if visit(row.data); row.key >= 0 {
+				unindexed = append(unindexed, pageNumber(row.key))
+			}
+			damaged = row.key < 0 && row.data == nil
+			return !damaged
+		}, "SELECT -1, CASE WHEN intact THEN data END FROM keys WHERE run >= ? AND run < ?"+strings.Repeat(" OR run >= ? AND run < ?", len(some)-1)+
+			" UNION ALL SELECT page, NULL FROM audited_legs WHERE action IN (SELECT action FROM erasures WHERE unindexed = 1)", ranges...)
+		if damaged {
 			l.suspectTables()
 			return nil, ErrDamaged
+		} else if err != nil {
+			return nil, err
 		}
+	}
+	return unindexed, nil
+}
+
+// pagesWithKeys returns the pages that may hold a message with any of some keys, in no order. It fails with ErrDamaged if it cannot tell.
+func (l *Ledger) pagesWithKeys(ctx context.Context, recent *RecentKeys, keys ...string) (pages []pageNumber, err error) {
+	var places []int64
+	// seen spares nearly every key in a row the map.
+	var seen [1 << 8]bool
+	wanted := map[uint32]bool{}
+	for _, key := range keys {
+		hash := hashKey([]byte(key))
+		places, wanted[hash], seen[byte(hash)] = append(places, bucketOf(hash), shelfOf(hash)), true, true
+	}
+	search := func(run []byte) {
 		for ; len(run) >= keySize; run = run[keySize:] {
-			if binary.BigEndian.Uint32(run) == hash {
+			if hash := binary.BigEndian.Uint32(run); seen[byte(hash)] && wanted[hash] {
 				pages = append(pages, pageNumber(binary.BigEndian.Uint32(run[4:])))
 			}
 		}
 	}
-	return pages, err
+	if recent != nil {
+		pages = slices.Clone(recent.unindexed)
+		search(recent.log)
+	} else {
+		places = append(places, logBucket)
+	}
+	unindexed, err := l.readKeys(ctx, places, search)
+	return append(pages, unindexed...), err
 }
 
 // pruneKeys drops a bucket's keys for the pages before frontier that retention has emptied.
 func (tx *txn) pruneKeys(bucket int64, frontier pageNumber) error {
 	ctx := context.Background()
-	runs, err := selectColumn[[]byte](ctx, tx, "DELETE FROM keys WHERE run >= ? AND run < ? AND intact RETURNING data", bucket<<bucketShift, (bucket+1)<<bucketShift)
-	if err != nil || len(runs) == 0 {
+	inBucket, err := tx.takeKeys(bucket, bucket+1)
+	shelved, shelvesErr := tx.takeKeys(shelvesOf(bucket))
+	if err = errors.Join(err, shelvesErr); err != nil || len(inBucket)+len(shelved) == 0 {
 		return err
 	}
 	remaining, err := selectColumn[pageNumber](ctx, tx, "SELECT page FROM spans WHERE page < ? ORDER BY page", frontier)
@@ -136,7 +211,7 @@ func (tx *txn) pruneKeys(bucket int64, frontier pageNumber) error {
 		return err
 	}
 	var keys []byte
-	for key := range slices.Chunk(bytes.Join(runs, nil), keySize) {
+	for key := range slices.Chunk(append(shelved, inBucket...), keySize) {
 		page := pageNumber(binary.BigEndian.Uint32(key[4:]))
 		if _, remains := slices.BinarySearch(remaining, page); remains || page >= frontier {
 			keys = append(keys, key...)
@@ -145,5 +220,5 @@ func (tx *txn) pruneKeys(bucket int64, frontier pageNumber) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	return tx.appendKeys(bucket, keys)
+	return tx.addToBucket(bucket, keys)
 }

@@ -12,10 +12,12 @@ import (
 // matcher applies a filter to one page after another. It is not safe for concurrent use.
 type matcher struct {
 	*Filter
-	ledger   *Ledger
-	ahead    readAhead
-	ids      map[message.ID]bool
-	anyIDs   map[string]bool
+	ledger *Ledger
+	ahead  readAhead
+	ids    map[message.ID]bool
+	anyIDs map[string]bool
+	// onlyID is the filter's only one of AnyIDs, if that is a tracker id.
+	onlyID   message.ID
 	hints    []*textSearch
 	contents *ContentReader
 	// missed is set when anyContent does not find a content.
@@ -45,6 +47,9 @@ func (l *Ledger) newMatcher(f *Filter) *matcher {
 		for _, id := range f.AnyIDs {
 			m.anyIDs[id] = true
 		}
+	}
+	if len(f.AnyIDs) == 1 {
+		m.onlyID, _ = message.ParseID(f.AnyIDs[0]) // Other text gives the zero ID, which no message has.
 	}
 	if f.IDs != nil {
 		m.ids = make(map[message.ID]bool, len(f.IDs))
@@ -155,7 +160,7 @@ func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
 }
 
 func (m *matcher) mayMatch(r *record) bool {
-	return strings.Contains(r.rest, m.MessageID) && strings.Contains(r.rest, m.CorrelationID) && (m.Queue == NoQueue || strings.Contains(r.rest, m.Queue))
+	return m.mayHaveAnyID(r) && strings.Contains(r.rest, m.MessageID) && strings.Contains(r.rest, m.CorrelationID) && (m.Queue == NoQueue || strings.Contains(r.rest, m.Queue))
 }
 
 func (m *matcher) mayHaveHints(ctx context.Context, r *record) (bool, error) {

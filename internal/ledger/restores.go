@@ -34,6 +34,23 @@ func (r restore) save(tx *txn) error {
 	return tx.saveNumbers(savedRestores, int64(r.below), int64(r.at))
 }
 
+// AnyMaybeReplayed reports whether MaybeReplayed holds for any leg that a filter selects. In a ledger that was never restored it reads nothing.
+func (l *Ledger) AnyMaybeReplayed(ctx context.Context, f Filter) (found bool, err error) {
+	if l.restore.below == 0 {
+		return false, nil
+	}
+	w := walk[bool]{ledger: l, filter: &f, order: OldestFirst, below: l.restore.below}
+	w.derive = func(_ context.Context, item *Item, _ *ContentReader) (bool, error) {
+		return item.MaybeReplayed(f.FirstLeg(item)), nil
+	}
+	w.visit = func(_ part, marks []bool) bool {
+		found = slices.Contains(marks, true)
+		return !found
+	}
+	err = w.run(ctx)
+	return found, err
+}
+
 // MaybeReplayed reports whether a leg comes from a restored backup, or from a ledger that lost commits, so that it may
 // have been replayed with no record of that here. It stays so, since no later event can tell.
 func (item *Item) MaybeReplayed(leg *message.Leg) bool {

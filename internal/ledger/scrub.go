@@ -11,7 +11,7 @@ import (
 
 const (
 	scrubEvery = 24 * time.Hour
-	// facetsEvery is short because a damaged facet hides its messages from lists, and checking them reads no page.
+	// facetsEvery is short because a damaged facet or posting hides its messages from lists, and checking them reads no page.
 	facetsEvery = time.Minute
 	// A scrub works for scrubBurst without a rest, which is enough for a small ledger, and from then on for one part in scrubShare.
 	scrubBurst = 250 * time.Millisecond
@@ -25,7 +25,7 @@ func (l *Ledger) Scrub(ctx context.Context) {
 	defer facets.Wait()
 	facets.Go(func() {
 		pause(ctx, facetsEvery)
-		l.scrubEvery(ctx, facetsEvery, (*checker).checkFacets)
+		l.scrubEvery(ctx, facetsEvery, (*checker).checkLists)
 	})
 	l.scrubEvery(ctx, scrubEvery, (*checker).checkAll)
 }

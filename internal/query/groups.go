@@ -34,6 +34,8 @@ type Group struct {
 	// AddHistory sets these.
 	LastReplay *Job
 	Note       *ledger.GroupNote
+	// MaybeReplayed means that some come from a restored backup, and may have been replayed since.
+	MaybeReplayed bool
 	// AddAdvice may set this.
 	Advice *HeaderAdvice
 	// AddTrends sets these.
@@ -47,6 +49,10 @@ func QueueCondition(queue string) string { return pattern.Quote(cmp.Or(queue, No
 // Filter selects the group's legs.
 func (g *Group) Filter() url.Values {
 	return Conditions(url.Values{"state": {g.State.String()}, "vhost": {g.VHost}, "queue": {QueueCondition(g.Queue)}, "cause": {g.Cause}})
+}
+
+func (g *Group) selected() ledger.Filter {
+	return ledger.Filter{State: g.State, VHost: g.VHost, Queue: cmp.Or(g.Queue, NoQueue), Cause: g.Cause}
 }
 
 // facets are the ledger's counters that fit a filter's state, route and cause. Every count goes through it.
@@ -139,6 +145,9 @@ func (r *Reader) AddHistory(ctx context.Context, groups []*Group) (err error) {
 		if g.LastReplay != nil && !r.hasJob(g.LastReplay) {
 			g.LastReplay = nil
 		}
+		if err == nil && g.Cause != "" {
+			g.MaybeReplayed, err = r.parts.Ledger.AnyMaybeReplayed(ctx, r.selects(g.selected()))
+		}
 	}
 	return err
 }
@@ -164,7 +173,7 @@ func (r *Reader) AddTrends(ctx context.Context, groups []*Group) (time.Duration,
 	for i := 0; i < len(groups) && err == nil; i++ {
 		g := groups[i]
 		var newest Listing
-		newest, err = r.List(ctx, Filter{Filter: ledger.Filter{State: g.State, VHost: g.VHost, Queue: cmp.Or(g.Queue, NoQueue), Cause: g.Cause}}, 0, 1)
+		newest, err = r.List(ctx, Filter{Filter: g.selected()}, 0, 1)
 		if g.Trend = trends[g.Route]; len(newest.Items) > 0 {
 			g.Sample = newest.Items[0]
 		}

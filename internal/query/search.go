@@ -60,7 +60,12 @@ func (r *Reader) Search(ctx context.Context, text string, as Reading, others url
 		return Search{}, err
 	}
 	r.catchUp(ctx)
+	recent, err := r.parts.Ledger.RecentKeys(ctx)
+	if err != nil {
+		return Search{}, err
+	}
 	r = r.Live()
+	r.recent = recent
 	if text != "" && (as == "" || as == AsID) {
 		found, err := r.lookUpOne(ctx, text, others)
 		if err != nil || len(found.Items) > 0 {
@@ -85,7 +90,7 @@ func (r *Reader) Search(ctx context.Context, text string, as Reading, others url
 		as = AsText
 	}
 	filter := Conditions(joined(typed, others))
-	_, err := r.Filter(filter)
+	_, err = r.Filter(filter)
 	return Search{As: as, Filter: filter}, inBox(err, others)
 }
 

@@ -25,6 +25,8 @@ type Group struct {
 	First  time.Time   `json:"first"`
 	Last   time.Time   `json:"last"`
 	Note   string      `json:"note,omitzero"`
+	// MaybeReplayed means that some come from a restored backup.
+	MaybeReplayed bool `json:"maybe_replayed,omitzero"`
 	// LastReplay is the latest job that drew from the group.
 	LastReplay *Job `json:"last_replay,omitzero"`
 	// SuggestedConfig is YAML that describes the error headers which its letters seem to have.
@@ -68,7 +70,7 @@ func (a *API) listGroups(c call) error {
 	for _, g := range groups {
 		shown := Group{
 			Filter: GroupFilter{g.State, g.VHost, query.QueueCondition(g.Queue), g.Cause, params["exchange"]},
-			Count:  g.Count, First: g.First.Time(), Last: g.Last.Time(),
+			Count:  g.Count, First: g.First.Time(), Last: g.Last.Time(), MaybeReplayed: g.MaybeReplayed,
 		}
 		if g.Note != nil {
 			shown.Note = g.Note.Text

@@ -765,6 +765,7 @@ components:
         last: {$ref: "#/components/schemas/Time"}
         note: {type: string}
         last_replay: {$ref: "#/components/schemas/Job"}
+        maybe_replayed: {type: boolean, description: "Some come from a restored backup, and may have been replayed since."}
         suggested_config: {type: string, description: YAML that describes the error headers which its letters seem to have.}
     NoteRequest:
       type: object

@@ -28,6 +28,7 @@ func TestRestoredFailuresSayThatTheyMayHaveBeenReplayed(t *testing.T) {
 	operator := d.client("olga", actor.Operator)
 	operator.get("/").mustSay(t, "restored from a backup")
 	operator.get("/messages?state=dead").mustSay(t, "May have been replayed")
+	operator.get("/dead").mustSay(t, "May have been replayed")
 	operator.get("/messages/"+old.String()).mustSay(t, "may have been replayed since")
 	operator.get("/replay?state=dead").mustSay(t, "3 messages may have been replayed since the backup")
 }
