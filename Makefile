@@ -38,10 +38,11 @@ test:
 	$(if $(POSTGRES),TRACKER_POSTGRES_PREFIX=$$(scripts/tool postgresql-$(POSTGRES)) && export TRACKER_POSTGRES_PREFIX &&) \
 	$(RACE) exec bin/with-broker -- $(SHELL) -c "$$TESTS"
 
-# RACE here too, so that lint and test share one compilation of every dependency. golangci-lint includes go vet.
+# RACE here too, so that lint and test share one compilation of every dependency.
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	scripts/tool templ generate -check
+	$(RACE) go vet -tags interop,long $(PACKAGES)
 	$(RACE) scripts/tool golangci-lint run $(PACKAGES)
 	scripts/tool tsc --project tsconfig.json
 	$(MAKE) lint-bench

@@ -133,7 +133,7 @@ func (tx *txn) copyPostings(ctx context.Context, old querier) (doubtful map[int6
 // copyFacet copies a facet whose key SQLite's index bears out, and whose count its postings do.
 func (tx *txn) copyFacet(ctx context.Context, old querier, id int64) error {
 	rows, err := readable(selectAll(ctx, old, func(f *Facet) []any {
-		return []any{&f.State, &f.VHost, &f.Queue, &f.Exchange, &f.Cause, &f.SendState, &f.Step, &f.Capture, &f.Held, &f.Lead, &f.Count, &f.Last}
+		return append(f.columns(), &f.Count, &f.Last)
 	}, "SELECT "+facetKeyColumns+`, n, last_at FROM facets f WHERE facet = ?1 AND ?1 = (SELECT facet FROM facets INDEXED BY sqlite_autoindex_facets_1
 		WHERE (`+facetKeyColumns+`) = (f.state, f.vhost, f.queue, f.exchange, f.cause, f.send_state, f.step, f.capture, f.held, f.lead))`, id))
 	if len(rows) == 0 {

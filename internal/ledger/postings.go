@@ -119,16 +119,38 @@ func (tx *txn) storedPostings(p *page) (map[int64]posting, error) {
 	return postings, err
 }
 
+// fewFacets are looked up one by one. Past that, one round trip for all costs less.
+const fewFacets = 32
+
 func (tx *txn) facetID(key facetKey) (id int64, err error) {
-	id, known := tx.projection.facets[key]
-	if !known {
-		id, err = selectValue[int64](context.Background(), tx, `
-			INSERT INTO facets (state, vhost, queue, exchange, cause, send_state, step, capture, held, lead)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (`+facetKeyColumns+`) DO UPDATE SET n = facets.n RETURNING facet`,
-			key.State, key.VHost, key.Queue, key.Exchange, key.Cause, key.SendState, key.Step, key.Capture, key.Held, key.Lead)
-		tx.projection.facets[key] = id
+	known, ctx := tx.projection.facets, context.Background()
+	if id, found := known[key]; found {
+		return id, nil
 	}
+	if len(known) == fewFacets && tx.lane != nil {
+		type stored struct {
+			facetKey
+			id int64
+		}
+		err := eachRow(ctx, tx, func(f *stored) []any { return append(f.columns(), &f.id) }, func(f *stored) bool {
+			known[f.facetKey] = f.id
+			return true
+		}, "SELECT "+facetKeyColumns+", facet FROM facets")
+		if id, found := known[key]; found || err != nil {
+			return id, err
+		}
+	}
+	// A sequence would spend a number on each conflict, and a failure's key has room for only 30 bits of it.
+	id, err = selectValue[int64](ctx, tx, `
+		INSERT INTO facets (facet, `+facetKeyColumns+`) VALUES ((SELECT coalesce(max(facet), 0) + 1 FROM facets), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (`+facetKeyColumns+`) DO UPDATE SET n = facets.n RETURNING facet`, key.columns()...)
+	known[key] = id
 	return id, err
+}
+
+// columns are those of facetKeyColumns.
+func (k *facetKey) columns() []any {
+	return []any{&k.State, &k.VHost, &k.Queue, &k.Exchange, &k.Cause, &k.SendState, &k.Step, &k.Capture, &k.Held, &k.Lead}
 }
 
 // dropEmptyFacets looks at the postings too, in case a count is damaged.

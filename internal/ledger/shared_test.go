@@ -415,3 +415,21 @@ func TestMistakesInTheURLAreNamedWithoutItsSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestManyFacetsKeepTheirNumbersAsNodesTakeTurns(t *testing.T) {
+	database := newDatabase(t)
+	nodes := []node{join(t, database, "a"), join(t, database, "b")}
+	const queues, turns = 3 * fewFacets, 4
+	for turn := range turns {
+		n := nodes[turn%2]
+		for queue := range queues {
+			publish := n.published("")
+			n.Record(publish, n.event(publish.ID, message.Event{Kind: message.DeadLettered, Queue: fmt.Sprint("queue-", queue), Source: "dlq"}))
+		}
+		n.ok(n.Sync(t.Context()))
+	}
+	n := nodes[0]
+	if dead := n.scan(Filter{State: message.StateDead, Queue: "queue-70"}, OldestFirst); len(dead) != turns || n.count("facets WHERE facet > (SELECT count(*) FROM facets)") > 0 {
+		t.Errorf("%d are dead in one queue, and there are %d facets", len(dead), n.count("facets"))
+	}
+}
