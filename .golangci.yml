@@ -56,7 +56,7 @@ linters:
           deny:
             - {pkg: github.com/tracker/tracker/internal/ops, desc: "a read does not act"}
         services:
-          files: ["**/internal/alert/**", "**/internal/health/**", "**/internal/stuck/**", "**/internal/stats/**", "**/internal/replay/**", "**/internal/capture/**", "**/internal/auth/**", "**/internal/tap/**", "**/internal/checkup/**", "!$test"]
+          files: ["**/internal/alert/**", "**/internal/health/**", "**/internal/stuck/**", "**/internal/stats/**", "**/internal/replay/**", "**/internal/retry/**", "**/internal/capture/**", "**/internal/auth/**", "**/internal/tap/**", "**/internal/checkup/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/tracker/tracker/web, desc: "imports point down"}

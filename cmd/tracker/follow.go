@@ -70,7 +70,9 @@ func tally(job *api.Job) string {
 }
 
 func verdict(job *api.Job) error {
-	if job.State != query.JobDone {
+	if job.State == query.JobAwaitingApproval {
+		return awaitsApproval(job)
+	} else if job.State != query.JobDone {
 		return fmt.Errorf("job %d is %s: %s", job.ID, job.State, job.Why)
 	}
 	if failed := message.Failures(job.Outcomes); failed > 0 {

@@ -12,22 +12,29 @@ import (
 )
 
 type jobsCommand struct {
-	List   jobsListCommand `cmd:"" default:"withargs" help:"List the latest jobs."`
-	Follow jobCommand      `cmd:"" help:"Show a job's progress until it stops."`
-	Pause  jobCommand      `cmd:"" help:"Pause a job."`
-	Resume jobCommand      `cmd:"" help:"Resume a job, and follow it."`
-	Cancel jobCommand      `cmd:"" help:"End a job. What it has not reached stays as it is."`
-	Undo   jobCommand      `cmd:"" help:"Restore what a kill killed."`
+	List    jobsListCommand `cmd:"" default:"withargs" help:"List the latest jobs."`
+	Follow  jobCommand      `cmd:"" help:"Show a job's progress until it stops."`
+	Pause   jobCommand      `cmd:"" help:"Pause a job."`
+	Resume  jobCommand      `cmd:"" help:"Resume a job, and follow it."`
+	Cancel  jobCommand      `cmd:"" help:"End a job. What it has not reached stays as it is."`
+	Approve approveCommand  `cmd:"" help:"See what a job that awaits approval would do, and let it run."`
+	Decline declineCommand  `cmd:"" help:"End a job that awaits approval."`
+	Undo    jobCommand      `cmd:"" help:"Restore what a kill killed."`
 }
 
 type jobsListCommand struct {
-	Limit int  `default:"20" help:"The most jobs to list."`
-	JSON  bool `help:"Print a JSON object for each job."`
+	Limit    int  `default:"20" help:"The most jobs to list."`
+	Awaiting bool `help:"List all that await approval, and no others."`
+	JSON     bool `help:"Print a JSON object for each job."`
 	client
 }
 
 func (c *jobsListCommand) Run(ctx context.Context) error {
-	page, err := get[api.Jobs](ctx, &c.client, "/jobs", url.Values{"limit": {strconv.Itoa(c.Limit)}})
+	path, params := "/jobs", url.Values{"limit": {strconv.Itoa(c.Limit)}}
+	if c.Awaiting {
+		path, params = "/approvals", nil
+	}
+	page, err := get[api.Jobs](ctx, &c.client, path, params)
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,7 @@ type commands struct {
 	Silence      silenceCommand      `cmd:"" group:"Messages, through the API:" help:"List, add and end silences of alerts."`
 	Environments environmentsCommand `cmd:"" group:"Messages, through the API:" help:"List the other Trackers, with their dead counts and worst alerts."`
 	Jobs         jobsCommand         `cmd:"" group:"Messages, through the API:" help:"List, follow and steer jobs."`
+	Rules        rulesCommand        `cmd:"" group:"Messages, through the API:" help:"List, pause and resume retry rules."`
 	Export       exportCommand       `cmd:"" group:"Messages, through the API:" help:"Write messages and their events as JSON Lines."`
 	Import       importCommand       `cmd:"" group:"Messages, through the API:" help:"Read an export into the ledger. Nothing is sent."`
 
@@ -90,12 +91,14 @@ func sentence(err error) string {
 	return printable(strings.ReplaceAll(text, "\n", "; "))
 }
 
-// exitStatus is 2 for a wrong command line, 3 if there was nothing to act on, and 1 for any other failure.
+// exitStatus is 2 for a wrong command line, 3 if there was nothing to act on, 4 if a job awaits approval, and 1 for any other failure.
 func exitStatus(err error) int {
 	if _, usage := errors.AsType[*kong.ParseError](err); usage {
 		return 2
 	} else if refused := refusal.Of(err); refused != nil && refused.Code == refusal.NothingMatches {
 		return 3
+	} else if errors.Is(err, errAwaitsApproval) {
+		return 4
 	}
 	return 1
 }

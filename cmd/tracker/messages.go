@@ -59,7 +59,11 @@ func (c *messagesCommand) print(messages []api.Message, first bool) error {
 	}
 	for _, m := range messages {
 		marked := slices.ContainsFunc(m.Legs, func(leg api.Leg) bool { return leg.MaybeReplayed && leg.Cause != "" })
-		list.row(m.ID.String(), timeCell(m.At), m.State.String(), m.Queue, m.RoutingKey, m.MessageID, markReplayed(brief(m.Reason), marked))
+		state := m.State.String()
+		if i := slices.IndexFunc(m.Legs, func(leg api.Leg) bool { return leg.Retry != nil && leg.Retry.WhyNot == "" }); i >= 0 {
+			state += ", retry at " + timeCell(m.Legs[i].RetryAt)
+		}
+		list.row(m.ID.String(), timeCell(m.At), state, m.Queue, m.RoutingKey, m.MessageID, markReplayed(brief(m.Reason), marked))
 	}
 	return list.flush()
 }

@@ -59,6 +59,9 @@ func showPreview(verb string, p *api.Preview) {
 			say("  It cannot see what becomes of those sent to %s, so it will pause after the first few for you to check.", to.Queue)
 		}
 	}
+	if p.NeedsApproval != "" {
+		say("  It will wait for a second operator's approval, because %s.", p.NeedsApproval)
+	}
 	// What should stop a person comes last, beside the question.
 	for _, note := range p.Notes {
 		say("Note by %s on %s (%s): %s", note.Actor, cmp.Or(note.Queue, query.NoQueue), note.Cause, note.Note)
@@ -86,8 +89,13 @@ func showChanges(changes []api.Change) {
 }
 
 func confirm(ctx context.Context, question string) error {
+	return confirmOr(ctx, question, "--yes, or --expect with the count")
+}
+
+// confirmOr names the flags to give instead, if there is no terminal.
+func confirmOr(ctx context.Context, question, instead string) error {
 	if !isTerminal(os.Stdin) {
-		return errors.New("nothing was done, because there is no terminal to ask at; add --yes, or --expect with the count")
+		return errors.New("nothing was done, because there is no terminal to ask at; add " + instead)
 	}
 	fmt.Fprint(os.Stderr, question, " [y/N] ")
 	answers := make(chan string, 1)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/api"
 )
 
@@ -58,6 +59,8 @@ func startJob[Request any](ctx context.Context, f *selectionFlags, verb string, 
 	if err != nil {
 		return nil, err
 	}
-	_, err = fmt.Println(job.ID)
+	if _, err = fmt.Println(job.ID); job.State == query.JobAwaitingApproval {
+		return nil, awaitsApproval(&job)
+	}
 	return &job, err
 }

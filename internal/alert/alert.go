@@ -19,6 +19,7 @@ import (
 	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/retry"
 	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/verdict"
 )
@@ -48,6 +49,8 @@ type Options struct {
 	// Teams gives the teams now configured, and TeamReceivers the webhooks of one.
 	Teams         func() team.Teams
 	TeamReceivers func(name string) []*Webhook
+	// Retries, if set, keeps the messages that a rule will retry out of the alerts on dead ones.
+	Retries *retry.Service
 	// Every is the time between checks.
 	Every  time.Duration
 	Logger *slog.Logger

@@ -68,6 +68,8 @@ type facts struct {
 	whole map[Name]reading
 	// paused has the queues of the replays that their canaries have paused. It is nil if the jobs cannot be read.
 	paused map[topology.Destination]bool
+	// left has, for the queues with retry rules, the dead that no rule is going to retry.
+	left map[topology.Destination]deaths
 }
 
 func (s *Service) measure(ctx context.Context, now message.Instant) (*facts, error) {
@@ -78,13 +80,13 @@ func (s *Service) measure(ctx context.Context, now message.Instant) (*facts, err
 		LedgerFailing:     ofCondition(verdict.Worst(f.Writing.Verdict, f.Reading.Verdict), Critical, ""),
 	}
 	f.readStorage()
-	return f, errors.Join(f.readGaps(ctx, s.ledger), f.readBackup(ctx, s.ledger, s.noBackupSince()), f.readJobs(ctx, s.ledger))
+	return f, errors.Join(f.readGaps(ctx, s.ledger), f.readBackup(ctx, s.ledger, s.noBackupSince()), f.readJobs(ctx, s.ledger), f.readRetries(ctx, s.options.Retries))
 }
 
 // read is a rule's reading for one queue or exchange.
 func (f *facts) read(name Name, r *health.Record) reading {
 	confirms, compensations := cmp.Or(r.Confirms, &ledger.Tally{}), cmp.Or(r.Compensations, &ledger.Tally{})
-	switch {
+	switch dead := f.deathsIn(r); {
 	case name == ConfirmRate && r.IsExchange && confirms.Rated > 0:
 		// Each re-send is rated too, so a few messages that keep failing would otherwise pass for many.
 		return rate(confirms.Confirmed, confirms.Rated, confirms.Rated-confirms.Compensations < leastPublishes)
@@ -99,12 +101,12 @@ func (f *facts) read(name Name, r *health.Record) reading {
 		if r.Dead+r.Failing > 0 {
 			return unknown(verdict.Doubt("nothing has been sent lately, and failed messages remain", "replay or kill them"))
 		}
-	case name == DeadCount && r.Dead > 0:
-		return measured(r.Dead)
-	case name == DeadAge && r.Dead > 0:
-		return measured(max(f.now.Sub(r.OldestDead).Truncate(time.Second).Seconds(), 0))
-	case name == NewGroups && r.Dead > 0:
-		return measured(r.NewGroups)
+	case name == DeadCount && dead.count > 0:
+		return measured(dead.count)
+	case name == DeadAge && dead.count > 0:
+		return measured(max(f.now.Sub(dead.oldest).Truncate(time.Second).Seconds(), 0))
+	case name == NewGroups && dead.count > 0:
+		return measured(dead.newGroups)
 	case name == Stuck && r.Flow.State == verdict.Unknown:
 		return unknown(r.Flow)
 	case name == Stuck:

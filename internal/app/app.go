@@ -27,6 +27,7 @@ import (
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/retry"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/bodies"
 	"github.com/tracker/tracker/internal/tap/consumer"
@@ -47,6 +48,7 @@ type App struct {
 	dialer       *link.Dialer
 	ledger       *ledger.Ledger
 	replays      *replay.Service
+	retries      *retry.Service
 	captures     *capture.Service
 	checkup      *checkup.Checkup
 	stuck        *stuck.Service
@@ -168,7 +170,10 @@ func (a *App) openServices(ctx context.Context) (err error) {
 	blankSilences := func(ctx context.Context, blank func(string) string) error { return a.alerts.BlankSilences(ctx, blank) }
 	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{
 		Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, BlankState: blankSilences, Logger: a.log,
+		Approvals: func() replay.ApprovalSettings { return a.Sections().Approvals() },
 	})
+	a.retries = retry.New(a.ledger, a.replays, retry.Options{ReadOnly: s.ReadOnly, Logger: a.log})
+	a.retries.Configure(ctx, a.Sections().RetryRules())
 	a.Consumers = consumer.NewGroup(a.ledger, a.dialer, a.log)
 	a.Consumers.Checkup = a.checkup
 	return nil
@@ -232,6 +237,7 @@ func (a *App) startParts() {
 	if a.ledger.IsShared() {
 		a.lead("the search for unconfirmed publishes", func(ctx context.Context) error { return wiretap.SettleDeparted(ctx, a.ledger) })
 	}
+	a.lead("the retry rules", a.retries.Run)
 	a.drainFromHere()
 	if a.proxy != nil {
 		a.start("the wire tap", a.proxy.Run)
@@ -239,4 +245,5 @@ func (a *App) startParts() {
 	// These stop before what they watch, so that a stop does not look like a fault.
 	a.lead("the health check", a.health.Run)
 	a.lead("alerting", a.alerts.Run)
+	a.lead("the watch on requests for approval", a.watchRequests)
 }

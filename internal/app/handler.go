@@ -36,7 +36,7 @@ func (a *App) openUseCases(context.Context) error {
 	a.environments = environment.NewWatcher(func() []environment.Target { return a.Sections().Environments.Targets() })
 	parts := query.Parts{
 		Access: a.Access, Environments: a.environments,
-		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Captures: a.captures,
+		Ledger: a.ledger, Publisher: a.Publisher, Replays: a.replays, Retries: a.retries, Captures: a.captures,
 		Stuck: a.stuck, Health: a.health, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links, Keys: &a.keys,
 		Teams: a.teams,
 	}

@@ -27,6 +27,7 @@ func (a *App) Reload(ctx context.Context, by actor.Actor, sections config.Sectio
 	a.setSections(&sections)
 	a.Access.SetTeams(sections.TeamGroups())
 	a.environments.Refresh()
+	a.retries.Configure(ctx, sections.RetryRules())
 	if err := a.ledger.MaskAgain(ctx); err != nil {
 		a.log.Warn("stored errors are not masked by the new protobuf schemas until a restart", "error", err)
 	}

@@ -30,7 +30,7 @@ func (a *App) openWatching(ctx context.Context) (err error) {
 		return err
 	}
 	a.alerts, err = alert.Open(ctx, a.ledger, alert.Options{
-		Rules: s.AlertRules, Health: a.health.Read, Thresholds: a.thresholdsOf, Receivers: a.receiversOf,
+		Rules: s.AlertRules, Retries: a.retries, Health: a.health.Read, Thresholds: a.thresholdsOf, Receivers: a.receiversOf,
 		Teams: a.teams, TeamReceivers: func(name string) []*alert.Webhook { return a.teamSettings.Load().receivers[name] },
 		Every: s.Alerts.CheckEvery, Logger: a.log,
 	})

@@ -61,6 +61,11 @@ func newDrain(ctx context.Context, w *worker, connection *link.Link, queue strin
 	if err != nil {
 		return nil, err
 	}
+	waiting, err := queueCounts(ctx, connection, queue)
+	if err != nil {
+		return nil, err
+	}
+	recorder.backlog = waiting.Messages
 	start := position{at: w.service.ledger.Now()}
 	d := &drain{
 		worker: w, connection: connection, queue: queue, recorder: recorder, acked: start, pollState: pollState{from: start.at},

@@ -26,6 +26,8 @@ type recorder struct {
 	duplicates duplicates
 	hasher     fingerprinter
 	letters    []letter
+	// backlog counts the letters still to come that were waiting when the connection was made.
+	backlog int
 }
 
 // letter is a dead letter that has been received and is not yet committed.
@@ -43,6 +45,7 @@ type letter struct {
 	vhost string
 	// viaExchange reports that it came through a named exchange, which may have put it in other queues too.
 	viaExchange bool
+	inBacklog   bool
 
 	// The entry points at these.
 	envelope message.Envelope
@@ -158,7 +161,10 @@ func (r *recorder) read(delivery *link.Delivery) letter {
 		}
 		l.Queue, l.Likely, l.AfterRejection = "", "", false
 	}
-	l.found = l.Letter(delivery.RoutingKey)
+	if l.inBacklog = r.backlog > 0; l.inBacklog {
+		r.backlog--
+	}
+	l.found = l.Letter(delivery.RoutingKey, l.inBacklog)
 	if l.carried = l.TrackerID; l.Wrapped {
 		text, _ := properties.Headers.Get(message.IDHeader).Text()
 		l.carried, _ = message.ParseID(text)
@@ -184,6 +190,9 @@ func (r *recorder) entry(l *letter, flags message.Flags) ledger.Entry {
 	}
 	if l.vhost != r.spec.VHost || l.Relay != nil && l.Queue == "" {
 		flags |= message.OtherVHost
+	}
+	if l.inBacklog {
+		flags |= message.Backlog
 	}
 	if r.spec.Copy {
 		flags |= message.Copied

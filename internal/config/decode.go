@@ -33,7 +33,6 @@ type Path string
 type decoder struct {
 	path     string
 	source   []string
-	notBuilt []string
 	values   int
 	mistakes []error
 }
@@ -171,10 +170,7 @@ func (d *decoder) fields(node *yaml.Node, key string, fields map[string]field) m
 			d.fail(name, key, "%s is unknown; the nearest valid name is %q", describeKey(name.Value), nearest(name.Value, names))
 			return
 		}
-		path := strings.TrimPrefix(key+"."+name.Value, ".")
-		if d.decode(value, path, f.Value); slices.Contains(d.notBuilt, path) {
-			d.fail(name, "", "this release does not act on %q; remove it", path)
-		}
+		d.decode(value, strings.TrimPrefix(key+"."+name.Value, "."), f.Value)
 	})
 	for _, name := range names {
 		if f := fields[name]; f.required && f.Len() == 0 && len(d.mistakes) == before {

@@ -32,15 +32,11 @@ type File struct {
 // Load reads a file whose keys are the sections and the given flags. Errors name the line, and never quote a secret.
 // If the file is YAML but has mistakes, Load returns them together with what it could read.
 func Load(path string, flags map[string]reflect.Type) (*File, error) {
-	return load(path, flags, notBuilt())
-}
-
-func load(path string, flags map[string]reflect.Type, notBuilt []string) (*File, error) {
 	text, err := ReadText(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration file: %w", err)
 	}
-	d := &decoder{path: path, source: strings.Split(text, "\n"), notBuilt: notBuilt}
+	d := &decoder{path: path, source: strings.Split(text, "\n")}
 	var root, second yaml.Node
 	documents := yaml.NewDecoder(strings.NewReader(text))
 	if err = documents.Decode(&root); err == nil {

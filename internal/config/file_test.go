@@ -30,7 +30,7 @@ func testFlags() map[string]reflect.Type {
 func read(t *testing.T, dir, text string) (*File, error) {
 	path := filepath.Join(dir, "tracker.yaml")
 	testkit.OK(t, os.WriteFile(path, []byte(text), 0o600))
-	return load(path, testFlags(), nil)
+	return Load(path, testFlags())
 }
 
 func patterns(texts ...string) pattern.List { return testkit.Must(pattern.ParseList(texts)) }
@@ -90,7 +90,7 @@ func TestSectionsAndTheFirstMatch(t *testing.T) {
 	}
 	for queue, want := range map[string]QueueSettings{
 		"payout":      {Thresholds{"dead-count": "1:50", "stuck": "off"}, &Approval{100}, []RetryRule{}, headers},
-		"payout.test": {Thresholds{"dead-count": "5:500", "stuck": "off"}, nil, []RetryRule{{pattern.Glob{"", "PSP timeout", ""}, []time.Duration{5 * time.Minute, 24 * time.Hour}}}, headers},
+		"payout.test": {Thresholds{"dead-count": "5:500", "stuck": "off"}, nil, []RetryRule{{Cause: pattern.Glob{"", "PSP timeout", ""}, After: []time.Duration{5 * time.Minute, 24 * time.Hour}}}, headers},
 		"mail":        {Alert: Thresholds{}},
 	} {
 		if diff := cmp.Diff(want, s.Queue("/", queue)); diff != "" {
@@ -100,12 +100,6 @@ func TestSectionsAndTheFirstMatch(t *testing.T) {
 	other := testkit.Must(read(t, dir, strings.NewReplacer("celeryev", "events", "100", "10").Replace(everySection))).Sections
 	if changed := other.Changed(&s); !slices.Equal(changed, []string{"ignore", "queues"}) {
 		t.Errorf("changed: %q", changed)
-	}
-
-	for _, key := range notBuilt() {
-		if _, err := load(filepath.Join(dir, "tracker.yaml"), nil, []string{key}); !strings.Contains(fmt.Sprint(err), `this release does not act on "`+key+`"`) {
-			t.Errorf("%s gave %v", key, err)
-		}
 	}
 }
 

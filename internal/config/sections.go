@@ -16,14 +16,6 @@ import (
 	"github.com/tracker/tracker/internal/query"
 )
 
-// notBuilt lists the keys that are read and checked, but that nothing acts on yet. A file that has one is refused.
-func notBuilt() []string {
-	return []string{
-		"queues.approval",
-		"queues.retry",
-	}
-}
-
 // Sections are the settings that have no flag, and that a reload replaces. They are never changed in place.
 type Sections struct {
 	// Ignore names the exchanges and queues whose traffic the wire tap only forwards.
@@ -33,7 +25,7 @@ type Sections struct {
 	// Protobuf lists descriptor sets.
 	Protobuf     DescriptorSets  `key:"protobuf"`
 	Teams        map[string]Team `key:"teams"`
-	Queues       []QueueRule     `key:"queues"`
+	Queues       QueueRules      `key:"queues"`
 	Environments Environments    `key:"environments"`
 }
 
@@ -111,6 +103,8 @@ type Approval struct {
 type RetryRule struct {
 	Cause pattern.Glob    `key:"cause,required"`
 	After []time.Duration `key:"after,required"`
+	// Name is what the audit trail calls it.
+	Name string `key:"name"`
 }
 
 // ErrorHeaders names the headers of a home-made error format: the error, the queue that failed, and those that a replay drops.

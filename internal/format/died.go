@@ -27,8 +27,9 @@ func failedAt(headers wire.Table) time.Time {
 }
 
 // Letter describes the letter for its event. It keeps a time of death only if that is clearly earlier than now: clocks differ, and some are unset.
-func (d *Death) Letter(routingKey string) message.Letter {
-	if at := d.FailedAt.Time(); at.Year() < 2007 || time.Since(at) < time.Minute {
+// A letter that is known to have waited keeps any time that is past.
+func (d *Death) Letter(routingKey string, waited bool) message.Letter {
+	if at := d.FailedAt.Time(); at.Year() < 2007 || time.Since(at) < 0 || time.Since(at) < time.Minute && !waited {
 		return message.Letter{RoutingKey: routingKey}
 	}
 	return message.Letter{RoutingKey: routingKey, DiedAt: d.FailedAt}

@@ -40,12 +40,14 @@ type Action struct {
 	Actor, Source, Reason string
 	// Detail says what it was done to.
 	Detail string
+	// ApprovedBy is who let a job run that had to wait. The ledger adds it as it reads the record.
+	ApprovedBy string
 }
 
-const actionColumns = "action, at, verb, actor, source, reason, detail"
+const actionColumns = "action, at, verb, actor, source, reason, detail, coalesce((SELECT approver FROM approvals WHERE job = action), '')"
 
 func (a *Action) columns() []any {
-	return []any{&a.ID, &a.At, &a.Verb, &a.Actor, &a.Source, &a.Reason, &a.Detail}
+	return []any{&a.ID, &a.At, &a.Verb, &a.Actor, &a.Source, &a.Reason, &a.Detail, &a.ApprovedBy}
 }
 
 // Audit records an act that changes nothing else in the ledger.

@@ -82,6 +82,8 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 // listedPages serves the filters whose pages can be looked up all at once.
 func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber, listed bool, err error) {
 	switch {
+	case f.Pages != nil:
+		pages = slices.Clone(f.Pages)
 	case f.IDs != nil:
 		pages, err = l.pagesWithIDs(ctx, f.IDs)
 	case f.AnyIDs != nil:

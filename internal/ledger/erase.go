@@ -117,6 +117,9 @@ func (e *erasing) kill(p *page, item *Item) {
 
 // erase leaves a message's ids, route and timeline, apart from the sought values in them.
 func (e *erasing) erase(p *page, item *Item) (err error) {
+	if err := e.tx.cancelRequestedEdits(item); err != nil {
+		return err
+	}
 	e.tx.unsettle(p, item.Seq)
 	refs := item.extraCopies
 	item.extraCopies = nil

@@ -187,7 +187,7 @@ func (e *eraser) eraseFromAuditedLegs(ctx context.Context, own, elsewhere Blanke
 
 // eraseFromTexts blanks the values in the columns of free text.
 func (e *eraser) eraseFromTexts(ctx context.Context, values Blanker) error {
-	for _, in := range []struct{ table, column string }{{"group_notes", "text"}, {"notices", "text"}, {"jobs", "why"}, {"jobs", "key"}, {"captures", "fault"}} {
+	for _, in := range []struct{ table, column string }{{"group_notes", "text"}, {"notices", "text"}, {"jobs", "why"}, {"jobs", "key"}, {"captures", "fault"}, {"approvals", "note"}, {"retry_rules", "why"}} {
 		texts, err := selectColumn[string](ctx, e.reads, "SELECT DISTINCT "+in.column+" FROM "+in.table+" WHERE "+in.column+" != '' AND intact")
 		if err != nil {
 			return err

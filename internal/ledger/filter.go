@@ -50,6 +50,8 @@ type Filter struct {
 	Scope *team.Scope
 	// Recent, if set, spares each of many lookups by id or key what they would all read.
 	Recent *RecentKeys
+	// Pages, if not nil, lists the only pages that are read.
+	Pages []Page
 	// After leaves out the messages up to a position.
 	After message.Seq
 	// Folded reads what is there now. Otherwise a read first has the writer fold what was recorded before it.

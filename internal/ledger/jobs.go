@@ -16,8 +16,10 @@ type JobState string
 
 // The states of a job.
 const (
-	JobRunning JobState = "running"
-	JobPaused  JobState = "paused"
+	// JobAwaitingApproval has acted on nothing, and keeps no other job from its legs.
+	JobAwaitingApproval JobState = "awaiting-approval"
+	JobRunning          JobState = "running"
+	JobPaused           JobState = "paused"
 	// JobDone has reached every leg and, for a replay, has the broker's answer to each.
 	JobDone      JobState = "done"
 	JobCancelled JobState = "cancelled"
@@ -44,6 +46,8 @@ type Job struct {
 	SentTwice int
 	// Restored counts a kill's legs that have been restored since, by an undo or one by one.
 	Restored int
+	// ApproverReason is that of whoever let it run.
+	ApproverReason string
 	// Waiting says what keeps a running job from sending. It is not stored: the replay service adds it.
 	Waiting string
 }
@@ -85,6 +89,10 @@ type Terms struct {
 	Places []Place `json:"places,omitempty"`
 	// DeadLetterQueues are those that a canary watches.
 	DeadLetterQueues []DeadLetterQueue `json:"dead_letter_queues,omitempty"`
+	// Approval is set if the job waits for a second person, or did.
+	Approval *Approval `json:"approval,omitempty"`
+	// Rule names the retry rule that started it.
+	Rule string `json:"rule,omitempty"`
 }
 
 // DeadLetterQueue is where a replay that fails in the queue Of ends up. Each such queue also has an entry with no Queue.
@@ -122,7 +130,7 @@ type Stage struct {
 }
 
 // asJSON stores a value in a text column.
-type asJSON[T Terms | Stage] struct{ value *T }
+type asJSON[T Terms | Stage | RuleReach] struct{ value *T }
 
 func (j asJSON[T]) Value() (driver.Value, error) {
 	text, err := json.Marshal(j.value)
@@ -167,8 +175,8 @@ func readJobs(ctx context.Context, q querier, clauses string, args ...any) ([]Jo
 	}
 	rows, err := selectAll(ctx, q, func(r *row) []any {
 		return append(r.columns(), &r.State, &r.Why, &r.Total, &r.Started, &r.Skipped, &r.MovedAt,
-			asJSON[Terms]{&r.Terms}, asJSON[Stage]{&r.Stage}, &r.outcomes)
-	}, "SELECT "+actionColumns+`, state, why, total, started, skipped, moved_at, terms, stage,
+			asJSON[Terms]{&r.Terms}, asJSON[Stage]{&r.Stage}, &r.ApproverReason, &r.outcomes)
+	}, "SELECT "+actionColumns+`, state, why, total, started, skipped, moved_at, terms, stage, coalesce((SELECT note FROM approvals WHERE job = action), ''),
 			(SELECT coalesce(json_group_object(CAST(outcome AS TEXT), n), '{}') FROM job_outcomes o WHERE o.action = jobs.action AND n != 0 AND o.intact)
 		FROM (SELECT * FROM jobs WHERE intact) jobs JOIN (SELECT * FROM actions WHERE intact) actions USING (action)`+clauses, args...)
 	if err != nil {
@@ -222,8 +230,8 @@ func (l *Ledger) OpenJobs(ctx context.Context) ([]Job, error) {
 
 // LastReplay returns the latest replay that drew from a group, or nil.
 func (l *Ledger) LastReplay(ctx context.Context, vhost, queue, cause string) (*Job, error) {
-	jobs, err := readJobs(ctx, l.reads, " WHERE action = (SELECT max(action) FROM job_groups WHERE vhost = ? AND queue = ? AND cause = ?)",
-		vhost, queue, cause)
+	jobs, err := readJobs(ctx, l.reads, ` WHERE action = (SELECT g.action FROM job_groups g JOIN jobs j ON j.action = g.action
+		WHERE g.vhost = ? AND g.queue = ? AND g.cause = ? AND j.state != ? ORDER BY g.action DESC LIMIT 1)`, vhost, queue, cause, JobAwaitingApproval)
 	if len(jobs) == 0 {
 		return nil, err
 	}
@@ -246,13 +254,21 @@ func (l *Ledger) SteerJob(ctx context.Context, id message.ActionID, act *Action,
 				return err
 			}
 		}
-		return tx.saveJob(&job)
+		if err := tx.saveJob(&job); err != nil {
+			return err
+		}
+		return tx.pauseRuleOf(&job, act)
 	})
 }
 
 func (tx *txn) saveJob(j *Job) error {
 	if j.State.Over() {
 		if err := tx.exec("DELETE FROM selections WHERE action = ?", j.ID); err != nil {
+			return err
+		}
+	}
+	if j.State.Over() && j.Terms.Approval != nil && j.Terms.Approval.At == 0 {
+		if err := tx.closeRequest(j); err != nil {
 			return err
 		}
 	}

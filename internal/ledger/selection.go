@@ -99,7 +99,8 @@ func (r *Reserved) load(ctx context.Context, page pageNumber) error {
 	if r.page, r.next, r.picks = page, next, nil; err != nil || next != page {
 		return err
 	}
-	rows, err := selectColumn[string](ctx, r.q, "SELECT data FROM selections s JOIN actions USING (action) WHERE page = ? AND verb = ? AND s.intact", page, VerbReplay)
+	rows, err := selectColumn[string](ctx, r.q, `SELECT data FROM selections s JOIN actions USING (action) JOIN jobs USING (action)
+		WHERE page = ? AND verb = ? AND state != ? AND s.intact`, page, VerbReplay, JobAwaitingApproval)
 	if err != nil {
 		return err
 	}
@@ -128,6 +129,8 @@ type NewJob struct {
 	First int
 	// Approve sees the job after that, and undoes everything by returning an error.
 	Approve func(*Job) error
+	// Approval, if set, makes the job count towards its limits, or wait if it would pass one or has a Why.
+	Approval *Approval
 
 	// begin, if set, takes the place of First and Approve.
 	begin func(*txn, *Job) error
@@ -165,12 +168,19 @@ func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err 
 		}
 		job = Job{Action: n.Action, State: JobRunning, Terms: n.Terms, Stage: n.Stage}
 		job.Terms.Owners = n.Selection.owners
-		if job.Terms.StartedIn = tx.version(); n.Edit != nil {
-			offset, err := tx.store(n.Edit.Properties, n.Edit.Body)
-			if err != nil {
-				return err
-			}
-			job.Terms.Edit = refTo(offset, n.Edit)
+		if err := tx.admitRule(&job.Terms); err != nil {
+			return err
+		} else if repeated, err := tx.holdForApproval(&job, &n); err != nil {
+			return err
+		} else if repeated != nil {
+			job = *repeated
+			return nil
+		}
+		first := n.First
+		if job.Terms.StartedIn = tx.version(); job.State == JobAwaitingApproval {
+			first = 0
+		} else if err := tx.storeEdit(&job, n.Edit); err != nil {
+			return err
 		}
 		if err := tx.addAction(&job.Action); err != nil {
 			return err
@@ -184,12 +194,24 @@ func (l *Ledger) StartJob(ctx context.Context, n NewJob, act Act) (job Job, err 
 		} else if n.begin != nil {
 			return n.begin(tx, &job)
 		}
-		if err := tx.advance(&job, n.First, act); err != nil {
+		if err := tx.recordApproval(&job, &n); err != nil {
+			return err
+		}
+		if err := tx.advance(&job, first, act); err != nil {
 			return err
 		}
 		return n.Approve(&job)
 	})
 	return job, err
+}
+
+func (tx *txn) storeEdit(job *Job, edit *message.Content) error {
+	if edit == nil {
+		return nil
+	}
+	offset, err := tx.store(edit.Properties, edit.Body)
+	job.Terms.Edit = refTo(offset, edit)
+	return err
 }
 
 func (tx *txn) freeze(job *Job, s *Selection) error {
@@ -211,7 +233,7 @@ func (tx *txn) freeze(job *Job, s *Selection) error {
 			}
 		}
 	}
-	if job.Verb != VerbReplay || job.IsHandBack() {
+	if job.State != JobAwaitingApproval && (job.Verb != VerbReplay || job.IsHandBack()) {
 		return nil
 	}
 	for group := range s.groups {

@@ -9,5 +9,6 @@ func Verbs() []Verb {
 		VerbReplay, VerbKill, VerbRestore, VerbPause, VerbResume, VerbCancel, VerbNote, VerbStartCapture, VerbStopCapture,
 		VerbReveal, VerbExport, VerbImport, VerbErase, VerbBackup, VerbGrant, VerbRevoke, VerbSignIn, VerbTestWebhook, VerbReload,
 		VerbAcceptDamage, VerbSalvage, VerbRemoveFailures, VerbOverrun, VerbSilence, VerbUnsilence,
+		VerbApprove, VerbDecline, VerbOverride, VerbLapse, VerbPauseRule, VerbResumeRule,
 	}
 }

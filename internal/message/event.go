@@ -135,6 +135,12 @@ const (
 	Unedited
 	// EarlierEdit marks a replay whose Copy stems from an edit that an earlier replay brought.
 	EarlierEdit
+	// ByRule marks a replay that a retry rule made.
+	ByRule
+	// Backlog marks a dead letter that was already waiting when its capture connected.
+	Backlog
+	// Imported marks an event that came from a file. It is true of this ledger alone, so an export leaves it out.
+	Imported
 )
 
 // Has reports whether flag is set.

@@ -106,6 +106,7 @@ func (b *Batch) Add(r *Record) error {
 		if err := cmp.Or(checkTime(e.At, now), checkNames(e.Queue, e.Source, e.Target, route.Exchange, route.RoutingKey)); err != nil {
 			return fmt.Errorf("events[%d]: %w", i, err)
 		}
+		e.Flags |= message.Imported
 		m.entries = append(m.entries, ledger.Entry{ID: r.ID, Event: e, Content: r.Copies[i]})
 	}
 	// The ledger that it came from may have sent what was waiting, so only a person may have that sent from here.

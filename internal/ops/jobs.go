@@ -30,6 +30,8 @@ type JobRequest struct {
 type Preview struct {
 	replay.Preview
 	NeedsReason bool
+	// Waits says why the job would wait for a second person's approval. It is empty if it would not.
+	Waits string
 	// Noted lists the dead groups that it draws from and that have a note.
 	Noted []*query.Group
 	// Stops lists the captures that a hand-back would stop first, because they would take its messages again.
@@ -102,16 +104,25 @@ func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p 
 	reader, err := s.begin(by, Act(r.Verb))
 	if err != nil {
 		return p, err
+	} else if p, err = s.preview(ctx, r.Verb, r.Request); err != nil {
+		return p, err
 	} else if r.Verb != ledger.VerbRestore {
 		if p.Noted, err = reader.Noted(ctx, r.Select); err != nil {
 			return p, err
 		}
 	}
-	if p.NeedsReason = r.reasonNeededFor() != ""; r.Verb != ledger.VerbReplay {
-		p.Count, err = s.parts.Replays.Count(ctx, r.Verb, r.Request)
+	p.NeedsReason = r.reasonNeededFor() != "" || p.Approval != nil
+	p.Waits, err = s.parts.Replays.WouldWait(ctx, by, &p.Count)
+	return p, err
+}
+
+// preview is the part of a Preview that is the same for whoever asks and whoever approves.
+func (s *Service) preview(ctx context.Context, verb query.Verb, r replay.Request) (p Preview, err error) {
+	if verb != ledger.VerbReplay {
+		p.Count, err = s.parts.Replays.Count(ctx, verb, r)
 		return p, err
 	}
-	p.Preview, err = s.parts.Replays.Preview(ctx, r.Request)
+	p.Preview, err = s.parts.Replays.Preview(ctx, r)
 	masks := changeMasks{parts: &s.parts}
 	for i := range p.Changes {
 		masks.mask(ctx, p.Changes[i].First, &p.Changes[i].Change)
@@ -124,7 +135,7 @@ func (s *Service) Preview(ctx context.Context, by actor.Actor, r JobRequest) (p 
 	return p, err
 }
 
-// Start starts a job. A kill or restore has finished when it returns.
+// Start starts a job. A kill or restore has finished when it returns, unless it awaits approval.
 func (s *Service) Start(ctx context.Context, by actor.Actor, r JobRequest) (job query.Job, err error) {
 	if err := s.prepare(ctx, &by, &r); err != nil {
 		return job, err
@@ -152,11 +163,16 @@ func (s *Service) handBack(ctx context.Context, by actor.Actor, r JobRequest) (j
 	} else if r.Expect != nil && *r.Expect != preview.Total && preview.Total > 0 {
 		return job, replay.Unexpected(preview.Total, *r.Expect)
 	}
+	switch r.Waits, r.MayStopCaptures = preview.Waits, len(preview.Stops) > 0 && s.mayStop(by, preview.Stops); {
+	case len(preview.Stops) > 0 && !r.MayStopCaptures:
+		return job, stillCaptured(preview.Stops[0])
+	case preview.Approval != nil && r.Reason == "":
+		return job, replay.NoReason(r.Verb)
+	case r.Waits != "":
+		preview.Stops = nil // They are stopped when it is approved.
+	}
 	for _, target := range preview.Stops {
-		if !s.mayIn(by, Capture, target.VHost, target.Queue) {
-			return job, refusal.New(refusal.Forbidden,
-				"%s is still being captured, so what is handed back would come straight out again; stopping the capture needs the %s role", target.Queue, Capture.Least())
-		} else if err := s.StopCapture(ctx, by, target, r.Reason); err != nil {
+		if err := s.StopCapture(ctx, by, target, r.Reason); err != nil {
 			return job, err
 		}
 	}
@@ -165,6 +181,15 @@ func (s *Service) handBack(ctx context.Context, by actor.Actor, r JobRequest) (j
 		return job, refusal.New(refused.Kind, "the capture has been stopped, but nothing was handed back: %s", refused.Text)
 	}
 	return job, err
+}
+
+func (s *Service) mayStop(by actor.Actor, captures []capture.Target) bool {
+	return !slices.ContainsFunc(captures, func(t capture.Target) bool { return !s.mayIn(by, Capture, t.VHost, t.Queue) })
+}
+
+func stillCaptured(target capture.Target) error {
+	return refusal.New(refusal.Forbidden,
+		"%s is still being captured, so what is handed back would come straight out again; stopping the capture needs the %s role", target.Queue, Capture.Least())
 }
 
 // Steer pauses, resumes or cancels the job that a text is the number of, and returns it as it then stands.

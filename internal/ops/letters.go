@@ -42,7 +42,7 @@ func (b *Batch) AddLetter(ctx context.Context, l Letter) error {
 	at, route, content := b.ledger.Now(), message.Copy{Exchange: death.Exchange, RoutingKey: death.RoutingKey}, &message.Content{Properties: properties, Body: l.Body}
 	event := message.Event{
 		Kind: message.DeadLettered, Flags: message.PossibleDuplicate, At: at, Actor: b.actor, Queue: cmp.Or(death.Queue, l.Source), Source: l.Source, Reason: death.Reason,
-		Letter: new(death.Letter(l.RoutingKey)),
+		Letter: new(death.Letter(l.RoutingKey, false)),
 	}
 	if death.Queue == "" {
 		event.Flags |= message.QueueUnknown

@@ -27,6 +27,8 @@ const (
 	Kill               = Act(ledger.VerbKill)
 	Restore            = Act(ledger.VerbRestore)
 	Steer          Act = "steer a job"
+	Approve        Act = "approve or decline a job"
+	SteerRule      Act = "pause or resume a retry rule"
 	Note           Act = "leave a note"
 	Reveal         Act = "reveal"
 	Export         Act = "export"
@@ -46,7 +48,7 @@ func (a Act) Least() actor.Role {
 		return actor.Publisher
 	case ChangePassword:
 		return actor.Viewer
-	case Replay, Kill, Restore, Steer, Note, Silence, Reveal, Export:
+	case Replay, Kill, Restore, Steer, Approve, SteerRule, Note, Silence, Reveal, Export:
 		return actor.Operator
 	default:
 		return actor.Admin

@@ -16,7 +16,7 @@ import (
 
 // keepsToTeams reports whether the act has been made to stay within a scope. Any other needs its role in all of Tracker.
 func (a Act) keepsToTeams() bool {
-	return slices.Contains([]Act{Publish, ReportError, Replay, Kill, Restore, Steer, Note, Reveal, Export, Erase, Capture, Silence, TestWebhook, ChangePassword}, a)
+	return slices.Contains([]Act{Publish, ReportError, Replay, Kill, Restore, Steer, Approve, SteerRule, Note, Reveal, Export, Erase, Capture, Silence, TestWebhook, ChangePassword}, a)
 }
 
 // Scope is where an actor may do the act. It refuses one who may do it nowhere.

@@ -36,6 +36,10 @@ type Group struct {
 	Note       *ledger.GroupNote
 	// MaybeReplayed means that some come from a restored backup, and may have been replayed since.
 	MaybeReplayed bool
+	// Awaiting lists the jobs that would draw from it, once they are approved.
+	Awaiting []Job
+	// AddRetries sets this.
+	Retries Retries
 	// AddAdvice may set this.
 	Advice *HeaderAdvice
 	// AddTrends sets these.
@@ -106,6 +110,7 @@ func (r *Reader) Group(ctx context.Context, f Filter) (*Group, error) {
 	}
 	groups, err := r.Groups(ctx, Filter{Filter: ledger.Filter{VHost: f.VHost, Queue: f.Queue, Cause: f.Cause}})
 	groups = append(groups, &Group{Route: route, State: f.State})[:1]
+	r.AddRetries(ctx, groups)
 	return groups[0], cmp.Or(err, r.AddHistory(ctx, groups), r.AddAdvice(ctx, groups))
 }
 
@@ -147,6 +152,9 @@ func (r *Reader) AddHistory(ctx context.Context, groups []*Group) (err error) {
 		}
 		if err == nil && g.Cause != "" {
 			g.MaybeReplayed, err = r.parts.Ledger.AnyMaybeReplayed(ctx, r.selects(g.selected()))
+		}
+		if err == nil {
+			g.Awaiting, err = r.requests(r.parts.Ledger.AwaitingIn(ctx, g.Route))
 		}
 	}
 	return err

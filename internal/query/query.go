@@ -19,6 +19,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/retry"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
@@ -36,7 +37,8 @@ type Parts struct {
 	Checkup   *checkup.Checkup
 	Alerts    *alert.Service
 	Access    *auth.Service
-	// Environments may be nil.
+	// Retries and Environments may be nil.
+	Retries      *retry.Service
 	Environments *environment.Watcher
 	// Connections lists the wire tap's clients. It is nil if the tap is off.
 	Connections func() []wiretap.Connection

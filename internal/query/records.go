@@ -33,10 +33,14 @@ const (
 	VerbResume  = ledger.VerbResume
 	VerbCancel  = ledger.VerbCancel
 
-	JobRunning   = ledger.JobRunning
-	JobPaused    = ledger.JobPaused
-	JobDone      = ledger.JobDone
-	JobCancelled = ledger.JobCancelled
+	VerbPauseRule  = ledger.VerbPauseRule
+	VerbResumeRule = ledger.VerbResumeRule
+
+	JobAwaitingApproval = ledger.JobAwaitingApproval
+	JobRunning          = ledger.JobRunning
+	JobPaused           = ledger.JobPaused
+	JobDone             = ledger.JobDone
+	JobCancelled        = ledger.JobCancelled
 )
 
 // NoQueue stands for the queue of a publish that reached none.

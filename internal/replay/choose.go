@@ -57,6 +57,8 @@ func obstacle(verb ledger.Verb, terms *ledger.Terms, item *ledger.Item, leg *mes
 	}
 	if _, err := publisher.Destination(leg, terms.Via, terms.Target); err != nil {
 		return Obstacle(err.Error())
+	} else if terms.Rule != "" {
+		return NeedsPerson(item, leg)
 	}
 	return ""
 }
@@ -69,6 +71,8 @@ func act(job *ledger.Job, item *ledger.Item, leg *message.Leg) (message.Event, b
 		e = message.Event{Kind: message.Killed}
 	case job.Verb == ledger.VerbRestore:
 		e = message.Event{Kind: message.Restored}
+	case job.Terms.Rule != "":
+		e.Flags = message.ByRule
 	case job.Terms.Edit.Stored():
 		e.Copy = &message.Copy{Exchange: leg.Copy.Exchange, RoutingKey: leg.Copy.RoutingKey, Content: job.Terms.Edit}
 	case job.Terms.Revision > 0 || leg.Edited && !job.IsHandBack():
@@ -83,7 +87,7 @@ func act(job *ledger.Job, item *ledger.Item, leg *message.Leg) (message.Event, b
 
 // selects never sends a second copy to a queue on the strength of another queue's events.
 func (r *Request) selects(item *ledger.Item, leg *message.Leg) bool {
-	return r.Filter.HasLeg(item, leg) && (!r.Duplicates || leg.Failed() || r.Filter.HasEventOf(item, leg))
+	return r.Filter.HasLeg(item, leg) && (!r.Duplicates || leg.Failed() || r.Filter.HasEventOf(item, leg)) && (r.Only == nil || r.Only(item, leg))
 }
 
 // choice is what a request selects.
@@ -92,6 +96,7 @@ type choice struct {
 	total   int
 	leftOut map[Obstacle]int
 	clues   clues
+	tally   *tally
 	// why explains the first leg left out for a reason that a person may not expect.
 	why string
 }
@@ -110,8 +115,9 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 	} else if r.Revision > 0 && len(r.Filter.IDs) != 1 {
 		return choice{}, refusal.BadField("version", "an edit's number belongs to one message; name just its id")
 	}
-	c := choice{leftOut: map[Obstacle]int{}, clues: clues{}, terms: ledger.Terms{
+	c := choice{leftOut: map[Obstacle]int{}, clues: clues{}, tally: s.newTally(verb, r), terms: ledger.Terms{
 		AsOf: s.ledger.Version(ctx), Via: r.Via, Target: r.Target, Rate: r.Rate, Watch: r.Watch, Duplicates: r.Duplicates, Revision: r.Revision,
+		Rule: r.Rule,
 	}}
 	if r.AsOf != 0 {
 		c.terms.AsOf = min(r.AsOf, c.terms.AsOf)
@@ -171,6 +177,7 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 			if err := take(item, leg, plan); err != nil {
 				return c, err
 			}
+			c.tally.add(item, leg)
 			if c.total++; c.total == r.First {
 				return c, nil
 			}
@@ -181,6 +188,8 @@ func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, plan
 	}
 	return c, nil
 }
+
+func (c *choice) count() Count { return Count{c.terms.AsOf, c.total, c.leftOut, c.tally.approval()} }
 
 func (c *choice) leaveOut(item *ledger.Item, leg *message.Leg, cause Obstacle) {
 	expected := cause == NotFailed || cause == NotDead || cause == NotKilled

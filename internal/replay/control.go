@@ -46,6 +46,9 @@ func (s *Service) Cancel(ctx context.Context, who actor.Actor, id message.Action
 		if strings.HasPrefix(job.Why, canarySays) {
 			why += " after a pause by the " + job.Why
 		}
+		if job.Terms.Rule != "" {
+			why += ", which paused its rule"
+		}
 		job.State, job.Why = ledger.JobCancelled, why
 		return !was.Over()
 	})

@@ -99,12 +99,14 @@ type Count struct {
 	Total int
 	// LeftOut counts the matching legs that are not in it, by why.
 	LeftOut map[Obstacle]int
+	// Approval is set if the job touches a queue that has that setting. It then needs a reason, and may have to wait.
+	Approval *ledger.Approval
 }
 
 // Count counts the legs that a replay, kill or restore would act on.
 func (s *Service) Count(ctx context.Context, verb ledger.Verb, r Request) (Count, error) {
 	c, err := s.choose(ctx, verb, &r, false, func(*ledger.Item, *message.Leg, *Plan) error { return nil })
-	return Count{c.terms.AsOf, c.total, c.leftOut}, err
+	return c.count(), err
 }
 
 // Preview is what a replay would do.
@@ -165,7 +167,7 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 	if err != nil {
 		return Preview{}, err
 	}
-	p.Count, p.Canary = Count{c.terms.AsOf, c.total, c.leftOut}, r.canary(c.total)
+	p.Count, p.Canary = c.count(), r.canary(c.total)
 	p.QueueUnknown = c.leftOut[Obstacle(publisher.ErrQueueUnknown.Error())]
 	if err := s.countKilled(ctx, &r, &p); err != nil {
 		return Preview{}, err

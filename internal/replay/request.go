@@ -29,6 +29,8 @@ type Request struct {
 	Filter ledger.Filter
 	// Selection is the filter as the operator gave it, for the audit record and to recognise a repeat.
 	Selection string
+	// Only, if set, narrows the filter's legs. It is called from several goroutines.
+	Only func(*ledger.Item, *message.Leg) bool
 	// First, if set, takes only that many of the oldest legs.
 	First int
 	// AsOf is the version that the operator saw, or zero for now. Legs that entered their state
@@ -55,6 +57,13 @@ type Request struct {
 	Edit *message.Content
 	// Revision chooses the content of legs that have been edited before.
 	Revision message.Revision
+
+	// Rule names the retry rule that asks. Its job needs no approval, and takes no leg that needs a person.
+	Rule string
+	// Waits, if set, is why a hand-back is to wait for approval. Its captures may then still be running,
+	// and MayStopCaptures says whether its requester may stop them.
+	Waits           string
+	MayStopCaptures bool
 }
 
 // Check refuses a request that is wrong whatever it selects.
@@ -97,6 +106,11 @@ func CheckKey(key string) error {
 // Unexpected refuses a request whose selection is not the size that it expects.
 func Unexpected(total, expected int) error {
 	return refusal.New(refusal.Conflict, "this selects %d, not the %d expected, so nothing was done; look again", total, expected)
+}
+
+// SendsEdit reports whether a leg's replay would send content that an operator wrote, now or earlier.
+func (r *Request) SendsEdit(leg *message.Leg) bool {
+	return r.Edit != nil || r.Revision > 0 || leg.Edited && r.Revision != message.Original
 }
 
 func (r *Request) canary(total int) bool {

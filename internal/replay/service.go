@@ -28,6 +28,7 @@ type Service struct {
 	topology   *topology.Map
 	management *management.Client
 	blankState ledger.BlankState
+	approvals  func() ApprovalSettings
 	// jobsChanged tells Run that a job has been started or resumed.
 	jobsChanged chan struct{}
 }
@@ -41,6 +42,8 @@ type Options struct {
 	Topology *topology.Map
 	// Management tells which consumers use AMQP 1.0.
 	Management *management.Client
+	// Approvals gives the settings in force.
+	Approvals func() ApprovalSettings
 	// BlankState lets an erasure reach the texts that other parts keep.
 	BlankState ledger.BlankState
 	Logger     *slog.Logger
@@ -49,7 +52,7 @@ type Options struct {
 // New returns a service.
 func New(l *ledger.Ledger, publisher *publisher.Publisher, options Options) *Service {
 	return &Service{
-		ledger: l, publisher: publisher, captures: options.Captures, blankState: options.BlankState,
+		ledger: l, publisher: publisher, captures: options.Captures, blankState: options.BlankState, approvals: options.Approvals,
 		topology: cmp.Or(options.Topology, &topology.Map{}), management: options.Management,
 		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1),
 	}

@@ -94,7 +94,7 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 		n.Selection.Add(item, leg)
 		chosen, _ = item.Revision(leg, r.Revision)
 		queue, _ := publisher.Destination(leg, r.Via, r.Target) // For a replay, choose has checked it.
-		if place := (ledger.Place{VHost: item.VHost, Queue: queue}); r.Via == message.ViaSource && s.captures != nil &&
+		if place := (ledger.Place{VHost: item.VHost, Queue: queue}); r.Via == message.ViaSource && r.Waits == "" && s.captures != nil &&
 			!slices.Contains(places, place) && s.captures(item.VHost, queue) {
 			return refusal.New(refusal.Conflict, "%s is still being captured, so what is handed back would come straight out again; stop the capture first", queue)
 		}
@@ -115,6 +115,11 @@ func (s *Service) start(ctx context.Context, verb ledger.Verb, who actor.Actor, 
 	}
 	if r.Edit != nil && c.total > 1 {
 		return ledger.Job{}, refusal.New(refusal.Invalid, "an edit is for one message in one queue, and this selects %d", c.total)
+	}
+	if n.Approval = c.tally.approval(); n.Approval != nil && n.Action.Reason == "" {
+		return ledger.Job{}, NoReason(verb)
+	} else if n.Approval == nil && r.Waits != "" && c.total > 0 {
+		return ledger.Job{}, refusal.New(refusal.Conflict, "this no longer needs approval, and nothing was done; look again")
 	}
 	if n.Terms = c.terms; verb == ledger.VerbReplay {
 		if err := s.checkPermissions(ctx, fanouts); err != nil {

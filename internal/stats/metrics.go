@@ -2,6 +2,7 @@ package stats
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -109,7 +110,9 @@ func (c collector) storage(ctx context.Context, s scrape) error {
 	s.flag("ledger_over_size", "Whether the ledger stays over its size limit.", health.Overrun != nil, nil)
 	s.flag("ledger_removing_failures", "Whether the size limit has removed failures in the last hour.", health.Removal != nil, nil)
 	jobs, err := c.Ledger.OpenJobs(ctx)
-	counts := map[ledger.JobState]float64{ledger.JobRunning: 0, ledger.JobPaused: 0}
+	waiting, unread := c.Ledger.AwaitingJobs(ctx)
+	jobs, err = append(jobs, waiting...), errors.Join(err, unread)
+	counts := map[ledger.JobState]float64{ledger.JobAwaitingApproval: 0, ledger.JobRunning: 0, ledger.JobPaused: 0}
 	for _, job := range jobs {
 		if job.ShareOf(c.Scope) == ledger.WholeShare {
 			counts[job.State]++

@@ -55,7 +55,7 @@ func newCSV(out *bufio.Writer, marked bool) *csv.Writer {
 func auditHeadings() []string {
 	return []string{
 		"at", "id", "message_id", "event", "actor", "reason", "vhost", "exchange", "routing_key", "queue", "correlation_id",
-		"state", "attempt", "repeats", "job", "action", "source", "detail",
+		"state", "attempt", "repeats", "job", "action", "source", "detail", "approved_by",
 	}
 }
 
@@ -75,7 +75,7 @@ func appendCells(cells []string, r *query.AuditRow) []string {
 		timeCell(r.At), id, textCell(r.MessageID), event, textCell(r.Actor), textCell(r.Reason),
 		textCell(r.VHost), textCell(r.Exchange), textCell(r.RoutingKey), textCell(r.Queue), textCell(r.CorrelationID),
 		state, numberCell(int64(r.Attempt)), numberCell(int64(r.Repeats)),
-		numberCell(int64(r.Action.ID)), string(r.Action.Verb), textCell(r.Action.Source), textCell(r.Detail))
+		numberCell(int64(r.Action.ID)), string(r.Action.Verb), textCell(r.Action.Source), textCell(r.Detail), textCell(r.Action.ApprovedBy))
 }
 
 func timeCell(at message.Instant) string { return at.Time().Format("2006-01-02T15:04:05.000000Z") }

@@ -81,12 +81,12 @@ func (e *event[Text]) imported() (message.Event, error) {
 	return stored, nil
 }
 
-// flagNames names every bit of message.Flags, so that an export cannot drop one.
+// flagNames names every bit of message.Flags but Imported, so that an export cannot drop one.
 func flagNames() []string {
 	return []string{
 		"no_confirm", "interrupted", "unrouted", "final", "custody", "after_rejection", "queue_unknown", "copied",
 		"possible_duplicate", "reported", "rolled_back", "twin", "suspended", "bit_13", "superseded", "of_retry", "after_answer", "other_vhost", "unedited",
-		"earlier_edit",
+		"earlier_edit", "by_rule", "backlog",
 	}
 }
 

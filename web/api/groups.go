@@ -31,6 +31,13 @@ type Group struct {
 	LastReplay *Job `json:"last_replay,omitzero"`
 	// SuggestedConfig is YAML that describes the error headers which its letters seem to have.
 	SuggestedConfig string `json:"suggested_config,omitzero"`
+	// RetryDue counts the legs that a rule is going to retry, the first of them at RetryAt.
+	RetryDue int       `json:"retry_due,omitzero"`
+	RetryAt  time.Time `json:"retry_at,omitzero"`
+	// SuggestedRule is YAML for a retry rule that would take the group.
+	SuggestedRule string `json:"suggested_rule,omitzero"`
+	// Awaiting lists the jobs that would draw from it, once they are approved.
+	Awaiting []string `json:"awaiting_approval,omitzero"`
 }
 
 // GroupNote is what someone wrote about a dead group.
@@ -67,10 +74,15 @@ func (a *API) listGroups(c call) error {
 	if err := cmp.Or(c.read.AddHistory(c.ctx, groups), c.read.AddAdvice(c.ctx, groups)); err != nil {
 		return err
 	}
+	c.read.AddRetries(c.ctx, groups)
 	for _, g := range groups {
 		shown := Group{
 			Filter: GroupFilter{g.State, g.VHost, query.QueueCondition(g.Queue), g.Cause, params["exchange"]},
 			Count:  g.Count, First: g.First.Time(), Last: g.Last.Time(), MaybeReplayed: g.MaybeReplayed,
+			RetryDue: g.Retries.Due, RetryAt: g.Retries.Next.Time(), Awaiting: jobNumbers(g.Awaiting),
+		}
+		if g.Retries.Suggestion != nil {
+			shown.SuggestedRule = g.Retries.Suggestion.YAML
 		}
 		if g.Note != nil {
 			shown.Note = g.Note.Text

@@ -34,6 +34,9 @@ type Job struct {
 	Detail    string                  `json:"detail"`
 	// Receipt is set for an erasure.
 	Receipt *Receipt `json:"receipt,omitzero"`
+	// Approval is set if it waits for a second person, or did. Rule names the retry rule that started it.
+	Approval *Approval `json:"approval,omitzero"`
+	Rule     string    `json:"rule,omitzero"`
 }
 
 // Jobs is one page of jobs, newest first. Next is empty at the end.
@@ -47,6 +50,7 @@ func jobOf(job *query.Job) Job {
 		ID: job.ID, Action: job.Verb, State: job.State, Why: job.Why, Total: job.Total, Count: job.Started, Skipped: job.Skipped,
 		SentTwice: job.SentTwice, Canary: job.Terms.Canary, Waiting: job.Waiting, HandBack: job.IsHandBack(), Restored: job.Restored,
 		At: job.At.Time(), Actor: job.Actor, Source: job.Source, Reason: job.Reason, Detail: job.Detail, Receipt: receiptOf(job),
+		Approval: approvalOf(job), Rule: job.Terms.Rule,
 	}
 	if job.Verb == query.VerbReplay {
 		shown.Outcomes = job.Outcomes
@@ -79,10 +83,7 @@ func (a *API) settle(verb query.Verb) func(call) error {
 
 // readNothing is for a call that takes only its path. An ignored "dry_run" would be acted on for real.
 func readNothing(c call) error {
-	_, err := readQuery(c)
-	if c.Request().ContentLength != 0 {
-		_, err = readBody[struct{}](c)
-	}
+	_, err := readOptional[struct{}](c)
 	return err
 }
 

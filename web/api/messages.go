@@ -60,6 +60,8 @@ type Leg struct {
 	Edited bool `json:"edited,omitzero"`
 	// HandedBack means that it is in its Source again, and not in its Queue.
 	HandedBack bool `json:"handed_back,omitzero"`
+	// Retry is set if it is dead, and a retry rule fits it.
+	Retry *Retry `json:"retry,omitzero"`
 }
 
 // Messages is one page of a list, newest first. Next is empty at the end.
@@ -115,7 +117,11 @@ func (a *API) listMessages(c call) error {
 		page.IndexedFrom = unindexed.From.Time()
 	}
 	for _, item := range listing.Items {
-		page.Messages = append(page.Messages, messageOf(item))
+		m := messageOf(item)
+		if err := c.addRetries(&m, item); err != nil {
+			return err
+		}
+		page.Messages = append(page.Messages, m)
 	}
 	return answer(c, page)
 }
@@ -187,6 +193,9 @@ func answerMessage(c call, open func(context.Context, *query.Item, message.Conte
 		return err
 	}
 	shown := timelineOf(item)
+	if err := c.addRetries(&shown.Message, item); err != nil {
+		return err
+	}
 	if content.Stored {
 		shown.Properties = &content.Properties
 	}

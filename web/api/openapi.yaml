@@ -492,6 +492,76 @@ paths:
       x-least-role: operator
       parameters: [{$ref: "#/components/parameters/id"}]
       responses: *job
+  /approvals:
+    get:
+      operationId: listApprovals
+      summary: The jobs that await approval, oldest first.
+      x-least-role: viewer
+      responses:
+        "200": {description: The jobs., content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs/{id}/preview:
+    get:
+      operationId: previewJob
+      summary: What a job that awaits approval would do, less the legs that have changed since it was asked for.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {description: The preview., content: {application/json: {schema: {$ref: "#/components/schemas/Review"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs/{id}/reveal:
+    post:
+      operationId: revealJob
+      summary: The same, with an edit's secrets. It is audited.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {description: The preview., content: {application/json: {schema: {$ref: "#/components/schemas/Review"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs/{id}/approve:
+    post:
+      operationId: approveJob
+      summary: Let someone else's job run. An admin can override, also for their own.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ApproveRequest"}}}}
+      responses: *job
+  /jobs/{id}/decline:
+    post:
+      operationId: declineJob
+      summary: End a job that awaits approval. It is then cancelled.
+      x-least-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ReasonRequest"}}}}
+      responses: *job
+  /retry-rules:
+    get:
+      operationId: listRetryRules
+      summary: The retry rules.
+      x-least-role: viewer
+      responses:
+        "200": {description: The rules., content: {application/json: {schema: {$ref: "#/components/schemas/RetryRules"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /retry-rules/{id}/pause:
+    post:
+      operationId: pauseRetryRule
+      summary: Pause a rule, and cancel its open jobs. It is audited.
+      x-least-role: operator
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ReasonRequest"}}}}
+      responses:
+        "200": {description: The rule., content: {application/json: {schema: {$ref: "#/components/schemas/RetryRule"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /retry-rules/{id}/resume:
+    post:
+      operationId: resumeRetryRule
+      summary: Resume a rule. It is audited.
+      x-least-role: operator
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ReasonRequest"}}}}
+      responses:
+        "200": {description: The rule., content: {application/json: {schema: {$ref: "#/components/schemas/RetryRule"}}}}
+        default: {$ref: "#/components/responses/Failure"}
 
   /export.jsonl:
     get:
@@ -593,7 +663,8 @@ components:
     Action:
       type: string
       enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,
-        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, remove-failures, overrun, silence, unsilence]
+        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, remove-failures, overrun, silence, unsilence,
+        approve, decline, override, lapse, pause-rule, resume-rule]
     Via: {type: string, enum: [leg, exchange, queue, source]}
     When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}
     Time: {type: string, format: date-time}
@@ -723,6 +794,7 @@ components:
         replay_error: {type: string, description: Why the broker did not take its latest replay.}
         edited: {type: boolean, description: "A replay sends an operator's edit, unless it asks for another version."}
         handed_back: {type: boolean, description: "It is in its source again, and not in its queue."}
+        retry: {$ref: "#/components/schemas/Retry"}
     Timeline:
       allOf:
         - $ref: "#/components/schemas/Message"
@@ -767,6 +839,10 @@ components:
         last_replay: {$ref: "#/components/schemas/Job"}
         maybe_replayed: {type: boolean, description: "Some come from a restored backup, and may have been replayed since."}
         suggested_config: {type: string, description: YAML that describes the error headers which its letters seem to have.}
+        retry_due: {type: integer, description: How many a retry rule is going to retry.}
+        retry_at: {$ref: "#/components/schemas/Time"}
+        suggested_rule: {type: string, description: YAML for a retry rule that would take the group.}
+        awaiting_approval: {type: array, items: {type: string}, description: The jobs that would draw from it.}
     NoteRequest:
       type: object
       required: [filter, note]
@@ -1012,12 +1088,14 @@ components:
         id: {type: string}
         action: {type: string, enum: [replay, kill, restore, erase]}
         receipt: {$ref: "#/components/schemas/Receipt"}
-        state: {type: string, enum: [running, paused, done, cancelled]}
+        state: {type: string, enum: [awaiting-approval, running, paused, done, cancelled]}
         why: {type: string}
         total: {type: integer, description: The legs selected.}
         count: {type: integer, description: The legs acted on.}
         skipped: {type: integer, description: The legs that had changed when their turn came.}
         outcomes: {$ref: "#/components/schemas/Counts"}
+        approval: {$ref: "#/components/schemas/Approval"}
+        rule: {type: string, description: The retry rule that started it.}
         sent_twice: {type: integer}
         waiting: {type: string, description: What keeps a running job from sending.}
         hand_back: {type: boolean}
@@ -1051,6 +1129,7 @@ components:
         edited: {type: integer, description: How many were edited for an earlier replay.}
         unwatched: {type: array, items: {$ref: "#/components/schemas/QueueName"}, description: Where a canary could see no outcome.}
         needs_reason: {type: boolean}
+        needs_approval: {type: string, description: Why the job would wait for a second person.}
         notes: {type: array, items: {$ref: "#/components/schemas/GroupNote"}}
         stops_captures: {type: array, items: {$ref: "#/components/schemas/QueueName"}}
     GroupNote:
@@ -1265,6 +1344,69 @@ components:
         calming: {type: boolean, description: "Its figure is back within the thresholds, and it is about to resolve."}
         unknown: {type: string, description: "Why it cannot be measured now, and so goes on firing."}
         silence: {type: string, description: The id of the silence that covers it.}
+    Approval:
+      type: object
+      properties:
+        why: {type: string, description: Why it has to wait.}
+        lapses_at: {$ref: "#/components/schemas/Time"}
+        by: {type: string, description: Who let it run.}
+        at: {$ref: "#/components/schemas/Time"}
+        reason: {type: string}
+        override: {type: boolean}
+    Review:
+      type: object
+      properties:
+        job: {$ref: "#/components/schemas/Job"}
+        preview: {$ref: "#/components/schemas/Preview"}
+        edit: {$ref: "#/components/schemas/RequestedEdit"}
+        cannot_approve: {type: string, description: Why the caller may not approve it.}
+    RequestedEdit:
+      type: object
+      properties:
+        id: {type: string}
+        before: {$ref: "#/components/schemas/EditText"}
+        after: {$ref: "#/components/schemas/EditText"}
+        masked: {type: boolean, description: "Values are hidden, so a change in one does not show."}
+    EditText:
+      type: object
+      properties:
+        properties: {type: string, description: As JSON.}
+        body: {type: string}
+    ApproveRequest:
+      type: object
+      properties:
+        reason: {type: string}
+        override: {type: boolean, description: "For an admin. It needs a reason, and notifies the team."}
+    ReasonRequest:
+      type: object
+      properties:
+        reason: {type: string}
+    RetryRules:
+      type: object
+      properties:
+        rules: {type: array, items: {$ref: "#/components/schemas/RetryRule"}}
+    RetryRule:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: string}
+        queues: {type: array, items: {type: string}}
+        cause: {type: string}
+        after: {type: array, items: {type: string}}
+        since: {$ref: "#/components/schemas/Time"}
+        due: {type: integer, description: How many dead legs it is going to retry.}
+        paused: {type: boolean}
+        paused_by: {type: string}
+        paused_at: {$ref: "#/components/schemas/Time"}
+        reason: {type: string}
+        paused_jobs: {type: array, items: {type: string}}
+    Retry:
+      type: object
+      properties:
+        rule: {type: string}
+        attempts: {type: integer}
+        of: {type: integer}
+        why_not: {type: string, description: "Why there will be no other attempt. Without it, the leg's retry_at says when."}
     Silences:
       type: object
       properties:

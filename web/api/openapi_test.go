@@ -132,6 +132,8 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"Users": users{}, "User": user{}, "Tokens": tokens{}, "Token": token{}, "Holding": holding{}, "HolderName": holderName{}, "NamedHolding": namedHolding{},
 		"NewUser": newUser{}, "PasswordReset": passwordReset{}, "PasswordChange": passwordChange{}, "NewToken": newToken{},
 		"Summary": environment.Summary{}, "Environments": Environments{}, "Environment": Environment{},
+		"Approval": Approval{}, "Review": Review{}, "RequestedEdit": RequestedEdit{}, "EditText": EditText{}, "ApproveRequest": ApproveRequest{},
+		"ReasonRequest": ReasonRequest{}, "RetryRules": RetryRules{}, "RetryRule": RetryRule{}, "Retry": Retry{},
 		"Silences": Silences{}, "Silence": Silence{}, "SilenceRequest": SilenceRequest{}, "EndSilenceRequest": EndSilenceRequest{},
 		"ErasureRequest": ErasureRequest{}, "ErasurePreview": ErasurePreview{}, "QueueErasure": QueueErasure{}, "Receipt": Receipt{}, "Left": Left{}, "LeftMessage": LeftMessage{},
 		"EraseRequest": EraseRequest{}, "NoteRequest": NoteRequest{}, "GroupNote": GroupNote{}, "QueueName": QueueName{}, "StartRequest": StartRequest{}, "StopRequest": StopRequest{}, "HandBackRequest": handBackRequest{},

@@ -40,6 +40,8 @@ type Preview struct {
 	AsOf        time.Time               `json:"as_of"`
 	LeftOut     map[replay.Obstacle]int `json:"left_out"`
 	NeedsReason bool                    `json:"needs_reason,omitzero"`
+	// NeedsApproval says why the job would wait for a second person.
+	NeedsApproval string `json:"needs_approval,omitzero"`
 	// Notes are those of the dead groups that it draws from.
 	Notes []GroupNote `json:"notes,omitzero"`
 
@@ -90,7 +92,7 @@ type LikelyQueue struct {
 }
 
 func previewOf(p *ops.Preview) Preview {
-	shown := Preview{DryRun: true, Total: p.Total, Count: p.Total, AsOf: p.AsOf.Time(), LeftOut: p.LeftOut, NeedsReason: p.NeedsReason}
+	shown := Preview{DryRun: true, Total: p.Total, Count: p.Total, AsOf: p.AsOf.Time(), LeftOut: p.LeftOut, NeedsReason: p.NeedsReason, NeedsApproval: p.Waits}
 	for _, g := range p.Noted {
 		shown.Notes = append(shown.Notes, GroupNote{g.VHost, g.Queue, g.Cause, g.Note.Text, g.Note.Actor, g.Note.At.Time()})
 	}

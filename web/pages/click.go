@@ -16,7 +16,11 @@ import (
 // legView adds the plan that must be shown beside a Replay button.
 func (p *Pages) legView(ctx context.Context, item *query.Item, leg *message.Leg) (templates.LegView, error) {
 	plan, err := p.ops.Plan(ctx, route.Caller(ctx), item, leg)
-	return templates.LegView{Item: item, Leg: leg, Plan: plan}, err
+	view := templates.LegView{Item: item, Leg: leg, Plan: plan}
+	if err == nil {
+		view.Retry, err = read(ctx).Outlook(ctx, item, leg)
+	}
+	return view, err
 }
 
 // oneLeg selects the leg that a form names, as it stood when the form was drawn.
@@ -45,7 +49,7 @@ func (p *Pages) click(verb query.Verb) func(*call) error {
 			return err
 		}
 		job, err := p.ops.Start(c.ctx, c.by, r)
-		if err != nil {
+		if done, err := followClick(c, verb, r.Select.Conditions, &job, err); done {
 			return err
 		}
 		switch name := templates.Name(item); verb {

@@ -168,7 +168,7 @@ func (p *Pages) reviewEdit(c *call) error {
 	}
 	if r.Edit, err = e.apply(c.form); c.ok(err) && c.ok(aim(&r, e.Leg, e.Target)) {
 		if preview, err := p.ops.Preview(c.ctx, c.by, r); c.ok(err) {
-			e.Preview = &preview.Preview
+			e.Preview = &preview
 		}
 	}
 	return p.showEditor(c, e)
@@ -186,7 +186,7 @@ func (p *Pages) replayEdit(c *call) error {
 	if err := aim(&r, view.Leg, c.form.Get("target")); err != nil {
 		return err
 	}
-	_, err = p.ops.StartEdit(c.ctx, c.by, r, view.Leg, func(original message.Content) (*message.Content, error) {
+	job, err := p.ops.StartEdit(c.ctx, c.by, r, view.Leg, func(original message.Content) (*message.Content, error) {
 		e, err := newEditing(original)
 		if err != nil {
 			return nil, err
@@ -195,6 +195,8 @@ func (p *Pages) replayEdit(c *call) error {
 	})
 	if err != nil {
 		return err
+	} else if job.State == query.JobAwaitingApproval {
+		return c.goTo(templates.JobPath(job.ID))
 	}
 	return c.goTo(templates.MessagePath(view.Item.ID))
 }

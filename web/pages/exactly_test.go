@@ -57,7 +57,7 @@ func TestAnEditIsMarkedAndEachVersionCanBeSent(t *testing.T) {
 	if _, body := ada.do(http.MethodGet, strings.TrimPrefix(download, prefix), nil, "*/*"); !strings.Contains(body, "B-2") {
 		t.Errorf("the first edit downloads as %s", body)
 	}
-	expect(t, "edits in the CSV", strings.Count(ada.csv("id="+id.String()), ",edited\r\n"), 2)
+	expect(t, "edits in the CSV", strings.Count(ada.csv("id="+id.String()), ",edited,\r\n"), 2)
 	b := d.phone()
 	b.visit(path)
 	b.WaitText(".timeline summary", "ValueError: declined")

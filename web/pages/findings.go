@@ -75,8 +75,9 @@ func (p *Pages) sendCopy(c *call) error {
 	if err != nil {
 		return err
 	}
-	_, err = p.ops.SendCopy(c.ctx, c.by, stuck.Copy{ID: item.ID, Queue: c.form.Get("queue"), AsOf: message.Version(asOf), Reason: c.form.Get("reason")})
-	if err != nil {
+	job, err := p.ops.SendCopy(c.ctx, c.by, stuck.Copy{ID: item.ID, Queue: c.form.Get("queue"), AsOf: message.Version(asOf), Reason: c.form.Get("reason")})
+	preview := url.Values{"id": {item.ID.String()}, "queue": {query.QueueCondition(c.form.Get("queue"))}, "duplicates": {"on"}}
+	if done, err := followClick(c, query.VerbReplay, preview, &job, err); done {
 		return err
 	}
 	return c.say("Sending another copy of " + templates.Name(item) + ".")

@@ -1,6 +1,7 @@
 package pages_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,6 +36,7 @@ import (
 	"github.com/tracker/tracker/internal/ops"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/retry"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/consumer"
 	"github.com/tracker/tracker/internal/tap/publisher"
@@ -62,6 +64,8 @@ type dashboard struct {
 	tapURL  string
 	// cured makes billing's handler stop failing.
 	cured atomic.Bool
+	// approvals is nil until a test sets it.
+	approvals atomic.Pointer[replay.ApprovalSettings]
 }
 
 func must[T any](value T, err error) func(testing.TB) T {
@@ -104,7 +108,11 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 	d.Captures = must(capture.New(d.Ledger, d.dialer, capture.Options{Management: client}))(t)
 	d.Checkup = checkup.New()
 	d.Publisher = publisher.NewPublisher(d.Ledger, d.dialer, publisher.Options{Schedule: must(publisher.ParseSchedule("none"))(t), Checkup: d.Checkup, Logger: quiet})
-	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{Captures: d.Captures.Active, Topology: d.Checkup.Topology, Logger: quiet})
+	d.Replays = replay.New(d.Ledger, d.Publisher, replay.Options{
+		Captures: d.Captures.Active, Topology: d.Checkup.Topology, Logger: quiet,
+		Approvals: func() replay.ApprovalSettings { return *cmp.Or(d.approvals.Load(), new(replay.ApprovalSettings)) },
+	})
+	d.Retries = retry.New(d.Ledger, d.Replays, retry.Options{})
 	wireTap := must(wiretap.Listen(t.Context(), d.Ledger, d.dialer, wiretap.Options{Address: "127.0.0.1:0", Checkup: d.Checkup, Logger: quiet}))(t)
 	d.Connections, d.tapURL = wireTap.Connections, d.vhost.URLVia(wireTap.Addr().String())
 	d.Keys = new(query.Keys)
@@ -120,7 +128,7 @@ func openDashboard(t *testing.T, vhost *testkit.VHost, folder string) *dashboard
 	d.Health = must(health.Open(t.Context(), health.Options{
 		Ledger: d.Ledger, Broker: poller, Stuck: d.Stuck, Checkup: d.Checkup, Brokers: d.Publisher.Status, Captures: d.Captures.Status, Clients: d.Connections, Every: time.Second,
 	}))(t)
-	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Health: d.Health.Read}))(t)
+	d.Alerts = must(alert.Open(t.Context(), d.Ledger, alert.Options{Rules: alert.Rules(0), Health: d.Health.Read, Retries: d.Retries}))(t)
 	d.Access = d.access
 	queries := query.New(d.Parts)
 	server := must(web.New(web.Options{

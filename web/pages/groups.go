@@ -55,11 +55,26 @@ func groupsView(ctx context.Context, filter query.Filter) (templates.GroupsView,
 	}
 	view := templates.GroupsView{Groups: all[:min(len(all), shownGroups)], Smaller: max(len(all)-shownGroups, 0), TrendSpan: "hour"}
 	view.ManyVHosts = manyVHosts(all)
+	read(ctx).AddRetries(ctx, view.Groups)
 	span, err := read(ctx).AddTrends(ctx, view.Groups)
 	if span > time.Hour {
 		view.TrendSpan = "day"
 	}
 	return view, cmp.Or(err, read(ctx).AddHistory(ctx, view.Groups), read(ctx).AddAdvice(ctx, view.Groups))
+}
+
+// groupNews is what is about to happen to the dead group that params name.
+func (p *Pages) groupNews(ctx context.Context, params url.Values) (templ.Component, error) {
+	filter, err := read(ctx).Filter(params)
+	if err != nil {
+		return nil, err
+	}
+	group, err := read(ctx).Group(ctx, filter)
+	if group == nil || err != nil {
+		return templ.NopComponent, err
+	}
+	rules, err := read(ctx).RetryRules(ctx)
+	return templates.GroupNews(group, rules), err
 }
 
 func manyVHosts(groups []*query.Group) bool {

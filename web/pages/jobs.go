@@ -20,11 +20,14 @@ func (p *Pages) jobs(ctx context.Context, params url.Values) (templ.Component, e
 		return nil, err
 	}
 	jobs, next, err := read(ctx).Jobs(ctx, filter, page)
-	return templates.Jobs(jobs, cursorText(next)), err
-}
-
-func (p *Pages) jobPage(c *call) error {
-	return c.page(templates.SectionJobs, "Job "+c.Param("id"), templates.Plain(c.region(regionJob, url.Values{"id": {c.Param("id")}})))
+	if err != nil {
+		return nil, err
+	}
+	view := templates.JobsView{Jobs: jobs, Next: cursorText(next)}
+	if view.Awaiting, err = read(ctx).AwaitingJobs(ctx); err == nil {
+		view.Rules, err = read(ctx).RetryRules(ctx)
+	}
+	return templates.Jobs(view), err
 }
 
 func (p *Pages) job(ctx context.Context, params url.Values) (templ.Component, error) {

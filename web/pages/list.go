@@ -29,6 +29,7 @@ func (p *Pages) list(c *call) error {
 	if view.Group, err = c.read.Group(c.ctx, filter); err != nil {
 		return err
 	} else if view.Group != nil {
+		view.GroupNews = c.region(regionGroupNews, view.Group.Filter())
 		if view.Fields, err = c.read.Fields(c.ctx, filter); err != nil {
 			return err
 		}

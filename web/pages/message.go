@@ -77,6 +77,8 @@ func (p *Pages) legs(ctx context.Context, params url.Values) (templ.Component, e
 	for i := range views {
 		if views[i], err = p.legView(ctx, item, &item.Summary.Legs[i]); err != nil {
 			return nil, err
+		} else if views[i].Awaiting, err = read(ctx).AwaitingOn(ctx, item, views[i].Leg); err != nil {
+			return nil, err
 		}
 	}
 	return templates.Legs(item, views), nil

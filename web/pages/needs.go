@@ -100,7 +100,7 @@ func (p *Pages) needs(ctx context.Context, _ url.Values) (templ.Component, error
 		view.Needs = append(view.Needs, f.Need)
 	}
 	view.Needs = append(view.Needs, alertNeeds(read(ctx))...)
-	for _, find := range []func(context.Context) ([]templates.Need, error){p.pausedJobs, p.deadNeeds} {
+	for _, find := range []func(context.Context) ([]templates.Need, error){p.awaitingJobs, p.pausedJobs, p.deadNeeds} {
 		found, err := find(ctx)
 		if err != nil {
 			return nil, err
@@ -197,6 +197,21 @@ func otherQueueNeeds(report *health.Report) (needs []templates.Need) {
 	return needs
 }
 
+func (p *Pages) awaitingJobs(ctx context.Context) ([]templates.Need, error) {
+	jobs, err := read(ctx).AwaitingJobs(ctx)
+	var needs []templates.Need
+	for _, job := range jobs[:min(len(jobs), mostOfAKind)] {
+		needs = append(needs, templates.Need{
+			Tone: templates.Warn, Title: templates.JobTitle(&job) + " awaits approval", Detail: job.Actor + ": " + job.Reason,
+			Path: templates.JobPath(job.ID), When: "asked", At: job.At,
+		})
+	}
+	if rest := len(jobs) - mostOfAKind; rest > 0 {
+		needs = append(needs, templates.Need{Tone: templates.Warn, Title: templates.Count(rest, "more request") + " for approval", Path: "/jobs"})
+	}
+	return needs, err
+}
+
 func (p *Pages) pausedJobs(ctx context.Context) ([]templates.Need, error) {
 	jobs, err := read(ctx).PausedJobs(ctx)
 	var needs []templates.Need
@@ -211,6 +226,9 @@ func (p *Pages) pausedJobs(ctx context.Context) ([]templates.Need, error) {
 
 func (p *Pages) deadNeeds(ctx context.Context) ([]templates.Need, error) {
 	groups, err := read(ctx).Groups(ctx, query.Filter{})
+	// Those that a rule has in hand come last.
+	read(ctx).AddRetries(ctx, groups)
+	slices.SortStableFunc(groups, func(a, b *query.Group) int { return (b.Count - b.Retries.Due) - (a.Count - a.Retries.Due) })
 	if len(groups) > mostOfAKind+1 {
 		rest := 0
 		for _, group := range groups[mostOfAKind:] {
@@ -231,6 +249,9 @@ func groupNeeds(groups []*query.Group) []templates.Need {
 		needs[i] = templates.Need{
 			Tone: templates.Bad, Title: templates.GroupTitle(group, many), Detail: group.Cause,
 			Path: templates.Path("/messages", group.Filter()), When: "oldest", At: group.First,
+		}
+		if need := &needs[i]; group.Retries.Due == group.Count {
+			need.Tone, need.Title, need.When, need.At = templates.Info, need.Title+", which a rule will retry", "next", group.Retries.Next
 		}
 	}
 	return needs

@@ -32,6 +32,7 @@ const (
 	regionClients    = "clients"
 	regionRows       = "rows"
 	regionGroups     = "groups"
+	regionGroupNews  = "group-news"
 	regionLegs       = "legs"
 	regionTimeline   = "timeline"
 	regionJobs       = "jobs"
@@ -51,6 +52,7 @@ func (p *Pages) regions() map[string]region {
 		regionClients:      {build: p.clients, every: time.Second},
 		regionRows:         {build: p.rows},
 		regionGroups:       {build: p.groups},
+		regionGroupNews:    {build: p.groupNews, every: time.Second},
 		regionLegs:         {build: p.legs},
 		regionTimeline:     {build: p.timeline},
 		regionJobs:         {build: p.jobs},

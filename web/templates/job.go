@@ -28,6 +28,8 @@ func jobState(job *query.Job) string {
 		return "waiting"
 	case job.Verb == query.VerbKill && job.Started > 0 && job.Restored >= job.Started:
 		return "undone"
+	case job.State == query.JobAwaitingApproval:
+		return "awaiting approval"
 	default:
 		return string(job.State)
 	}
@@ -40,6 +42,8 @@ func jobLook(job *query.Job) look {
 			return look{Warn, iconWaiting}
 		}
 		return look{Other, iconReplay}
+	case query.JobAwaitingApproval:
+		return look{Warn, iconPerson}
 	case query.JobPaused:
 		return look{Warn, iconPause}
 	case query.JobCancelled:
@@ -69,6 +73,8 @@ func jobResult(job *query.Job) string {
 	switch worst := worstOutcome(job); {
 	case job.Verb == query.VerbErase:
 		return number(job.Started) + " erased" + when(len(job.Stage.Erasure.Left) > 0, ", some left", "")
+	case job.State == query.JobAwaitingApproval:
+		return "nothing done yet"
 	case job.Restored > 0:
 		return number(job.Started) + " killed, " + when(job.Restored >= job.Started, "all", number(job.Restored)) + " restored since"
 	case job.Verb == query.VerbKill:

@@ -10,6 +10,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/replay"
+	"github.com/tracker/tracker/internal/retry"
 )
 
 // LegView is one leg of a message, with what a click would do to it.
@@ -18,6 +19,10 @@ type LegView struct {
 	Leg  *message.Leg
 	// Plan is set if the leg has failed and the viewer may replay it.
 	Plan *replay.Plan
+	// Retry is set if a retry rule fits the leg.
+	Retry *retry.Outlook
+	// Awaiting lists the jobs that would act on it, once they are approved.
+	Awaiting []query.Job
 }
 
 // QueueKey is a leg's queue as a filter names it.

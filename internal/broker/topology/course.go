@@ -75,6 +75,17 @@ func (m *Map) Destinations(vhost string, route Route) []string {
 	return m.destinations(vhost, route)
 }
 
+// MayReach lists the queues that a route may lead to, at once or after a wait in a delay queue.
+// The list is complete only if the management API has given the bindings.
+func (m *Map) MayReach(vhost string, route Route) (queues []string, complete bool) {
+	later := m.Course(vhost, route, false).Last
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	_, listed := m.exchanges[Place{vhost, route.Exchange}]
+	queues = m.downstream(vhost, route.Exchange, func(b Binding) bool { return !m.canInfer(b) || m.matches(b, route.Key) })
+	return append(queues, later...), m.managed && m.lastErr == nil && listed
+}
+
 func (m *Map) destinations(vhost string, route Route) []string {
 	if route.Exchange == "" {
 		return []string{route.Key}

@@ -90,6 +90,12 @@ CREATE TABLE job_outcomes (action bigint NOT NULL, outcome bigint NOT NULL, n bi
 CREATE TABLE job_groups (vhost bytea NOT NULL, queue bytea NOT NULL, cause bytea NOT NULL, action bigint NOT NULL, PRIMARY KEY (vhost, queue, cause, action));
 CREATE TABLE selections (action bigint NOT NULL, page bigint NOT NULL, data bytea NOT NULL, PRIMARY KEY (action, page));
 CREATE INDEX selections_by_page ON selections (page);
+CREATE TABLE approvals (job bigint PRIMARY KEY, approver bytea NOT NULL, note bytea NOT NULL, news bigint NOT NULL, told bigint NOT NULL, properties bytea, body bytea);
+CREATE INDEX approvals_untold ON approvals (job) WHERE told < news;
+CREATE TABLE approval_counts (job bigint NOT NULL, setting bytea NOT NULL, at bigint NOT NULL, actor bytea NOT NULL, n bigint NOT NULL, PRIMARY KEY (job, setting));
+CREATE TABLE retry_rules (
+    name bytea PRIMARY KEY, since bigint NOT NULL, reach bytea NOT NULL, paused_by bytea NOT NULL, paused_at bigint NOT NULL, why bytea NOT NULL
+);
 CREATE TABLE group_notes (
     vhost bytea NOT NULL, queue bytea NOT NULL, cause bytea NOT NULL, text bytea NOT NULL, actor bytea NOT NULL, at bigint NOT NULL, PRIMARY KEY (vhost, queue, cause)
 );
@@ -127,6 +133,7 @@ DO $$ DECLARE name text; BEGIN
             name, CASE name WHEN 'pages' THEN 600 ELSE 100 END);
     END LOOP;
     FOREACH name IN ARRAY '{ledger,journal,aliases,origins,keys,key_rules,key_backlog,gaps,notices,actions,audited_legs,jobs,job_outcomes,job_groups,selections,
+        approvals,approval_counts,retry_rules,
         credentials,credential_uses,wrong_passwords,handled,captures,capture_marks,group_notes,snapshots,publish_keys,early_events,waiting_reports,damage}'::text[] LOOP
         EXECUTE format('ALTER TABLE %I ADD intact boolean NOT NULL DEFAULT true', name);
     END LOOP;
