@@ -11,22 +11,19 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/web/api"
 	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/templates"
 )
 
-const (
-	// teamHeader chooses one team's view for a call, as the cookie does for a browser.
-	teamHeader = "Tracker-Team"
-	// teamCookieLife is the longest that browsers allow.
-	teamCookieLife = 400 * 24 * time.Hour
-)
+// teamCookieLife is the longest that browsers allow.
+const teamCookieLife = 400 * 24 * time.Hour
 
 func (s *Server) teamCookieName(r *http.Request) string { return cookieName(r, s.prefix) + "_team" }
 
 // viewOf is the team that a request has chosen, if any.
 func (s *Server) viewOf(r *http.Request, who actor.Actor) (string, error) {
-	if name := strings.TrimSpace(r.Header.Get(teamHeader)); name != "" {
+	if name := strings.TrimSpace(r.Header.Get(api.TeamHeader)); name != "" {
 		return name, s.checkView(who, name)
 	}
 	// A browser keeps its choice after the team has gone, or the role in it. The top bar then shows that there is none.

@@ -57,7 +57,10 @@ func newCompany(t *testing.T) *company {
 			"ship": {Queues: patterns(mark + ".*"), Exchanges: patterns(mark + "s"), Notify: []config.Receiver{{URL: hook("ship")}}},
 		}},
 	}
-	c.record(t, settings.Data)
+	if testkit.OnPostgres() {
+		settings.Data, settings.Ledger = "", testkit.NewDatabase(t)
+	}
+	c.record(t, settings.Location())
 	c.app = testkit.Must(app.Open(t.Context(), settings))
 	c.server = testkit.Must(c.app.Handler(app.Site{})).(*web.Server)
 	listening := httptest.NewServer(c.server)
@@ -79,8 +82,8 @@ func (c *company) member(team string, role actor.Role) testkit.Caller {
 }
 
 // record writes the ledger. The team "pay" has five dead messages, two consumed and one confirmed.
-func (c *company) record(t *testing.T, dir string) {
-	l := testkit.Must(ledger.Open(t.Context(), dir, ledger.Options{}))
+func (c *company) record(t *testing.T, location string) {
+	l := testkit.Must(ledger.Open(t.Context(), location, ledger.Options{}))
 	defer l.Close()
 	content := func(text string, headers ...wire.Field) *message.Content {
 		properties := wire.Properties{Headers: append(headers, wire.Field{Key: text, Value: wire.String(text)})}

@@ -26,6 +26,7 @@ type client struct {
 	Token     string `group:"Server" placeholder:"TOKEN" help:"An API token. Prefer the variable or a file, because other users can see a flag."`
 	TokenFile string `group:"Server" placeholder:"FILE" help:"A file with the token, in place of --token."`
 	URLCAFile string `group:"Server" name:"url-ca-file" placeholder:"FILE" help:"PEM certificates to trust for --url, in place of the system's."`
+	View      string `group:"Server" placeholder:"TEAM" help:"See and act on one team's messages alone."`
 
 	bearer    string
 	transport http.RoundTripper
@@ -67,6 +68,9 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (io
 	}
 	r.Header.Set("Authorization", "Bearer "+c.bearer)
 	r.Header.Set("Accept", "application/json")
+	if c.View != "" {
+		r.Header.Set(api.TeamHeader, c.View)
+	}
 	// A followed redirect would turn a POST into a GET, and report that as its result.
 	direct := http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	answer, err := direct.Do(r)

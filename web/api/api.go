@@ -51,6 +51,9 @@ type call struct {
 	read *query.Reader
 }
 
+// TeamHeader limits a call to one team's view.
+const TeamHeader = "Tracker-Team"
+
 // IncompleteHeader says why an answer may lack messages.
 const IncompleteHeader = "Tracker-Incomplete"
 

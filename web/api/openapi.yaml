@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >-
     Message tracking and manual replay for RabbitMQ. Unknown parameters and fields are refused by name.
-    Each operation's x-least-role is the least role that may call it. docs/api.md has examples and limits.
+    Each operation's x-least-role is the least role that may call it. A role held in some teams reaches only what they own,
+    and the header Tracker-Team limits any call to one team. docs/api.md has examples and limits.
 servers:
   - url: /api/v1
 security:
