@@ -24,7 +24,7 @@ func teamRows(r *run) {
 	for _, name := range append(fewQueues(), "legal", "mobile", "returns", "stock", "tax") {
 		file += fmt.Sprintf("  %s: {queues: ['%[1]s*', '*?vhost=%[1]s'], exchanges: ['%[1]s.*']}\n", name)
 	}
-	config := filepath.Join(r.folder(), "tracker.yaml")
+	config := filepath.Join(r.work, "teams.yaml")
 	check(os.WriteFile(config, []byte(file), 0o600))
 	all := r.serve(r.stored(large), launch{flags: []string{"--config", config}}).signIn()
 	defer all.kill()
