@@ -5,6 +5,7 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -82,6 +83,19 @@ func (item *Item) OwnerOf(queue string) Owner {
 
 // Owner says whose the facet's legs are.
 func (f *Facet) Owner() Owner { return ownerOf(f.VHost, f.Exchange, f.Addressed, f.Queue) }
+
+// RouteCounts is a quicker Facets for counting by route and state. They have no cause, flags or times.
+func (l *Ledger) RouteCounts(ctx context.Context) ([]Facet, error) {
+	facets, err := selectAll(ctx, l.reads, func(f *Facet) []any { return []any{&f.VHost, &f.Exchange, &f.Queue, &f.State, &f.Lead, &f.Count} },
+		"SELECT vhost, exchange, queue, state, lead, n FROM facets WHERE state > 0")
+	if err != nil {
+		return nil, fmt.Errorf("count legs: %w", err)
+	}
+	for i := range facets {
+		facets[i].Exchange, facets[i].Addressed = splitExchange(facets[i].Exchange)
+	}
+	return facets, nil
+}
 
 // IsWhollyIn reports whether every leg is in a scope.
 func (item *Item) IsWhollyIn(scope *team.Scope) bool {

@@ -60,13 +60,18 @@ func (r *Reader) OldestDead(ctx context.Context, f Filter) (*Item, *message.Leg,
 
 // CaptureAlone reports whether dead letters are all that Tracker sees, to judge by the newest messages.
 func (r *Reader) CaptureAlone(ctx context.Context) (bool, error) {
-	newest, err := r.Live().List(ctx, Filter{}, 0, PageLength)
-	if len(newest.Items) == 0 {
-		return len(r.Captures()) > 0, err
+	// Where there is other traffic, the newest message usually shows it.
+	for _, limit := range []int{1, PageLength} {
+		newest, err := r.Live().List(ctx, Filter{}, 0, limit)
+		if len(newest.Items) == 0 {
+			return len(r.Captures()) > 0, err
+		} else if slices.ContainsFunc(newest.Items, func(item *Item) bool {
+			return item.Accepted || len(item.Events) == 0 || item.Events[0].Kind != message.DeadLettered
+		}) {
+			return false, nil
+		}
 	}
-	return !slices.ContainsFunc(newest.Items, func(item *Item) bool {
-		return item.Accepted || len(item.Events) == 0 || item.Events[0].Kind != message.DeadLettered
-	}), err
+	return true, nil
 }
 
 // Metrics serves the figures to Prometheus.

@@ -91,7 +91,11 @@ func (r *Reader) CheckQueue(vhost, queue string) error {
 // which serves unless an exchange feeds both another team and several of the scope's queues.
 func (r *Reader) scopedStates(ctx context.Context, f ledger.Filter) (map[message.State]int, error) {
 	r.catchUp(ctx)
-	facets, err := r.parts.Ledger.Facets(ctx)
+	read := r.parts.Ledger.RouteCounts
+	if f.Cause != "" {
+		read = func(ctx context.Context) ([]ledger.Facet, error) { return r.parts.Ledger.Facets(ctx) }
+	}
+	facets, err := read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +147,7 @@ func (r *Reader) scopedStates(ctx context.Context, f ledger.Filter) (map[message
 		}
 		budget -= legs
 		for _, from := range doubtful {
-			again := ledger.Filter{State: state, VHost: from.vhost, Exchange: from.exchange, Scope: f.Scope, Folded: true, Transient: true}
+			again := ledger.Filter{State: state, VHost: from.vhost, Exchange: from.exchange, Cause: f.Cause, Scope: f.Scope, Folded: true, Transient: true}
 			for _, err := range r.parts.Ledger.Scan(ctx, again, ledger.NewestFirst) {
 				if counts[state]++; err != nil {
 					return nil, err
