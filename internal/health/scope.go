@@ -18,11 +18,11 @@ func (r *Report) In(scope team.Scope) *Report {
 	own.Queues, own.Exchanges, own.addressed = nil, nil, nil
 	own.Stuck, own.Coverage, own.Storage = r.Stuck.In(scope), r.CoverageIn(scope), StorageIn(scope, r.Storage)
 	for record := range r.Records {
-		if !scope.Has(record.VHost, record.Name, record.IsExchange) {
-			continue
-		} else if record.IsExchange {
+		switch {
+		case !scope.Has(record.VHost, record.Name, record.IsExchange):
+		case record.IsExchange:
 			own.Exchanges = append(own.Exchanges, record)
-		} else {
+		default:
 			own.Queues = append(own.Queues, record)
 		}
 	}
