@@ -91,7 +91,7 @@ func (s View) show(silence *Silence) bool {
 	if s.scope.HasTeams(silence.Teams) || silence.Queue == "" && len(silence.Teams) == 0 {
 		return true
 	}
-	own, others := false, false
+	own, others := false, s.judged == nil
 	if s.judged != nil {
 		for record := range s.judged.Records {
 			if s.covers(silence, record.Destination) {
