@@ -57,6 +57,9 @@ func newCompany(t *testing.T) *company {
 			"ship": {Queues: patterns(mark + ".*"), Exchanges: patterns(mark + "s"), Notify: []config.Receiver{{URL: hook("ship")}}},
 		}},
 	}
+	settings.Sections.Queues = []config.QueueRule{{Match: patterns(mark + ".vault"), QueueSettings: config.QueueSettings{
+		Approval: &config.Approval{}, Retry: []config.RetryRule{{Cause: pattern.Glob{mark, ""}, After: []time.Duration{time.Hour}}},
+	}}}
 	if testkit.OnPostgres() {
 		settings.Data, settings.Ledger = "", testkit.NewDatabase(t)
 	}
@@ -135,5 +138,6 @@ func (c *company) record(t *testing.T, location string) {
 	add(mark+"-refused", mark+"s", mark, content(mark), nacked)
 	add(mark+"-refused-by-key", "", mark+".in", content(mark), nacked)
 	add(mark+"-of-nobody", "orders", mark, content(mark), acked, dead("no-"+mark))
+	add(mark+"-guarded", mark+"s", mark, content(mark), acked, []ledger.Entry{{Event: message.Event{Kind: message.DeadLettered, Queue: mark + ".vault", Reason: mark}}})
 	l.Note(ledger.Notice{At: l.Now(), VHost: c.vhost.Name, Actor: mark, Text: "no queue " + mark})
 }

@@ -42,6 +42,8 @@ func (c *company) actAsTheOthers(t *testing.T) (ids []string) {
 	}
 	ids = append(ids, jobID(c.Post("/api/v1/replays", asJSON(object{"ids": []string{c.ids[mark+"-replayed"]}, "reason": mark}))))
 	testkit.Eventually(t, "both replays", func() bool { return strings.Count(them.Get("/api/v1/jobs").Body, `"state":"done"`) == 3 })
+	ids = append(ids, jobID(them.Post("/api/v1/kills", asJSON(object{"ids": []string{c.ids[mark+"-guarded"]}, "reason": mark}))))
+	them.Get("/api/v1/jobs").Want(http.StatusOK, "awaiting-approval")
 	them.Post("/api/v1/groups/note", asJSON(object{"filter": c.group(mark), "note": mark})).Want(http.StatusOK)
 	them.Post("/api/v1/messages/"+c.ids["dead-in-both"]+"/reveal", "").Want(http.StatusOK)
 	them.Get("/api/v1/export.jsonl?q=" + mark).Want(http.StatusOK)
@@ -51,7 +53,7 @@ func (c *company) actAsTheOthers(t *testing.T) (ids []string) {
 	for _, silence := range testkit.Decode[struct{ Silences []struct{ ID string } }](them.Get("/api/v1/silences")).Silences {
 		ids = append(ids, silence.ID)
 	}
-	if len(ids) != 5 {
+	if len(ids) != 6 {
 		t.Fatalf("the other team has the jobs and silences %v", ids)
 	}
 	c.await(t, "/api/v1/alerts", mark+".in")
