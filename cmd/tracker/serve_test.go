@@ -187,7 +187,8 @@ func TestEveryFlagHasAVariable(t *testing.T) {
 	for _, command := range testkit.Must(newParser(t.Context(), &commands{})).Model.Leaves(false) {
 		for _, flag := range command.Flags {
 			// These say what one act applies to, which a variable left over from another command must not.
-			if slices.Contains([]string{"note --replaces", "silence add --queue", "silence add --for", "import --vhost", "import --queue", "erase --kill-held"}, command.Path()+" --"+flag.Name) ||
+			if slices.Contains([]string{"note --replaces", "silence add --queue", "silence add --for", "import --vhost", "import --queue", "erase --kill-held",
+				"jobs approve --override", "jobs approve --reveal"}, command.Path()+" --"+flag.Name) ||
 				len(flag.Envs) == 0 && (flag.Name == "team" || flag.Name == "all-teams") {
 				continue
 			}
