@@ -54,11 +54,12 @@ func (c *approveCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	showReview(&v)
-	if c.DryRun {
+	switch {
+	case c.DryRun:
 		return nil
-	} else if v.CannotApprove != "" && !c.Override {
+	case v.CannotApprove != "" && !c.Override:
 		return errors.New(v.CannotApprove)
-	} else if !c.Yes {
+	case !c.Yes:
 		if err := confirmOr(ctx, fmt.Sprintf("Approve the %s of %d?", actionOf(&v.Job), v.Preview.Total), "--yes"); err != nil {
 			return err
 		}
