@@ -91,16 +91,21 @@ type Service struct {
 
 	saving   sync.Mutex
 	snapshot *ledger.Snapshot[saved]
+	// savedAt is when the last save began that succeeded.
+	savedAt message.Instant
 
-	silencing       sync.Mutex
-	silenceSnapshot *ledger.Snapshot[[]Silence]
+	silencing      sync.Mutex
+	silencesReadAt time.Time
 
 	takingOver sync.Mutex
+	board      *ledger.Post[posted]
+	handOver   *ledger.Question[saved, struct{}]
 
 	mu sync.Mutex
 	// began is when the rest was read from the ledger, and term the leader's term in which that was.
-	began    message.Instant
-	term     int64
+	began message.Instant
+	term  int64
+	sharing
 	episodes map[Key]*episode
 	// pending has since when each alert that has yet to settle has been over a threshold.
 	pending map[Key]message.Instant
@@ -124,12 +129,8 @@ func Open(ctx context.Context, l *ledger.Ledger, options Options) (*Service, err
 		options.Receivers = func(topology.Destination) []*Webhook { return nil }
 	}
 	s := &Service{ledger: l, options: options, queued: make(chan struct{}, 1)}
-	if err := s.load(ctx); err != nil {
-		return nil, err
-	}
-	var err error
-	s.silenceSnapshot, s.silences, err = ledger.OpenSnapshot[[]Silence](ctx, l, "silences")
-	return s, err
+	s.board, s.handOver = ledger.NewPost[posted](l, "alerts"), ledger.NewQuestion(l, "alerts", s.inherit)
+	return s, errors.Join(s.load(ctx), s.readSilences(ctx))
 }
 
 func (s *Service) load(ctx context.Context) error {
@@ -146,6 +147,7 @@ func (s *Service) load(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.snapshot, s.began, s.term = snapshot, s.ledger.Now(), ledger.Term(ctx)
+	s.savedAt, s.heard, s.packed = s.began, nil, nil
 	s.history, s.episodes, s.pending, s.totals = state.History, map[Key]*episode{}, nil, nil
 	for _, e := range state.Episodes {
 		if s.rule(e.Name) != nil {
@@ -173,12 +175,17 @@ func (s *Service) Calm() time.Duration { return calmChecks * s.options.Every }
 
 // Run judges and notifies until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	if !s.takeOver(ctx) {
+	done := s.takeOver(ctx)
+	if done == nil {
 		return nil
 	}
+	defer done()
+	defer s.handOverUnsaved(ctx)
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	sender.Go(func() { s.notify(ctx) })
+	sender.Go(func() { s.handOver.Answer(ctx) })
+	sender.Go(func() { s.board.KeepAsLeader(ctx, postEvery, s.pack) })
 	for {
 		if err := s.Judge(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			s.options.Logger.Warn("cannot judge some alerts", "error", err)
@@ -197,6 +204,7 @@ func (s *Service) Judge(ctx context.Context, now time.Time) error {
 	if ctx.Err() != nil {
 		return ctx.Err() // What a stop has cut short is no news.
 	}
+	s.hearSilences(0)
 	s.mu.Lock()
 	s.judge(f)
 	s.gather(f.now)
@@ -219,14 +227,17 @@ func (s *Service) save(ctx context.Context) {
 	s.saving.Lock()
 	defer s.saving.Unlock()
 	s.mu.Lock()
-	state := saved{History: slices.Clone(s.history)}
+	state, now := saved{History: slices.Clone(s.history)}, s.ledger.Now()
+	s.packed = nil
 	for _, key := range slices.SortedFunc(maps.Keys(s.episodes), Key.compare) {
 		state.Episodes = append(state.Episodes, *s.episodes[key])
 	}
 	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveLimit)
 	defer cancel()
-	if err := s.snapshot.Save(ctx, state); err != nil && !errors.Is(err, ledger.ErrWrite) {
+	if err := s.snapshot.Save(ctx, state); err == nil {
+		s.savedAt = now
+	} else if !errors.Is(err, ledger.ErrWrite) {
 		s.options.Logger.Warn("cannot save the alerts", "error", err)
 	}
 }

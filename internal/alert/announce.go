@@ -22,9 +22,11 @@ type Event struct {
 
 // Announce queues one notification of an event for each receiver. It is saved, sent and retried as an alert's is.
 func (s *Service) Announce(ctx context.Context, event Event) {
-	if !s.takeOver(ctx) {
+	done := s.takeOver(ctx)
+	if done == nil {
 		return
 	}
+	defer done()
 	now, incident := s.ledger.Now(), "tracker/"+string(event.Name)+"/"+rand.Text()
 	if len(event.Places) == 0 {
 		event.Places = []topology.Destination{{}}

@@ -19,6 +19,8 @@ const (
 	// MaxSilence is the longest that a silence may last.
 	MaxSilence  = 30 * 24 * time.Hour
 	maxSilences = 200
+
+	silencesName = "silences"
 )
 
 // Silence holds back the notifications that some alerts fire, until a time. The pages still show them.
@@ -76,10 +78,40 @@ func (s *Service) covers(silence *Silence, place topology.Destination) bool {
 
 // Silences lists those in force, oldest first.
 func (s *Service) Silences() []Silence {
+	s.hearSilences(0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.inForce(slices.Clone(s.silences))
+}
+
+func (s *Service) inForce(all []Silence) []Silence {
 	now := s.ledger.Now()
-	return slices.DeleteFunc(slices.Clone(s.silences), func(silence Silence) bool { return silence.Until <= now })
+	return slices.DeleteFunc(all, func(silence Silence) bool { return silence.Until <= now })
+}
+
+// hearSilences reads them again if another node may have changed them, unless that was done within some time.
+// While the ledger cannot be read, those that are known stay in force.
+func (s *Service) hearSilences(within time.Duration) {
+	if !s.ledger.IsShared() || s.ledger.Failure() != nil {
+		return
+	}
+	s.silencing.Lock()
+	defer s.silencing.Unlock()
+	if time.Since(s.silencesReadAt) >= within {
+		_ = s.readSilences(context.Background())
+	}
+}
+
+// readSilences needs the lock on silencing.
+func (s *Service) readSilences(ctx context.Context) error {
+	s.silencesReadAt = time.Now()
+	_, all, err := ledger.OpenSnapshot[[]Silence](ctx, s.ledger, silencesName)
+	if err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.silences = all
+	}
+	return err
 }
 
 // Silence puts one in force once its audit record is committed. It fills in that record's verb and detail.
@@ -90,14 +122,13 @@ func (s *Service) Silence(ctx context.Context, record ledger.Action, alert Name,
 	if err := s.checkSilence(&silence, length); err != nil {
 		return Silence{}, err
 	}
-	s.silencing.Lock()
-	defer s.silencing.Unlock()
-	all := append(s.Silences(), silence)
-	if len(all) > maxSilences {
-		return Silence{}, refusal.New(refusal.Conflict, "there are %d silences, which is the limit; end some, or cover several queues with one pattern", maxSilences)
-	}
 	record.Verb, record.Detail = ledger.VerbSilence, silence.Scope()+" for "+Seconds.Format(length.Seconds())
-	return silence, s.setSilences(ctx, all, record)
+	return silence, s.changeSilences(ctx, func(all []Silence) ([]Silence, error) {
+		if len(all) >= maxSilences {
+			return nil, refusal.New(refusal.Conflict, "there are %d silences, which is the limit; end some, or cover several queues with one pattern", maxSilences)
+		}
+		return append(all, silence), nil
+	}, record)
 }
 
 func (s *Service) checkSilence(silence *Silence, length time.Duration) error {
@@ -127,38 +158,44 @@ func (s *Service) Unsilence(ctx context.Context, record ledger.Action, id string
 
 // Unsilence is Service.Unsilence for a silence that was made for the view's teams.
 func (s View) Unsilence(ctx context.Context, record ledger.Action, id string) error {
-	s.silencing.Lock()
-	defer s.silencing.Unlock()
 	named := func(silence Silence) bool { return strings.EqualFold(silence.ID, strings.TrimSpace(id)) }
+	notFound := refusal.New(refusal.NotFound, "no silence in force has the id %.60q", id)
 	all := s.Service.Silences()
 	i := slices.IndexFunc(all, named)
 	if i < 0 || !slices.ContainsFunc(s.Silences(), named) {
-		return refusal.New(refusal.NotFound, "no silence in force has the id %.60q", id)
+		return notFound
 	} else if !s.scope.HasTeams(all[i].Teams) {
 		return refusal.New(refusal.Forbidden, "that silence was not made for %s alone, so it cannot be ended from there", s.scope)
 	}
 	record.Verb, record.Detail = ledger.VerbUnsilence, all[i].Scope()
-	return s.setSilences(ctx, slices.Delete(all, i, i+1), record)
+	return s.changeSilences(ctx, func(all []Silence) ([]Silence, error) {
+		if !slices.ContainsFunc(all, named) {
+			return nil, notFound
+		}
+		return slices.DeleteFunc(all, named), nil
+	}, record)
 }
 
 // BlankSilences is for an erasure. It passes each silence's reason through blank, and drops those that have ended.
 func (s *Service) BlankSilences(ctx context.Context, blank func(string) string) error {
-	s.silencing.Lock()
-	defer s.silencing.Unlock()
-	all := s.Silences()
-	for i := range all {
-		all[i].Reason = blank(all[i].Reason)
-	}
-	return s.setSilences(ctx, all)
+	return s.changeSilences(ctx, func(all []Silence) ([]Silence, error) {
+		for i := range all {
+			all[i].Reason = blank(all[i].Reason)
+		}
+		return all, nil
+	})
 }
 
-func (s *Service) setSilences(ctx context.Context, all []Silence, records ...ledger.Action) error {
+// changeSilences gives change those in force, as the ledger has them when it commits.
+func (s *Service) changeSilences(ctx context.Context, change func([]Silence) ([]Silence, error), records ...ledger.Action) error {
+	s.silencing.Lock()
+	defer s.silencing.Unlock()
 	// Once the commit has been asked for, it must be waited for, or memory and ledger could differ.
-	if err := s.silenceSnapshot.Save(context.WithoutCancel(ctx), all, records...); err != nil {
-		return err
+	all, err := ledger.ChangeSnapshot(context.WithoutCancel(ctx), s.ledger, silencesName, func(all []Silence) ([]Silence, error) { return change(s.inForce(all)) }, records...)
+	if err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.silences = all
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.silences = all
-	return nil
+	return err
 }

@@ -131,6 +131,8 @@ func (s View) Alerts() []Alert {
 
 // Firing lists the alerts that are firing, each in its place, worst first.
 func (s *Service) Firing() []Instance {
+	s.follow()
+	s.hearSilences(postEvery)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.ledger.Now()
@@ -168,6 +170,7 @@ func (s *Service) worstFirst() []*episode {
 
 // History lists the latest notifications, newest first.
 func (s *Service) History() []Notification {
+	s.follow()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	history := slices.Clone(s.history)

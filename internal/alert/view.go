@@ -75,6 +75,7 @@ func (s View) Firing() []Instance {
 
 // Silences lists those that the view's teams made, and those that cover one of its places.
 func (s View) Silences() (shown []Silence) {
+	s.follow()
 	all := s.Service.Silences()
 	s.mu.Lock()
 	defer s.mu.Unlock()

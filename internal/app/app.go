@@ -57,6 +57,7 @@ type App struct {
 	environments *environment.Watcher
 	queries      *query.Service
 	ops          *ops.Service
+	traffic      *ledger.Post[traffic]
 	// management and proxy are nil unless the settings ask for them.
 	management *management.Client
 	proxy      *wiretap.Proxy
@@ -140,16 +141,21 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 			return fmt.Errorf("cannot use the backup folder: %w", err)
 		}
 	}
-	if a.ledger, err = ledger.Open(ctx, s.Location(), ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules, Member: a.member()}); err != nil {
+	if a.ledger, err = ledger.Open(ctx, s.Location(), ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules, Member: s.Member}); err != nil {
 		return err
 	}
 	a.OnClose(a.ledger.Close)
 	a.resignAtStop()
+	a.traffic = ledger.NewPost[traffic](a.ledger, "traffic")
 	if a.Access, err = auth.Open(ctx, s.Location()); err != nil {
 		return err
 	}
 	a.OnClose(a.Access.Close)
 	a.Access.SetTeams(a.Sections().TeamGroups())
+	// A service that joins through the Go package must not revoke the tokens that the servers are configured with.
+	if a.ledger.IsShared() && len(s.Tokens) == 0 && s.Member.Priority != ledger.Preferred {
+		return nil
+	}
 	return a.Access.Provision(ctx, actor.Actor{Name: "tracker", Source: "configuration"}, s.Tokens)
 }
 
@@ -169,7 +175,7 @@ func (a *App) openServices(ctx context.Context) (err error) {
 	a.Publisher = publisher.NewPublisher(a.ledger, a.dialer, sending)
 	blankSilences := func(ctx context.Context, blank func(string) string) error { return a.alerts.BlankSilences(ctx, blank) }
 	a.replays = replay.New(a.ledger, a.Publisher, replay.Options{
-		Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, BlankState: blankSilences, Logger: a.log,
+		Topology: a.checkup.Topology, Management: a.management, Captures: a.captures.Active, Brokers: a.leadersBrokers, BlankState: blankSilences, Logger: a.log,
 		Approvals: func() replay.ApprovalSettings { return a.Sections().Approvals() },
 	})
 	a.retries = retry.New(a.ledger, a.replays, retry.Options{ReadOnly: s.ReadOnly, Logger: a.log})
@@ -222,10 +228,14 @@ func (a *App) startParts() {
 	}
 	a.lead("the index of keys", a.queries.IndexKeys)
 	a.start("the check-up", a.checkup.Run)
+	if a.ledger.IsShared() {
+		a.lead("the saving of the check-up", a.checkup.Lead)
+	}
 	if a.management != nil {
 		a.start("the topology reader", func(ctx context.Context) error { return a.checkup.Topology.Follow(ctx, a.management) })
 	}
 	a.start("the publisher", a.Publisher.Run)
+	a.start("the news for other nodes", a.postTraffic)
 	a.lead("capture", a.captures.Run)
 	a.start("the watch on other environments", a.environments.Run)
 	a.lead("error reports", a.ops.Run)

@@ -40,9 +40,7 @@ func (a *App) openUseCases(context.Context) error {
 		Stuck: a.stuck, Health: a.health, Checkup: a.checkup, Alerts: a.alerts, Mask: a.settings.MaskRules, Links: a.links, Keys: &a.keys,
 		Teams: a.teams,
 	}
-	if a.proxy != nil {
-		parts.Connections = a.proxy.Connections
-	}
+	parts.Connections, parts.Member = a.clients, a.settings.Member
 	a.queries = query.New(parts)
 	a.ops = ops.New(parts, a.queries, ops.Options{
 		ReadOnly: a.settings.ReadOnly, Logger: a.log, Formats: func() format.CustomFormats { return a.Sections().CustomFormats() },

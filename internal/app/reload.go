@@ -25,6 +25,7 @@ func (a *App) Reload(ctx context.Context, by actor.Actor, sections config.Sectio
 		return nil, fmt.Errorf("the audit record could not be saved: %w", err)
 	}
 	a.setSections(&sections)
+	a.ledger.ChangeMember(func(m *ledger.Member) { m.Settings = a.settings.Digest(&sections) })
 	a.Access.SetTeams(sections.TeamGroups())
 	a.environments.Refresh()
 	a.retries.Configure(ctx, sections.RetryRules())

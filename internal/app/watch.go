@@ -8,7 +8,6 @@ import (
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/stuck"
-	"github.com/tracker/tracker/internal/tap/wiretap"
 )
 
 // openWatching wires what judges the queues: the broker's counts, the search for stuck messages, health and alerts.
@@ -23,7 +22,7 @@ func (a *App) openWatching(ctx context.Context) (err error) {
 		return err
 	}
 	a.health, err = health.Open(ctx, health.Options{
-		Ledger: a.ledger, Broker: poller, Stuck: a.stuck, Checkup: a.checkup, Brokers: a.Publisher.Status, Captures: a.captures.Status,
+		Ledger: a.ledger, Broker: poller, Stuck: a.stuck, Checkup: a.checkup, Brokers: a.brokers, Captures: a.captures.Status,
 		Clients: a.clients, Every: s.Alerts.CheckEvery, Logger: a.log,
 	})
 	if err != nil {
@@ -35,13 +34,6 @@ func (a *App) openWatching(ctx context.Context) (err error) {
 		Every: s.Alerts.CheckEvery, Logger: a.log,
 	})
 	return err
-}
-
-func (a *App) clients() []wiretap.Connection {
-	if a.proxy == nil {
-		return nil
-	}
-	return a.proxy.Connections()
 }
 
 func (a *App) purposeOf(queue topology.Place) stuck.Purpose {

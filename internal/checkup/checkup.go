@@ -6,7 +6,6 @@
 package checkup
 
 import (
-	"cmp"
 	"context"
 	"hash/maphash"
 	"maps"
@@ -27,6 +26,8 @@ const (
 
 	saveEvery = 30 * time.Second
 	examples  = 3
+
+	usagesName, topologyName = "check-up", "topology"
 )
 
 // Use is a client's use of one exchange or queue.
@@ -124,40 +125,46 @@ type Checkup struct {
 	consumed []uint64
 	requeued []requeues
 
+	ledger           *ledger.Ledger
+	post             *ledger.Post[[]usage]
+	topologyPost     *ledger.Post[topology.News]
 	snapshot         *ledger.Snapshot[[]usage]
 	topologySnapshot *ledger.Snapshot[topology.Saved]
 }
 
 // New returns a check-up that has seen nothing, and is not saved.
 func New() *Checkup {
-	return &Checkup{Topology: new(topology.Map), seed: maphash.MakeSeed(), usages: map[usageKey]*usage{}}
+	return &Checkup{Topology: new(topology.Map), seed: maphash.MakeSeed(), usages: map[usageKey]*usage{}, post: new(ledger.Post[[]usage])}
 }
 
 // Open returns the check-up that a ledger has saved.
 func Open(ctx context.Context, l *ledger.Ledger) (*Checkup, error) {
 	c := New()
-	snapshot, usages, err := ledger.OpenSnapshot[[]usage](ctx, l, "check-up")
+	snapshot, usages, err := ledger.OpenSnapshot[[]usage](ctx, l, usagesName)
 	if err != nil {
 		return nil, err
 	}
-	topologySnapshot, saved, err := ledger.OpenSnapshot[topology.Saved](ctx, l, "topology")
+	topologySnapshot, saved, err := ledger.OpenSnapshot[topology.Saved](ctx, l, topologyName)
 	if err != nil {
 		return nil, err
 	}
-	for i := range usages {
-		u := &usages[i]
-		for j := range u.Findings {
-			u.Findings[j].Mark = cmp.Or(u.Findings[j].Mark, u.Seen.N+1) // Ledger formats 7 and 8 have none.
-		}
-		c.usages[u.usageKey] = u
+	if c.ledger = l; l.IsShared() {
+		c.post, c.topologyPost = ledger.NewPost[[]usage](l, usagesName), ledger.NewPost[topology.News](l, topologyName)
+		c.Topology.Share(l.Now)
+	} else {
+		c.adopt(usages)
 	}
 	c.Topology.Restore(saved)
 	c.snapshot, c.topologySnapshot = snapshot, topologySnapshot
 	return c, nil
 }
 
-// Run saves a check-up that Open returned, until ctx ends and then once more.
+// Run saves a check-up that Open returned, until ctx ends and then once more. In a shared ledger it tells the other nodes instead.
 func (c *Checkup) Run(ctx context.Context) error {
+	if c.ledger.IsShared() {
+		c.share(ctx)
+		return nil
+	}
 	var saving sync.WaitGroup
 	saving.Go(func() { c.topologySnapshot.Keep(ctx, saveEvery, c.Topology.Save) })
 	c.snapshot.Keep(ctx, saveEvery, func() []usage { return c.current(message.InstantOf(time.Now())) })

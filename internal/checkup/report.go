@@ -87,7 +87,7 @@ func (s routeSet) get(place topology.Place, isQueue bool) *Route {
 // Report is the check-up at a time, which is now outside tests.
 func (c *Checkup) Report(now time.Time) Report {
 	at, routes := message.InstantOf(now), routeSet{}
-	for _, u := range c.current(at) {
+	for _, u := range c.everyNodes(at) {
 		place := topology.Place{VHost: u.VHost, Name: u.Name}
 		if queue, _ := c.Topology.Queue(place); u.Exclusive || u.IsQueue && queue.Exclusive {
 			continue

@@ -124,7 +124,9 @@ func (s Settings) Check() (*Checked, error) {
 	if s.ReadOnly {
 		c.Member.Priority = ledger.LastResort
 	}
-	return c, errors.Join(About("retry", retry), About("mask", masks), noContent, other, c.checkTokens(), c.checkTap(), c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+	err := errors.Join(About("retry", retry), About("mask", masks), noContent, other, c.checkTokens(), c.checkTap(), c.checkRetention(), c.checkBackups(), c.checkAlerts(), s.Stuck.Check())
+	c.Member.Settings = c.Digest(&c.Sections)
+	return c, err
 }
 
 // CheckLedger refuses what is no PostgreSQL URL, without quoting it.

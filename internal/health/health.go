@@ -66,7 +66,6 @@ type Service struct {
 	probed  atomic.Pointer[probed]
 	built   atomic.Pointer[built]
 
-	leading   atomic.Bool
 	checkPost *ledger.Post[postedCheck]
 	probePost *ledger.Post[postedProbe]
 	following following
@@ -138,8 +137,9 @@ func (s *Service) Run(ctx context.Context) error {
 		if err := errors.Join(s.Stuck.TakeOver(ctx), s.load(ctx)); err != nil {
 			return err
 		}
-		s.leading.Store(true)
-		defer s.leading.Store(false)
+		// These will be out of date by its next term.
+		defer s.checked.Store(&checked{})
+		defer s.probed.Store(&probed{})
 		probing.Go(func() { s.lead(ctx) })
 	}
 	repeat := func(work func(context.Context), idleFactor int64) {

@@ -14,6 +14,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/verdict"
 )
 
 const postEvery = 250 * time.Millisecond
@@ -103,7 +104,7 @@ func (c *checked) pack() *postedCheck {
 	return p
 }
 
-func (s *Service) follows() bool { return s.Ledger.IsShared() && !s.leading.Load() }
+func (s *Service) follows() bool { return !s.Ledger.Leads() }
 
 // unheard reports whether this node depends on a leader that has not spoken lately.
 func (s *Service) unheard() bool { return s.follows() && !s.probePost.OfLeader().Current }
@@ -151,4 +152,45 @@ func (s *Service) lastProbe() *probed {
 	}
 	p := posted.Value
 	return &probed{at: p.At, unreachableSince: p.UnreachableSince, blockedAt: p.BlockedAt, unreachable: errorOf(p.Unreachable), alarms: p.Alarms}
+}
+
+// Outline is as much of a Report as tells which places it had, and whose its doubts are.
+type Outline struct {
+	Coverage, Evidence verdict.Verdict
+	Stuck              *stuck.Packed
+	Places             []topology.Destination
+}
+
+// Outline returns nil for nil.
+func (r *Report) Outline() *Outline {
+	if r == nil {
+		return nil
+	}
+	o := &Outline{Coverage: r.Coverage, Evidence: r.Evidence}
+	if r.Stuck != nil {
+		o.Stuck = (&stuck.Report{Coverage: r.Stuck.Coverage, Unseen: r.Stuck.Unseen}).Pack()
+	}
+	for record := range r.Records {
+		o.Places = append(o.Places, record.Destination)
+	}
+	return o
+}
+
+// Report has records that are empty but for their places. It returns nil for nil.
+func (o *Outline) Report() *Report {
+	if o == nil {
+		return nil
+	}
+	r := &Report{Coverage: o.Coverage, Evidence: o.Evidence}
+	if o.Stuck != nil {
+		r.Stuck = &o.Stuck.Report
+	}
+	for _, place := range o.Places {
+		if record := (&Record{Destination: place}); place.IsExchange {
+			r.Exchanges = append(r.Exchanges, record)
+		} else {
+			r.Queues = append(r.Queues, record)
+		}
+	}
+	return r
 }

@@ -24,7 +24,7 @@ type Health struct {
 func (l *Ledger) Health(ctx context.Context) (Health, error) {
 	damage, err := l.Damage(ctx)
 	h := Health{Damage: damage, SizeKnown: l.sizeKnown.Load(), Overrun: l.overrun.Load()}
-	if l.shared != nil && !l.retaining.Load() {
+	if !l.Leads() {
 		h.SizeKnown, h.Overrun = false, nil
 		if posted := l.sizePost.OfLeader(); posted.Value != nil {
 			h.SizeKnown, h.Overrun = posted.Current && posted.Value.Known, posted.Value.Overrun
@@ -46,15 +46,16 @@ type sizeState struct {
 
 // postSize takes over from the last leader, and tells the other nodes until the function that it returns is called.
 func (s *sweeper) postSize(ctx context.Context) (stop func()) {
-	s.sizeKnown.Store(false)
-	s.overrun.Store(nil)
 	if before := s.sizePost.OfLeader().Value; before != nil && before.Overrun != nil {
 		s.overrun.Store(before.Overrun)
 		s.overSince = before.Overrun.Since.Time()
 	}
-	s.retaining.Store(true)
 	stopPosting := background(ctx, func(ctx context.Context) {
 		s.sizePost.KeepAsLeader(ctx, readPostsEvery, func() *sizeState { return &sizeState{s.sizeKnown.Load(), s.overrun.Load()} })
 	})
-	return func() { stopPosting(); s.retaining.Store(false) }
+	return func() {
+		stopPosting()
+		s.sizeKnown.Store(false)
+		s.overrun.Store(nil)
+	}
 }

@@ -89,13 +89,14 @@ type Ledger struct {
 	stopped  chan struct{}
 	close    func() error
 
+	importing sync.Mutex
+
 	upkeep upkeep
 	// logHasErased means that the write-ahead log may still hold erased bytes.
 	logHasErased atomic.Bool
 	overrun      atomic.Pointer[Overrun]
 	sizeKnown    atomic.Bool
 	sizePost     *Post[sizeState]
-	retaining    atomic.Bool
 
 	// failures has one for each writer.
 	failures [journalLane + 1]atomic.Pointer[error]

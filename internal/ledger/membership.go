@@ -57,7 +57,8 @@ type NodeStatus struct {
 	// Skew is how far its machine's clock is ahead of the database's, which is the one that the ledger goes by.
 	Skew time.Duration
 
-	beats int64
+	beats  int64
+	origin string
 }
 
 // membership is a node's place among the others.
@@ -69,6 +70,8 @@ type membership struct {
 	wake   chan struct{}
 	beaten broadcast
 	nodes  atomic.Pointer[[]NodeStatus]
+	// leftAt has, by origin, when each node that has lately gone was last heard from. It may be cut off, and still issue ids.
+	leftAt atomic.Pointer[map[message.Origin]message.Instant]
 
 	selfMu sync.Mutex
 	self   Member
@@ -290,18 +293,45 @@ func (l *Ledger) beat(ctx context.Context) error {
 
 func (l *Ledger) readNodes(ctx context.Context) error {
 	nodes, err := selectAll(ctx, l.shared.control, func(n *NodeStatus) []any {
-		return []any{&n.Node, &n.Name, &n.Release, &n.Settings, &n.Priority, &n.Started, &n.SeenAt, &n.beats, &n.Skew, &n.Leader, &n.Self}
-	}, "SELECT node, name, release, settings, priority, started_at, seen_at, beats, skew, node = (SELECT node FROM lease), node = ? FROM nodes ORDER BY node", l.Node())
+		return []any{&n.Node, &n.Name, &n.Release, &n.Settings, &n.Priority, &n.Started, &n.SeenAt, &n.beats, &n.Skew, &n.Leader, &n.Self, &n.origin}
+	}, "SELECT node, name, release, settings, priority, started_at, seen_at, beats, skew, node = (SELECT node FROM lease), node = ?, origin FROM nodes ORDER BY node", l.Node())
 	if err != nil {
 		return err
 	}
 	l.shared.ids.inCompany.Store(len(nodes) > 1)
 	was := l.shared.nodes.Swap(&nodes)
 	if was == nil || !slices.EqualFunc(*was, nodes, func(a, b NodeStatus) bool { return a.Node == b.Node && a.Leader == b.Leader && a.Member == b.Member }) {
+		if was != nil {
+			l.noteLeavers(*was, nodes)
+		}
 		l.changed.wake()
 		notify(l.sendsDue) // What a node that has gone was to send is the leader's.
 	}
 	return nil
+}
+
+func (l *Ledger) noteLeavers(before, now []NodeStatus) {
+	left := map[message.Origin]message.Instant{}
+	if known := l.shared.leftAt.Load(); known != nil {
+		maps.Copy(left, *known)
+	}
+	maps.DeleteFunc(left, func(_ message.Origin, at message.Instant) bool { return l.Now().Sub(at) > 24*time.Hour })
+	for _, n := range before {
+		left[message.Origin([]byte(n.origin))] = n.SeenAt
+	}
+	for _, n := range now {
+		delete(left, message.Origin([]byte(n.origin)))
+	}
+	l.shared.leftAt.Store(&left)
+}
+
+// issuedOutOfTouch reports whether another node issued an id after it was last heard from.
+func (l *Ledger) issuedOutOfTouch(id message.ID) bool {
+	if l.shared == nil || l.shared.leftAt.Load() == nil {
+		return false
+	}
+	at, left := (*l.shared.leftAt.Load())[id.Origin()]
+	return left && id.Issued() > at
 }
 
 // removeSilentNodes needs no clock but this machine's own.

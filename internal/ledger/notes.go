@@ -23,7 +23,19 @@ type GroupNote struct {
 
 // SetGroupNote replaces a group's note, or removes it if text is empty, and commits the audit record with it.
 func (l *Ledger) SetGroupNote(ctx context.Context, group Route, text, actor, source string) error {
+	return l.ReplaceGroupNote(ctx, group, text, actor, source, func(*GroupNote) error { return nil })
+}
+
+// ReplaceGroupNote is SetGroupNote, unless check refuses the note that is there at the commit. That may be nil.
+func (l *Ledger) ReplaceGroupNote(ctx context.Context, group Route, text, actor, source string, check func(*GroupNote) error) error {
 	err := l.write(ctx, func(tx *txn) error {
+		present, err := readGroupNote(context.WithoutCancel(ctx), tx, group)
+		if err == nil {
+			err = check(present)
+		}
+		if err != nil {
+			return err
+		}
 		act := Action{
 			Verb: VerbNote, Actor: actor, Source: source, Reason: text,
 			Detail: fmt.Sprintf("vhost %q, queue %q, cause %q", group.VHost, group.Queue, group.Cause),
@@ -44,7 +56,11 @@ func (l *Ledger) SetGroupNote(ctx context.Context, group Route, text, actor, sou
 
 // GroupNote returns a group's note, or nil.
 func (l *Ledger) GroupNote(ctx context.Context, group Route) (*GroupNote, error) {
-	notes, err := selectAll(ctx, l.reads, func(n *GroupNote) []any { return []any{&n.Text, &n.Actor, &n.At} },
+	return readGroupNote(ctx, l.reads, group)
+}
+
+func readGroupNote(ctx context.Context, q querier, group Route) (*GroupNote, error) {
+	notes, err := selectAll(ctx, q, func(n *GroupNote) []any { return []any{&n.Text, &n.Actor, &n.At} },
 		"SELECT text, actor, at FROM group_notes WHERE intact AND vhost = ? AND queue = ? AND cause = ?", group.VHost, group.Queue, group.Cause)
 	if err != nil {
 		return nil, fmt.Errorf("read a group's note: %w", err)

@@ -94,10 +94,10 @@ func (l *Ledger) numberOf(item *Item) message.Seq {
 }
 
 // Owns reports, without reading the disk, whether the ledger issued the id and so has the message's content.
-// Another node may have issued it, and may yet die before it has committed that.
+// Another node may have issued it, and may yet die before it has committed that, so whoever takes custody must commit the content too.
 func (l *Ledger) Owns(id message.ID) bool {
 	return (id.Origin() == l.origin || l.origins.has(id.Origin())) && int64(id.Issued()) > l.horizon.Load() && !l.nearGap(id.Issued()) &&
-		!isAhead(id.Issued(), message.Instant(l.clock.last.Load()))
+		!isAhead(id.Issued(), message.Instant(l.clock.last.Load())) && !l.issuedOutOfTouch(id)
 }
 
 // nodeOrigins has the origin of each node that has ever shared the ledger.

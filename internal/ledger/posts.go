@@ -65,9 +65,9 @@ type Posted[T any] struct {
 	// Value must not be changed. It is the same pointer until the node posts another.
 	Value *T
 	Age   time.Duration
-	// Current means that it is fresh, and that its node is running and, if it is the leader's, leads. Only then is Node its name.
+	// Current means that it is fresh, and that its node is running and, if it is the leader's, leads. Only then is Node set.
 	Current bool
-	Node    string
+	Node    NodeStatus
 }
 
 // NewPost returns the post of a name. Its values are kept as JSON.
@@ -177,7 +177,7 @@ func (p *Post[T]) read(ofLeader bool) (all []Posted[T]) {
 		}
 		posted := Posted[T]{Value: p.decoded[s.origin].value, Age: now.Sub(s.at)}
 		if i := slices.IndexFunc(nodes, func(n NodeStatus) bool { return n.Node == s.node }); i >= 0 && posted.Age < postLife && (nodes[i].Leader || !ofLeader) {
-			posted.Current, posted.Node = true, nodes[i].Name
+			posted.Current, posted.Node = true, nodes[i]
 		}
 		if posted.Value != nil {
 			all = append(all, posted)

@@ -66,16 +66,13 @@ func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, t
 	} else if err := reader.CheckQueue(group.VHost, group.Queue); err != nil {
 		return err
 	}
-	s.noting.Lock()
-	defer s.noting.Unlock()
-	present, err := s.parts.Ledger.GroupNote(ctx, group)
-	if err != nil {
-		return err
-	} else if present != nil && present.Actor != by.Name && !slices.Equal(strings.Fields(present.Text), strings.Fields(replaces)) {
+	return s.parts.Ledger.ReplaceGroupNote(ctx, group, text, by.Name, by.Source, func(present *ledger.GroupNote) error {
+		if present == nil || present.Actor == by.Name || slices.Equal(strings.Fields(present.Text), strings.Fields(replaces)) {
+			return nil
+		}
 		return &refusal.Error{Kind: refusal.Conflict, Code: refusal.NoteExists, Field: "note", Text: fmt.Sprintf(
 			`%s has left the note %q, so nothing was changed; to replace it, give its text as "replaces" (--replaces)`, present.Actor, present.Text)}
-	}
-	return s.parts.Ledger.SetGroupNote(ctx, group, text, by.Name, by.Source)
+	})
 }
 
 // TestWebhook sends a test notification, and waits for the answer.

@@ -71,8 +71,11 @@ func (s *Service) Import(ctx context.Context, by actor.Actor, read func(*Batch) 
 		return result, refusal.Invalidf("there is no message to import")
 	}
 
-	s.importing.Lock()
-	defer s.importing.Unlock()
+	done, err := s.parts.Ledger.BeginImport(ctx)
+	if err != nil {
+		return result, err
+	}
+	defer done()
 	known, err := reader.Known(ctx, batch.ids)
 	if err != nil {
 		return result, err

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"log/slog"
 	"strings"
-	"sync"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/format"
@@ -62,10 +61,6 @@ type Service struct {
 	readOnly bool
 	log      *slog.Logger
 	formats  func() format.CustomFormats
-	// importing keeps two imports from both finding a message absent, and bounds their memory.
-	importing sync.Mutex
-	// noting keeps two people from both finding a group without a note.
-	noting sync.Mutex
 }
 
 // Options are a Service's settings.

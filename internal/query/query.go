@@ -40,8 +40,10 @@ type Parts struct {
 	// Retries and Environments may be nil.
 	Retries      *retry.Service
 	Environments *environment.Watcher
-	// Connections lists the wire tap's clients. It is nil if the tap is off.
+	// Connections lists the wire tap's clients. It, or its result, is nil if the tap is off.
 	Connections func() []wiretap.Connection
+	// Member describes this node.
+	Member ledger.Member
 	// Mask says what is hidden from readers and their searches.
 	Mask mask.Rules
 	// Keys are the business keys. It may be nil.

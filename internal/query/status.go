@@ -41,7 +41,7 @@ func (r *Reader) Clients() ([]wiretap.Connection, bool) {
 	}
 	all := r.parts.Connections()
 	if r.scope.IsEverything() || len(all) == 0 {
-		return all, true
+		return all, all != nil
 	}
 	type client struct{ vhost, name string }
 	own := map[client]bool{}
@@ -108,6 +108,7 @@ func (r *Reader) Notices(ctx context.Context, limit int) (folded []Notice, err e
 
 // Captures lists the captures.
 func (r *Reader) Captures() []capture.Status {
+	r.hearNodes()
 	return slices.DeleteFunc(r.parts.Health.CaptureStatus(), func(s capture.Status) bool {
 		return !r.scope.HasQueue(s.VHost, s.Queue) || s.Pattern && !r.scope.IsEverything()
 	})

@@ -54,12 +54,17 @@ func (s *Service) Cancel(ctx context.Context, who actor.Actor, id message.Action
 	})
 }
 
-// Explain adds what a running job is waiting for, if that is the broker.
+// Explain adds what a running job is waiting for, if that is the broker or a leader.
 func (s *Service) Explain(job *ledger.Job) {
+	runsJobs := func(n ledger.NodeStatus) bool { return n.Leader && n.Priority != ledger.LastResort }
+	if job.State == ledger.JobRunning && s.ledger.IsShared() && !slices.ContainsFunc(s.ledger.Nodes(), runsJobs) {
+		job.Waiting = "no node that can run jobs is leading; a read-only one cannot"
+		return
+	}
 	if job.State != ledger.JobRunning || job.Verb != ledger.VerbReplay {
 		return
 	}
-	for _, status := range s.publisher.Status() {
+	for _, status := range s.brokers() {
 		if (!status.Connected || status.Blocked) && status.Reason != "" &&
 			slices.ContainsFunc(job.Terms.Places, func(p ledger.Place) bool { return p.VHost == status.VHost }) {
 			job.Waiting = "the broker cannot be reached: " + status.Reason

@@ -27,6 +27,7 @@ type Service struct {
 	captures   func(vhost, queue string) bool
 	topology   *topology.Map
 	management *management.Client
+	brokers    func() []publisher.Status
 	blankState ledger.BlankState
 	approvals  func() ApprovalSettings
 	// jobsChanged tells Run that a job has been started or resumed.
@@ -40,6 +41,8 @@ type Options struct {
 	// Topology tells a canary which queues have observed consumers, and where their dead letters go. It also suggests
 	// queues for messages whose own is unknown.
 	Topology *topology.Map
+	// Brokers lists the connections over which jobs are sent, if those may be another node's.
+	Brokers func() []publisher.Status
 	// Management tells which consumers use AMQP 1.0.
 	Management *management.Client
 	// Approvals gives the settings in force.
@@ -51,8 +54,11 @@ type Options struct {
 
 // New returns a service.
 func New(l *ledger.Ledger, publisher *publisher.Publisher, options Options) *Service {
+	if options.Brokers == nil {
+		options.Brokers = publisher.Status
+	}
 	return &Service{
-		ledger: l, publisher: publisher, captures: options.Captures, blankState: options.BlankState, approvals: options.Approvals,
+		ledger: l, publisher: publisher, brokers: options.Brokers, captures: options.Captures, blankState: options.BlankState, approvals: options.Approvals,
 		topology: cmp.Or(options.Topology, &topology.Map{}), management: options.Management,
 		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), jobsChanged: make(chan struct{}, 1),
 	}

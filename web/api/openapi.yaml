@@ -906,6 +906,18 @@ components:
         failures_removed: {type: string, description: Empty unless the size limit has removed failures in the last hour.}
         brokers: {type: array, items: {$ref: "#/components/schemas/BrokerStatus"}}
         gaps: {type: array, items: {$ref: "#/components/schemas/Gap"}}
+        nodes: {type: array, items: {$ref: "#/components/schemas/Node"}, description: "The Trackers that share the ledger, oldest first. A ledger in a folder has one."}
+    Node:
+      type: object
+      properties:
+        name: {type: string}
+        leader: {type: boolean}
+        self: {type: boolean, description: Marks the node that answered.}
+        version: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        read_only: {type: boolean}
+        stopping: {type: boolean}
+        warnings: {type: array, items: {type: string}, description: How its configuration or its clock differs.}
     BrokerStatus:
       type: object
       properties:
@@ -935,6 +947,7 @@ components:
         vhost: {type: string}
         address: {type: string}
         broker: {type: string}
+        node: {type: string, description: "The node that it is connected to, if the ledger is in PostgreSQL."}
         since: {$ref: "#/components/schemas/Time"}
         tls: {type: boolean}
         untracked: {type: string, description: Why its messages are not recorded.}

@@ -18,6 +18,19 @@ type status struct {
 	FailuresRemoved string         `json:"failures_removed"`
 	Brokers         []brokerStatus `json:"brokers"`
 	Gaps            []gap          `json:"gaps"`
+	Nodes           []node         `json:"nodes"`
+}
+
+// node is one of the Trackers that share the ledger.
+type node struct {
+	Name     string    `json:"name"`
+	Leader   bool      `json:"leader"`
+	Self     bool      `json:"self"`
+	Version  string    `json:"version"`
+	Since    time.Time `json:"since"`
+	ReadOnly bool      `json:"read_only"`
+	Stopping bool      `json:"stopping"`
+	Warnings []string  `json:"warnings"`
 }
 
 type brokerStatus struct {
@@ -65,6 +78,9 @@ func (a *API) getStatus(c call) error {
 	for _, s := range c.read.Brokers() {
 		shown.Brokers = append(shown.Brokers, brokerStatus{s.VHost, s.Connected, s.Address, s.Blocked, s.Reason, s.Since.UTC()})
 	}
+	for _, n := range c.read.Nodes() {
+		shown.Nodes = append(shown.Nodes, node{n.Name, n.Leader, n.Self, n.Version, n.Started.Time(), n.ReadOnly, n.Stopping, n.Warnings()})
+	}
 	for _, g := range gaps {
 		shown.Gaps = append(shown.Gaps, gap{g.From.Time(), g.To.Time(), g.Reason, g.Dropped})
 	}
@@ -83,6 +99,7 @@ type connection struct {
 	VHost     string    `json:"vhost"`
 	Address   string    `json:"address"`
 	Broker    string    `json:"broker"`
+	Node      string    `json:"node,omitzero"`
 	Since     time.Time `json:"since"`
 	TLS       bool      `json:"tls"`
 	Untracked string    `json:"untracked,omitzero"`
@@ -101,7 +118,7 @@ func (a *API) listConnections(c call) error {
 	for _, client := range clients {
 		list.Connections = append(list.Connections, connection{
 			Name: client.Name, Product: client.Product, User: client.User, VHost: client.VHost, Address: client.Address,
-			Broker: client.Broker, Since: client.Since.UTC(), TLS: client.TLS, Untracked: client.Untracked, Blocked: client.Blocked,
+			Broker: client.Broker, Node: client.Node, Since: client.Since.UTC(), TLS: client.TLS, Untracked: client.Untracked, Blocked: client.Blocked,
 			Published: client.Published, Delivered: client.Delivered, Unacked: client.Unacked,
 		})
 	}

@@ -61,8 +61,11 @@ func faultsOf(ctx context.Context, report *health.Report) []fault {
 		}})
 	}
 	if report.Writing.State == verdict.Unwell {
-		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing",
-			"If its disk is full, make room and it recovers by itself; never delete the ledger's files. Cause: "+report.Writing.Why, "", time.Time{})
+		advice := "If its disk is full, make room and it recovers by itself; never delete the ledger's files."
+		if read(ctx).IsShared() {
+			advice = "It recovers by itself once PostgreSQL takes writes again."
+		}
+		add("Ledger failing", "The ledger cannot write, so Tracker accepts and captures nothing", advice+" Cause: "+report.Writing.Why, "", time.Time{})
 	}
 	if report.Reading.State == verdict.Unwell {
 		add("Ledger unreadable", "The ledger cannot be read", report.Reading.Why, "", time.Time{})
@@ -107,7 +110,7 @@ func (p *Pages) needs(ctx context.Context, _ url.Values) (templ.Component, error
 		}
 		view.Needs = append(view.Needs, found...)
 	}
-	view.Needs = slices.Concat(view.Needs, stuckNeeds(report), otherQueueNeeds(report))
+	view.Needs = slices.Concat(view.Needs, stuckNeeds(report), otherQueueNeeds(report), nodeNeeds(read(ctx)))
 	gap, recent, err := latestGap(ctx)
 	if recent {
 		view.Needs = append(view.Needs, *gap)

@@ -36,7 +36,7 @@ func (p *Pages) overview(c *call) error {
 		Query: params, Routes: routes,
 		Ranges: ranges(), Range: span,
 		Needs: c.region(regionNeeds, nil), Queues: c.region(regionWorstQueues, nil), States: c.region(regionStates, nil),
-		Charts: c.region(regionCharts, templates.With(params, "range", span)), Clients: c.region(regionClients, nil), Notices: c.region(regionNotices, nil),
+		Charts: c.region(regionCharts, templates.With(params, "range", span)), Clients: c.region(regionClients, nil), Nodes: c.nodesRegion(), Notices: c.region(regionNotices, nil),
 	}))
 }
 

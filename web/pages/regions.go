@@ -50,6 +50,7 @@ func (p *Pages) regions() map[string]region {
 		regionCharts:       {build: p.charts, every: time.Second},
 		regionNotices:      {build: p.notices, every: time.Second},
 		regionClients:      {build: p.clients, every: time.Second},
+		regionNodes:        {build: p.nodes, every: time.Second},
 		regionRows:         {build: p.rows},
 		regionGroups:       {build: p.groups},
 		regionGroupNews:    {build: p.groupNews, every: time.Second},

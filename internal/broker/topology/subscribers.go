@@ -31,9 +31,15 @@ func (m *Map) SubscribedAs(queue Place, who Subscriber, change int) {
 }
 
 // Subscribers lists the observed consumers that are subscribed to a queue, in order.
-func (m *Map) Subscribers(queue Place) (all []Subscriber) {
+func (m *Map) Subscribers(queue Place) []Subscriber {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
+	return m.ownSubscribers(queue, m.others[queue].Named...)
+}
+
+// ownSubscribers lists this node's, in order, together with any others. The lock must be held.
+func (m *Map) ownSubscribers(queue Place, others ...Subscriber) []Subscriber {
+	all := slices.Clone(others)
 	for who, count := range m.subscribers[queue] {
 		all = append(all, slices.Repeat([]Subscriber{who}, count)...)
 	}

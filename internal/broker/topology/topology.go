@@ -83,6 +83,7 @@ type Map struct {
 	// lastErr is why the management API could not be read, the last time.
 	lastErr error
 	managed bool
+	sharing
 }
 
 // Temporary reports whether a queue's name marks it as one client's own, such as one for replies.
@@ -101,26 +102,16 @@ func (m *Map) Declared(vhost, client string, d *wire.Declaration) {
 	defer m.mu.Unlock()
 	binding := Binding{To: Destination{place, !ofQueue}, Source: d.Source, Key: d.Key, ByHeaders: len(d.Arguments) > 0}
 	switch d.Method {
-	case wire.ExchangeDeclare:
-		put(m, &m.exchanges, Destination{place, true}, Exchange{place, d.Type, d.Durable, client})
-	case wire.QueueDeclare:
-		queue := m.queues[place]
-		if !queue.Managed {
-			queue = declaredQueue(place, d)
-		}
+	case wire.ExchangeDeclare, wire.ExchangeDelete:
+		m.change(Change{Exchange: Exchange{place, d.Type, d.Durable, client}, Removes: d.Method == wire.ExchangeDelete})
+	case wire.QueueDeclare, wire.QueueDelete:
+		queue := declaredQueue(place, d)
 		queue.DeclaredBy = client
-		put(m, &m.queues, Destination{Place: place}, queue)
+		m.change(Change{Queue: queue, Removes: d.Method == wire.QueueDelete})
 	case wire.QueueBind, wire.ExchangeBind:
-		m.bind(binding, now())
+		m.change(Change{Binding: binding})
 	case wire.QueueUnbind, wire.ExchangeUnbind:
-		m.unbind(binding)
-	case wire.QueueDelete:
-		m.forget(place)
-	case wire.ExchangeDelete:
-		delete(m.exchanges, place)
-		m.unbindAll(func(b Binding, _ message.Instant) bool {
-			return b.To == binding.To || b.To.VHost == vhost && b.Source == d.Name
-		})
+		m.change(Change{Binding: binding, Removes: true})
 	default:
 	}
 }
@@ -193,12 +184,12 @@ func (m *Map) unbindAll(gone func(Binding, message.Instant) bool) {
 func (m *Map) Forget(queue Place) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.forget(queue)
+	m.change(Change{Queue: Queue{Place: queue}, Removes: true})
 }
 
 func (m *Map) forget(queue Place) {
 	delete(m.queues, queue)
-	if m.observed[queue] == 0 {
+	if m.observed[queue]+m.others[queue].Count == 0 {
 		delete(m.observed, queue)
 	}
 	for b := range m.into[Destination{Place: queue}] {
@@ -215,8 +206,8 @@ func (m *Map) Subscribed(queue Place, change int) {
 	defer m.mu.Unlock()
 	count := max(m.observed[queue]+change, 0)
 	put(m, &m.observed, Destination{Place: queue}, count)
-	if known := m.queues[queue]; change < 0 && count == 0 && (known.AutoDelete || known.Exclusive) {
-		m.forget(queue)
+	if change < 0 && m.endsUnconsumed(queue) {
+		m.change(Change{Queue: Queue{Place: queue}, Removes: true})
 	}
 }
 
@@ -236,7 +227,7 @@ func (m *Map) Ignored(place Place) bool {
 func (m *Map) Consumers(queue Place) int {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.observed[queue]
+	return m.observed[queue] + m.others[queue].Count
 }
 
 // Queue returns a queue's settings, if they are known.

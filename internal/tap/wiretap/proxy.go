@@ -86,10 +86,11 @@ type Proxy struct {
 	pools         pools
 	fingerprints  fingerprinter
 	deliveries    deliveryIndex
-	failures      idCache // failed publishes, which a confirmed republish resolves
-	abandoned     idCache // unconfirmed publishes of closed channels, which the client may republish before they fail
-	republishedAs idCache // by an abandoned publish's id, its confirmed republish
-	redeliverable idCache // messages with no id that may be delivered again
+	failures      idCache    // failed publishes, which a confirmed republish resolves
+	abandoned     idCache    // unconfirmed publishes of closed channels, which the client may republish before they fail
+	republishedAs idCache    // by an abandoned publish's id, its confirmed republish
+	redeliverable idCache    // messages with no id that may be delivered again
+	successes     *successes // nil unless the ledger is shared
 	rejections    chan rejection
 	assembling    atomic.Int64           // bytes reserved for bodies that have partly arrived
 	unfinished    atomic.Int64           // connections whose handlers may still need the others during a stop
@@ -113,8 +114,13 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 	if err != nil {
 		return nil, fmt.Errorf("the wire tap cannot listen: %w", err)
 	}
+	var kept *successes
+	if l.IsShared() {
+		kept = new(successes)
+	}
 	return &Proxy{
-		options: options, ledger: l, dialer: dialer, listener: listener, checkup: cmp.Or(options.Checkup, checkup.New()),
+		successes: kept,
+		options:   options, ledger: l, dialer: dialer, listener: listener, checkup: cmp.Or(options.Checkup, checkup.New()),
 		log:          cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		refusalLog:   rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		slots:        make(chan struct{}, clientLimit),
@@ -147,8 +153,13 @@ func (p *Proxy) Close() error { return p.listener.Close() }
 // at a quiet moment within the StopLimit. The ledger must stay open until it returns.
 func (p *Proxy) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = p.listener.Close() })()
-	p.resume(ctx)
+	began, known := p.ledger.Now(), map[failure]bool{}
+	p.resume(ctx, known)
 	var recorder, clients sync.WaitGroup
+	following, stopFollowing := context.WithCancel(ctx)
+	if p.ledger.IsShared() {
+		recorder.Go(func() { p.followFailures(following, began, known) })
+	}
 	recorder.Go(func() { p.recordRejections(ctx) })
 	acceptLog := rate.Sometimes{Interval: time.Minute}
 	for {
@@ -171,6 +182,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 		}
 	}
 	clients.Wait()
+	stopFollowing()
 	close(p.rejections)
 	recorder.Wait()
 	return nil
@@ -183,8 +195,10 @@ type Connection struct {
 	User, VHost   string
 	// Address is the client's, and Broker that of the node that it reached.
 	Address, Broker string
-	Since           time.Time
-	TLS             bool
+	// Node is the Tracker that it is connected to. It is empty unless several share a ledger.
+	Node  string
+	Since time.Time
+	TLS   bool
 	// Untracked, such as "AMQP 1.0", says why the connection's messages are not recorded. It is empty if they are.
 	Untracked string
 	// Blocked is the broker's reason for not reading from the connection.

@@ -266,7 +266,7 @@ func (ch *channel) ack(p publish, reason string) {
 	}
 	// Without a message_id, equal messages may each be meant, so one success stands for one failure.
 	proxy := ch.conn.proxy
-	failures := proxy.failures.take(p.fingerprint, p.id, p.named)
+	failures := proxy.resolve(success{p.fingerprint, p.id, p.named})
 	for _, failed := range failures {
 		ch.markRepublished(failed, p.id)
 	}
@@ -278,7 +278,7 @@ func (ch *channel) ack(p publish, reason string) {
 }
 
 func (ch *channel) markRepublished(failed, repeat message.ID) {
-	ch.brokerAnswer(failed, message.Acked, message.Republished, "its publisher sent it again, as "+repeat.String()+", and the broker confirmed that")
+	ch.brokerAnswer(failed, message.Acked, message.Republished, republishedReason(repeat))
 }
 
 func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reason string) {

@@ -21,7 +21,7 @@ const (
 
 // resume marks as lost the publishes that the last run left unconfirmed, and loads the recent
 // failures, since their publishers are about to send them again.
-func (p *Proxy) resume(ctx context.Context) {
+func (p *Proxy) resume(ctx context.Context, known map[failure]bool) {
 	if !p.ledger.IsShared() {
 		if err := markUnconfirmedLost(ctx, p.ledger, func(message.Node) bool { return true }); err != nil && ctx.Err() == nil {
 			p.log.Warn("the wire tap cannot settle the publishes of its last run", "error", err)
@@ -29,7 +29,12 @@ func (p *Proxy) resume(ctx context.Context) {
 	}
 	limited, cancel := context.WithTimeout(ctx, resumeLimit)
 	defer cancel()
-	if err := errors.Join(p.loadRejections(limited), p.loadFailures(limited), p.loadBodies(limited)); err != nil && limited.Err() == nil {
+	since := p.ledger.Now().Add(-republishWindow)
+	err := errors.Join(p.loadRejections(limited, ledger.Filter{State: message.StateRejected}, known),
+		// Its grace period may have ended while Tracker was away.
+		p.loadRejections(limited, ledger.Filter{State: message.StateDead, Kind: message.Rejected, Since: since}, known))
+	_, failuresErr := p.loadFailures(limited, ledger.Filter{Since: since}, known)
+	if err := errors.Join(err, failuresErr, p.loadBodies(limited)); err != nil && limited.Err() == nil {
 		p.log.Warn("the wire tap cannot read the failures of its last run", "error", err)
 	}
 }
@@ -79,41 +84,40 @@ func sameNodes(a, b []ledger.NodeStatus) bool {
 	return slices.EqualFunc(a, b, func(a, b ledger.NodeStatus) bool { return a.Node == b.Node })
 }
 
-func (p *Proxy) loadFailures(ctx context.Context) error {
-	contents := p.ledger.ContentReader()
-	recent := ledger.Filter{Queue: ledger.NoQueue, State: message.StateDead, Since: p.ledger.Now().Add(-republishWindow)}
+// loadFailures finds the recent failed publishes, so that a republish resolves each. It returns their fingerprints.
+func (p *Proxy) loadFailures(ctx context.Context, recent ledger.Filter, known map[failure]bool) (map[uint64]bool, error) {
+	contents, loaded := p.ledger.ContentReader(), map[uint64]bool{}
+	recent.Queue, recent.State = ledger.NoQueue, message.StateDead
 	for item, err := range p.ledger.Scan(ctx, recent, ledger.OldestFirst) {
 		if err != nil {
-			return err
+			return loaded, err
 		}
-		if !observedPublish(item) || !item.Content.Stored() {
+		if !observedPublish(item) || !item.Content.Stored() || !p.isNews(item, item.Summary.Leg(""), recent.Since, known) {
 			continue
 		}
 		if content, err := contents.Read(ctx, item.Content); err == nil {
-			p.failures.put(p.fingerprints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, p.fingerprints.body(content.Body)), item.ID)
+			fingerprint := p.fingerprints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, p.fingerprints.body(content.Body))
+			p.failures.put(fingerprint, item.ID)
+			loaded[fingerprint] = true
 		}
 	}
-	return nil
+	return loaded, nil
 }
 
 // loadRejections finds the rejected messages that carry no id, so that each is recognised when its retry queue sends it back.
-func (p *Proxy) loadRejections(ctx context.Context) error {
+func (p *Proxy) loadRejections(ctx context.Context, filter ledger.Filter, known map[failure]bool) error {
 	contents := p.ledger.ContentReader()
-	// Its grace period may have ended while Tracker was away.
-	ended := ledger.Filter{State: message.StateDead, Kind: message.Rejected, Since: p.ledger.Now().Add(-republishWindow)}
-	for _, filter := range []ledger.Filter{{State: message.StateRejected}, ended} {
-		for item, err := range p.ledger.Scan(ctx, filter, ledger.OldestFirst) {
-			if err != nil {
-				return err
-			}
-			leg := item.Summary.Lead()
-			if len(item.Summary.Publishes) > 0 || leg.Source != "" || leg.Held {
-				continue
-			}
-			if content, err := contents.Read(ctx, item.Content); err == nil {
-				key := p.fingerprints.content(item.MessageID, p.fingerprints.body(content.Body))
-				p.redeliverable.put(p.fingerprints.queued(item.VHost, leg.Queue, key), item.ID)
-			}
+	for item, err := range p.ledger.Scan(ctx, filter, ledger.OldestFirst) {
+		if err != nil {
+			return err
+		}
+		leg := item.Summary.Lead()
+		if len(item.Summary.Publishes) > 0 || leg.Source != "" || leg.Held || !p.isNews(item, leg, filter.Since, known) {
+			continue
+		}
+		if content, err := contents.Read(ctx, item.Content); err == nil {
+			key := p.fingerprints.content(item.MessageID, p.fingerprints.body(content.Body))
+			p.redeliverable.put(p.fingerprints.queued(item.VHost, leg.Queue, key), item.ID)
 		}
 	}
 	return nil
