@@ -29,6 +29,9 @@ const (
 func (s *Server) showError(err error, c echo.Context) {
 	r := c.Request()
 	status, failure := explain(c, err)
+	if away := s.queries.Away(); away != nil && status == http.StatusServiceUnavailable {
+		failure.Error = away.Error()
+	}
 	if status == http.StatusInternalServerError && r.Context().Err() == nil {
 		s.log.Error("request failed", "method", r.Method, "route", c.Path(), "error", err)
 	}

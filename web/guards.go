@@ -110,6 +110,9 @@ func (s *Server) admitCaller(c echo.Context, act ops.Act) error {
 
 // identify says who is calling. On a read-only server they are at most a viewer, so pages offer them nothing more.
 func (s *Server) identify(r *http.Request) (actor.Actor, error) {
+	if err := s.queries.Away(); err != nil {
+		return actor.Actor{}, err
+	}
 	caller, err := s.readCredential(r)
 	if s.ops.ReadOnly() {
 		caller = caller.AsViewer()

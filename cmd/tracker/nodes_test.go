@@ -152,7 +152,7 @@ func TestAnyNodeShowsAndDoesEverything(t *testing.T) {
 		n.site.Get("/stuck").Want(http.StatusOK, "m1")
 	}
 	testkit.OK(t, delivery.Ack(false))
-	a.await("/messages/"+delivery.Headers["x-tracker-id"].(string), `"state":"consumed"`, `"sent"`, `"acked"`, `"delivered"`, "body of m1")
+	a.await("/messages/"+delivery.Headers["x-tracker-id"].(string), `"state":"consumed"`, `"sent"`, `"acked"`, `"delivered"`, `"properties":{"message_id":"m1"`)
 
 	silence := testkit.Decode[api.Silence](b.Post("/silences", `{"alert":"dead-count","for":"1h","reason":"known"}`))
 	a.Get("/silences").Want(http.StatusOK, silence.ID)

@@ -73,7 +73,7 @@ const every = 5 * time.Second
 
 func start(t *testing.T, receivers ...*Webhook) *fixture {
 	good := health.Condition{Verdict: verdict.Good()}
-	f := &fixture{t: t, dir: t.TempDir(), now: time.Now(), report: health.Report{
+	f := &fixture{t: t, dir: testkit.NewLedgerLocation(t), now: time.Now(), report: health.Report{
 		System: health.System{Writing: good, Reading: good, Reachable: good, Accepting: good}, Storage: ledger.Health{SizeKnown: true}, Coverage: good.Verdict, Current: true,
 	}}
 	f.options = Options{

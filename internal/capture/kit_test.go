@@ -62,7 +62,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func rigIn(t *testing.T, v *testkit.VHost) *rig {
-	r := &rig{VHost: v, t: t, dir: t.TempDir(), url: v.URL, interval: 200 * time.Millisecond, stop: func() {}}
+	r := &rig{VHost: v, t: t, dir: testkit.NewLedgerLocation(t), url: v.URL, interval: 200 * time.Millisecond, stop: func() {}}
 	t.Cleanup(func() { r.stop() })
 	return r
 }

@@ -57,6 +57,9 @@ func Exists(ctx context.Context, location string) (bool, error) {
 // IsShared reports whether other nodes may have the ledger open too.
 func (l *Ledger) IsShared() bool { return l.shared != nil }
 
+// IsAway reports whether the ledger's database is out of reach, so that nothing can be read either.
+func (l *Ledger) IsAway() bool { return l.shared != nil && !l.shared.database.IsReachable() }
+
 // sharing is a node's part in a shared ledger.
 type sharing struct {
 	database *postgres.Database

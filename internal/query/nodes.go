@@ -9,6 +9,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/refusal"
 )
 
 // tolerableSkew is how far a machine's clock may be from the database's without a warning.
@@ -39,6 +40,15 @@ func (n *Node) Warnings() (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("its clock is %s %s the database's", n.Skew.Abs().Round(100*time.Millisecond), way))
 	}
 	return warnings
+}
+
+// Away refuses every request while the ledger's database is out of reach. Nobody can be identified then, so it gives no detail.
+func (s *Service) Away() error {
+	if !s.parts.Ledger.IsAway() {
+		return nil
+	}
+	return refusal.New(refusal.Unavailable, "this node cannot reach its ledger in PostgreSQL, so it can show and do nothing; "+
+		"the wire tap's traffic flows on, and the rest resumes by itself; the node's log has the cause")
 }
 
 // IsShared reports whether the ledger is one that several nodes can share.

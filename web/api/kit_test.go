@@ -36,7 +36,7 @@ type server struct {
 
 // newServer lets seed, which may be nil, write the ledger first.
 func newServer(t *testing.T, seed func(seeder)) *server {
-	data := t.TempDir()
+	data := testkit.NewLedgerLocation(t)
 	s := &server{VHost: testkit.NewVHost(t), data: data}
 	s.DeclareExchange("orders", "topic")
 	s.DeclareQueue("billing.dlq", nil)

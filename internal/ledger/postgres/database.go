@@ -166,3 +166,6 @@ func (d *Database) reach() context.Context {
 	defer d.mu.Unlock()
 	return d.reachable
 }
+
+// IsReachable is false from when SetReachable is given a failure, until it is given none.
+func (d *Database) IsReachable() bool { return d.reach().Err() == nil }

@@ -35,7 +35,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{T: t, VHost: testkit.NewVHost(t), dir: t.TempDir()}
+	f := &fixture{T: t, VHost: testkit.NewVHost(t), dir: testkit.NewLedgerLocation(t)}
 	f.relay = testkit.NewRelay(t, f.Addr)
 	f.DeclareQueue("dlq", nil)
 	f.DeclareQueue("work", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dlq"})

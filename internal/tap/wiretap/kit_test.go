@@ -39,7 +39,7 @@ func newRig(t testing.TB, options Options) *rig {
 // newLedgerRig leaves the tap to be started.
 func newLedgerRig(t testing.TB, vhost *testkit.VHost) *rig {
 	t.Helper()
-	r := &rig{VHost: vhost, t: t, dir: t.TempDir()}
+	r := &rig{VHost: vhost, t: t, dir: testkit.NewLedgerLocation(t)}
 	r.ledger = testkit.Must(ledger.Open(t.Context(), r.dir, ledger.Options{}))
 	t.Cleanup(func() { testkit.OK(t, r.ledger.Close()) })
 	return r

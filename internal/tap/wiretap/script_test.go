@@ -185,7 +185,7 @@ func (r *rig) login() *end {
 
 // newIdleProxy gives a tap that is not run.
 func newIdleProxy(t testing.TB) *Proxy {
-	l := testkit.Must(ledger.Open(t.Context(), t.TempDir(), ledger.Options{}))
+	l := testkit.Must(ledger.Open(t.Context(), testkit.NewLedgerLocation(t), ledger.Options{}))
 	p := testkit.Must(Listen(t.Context(), l, nil, Options{Address: "127.0.0.1:0"}))
 	t.Cleanup(func() { testkit.OK(t, p.Close(), l.Close()) })
 	return p
