@@ -2,14 +2,12 @@ package capture_test
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,9 +91,10 @@ func (r *rig) start(queues ...string) {
 	r.ledger, r.service, r.replays = l, service, replay.New(l, publisher, replay.Options{Captures: service.Active})
 	ctx, cancel := context.WithCancel(context.Background())
 	var parts errgroup.Group
-	for _, run := range []func(context.Context) error{service.Run, publisher.Run, r.replays.Run} {
-		parts.Go(func() error { return run(ctx) })
+	for _, run := range []func(context.Context) error{service.Run, r.replays.Run} {
+		parts.Go(func() error { return l.Lead(ctx, run) })
 	}
+	parts.Go(func() error { return publisher.Run(ctx) })
 	r.stop = sync.OnceFunc(func() {
 		cancel()
 		if err := parts.Wait(); !errors.Is(err, context.Canceled) {
@@ -276,20 +275,9 @@ func publishRaw(t *testing.T, v *testkit.VHost, exchange, key string, properties
 	}
 }
 
-// breakTables makes SQLite refuse every insert into some of the ledger's tables, until mend is called.
+// breakTables makes the ledger refuse every insert into some of its tables, until mend is called.
 func (r *rig) breakTables(tables ...string) (mend func()) {
-	r.t.Helper()
-	run := func(statement string) {
-		db, err := sql.Open("sqlite", filepath.Join(r.dir, ledger.FileName)+"?_pragma=busy_timeout(20000)")
-		r.ok(err)
-		defer db.Close()
-		for _, table := range tables {
-			_, err := db.ExecContext(r.t.Context(), strings.ReplaceAll(statement, "$", table))
-			r.ok(err)
-		}
-	}
-	run("CREATE TRIGGER broken_$ BEFORE INSERT ON $ BEGIN SELECT raise(FAIL, 'the disk is full'); END")
-	return func() { run("DROP TRIGGER broken_$") }
+	return testkit.RefuseInserts(r.t, r.dir, tables...)
 }
 
 // ackEater relays to the broker all but a client's acks, as if it had crashed before each.

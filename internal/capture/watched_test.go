@@ -88,7 +88,8 @@ func TestAFailureOnTheWireTapIsOneDeadMessage(t *testing.T) {
 func TestAFailureInOurConsumerIsOneDeadMessage(t *testing.T) {
 	r := newRig(t)
 	r.deadLettering(nil)
-	embedded, err := tracker.Open(t.Context(), tracker.Config{AMQP: []string{r.URL}, Data: r.dir, Logger: slog.New(slog.DiscardHandler)})
+	data, url := testkit.SplitLocation(r.dir)
+	embedded, err := tracker.Open(t.Context(), tracker.Config{AMQP: []string{r.URL}, Data: data, Ledger: url, Logger: slog.New(slog.DiscardHandler)})
 	r.ok(err)
 	defer embedded.Close()
 	consumer, err := embedded.Consumer("work", func(context.Context, tracker.Delivery) error {

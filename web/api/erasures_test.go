@@ -89,6 +89,9 @@ func TestErasureOfACustomer(t *testing.T) {
 		}
 	}
 	testkit.OK(t, s.tracker.Close())
+	if testkit.OnPostgres() {
+		return // The rest reads files.
+	}
 	testkit.OK(t, ledger.Verify(t.Context(), filepath.Join(s.data, ledger.FileName)))
 	for _, path := range testkit.Must(filepath.Glob(filepath.Join(s.data, "*"))) {
 		if data := testkit.Must(os.ReadFile(path)); has(string(data)) || filepath.Base(path) == ledger.FileName && !bytes.Contains(data, []byte("bo@example.com")) {

@@ -56,8 +56,9 @@ func newServer(t *testing.T, seed func(seeder)) *server {
 }
 
 func (s *server) open(t *testing.T, retention tracker.Retention) {
+	data, url := testkit.SplitLocation(s.data)
 	s.tracker = testkit.Must(tracker.Open(t.Context(), tracker.Config{
-		AMQP: []string{s.URL}, Management: s.ManagementURL, Data: s.data, Name: "staging", Retry: "none", Retention: retention,
+		AMQP: []string{s.URL}, Management: s.ManagementURL, Data: data, Ledger: url, Name: "staging", Retry: "none", Retention: retention,
 		Keys: map[string][]string{"order": {"body.orderId"}, "contact": {"body.contact"}}, Mask: []string{"contact"}, Logger: slog.New(slog.DiscardHandler),
 	}))
 	s.handler = testkit.Must(s.tracker.Handler(tracker.HandlerOptions{}))

@@ -2,9 +2,7 @@ package consumer
 
 import (
 	"context"
-	"database/sql"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -187,17 +185,9 @@ func (f *fixture) stored(leg *message.Leg) message.Content {
 	return content
 }
 
-// breakLedger makes SQLite refuse every commit, as a full disk does.
+// breakLedger makes the ledger refuse every commit, as a full disk does.
 func (f *fixture) breakLedger() (mend func()) {
-	db, err := sql.Open("sqlite", "file:"+filepath.Join(f.dir, ledger.FileName)+"?_pragma=busy_timeout(30000)")
-	f.must(err)
-	f.Cleanup(func() { _ = db.Close() })
-	exec := func(statement string) {
-		_, err := db.ExecContext(f.Context(), statement)
-		f.must(err)
-	}
-	exec("CREATE TRIGGER broken BEFORE INSERT ON journal BEGIN SELECT raise(ABORT, 'disk full'); END")
-	return func() { exec("DROP TRIGGER broken") }
+	return testkit.RefuseInserts(f.T, f.dir, "journal")
 }
 
 // gate holds handlers back until it is opened, or they are cancelled.

@@ -2,13 +2,11 @@ package wiretap
 
 import (
 	"bytes"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"runtime"
 	"testing"
 	"time"
@@ -22,11 +20,7 @@ import (
 
 // stallLedger takes the ledger's write lock, as a hung disk would, until the returned function is called.
 func (r *rig) stallLedger() (resume func()) {
-	db := testkit.Must(sql.Open("sqlite", "file:"+filepath.Join(r.dir, ledger.FileName)+"?_txlock=immediate&_pragma=busy_timeout(60000)"))
-	tx := testkit.Must(db.BeginTx(r.t.Context(), nil))
-	resume = func() { _, _ = tx.Rollback(), db.Close() }
-	r.t.Cleanup(resume)
-	return resume
+	return testkit.StallWrites(r.t, r.dir)
 }
 
 func (r *rig) gaps() []ledger.Gap { return testkit.Must(r.ledger.Gaps(r.t.Context(), 0)) }
