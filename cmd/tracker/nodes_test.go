@@ -298,3 +298,20 @@ func TestReadOnlyNodeLeavesJobsToTheOthers(t *testing.T) {
 	viewer.await("/jobs", `"state":"running"`, "a read-only one cannot")
 	c.start("b").await("/status", `{"name":"b","leader":true`)
 }
+
+func TestARejectionOnOneNodeMeetsItsLetterOnAnother(t *testing.T) {
+	const rejected = 20
+	c := newCluster(t)
+	a, b := c.start("a"), c.start("b")
+	a.await("/status", `"name":"b"`)
+	c.vhost.DeclareQueue("strict", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "errors"})
+	deliveries := testkit.Must(c.channel(b, "billing").Consume("strict", "", false, false, false, false, nil))
+	for i := range rejected {
+		c.vhost.Publish("", "strict", amqp.Publishing{Body: fmt.Append(nil, "untagged ", i)})
+		testkit.OK(t, (<-deliveries).Reject(false))
+	}
+	a.await("/captures", fmt.Sprint(`"taken":`, rejected, ","))
+	if count := strings.Count(b.Get("/messages").Body, `"message_id"`); count != rejected {
+		t.Errorf("%d failures are %d messages", rejected, count)
+	}
+}

@@ -9,6 +9,8 @@ import (
 // commitAll commits whatever has arrived, batch after batch, so batches grow when the disk is slow.
 func (d *drain) commitAll(ctx context.Context) error {
 	var batch []link.Delivery
+	// The letters up to the tag awaited were in the queue when the other nodes were last waited for.
+	awaited, waiting := uint64(0), uint64(d.currentStatus().Depth)
 	for {
 		select {
 		case delivery := <-d.inbox:
@@ -18,6 +20,13 @@ func (d *drain) commitAll(ctx context.Context) error {
 		}
 		for len(batch) < maxBatch && len(d.inbox) > 0 {
 			batch = append(batch, <-d.inbox)
+		}
+		// Another node may have seen a letter's publish or rejection, and not committed that yet.
+		if batch[len(batch)-1].Tag > awaited {
+			awaited = max(d.received.Load(), waiting)
+			if err := d.service.ledger.AwaitOthers(ctx); err != nil {
+				return err
+			}
 		}
 		if err := d.commit(ctx, batch); err != nil {
 			return err

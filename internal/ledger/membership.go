@@ -238,6 +238,10 @@ func (l *Ledger) poll(ctx context.Context, beat bool) error {
 	if l.noteVersion(); state.asked {
 		s.asked.wake()
 	}
+	select {
+	case s.flushAsked <- state.flush:
+	default: // The next poll brings it again.
+	}
 	// A free lease or a change of priority cannot wait for the next beat.
 	nodes := l.Nodes()
 	if self := slices.IndexFunc(nodes, func(n NodeStatus) bool { return n.Self }); err == nil &&

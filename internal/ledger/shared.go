@@ -74,6 +74,8 @@ type sharing struct {
 	// flushes asks for what has been appended to be committed, and foldDue for a fold.
 	flushes chan chan error
 	foldDue chan struct{}
+	// flushAsked passes on the number of the latest flush that another node has asked for.
+	flushAsked chan int64
 
 	// state guards the adoption of what other nodes have written. The folding writer holds it during a transaction.
 	state    sync.Mutex
@@ -109,7 +111,7 @@ func (l *Ledger) noteVersion() {
 }
 
 func (l *Ledger) openShared(ctx context.Context, url string, self Member) (err error) {
-	s := &sharing{flushes: make(chan chan error), foldDue: make(chan struct{}, 1)}
+	s := &sharing{flushes: make(chan chan error), foldDue: make(chan struct{}, 1), flushAsked: make(chan int64)}
 	if s.database, err = postgres.Connect(ctx, url, postgres.Create); err != nil {
 		return err
 	}
@@ -214,17 +216,18 @@ type sharedState struct {
 	rulesSum      string
 	// asked means that a question waits for the leader.
 	asked bool
+	flush int64
 }
 
 const selectSharedState = `
 	SELECT version, next_seq, horizon, (SELECT coalesce(max(n), 0) FROM journal), coalesce((SELECT node FROM lease JOIN nodes USING (node)), 0),
 		(SELECT epoch FROM lease), (SELECT format FROM tracker_format), coalesce((SELECT substring(data FROM length(data) - 3) FROM continuity WHERE name = ?), ''),
-		EXISTS (SELECT FROM questions, lease WHERE ` + isUnanswered + `)
+		EXISTS (SELECT FROM questions, lease WHERE ` + isUnanswered + `), (SELECT n FROM counters WHERE name = 'flush')
 	FROM ledger`
 
 func readSharedState(ctx context.Context, q querier) (sharedState, error) {
 	rows, err := selectAll(ctx, q, func(s *sharedState) []any {
-		return []any{&s.version, &s.nextSeq, &s.horizon, &s.journaled, &s.leader, &s.epoch, &s.format, &s.rulesSum, &s.asked}
+		return []any{&s.version, &s.nextSeq, &s.horizon, &s.journaled, &s.leader, &s.epoch, &s.format, &s.rulesSum, &s.asked, &s.flush}
 	}, selectSharedState, savedCauseRules)
 	if err != nil {
 		return sharedState{}, err

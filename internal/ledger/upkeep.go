@@ -80,6 +80,7 @@ func (l *Ledger) keepUp(ctx context.Context) {
 	})
 	if l.shared != nil {
 		leading.Go(func() { l.keepPostsRead(ctx) })
+		leading.Go(func() { l.answerFlushes(ctx) })
 		lead(l.clearBoard)
 		lead(l.keepVacuumed)
 		lead(func(ctx context.Context) {

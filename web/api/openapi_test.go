@@ -125,7 +125,7 @@ func TestDescriptionHasEveryField(t *testing.T) {
 		"ReplayRequest": ReplayRequest{}, "Edit": edit{}, "Jobs": Jobs{}, "Job": Job{}, "Preview": Preview{},
 		"Destination": Destination{}, "Change": Change{}, "LikelyQueue": LikelyQueue{}, "Imported": Imported{},
 		"Captures": captures{}, "Capture": captureStatus{}, "Candidates": candidates{}, "Candidate": candidate{},
-		"Status": status{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
+		"Status": status{}, "Node": node{}, "BrokerStatus": brokerStatus{}, "Gap": gap{}, "Connections": connections{}, "Connection": connection{},
 		"Stuck": stuckReport{}, "StuckGroup": stuckGroup{}, "StuckLeg": stuckLeg{}, "Unjudged": unjudgedQueue{}, "CopyRequest": copyRequest{},
 		"Checkup": checkupReport{}, "GradedRoute": gradedRoute{}, "Finding": finding{}, "Alerts": alerts{}, "Alert": alertState{}, "Notification": notification{},
 		"FixedFinding": fixedFinding{}, "Health": healthOf{}, "Queues": queues{}, "Queue": queue{}, "Holder": holder{}, "FiringAlert": firingAlert{},

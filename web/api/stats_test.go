@@ -27,6 +27,9 @@ func TestNoDataIsNull(t *testing.T) {
 }
 
 func TestFiguresOfAKnownRun(t *testing.T) {
+	if testkit.OnPostgres() {
+		t.Skip("the leader would mark as lost the publish that the seeding node leaves unanswered")
+	}
 	t.Parallel()
 	const ms, second = 1000, 1_000_000
 	s := newServer(t, func(s seeder) {

@@ -151,7 +151,8 @@ END $$;
 -- The nodes that are running. One whose beats stop is removed by another.
 CREATE TABLE nodes (
     node bigint PRIMARY KEY, origin bytea NOT NULL, name bytea NOT NULL, release bytea NOT NULL, settings bytea NOT NULL, priority bigint NOT NULL,
-    started_at bigint NOT NULL, seen_at bigint NOT NULL, beats bigint NOT NULL, skew bigint NOT NULL
+    started_at bigint NOT NULL, seen_at bigint NOT NULL, beats bigint NOT NULL, skew bigint NOT NULL,
+    flushed bigint NOT NULL DEFAULT 0 -- the count of flush, when it last committed all that it had
 );
 
 -- The node leads while it is in nodes. Its epoch is in every write that it makes as the leader.
@@ -180,4 +181,4 @@ CREATE TABLE questions (
 
 -- floor is where the content starts that retention has not moved to kept.
 CREATE TABLE counters (name text PRIMARY KEY, n bigint NOT NULL);
-INSERT INTO counters VALUES ('last node', 0), ('next block', 1), ('floor', 0)
+INSERT INTO counters VALUES ('last node', 0), ('next block', 1), ('floor', 0), ('flush', 0)
