@@ -74,10 +74,10 @@ func (s *Service) Configure(ctx context.Context, entries Entries) {
 	s.report(ctx, "cannot record the retry rules", s.record(ctx))
 }
 
-// record writes only if the ledger has other rules than the configuration.
+// record writes only if the ledger has other rules than the configuration. Among several nodes, the leader's counts.
 func (s *Service) record(ctx context.Context) error {
 	stored, err := s.ledger.RetryRules(ctx)
-	if err != nil || s.options.ReadOnly {
+	if err != nil || s.options.ReadOnly || !s.ledger.Leads() {
 		return err
 	}
 	recorded, configured := map[string]ledger.RuleReach{}, s.Entries().reaches()
@@ -187,6 +187,7 @@ func (s *Service) Outlook(ctx context.Context, item *ledger.Item, leg *message.L
 
 // Run starts the jobs that are due until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
+	s.report(ctx, "cannot record the retry rules", s.record(ctx))
 	rests := map[lane]time.Time{}
 	for {
 		began, wait := time.Now(), lookEvery

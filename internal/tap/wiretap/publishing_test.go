@@ -192,7 +192,9 @@ func TestCutLosesUnconfirmedPublishesAndRepublishesResolveThemAfterARestart(t *t
 	})
 	r.stop()
 	r.start(Options{}, r.URL)
-	r.expect("c", "sent lost => dead")
+	if !testkit.OnPostgres() { // There, that waits until the node has gone.
+		r.expect("c", "sent lost => dead")
+	}
 
 	ch = r.confirming()
 	r.send(ch, "", "q", note("b"))
