@@ -76,9 +76,9 @@ func (c *cluster) start(name string, flags ...string) *clusterNode {
 // await waits until a call's answer has all the words.
 func (n *clusterNode) await(path string, words ...string) {
 	n.T.Helper()
-	var body string
+	body, answered := "", false
 	defer func() {
-		if n.T.Failed() {
+		if !answered {
 			n.T.Logf("the last answer of %s to %s: %.3000s", n.name, path, body)
 		}
 	}()
@@ -86,6 +86,7 @@ func (n *clusterNode) await(path string, words ...string) {
 		body = n.Get(path).Body
 		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(body, word) })
 	})
+	answered = true
 }
 
 func (c *cluster) channel(n *clusterNode, name string) *amqp.Channel {
@@ -135,6 +136,7 @@ func TestAnyNodeShowsAndDoesEverything(t *testing.T) {
 	a, b := c.start("a"), c.start("b", "--retry", "none")
 	b.await("/status", `{"name":"a","leader":true,"self":false`, `{"name":"b","leader":false,"self":true`, "differs from that of a in: retry\"")
 	b.site.Get("/").Want(http.StatusOK, "The node b differs", "<h2>Nodes</h2>")
+	a.await("/status", `"name":"b"`)
 	a.site.Get("/metrics").Want(http.StatusOK, "\ntracker_leader 1", "\ntracker_nodes 2")
 	b.site.Get("/metrics").Want(http.StatusOK, "\ntracker_leader 0")
 
