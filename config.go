@@ -62,7 +62,8 @@ type Config struct {
 	// Backups, if its Dir is set, has the ledger backed up on a schedule.
 	Backups Backups
 
-	// Tokens are API tokens from configuration. One that an earlier start had, and this one lacks, is revoked.
+	// Tokens are API tokens from configuration. One that an earlier start had, and this one lacks, is revoked,
+	// unless another Tracker that is running on the same Ledger has it.
 	Tokens []Token
 	// Teams are sets of queues and exchanges, by name, to which a role can be limited. See docs/access.md.
 	Teams map[string]Team

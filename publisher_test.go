@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 func openOn(t *testing.T, url string, config tracker.Config) *tracker.Tracker {
 	t.Helper()
 	config.AMQP, config.Logger = []string{url}, slog.New(slog.DiscardHandler)
-	if config.Data == "" {
+	if config.Data == "" && config.Ledger == "" {
 		config.Data = t.TempDir()
 	}
 	opened, err := tracker.Open(t.Context(), config)

@@ -1,4 +1,4 @@
-// Package tracker tracks RabbitMQ messages in an SQLite ledger, re-sends what it
+// Package tracker tracks RabbitMQ messages in a ledger, in SQLite or PostgreSQL, re-sends what it
 // promised to deliver, and serves a dashboard for replaying what died.
 //
 // Open a Tracker, then publish through its Publisher, consume through a
@@ -44,8 +44,8 @@ func (t *Tracker) Err() error { return public(t.app.Err()) }
 // TapAddr is where the wire tap listens, or nil if it is off.
 func (t *Tracker) TapAddr() net.Addr { return t.app.TapAddr() }
 
-// Backup copies the ledger in a data folder to a new file, whether or not a Tracker has it open. actor goes in the audit record.
-// To restore, put the file in an empty data folder as ledger.db.
+// Backup copies the ledger in a data folder, or at a postgres:// URL, to a new file, whether or not a Tracker has it open.
+// actor goes in the audit record. To restore, put the file in an empty data folder as ledger.db, or run `tracker copy` from it.
 // It opens with jobs paused, and what was waiting to be sent dead.
 func Backup(ctx context.Context, data, file, actor string) error {
 	return public(app.Backup(ctx, data, file, actor))

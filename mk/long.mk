@@ -1,6 +1,6 @@
 # Tests that are too slow or large for CI.
 
-.PHONY: test-capture-long test-postgres-long test-tap-long test-web-long test-watch-long
+.PHONY: test-capture-long test-postgres-long test-pgbouncer test-postgres-owner test-tap-long test-web-long test-watch-long
 
 # Adds the tests that kill a broker or move 100 MB.
 test-capture-long:
@@ -24,3 +24,12 @@ test-watch-long:
 test-postgres-long:
 	@scripts/need pgbouncer
 	$(MAKE) test PACKAGES=./internal/postgresnode TESTFLAGS='-tags long $(TESTFLAGS)'
+
+# The ledger's tests through PgBouncer in transaction mode.
+test-pgbouncer:
+	@scripts/need pgbouncer
+	TRACKER_TEST_POSTGRES_WAY=pgbouncer $(MAKE) test LEDGER=postgres PACKAGES=./internal/ledger
+
+# The same as a user who owns the database, and is no superuser.
+test-postgres-owner:
+	TRACKER_TEST_POSTGRES_WAY=owner $(MAKE) test LEDGER=postgres PACKAGES=./internal/ledger

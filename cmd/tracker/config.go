@@ -53,7 +53,7 @@ func parse(ctx context.Context, args []string) (*invocation, error) {
 		}
 	}
 	if command, ok := in.command.Selected().Target.Addr().Interface().(interface{ useLedger(bool) error }); ok {
-		dataIsNamed := in.isGiven(flags["data"]) || in.file != nil && in.file.Flags["data"].IsValid()
+		dataIsNamed := in.isOnCommandLine(flags["data"]) || in.file != nil && in.file.Flags["data"].IsValid()
 		return in, in.file.Locate(command.useLedger(dataIsNamed))
 	}
 	return in, nil
@@ -105,8 +105,11 @@ func fileKeys(parser *kong.Kong) map[string]reflect.Type {
 
 // isGiven does not count a blank variable: one that a template left empty must not switch a setting off.
 func (in *invocation) isGiven(flag *kong.Flag) bool {
-	return flag != nil && (slices.ContainsFunc(in.command.Path, func(p *kong.Path) bool { return p.Flag == flag }) ||
-		slices.ContainsFunc(flag.Envs, func(name string) bool { return strings.TrimSpace(os.Getenv(name)) != "" }))
+	return flag != nil && (in.isOnCommandLine(flag) || slices.ContainsFunc(flag.Envs, func(name string) bool { return strings.TrimSpace(os.Getenv(name)) != "" }))
+}
+
+func (in *invocation) isOnCommandLine(flag *kong.Flag) bool {
+	return slices.ContainsFunc(in.command.Path, func(p *kong.Path) bool { return p.Flag == flag })
 }
 
 // reload reads the file again, and puts its sections in force unless the server could not start with it.

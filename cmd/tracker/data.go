@@ -22,16 +22,23 @@ type dataFlag struct {
 	Data       string `placeholder:"DIR" default:"tracker-data" type:"path" help:"The folder that holds the ledger (default: ${default})."`
 	Ledger     string `placeholder:"URL" help:"A PostgreSQL database that holds the ledger, in place of --data. Any number of nodes can share it."`
 	LedgerFile string `placeholder:"FILE" help:"A file with that URL, in place of --ledger."`
+
+	// unusedData is the folder that the database has taken the place of.
+	unusedData string
 }
 
-// useLedger reads the URL's file, and refuses a folder that was named beside a database. Afterwards Data is empty if Ledger is set.
+// useLedger reads the URL's file, and refuses a folder that a flag or key names beside a database. Afterwards Data is empty if Ledger is set.
+// A database wins over TRACKER_DATA, which the container image and the systemd unit always set.
 func (d *dataFlag) useLedger(dataIsNamed bool) (err error) {
+	if _, err := ledger.Describe(d.Data); err != nil {
+		return config.About("data", err)
+	}
 	if d.Ledger, err = secret("ledger", d.LedgerFile, d.Ledger); err != nil || d.Ledger == "" {
 		return err
 	} else if dataIsNamed {
-		return errors.New("both --data and --ledger are set, as flags, variables or keys; the ledger is in one place, so use one")
+		return errors.New("both --data and --ledger are set; the ledger is in one place, so use one")
 	}
-	d.Data, d.LedgerFile = "", ""
+	d.unusedData, d.Data, d.LedgerFile = d.Data, "", ""
 	return config.CheckLedger(d.Ledger)
 }
 
@@ -67,6 +74,11 @@ func (d dataFlag) createAccess(ctx context.Context) (_ *auth.Service, isNew bool
 	}
 	access, err := auth.Open(ctx, d.location())
 	return access, !exists, err
+}
+
+func localAction() ledger.Action {
+	issuer := localIssuer()
+	return ledger.Action{Actor: issuer.Name, Source: issuer.Source}
 }
 
 // localIssuer names whoever runs this command, for the audit record.

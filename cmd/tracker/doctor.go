@@ -21,7 +21,7 @@ func (c *doctorCommand) Run(ctx context.Context, in *invocation) error {
 	}
 	problems := 0
 	doctor.Examine(ctx, doctor.Options{
-		AMQP: s.AMQP, Management: s.Management, TLS: s.TLS, Data: s.Data, BackupDir: s.Backups.Dir, Capture: s.Capture,
+		AMQP: s.AMQP, Management: s.Management, TLS: s.TLS, Data: s.Data, Ledger: s.Ledger, BackupDir: s.Backups.Dir, Capture: s.Capture,
 		ReplayTo: c.ReplayTo, PublishTo: c.PublishTo,
 	}, func(f doctor.Finding) {
 		if f.Verdict == doctor.Problem {

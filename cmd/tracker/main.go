@@ -27,8 +27,9 @@ type commands struct {
 	Demo   demoCommand   `cmd:"" help:"Run a small shop with real failures, and its dashboard."`
 	Verify verifyCommand `cmd:"" help:"Read and check the whole ledger, whether or not a server is running."`
 	Backup backupCommand `cmd:"" help:"Copy the ledger to one file, whether or not a server is running."`
+	Copy   copyCommand   `cmd:"" help:"Move a whole ledger between a data folder and PostgreSQL, or restore a backup into either."`
 
-	Doctor doctorCommand `cmd:"" help:"Check the broker, the permissions and the data folder, and say what is missing."`
+	Doctor doctorCommand `cmd:"" help:"Check the broker, the permissions and the data folder or database, and say what is missing."`
 	Health healthCommand `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
 
 	Messages     messagesCommand     `cmd:"" group:"Messages, through the API:" help:"List messages, newest first."`
@@ -87,7 +88,8 @@ func run(ctx context.Context, args []string) error {
 
 // sentence is an error on one line. A mistyped command line is quoted in its error, so passwords are taken out.
 func sentence(err error) string {
-	text := regexp.MustCompile(`(://[^\s:/@]*:)\S*@`).ReplaceAllString(err.Error(), "${1}…@")
+	text := regexp.MustCompile(`(://?[^\s:/@]*:)\S*@`).ReplaceAllString(err.Error(), "${1}…@")
+	text = regexp.MustCompile(`(?i)([?&](?:ssl)?password=)[^\s&]*`).ReplaceAllString(text, "${1}…")
 	return printable(strings.ReplaceAll(text, "\n", "; "))
 }
 

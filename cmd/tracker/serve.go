@@ -66,6 +66,9 @@ func (c *serveCommand) Run(ctx context.Context, in *invocation) (err error) {
 	}
 	log := p.settings.Logger
 	in.logOverridden(log)
+	if exists, _ := ledger.Exists(ctx, c.unusedData); c.Ledger != "" && exists {
+		log.Warn("the ledger in this folder is not used; unless `tracker copy` has moved it, the messages that it holds are not in the database", "folder", c.unusedData)
+	}
 	// The collector runs each time the heap has doubled, which for a heap as small as ours is a sixth of a replay's work.
 	// It counts this as heap, although the pages are never used.
 	defer runtime.KeepAlive(make([]byte, heapFloor))

@@ -18,22 +18,26 @@ func (c *verifyCommand) Run(ctx context.Context) error {
 	if err := c.needLedger(ctx); err != nil {
 		return err
 	}
-	by := ledger.Action{Actor: localIssuer().Name, Source: localIssuer().Source}
+	by := localAction()
 	if c.Salvage {
-		kept, err := ledger.Salvage(ctx, c.Data, by)
+		kept, err := ledger.Salvage(ctx, c.location(), by)
 		if err != nil {
 			return err
 		}
 		say("Copied what could be read to a new file. The old one is kept as %s, and holds message bodies.", kept)
 	}
 	if c.Accept {
-		places, err := ledger.AcceptDamage(ctx, c.Data, by)
+		places, err := ledger.AcceptDamage(ctx, c.location(), by)
 		if err != nil {
 			return err
 		}
 		say("Damaged places marked as known: %d.", places)
 	}
 	path := filepath.Join(c.Data, ledger.FileName)
+	shown, lastResort := path, "stop the server and run this with --salvage"
+	if c.Ledger != "" {
+		path, shown, lastResort = c.Ledger, "the ledger in "+c.shown(), "restore a backup"
+	}
 	report, err := ledger.Check(ctx, path)
 	unhandled := false
 	for _, damage := range report.Listed {
@@ -47,14 +51,14 @@ func (c *verifyCommand) Run(ctx context.Context) error {
 	case err != nil:
 		return err
 	case report.Places == 0:
-		say("Read all of %s, and found no damage that is not known.", path)
+		say("Read all of %s, and found no damage that is not known.", shown)
 		return nil
 	case len(report.Listed) < report.Places:
 		say("… and %d more.", report.Places-len(report.Listed))
 	}
 	if unhandled {
 		return fmt.Errorf("%s; the server sets damage aside when it starts or meets it, and works on with the rest. "+
-			"If this check still finds it after that, stop the server and run this with --salvage", &report)
+			"If this check still finds it after that, %s", &report, lastResort)
 	}
 	return fmt.Errorf("%s; check the disk, and then run this with --accept to end the alert", &report)
 }

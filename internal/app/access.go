@@ -34,4 +34,6 @@ func (a *App) HasUsers(ctx context.Context) (bool, error) {
 	return len(users) > 0, a.closedOr(err)
 }
 
+func configuration() actor.Actor { return actor.Actor{Name: "tracker", Source: "configuration"} }
+
 func programIssuer() actor.Actor { return actor.Actor{Name: "tracker", Source: "the running program"} }

@@ -141,7 +141,7 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 			return fmt.Errorf("cannot use the backup folder: %w", err)
 		}
 	}
-	if a.ledger, err = ledger.Open(ctx, s.Location(), ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules, Member: s.Member}); err != nil {
+	if a.ledger, err = ledger.Open(ctx, s.Location(), ledger.Options{Logger: a.log, NoContent: s.NoContentExchanges, Mask: s.MaskRules, Member: s.Member, Tokens: auth.Hashes(s.Tokens)}); err != nil {
 		return err
 	}
 	a.OnClose(a.ledger.Close)
@@ -152,11 +152,7 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 	}
 	a.OnClose(a.Access.Close)
 	a.Access.SetTeams(a.Sections().TeamGroups())
-	// A service that joins through the Go package must not revoke the tokens that the servers are configured with.
-	if a.ledger.IsShared() && len(s.Tokens) == 0 && s.Member.Priority != ledger.Preferred {
-		return nil
-	}
-	return a.Access.Provision(ctx, actor.Actor{Name: "tracker", Source: "configuration"}, s.Tokens)
+	return a.Access.Provision(ctx, configuration(), s.Tokens)
 }
 
 func (a *App) openServices(ctx context.Context) (err error) {
@@ -227,6 +223,11 @@ func (a *App) startParts() {
 		a.lead("the backup schedule", a.backUp)
 	}
 	a.lead("the index of keys", a.queries.IndexKeys)
+	if a.ledger.IsShared() {
+		a.start("the configured tokens", func(ctx context.Context) error {
+			return a.Access.KeepProvisioned(ctx, configuration(), a.settings.Tokens)
+		})
+	}
 	a.start("the check-up", a.checkup.Run)
 	if a.ledger.IsShared() {
 		a.lead("the saving of the check-up", a.checkup.Lead)

@@ -17,9 +17,9 @@ const (
 	backupRetry = 5 * time.Minute
 )
 
-// Backup copies the ledger in a data folder to a new file, whether or not it is open. actor goes in the audit record.
-func Backup(ctx context.Context, data, file, actor string) error {
-	return ledger.Backup(ctx, data, file, ledger.Action{Actor: actor, Source: "this machine"})
+// Backup copies the ledger in a data folder or database to a new file, whether or not it is open. actor goes in the audit record.
+func Backup(ctx context.Context, location, file, actor string) error {
+	return ledger.Backup(ctx, location, file, ledger.Action{Actor: actor, Source: "this machine"})
 }
 
 // backUp keeps to a schedule until ctx ends. The files themselves say when the next is due.
@@ -64,7 +64,7 @@ func (a *App) backUpIfDue(ctx context.Context, b config.Backups) (time.Duration,
 		return min(wait, b.Every), nil
 	}
 	var outdated []string
-	switch err = Backup(ctx, a.settings.Data, filepath.Join(b.Dir, time.Now().UTC().Format(backupName)), "schedule"); {
+	switch err = Backup(ctx, a.settings.Location(), filepath.Join(b.Dir, time.Now().UTC().Format(backupName)), "schedule"); {
 	case err == nil:
 		outdated = made[:max(len(made)+1-b.Keep, 0)]
 	case errors.Is(err, ledger.ErrBadBackup):

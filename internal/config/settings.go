@@ -117,6 +117,8 @@ func (s Settings) Check() (*Checked, error) {
 		other = CheckLedger(s.Ledger)
 	case ledger.IsDatabase(s.Data):
 		other = errors.New("the data folder is a URL; give that as the ledger")
+	default:
+		_, other = ledger.Describe(s.Data)
 	}
 	if c.Member.Name == "" {
 		c.Member.Name, _ = os.Hostname() // A node with no name is still told apart by its number.

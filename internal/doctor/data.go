@@ -55,12 +55,16 @@ func (e *examination) checkData(ctx context.Context) {
 	if e.BackupDir != "" {
 		e.checkFolder("backups", "--backup-dir", e.BackupDir)
 	}
+	if e.Ledger != "" {
+		e.checkDatabase(ctx)
+		return
+	}
 	dir, usable := e.checkFolder(dataSubject, "--data", e.Data)
 	if !usable {
 		return
 	}
 	if e.checkLedger() {
-		e.verifyLedger(ctx)
+		e.verifyLedger(ctx, dataSubject, filepath.Join(e.Data, ledger.FileName))
 	}
 	if v, known := volumeOf(dir); known && v.unsafe != "" {
 		e.say(Problem, dataSubject, "%s is %s; use a persistent local or block volume", dir, v.unsafe)
@@ -113,17 +117,17 @@ func (e *examination) checkLedger() bool {
 }
 
 // verifyLedger reads for a limited time, since a large ledger takes minutes.
-func (e *examination) verifyLedger(ctx context.Context) {
+func (e *examination) verifyLedger(ctx context.Context, subject, location string) {
 	limited, cancel := context.WithTimeout(ctx, verifyLimit)
 	defer cancel()
-	switch report, err := ledger.Check(limited, filepath.Join(e.Data, ledger.FileName)); {
+	switch report, err := ledger.Check(limited, location); {
 	case report.Places > 0:
-		e.say(Problem, dataSubject, "%s; `tracker verify` names them", &report)
+		e.say(Problem, subject, "%s; `tracker verify` names them", &report)
 	case limited.Err() != nil:
-		e.say(Note, dataSubject, "the ledger is too large to check in %v, so whether it is whole is unknown; run `tracker verify`", verifyLimit)
+		e.say(Note, subject, "the ledger is too large to check in %v, so whether it is whole is unknown; run `tracker verify`", verifyLimit)
 	case err != nil:
-		e.say(Problem, dataSubject, "%v", err)
+		e.say(Problem, subject, "%v", err)
 	default:
-		e.say(OK, dataSubject, "the ledger has been read, and is whole")
+		e.say(OK, subject, "the ledger has been read, and is whole")
 	}
 }

@@ -23,7 +23,9 @@ type Options struct {
 	Management      string
 	TLS             *tls.Config
 	Data, BackupDir string
-	Capture         []string
+	// Ledger is a PostgreSQL URL that takes the place of Data.
+	Ledger  string
+	Capture []string
 	// ReplayTo names queues that replays must be able to reach, besides those that have a dead-letter exchange.
 	ReplayTo []string
 	// PublishTo names exchanges that Tracker's publisher must be able to send to.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
@@ -60,9 +62,14 @@ func (c *Credential) String() string { return fmt.Sprintf("%s %s for %s", c.Gran
 
 // Access is the credentials in a ledger. It has connections of its own and no
 // lock on the folder, so that commands can use it beside a server.
-type Access struct{ db *sql.DB }
+type Access struct {
+	db     *sql.DB
+	shared bool
+}
 
-// OpenAccess opens the credentials in a data folder, creating the ledger if need be.
+const accessConnections = 4
+
+// OpenAccess opens the credentials in a data folder or database, creating the ledger if need be.
 func OpenAccess(ctx context.Context, dir string) (*Access, error) {
 	db, err := connect(ctx, dir)
 	if err != nil {
@@ -70,11 +77,24 @@ func OpenAccess(ctx context.Context, dir string) (*Access, error) {
 	}
 	// A ledger that was restored with cp has the mode that cp gave it. Only its owner can mend that.
 	for _, suffix := range []string{"", "-wal", "-shm"} {
-		_ = os.Chmod(filepath.Join(dir, FileName+suffix), 0o600)
+		if !IsDatabase(dir) {
+			_ = os.Chmod(filepath.Join(dir, FileName+suffix), 0o600)
+		}
 	}
-	db.SetMaxOpenConns(4)
-	db.SetMaxIdleConns(4)
-	return &Access{db}, nil
+	db.SetMaxOpenConns(accessConnections)
+	db.SetMaxIdleConns(accessConnections)
+	return &Access{db, IsDatabase(dir)}, nil
+}
+
+// Configured returns a test of whether a running node of a shared ledger has the token with a hash in its configuration.
+func (a *Access) Configured(ctx context.Context) (_ func(hash []byte) bool, err error) {
+	var joined []string
+	if a.shared {
+		joined, err = selectColumn[string](ctx, a.db, "SELECT tokens FROM nodes")
+	}
+	return func(hash []byte) bool {
+		return slices.ContainsFunc(joined, func(hashes string) bool { return strings.Contains(hashes, string(hash)) })
+	}, err
 }
 
 // Close releases the file.

@@ -50,6 +50,11 @@ func (a *Action) columns() []any {
 	return []any{&a.ID, &a.At, &a.Verb, &a.Actor, &a.Source, &a.Reason, &a.Detail, &a.ApprovedBy}
 }
 
+// insertAction takes an action's values. It is for what works without the writer.
+const insertAction = "INSERT INTO actions (at, verb, actor, source, reason, detail) VALUES (?, ?, ?, ?, ?, ?)"
+
+func (a *Action) values() []any { return []any{a.At, a.Verb, a.Actor, a.Source, a.Reason, a.Detail} }
+
 // Audit records an act that changes nothing else in the ledger.
 func (l *Ledger) Audit(ctx context.Context, action Action) error {
 	return l.write(ctx, func(tx *txn) error { return tx.audit(action) })

@@ -70,6 +70,14 @@ func (r *DamageReport) String() string {
 	return text
 }
 
+// asError is nil if there is no damage.
+func (r *DamageReport) asError() error {
+	if r.Places == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w in %s: %s", ErrDamaged, counted(r.Places, "place"), r.Listed[0].Detail)
+}
+
 func counted(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -162,7 +170,7 @@ func (l *Ledger) wasDamaged(ctx context.Context, number pageNumber) bool {
 	return lost
 }
 
-// AcceptDamage marks the damage that has been set aside in a data folder as known, drops the bytes that were kept of it,
+// AcceptDamage marks the damage that has been set aside in a data folder or database as known, drops the bytes that were kept of it,
 // and audits that. It works beside a server or without one, and returns how many places it marked.
 func AcceptDamage(ctx context.Context, dir string, by Action) (places int64, err error) {
 	access, err := OpenAccess(ctx, dir)

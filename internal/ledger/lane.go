@@ -30,6 +30,7 @@ var (
 	ErrDeposed = fmt.Errorf("%w: another node has become the leader", ErrWrite)
 
 	errRemoved = fmt.Errorf("%w: this node was out of touch, so the others have removed it; it is joining again", ErrWrite)
+	errKeyUsed = fmt.Errorf("%w: another node used an idempotency key of this commit while this node was out of touch", ErrWrite)
 	errFenced  = fmt.Errorf("%w: the database has changed under this node, which is catching up", ErrWrite)
 )
 
@@ -164,6 +165,8 @@ func (tx *txn) abandon(err error, unsynced bool) error {
 	switch unmet := postgres.Unmet(err); {
 	case unmet == "epoch":
 		return ErrDeposed
+	case unmet == "key":
+		return errKeyUsed
 	case unmet == "format":
 		return fmt.Errorf("%w: %w", ErrWrite, ErrNewer)
 	case unmet == "fence":

@@ -14,8 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,7 +48,11 @@ type Options struct {
 	Mask mask.Rules
 	// Member is for a shared ledger.
 	Member Member
+	// Tokens has the hashes of the tokens in this node's configuration, which keeps the other nodes from revoking them.
+	Tokens [][]byte
 
+	// withoutUpkeep is for a ledger that is opened only to be settled.
+	withoutUpkeep bool
 	// clockShift is how a test sets the clock wrong.
 	clockShift *atomic.Int64
 }
@@ -90,8 +92,10 @@ type Ledger struct {
 	close    func() error
 
 	importing sync.Mutex
+	holds     holds
 
-	upkeep upkeep
+	upkeep        upkeep
+	withoutUpkeep bool
 	// logHasErased means that the write-ahead log may still hold erased bytes.
 	logHasErased atomic.Bool
 	overrun      atomic.Pointer[Overrun]
@@ -120,12 +124,13 @@ func Open(ctx context.Context, location string, options Options) (_ *Ledger, err
 	}
 	l.clock.shift, l.clock.started = options.clockShift, time.Now()
 	l.sizePost = NewPost[sizeState](l, "size")
+	l.withoutUpkeep, l.holds.held, l.holds.asked = options.withoutUpkeep, map[Mark]*hold{}, make(chan struct{}, 1)
 	l.openIntake()
 	if l.zstd, err = newCompressor(); err != nil {
 		return nil, err
 	}
 	if IsDatabase(location) {
-		err = l.openShared(ctx, location, options.Member)
+		err = l.openShared(ctx, location, options)
 	} else {
 		err = l.openFolder(ctx, location)
 	}
@@ -135,15 +140,9 @@ func Open(ctx context.Context, location string, options Options) (_ *Ledger, err
 	return l, nil
 }
 
-func (l *Ledger) openFolder(ctx context.Context, dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return unusableFolder(dir, err)
-	}
-	l.lock = flock.New(filepath.Join(dir, "server.lock"))
-	if locked, err := l.lock.TryLock(); err != nil {
-		return unusableFolder(dir, err)
-	} else if !locked {
-		return fmt.Errorf("%w (%s): stop it, or choose another folder", ErrLocked, dir)
+func (l *Ledger) openFolder(ctx context.Context, dir string) (err error) {
+	if l.lock, err = lockFolder(dir); err != nil {
+		return err
 	}
 	l.commits = findCommitCount(dir)
 	db, err := connect(ctx, dir)

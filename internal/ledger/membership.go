@@ -75,6 +75,8 @@ type membership struct {
 
 	selfMu sync.Mutex
 	self   Member
+	// tokens joins the hashes of its configured tokens.
+	tokens []byte
 
 	// The rest belongs to whoever polls.
 	triedAt  time.Time
@@ -167,8 +169,8 @@ func (l *Ledger) join(ctx context.Context) error {
 		WITH joined AS (UPDATE counters SET n = greatest(n, (SELECT max(node) FROM origins)) + 1 WHERE name = 'last node' RETURNING n),
 			origin AS (INSERT INTO origins SELECT n, ?1 FROM joined),
 			lanes AS (INSERT INTO writers SELECT n, lane, ?2 FROM joined, generate_series(0, 1) lane)
-		INSERT INTO nodes SELECT n, ?1, ?3, ?4, ?5, ?6, ?7, ?7, 0, 0 FROM joined RETURNING node`,
-		s.ids.origin[:], l.firstFence(), self.Name, self.Release, self.Settings, self.Priority, l.Now())
+		INSERT INTO nodes SELECT n, ?1, ?3, ?4, ?5, ?6, ?7, ?7, 0, 0, coalesce(?8, x'') FROM joined RETURNING node`,
+		s.ids.origin[:], l.firstFence(), self.Name, self.Release, self.Settings, self.Priority, l.Now(), s.tokens)
 	if err == nil {
 		s.node.Store(uint32(node))
 		s.beatAt.Store(&began)

@@ -16,6 +16,7 @@ const publishKeyLifetime = 24 * time.Hour
 type PublishKey struct{ Mark, Request Mark }
 
 // SubmitKeyed is Submit that also remembers the entries' ids under a key, in the same commit.
+// The caller holds the key's mark, and has found nothing published under it.
 func (l *Ledger) SubmitKeyed(ctx context.Context, key PublishKey, entries []Entry) (Receipt, error) {
 	var ids []byte
 	for i := range entries {
@@ -27,7 +28,15 @@ func (l *Ledger) SubmitKeyed(ctx context.Context, key PublishKey, entries []Entr
 		if err := tx.exec("DELETE FROM publish_keys WHERE mark IN (SELECT mark FROM publish_keys WHERE expires_at <= ? LIMIT 4 /* unlocked */)", now); err != nil {
 			return err
 		}
-		return tx.exec("INSERT OR REPLACE INTO publish_keys VALUES (?, ?, ?, ?)", key.Mark[:], key.Request[:], ids, now.Add(publishKeyLifetime))
+		if tx.lane == nil {
+			return tx.exec("INSERT OR REPLACE INTO publish_keys VALUES (?, ?, ?, ?)", key.Mark[:], key.Request[:], ids, now.Add(publishKeyLifetime))
+		}
+		// A node that was taken for dead has lost its hold, and another may have used the key since.
+		return tx.exec(`
+			WITH own AS (
+				INSERT INTO publish_keys VALUES (?1, ?2, ?3, ?4)
+				ON CONFLICT (mark) DO UPDATE SET request = ?2, ids = ?3, expires_at = ?4 WHERE publish_keys.expires_at <= ?5 RETURNING true)
+			SELECT tracker_require(EXISTS (SELECT FROM own), 'key')`, key.Mark[:], key.Request[:], ids, now.Add(publishKeyLifetime), now)
 	})
 }
 

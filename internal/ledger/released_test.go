@@ -105,8 +105,10 @@ func TestUpgradeSurvivesAFullDisk(t *testing.T) {
 
 func openReleased(t *testing.T, path string) *fixture { return openFixture(t, unpackReleased(t, path)) }
 
-func unpackReleased(t *testing.T, path string) (dir string) {
-	f := &fixture{t: t, dir: newFolder(t)}
+func unpackReleased(t *testing.T, path string) (dir string) { return unpackInto(t, path, newFolder(t)) }
+
+func unpackInto(t *testing.T, path, dir string) string {
+	f := &fixture{t: t, dir: dir}
 	packed, err := os.ReadFile(path)
 	f.ok(err)
 	reader, err := gzip.NewReader(bytes.NewReader(packed))

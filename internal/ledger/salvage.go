@@ -27,6 +27,9 @@ const VerbSalvage Verb = "salvage"
 // can be read to a new file, which takes the old one's place, and returns the old one's new name. The next start
 // rebuilds the indexes and names what is lost. No server may be running.
 func Salvage(ctx context.Context, dir string, by Action) (kept string, err error) {
+	if IsDatabase(dir) {
+		return "", errors.New("salvaging is for an SQLite file whose structure is damaged; for a database, use PostgreSQL's own tools, or restore a backup with `tracker copy`")
+	}
 	lock := flock.New(filepath.Join(dir, "server.lock"))
 	defer lock.Close()
 	if locked, err := lock.TryLock(); err != nil {

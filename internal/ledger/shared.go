@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -10,6 +11,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +30,11 @@ const (
 	writeLimit = 10 * time.Second
 	// sharedTail is where the tail stands. Nodes write whole blocks, so it stays empty.
 	sharedTail = apartFrom - blockSize
+
+	// MaxConnections is the most that a node opens: two pools, two writers, those for credentials, and one for a backup.
+	MaxConnections = 2*(maxReaders+1) + 2 + accessConnections + 1
+	// LeastPooled is what a node needs behind a pooler: each writer may use a second during its transaction, and beats must go on.
+	LeastPooled = 6
 )
 
 // IsDatabase reports whether a ledger's location is a PostgreSQL URL, and not a data folder.
@@ -35,10 +42,14 @@ func IsDatabase(location string) bool { return postgres.IsURL(location) }
 
 // Describe names a ledger's location without its secrets. It fails for a URL that cannot be used.
 func Describe(location string) (string, error) {
-	if !IsDatabase(location) {
-		return location, nil
+	if IsDatabase(location) {
+		return postgres.Describe(location)
 	}
-	return postgres.Describe(location)
+	// A path loses one of the slashes. Taken for a folder, a mistyped URL would put its password in that folder's name, and in logs.
+	if regexp.MustCompile(`(?i)\w://|postgres\w*:[/\\]|:[/\\][^/\\]*:[^/\\]*@|\bpassword=`).MatchString(location) {
+		return "", errors.New("what was given as a folder looks like a database's address; a database is given as the ledger, with a URL that starts with postgres://")
+	}
+	return location, nil
 }
 
 // Exists reports whether there is a ledger in a folder or database.
@@ -110,7 +121,7 @@ func (l *Ledger) noteVersion() {
 	l.shared.settled.Store(&read)
 }
 
-func (l *Ledger) openShared(ctx context.Context, url string, self Member) (err error) {
+func (l *Ledger) openShared(ctx context.Context, url string, options Options) (err error) {
 	s := &sharing{flushes: make(chan chan error), foldDue: make(chan struct{}, 1), flushAsked: make(chan int64)}
 	if s.database, err = postgres.Connect(ctx, url, postgres.Create); err != nil {
 		return err
@@ -119,7 +130,7 @@ func (l *Ledger) openShared(ctx context.Context, url string, self Member) (err e
 	s.control, s.writes = newReadPool(s.database.OpenUnsynced()), s.database.OpenWatched(writeLimit)
 	s.control.heedsContext = true
 	_, _ = rand.Read(s.ids.origin[:]) // It never fails.
-	s.self, s.wake, s.ids.next = self, make(chan struct{}, 1), pageSize
+	s.self, s.tokens, s.wake, s.ids.next = options.Member, bytes.Join(options.Tokens, nil), make(chan struct{}, 1), pageSize
 	// No id of the ledger's own origin is issued here, so an empty position is never one's.
 	l.startedAt = math.MaxInt64
 
@@ -144,11 +155,13 @@ func (l *Ledger) openShared(ctx context.Context, url string, self Member) (err e
 		lastWrite = errors.Join(folds.runFolds(journaling), lastWrite)
 	}()
 	stopMembership, stopUpkeep := background(ctx, l.keepMembership), background(ctx, l.keepUp)
+	stopHolds := background(ctx, l.keepHolds)
 	l.close = sync.OnceValue(func() error {
 		stopUpkeep()
 		l.closeIntake()
 		close(l.stop)
 		<-l.stopped
+		stopHolds()
 		stopMembership()
 		// A node that could not write its last is left for another to find, which records the gap.
 		l.leave(lastWrite != nil)
@@ -300,5 +313,5 @@ func (l *Ledger) flushJournal(ctx context.Context) error {
 
 // nodeTables are those that only PostgreSQL has. They are about its nodes, and are no part of the ledger's contents.
 func nodeTables() []string {
-	return []string{"tracker_format", "nodes", "lease", "writers", "counters", "posts", "questions"}
+	return []string{"tracker_format", "nodes", "lease", "writers", "counters", "holds", "posts", "questions"}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger/postgres"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/postgresnode"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -397,7 +398,9 @@ func TestNewerSchemaStopsANode(t *testing.T) {
 }
 
 func TestCommitsAreSynchronousWhateverTheDefault(t *testing.T) {
-	n := join(t, newDatabase(t)+"&synchronous_commit=off", "a")
+	database := newDatabase(t)
+	testkit.OK(t, postgresnode.Exec(t.Context(), database, "ALTER DATABASE "+testkit.Must(url.Parse(database)).Path[1:]+" SET synchronous_commit = off"))
+	n := join(t, database, "a")
 	setting := func(tx *txn) error {
 		if value, err := selectValue[sql.NullString](t.Context(), tx, "SELECT current_setting('synchronous_commit')"); err != nil || value.String != "on" {
 			return fmt.Errorf("synchronous_commit is %q: %w", value.String, err)

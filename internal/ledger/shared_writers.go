@@ -84,10 +84,14 @@ func (w *writer) commitShared() error {
 	case err == nil:
 		w.finish(batches, nil)
 		w.unwritten = nil
-	case errors.Is(err, ErrDeposed):
-		isLeaders := func(b *batch) bool { return b.epoch != 0 }
-		w.finish(slices.DeleteFunc(slices.Clone(batches), func(b *batch) bool { return !isLeaders(b) }), err)
-		w.unwritten = slices.DeleteFunc(batches, isLeaders)
+	case errors.Is(err, ErrDeposed), errors.Is(err, errKeyUsed):
+		isRefused := func(b *batch) bool { return b.epoch != 0 }
+		if errors.Is(err, errKeyUsed) {
+			isRefused = func(b *batch) bool { return len(b.hooks) > 0 }
+		}
+		refused := slices.DeleteFunc(slices.Clone(batches), func(b *batch) bool { return !isRefused(b) })
+		w.unwritten = slices.DeleteFunc(batches, isRefused)
+		w.finish(refused, err)
 		return w.commitShared()
 	case held != nil:
 		w.finish([]*batch{held}, err)

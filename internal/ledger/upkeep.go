@@ -69,6 +69,9 @@ func (l *Ledger) suspectContent(ref message.ContentRef) {
 
 // keepUp runs until ctx ends.
 func (l *Ledger) keepUp(ctx context.Context) {
+	if l.withoutUpkeep {
+		return
+	}
 	var leading sync.WaitGroup
 	defer leading.Wait()
 	lead := func(work func(context.Context)) {

@@ -8,7 +8,7 @@ func Verbs() []Verb {
 	return []Verb{
 		VerbReplay, VerbKill, VerbRestore, VerbPause, VerbResume, VerbCancel, VerbNote, VerbStartCapture, VerbStopCapture,
 		VerbReveal, VerbExport, VerbImport, VerbErase, VerbBackup, VerbGrant, VerbRevoke, VerbSignIn, VerbTestWebhook, VerbReload,
-		VerbAcceptDamage, VerbSalvage, VerbRemoveFailures, VerbOverrun, VerbSilence, VerbUnsilence,
+		VerbAcceptDamage, VerbSalvage, VerbCopy, VerbRemoveFailures, VerbOverrun, VerbSilence, VerbUnsilence,
 		VerbApprove, VerbDecline, VerbOverride, VerbLapse, VerbPauseRule, VerbResumeRule,
 	}
 }

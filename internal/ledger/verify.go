@@ -11,22 +11,30 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
+
+	"github.com/tracker/tracker/internal/ledger/postgres"
 )
 
-// firstChecksummed is the first format in which every row has a checksum.
-const firstChecksummed = 12
+const (
+	// firstChecksummed is the first format in which every row has a checksum, and firstShared the first that nodes can share.
+	firstChecksummed = 12
+	firstShared      = 23
+	// checkLimit bounds one statement of a check in a database. Some read a whole index.
+	checkLimit = 10 * time.Minute
+)
 
 // Verify is Check for a caller that only needs to know. If anything is damaged, the error wraps ErrDamaged and says what.
 // Damage that a server had set aside already does not count, so that a ledger can still be backed up after it.
 func Verify(ctx context.Context, path string) error {
 	report, err := check(ctx, path, false)
-	if err == nil && report.Places > 0 {
-		err = fmt.Errorf("%w in %s: %s", ErrDamaged, counted(report.Places, "place"), report.Listed[0].Detail)
+	if err == nil {
+		err = report.asError()
 	}
 	return err
 }
 
-// Check reads and checks the whole ledger in a file, beside a server or without one, and changes nothing.
+// Check reads and checks the whole ledger in a file or database, beside a server or without one, and changes nothing.
 // It reports what it finds, and what a server has set aside, unless that has been accepted.
 func Check(ctx context.Context, path string) (DamageReport, error) { return check(ctx, path, true) }
 
@@ -37,83 +45,129 @@ func check(ctx context.Context, path string, withRecorded bool) (report DamageRe
 	}
 	defer l.reads.Close()
 	conn, err := l.reads.Conn(ctx)
-	if err != nil {
+	if err != nil && l.IsShared() {
+		return report, err
+	} else if err != nil {
 		return report, unopenable(path, err)
 	}
 	// Each step has a transaction of its own. One for all would keep a server's log from being emptied.
 	tx := &txn{ledger: l, conn: conn, statements: map[string]*sql.Stmt{}}
 	defer func() { err = errors.Join(err, tx.close()) }()
-	format, err := selectValue[int64](ctx, conn, "SELECT max(version_id) FROM goose_db_version")
-	if err != nil {
-		return report, unopenable(path, err)
+	format := postgres.Format()
+	if !l.IsShared() {
+		if format, err = selectValue[int64](ctx, conn, "SELECT max(version_id) FROM goose_db_version"); err != nil {
+			return report, unopenable(path, err)
+		} else if err := refuseNewer(l.reads.DB, format); err != nil {
+			return report, err
+		}
 	}
 
+	c := checker{Ledger: l, q: tx, found: report.add, step: func(work func() error) error {
+		if err := errors.Join(ctx.Err(), tx.exec("BEGIN")); err != nil {
+			return err
+		}
+		defer func() { _ = tx.exec("ROLLBACK") }() // It has written nothing.
+		// A node may have joined since the last step.
+		if l.IsShared() {
+			if err := l.loadOrigins(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return work()
+	}}
+	if format < firstChecksummed {
+		err = errors.Join(c.checkSeals(ctx, "pages", "page"), c.checkSeals(ctx, "blocks", "block"), c.checkSeals(ctx, "kept", "start"))
+		return report, errors.Join(err, c.checkStructure(ctx, conn))
+	}
+	if format >= firstShared {
+		err = l.loadOrigins(ctx, tx)
+	}
+	if err == nil {
+		err = c.checkWhole(ctx, &report, withRecorded)
+	}
+	if l.IsShared() {
+		return report, err
+	} else if err == nil {
+		err = c.checkTriggers(ctx, conn)
+	}
+	return report, errors.Join(err, c.checkStructure(ctx, conn))
+}
+
+// checkWhole is checkAll for a Ledger that has no writer. It reports each place once, and what has been set aside only if withRecorded.
+func (c *checker) checkWhole(ctx context.Context, report *DamageReport, withRecorded bool) error {
 	type place struct {
 		part  string
 		place int64
 	}
 	known := map[place]bool{}
-	c := checker{Ledger: l, q: tx, found: func(d Damage) {
+	c.found = func(d Damage) {
 		if !known[place{d.Part, d.Place}] {
 			known[place{d.Part, d.Place}] = true
 			report.add(d)
 		}
-	}}
-	c.step = func(work func() error) error {
-		if err := errors.Join(ctx.Err(), tx.exec("BEGIN")); err != nil {
-			return err
-		}
-		defer func() { _ = tx.exec("ROLLBACK") }() // It has written nothing.
-		return work()
 	}
-	if format < firstChecksummed {
-		err = errors.Join(c.checkSeals(ctx, "pages", "page"), c.checkSeals(ctx, "blocks", "block"), c.checkSeals(ctx, "kept", "start"))
-		return report, errors.Join(err, c.checkStructure(ctx, conn))
-	}
-	if err := refuseNewer(l.reads.DB, format); err != nil {
-		return report, err
-	}
-	_, err = c.do("the ledger's own rows", func() error {
+	_, err := c.do("the ledger's own rows", func() error {
 		remember := func(d Damage) {
 			// A page or an index that has been mended can be damaged anew.
 			known[place{d.Part, d.Place}] = d.Part != partPage && d.Part != partIndex && d.Part != partFacets
 		}
 		var origin []byte
-		return errors.Join(recordedDamage(ctx, tx, true, remember), recordedDamage(ctx, tx, false, func(d Damage) {
+		return errors.Join(recordedDamage(ctx, c.q, true, remember), recordedDamage(ctx, c.q, false, func(d Damage) {
 			if remember(d); withRecorded {
 				report.add(d)
 			}
-		}), eachRow(ctx, tx, func(*struct{}) []any { return []any{&origin, &c.copied} }, func(*struct{}) bool {
-			return copy(l.origin[:], origin) > 0
+		}), eachRow(ctx, c.q, func(*struct{}) []any { return []any{&origin, &c.copied} }, func(*struct{}) bool {
+			return copy(c.origin[:], origin) > 0
 		}, "SELECT origin, indexed_below = ? FROM ledger", allIndexed))
 	})
-	if err == nil {
-		err = errors.Join(c.checkAll(ctx), c.checkTriggers(ctx, conn))
+	if err != nil {
+		return err
 	}
-	return report, errors.Join(err, c.checkStructure(ctx, conn))
+	return c.checkAll(ctx)
 }
 
-// openToRead gives a Ledger that has no writer.
+// openToRead gives a Ledger that has no writer, from a file or a database.
 func openToRead(ctx context.Context, path string) (*Ledger, error) {
+	if IsDatabase(path) {
+		return openDatabase(ctx, path, postgres.Refuse, checkLimit)
+	}
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("there is no ledger to check: %w", err)
 	}
 	if err := refuseStrayLog(ctx, path); err != nil {
 		return nil, err
 	}
-	source, err := sourceName(path, url.Values{"mode": {"rw"}, "_pragma": {busyTimeout, "query_only(1)"}})
+	return openFile(path, url.Values{"mode": {"rw"}, "_pragma": {busyTimeout, "query_only(1)"}})
+}
+
+// openFile gives a Ledger that has no writer.
+func openFile(path string, options url.Values) (*Ledger, error) {
+	source, err := sourceName(path, options)
 	if err != nil {
 		return nil, err
 	}
-	l := &Ledger{log: slog.New(slog.DiscardHandler)}
-	if l.zstd, err = newCompressor(); err != nil {
+	db, err := sql.Open("sqlite", source)
+	if err != nil {
 		return nil, err
 	}
-	db, err := sql.Open("sqlite", source)
-	if err == nil {
-		l.reads = newReadPool(db)
+	return withoutWriter(db, nil)
+}
+
+// openDatabase gives a Ledger that has no writer, and is no node. limit bounds each statement, unless it is zero.
+func openDatabase(ctx context.Context, location string, missing postgres.Missing, limit time.Duration) (*Ledger, error) {
+	database, err := postgres.Connect(ctx, location, missing)
+	if err != nil {
+		return nil, err
 	}
-	return l, err
+	return withoutWriter(database.OpenWatched(limit), &sharing{database: database})
+}
+
+func withoutWriter(db *sql.DB, shared *sharing) (*Ledger, error) {
+	zstd, err := newCompressor()
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Ledger{log: slog.New(slog.DiscardHandler), zstd: zstd, reads: newReadPool(db), shared: shared}, nil
 }
 
 // checkTriggers holds each trigger against the migration that made it, since SQLite reads its body only when it fires.

@@ -664,7 +664,7 @@ components:
     Action:
       type: string
       enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,
-        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, remove-failures, overrun, silence, unsilence,
+        erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, copy, remove-failures, overrun, silence, unsilence,
         approve, decline, override, lapse, pause-rule, resume-rule]
     Via: {type: string, enum: [leg, exchange, queue, source]}
     When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}

@@ -38,7 +38,6 @@ type Group struct {
 	ledger    *ledger.Ledger
 	dialer    *link.Dialer
 	log       *slog.Logger
-	claims    claims
 	legBodies legBodies
 
 	mu      sync.Mutex // orders the start of a run and Close
@@ -49,7 +48,7 @@ type Group struct {
 
 // NewGroup returns a group with no consumers.
 func NewGroup(l *ledger.Ledger, dialer *link.Dialer, log *slog.Logger) *Group {
-	g := &Group{Checkup: checkup.New(), ledger: l, dialer: dialer, log: log, claims: claims{held: map[ledger.Mark]chan struct{}{}}}
+	g := &Group{Checkup: checkup.New(), ledger: l, dialer: dialer, log: log}
 	g.legBodies.seed, g.legBodies.legs = maphash.MakeSeed(), map[legKey]legBody{}
 	g.open, g.close = context.WithCancel(context.Background())
 	return g

@@ -2,10 +2,8 @@ package consumer
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
@@ -21,19 +19,22 @@ func (s *session) attemptOnce(t *task) (message.Kind, *failure) {
 		}
 		t.mark = s.markFor(t, key, true)
 	}
-	release, err := s.claims.take(s.starting, t.mark)
+	var release func()
 	var duplicate bool
-	if err == nil {
-		defer release()
-		err = s.retryLedger(s.starting, "look for a duplicate", func() (err error) {
-			duplicate, err = s.isDuplicate(t)
+	err := s.retryLedger(s.starting, "look for a duplicate", func() (err error) {
+		if release, err = s.ledger.Hold(s.starting, t.mark); err != nil {
 			return err
-		})
-	}
+		}
+		if duplicate, err = s.isDuplicate(t); err != nil {
+			release()
+		}
+		return err
+	})
 	if err != nil {
 		s.freeSlot()
 		return 0, &failure{reason: "the consumer stopped or lost its connection before the handler ran", interrupted: true}
 	}
+	defer release()
 	if duplicate {
 		s.freeSlot()
 		return message.Skipped, nil
@@ -104,35 +105,4 @@ func (s *session) replayedSince(id message.ID, since message.Instant) (bool, err
 		}
 		return e.Kind == message.Replayed && e.At > since && queue == s.Queue
 	}), nil
-}
-
-// claims lets one of several duplicates run at a time.
-type claims struct {
-	mu   sync.Mutex
-	held map[ledger.Mark]chan struct{}
-}
-
-func (c *claims) take(ctx context.Context, mark ledger.Mark) (release func(), err error) {
-	for {
-		c.mu.Lock()
-		released, taken := c.held[mark]
-		if !taken {
-			released = make(chan struct{})
-			c.held[mark] = released
-		}
-		c.mu.Unlock()
-		if !taken {
-			return func() {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.held, mark)
-				close(released)
-			}, nil
-		}
-		select {
-		case <-released:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }

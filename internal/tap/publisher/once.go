@@ -22,9 +22,11 @@ func (p *Publisher) AcceptOnce(ctx context.Context, actor, key string, messages 
 		}
 		name.Request = ledger.NewMark(name.Request[:], []byte(m.VHost), []byte(m.Exchange), []byte(m.RoutingKey), properties, m.Body)
 	}
-	lock := &p.keyLocks[name.Mark[0]]
-	lock.Lock()
-	defer lock.Unlock()
+	release, err := p.ledger.Hold(ctx, name.Mark)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	if ids, err := p.ledger.PublishedUnder(ctx, name); ids != nil || err != nil {
 		return ids, err
 	}
@@ -32,6 +34,6 @@ func (p *Publisher) AcceptOnce(ctx context.Context, actor, key string, messages 
 	if err := p.submitAll(ctx, call{actor: actor, key: &name}, messages, futures); err != nil {
 		return nil, err
 	}
-	// Hold the lock until the commit's outcome is known, or a repeated call could miss it and publish again.
+	// Hold the key until the commit's outcome is known, or a repeated call could miss it and publish again.
 	return acceptedIDs(context.WithoutCancel(ctx), futures)
 }

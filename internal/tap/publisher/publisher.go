@@ -62,9 +62,6 @@ type Publisher struct {
 	// unstarted holds the senders that Run has yet to give a goroutine.
 	unstarted chan *sender
 	stopped   bool
-
-	// keyLocks lets one call with an idempotency key run at a time, by the first byte of its mark.
-	keyLocks [256]sync.Mutex
 }
 
 // NewPublisher returns a publisher that accepts messages at once, and sends them while Run runs.

@@ -152,8 +152,12 @@ END $$;
 CREATE TABLE nodes (
     node bigint PRIMARY KEY, origin bytea NOT NULL, name bytea NOT NULL, release bytea NOT NULL, settings bytea NOT NULL, priority bigint NOT NULL,
     started_at bigint NOT NULL, seen_at bigint NOT NULL, beats bigint NOT NULL, skew bigint NOT NULL,
+    tokens bytea NOT NULL, -- the hashes of those in its configuration
     flushed bigint NOT NULL DEFAULT 0 -- the count of flush, when it last committed all that it had
 );
+
+-- The idempotency keys that are being worked on. One counts while a node with its origin is running.
+CREATE TABLE holds (mark bytea PRIMARY KEY, origin bytea NOT NULL) WITH (vacuum_truncate = false);
 
 -- The node leads while it is in nodes. Its epoch is in every write that it makes as the leader.
 CREATE TABLE lease (node bigint NOT NULL, epoch bigint NOT NULL);
