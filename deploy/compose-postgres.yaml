@@ -2,7 +2,7 @@
 #
 #   printf '%s_PASSWORD=%s\n' RABBITMQ "$(openssl rand -hex 16)" POSTGRES "$(openssl rand -hex 16)" > deploy/.env
 #   docker compose -f deploy/compose-postgres.yaml up -d --build
-#   docker compose -f deploy/compose-postgres.yaml exec tracker-1 tracker sign-in YOUR-NAME
+#   docker compose -f deploy/compose-postgres.yaml exec tracker-1 tracker sign-in YOUR-NAME --url http://127.0.0.1:8080
 name: tracker-postgres
 
 x-settings: &settings
