@@ -50,10 +50,10 @@ func (d *decoder) fail() { d.rest, d.err = "", ErrDamaged }
 
 func (d *decoder) number() int64 {
 	var zigzag uint64
-	for i := 0; i < len(d.rest) && i < binary.MaxVarintLen64; i++ {
-		zigzag |= uint64(d.rest[i]&0x7f) << (7 * i)
-		if d.rest[i] < 0x80 {
-			d.rest = d.rest[i+1:]
+	for i, rest := 0, d.rest; i < len(rest) && i < binary.MaxVarintLen64; i++ {
+		zigzag |= uint64(rest[i]&0x7f) << (7 * i & 63)
+		if rest[i] < 0x80 {
+			d.rest = rest[i+1:]
 			return int64(zigzag>>1) ^ -int64(zigzag&1)
 		}
 	}

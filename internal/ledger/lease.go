@@ -10,8 +10,8 @@ import (
 type leadership struct {
 	termMu sync.Mutex
 	// term is nil unless the node has the lease.
-	term    *term
-	changed broadcast
+	term        *term
+	termChanged broadcast
 }
 
 // term is one unbroken time as the leader.
@@ -53,7 +53,7 @@ func (l *Ledger) Lead(ctx context.Context, work func(context.Context) error) err
 		return work(ctx)
 	}
 	for s := l.shared; ; {
-		changed := s.leadership.changed.next()
+		changed := s.termChanged.next()
 		if t := s.enterTerm(); t != nil {
 			leading, cancel := context.WithCancel(context.WithValue(ctx, epochKey{}, t.epoch))
 			stop := context.AfterFunc(t.over, cancel)
@@ -92,7 +92,7 @@ func (s *leadership) setTerm(t *term) {
 		s.term.end()
 	}
 	s.term = t
-	s.changed.wake()
+	s.termChanged.wake()
 }
 
 func (s *leadership) endTerm() { s.setTerm(nil) }

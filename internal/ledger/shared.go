@@ -284,11 +284,12 @@ func (l *Ledger) syncShared(ctx context.Context) error {
 		return err
 	}
 	state, err := readSharedState(ctx, l.reads)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if state.journaled != 0 {
+	case state.journaled != 0:
 		return l.ask(ctx, request{folded: true, flushed: true})
-	} else if int64(state.version) <= l.shared.version.Load() {
+	case int64(state.version) <= l.shared.version.Load():
 		return nil
 	}
 	l.shared.state.Lock()

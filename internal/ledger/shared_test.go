@@ -113,7 +113,7 @@ func TestSchemasAgree(t *testing.T) {
 		SELECT table_name || ': ' || string_agg(column_name, ' ' ORDER BY ordinal_position) FROM information_schema.columns
 		WHERE table_schema = current_schema() GROUP BY table_name`)
 	n.ok(err)
-	got = slices.DeleteFunc(got, func(table string) bool { return slices.Contains(nodeTables(), table[:strings.Index(table, ":")]) })
+	got = slices.DeleteFunc(got, func(table string) bool { return slices.Contains(nodeTables(), strings.Split(table, ":")[0]) })
 	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
 		t.Error(diff)
 	}

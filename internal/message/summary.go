@@ -84,7 +84,15 @@ func (s *Summary) Derive(m *Message) {
 		}
 	}
 	if s.places, s.retries = nil, false; len(s.Legs) > 1 {
-		s.Legs = slices.DeleteFunc(s.Legs, func(l Leg) bool { return (l.Queue == "" || l.movedOn) && l.State == StateConfirmed })
+		// By index, since a leg is large and this runs for every message that is read.
+		kept := 0
+		for i := range s.Legs {
+			if leg := &s.Legs[i]; leg.State != StateConfirmed || leg.Queue != "" && !leg.movedOn {
+				s.Legs[kept] = *leg
+				kept++
+			}
+		}
+		s.Legs = s.Legs[:kept]
 	}
 }
 

@@ -71,7 +71,10 @@ type Database struct {
 type Missing bool
 
 // The choices.
-const Create, Refuse Missing = true, false
+const (
+	Create Missing = true
+	Refuse Missing = false
+)
 
 // Connect brings the schema up to date.
 func Connect(ctx context.Context, url string, missing Missing) (*Database, error) {
