@@ -163,9 +163,9 @@ func (l *Ledger) submit(ctx context.Context, entries []Entry, hook func(*txn) er
 	if in.closed {
 		return Receipt{}, ErrClosed
 	}
-	// A database that is away may take seconds to refuse. Its writer goes on trying by itself.
-	if failure := l.failures[journalLane].Load(); failure != nil {
-		return Receipt{}, *failure
+	// A database that is away may take seconds to refuse. The writers go on trying by themselves.
+	if err := l.Failure(); err != nil && l.shared != nil {
+		return Receipt{}, err
 	}
 	b := l.add(&in.held, entries)
 	if b.epoch = earliestEpoch(b.epoch, epochOf(ctx)); hook != nil {
