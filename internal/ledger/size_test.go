@@ -96,7 +96,7 @@ func TestFailuresAreNotRemovedInVain(t *testing.T) {
 	f.shrink(s, 2<<20)
 	f.shrink(s, 2<<20)
 	if f.states()[message.StateDead] != 2200 || f.health().Overrun == nil || len(f.audited(VerbOverrun)) != 1 || len(f.audited(VerbRemoveFailures)) > 0 {
-		t.Errorf("%v remain, and the overrun is %v", f.states(), f.health().Overrun)
+		t.Errorf("%v remain in %d bytes, and the overrun is %v; leading: %t", f.states(), f.used(), f.health().Overrun, f.Leads())
 	}
 	if f.shrink(s, 20<<20); f.health().Overrun != nil {
 		t.Errorf("the overrun stays: %v", f.health().Overrun)
