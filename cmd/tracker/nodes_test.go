@@ -317,3 +317,15 @@ func TestARejectionOnOneNodeMeetsItsLetterOnAnother(t *testing.T) {
 		t.Errorf("%d failures are %d messages", rejected, count)
 	}
 }
+
+func TestALeaderThatComesBackResolvesItsOwnAlert(t *testing.T) {
+	c := newCluster(t)
+	a, viewer := c.start("a"), c.start("viewer", "--read-only")
+	a.database.Refuse(true)
+	a.database.Cut()
+	c.awaitNotification(alert.LedgerFailing, alert.Firing)
+	viewer.await("/status", `{"name":"viewer","leader":true`)
+	a.database.Refuse(false)
+	a.await("/status", `{"name":"a","leader":true`)
+	c.awaitNotification(alert.LedgerFailing, alert.Resolved)
+}

@@ -99,7 +99,9 @@ type Service struct {
 
 	takingOver sync.Mutex
 	board      *ledger.Post[posted]
-	handOver   *ledger.Question[saved, struct{}]
+	// unsaved belongs to Run, and passes from one term to the next.
+	unsaved  saved
+	handOver *ledger.Question[saved, struct{}]
 
 	mu sync.Mutex
 	// began is when the rest was read from the ledger, and term the leader's term in which that was.
@@ -180,6 +182,7 @@ func (s *Service) Run(ctx context.Context) error {
 		return nil
 	}
 	defer done()
+	s.keepUnsaved(ctx)
 	defer s.handOverUnsaved(ctx)
 	var sender sync.WaitGroup
 	defer sender.Wait()
@@ -187,7 +190,7 @@ func (s *Service) Run(ctx context.Context) error {
 	sender.Go(func() { s.handOver.Answer(ctx) })
 	sender.Go(func() { s.board.KeepAsLeader(ctx, postEvery, s.pack) })
 	for {
-		if err := s.Judge(ctx, time.Now()); err != nil && ctx.Err() == nil {
+		if err := s.Judge(ctx, time.Now()); err != nil && ctx.Err() == nil && !s.ledger.IsAway() {
 			s.options.Logger.Warn("cannot judge some alerts", "error", err)
 		}
 		select {

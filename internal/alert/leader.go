@@ -155,35 +155,41 @@ func (s *Service) takeOver(ctx context.Context) (done func()) {
 	return done
 }
 
-// handOverUnsaved is for a leader that was cut off from the ledger, and said so. Only the new one can resolve that alert.
+// handOverUnsaved is for a leader that was cut off from the ledger, and said so. Only the next can resolve that alert.
+// If that is this node again, it finds the alert in unsaved.
 func (s *Service) handOverUnsaved(ctx context.Context) {
-	if s.ledger.Leads() {
+	if !s.ledger.IsShared() {
 		return
 	}
-	var unsaved saved
 	s.saving.Lock()
 	s.mu.Lock()
 	for _, e := range s.episodes {
 		if e.Told != "" && e.Since >= s.savedAt {
-			unsaved.Episodes = append(unsaved.Episodes, *e)
+			s.unsaved.Episodes = append(s.unsaved.Episodes, *e)
 		}
 	}
-	unsaved.History = slices.DeleteFunc(slices.Clone(s.history), func(n Notification) bool { return n.At < s.savedAt })
+	s.unsaved.History = slices.DeleteFunc(slices.Clone(s.history), func(n Notification) bool { return n.At < s.savedAt })
 	s.mu.Unlock()
 	s.saving.Unlock()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverLimit)
-	defer cancel()
-	for len(unsaved.Episodes)+len(unsaved.History) > 0 {
-		_, err := s.handOver.Ask(ctx, unsaved)
-		if err == nil {
-			return
+	for began := time.Now(); len(s.unsaved.Episodes)+len(s.unsaved.History) > 0 && !s.ledger.Leads(); {
+		try, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*firstRetry)
+		_, err := s.handOver.Ask(try, s.unsaved)
+		if err == nil || time.Since(began) > handOverLimit {
+			s.unsaved = saved{}
+		} else {
+			<-try.Done()
 		}
-		select {
-		case <-ctx.Done():
-			s.options.Logger.Warn("the new leader was not told of this node's last alerts, and will not resolve them", "error", err)
-			return
-		case <-time.After(postEvery):
+		if cancel(); err != nil && time.Since(began) > handOverLimit {
+			s.options.Logger.Warn("the new leader has not been told of this node's last alerts, and may not resolve them", "error", err)
 		}
+	}
+}
+
+// keepUnsaved takes back what the last term could not hand over.
+func (s *Service) keepUnsaved(ctx context.Context) {
+	if len(s.unsaved.Episodes)+len(s.unsaved.History) > 0 {
+		_, _ = s.inherit(ctx, s.unsaved) // It never fails.
+		s.unsaved = saved{}
 	}
 }
 

@@ -182,7 +182,9 @@ func (s *Service) checkQueues(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	} else if err != nil {
-		s.Logger.Warn("cannot check the queues", "error", err)
+		if !s.Ledger.IsAway() { // It has said so itself.
+			s.Logger.Warn("cannot check the queues", "error", err)
+		}
 		c = new(*s.checked.Load())
 		c.failure = err
 	}

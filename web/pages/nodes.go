@@ -29,7 +29,7 @@ func (p *Pages) nodes(ctx context.Context, _ url.Values) (templ.Component, error
 func nodeNeeds(r *query.Reader) (needs []templates.Need) {
 	for _, n := range r.Nodes() {
 		if warnings := n.Warnings(); len(warnings) > 0 && len(needs) < mostOfAKind {
-			needs = append(needs, templates.Need{Tone: templates.Warn, Title: "The node " + n.Name + " differs from the others", Detail: strings.Join(warnings, "; "), Path: "/#" + regionNodes})
+			needs = append(needs, templates.Need{Tone: templates.Warn, Title: "The node " + n.Name + " differs from the others", Detail: strings.Join(warnings, "; "), Path: "/#node-list"})
 		}
 	}
 	return needs

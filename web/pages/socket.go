@@ -21,7 +21,7 @@ import (
 const (
 	maxSockets = 500
 	// maxViews and maxSubscription, in bytes, bound what one socket may ask for.
-	maxViews        = 8
+	maxViews        = 10
 	maxSubscription = 512 << 10
 	// writeBuffer holds a page of rows, so that it takes one write.
 	writeBuffer = 128 << 10
