@@ -55,6 +55,7 @@ func (q *Question[Q, A]) Ask(ctx context.Context, asked Q) (answer A, err error)
 	}
 	var r reply[A]
 	if err == nil {
+		l.ReadPosts(ctx) // The answer may have changed them.
 		err = json.Unmarshal(data, &r)
 	}
 	switch {
