@@ -310,7 +310,8 @@ func TestUnansweredCommitCountsOnce(t *testing.T) {
 		n.relay.Refuse(true)
 		n.relay.Cut()
 		n.relay.Withhold(false)
-		n.eventually("the failure", func() bool { return n.Failure() != nil })
+		// Until the node knows that, another commit could be sent on a dead connection, and be in doubt too.
+		n.eventually("the outage", func() bool { return n.IsAway() && n.Failure() != nil })
 		if err := n.Commit(t.Context(), n.published("refused")); !errors.Is(err, ErrWrite) || len(result) > 0 {
 			t.Fatalf("while in doubt, another commit gave %v, and %d have been answered", err, len(result))
 		}
