@@ -6,8 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/testkit"
 )
 
 // BenchmarkRecord records 1 KB JSON messages with four events each, until all are durable and folded.
@@ -43,6 +46,18 @@ func BenchmarkScan(b *testing.B) {
 		f.ok(err)
 	}
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
+}
+
+// BenchmarkCopy moves them to PostgreSQL and back, with the comparison and the check.
+func BenchmarkCopy(b *testing.B) {
+	f, database := openFixture(b, b.TempDir()), testkit.NewDatabase(b)
+	fill(b, f)
+	f.ok(f.Close())
+	for _, leg := range [][3]string{{f.dir, database, "there"}, {database, b.TempDir(), "back"}} {
+		began := time.Now()
+		testkit.Must(Copy(b.Context(), leg[0], leg[1], mask.Rules{}, Action{}))
+		b.ReportMetric(float64(b.N)/time.Since(began).Seconds(), leg[2]+"-messages/s")
+	}
 }
 
 func fill(b *testing.B, f *fixture) {
