@@ -91,8 +91,7 @@ type Ledger struct {
 	stopped  chan struct{}
 	close    func() error
 
-	importing sync.Mutex
-	holds     holds
+	holds holds
 
 	upkeep        upkeep
 	withoutUpkeep bool

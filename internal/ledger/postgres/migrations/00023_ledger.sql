@@ -156,7 +156,7 @@ CREATE TABLE nodes (
     flushed bigint NOT NULL DEFAULT 0 -- the count of flush, when it last committed all that it had
 );
 
--- The idempotency keys that are being worked on. One counts while a node with its origin is running.
+-- What one node at a time may work on, such as an idempotency key. One counts while a node with its origin is running.
 CREATE TABLE holds (mark bytea PRIMARY KEY, origin bytea NOT NULL) WITH (vacuum_truncate = false);
 
 -- The node leads while it is in nodes. Its epoch is in every write that it makes as the leader.
