@@ -41,6 +41,7 @@ func (s *Service) SetTeams(teams Teams) { s.teams.Store(&teams) }
 func (s *Service) grantOf(kind ledger.CredentialKind, who actor.Actor) (ledger.Grant, error) {
 	held, teams := who.Held()
 	role, err := actor.ParseRole(string(held))
+	one := actor.In(who.Name, held, teams...)
 	switch known := s.teams.Load(); {
 	case err != nil:
 		err = refusal.BadField("role", "%s", err)
@@ -48,6 +49,8 @@ func (s *Service) grantOf(kind ledger.CredentialKind, who actor.Actor) (ledger.G
 		err = ErrPublisher
 	case slices.Contains(teams, ""):
 		err = refusal.BadField("teams", "the name of a team is empty")
+	case who.Role != one.Role || !maps.Equal(who.Teams, one.Teams):
+		err = refusal.BadField("role", "a user, link or token has one role, and this would have %s", who.Roles())
 	case known != nil:
 		err = known.Check(teams...)
 	}

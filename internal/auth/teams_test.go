@@ -35,6 +35,14 @@ func TestEveryCredentialKeepsItsTeams(t *testing.T) {
 	_, err := s.SignInWithToken(ctx, testkit.Must(s.CreateToken(ctx, actor.Actor{}, actor.In("shop", actor.Publisher, "mail"))), "")
 	wantError(t, err, "cannot sign in")
 	wantError(t, s.SetRole(ctx, actor.Actor{}, actor.In("maria", actor.Viewer, " ")), "empty")
+	for _, mixed := range []actor.Actor{
+		{Name: "maria", Teams: map[string]actor.Role{"mail": actor.Operator, "payments": actor.Viewer}},
+		{Name: "maria", Role: actor.Viewer, Teams: map[string]actor.Role{"mail": actor.Operator}},
+	} {
+		_, err = s.CreateToken(ctx, actor.Actor{}, mixed)
+		wantError(t, err, "has one role")
+		wantError(t, s.SetRole(ctx, actor.Actor{}, mixed), "has one role")
+	}
 	s.SetTeams(Teams{"payments": {}})
 	wantError(t, s.SetRole(ctx, actor.Actor{}, member), `no team "mail"; use payments`)
 }
