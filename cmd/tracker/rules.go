@@ -32,7 +32,7 @@ func (c *rulesListCommand) Run(ctx context.Context) error {
 		return printJSON(all.Rules...)
 	}
 	list := newTable()
-	list.row("ID", "NAME", "QUEUES", "CAUSE", "AFTER", "DUE", "STATE")
+	list.row("ID", "NAME", "QUEUES", "CAUSE", "AFTER", "TO RETRY", "STATE")
 	for _, rule := range all.Rules {
 		state := "on"
 		if rule.Paused {

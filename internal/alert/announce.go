@@ -21,10 +21,11 @@ type Event struct {
 }
 
 // Announce queues one notification of an event for each receiver. It is saved, sent and retried as an alert's is.
-func (s *Service) Announce(ctx context.Context, event Event) {
+// It waits for the state that the last leader saved, and fails if ctx ends first.
+func (s *Service) Announce(ctx context.Context, event Event) error {
 	done := s.takeOver(ctx)
 	if done == nil {
-		return
+		return ctx.Err()
 	}
 	defer done()
 	now, incident := s.ledger.Now(), "tracker/"+string(event.Name)+"/"+rand.Text()
@@ -46,4 +47,5 @@ func (s *Service) Announce(ctx context.Context, event Event) {
 	})
 	s.mu.Unlock()
 	s.send(ctx)
+	return nil
 }

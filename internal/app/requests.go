@@ -13,8 +13,12 @@ import (
 
 // watchRequests tells those who own a job's queues that it awaits approval, or has been let through without.
 func (a *App) watchRequests(ctx context.Context) error {
-	return a.replays.WatchRequests(ctx, func(job *ledger.Job, overridden bool) {
-		request, what := job.Terms.Approval, fmt.Sprintf("job %d, a %s of %s", job.ID, job.Verb, english.Plural(job.Total, "message", ""))
+	return a.replays.WatchRequests(ctx, func(job *ledger.Job, overridden bool) error {
+		verb := string(job.Verb)
+		if job.IsHandBack() {
+			verb = "hand-back"
+		}
+		request, what := job.Terms.Approval, fmt.Sprintf("job %d, a %s of %s", job.ID, verb, english.Plural(job.Total, "message", ""))
 		// The requester's reason stays on the page: it may name a customer.
 		event := alert.Event{Name: "approval-requested", Summary: fmt.Sprintf("%s asks for approval of %s", job.Actor, what), Path: fmt.Sprint("/jobs/", job.ID)}
 		if overridden {
@@ -24,6 +28,6 @@ func (a *App) watchRequests(ctx context.Context) error {
 		for _, place := range request.Places {
 			event.Places = append(event.Places, topology.Destination{Place: topology.Place{VHost: place.VHost, Name: place.Name}, IsExchange: place.IsExchange})
 		}
-		a.alerts.Announce(ctx, event)
+		return a.alerts.Announce(ctx, event)
 	})
 }

@@ -92,7 +92,9 @@ func overLimit(ctx context.Context, q querier, now message.Instant, name string,
 				earlier += c.legs
 			}
 		}
-		if why := fmt.Sprintf("one person may replay or kill %d in an hour there, and this is %d", limit.Above, limit.Legs); limit.Legs > limit.Above {
+		if why := fmt.Sprintf("one person may replay or kill %d in an hour there, and this is %d", limit.Above, limit.Legs); limit.Above == 0 {
+			return "nobody may replay or kill alone there", nil
+		} else if limit.Legs > limit.Above {
 			return why, nil
 		} else if earlier+limit.Legs > limit.Above {
 			return fmt.Sprintf("%s on top of %d", why, earlier), nil
@@ -289,8 +291,8 @@ func (f Frozen) Has(item *Item, leg *message.Leg) bool {
 	return false
 }
 
-// TellOfApprovals passes tell each request, and each override, that it has not been given before. A crash may repeat the last.
-func (l *Ledger) TellOfApprovals(ctx context.Context, tell func(job *Job, overridden bool)) error {
+// TellOfApprovals passes tell each request, and each override, until it has taken it without an error. A crash may repeat the last.
+func (l *Ledger) TellOfApprovals(ctx context.Context, tell func(job *Job, overridden bool) error) error {
 	type row struct {
 		job        message.ActionID
 		told, news int
@@ -303,7 +305,9 @@ func (l *Ledger) TellOfApprovals(ctx context.Context, tell func(job *Job, overri
 			return err
 		}
 		for ; err == nil && r.told < r.news; r.told++ {
-			tell(&job, r.told > 0)
+			if err := tell(&job, r.told > 0); err != nil {
+				return err
+			}
 		}
 		if err := l.write(ctx, func(tx *txn) error { return tx.exec("UPDATE approvals SET told = ? WHERE job = ?", r.news, r.job) }); err != nil {
 			return err

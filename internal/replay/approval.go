@@ -265,7 +265,7 @@ func (s *Service) Lapse(ctx context.Context, now time.Time) error {
 
 // WatchRequests passes tell each request and each override, and lets requests lapse, until ctx ends.
 // It goes by the ledger, so that a crash just after a request does not lose its notification.
-func (s *Service) WatchRequests(ctx context.Context, tell func(job *ledger.Job, overridden bool)) error {
+func (s *Service) WatchRequests(ctx context.Context, tell func(job *ledger.Job, overridden bool) error) error {
 	for {
 		select {
 		case <-ctx.Done():

@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,14 @@ func TestARequestLapsesAfterADay(t *testing.T) {
 	}})
 	r.Dead(publisher.Outgoing{RoutingKey: "pay"}, "pay", "timeout")
 	job := testkit.Must(s.Kill(t.Context(), actor.Actor{Name: "ann"}, replay.Request{Reason: "stale"}))
+	// A request that could not be announced is offered again.
+	offered := 0
+	for _, outcome := range []error{context.Canceled, nil, nil} {
+		_ = r.Ledger.TellOfApprovals(t.Context(), func(*ledger.Job, bool) error { offered++; return outcome })
+	}
+	if offered != 2 {
+		t.Errorf("it was offered %d times", offered)
+	}
 	for hours, want := range []ledger.JobState{ledger.JobAwaitingApproval, ledger.JobCancelled} {
 		r.OK(s.Lapse(t.Context(), time.Now().Add(time.Duration(23+2*hours)*time.Hour)))
 		if got := testkit.Must(r.Ledger.Job(t.Context(), job.ID)).State; got != want {

@@ -75,7 +75,7 @@ func editChange(leg *message.Leg, r *Request) (change format.Change, differs boo
 	change = format.Change{Field: "content", From: "the original"}
 	switch {
 	case r.Edit != nil:
-		change.From, change.To, change.Why = "what is stored", "your edit", "The original is kept."
+		change.From, change.To, change.Why = "what is stored", "the edit", "The original is kept."
 	case r.Revision > 0:
 		change.To, change.Why = fmt.Sprint("edit ", r.Revision), "You chose that version."
 	case leg.Edited && r.Revision == message.Original:

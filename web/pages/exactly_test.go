@@ -47,7 +47,7 @@ func TestAnEditIsMarkedAndEachVersionCanBeSent(t *testing.T) {
 		_, form := ada.get(path+"/edit?queue=billing").form(t, "/edit")
 		form.Set("body", strings.Replace(form.Get("body"), change[0], change[1], 1))
 		review := ada.load(http.MethodPost, path+"/edit", form)
-		review.mustSay(t, "from what is stored to your edit")
+		review.mustSay(t, "from what is stored to the edit")
 		expect(t, "the replay", ada.act(review.form(t, "/edit/replay")).Error, "")
 		d.waitForDeaths(id, 2+i)
 	}
