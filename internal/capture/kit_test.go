@@ -22,6 +22,7 @@ import (
 	"github.com/tracker/tracker/internal/broker/link"
 	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/capture"
+	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
@@ -46,6 +47,7 @@ type rig struct {
 	interval time.Duration
 	// undescribed leaves out the management API.
 	undescribed bool
+	formats     format.CustomFormats
 
 	ledger  *ledger.Ledger
 	service *capture.Service
@@ -80,7 +82,7 @@ func (r *rig) start(queues ...string) {
 	r.ok(err)
 	dialer, err := link.NewDialer([]string{r.url}, link.Options{})
 	r.ok(err)
-	options := capture.Options{Queues: queues, Interval: r.interval}
+	options := capture.Options{Queues: queues, Interval: r.interval, Formats: func() format.CustomFormats { return r.formats }}
 	if !r.undescribed {
 		options.Management, err = management.New(r.ManagementURL, management.Options{})
 		r.ok(err)

@@ -24,6 +24,7 @@ type recorder struct {
 	marked     map[fingerprint][]message.ID
 	rejections rejections
 	duplicates duplicates
+	retried    retried
 	hasher     fingerprinter
 	letters    []letter
 	// backlog counts the letters still to come that were waiting when the connection was made.
@@ -58,6 +59,7 @@ func newRecorder(ctx context.Context, s *Service, spec Spec) (*recorder, error) 
 	marks, err := l.CaptureMarks(ctx, spec.VHost, spec.Queue)
 	r := &recorder{
 		ledger: l, dialer: s.dialer, spec: spec, formats: s.formats, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l},
+		retried:    retried{queues: map[ledger.Place]*ruleReplays{}},
 		duplicates: duplicates{ledger: l, source: spec.Target, arrivals: s.arrivalsIn(spec.VHost), queues: map[string]*unmatched{}},
 	}
 	for _, mark := range marks {
@@ -84,7 +86,10 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 	if err := r.rejections.match(ctx, letters); err != nil {
 		return nil, nil, err
 	}
-	if err := matchReplays(ctx, r.ledger, letters); err != nil {
+	if err := r.retried.refresh(ctx, r.ledger, letters); err != nil {
+		return nil, nil, err
+	}
+	if err := matchReplays(ctx, r.ledger, &r.retried, letters); err != nil {
 		return nil, nil, err
 	}
 	known, err := loadTimelines(ctx, r.ledger, r.spec, letters)
@@ -128,6 +133,7 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 				entry.Event.Flags = entry.Event.Flags&^message.PossibleDuplicate | message.Superseded
 			}
 		}
+		l.found.Inherited = r.retried.inherited(l, &entry, known)
 		if !entry.Event.Flags.Has(message.Superseded) && entry.Event.Queue == l.Queue {
 			first.note(entry.ID, l.vhost, &l.Death, l.content)
 		}

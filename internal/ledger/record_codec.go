@@ -118,6 +118,7 @@ const (
 	eventVersion
 	eventLetter
 	eventRound
+	eventInherited
 )
 
 // event writes the event's time as its distance from since.
@@ -127,7 +128,7 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 		when(e.RetryAt != 0 || e.Step != 0, eventRetry) | when(e.Action != 0 || e.Via != 0 || e.Target != "", eventAction) |
 		when(e.Source != "", eventSource) | when(e.Repeats != 0, eventRepeats) | when(e.HasError(), eventMasked) |
 		when(e.Node != 0 || e.Counter != 0, eventOrder) | when(e.Version != w.version, eventVersion) | when(e.Letter != nil, eventLetter) |
-		when(e.Round != 0 || e.Sender != 0, eventRound)
+		when(e.Round != 0 || e.Sender != 0, eventRound) | when(e.Letter != nil && e.Letter.Inherited != message.Retries{}, eventInherited)
 	dst = appendNumber(appendNumber(appendNumber(dst, e.At-since), e.Kind), has)
 	if has&eventQueue != 0 {
 		dst = appendText(dst, e.Queue)
@@ -158,6 +159,9 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 	}
 	if has&eventLetter != 0 {
 		dst = appendNumber(appendText(dst, e.Letter.RoutingKey), e.Letter.DiedAt)
+		if has&eventInherited != 0 {
+			dst = appendNumber(appendNumber(dst, e.Letter.Inherited.Attempts), e.Letter.Inherited.Rounds)
+		}
 	}
 	if has&eventRepeats != 0 {
 		dst = appendNumber(dst, e.Repeats)
@@ -214,6 +218,9 @@ func (d *decoder) event(e *message.Event, since message.Instant) {
 	}
 	if has&eventLetter != 0 {
 		e.Letter = &message.Letter{RoutingKey: d.text(), DiedAt: message.Instant(d.number())}
+		if has&eventInherited != 0 {
+			e.Letter.Inherited = message.Retries{Attempts: int(d.number()), Rounds: int(d.number())}
+		}
 	}
 	if has&eventRepeats != 0 {
 		e.Repeats = int(d.number())

@@ -160,6 +160,12 @@ func (tx *txn) admitRule(terms *Terms) error {
 	return err
 }
 
+// JobsAtWork returns, in order from an id on, the jobs that are open or have acted since a time. The latest of all is always among them.
+func (l *Ledger) JobsAtWork(ctx context.Context, from message.ActionID, since message.Instant) ([]Job, error) {
+	return readable(readJobs(ctx, l.reads, " WHERE action >= ? AND (moved_at >= ? OR state IN (?, ?) OR action = (SELECT max(action) FROM jobs)) ORDER BY action",
+		from, since, JobRunning, JobPaused))
+}
+
 // Page numbers a run of messages that are stored together.
 type Page = pageNumber
 

@@ -59,6 +59,8 @@ type Letter struct {
 	RoutingKey string
 	// DiedAt is when it says that it died, if that was well before its capture.
 	DiedAt Instant
+	// Inherited is the count of the message that a rule replayed, if the letter comes from that and is not on its timeline.
+	Inherited Retries
 }
 
 // Node numbers the Trackers that share a ledger. Zero is the ledger's writer: it makes every claim, and in a folder sees every event.

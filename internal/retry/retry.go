@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -240,7 +239,7 @@ func (s *Service) start(ctx context.Context, st *standing, l lane, pages []ledge
 	job, err := s.replays.Replay(ctx, actor.Actor{Name: "retry rule " + rule.Name, Source: "configuration"}, replay.Request{
 		Rule: rule.Name, Reason: fmt.Sprintf("the cause fits %.200s", rule.Cause),
 		Filter:    ledger.Filter{State: message.StateDead, VHost: l.queue.VHost, Queue: l.queue.Queue, Pages: pages},
-		Selection: url.Values{"state": {"dead"}, "vhost": {l.queue.VHost}, "queue": {l.queue.Queue}}.Encode() + "; those that are due",
+		Selection: fmt.Sprintf("state=dead vhost=%s queue=%s; those that are due", l.queue.VHost, l.queue.Queue),
 		Only: func(item *ledger.Item, leg *message.Leg) bool {
 			o := outlook(rules, st.rules, item, leg)
 			return o != nil && o.Rule == rule && o.At != 0 && o.At <= now

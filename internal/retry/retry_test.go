@@ -82,6 +82,12 @@ func letter(flags message.Flags) message.Event {
 	return message.Event{Kind: message.DeadLettered, Flags: flags, Source: "pay.dlq", Reason: "timeout"}
 }
 
+func inheriting(retries message.Retries) message.Event {
+	e := letter(0)
+	e.Letter = &message.Letter{Inherited: retries}
+	return e
+}
+
 func (f *fixture) outlook(id message.ID) *retry.Outlook {
 	item := f.Get(id)
 	return testkit.Must(f.Outlook(f.t.Context(), item, item.Summary.Leg("pay")))
@@ -134,11 +140,13 @@ func TestWhatARuleLeavesAlone(t *testing.T) {
 	old := letter(message.Backlog)
 	old.Letter = &message.Letter{DiedAt: f.Ledger.Now().Add(-time.Hour)}
 	for why, histories := range map[string][][]message.Event{
-		"duplicate":       {{letter(message.PossibleDuplicate)}, {letter(message.Copied)}, {{Kind: message.Delivered}, {Kind: message.Consumed}, {Kind: message.Delivered}, letter(0)}},
-		"not known":       {{letter(message.QueueUnknown)}},
-		"killed":          {{{Kind: message.Killed}, {Kind: message.Restored}}},
-		"imported":        {{letter(message.Imported)}},
-		"before the rule": {{old}, {letter(message.Backlog)}},
+		"duplicate":        {{letter(message.PossibleDuplicate)}, {letter(message.Copied)}, {{Kind: message.Delivered}, {Kind: message.Consumed}, {Kind: message.Delivered}, letter(0)}},
+		"not known":        {{letter(message.QueueUnknown)}},
+		"killed":           {{{Kind: message.Killed}, {Kind: message.Restored}}},
+		"imported":         {{letter(message.Imported)}},
+		"before the rule":  {{old}, {letter(message.Backlog)}},
+		"all its attempts": {{inheriting(message.Retries{Attempts: 1})}},
+		"in a row":         {{inheriting(message.Retries{Rounds: message.MaxRounds})}},
 		"edited": {{
 			{Kind: message.Replayed, Copy: &message.Copy{}}, {Kind: message.Sent, Attempt: 1}, {Kind: message.Acked, Attempt: 1}, letter(0),
 		}},

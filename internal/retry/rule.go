@@ -93,17 +93,15 @@ func outlook(rules []Rule, stored map[string]ledger.RetryRule, item *ledger.Item
 	if o.Rule == nil {
 		return nil
 	}
-	// Every rule's attempts count, so that a message whose error keeps changing stops too.
-	for i := range item.Events {
-		if e := &item.Events[i]; e.Kind == message.Replayed && e.Queue == leg.Queue && e.Flags.Has(message.ByRule) {
-			o.Attempts += 1 + e.Repeats
-		}
-	}
+	retries := item.Retries(leg.Queue)
+	o.Attempts = retries.Attempts
 	since := stored[o.Rule.Name].Since
 	undated := leg.Capture.Has(message.Backlog) && (leg.Letter == nil || leg.Letter.DiedAt == 0) && o.Attempts == 0 && leg.DeliveredAt < since
 	switch obstacle := replay.NeedsPerson(item, leg); {
 	case o.Attempts >= len(o.Rule.After):
 		o.Why = "it has used all its attempts"
+	case retries.Rounds >= message.MaxRounds:
+		o.Why = fmt.Sprintf("a new dead letter has followed each of %d retries in a row, so it may be one message whose consumer changes its id and body", retries.Rounds)
 	case obstacle != "":
 		o.Why = string(obstacle)
 	case since == 0 || leg.Age() < since:
