@@ -344,21 +344,26 @@ func (l *Ledger) issuedOutOfTouch(id message.ID) bool {
 func (l *Ledger) removeSilentNodes(ctx context.Context) error {
 	s, earlier := l.shared, maps.Clone(l.shared.watched)
 	s.watched = map[message.Node]watchedNode{}
+	var silent []NodeStatus
 	for _, n := range l.Nodes() {
 		seen, known := earlier[n.Node]
 		if !known || seen.beats != n.beats {
 			seen = watchedNode{n.beats, time.Now()}
 		}
-		if s.watched[n.Node] = seen; n.Self || time.Since(seen.since) < removeAfter {
-			continue
+		if s.watched[n.Node] = seen; !n.Self && time.Since(seen.since) >= removeAfter {
+			silent = append(silent, n)
 		}
+	}
+	if len(silent) == 0 {
+		return nil
+	}
+	for _, n := range silent {
 		if err := l.removeNode(ctx, n); err != nil {
 			l.log.Warn("cannot remove a node that has gone silent", "node", n.Name, "error", err)
 			return nil
 		}
-		return l.readNodes(ctx)
 	}
-	return nil
+	return l.readNodes(ctx)
 }
 
 // removeNode ends a node's transactions, keeps it from committing another, and records that its last events may be lost.

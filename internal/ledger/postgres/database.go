@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -60,6 +61,9 @@ type Database struct {
 	// pooled means that a connection is a proxy's, which may give each transaction to another of the server's.
 	pooled  bool
 	dialect dialect
+	// readOnlyRefusals counts the times that a write was refused as read-only. Connections from before are not used again:
+	// they may lead to a primary that is now a standby, or have been opened while the database was set to be read-only.
+	readOnlyRefusals atomic.Int64
 
 	mu sync.Mutex
 	// reachable ends, with the cause, when the database is found to be out of reach.
@@ -116,9 +120,11 @@ func Describe(url string) (string, error) {
 
 func parse(url string) (*Database, error) {
 	// An unescaped / or ? in a password would make a host of the user, and a database of the rest. Errors would then show it.
-	_, rest, _ := strings.Cut(url, "://")
+	scheme, rest, _ := strings.Cut(url, "://")
 	end := strings.IndexAny(rest+"/", "/?#")
-	config, err := pgx.ParseConfig(url)
+	// The login ends at the last @, as in a broker's URL. To pgx it ends at the first, and the rest of the password is a host.
+	login := rest[:max(strings.LastIndex(rest[:end], "@"), 0)]
+	config, err := pgx.ParseConfig(scheme + "://" + strings.ReplaceAll(login, "@", "%40") + rest[len(login):])
 	if err != nil || !IsURL(url) || strings.Contains(rest[end:], "@") {
 		return nil, errors.New("the ledger's URL must look like postgres://user:password@host:5432/database?sslmode=require, " +
 			"and any file that it names must be readable; " + secreturl.EscapeAdvice)
@@ -130,7 +136,7 @@ func parse(url string) (*Database, error) {
 		config.RuntimeParams["application_name"] = "tracker"
 	}
 	// Among several hosts, a standby will not do.
-	if config.ValidateConnect == nil && strings.Contains(rest[strings.LastIndex(rest[:end], "@")+1:end], ",") {
+	if config.ValidateConnect == nil && strings.Contains(rest[len(login):end], ",") {
 		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
 	}
 	return &Database{config: config}, nil

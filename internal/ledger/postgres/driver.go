@@ -16,7 +16,8 @@ const (
 	// maxQueued is the bytes of arguments at which a transaction's writes are sent, although nothing waits for them.
 	maxQueued = 4 << 20
 	// doubtAfter is how long a connection may be idle before it is tried, in case the server has closed it.
-	doubtAfter = time.Second
+	doubtAfter   = time.Second
+	readOnlyCode = "25006"
 
 	// The ledger's statements are short and have their indexes. Statistics of tables that change this fast only mislead.
 	plannerSettings = "set_config('enable_seqscan', 'off', %[1]t), set_config('jit', 'off', %[1]t)"
@@ -38,7 +39,15 @@ func (c connector) Driver() driver.Driver { return c }
 func (c connector) Open(string) (driver.Conn, error) { return c.Connect(context.Background()) }
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	made := &conn{connector: c, reach: c.database.reach(), used: time.Now()}
+	made, err := c.connect(ctx, c.database.reach())
+	if err != nil {
+		return nil, err
+	}
+	return made, nil
+}
+
+func (c connector) connect(ctx, reach context.Context) (*conn, error) {
+	made := &conn{connector: c, reach: reach, readOnlyRefusals: c.database.readOnlyRefusals.Load()}
 	ctx, done, err := made.bounded(ctx)
 	if err != nil {
 		return nil, err
@@ -62,7 +71,9 @@ type conn struct {
 	pg *pgx.Conn
 	// reach is the Database's as of the connection's start. One from before an outage may lead nowhere.
 	reach context.Context
-	used  time.Time
+	// readOnlyRefusals is likewise the Database's.
+	readOnlyRefusals int64
+	used             time.Time
 
 	inTransaction bool
 	queued        pgx.Batch
@@ -82,6 +93,9 @@ func (c *conn) bounded(ctx context.Context) (_ context.Context, done func(), err
 }
 
 func (c *conn) failure(err error) error {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Code == readOnlyCode {
+		c.database.readOnlyRefusals.CompareAndSwap(c.readOnlyRefusals, c.readOnlyRefusals+1)
+	}
 	switch outage := context.Cause(c.reach); {
 	case c.limit != 0 && outage != nil:
 		return outage
@@ -94,7 +108,8 @@ func (c *conn) failure(err error) error {
 
 // IsValid implements driver.Validator.
 func (c *conn) IsValid() bool {
-	return !c.pg.IsClosed() && !c.inTransaction && c.pg.PgConn().TxStatus() == 'I' && (c.limit == 0 || c.reach.Err() == nil)
+	return !c.pg.IsClosed() && !c.inTransaction && c.pg.PgConn().TxStatus() == 'I' && (c.limit == 0 || c.reach.Err() == nil) &&
+		c.readOnlyRefusals == c.database.readOnlyRefusals.Load()
 }
 
 // ResetSession implements driver.SessionResetter.
@@ -104,12 +119,29 @@ func (c *conn) ResetSession(ctx context.Context) error {
 	} else if time.Since(c.used) < doubtAfter {
 		return nil
 	}
+	ctx, done, err := c.bounded(ctx)
+	if err != nil {
+		return driver.ErrBadConn
+	}
+	defer done()
 	ctx, cancel := context.WithTimeout(ctx, connectLimit)
 	defer cancel()
 	if c.pg.Ping(ctx) != nil {
 		return driver.ErrBadConn
 	}
 	return nil
+}
+
+// renew does for a connection that a writer keeps what the pool does for the others, since a server or a proxy may close one
+// that is idle. If no new one can be had, the next statement fails on the old one.
+func (c *conn) renew(ctx context.Context) {
+	if c.inTransaction || c.ResetSession(ctx) == nil {
+		return
+	}
+	if fresh, err := c.connect(ctx, c.reach); err == nil {
+		_ = c.Close()
+		*c = *fresh
+	}
 }
 
 func (c *conn) Close() error {
@@ -133,6 +165,7 @@ func (c *conn) CheckNamedValue(arg *driver.NamedValue) error {
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	switch query {
 	case "BEGIN IMMEDIATE":
+		c.renew(ctx)
 		c.inTransaction = true
 		c.queued.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 		c.queued.Queue(writeSettings + fmt.Sprintf(plannerSettings, true))

@@ -75,7 +75,8 @@ func Examine(ctx context.Context, url string) (f Facts, err error) {
 	if err == nil && exists && f.Format <= Format() {
 		var names [][]byte
 		err = pg.QueryRow(ctx, `
-			SELECT array_agg(name || CASE WHEN node = (SELECT node FROM lease) THEN ' (leader)'::bytea ELSE '' END ORDER BY node) FROM nodes
+			SELECT array_agg(name || CASE WHEN node = (SELECT node FROM lease) THEN ' (leader)'::bytea ELSE '' END ORDER BY node)
+			FROM nodes, set_config('bytea_output', 'hex', true)
 			WHERE seen_at > extract(epoch FROM clock_timestamp() - interval '5 s') * 1000000`, plain).Scan(&names)
 		for _, name := range names {
 			f.Nodes = append(f.Nodes, string(name))

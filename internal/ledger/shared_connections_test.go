@@ -1,0 +1,80 @@
+package ledger
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/tracker/tracker/internal/ledger/postgres"
+	"github.com/tracker/tracker/internal/postgresnode"
+	"github.com/tracker/tracker/internal/testkit"
+)
+
+func TestAnAtSignInThePasswordIsNoHost(t *testing.T) {
+	t.Parallel()
+	for _, login := range []string{"tracker:p@s3cret", "tracker@server:@s3,cret@", "tracker:p%40s3cret"} {
+		if got, err := Describe("postgres://" + login + "@127.0.0.1:5433/db"); err != nil || got != `the database "db" on 127.0.0.1:5433` {
+			t.Errorf("%s: %s, %v", login, got, err)
+		}
+	}
+}
+
+// Hosted databases turn read-only while their disk is full, and a connection keeps the setting that it started with.
+func TestWritesResumeWhenTheDatabaseIsNoLongerReadOnly(t *testing.T) {
+	database := newDatabase(t)
+	n := join(t, database, "a")
+	if testkit.Must(postgres.Examine(t.Context(), database)).Pooled {
+		t.Skip("the connections that keep the setting are the pooler's")
+	}
+	alter := func(change string) {
+		n.ok(postgresnode.Exec(t.Context(), database, "BEGIN READ WRITE; ALTER DATABASE "+testkit.Must(url.Parse(database)).Path[1:]+" "+change+"; COMMIT"))
+	}
+	alter("SET default_transaction_read_only = on")
+	n.relay.Cut()
+	n.eventually("a write is refused as read-only", func() bool {
+		err := n.Commit(t.Context(), n.published("refused"))
+		return errors.Is(err, ErrWrite) && strings.Contains(err.Error(), "25006")
+	})
+	alter("RESET default_transaction_read_only")
+	n.eventually("it writes again", func() bool {
+		return n.Commit(t.Context(), n.published("accepted")) == nil && n.Sync(t.Context()) == nil && n.IsMember()
+	})
+}
+
+func TestAWriterWhoseIdleConnectionWasClosedRefusesNothing(t *testing.T) {
+	database := newDatabase(t)
+	n := join(t, database, "a")
+	if testkit.Must(postgres.Examine(t.Context(), database)).Pooled {
+		t.Skip("a writer has no server connection of its own")
+	}
+	var backend int
+	commit := func() error {
+		return n.commitWith(t.Context(), []Entry{n.published("held")}, func(tx *txn) (err error) {
+			backend, err = selectValue[int](t.Context(), tx, "SELECT pg_backend_pid()")
+			return err
+		})
+	}
+	n.ok(commit())
+	n.eventually("the server has closed the idle connection", func() bool {
+		return testkit.Must(selectValue[bool](t.Context(), n.reads,
+			"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = ? AND state = 'idle' AND state_change < now() - interval '1.2 s'", backend))
+	})
+	n.ok(commit())
+}
+
+func TestNodesThatDieTogetherAreRemovedTogether(t *testing.T) {
+	database := newDatabase(t)
+	n := join(t, database, "a")
+	n.ok(postgresnode.Exec(t.Context(), database, `
+		INSERT INTO nodes SELECT dead.* FROM nodes, generate_series(101, 103) i,
+			jsonb_populate_record(nodes, jsonb_build_object('node', i, 'name', 'dead ' || i, 'origin', substr(i || repeat('x', 16), 1, length(origin)))) dead`))
+	var gaps []Gap
+	n.eventually("each has left a gap", func() bool {
+		gaps = testkit.Must(n.Gaps(t.Context(), 0))
+		return len(gaps) == 3
+	})
+	if apart := gaps[0].To.Sub(gaps[2].To).Abs(); apart >= 2*removeAfter {
+		t.Errorf("the last was removed %s after the first", apart)
+	}
+}
