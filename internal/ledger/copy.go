@@ -57,6 +57,13 @@ func Copy(ctx context.Context, from, to string, rules mask.Rules, by Action) (co
 		return copied, err
 	} else if !exists {
 		return copied, fmt.Errorf("there is no ledger in %s", fromName)
+	} else if !IsDatabase(from) {
+		// A server that still runs is the usual mistake, and should leave no empty ledger that passes for the copy.
+		lock, err := lockFolder(from)
+		if err != nil {
+			return copied, fmt.Errorf("cannot copy from %s: %w", fromName, err)
+		}
+		_ = lock.Close() // It is taken again for the copy.
 	}
 	// This comes first, since opening the original may migrate it.
 	target, err := openDestination(ctx, to)

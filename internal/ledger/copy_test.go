@@ -151,6 +151,10 @@ func TestCopyRefusesWhatIsInUseOrNotEmpty(t *testing.T) {
 	file, n := openFixture(t, dir), join(t, database, "a")
 	want(dir, t.TempDir(), ErrLocked)
 	want(database, dir, ErrLocked)
+	unused := testkit.NewDatabase(t)
+	if want(dir, unused, ErrLocked); testkit.Must(Exists(t.Context(), unused)) {
+		t.Error("a copy that was refused has left an empty ledger")
+	}
 	want(database, t.TempDir(), ErrInUse)
 	file.dead("in the file", "boom")
 	file.ok(file.Close())
