@@ -74,13 +74,29 @@ func describeNodes(running []ledger.NodeStatus) []Node {
 			return other.Priority == ledger.Stopping || other.Priority != n.Priority && (n.Priority != ledger.LastResort || !other.Leader)
 		})
 		if len(alike) > 0 {
-			model := alike[max(slices.IndexFunc(alike, func(other ledger.NodeStatus) bool { return other.Leader }), 0)]
+			model := mostUsual(alike)
 			if nodes[i].Differs = differences(n.Settings, model.Settings); nodes[i].Differs != nil {
 				nodes[i].Unlike = model.Name
 			}
 		}
 	}
 	return nodes
+}
+
+// mostUsual is a node with the settings that most have. Between equals it is the leader, or else the oldest.
+func mostUsual(nodes []ledger.NodeStatus) ledger.NodeStatus {
+	votes := func(n ledger.NodeStatus) (votes int) {
+		for _, other := range nodes {
+			if differences(n.Settings, other.Settings) == nil {
+				votes += 2
+			}
+		}
+		if n.Leader {
+			votes++
+		}
+		return votes
+	}
+	return slices.MaxFunc(nodes, func(a, b ledger.NodeStatus) int { return votes(a) - votes(b) })
 }
 
 // differences names the settings that two digests both have, with different values.

@@ -1,0 +1,27 @@
+package query
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tracker/tracker/internal/ledger"
+)
+
+func TestTheNodeThatIsWarnedOfIsTheUnusualOne(t *testing.T) {
+	t.Parallel()
+	// Each letter is a node and its settings. The capital leads.
+	for settings, want := range map[string]string{"xxY": "--!", "Xxy": "--!", "xY": "!-", "xYz": "!-!", "xXx": "---"} {
+		var running []ledger.NodeStatus
+		for _, letter := range settings {
+			value := strings.ToLower(string(letter))
+			running = append(running, ledger.NodeStatus{Member: ledger.Member{Settings: "mask:" + value}, Leader: value != string(letter)})
+		}
+		var got strings.Builder
+		for _, n := range describeNodes(running) {
+			got.WriteByte("-!"[len(n.Warnings())])
+		}
+		if got.String() != want {
+			t.Errorf("%s: got %s, want %s", settings, &got, want)
+		}
+	}
+}
