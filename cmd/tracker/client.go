@@ -22,11 +22,11 @@ import (
 
 // client is the flags of a command that works through a server's API, and the calls that it makes.
 type client struct {
-	URL       string `group:"Server" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The dashboard's address (default: ${default})."`
-	Token     string `group:"Server" placeholder:"TOKEN" help:"An API token. Prefer the variable or a file, because other users can see a flag."`
-	TokenFile string `group:"Server" placeholder:"FILE" help:"A file with the token, in place of --token."`
-	URLCAFile string `group:"Server" name:"url-ca-file" placeholder:"FILE" help:"PEM certificates to trust for --url, in place of the system's."`
-	View      string `group:"Server" placeholder:"TEAM" help:"See and act on one team's messages alone."`
+	URL       string  `group:"Server" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The dashboard's address (default: ${default})."`
+	Token     string  `group:"Server" placeholder:"TOKEN" help:"An API token. Prefer the variable or a file, because other users can see a flag."`
+	TokenFile string  `group:"Server" placeholder:"FILE" help:"A file with the token, in place of --token."`
+	URLCAFile string  `group:"Server" name:"url-ca-file" placeholder:"FILE" help:"PEM certificates to trust for --url, in place of the system's."`
+	View      *string `group:"Server" placeholder:"TEAM" help:"See and act on one team's messages alone."`
 
 	bearer    string
 	transport http.RoundTripper
@@ -43,6 +43,9 @@ func (c *client) prepare() (err error) {
 	c.URL = strings.TrimRight(strings.TrimSpace(c.URL), "/")
 	if base, err := secreturl.Parse(c.URL, "http", "https"); err != nil || base.RawQuery != "" {
 		return errors.New("--url must be the dashboard's address, such as http://127.0.0.1:8080")
+	}
+	if c.View != nil && strings.TrimSpace(*c.View) == "" {
+		return errors.New("--view is empty; name a team, or leave it out to see all of yours")
 	}
 	if c.URLCAFile != "" {
 		authorities, err := readAuthorities("--url-ca-file", c.URLCAFile)
@@ -68,8 +71,8 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (io
 	}
 	r.Header.Set("Authorization", "Bearer "+c.bearer)
 	r.Header.Set("Accept", "application/json")
-	if c.View != "" {
-		r.Header.Set(api.TeamHeader, c.View)
+	if c.View != nil {
+		r.Header.Set(api.TeamHeader, *c.View)
 	}
 	// A followed redirect would turn a POST into a GET, and report that as its result.
 	direct := http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/api"
 )
@@ -65,10 +67,10 @@ func showErasure(p *api.ErasurePreview) {
 	for _, in := range p.Queues {
 		say("  %d in %s in %s", in.Count, cmp.Or(in.Queue, query.NoQueue), in.VHost)
 	}
-	sayCount(p.Kills, "are held, and will be killed first")
-	sayCount(p.Failures, "have failed, and can then never be replayed")
-	sayCount(p.AuditRecords, "audit records quote the value, which will be blanked there")
-	sayCount(p.Causes, "causes in charts have it, and will go")
+	sayCount(p.Kills, "held, to be killed first")
+	sayCount(p.Failures, "failed, which can then never be replayed")
+	sayCounted(p.AuditRecords, "audit record", "in which the value will be blanked")
+	sayCounted(p.Causes, "cause", "to be taken out of charts")
 	showLeft(&p.Left)
 }
 
@@ -96,11 +98,11 @@ func showNotReached(left *api.Left) {
 // showReceipt fails if a message that matches is still there, so that a script does not take that for done.
 func showReceipt(r *api.Receipt) error {
 	say("Erased the properties, bodies and errors of %d.", r.Erased)
-	sayCount(r.Killed, "were held, and were killed first")
-	sayCount(r.Causes, "causes were taken out of charts and groups")
-	sayCount(r.AuditRecords, "audit records were blanked where they quoted it")
-	sayCount(r.Notes, "notes were blanked or removed")
-	sayCount(r.ErrorReports, "waiting error reports were dropped")
+	sayCount(r.Killed, "held, and killed first")
+	sayCounted(r.Causes, "cause", "taken out of charts and groups")
+	sayCounted(r.AuditRecords, "audit record", "in which the value was blanked")
+	sayCounted(r.Notes, "note", "blanked or removed")
+	sayCounted(r.ErrorReports, "waiting error report", "dropped")
 	showLeft(&r.Left)
 	showNotReached(&r.Left)
 	left := 0
@@ -113,6 +115,10 @@ func showReceipt(r *api.Receipt) error {
 		return fmt.Errorf("%d that match were not erased", left)
 	}
 	return nil
+}
+
+func sayCounted(count int, noun, text string) {
+	sayCount(count, english.PluralWord(count, noun, "")+" "+text)
 }
 
 func sayCount(count int, text string) {

@@ -103,6 +103,7 @@ func TestMistakesGetOneSentence(t *testing.T) {
 		"--url must be":        {"messages", "--url", strings.TrimPrefix(s.url, "http://")},
 		"nothing is selected":  {"kill", "--yes"},
 		"queue is empty":       {"kill", "--yes", "--state", "dead", "--queue", ""},
+		"--view is empty":      {"kill", "--yes", "--state", "dead", "--reason", "r", "--view", ""},
 		"given twice":          {"kill", "--yes", "--vhost", "a", "--vhost", "b"},
 	} {
 		if got := s.run(args...); got.status == 0 || got.out != "" || strings.Count(got.err, "\n") != 1 ||
