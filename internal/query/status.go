@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/capture"
 	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
@@ -34,24 +35,50 @@ func (r *Reader) Brokers() []publisher.Status {
 	return slices.DeleteFunc(all, func(s publisher.Status) bool { return s.VHost != r.parts.Publisher.VHost() && !own.HasVHost(s.VHost) })
 }
 
-// Clients lists the wire tap's clients, and reports whether the tap is on. A team sees those that use its routes and no others.
-func (r *Reader) Clients() ([]wiretap.Connection, bool) {
+// Client is a connection to the wire tap.
+type Client struct {
+	wiretap.Connection
+	// Shared marks one whose counts are left out, because they may include other teams' messages.
+	Shared bool
+}
+
+// Clients lists the wire tap's clients, and reports whether the tap is on. A team sees those that use its queues or exchanges.
+func (r *Reader) Clients() (clients []Client, tapped bool) {
 	if r.parts.Connections == nil {
 		return nil, false
 	}
-	all := r.parts.Connections()
-	if r.scope.IsEverything() || len(all) == 0 {
-		return all, all != nil
-	}
-	type client struct{ vhost, name string }
-	own := map[client]bool{}
-	for _, route := range r.parts.Checkup.Report(time.Now()).Routes {
-		for _, name := range route.Clients {
-			was, seen := own[client{route.VHost, name}]
-			own[client{route.VHost, name}] = (was || !seen) && r.scope.Has(route.VHost, route.Name, !route.IsQueue)
+	type program struct{ vhost, name string }
+	all, own, others := r.parts.Connections(), map[program]bool{}, map[program]bool{}
+	if !r.scope.IsEverything() && len(all) > 0 {
+		note := func(name string, place topology.Place, isExchange bool) {
+			if r.scope.Has(place.VHost, place.Name, isExchange) {
+				own[program{place.VHost, name}] = true
+			} else {
+				others[program{place.VHost, name}] = true
+			}
+		}
+		for _, route := range r.parts.Checkup.Report(time.Now()).Routes {
+			for _, name := range route.Clients {
+				note(name, route.Place, !route.IsQueue)
+			}
+		}
+		// The check-up does not know a consumer that has had no delivery.
+		for _, queue := range r.parts.Checkup.Topology.Observed() {
+			for _, who := range r.parts.Checkup.Topology.Subscribers(queue) {
+				note(who.Client, queue, false)
+			}
 		}
 	}
-	return slices.DeleteFunc(all, func(c wiretap.Connection) bool { return !own[client{c.VHost, c.Client()}] }), true
+	for _, c := range all {
+		p := program{c.VHost, c.Client()}
+		if others[p] {
+			c.Published, c.Delivered, c.Unacked = 0, 0, 0
+		}
+		if own[p] || r.scope.IsEverything() {
+			clients = append(clients, Client{c, others[p]})
+		}
+	}
+	return clients, all != nil
 }
 
 // LedgerHealth says whether the ledger is damaged or over its size.

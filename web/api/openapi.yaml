@@ -952,9 +952,9 @@ components:
         tls: {type: boolean}
         untracked: {type: string, description: Why its messages are not recorded.}
         blocked: {type: string}
-        published: {type: integer}
-        delivered: {type: integer}
-        unacked: {type: integer}
+        published: {type: integer, nullable: true, description: "For a team, the counts are null if they may include other teams' messages."}
+        delivered: {type: integer, nullable: true}
+        unacked: {type: integer, nullable: true}
 
     ErasureRequest:
       type: object

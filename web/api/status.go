@@ -104,9 +104,9 @@ type connection struct {
 	TLS       bool      `json:"tls"`
 	Untracked string    `json:"untracked,omitzero"`
 	Blocked   string    `json:"blocked,omitzero"`
-	Published int64     `json:"published"`
-	Delivered int64     `json:"delivered"`
-	Unacked   int64     `json:"unacked"`
+	Published *int64    `json:"published"`
+	Delivered *int64    `json:"delivered"`
+	Unacked   *int64    `json:"unacked"`
 }
 
 func (a *API) listConnections(c call) error {
@@ -116,11 +116,14 @@ func (a *API) listConnections(c call) error {
 	var list connections
 	clients, _ := c.read.Clients()
 	for _, client := range clients {
-		list.Connections = append(list.Connections, connection{
+		shown := connection{
 			Name: client.Name, Product: client.Product, User: client.User, VHost: client.VHost, Address: client.Address,
 			Broker: client.Broker, Node: client.Node, Since: client.Since.UTC(), TLS: client.TLS, Untracked: client.Untracked, Blocked: client.Blocked,
-			Published: client.Published, Delivered: client.Delivered, Unacked: client.Unacked,
-		})
+		}
+		if !client.Shared {
+			shown.Published, shown.Delivered, shown.Unacked = &client.Published, &client.Delivered, &client.Unacked
+		}
+		list.Connections = append(list.Connections, shown)
 	}
 	return answer(c, list)
 }

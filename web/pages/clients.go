@@ -8,7 +8,7 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/tracker/tracker/internal/tap/wiretap"
+	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -19,7 +19,7 @@ func (p *Pages) clients(ctx context.Context, _ url.Values) (templ.Component, err
 	if !tapped {
 		return templ.NopComponent, nil
 	}
-	slices.SortFunc(all, func(a, b wiretap.Connection) int {
+	slices.SortFunc(all, func(a, b query.Client) int {
 		return cmp.Or(cmp.Compare(b.Blocked, a.Blocked), cmp.Compare(b.Untracked, a.Untracked),
 			cmp.Compare(b.Published+b.Delivered, a.Published+a.Delivered), cmp.Compare(a.Address, b.Address))
 	})
