@@ -161,7 +161,7 @@ func TestATeamReachesNothingOfAnothersByAnyRoute(t *testing.T) {
 			Value float64
 		}
 	}](member.Get("/api/v1/alerts")).Alerts {
-		if alert.Name == "dead-count" && alert.Value != 4 { // The fifth is a publish to the default exchange.
+		if alert.Name == "dead-count" && alert.Value != 5 {
 			t.Errorf("the alert counts %v dead", alert.Value)
 		}
 	}
@@ -355,6 +355,11 @@ func TestEachTeamIsToldOfItsOwnAlerts(t *testing.T) {
 	queues := map[string]string{"pay": `"pay.in"`, "ship": `"` + mark + `.in"`, "": `"no-` + mark + `.in"`}
 	for team, queue := range queues {
 		testkit.Eventually(t, "the alert of "+queue, func() bool { return strings.Contains(c.told[team].String(), queue) })
+	}
+	for _, team := range []string{"pay", "ship"} {
+		addressed := `"queue":` + queues[team] + `,"exchange":"amq.default"`
+		testkit.Eventually(t, "the alert on publishes to "+queues[team], func() bool { return strings.Contains(c.told[team].String(), addressed) })
+		c.member(team, actor.Viewer).Get("/api/v1/alerts").Want(http.StatusOK, addressed)
 	}
 	c.member("pay", actor.Admin).Post("/api/v1/alerts/test", "").Want(http.StatusNoContent)
 	for team, said := range c.told {

@@ -63,7 +63,8 @@ type Key struct {
 }
 
 func (k Key) compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Name, other.Name), k.Place.Compare(other.Place.Place), cmp.Compare(kindOf(k.Place), kindOf(other.Place)))
+	return cmp.Or(cmp.Compare(k.Name, other.Name), k.Place.Compare(other.Place.Place), cmp.Compare(kindOf(k.Place), kindOf(other.Place)),
+		cmp.Compare(k.Place.Addressed, other.Place.Addressed))
 }
 
 // kindOf is "queue" or "exchange", as filters and labels name them.
@@ -154,6 +155,9 @@ func (s *Service) load(ctx context.Context) error {
 	for _, e := range state.Episodes {
 		if s.rule(e.Name) != nil {
 			e.CalmSince, e.doubt = 0, verdict.Doubt("Tracker has only just started", "wait a few seconds")
+			if e.Told != "" && e.Receivers == nil {
+				e.Receivers = []string{""} // An earlier release had only the default receiver.
+			}
 			s.episodes[e.Key] = &e
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/verdict"
 )
@@ -347,7 +348,7 @@ func TestAFailingReceiverHoldsUpNoOther(t *testing.T) {
 		}
 		return []*Webhook{all}
 	}
-	f.restart()
+	f.withTeam(payments)
 	f.dead("emails", 2)
 	f.dead("payments", 1)
 	f.pass(time.Minute)
@@ -355,6 +356,41 @@ func TestAFailingReceiverHoldsUpNoOther(t *testing.T) {
 	failing.status.Store(http.StatusOK)
 	f.want(team, "firing Dead messages: 1 (warning: 1 or more) [payments]")
 	f.want(failing, "firing Dead messages: 2 (warning: 1 or more), and in 1 more place [emails payments]")
+}
+
+// withTeam restarts with one team, which has a receiver.
+func (f *fixture) withTeam(receiver *Webhook) {
+	f.options.Teams, f.options.TeamReceivers = func() team.Teams { return team.Teams{{Name: "payments"}} }, func(string) []*Webhook { return []*Webhook{receiver} }
+	f.restart()
+}
+
+func TestAnAlertThatChangesReceiverIsToldToTheNewAndResolvedForBoth(t *testing.T) {
+	t.Parallel()
+	before, after := newHook(t), newHook(t)
+	all, payments := before.webhook(""), after.webhook("")
+	payments.Name = "payments"
+	f := start(t, all)
+	f.dead("payments", 1)
+	f.pass(time.Minute)
+	const firing, resolved = "firing Dead messages: 1 (warning: 1 or more) [payments]", "resolved Dead messages: 0 [payments]"
+	f.want(before, firing)
+
+	f.options.Receivers = func(place topology.Destination) []*Webhook {
+		if place.Name == "payments" {
+			return []*Webhook{payments}
+		}
+		return []*Webhook{all}
+	}
+	for _, want := range [][]string{{firing}, nil} {
+		f.withTeam(payments)
+		f.pass(time.Minute)
+		f.want(after, want...)
+		f.want(before)
+	}
+	f.dead("payments", 0)
+	f.pass(5 * time.Minute)
+	f.want(before, resolved)
+	f.want(after, resolved)
 }
 
 func TestStateFromBeforeAlertsHadPlaces(t *testing.T) {

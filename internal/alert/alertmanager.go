@@ -32,6 +32,9 @@ func (w *Webhook) alertmanagerAlerts(n *Notification) (alerts []alertmanagerAler
 					labels[name] = value
 				}
 			}
+			if c.Place.Addressed != "" {
+				labels["queue"] = c.Place.Addressed
+			}
 			alerts = append(alerts, alertmanagerAlert{labels, map[string]string{"summary": c.Summary}, c.Since.Time(), ends, w.link(n, c.Place)})
 		}
 	}

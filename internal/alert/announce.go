@@ -32,10 +32,13 @@ func (s *Service) Announce(ctx context.Context, event Event) error {
 	if len(event.Places) == 0 {
 		event.Places = []topology.Destination{{}}
 	}
-	var changes []Change
+	changes := map[string][]Change{}
 	for _, place := range event.Places {
-		if change := (Change{Place: place, Level: OK, Summary: event.Summary, Since: now, Incident: incident}); !slices.Contains(changes, change) {
-			changes = append(changes, change)
+		change := Change{Place: place, Level: OK, Summary: event.Summary, Since: now, Incident: incident}
+		for _, receiver := range s.receiverNames(place) {
+			if !slices.Contains(changes[receiver], change) {
+				changes[receiver] = append(changes[receiver], change)
+			}
 		}
 	}
 	s.mu.Lock()

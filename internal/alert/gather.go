@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -88,7 +89,7 @@ func (s *Service) gather(now message.Instant) {
 			continue
 		case e.Resolved:
 			t.status = Resolved
-		case e.ChangedAt == 0 || e.CalmSince != 0 && e.Told != "" || s.silenceOf(e.Key, now) != nil:
+		case len(s.toTell(e)) == 0 || e.CalmSince != 0 && e.Told != "" || s.silenceOf(e.Key, now) != nil:
 			continue
 		}
 		news[t] = append(news[t], e)
@@ -103,6 +104,14 @@ func (s *Service) gather(now message.Instant) {
 	}
 }
 
+// toTell names the receivers for which an episode has news. Whoever heard it fire hears it resolve, and one that is new to its place hears that it fires.
+func (s *Service) toTell(e *episode) []string {
+	if e.Resolved {
+		return e.Receivers
+	}
+	return slices.DeleteFunc(s.receiverNames(e.Place), func(name string) bool { return e.ChangedAt == 0 && slices.Contains(e.Receivers, name) })
+}
+
 func (s *Service) lastQueued(t topic) message.Instant {
 	for _, n := range slices.Backward(s.history) {
 		if n.Alert == t.name && n.Status == t.status {
@@ -114,32 +123,26 @@ func (s *Service) lastQueued(t topic) message.Instant {
 
 func (s *Service) queue(t topic, episodes []*episode, now message.Instant) {
 	incident := fmt.Sprint("tracker/", t.name, "/", rand.Text())
-	var changes []Change
+	changes := map[string][]Change{}
 	for _, e := range episodes {
+		receivers := s.toTell(e)
+		e.Receivers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.Receivers, receivers))))
 		if e.Incident, e.Told, e.ChangedAt = cmp.Or(e.Incident, incident), e.Peak, 0; e.value != nil {
 			e.ToldValue = *e.value
 		}
 		if e.Resolved {
 			delete(s.episodes, e.Key)
 		}
-		changes = append(changes, s.change(e))
+		for _, receiver := range receivers {
+			changes[receiver] = append(changes[receiver], s.change(e))
+		}
 	}
 	s.post(changes, func(receiver string, changes []Change) Notification { return s.notification(t, receiver, changes, now) })
 }
 
-// post adds to the history, for each receiver, a notification of the changes in its places. The lock must be held.
-func (s *Service) post(all []Change, write func(receiver string, changes []Change) Notification) {
-	var receivers []string
-	changes := map[string][]Change{}
-	for _, c := range all {
-		for _, receiver := range s.receiverNames(c.Place) {
-			if changes[receiver] == nil {
-				receivers = append(receivers, receiver)
-			}
-			changes[receiver] = append(changes[receiver], c)
-		}
-	}
-	for _, receiver := range receivers {
+// post adds to the history a notification of each receiver's changes. The lock must be held.
+func (s *Service) post(changes map[string][]Change, write func(receiver string, changes []Change) Notification) {
+	for _, receiver := range slices.Sorted(maps.Keys(changes)) {
 		n := write(receiver, changes[receiver])
 		if s.receiver(&n) == nil {
 			n.finish(NoWebhook)
@@ -180,7 +183,7 @@ func (s *Service) notification(t topic, receiver string, changes []Change, now m
 	if t.status == Resolved {
 		open := map[string]bool{}
 		for _, e := range s.episodes {
-			open[e.Incident] = open[e.Incident] || e.Name == t.name && slices.Contains(s.receiverNames(e.Place), receiver)
+			open[e.Incident] = open[e.Incident] || e.Name == t.name && slices.Contains(e.Receivers, receiver)
 		}
 		for i := range changes {
 			changes[i].Ends = !open[changes[i].Incident]

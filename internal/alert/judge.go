@@ -23,6 +23,8 @@ type episode struct {
 	Resolved  bool            `json:",omitempty"`
 	// Incident is shared by the episodes that were first notified together.
 	Incident string `json:",omitempty"`
+	// Receivers names those that have been told of it. A reload can give its place others.
+	Receivers []string `json:",omitempty"`
 	// Figure is the latest in words, or for an alert on an age the one at its last change of level.
 	Figure string
 

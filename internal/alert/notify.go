@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/team"
 )
@@ -64,14 +65,14 @@ func (s View) Test(ctx context.Context, actor, source string) (err error) {
 	return err
 }
 
-// receiver is the webhook that a notification is for, or nil if there no longer is one.
+// receiver is the webhook that a notification is for, even if its places have since gone to another. It is nil if there no longer is one.
 func (s *Service) receiver(n *Notification) *Webhook {
-	for _, c := range n.changes() {
-		for _, webhook := range s.options.Receivers(c.Place) {
-			if webhook.Name == n.Receiver {
-				return webhook
-			}
-		}
+	all := slices.Clone(s.options.Receivers(topology.Destination{}))
+	for _, name := range s.options.Teams().Names() {
+		all = append(all, s.options.TeamReceivers(name)...)
+	}
+	if i := slices.IndexFunc(all, func(w *Webhook) bool { return w.Name == n.Receiver }); i >= 0 {
+		return all[i]
 	}
 	return nil
 }

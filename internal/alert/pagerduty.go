@@ -63,13 +63,13 @@ func (w *Webhook) pagerDutyPayload(n *Notification, changes []Change) *pagerDuty
 	worst := changes[0]
 	p := &pagerDutyPayload{
 		Summary: worst.Summary, Source: cmp.Or(w.environment, "tracker"), Severity: string(worst.Level), Timestamp: n.At.Time(),
-		Component: worst.Place.Name, Group: worst.Place.VHost, Class: n.Alert,
+		Component: worst.Place.Owner().Name, Group: worst.Place.VHost, Class: n.Alert,
 	}
 	if n.Status == Test || n.Status == Announced {
 		p.Severity = "info"
 	}
 	if worst.Place.Name != "" {
-		p.Summary += " in " + worst.Place.Name
+		p.Summary += " in " + p.Component
 	}
 	if len(changes) > 1 {
 		p.Summary += fmt.Sprintf(", and in %d more", len(changes)-1)

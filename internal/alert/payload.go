@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"strings"
@@ -34,7 +35,7 @@ type Payload struct {
 	MorePlaces  int            `json:"more_places,omitempty"`
 }
 
-// PlacePayload is an alert's news in one queue or exchange.
+// PlacePayload is an alert's news in one queue or exchange. It names both for the default exchange's publishes to a team's queue.
 type PlacePayload struct {
 	VHost     string    `json:"vhost"`
 	Queue     string    `json:"queue,omitempty"`
@@ -60,7 +61,7 @@ func (w *Webhook) places(n *Notification, changes []Change) (places []PlacePaylo
 	for _, c := range changes[:min(len(changes), listedPlaces)] {
 		place := PlacePayload{c.Place.VHost, c.Place.Name, "", c.Level, c.Summary, c.Value, c.Threshold, c.Since.Time(), w.link(n, c.Place)}
 		if c.Place.IsExchange {
-			place.Queue, place.Exchange = "", place.Queue
+			place.Queue, place.Exchange = c.Place.Addressed, place.Queue
 		}
 		if c.Place.Name != "" {
 			places = append(places, place)
@@ -102,7 +103,7 @@ func slackText(p *Payload) string {
 		text += "\n" + summary(p.Summary)
 	}
 	for _, place := range p.Places[:min(len(p.Places), slackPlaces)] {
-		text += "\n" + summary(place.Summary) + " in " + slackCode(place.Queue+place.Exchange)
+		text += "\n" + summary(place.Summary) + " in " + slackCode(cmp.Or(place.Queue, place.Exchange))
 		if place.VHost != "/" {
 			text += ", vhost " + slackCode(place.VHost)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/pattern"
@@ -72,8 +73,8 @@ func (s *Service) covers(silence *Silence, place topology.Destination) bool {
 		silence.pattern = &parsed
 	}
 	p := silence.pattern
-	return (p == nil || place.Name != "" && p.Match(place.VHost, place.Name) != p.Exclude) &&
-		(len(silence.Teams) == 0 || inScope(s.options.Teams().Named(silence.Teams), place))
+	return (p == nil || place.Name != "" && p.Match(place.VHost, place.Owner().Name) != p.Exclude) &&
+		(len(silence.Teams) == 0 || health.InScope(s.options.Teams().Named(silence.Teams), place))
 }
 
 // Silences lists those in force, oldest first.

@@ -6,6 +6,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/tracker/tracker/internal/broker/topology"
+	"github.com/tracker/tracker/internal/health"
 	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/verdict"
 )
@@ -22,10 +23,6 @@ type View struct {
 // In returns the view of a scope.
 func (s *Service) In(scope team.Scope) View { return View{s, scope} }
 
-func inScope(scope team.Scope, place topology.Destination) bool {
-	return scope.Has(place.VHost, place.Name, place.IsExchange)
-}
-
 type placeReading struct {
 	place topology.Destination
 	reading
@@ -38,8 +35,11 @@ func (s View) total(rule *Rule) *total {
 		return all
 	}
 	t := &total{doubt: s.ownDoubt(all.general)}
+	if rule.Name == Capture && t.doubt.Why == "" && s.judged != nil {
+		t.doubt = s.judged.SharedCaptureIn(s.scope)
+	}
 	for i := range all.places {
-		if p := all.places[i]; inScope(s.scope, p.place) {
+		if p := all.places[i]; health.InScope(s.scope, p.place) {
 			_, pending := s.pending[Key{rule.Name, p.place}]
 			p.doubt, t.pending = s.ownDoubt(p.doubt), t.pending || pending
 			t.add(rule, &p.reading)
@@ -62,7 +62,7 @@ func (s View) Firing() []Instance {
 	if s.scope.IsEverything() {
 		return firing
 	}
-	firing = slices.DeleteFunc(firing, func(i Instance) bool { return i.Rule.PerPlace && !inScope(s.scope, i.Place) })
+	firing = slices.DeleteFunc(firing, func(i Instance) bool { return i.Rule.PerPlace && !health.InScope(s.scope, i.Place) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range firing {
@@ -96,7 +96,7 @@ func (s View) show(silence *Silence) bool {
 	if s.judged != nil {
 		for record := range s.judged.Records {
 			if s.covers(silence, record.Destination) {
-				in := inScope(s.scope, record.Destination)
+				in := health.InScope(s.scope, record.Destination)
 				own, others = own || in, others || !in
 			}
 		}
@@ -114,7 +114,7 @@ func (s View) History() (shown []Notification) {
 		return history
 	}
 	for _, n := range history {
-		own := slices.DeleteFunc(slices.Clone(n.Changes), func(c Change) bool { return !inScope(s.scope, c.Place) })
+		own := slices.DeleteFunc(slices.Clone(n.Changes), func(c Change) bool { return !health.InScope(s.scope, c.Place) })
 		if len(own) == 0 {
 			continue
 		}

@@ -43,7 +43,7 @@ func (a *App) setTeams(sections *config.Sections) {
 func (a *App) receiversOf(place topology.Destination) (receivers []*alert.Webhook) {
 	settings := a.teamSettings.Load()
 	owners := settings.teams.OfQueue
-	if place.IsExchange {
+	if place = place.Owner(); place.IsExchange {
 		owners = settings.teams.OfExchange
 	}
 	for _, name := range owners(place.VHost, place.Name) {

@@ -23,7 +23,7 @@ func (a *App) openWatching(ctx context.Context) (err error) {
 	}
 	a.health, err = health.Open(ctx, health.Options{
 		Ledger: a.ledger, Broker: poller, Stuck: a.stuck, Checkup: a.checkup, Brokers: a.brokers, Captures: a.captures.Status,
-		Clients: a.clients, Every: s.Alerts.CheckEvery, Logger: a.log,
+		Clients: a.clients, Teams: a.teams, Every: s.Alerts.CheckEvery, Logger: a.log,
 	})
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (a *App) purposeOf(queue topology.Place) stuck.Purpose {
 
 func (a *App) thresholdsOf(place topology.Destination) alert.Thresholds {
 	if sections := a.Sections(); place.Name != "" && len(sections.Queues) > 0 {
-		return alert.Thresholds(sections.Queue(place.VHost, place.Name).Alert)
+		return alert.Thresholds(sections.Queue(place.VHost, place.Owner().Name).Alert)
 	}
 	return nil
 }

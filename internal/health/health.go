@@ -23,6 +23,7 @@ import (
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/tap/publisher"
 	"github.com/tracker/tracker/internal/tap/wiretap"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // DefaultEvery is the time between checks unless Options gives another.
@@ -45,7 +46,7 @@ const (
 // Lag is how old the management API's counts are taken to be, given the time between checks. The broker renews them every 5 seconds by default.
 func Lag(every time.Duration) time.Duration { return 3 * max(every, DefaultEvery) }
 
-// Options are what a Service reads. Only Clients, Every and Logger may be zero.
+// Options are what a Service reads. Only Clients, Teams, Every and Logger may be zero.
 type Options struct {
 	Ledger   *ledger.Ledger
 	Broker   *counts.Poller
@@ -54,6 +55,7 @@ type Options struct {
 	Brokers  func() []publisher.Status
 	Captures func() []capture.Status
 	Clients  func() []wiretap.Connection
+	Teams    func() team.Teams
 	Every    time.Duration
 	Logger   *slog.Logger
 }
@@ -104,6 +106,9 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	options.Every, options.Logger = cmp.Or(options.Every, DefaultEvery), cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	if options.Clients == nil {
 		options.Clients = func() []wiretap.Connection { return nil }
+	}
+	if options.Teams == nil {
+		options.Teams = func() team.Teams { return nil }
 	}
 	s := &Service{
 		Options: options, checkPost: ledger.NewPost[postedCheck](options.Ledger, "health"), probePost: ledger.NewPost[postedProbe](options.Ledger, "broker"),
@@ -216,17 +221,17 @@ func (s *Service) readQueues(ctx context.Context) (c *checked, err error) {
 	}
 	s.catchUp(ctx) // The ledger must have all that the broker has counted.
 	now := s.Ledger.Now()
-	if c.confirms, _, err = s.tallies(ctx, now.Add(-ConfirmWindow), now); err != nil {
+	if c.confirms, _, err = s.tallies(ctx, s.Teams(), now.Add(-ConfirmWindow), now); err != nil {
 		return nil, err
 	}
 	if err := s.excuseRestarts(ctx, c.confirms, now); err != nil {
 		return nil, err
 	}
-	if c.compensations, _, err = s.tallies(ctx, now.Add(-RecentWindow), now); err != nil {
+	if c.compensations, _, err = s.tallies(ctx, s.Teams(), now.Add(-RecentWindow), now); err != nil {
 		return nil, err
 	}
 	since := s.tracking.advance(c.stuck, now)
-	seen, partial, err := s.tallies(ctx, since, now)
+	seen, partial, err := s.tallies(ctx, nil, since, now) // The broker counts the default exchange as one.
 	if err != nil {
 		return nil, err
 	}
@@ -250,7 +255,7 @@ func (s *Service) excuseRestarts(ctx context.Context, confirms map[topology.Dest
 	if from > resumed || err != nil {
 		return err
 	}
-	before, _, err := s.tallies(ctx, from, resumed)
+	before, _, err := s.tallies(ctx, s.Teams(), from, resumed)
 	for place, tally := range before {
 		if t := confirms[place]; t != nil {
 			t.Rated = max(t.Rated-tally.Events[message.Lost], t.Confirmed)
@@ -267,11 +272,11 @@ func (s *Service) catchUp(ctx context.Context) {
 	}
 }
 
-func (s *Service) tallies(ctx context.Context, from, to message.Instant) (map[topology.Destination]*ledger.Tally, ledger.Partial, error) {
+func (s *Service) tallies(ctx context.Context, teams team.Teams, from, to message.Instant) (map[topology.Destination]*ledger.Tally, ledger.Partial, error) {
 	routes, partial, err := s.Ledger.RouteTallies(ctx, from, to)
 	sums := map[topology.Destination]*ledger.Tally{}
 	for route, tally := range routes {
-		if place := placeOf(route.VHost, route.Exchange, route.Queue); sums[place] == nil {
+		if place := placeOf(teams, route.VHost, route.Exchange, route.Addressed, route.Queue); sums[place] == nil {
 			sums[place] = tally
 		} else {
 			sums[place].Add(tally)
@@ -281,8 +286,12 @@ func (s *Service) tallies(ctx context.Context, from, to message.Instant) (map[to
 }
 
 // placeOf is the queue or, for a publish that has reached none, the exchange.
-func placeOf(vhost, exchange, queue string) topology.Destination {
-	return topology.Destination{Place: topology.Place{VHost: vhost, Name: cmp.Or(queue, exchange)}, IsExchange: queue == ""}
+// No team owns the default exchange, so its publishes to a team's queue are a place of their own.
+func placeOf(teams team.Teams, vhost, exchange, addressed, queue string) topology.Destination {
+	if len(teams.OfQueue(vhost, addressed)) == 0 {
+		addressed = ""
+	}
+	return topology.Destination{Place: topology.Place{VHost: vhost, Name: cmp.Or(queue, exchange)}, IsExchange: queue == "", Addressed: addressed}
 }
 
 // save is allowed to fail: a ledger that cannot write reports that itself, and the next check tries again.

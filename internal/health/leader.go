@@ -159,6 +159,7 @@ type Outline struct {
 	Coverage, Evidence verdict.Verdict
 	Stuck              *stuck.Packed
 	Places             []topology.Destination
+	Uncaptured         []string
 }
 
 // Outline returns nil for nil.
@@ -166,7 +167,7 @@ func (r *Report) Outline() *Outline {
 	if r == nil {
 		return nil
 	}
-	o := &Outline{Coverage: r.Coverage, Evidence: r.Evidence}
+	o := &Outline{Coverage: r.Coverage, Evidence: r.Evidence, Uncaptured: r.Uncaptured}
 	if r.Stuck != nil {
 		o.Stuck = (&stuck.Report{Coverage: r.Stuck.Coverage, Unseen: r.Stuck.Unseen}).Pack()
 	}
@@ -181,7 +182,7 @@ func (o *Outline) Report() *Report {
 	if o == nil {
 		return nil
 	}
-	r := &Report{Coverage: o.Coverage, Evidence: o.Evidence}
+	r := &Report{Coverage: o.Coverage, Evidence: o.Evidence, Uncaptured: o.Uncaptured}
 	if o.Stuck != nil {
 		r.Stuck = &o.Stuck.Report
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/stuck"
+	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/verdict"
 )
 
@@ -41,9 +42,11 @@ type Report struct {
 	Current bool
 	// Stuck is the search behind the records, or nil before the first.
 	Stuck *stuck.Report
+	// Uncaptured has the vhosts in which the capture of a queue that no team owns is failing. Any team's dead letters may go there.
+	Uncaptured []string
 
-	// addressed are the failed publishes to the default exchange, whose record is no one team's.
-	addressed []ledger.Facet
+	// sharedCapture is SharedCaptureIn of the scope that the report is limited to.
+	sharedCapture verdict.Verdict
 }
 
 // Record is the health of a queue, or of the publishes to an exchange.
@@ -116,6 +119,9 @@ func (r *Report) SeesDeaths() verdict.Verdict {
 		if q.Capture.State == verdict.Unwell {
 			return verdict.Doubt("the capture of "+q.Name+" is "+string(q.CaptureState)+", so its dead letters stay in the queue", "mend the capture")
 		}
+	}
+	if r.sharedCapture.Why != "" {
+		return r.sharedCapture
 	}
 	return verdict.Good()
 }
@@ -241,8 +247,8 @@ func (s *Service) build(ctx context.Context, c *checked) *Report {
 			get(place)
 		}
 	}
-	countFailures(facets, r.At, get)
-	r.addressed = slices.DeleteFunc(facets, func(f ledger.Facet) bool { return f.Addressed == "" })
+	teams := s.Teams()
+	countFailures(facets, teams, r.At, get)
 	for _, status := range s.Captures() {
 		if !status.Pattern {
 			get(topology.Destination{Place: topology.Place{VHost: status.VHost, Name: status.Queue}}).capture(&status, &r.System)
@@ -253,6 +259,9 @@ func (s *Service) build(ctx context.Context, c *checked) *Report {
 			record.Flow = verdict.Worst(evidence, r.Coverage)
 		}
 		record.sumUp()
+		if record.Capture.State == verdict.Unwell && len(teams.OfQueue(record.VHost, record.Name)) == 0 && !slices.Contains(r.Uncaptured, record.VHost) {
+			r.Uncaptured = append(r.Uncaptured, record.VHost)
+		}
 	}
 	return r
 }
@@ -290,7 +299,7 @@ func (r *Record) count(q *stuck.Queue, evidence verdict.Verdict) {
 	}
 }
 
-func countFailures(facets []ledger.Facet, now message.Instant, get func(topology.Destination) *Record) {
+func countFailures(facets []ledger.Facet, teams team.Teams, now message.Instant, get func(topology.Destination) *Record) {
 	type group struct {
 		*Record
 		cause string
@@ -298,7 +307,7 @@ func countFailures(facets []ledger.Facet, now message.Instant, get func(topology
 	firsts := map[group]message.Instant{}
 	for i := range facets {
 		f := &facets[i]
-		record := get(placeOf(f.VHost, f.Exchange, f.Queue))
+		record := get(placeOf(teams, f.VHost, f.Exchange, f.Addressed, f.Queue))
 		if f.State != message.StateDead {
 			record.Failing += f.Count
 			continue

@@ -15,32 +15,37 @@ func (r *Report) In(scope team.Scope) *Report {
 		return r
 	}
 	own := *r
-	own.Queues, own.Exchanges, own.addressed = nil, nil, nil
-	own.Stuck, own.Coverage, own.Storage = r.Stuck.In(scope), r.CoverageIn(scope), StorageIn(scope, r.Storage)
+	own.Queues, own.Exchanges, own.sharedCapture = nil, nil, r.SharedCaptureIn(scope)
+	own.Stuck, own.Coverage, own.Storage = r.Stuck.In(scope), verdict.Worst(r.CoverageIn(scope), own.sharedCapture), StorageIn(scope, r.Storage)
 	for record := range r.Records {
 		switch {
-		case !scope.Has(record.VHost, record.Name, record.IsExchange):
+		case !InScope(scope, record.Destination):
 		case record.IsExchange:
 			own.Exchanges = append(own.Exchanges, record)
 		default:
 			own.Queues = append(own.Queues, record)
 		}
 	}
-	addressed := map[topology.Destination]*Record{}
-	countFailures(slices.DeleteFunc(slices.Clone(r.addressed), func(f ledger.Facet) bool { return !f.Owner().In(&scope) }), r.At, func(place topology.Destination) *Record {
-		if addressed[place] == nil {
-			addressed[place] = &Record{Destination: place, Flow: verdict.Good(), Capture: verdict.Good()}
-			own.Exchanges = append(own.Exchanges, addressed[place])
-		}
-		return addressed[place]
-	})
-	for _, record := range addressed {
-		record.sumUp()
-	}
 	if r.unreachableVHost != "" && !own.HasVHost(r.unreachableVHost) {
 		own.Reachable.Verdict = verdict.Bad("one of Tracker's connections to the broker is failing")
 	}
 	return &own
+}
+
+// InScope reports whether a scope has a record's place.
+func InScope(scope team.Scope, place topology.Destination) bool {
+	place = place.Owner()
+	return scope.Has(place.VHost, place.Name, place.IsExchange)
+}
+
+// SharedCaptureIn is unknown if a team's dead letters may be waiting in a queue that it cannot see.
+func (r *Report) SharedCaptureIn(scope team.Scope) verdict.Verdict {
+	for _, q := range r.Queues {
+		if slices.Contains(r.Uncaptured, q.VHost) && InScope(scope, q.Destination) {
+			return verdict.Doubt("the capture of a shared queue does not work, so dead letters may be missing", "ask someone who sees all teams to mend it")
+		}
+	}
+	return verdict.Good()
 }
 
 // CoverageIn is Coverage for a scope.

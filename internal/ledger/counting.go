@@ -12,6 +12,8 @@ type Route struct {
 	VHost, Exchange, Queue string
 	// Cause is set for Deaths alone.
 	Cause string
+	// Addressed is as in a Facet. It is set as a route is read, and never stored.
+	Addressed string
 }
 
 type secondAndRoute struct {
@@ -32,7 +34,7 @@ type recentChange struct {
 }
 
 func (r *counting) at(at message.Instant, item *Item, queue, cause string) counters {
-	key := secondAndRoute{secondOf(at), Route{item.VHost, item.countedExchange(queue), pooledQueue(queue), cause}}
+	key := secondAndRoute{secondOf(at), Route{VHost: item.VHost, Exchange: item.countedExchange(queue), Queue: pooledQueue(queue), Cause: cause}}
 	for i := range r.recent {
 		if hit := &r.recent[i]; hit.key == key && hit.change != nil {
 			return hit.change
@@ -44,7 +46,9 @@ func (r *counting) at(at message.Instant, item *Item, queue, cause string) count
 			r.changes = map[secondAndRoute]counters{}
 		}
 		// Clones, so that a key does not keep its message's record in memory.
-		change, key.route = counters{}, Route{strings.Clone(key.route.VHost), strings.Clone(key.route.Exchange), strings.Clone(key.route.Queue), strings.Clone(cause)}
+		change, key.route = counters{}, Route{
+			VHost: strings.Clone(key.route.VHost), Exchange: strings.Clone(key.route.Exchange), Queue: strings.Clone(key.route.Queue), Cause: strings.Clone(cause),
+		}
 		r.changes[key] = change
 	}
 	r.recent[1], r.recent[0] = r.recent[0], recentChange{key, change}

@@ -80,7 +80,7 @@ func (r *rollupRow) unpack() (pooled nameSet, routes string, err error) {
 func visitRoutes(encoded string, visit func(route Route, pairs string)) error {
 	d := decoder{rest: encoded}
 	for d.more() {
-		if route, pairs := (Route{d.text(), d.text(), d.text(), d.text()}), d.text(); d.err == nil {
+		if route, pairs := (Route{VHost: d.text(), Exchange: d.text(), Queue: d.text(), Cause: d.text()}), d.text(); d.err == nil {
 			visit(route, pairs)
 		}
 	}

@@ -99,8 +99,8 @@ const (
 func (f *Filter) namesQueue() bool    { return f.Queue != "" || f.Queues != nil }
 func (f *Filter) namesExchange() bool { return f.Exchange != "" || f.Exchanges != nil }
 
-func (f *Filter) fitOf(route Route, addressed string, pooled nameSet) fit {
-	return min(f.fitByNames(route, pooled), f.scopedFit(route, addressed, pooled))
+func (f *Filter) fitOf(route Route, pooled nameSet) fit {
+	return min(f.fitByNames(route, pooled), f.scopedFit(route, pooled))
 }
 
 func (f *Filter) fitByNames(route Route, pooled nameSet) fit {

@@ -255,15 +255,15 @@ func (r *rollup) poolAddressed() {
 }
 
 // scopedFit is how much of a route's counts, which fit the rest of the filter, is in its scope.
-func (f *Filter) scopedFit(route Route, addressed string, pooled nameSet) fit {
+func (f *Filter) scopedFit(route Route, pooled nameSet) fit {
 	switch {
 	case f.Scope == nil:
 		return fitsWholly
 	case route == Route{} || route.Queue == otherQueues:
 		return fitsPerhaps
-	case ownerOf(route.VHost, route.Exchange, addressed, route.Queue).In(f.Scope):
+	case ownerOf(route.VHost, route.Exchange, route.Addressed, route.Queue).In(f.Scope):
 		return fitsWholly
-	case route.Queue == "" && route.Exchange == message.DefaultExchange && addressed == "" && pooled.has(exchangeName, addressedPrefix):
+	case route.Queue == "" && route.Exchange == message.DefaultExchange && route.Addressed == "" && pooled.has(exchangeName, addressedPrefix):
 		return fitsPerhaps
 	}
 	return fitsNot

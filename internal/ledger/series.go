@@ -75,7 +75,7 @@ func (l *Ledger) TrendsIn(ctx context.Context, scope *team.Scope, from, to messa
 	for i := 0; i < len(rows) && to > from; i++ {
 		part := min(max(int(int64(rows[i].start()-from)*int64(parts)/int64(to-from)), 0), parts-1)
 		rows[i].count(&Filter{Scope: scope}, func(route Route, c counter, n int64) {
-			if route.Exchange = ""; c == countDeaths && route.Cause != "" {
+			if route.Exchange, route.Addressed = "", ""; c == countDeaths && route.Cause != "" {
 				if route.Cause = l.gathering.groupOf(route.VHost, route.Queue, route.Cause); trends[route] == nil {
 					trends[route] = make([]int64, parts)
 				}
@@ -116,9 +116,8 @@ func (r *rollupRow) count(f *Filter, visit func(Route, counter, int64)) (partial
 	pooled, routes, err := r.unpack()
 	if err == nil {
 		err = visitRoutes(routes, func(route Route, pairs string) {
-			var addressed string
-			route.Exchange, addressed = splitExchange(route.Exchange)
-			fit := f.fitOf(route, addressed, pooled)
+			route.Exchange, route.Addressed = splitExchange(route.Exchange)
+			fit := f.fitOf(route, pooled)
 			if fit == fitsPerhaps {
 				partial = cmp.Or(partial, PartialPooled)
 			}

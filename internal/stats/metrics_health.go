@@ -27,6 +27,9 @@ func placeLabels(place topology.Destination, others ...string) prometheus.Labels
 	case place.Name == "":
 	case place.IsExchange:
 		labels["vhost"], labels["exchange"] = label(place.VHost), label(place.Name)
+		if place.Addressed != "" {
+			labels["queue"] = label(place.Addressed)
+		}
 	default:
 		labels["vhost"], labels["queue"] = label(place.VHost), label(place.Name)
 	}
@@ -48,14 +51,14 @@ func maxima() byPlace {
 }
 
 func (b byPlace) add(place topology.Destination, value float64) {
-	place.VHost, place.Name = label(place.VHost), label(place.Name)
+	place.VHost, place.Name, place.Addressed = label(place.VHost), label(place.Name), label(place.Addressed)
 	b.values[place] = b.join(b.values[place], value)
 }
 
 // emit gives the greatest values series of their own, and joins the rest.
 func (b byPlace) emit(s scrape, name, help string, others ...string) {
 	places := slices.SortedFunc(maps.Keys(b.values), func(x, y topology.Destination) int {
-		return cmp.Or(cmp.Compare(b.values[y], b.values[x]), x.Compare(y.Place))
+		return cmp.Or(cmp.Compare(b.values[y], b.values[x]), x.Compare(y.Place), cmp.Compare(x.Addressed, y.Addressed))
 	})
 	rest := topology.Destination{Place: topology.Place{Name: otherQueues}}
 	for _, small := range places[min(len(places), MaxLabelled):] {
@@ -134,7 +137,7 @@ func deadMetrics(s scrape, report *health.Report) {
 	for r := range report.Records {
 		if place := r.Destination; r.Dead > 0 {
 			if place.IsExchange {
-				place.Name, place.IsExchange = ledger.NoQueue, false
+				place = topology.Destination{Place: topology.Place{VHost: place.VHost, Name: ledger.NoQueue}}
 			}
 			dead.add(place, float64(r.Dead))
 			oldest = min(oldest, r.OldestDead)

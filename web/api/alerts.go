@@ -52,7 +52,7 @@ type place struct {
 
 func shownPlace(d topology.Destination) place {
 	if d.IsExchange {
-		return place{VHost: d.VHost, Exchange: d.Name}
+		return place{VHost: d.VHost, Exchange: d.Name, Queue: d.Addressed}
 	}
 	return place{VHost: d.VHost, Queue: d.Name}
 }

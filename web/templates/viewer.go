@@ -49,6 +49,12 @@ func ViewerOf(ctx context.Context) Viewer {
 // may reports whether to offer an act.
 func may(ctx context.Context, act ops.Act) bool { return !scopeOf(ctx, act).IsEmpty() }
 
+// seesEverything is false in a team's view.
+func seesEverything(ctx context.Context) bool {
+	v := ViewerOf(ctx)
+	return v.Teams.Scope(v.Who(), actor.Viewer).IsEverything()
+}
+
 // scopeOf is where to offer an act.
 func scopeOf(ctx context.Context, act ops.Act) team.Scope {
 	v := ViewerOf(ctx)

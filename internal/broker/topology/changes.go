@@ -73,10 +73,10 @@ func (m *Map) apply(c *Change) {
 	case exchange.Name != "" && c.Removes:
 		delete(m.exchanges, exchange)
 		m.unbindAll(func(b Binding, _ message.Instant) bool {
-			return b.To == Destination{exchange, true} || b.To.VHost == exchange.VHost && b.Source == exchange.Name
+			return b.To == Destination{Place: exchange, IsExchange: true} || b.To.VHost == exchange.VHost && b.Source == exchange.Name
 		})
 	case exchange.Name != "":
-		put(m, &m.exchanges, Destination{exchange, true}, c.Exchange)
+		put(m, &m.exchanges, Destination{Place: exchange, IsExchange: true}, c.Exchange)
 	case queue.Name != "" && c.Removes:
 		m.forget(queue)
 	case queue.Name != "":

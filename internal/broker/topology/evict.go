@@ -19,7 +19,7 @@ func put[V any](m *Map, table *map[Place]V, to Destination, value V) {
 		if m.noteNew(to); len(*table) >= MaxKnown {
 			destinations := func(yield func(Destination) bool) {
 				for place := range *table {
-					if !yield(Destination{place, to.IsExchange}) {
+					if !yield(Destination{Place: place, IsExchange: to.IsExchange}) {
 						return
 					}
 				}

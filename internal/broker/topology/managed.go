@@ -50,8 +50,8 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 	}
 	for _, e := range layout.Exchanges {
 		place := Place{e.VHost, e.Name}
-		vhosts[e.VHost], present[Destination{place, true}] = true, true
-		put(m, &m.exchanges, Destination{place, true}, Exchange{place, e.Type, e.Durable, m.exchanges[place].DeclaredBy})
+		vhosts[e.VHost], present[Destination{Place: place, IsExchange: true}] = true, true
+		put(m, &m.exchanges, Destination{Place: place, IsExchange: true}, Exchange{place, e.Type, e.Durable, m.exchanges[place].DeclaredBy})
 	}
 	for i := range layout.Queues {
 		if queue := managedQueue(&layout.Queues[i]); !Temporary(queue.Name) {
@@ -60,7 +60,7 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 		}
 	}
 	for _, b := range layout.Bindings {
-		binding := Binding{Destination{Place{b.VHost, b.Queue}, b.Kind == "exchange"}, b.Exchange, b.Key, len(b.Arguments) > 0}
+		binding := Binding{Destination{Place: Place{b.VHost, b.Queue}, IsExchange: b.Kind == "exchange"}, b.Exchange, b.Key, len(b.Arguments) > 0}
 		if b.Exchange != "" && present[binding.To] {
 			bound[binding] = true
 			m.bind(binding, now())
@@ -69,7 +69,7 @@ func (m *Map) Read(ctx context.Context, client *management.Client) error {
 	m.unbindAll(func(b Binding, since message.Instant) bool { return vhosts[b.To.VHost] && !bound[b] && since < began })
 	// Remove only what was known before the read began: anything else may have been declared since.
 	for _, place := range exchanges {
-		if vhosts[place.VHost] && !present[Destination{place, true}] {
+		if vhosts[place.VHost] && !present[Destination{Place: place, IsExchange: true}] {
 			delete(m.exchanges, place)
 		}
 	}

@@ -55,7 +55,7 @@ func (m *Map) upstream(queue Place, allowed func(Binding) bool) map[string]messa
 			since = max(since, below)
 			if best, seen := found[b.Source]; (!seen || since < best) && allowed(b) {
 				found[b.Source] = since
-				climb(Destination{Place{queue.VHost, b.Source}, true}, since)
+				climb(Destination{Place: Place{queue.VHost, b.Source}, IsExchange: true}, since)
 			}
 		}
 	}

@@ -54,7 +54,7 @@ func (m *Map) Restore(s Saved) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, exchange := range s.Exchanges {
-		put(m, &m.exchanges, Destination{exchange.Place, true}, exchange)
+		put(m, &m.exchanges, Destination{Place: exchange.Place, IsExchange: true}, exchange)
 	}
 	for _, queue := range s.Queues {
 		put(m, &m.queues, Destination{Place: queue.Place}, queue)

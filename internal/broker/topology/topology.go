@@ -59,6 +59,16 @@ type Binding struct {
 type Destination struct {
 	Place
 	IsExchange bool
+	// Addressed narrows the default exchange to the publishes that name one queue. No binding has it.
+	Addressed string `json:",omitempty"`
+}
+
+// Owner is the queue or exchange whose teams, thresholds and silences apply.
+func (d Destination) Owner() Destination {
+	if d.Addressed == "" {
+		return d
+	}
+	return Destination{Place: Place{d.VHost, d.Addressed}}
 }
 
 // Map is safe for concurrent use. Its zero value knows nothing.
@@ -100,7 +110,7 @@ func (m *Map) Declared(vhost, client string, d *wire.Declaration) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	binding := Binding{To: Destination{place, !ofQueue}, Source: d.Source, Key: d.Key, ByHeaders: len(d.Arguments) > 0}
+	binding := Binding{To: Destination{Place: place, IsExchange: !ofQueue}, Source: d.Source, Key: d.Key, ByHeaders: len(d.Arguments) > 0}
 	switch d.Method {
 	case wire.ExchangeDeclare, wire.ExchangeDelete:
 		m.change(Change{Exchange: Exchange{place, d.Type, d.Durable, client}, Removes: d.Method == wire.ExchangeDelete})
