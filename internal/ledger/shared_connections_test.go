@@ -63,6 +63,18 @@ func TestAWriterWhoseIdleConnectionWasClosedRefusesNothing(t *testing.T) {
 	n.ok(commit())
 }
 
+func TestFirstCommitAfterAnOutageIsAccepted(t *testing.T) {
+	n := join(t, newDatabase(t), "a")
+	n.commit(n.published("before"))
+	n.ok(n.Sync(t.Context()))
+	n.relay.Refuse(true)
+	n.relay.Cut()
+	n.eventually("the outage", n.IsAway)
+	n.relay.Refuse(false)
+	n.eventually("its end", func() bool { return !n.IsAway() && n.Failure() == nil })
+	n.commit(n.published("after"))
+}
+
 func TestNodesThatDieTogetherAreRemovedTogether(t *testing.T) {
 	database := newDatabase(t)
 	n := join(t, database, "a")

@@ -39,15 +39,15 @@ func (c connector) Driver() driver.Driver { return c }
 func (c connector) Open(string) (driver.Conn, error) { return c.Connect(context.Background()) }
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	made, err := c.connect(ctx, c.database.reach())
+	made, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return made, nil
 }
 
-func (c connector) connect(ctx, reach context.Context) (*conn, error) {
-	made := &conn{connector: c, reach: reach, readOnlyRefusals: c.database.readOnlyRefusals.Load()}
+func (c connector) connect(ctx context.Context) (*conn, error) {
+	made := &conn{connector: c, reach: c.database.reach(), readOnlyRefusals: c.database.readOnlyRefusals.Load()}
 	ctx, done, err := made.bounded(ctx)
 	if err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func (c *conn) renew(ctx context.Context) {
 	if c.inTransaction || c.ResetSession(ctx) == nil {
 		return
 	}
-	if fresh, err := c.connect(ctx, c.reach); err == nil {
+	if fresh, err := c.connect(ctx); err == nil {
 		_ = c.Close()
 		*c = *fresh
 	}
