@@ -10,14 +10,17 @@ dist:
 	scripts/dist $(TARGETS)
 
 # The namespace lets the test mount a disk of its own to fill, with no privilege. Linux only.
+CHAOS_SQLITE = -run OnSQLite -exec 'unshare --map-root-user --mount' -args -mount
+CHAOS_POSTGRES = -run OnPostgres -args -skew 2s
 chaos:
-	@scripts/need $(if $(RABBITMQ),,rabbitmq)
+	@scripts/need $(if $(RABBITMQ),,rabbitmq) $(if $(LEDGER),$(if $(POSTGRES),,postgresql))
+	$(if $(POSTGRES),TRACKER_POSTGRES_PREFIX=$$(scripts/tool postgresql-$(POSTGRES)) && export TRACKER_POSTGRES_PREFIX &&) \
 	$(if $(RABBITMQ),TRACKER_RABBITMQ_PREFIX=$$(scripts/tool rabbitmq-$(RABBITMQ)) && export TRACKER_RABBITMQ_PREFIX &&) \
-	exec go test -exec 'unshare --map-root-user --mount' -count=1 -v -timeout 60m ./internal/chaos \
-		-args -seed $(SEED) -nodes 3 -faults 200 -messages 1000000 -rate 6000 -calm 5s -limit 40m -retain 2m -mount $(CHAOSFLAGS)
+	exec go test -count=1 -v -timeout 60m ./internal/chaos $(if $(LEDGER),$(CHAOS_POSTGRES),$(CHAOS_SQLITE)) \
+		-seed $(SEED) -nodes 3 -faults 200 -messages 1000000 -rate 6000 -calm 5s -limit 40m -retain 2m $(CHAOSFLAGS)
 
 # Only root may attach a loop device. The second run never syncs, and passes only if it loses messages.
 power-loss:
 	@scripts/need rabbitmq
-	go test -exec 'unshare --mount' -count=1 -v -timeout 30m ./internal/chaos -args -seed $(SEED) -power -faults 20 $(CHAOSFLAGS)
-	go test -exec 'unshare --mount' -count=1 -v -timeout 30m ./internal/chaos -args -seed $(SEED) -power -unsynced
+	go test -exec 'unshare --mount' -count=1 -v -timeout 30m ./internal/chaos -run OnSQLite -args -seed $(SEED) -power -faults 20 $(CHAOSFLAGS)
+	go test -exec 'unshare --mount' -count=1 -v -timeout 30m ./internal/chaos -run OnSQLite -args -seed $(SEED) -power -unsynced

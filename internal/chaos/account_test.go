@@ -36,15 +36,22 @@ const (
 	invented         figure = "**Invented**"
 	altered          figure = "**Altered**"
 	wrongState       figure = "**Wrong or missing in the ledger, outside a recorded gap**"
+	acceptedTwice    figure = "**Accepted twice under one idempotency key**"
+	deposedWrites    figure = "**Commits by a removed node or a deposed leader**"
+	deposedSends     figure = "**Batches sent by a removed node**"
 	wrongInGap       figure = "Out of date or missing in the ledger, inside a recorded gap"
 	duplicated       figure = "Processed more than once"
 	sentTwice        figure = "Of those, with a second copy not marked as redelivered"
 	recordedTwice    figure = "Recorded as more than one message"
 )
 
-func figures() []figure {
-	return []figure{promisedByAPI, promisedByTap, promisedDirectly, notPromised, replayed, replayedInGo, expired, keptFailures, erased, restored,
-		lost, invented, altered, wrongState, wrongInGap, duplicated, sentTwice, recordedTwice}
+func figures(shared bool) []figure {
+	all := []figure{promisedByAPI, promisedByTap, promisedDirectly, notPromised, replayed, replayedInGo, expired, keptFailures, erased, restored,
+		lost, invented, altered, wrongState}
+	if shared {
+		all = append(all, acceptedTwice, deposedWrites, deposedSends)
+	}
+	return append(all, wrongInGap, duplicated, sentTwice, recordedTwice)
 }
 
 const (
@@ -86,9 +93,9 @@ func (a *account) gapTime() (total time.Duration) {
 	return total
 }
 
-// account compares the book with the ledger of a server that has stopped.
-func (b *book) account(t *testing.T, dir string, oldBefore message.Instant) *account {
-	l, err := ledger.Open(t.Context(), dir, ledger.Options{})
+// account compares the book with a ledger whose servers have stopped.
+func (b *book) account(t *testing.T, location string, oldBefore message.Instant) *account {
+	l, err := ledger.Open(t.Context(), location, ledger.Options{})
 	testkit.OK(t, err)
 	defer l.Close()
 	a := &account{oldBefore: oldBefore, counts: map[figure]int{}, wrong: map[figure][]string{}}
@@ -123,7 +130,9 @@ func (b *book) account(t *testing.T, dir string, oldBefore message.Instant) *acc
 			a.fail(invented, "%s", told)
 			continue
 		}
-		records[o.number] = append(records[o.number], item.ID)
+		if records[o.number] = append(records[o.number], item.ID); item.Accepted && e.answer == safe && item.ID != e.id {
+			a.fail(acceptedTwice, "the API gave %s: %s", e.id, told)
+		}
 		switch {
 		case ref.Stored() && e.erased:
 			a.fail(wrongState, "erased, and still has its content: %s", told)
@@ -232,7 +241,8 @@ func (s story) String() string {
 		}
 		fmt.Fprintf(&text, "\n    the ledger has %s (%q) as %s", id, item.MessageID, item.Summary.State())
 		for _, e := range item.Events {
-			fmt.Fprintf(&text, "\n      %s %s %s attempt %d flags %#x %.50s | %.90s", clock(e.At), e.Kind, e.Queue, e.Attempt, e.Flags, e.Actor, e.Reason)
+			fmt.Fprintf(&text, "\n      %s %s %s attempt %d flags %#x node %d round %d %.50s | %.90s",
+				clock(e.At), e.Kind, e.Queue, e.Attempt, e.Flags, e.Node, e.Round, e.Actor, e.Reason)
 		}
 	}
 	return text.String()

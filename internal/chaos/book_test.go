@@ -113,8 +113,10 @@ type book struct {
 	safe        [direct + 1]int
 	due         int
 	undelivered int
-	strangers   []string
-	movedAt     time.Time
+	// repeats counts each time that a message was processed again.
+	repeats   int
+	strangers []string
+	movedAt   time.Time
 }
 
 func newBook(seed uint64) *book { return &book{seed: seed, parked: map[string]bool{}} }
@@ -191,7 +193,9 @@ func (b *book) receive(queue string, d *amqp.Delivery) (ack bool) {
 		if e.processed++; !d.Redelivered {
 			e.copies++
 		}
-		e.handledAt = now()
+		if e.handledAt = now(); e.processed > 1 {
+			b.repeats++
+		}
 	})
 	return ack
 }
@@ -218,6 +222,27 @@ func (b *book) promised(ways ...way) (total int) {
 		total += b.safe[way]
 	}
 	return total
+}
+
+func (b *book) repeated() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.repeats
+}
+
+// caughtUp returns a test of whether every message that is safe by now has been delivered.
+func (b *book) caughtUp() func() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	next, end := 0, len(b.entries)
+	return func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for next < end && (b.entries[next].answer != safe || b.entries[next].deliveries > 0) {
+			next++
+		}
+		return next == end
+	}
 }
 
 // touch starts the idle time again.

@@ -43,9 +43,7 @@ func startBroker(t *testing.T, size int) *broker {
 	testkit.OK(t, err)
 	t.Cleanup(func() { testkit.OK(t, cluster.Stop()) })
 	b := &broker{Cluster: cluster}
-	for _, node := range cluster.Nodes {
-		b.relays = append(b.relays, testkit.NewRelay(t, node.Addr()))
-	}
+	b.addRelays(t)
 	// The broker must lose nothing by itself: no delivery limit is reached, and dead letters are confirmed.
 	testkit.OK(t, session(t.Context(), b.anyNode(), func(conn *amqp.Connection, ch *amqp.Channel) error {
 		b.version = fmt.Sprint(conn.Properties["version"])
@@ -64,6 +62,15 @@ func startBroker(t *testing.T, size int) *broker {
 		return nil
 	}))
 	return b
+}
+
+// addRelays returns a new way to each node.
+func (b *broker) addRelays(t *testing.T) (added []*testkit.Relay) {
+	for _, node := range b.Nodes {
+		added = append(added, testkit.NewRelay(t, node.Addr()))
+	}
+	b.relays = append(b.relays, added...)
+	return added
 }
 
 func keyOf(queue string) string { return "order." + queue }

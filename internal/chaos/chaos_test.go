@@ -22,15 +22,16 @@ import (
 type plan struct {
 	seed                          uint64
 	nodes, faults, messages, rate int
-	limit, calm, retain           time.Duration
+	limit, calm, retain, skew     time.Duration
 	mount, power, unsynced        bool
+	without                       string
 }
 
 var asked plan //nolint:gochecknoglobals // Test flags are parsed before any test runs.
 
 func TestMain(m *testing.M) {
 	flag.Uint64Var(&asked.seed, "seed", 1, "decides the messages, and the order and length of the faults")
-	flag.IntVar(&asked.nodes, "nodes", 1, "the size of the cluster")
+	flag.IntVar(&asked.nodes, "nodes", 1, "the size of the broker's cluster")
 	flag.IntVar(&asked.faults, "faults", 0, "the fewest faults; each kind comes once in any case")
 	flag.IntVar(&asked.messages, "messages", 3000, "the fewest messages that clients are told are safe")
 	flag.IntVar(&asked.rate, "rate", 600, "the most messages offered in a second")
@@ -40,6 +41,8 @@ func TestMain(m *testing.M) {
 	flag.DurationVar(&asked.retain, "retain", 20*time.Second, "how long the ledgers keep a message that did not fail")
 	flag.BoolVar(&asked.power, "power", false, "cause power cuts, and no other fault; needs root and a loop device")
 	flag.BoolVar(&asked.unsynced, "unsynced", false, "with -power, build Tracker so that it never syncs, and pass only if messages are lost")
+	flag.DurationVar(&asked.skew, "skew", 0, "on PostgreSQL, how far apart the clocks of Tracker's nodes are")
+	flag.StringVar(&asked.without, "without", "", "on PostgreSQL, the checks to build Tracker without, so that the run fails: epoch, fence, version or member, between commas")
 	testkit.MainWithoutBroker(m)
 }
 
@@ -49,25 +52,46 @@ type world struct {
 	t      *testing.T
 	book   *book
 	broker *broker
-	// service has the Go consumer.
+	// servers has the one server or, on PostgreSQL, the nodes. server is the first, and service has the Go consumer.
+	servers         []*server
 	server, service *server
+	// cluster is nil unless the ledger is in PostgreSQL.
+	cluster *cluster
 	// restored counts the messages found whole in restored backups.
 	restored int
 	// resumed counts the times that capture halted, and was started again.
 	resumed atomic.Int64
+
+	// brokerTurn is held during each fault of the broker.
+	brokerTurn sync.Mutex
 
 	mu     sync.Mutex
 	struck map[string]int
 	began  time.Time
 }
 
-func TestEveryMessageIsAccountedFor(t *testing.T) {
-	w := &world{plan: asked, t: t, book: newBook(asked.seed), struck: map[string]int{}}
-	w.broker = startBroker(t, w.nodes)
+func newWorld(t *testing.T) *world {
+	return &world{plan: asked, t: t, book: newBook(asked.seed), broker: startBroker(t, asked.nodes), struck: map[string]int{}}
+}
+
+func TestOneServerOnSQLite(t *testing.T) {
+	w := newWorld(t)
 	if w.unsynced {
-		buildUnsynced(t)
+		buildEdited(t, neverSync())
 	}
-	w.server = startServer(t, w.broker, newDisk(t, w.plan), w.retain)
+	d := newDisk(t, w.plan)
+	w.addServer(&server{disk: d, place: []string{"--data", d.dir}, brokers: w.broker.relays})
+	w.accountForEveryMessage()
+}
+
+func TestThreeNodesOnPostgres(t *testing.T) {
+	w := newWorld(t)
+	w.startCluster()
+	w.accountForEveryMessage()
+}
+
+func (w *world) accountForEveryMessage() {
+	t := w.t
 	w.service = w.startService()
 	w.park()
 	if w.power {
@@ -75,8 +99,11 @@ func TestEveryMessageIsAccountedFor(t *testing.T) {
 	}
 	w.began = time.Now()
 
-	stopReceiving := together(t, w.consumeTapped, w.consumePlain, w.operate)
-	stopSending := together(t, w.publishByAPI, w.publishByTap, w.publishDirectly, w.erase)
+	forEachServer := func(loops ...func(context.Context)) []func(context.Context) {
+		return slices.Repeat(loops, len(w.servers))
+	}
+	stopReceiving := together(t, append(forEachServer(w.consumeTapped), w.consumePlain, w.operate)...)
+	stopSending := together(t, append(forEachServer(w.publishByAPI, w.publishByTap), w.publishDirectly, w.erase)...)
 	w.awaitTraffic(byAPI, byTap, direct)
 	w.strike()
 	stopSending()
@@ -85,10 +112,14 @@ func TestEveryMessageIsAccountedFor(t *testing.T) {
 	if !w.unsynced {
 		w.awaitRetention()
 	}
-	w.server.terminate()
+	for _, s := range w.servers {
+		s.terminate()
+	}
 
-	result := w.book.account(t, w.server.disk.dir, now().Add(-w.retain))
-	result.counts[restored] = w.restored
+	result := w.book.account(t, w.server.place[1], now().Add(-w.retain))
+	if result.counts[restored] = w.restored; w.cluster != nil {
+		w.cluster.judge(result)
+	}
 	if fmt.Print(w.table(result)); w.unsynced {
 		if result.counts[lost] == 0 {
 			t.Error("nothing was lost although nothing was synced, so these power cuts prove nothing")
@@ -124,12 +155,14 @@ func (w *world) strike() {
 		random := rand.New(rand.NewPCG(w.seed, 1))
 		done := sync.OnceFunc(func() { close(brokerRound) })
 		defer done()
-		for ctx.Err() == nil && !w.power {
+		for ctx.Err() == nil && len(w.brokerFaults()) > 0 {
 			for _, f := range deal(random, w.brokerFaults(), w.faults > 0) {
 				if !pause(ctx, w.calm) {
 					return
 				}
+				w.brokerTurn.Lock()
 				w.run(f, random)
+				w.brokerTurn.Unlock()
 			}
 			done()
 		}
@@ -200,11 +233,14 @@ func (w *world) table(result *account) string {
 		fmt.Fprintf(&text, "| %s | %d |\n", f.name, w.struck[f.name])
 	}
 	fmt.Fprintf(&text, "| All | %d |\n\n| Messages | Count |\n|---|---|\n", w.faultCount())
-	for _, name := range figures() {
+	for _, name := range figures(w.cluster != nil) {
 		fmt.Fprintf(&text, "| %s | %d |\n", name, result.counts[name])
 	}
 	fmt.Fprintf(&text, "\nThe ledger recorded %d gaps, of %s in all. Capture halted %d times.\n\n",
 		len(result.gaps), result.gapTime().Round(time.Second), w.resumed.Load())
+	if w.cluster != nil {
+		text.WriteString(w.cluster.table())
+	}
 	return text.String()
 }
 

@@ -37,38 +37,59 @@ func deal(random *rand.Rand, kinds []fault, weighted bool) (deck []fault) {
 }
 
 func (w *world) trackerFaults() []fault {
-	if w.power {
+	backup := fault{"A backup under load, then restored", 1, w.backUp}
+	switch {
+	case w.power:
 		return w.powerFaults()
+	case w.brief():
+		return append(w.mainNodeFaults(), backup)
+	case w.cluster != nil:
+		return slices.Concat(w.mainNodeFaults(), w.otherNodeFaults(), []fault{backup}, w.clientFaults(2))
 	}
-	clients, brokers := []*testkit.Relay{w.server.tapRelay, w.server.apiRelay}, w.broker.relays
+	return slices.Concat([]fault{
+		{"`kill -9` of Tracker", 9, func(*rand.Rand) { w.server.process.Kill(); w.server.start() }},
+		{"`kill -9` of Tracker, and again as it starts", 2, func(random *rand.Rand) { w.server.killTwice(random) }},
+		{"SIGTERM of Tracker", 2, func(*rand.Rand) { w.server.terminate(); w.server.start() }},
+		{"Disk full, with a restart while full", 1, w.fillDisk},
+		backup,
+	}, w.clientFaults(5))
+}
+
+// brief reports whether this is the short run on PostgreSQL, which leaves out the faults that the one on SQLite has.
+func (w *world) brief() bool { return w.cluster != nil && w.faults == 0 }
+
+// clientFaults have weights up to most.
+func (w *world) clientFaults(most int) []fault {
+	var clients []*testkit.Relay
+	for _, s := range w.servers {
+		clients = append(clients, s.tapRelay, s.apiRelay)
+	}
+	brokers := w.broker.relays
 	either := func(random *rand.Rand) []*testkit.Relay { return [][]*testkit.Relay{clients, brokers}[random.IntN(2)] }
 	return []fault{
-		{"`kill -9` of Tracker", 9, func(*rand.Rand) { w.server.process.Kill(); w.server.start() }},
-		{"`kill -9` of Tracker, and again as it starts", 2, func(random *rand.Rand) {
-			w.server.process.Kill()
-			w.server.launch()
-			time.Sleep(between(random, 0, 200*time.Millisecond))
-			w.server.process.Kill()
-			w.server.start()
-		}},
-		{"`kill -9` of the Go consumer", 3, func(*rand.Rand) { w.service.process.Kill(); w.service.start() }},
-		{"A backup under load, then restored", 1, w.backUp},
-		{"SIGTERM of Tracker", 2, func(*rand.Rand) { w.server.terminate(); w.server.start() }},
-		{"Connections from clients cut", 5, func(*rand.Rand) { each(clients, (*testkit.Relay).Cut) }},
-		{"Connections to the broker cut", 5, func(*rand.Rand) { each(brokers, (*testkit.Relay).Cut) }},
-		{"Connections stalled", 4, func(random *rand.Rand) {
+		{"`kill -9` of the Go consumer", max(most-2, 1), func(*rand.Rand) { w.service.process.Kill(); w.service.start() }},
+		{"Connections from clients cut", most, func(*rand.Rand) { each(clients, (*testkit.Relay).Cut) }},
+		{"Connections to the broker cut", most, func(*rand.Rand) { each(brokers, (*testkit.Relay).Cut) }},
+		{"Connections stalled", most - 1, func(random *rand.Rand) {
 			hold(random, either(random), (*testkit.Relay).Stall, func(*testkit.Relay) {})
 		}},
-		{"Answers held back, then cut", 4, func(random *rand.Rand) {
+		{"Answers held back, then cut", most - 1, func(random *rand.Rand) {
 			hold(random, either(random), (*testkit.Relay).Withhold, (*testkit.Relay).Cut)
 		}},
-		{"Connections sliced to a few bytes a write", 3, func(random *rand.Rand) {
+		{"Connections sliced to a few bytes a write", max(most-2, 1), func(random *rand.Rand) {
 			size := map[bool]int{true: 1 + random.IntN(40)}
 			hold(random, either(random), func(r *testkit.Relay, on bool) { r.Slice(size[on]) }, func(*testkit.Relay) {})
 		}},
 		{"A websocket and an export that stop reading", 1, w.stallBrowser},
-		{"Disk full, with a restart while full", 1, w.fillDisk},
 	}
+}
+
+func (s *server) killTwice(random *rand.Rand) {
+	s.process.Kill()
+	s.launch()
+	time.Sleep(between(random, 0, 200*time.Millisecond))
+	s.process.Kill()
+	s.start()
 }
 
 func each(relays []*testkit.Relay, do func(*testkit.Relay)) {
@@ -87,6 +108,7 @@ func hold(random *rand.Rand, relays []*testkit.Relay, set func(*testkit.Relay, b
 
 // stallBrowser leaves its connections open and unread for as long as the server lives.
 func (w *world) stallBrowser(*rand.Rand) {
+	w.awaitWhole()
 	header := http.Header{"Authorization": {"Bearer " + w.server.api.Token}}
 	socket, answer, err := websocket.DefaultDialer.DialContext(w.t.Context(), "ws://"+w.server.listen+"/ws", header)
 	testkit.OK(w.t, err)
@@ -134,7 +156,7 @@ func (w *world) fillDisk(random *rand.Rand) {
 func (w *world) checkFull() {
 	s := w.server
 	await(w.t, "the publisher to refuse, and capture to pause", func() bool {
-		refusal := w.postBatch(w.t.Context(), s.api.Base)
+		refusal := w.postBatch(w.t.Context(), func() string { return s.api.Base }, "")
 		return refusal != nil && strings.Contains(refusal.Error(), "cannot write") && s.captureState() != "capturing"
 	})
 	w.awaitTraffic(byTap)
@@ -163,7 +185,7 @@ func (w *world) crash(nodes ...*rabbitnode.Node) {
 
 // brokerFaults run beside the test's goroutine, so they must not call Fatal.
 func (w *world) brokerFaults() []fault {
-	if w.power {
+	if w.power || w.brief() {
 		return nil
 	}
 	nodes := w.broker.Nodes

@@ -5,6 +5,7 @@ package chaos
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ const (
 	maxBacklog = 50_000
 	// reconnectPause is a client's wait after any failure.
 	reconnectPause = 100 * time.Millisecond
+	// patience is how long a call with an idempotency key waits for its answer. It is less than a takeover, so that calls overlap.
+	patience = 2 * time.Second
 )
 
 // pacer returns a function that waits for the next batch's turn, and reports false once ctx has ended.
@@ -40,19 +43,27 @@ func (w *world) pacer(ctx context.Context, share float64) func() bool {
 }
 
 func (w *world) publishByAPI(ctx context.Context) {
-	for turn := w.pacer(ctx, 0.45); turn(); {
-		if w.postBatch(ctx, "http://"+w.server.apiRelay.Addr()) != nil {
+	for turn := w.pacer(ctx, 0.45/float64(len(w.servers))); turn(); {
+		key := ""
+		if w.cluster != nil {
+			key = rand.Text()
+		}
+		if w.postBatch(ctx, w.anyAPI, key) != nil {
 			pause(ctx, reconnectPause)
 		}
 	}
 }
 
-// postBatch never offers a message twice, so every duplicate is Tracker's or the broker's.
-func (w *world) postBatch(ctx context.Context, base string) error {
+func (w *world) anyAPI() string { return "http://" + w.anyServer().apiRelay.Addr() }
+
+// postBatch repeats a call only under an idempotency key, so every duplicate is Tracker's or the broker's.
+// The key is also the messages' correlation id, by which a relay can know them. next says where each call goes.
+func (w *world) postBatch(ctx context.Context, next func() string, key string) error {
 	type outgoing struct {
 		Exchange    string         `json:"exchange"`
 		RoutingKey  string         `json:"routing_key"`
 		MessageID   string         `json:"message_id"`
+		Correlation string         `json:"correlation_id,omitempty"`
 		ContentType string         `json:"content_type"`
 		Mode        uint8          `json:"delivery_mode"`
 		Headers     map[string]any `json:"headers"`
@@ -62,14 +73,28 @@ func (w *world) postBatch(ctx context.Context, base string) error {
 	var batch []outgoing
 	for _, o := range orders {
 		p := o.publishing()
-		batch = append(batch, outgoing{exchange, keyOf(o.queue), p.MessageId, p.ContentType, p.DeliveryMode, p.Headers, p.Body})
+		batch = append(batch, outgoing{exchange, keyOf(o.queue), p.MessageId, key, p.ContentType, p.DeliveryMode, p.Headers, p.Body})
 	}
 	var accepted struct{ IDs []message.ID }
-	err := w.post(ctx, base+"/api/v1/publish", map[string][]outgoing{"messages": batch}, &accepted)
+	call := func(limit time.Duration) error {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		return w.postOnce(ctx, next()+"/api/v1/publish", key, map[string][]outgoing{"messages": batch}, &accepted)
+	}
+	limit := waitLimit
+	if key != "" {
+		limit = patience
+	}
+	err := call(limit)
+	// After a call with no answer, a refusal of the next says nothing of the messages.
+	wasRefused := errors.Is(err, errRefused)
+	for key != "" && err != nil && !wasRefused && pause(ctx, reconnectPause) {
+		err = call(2 * limit)
+	}
 	for i, o := range orders {
 		if err == nil {
 			w.book.tell(o, safe, accepted.IDs[i])
-		} else if errors.Is(err, errRefused) {
+		} else if wasRefused {
 			w.book.tell(o, refused, message.ID{})
 		}
 	}
@@ -79,6 +104,10 @@ func (w *world) postBatch(ctx context.Context, base string) error {
 var errRefused = errors.New("refused")
 
 func (w *world) post(ctx context.Context, url string, request, response any) error {
+	return w.postOnce(ctx, url, "", request, response)
+}
+
+func (w *world) postOnce(ctx context.Context, url, key string, request, response any) error {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err
@@ -88,7 +117,9 @@ func (w *world) post(ctx context.Context, url string, request, response any) err
 		return err
 	}
 	r.Header.Set("Authorization", "Bearer "+w.server.api.Token)
-	r.Close = true
+	if r.Close = true; key != "" {
+		r.Header.Set("Idempotency-Key", key)
+	}
 	answer, err := (&http.Client{Timeout: waitLimit, Transport: &http.Transport{}}).Do(r)
 	if err != nil {
 		return err
@@ -104,7 +135,7 @@ func (w *world) post(ctx context.Context, url string, request, response any) err
 }
 
 func (w *world) publishByTap(ctx context.Context) {
-	w.publish(ctx, byTap, 0.5, w.server.tapRelay.Addr)
+	w.publish(ctx, byTap, 0.5/float64(len(w.servers)), w.anyTap)
 }
 
 func (w *world) publishDirectly(ctx context.Context) { w.publish(ctx, direct, 0.05, w.broker.anyNode) }
@@ -150,7 +181,7 @@ func (w *world) publish(ctx context.Context, way way, share float64, address fun
 }
 
 func (w *world) consumeTapped(ctx context.Context) {
-	w.consume(ctx, tappedQueue, w.server.tapRelay.Addr)
+	w.consume(ctx, tappedQueue, w.anyTap)
 }
 
 func (w *world) consumePlain(ctx context.Context) { w.consume(ctx, plainQueue, w.broker.anyNode) }
@@ -184,7 +215,7 @@ func (w *world) operate(ctx context.Context) {
 		w.resumeCapture(ctx)
 		for _, queue := range []string{tappedQueue, plainQueue} {
 			request := map[string]any{"filter": map[string]string{"state": "dead", "queue": queue}, "canary": false, "reason": "fault test"}
-			_ = w.post(ctx, w.server.api.Base+"/api/v1/replays", request, new(struct{})) // What is not replayed now is at the next turn.
+			_ = w.post(ctx, w.anyServer().api.Base+"/api/v1/replays", request, new(struct{})) // What is not replayed now is at the next turn.
 		}
 		_, _ = w.service.api.Try(http.MethodPost, "/api/v1/replays", strings.NewReader(`{"filter":{"state":"dead"},"canary":false,"reason":"fault test"}`))
 	}
@@ -192,11 +223,12 @@ func (w *world) operate(ctx context.Context) {
 
 // resumeCapture does what Tracker asks of an admin once three connections in a row have been cut before a commit.
 func (w *world) resumeCapture(ctx context.Context) {
-	answer, err := w.server.api.Try(http.MethodGet, "/api/v1/captures", nil)
+	answer, err := w.anyServer().api.Try(http.MethodGet, "/api/v1/captures", nil)
 	if err != nil || !strings.Contains(answer.Body, `"state":"halted"`) {
 		return
 	}
-	if w.post(ctx, w.server.api.Base+"/api/v1/captures/start", map[string]string{"queue": deadQueue}, new(struct{})) == nil {
+	if w.post(ctx, w.anyServer().api.Base+"/api/v1/captures/start", map[string]string{"queue": deadQueue}, new(struct{})) == nil {
+		w.t.Logf("%s  capture had halted: %s", clock(now()), answer.Body)
 		w.resumed.Add(1)
 	}
 }

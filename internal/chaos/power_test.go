@@ -3,12 +3,10 @@
 package chaos
 
 import (
-	"encoding/json"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"testing"
 	"time"
 
@@ -82,19 +80,4 @@ func (w *world) cutPower() {
 	w.server.start()
 	w.service.start()
 	w.awaitTraffic(byAPI, byTap)
-}
-
-// buildUnsynced has the programs of this run built from a copy of the ledger's source in which SQLite never syncs.
-func buildUnsynced(t *testing.T) {
-	setting := regexp.MustCompile(`(synchronous(?:\(| = ))(?:FULL|NORMAL)`)
-	dir, replaced := t.TempDir(), map[string]string{}
-	for _, path := range testkit.Must(filepath.Glob(testkit.Must(filepath.Abs("../ledger/*.go")))) {
-		if source := testkit.Must(os.ReadFile(path)); setting.Match(source) {
-			replaced[path] = filepath.Join(dir, filepath.Base(path))
-			testkit.OK(t, os.WriteFile(replaced[path], setting.ReplaceAll(source, []byte("${1}OFF")), 0o600))
-		}
-	}
-	overlay := filepath.Join(dir, "overlay.json")
-	testkit.OK(t, os.WriteFile(overlay, testkit.Must(json.Marshal(map[string]map[string]string{"Replace": replaced})), 0o600))
-	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -overlay="+overlay)
 }

@@ -50,12 +50,13 @@ func (w *world) park() {
 	w.server.api.Post("/api/v1/kills", fmt.Sprintf(`{"ids":[%q],"reason":"fault test"}`, dead[0].ID)).Want(http.StatusOK)
 }
 
-// awaitRetention restarts the server, which then looks at once for old messages, and waits for the first of them to go.
+// awaitRetention restarts the leader, so that the next looks at once for old messages, and waits for the first of them to go.
 func (w *world) awaitRetention() {
 	oldest := w.book.oldestDone()
 	await(w.t, "a message to grow old", func() bool { return now().Sub(oldest.handledAt) > w.retain })
-	w.server.terminate()
-	w.server.start()
+	leader := w.awaitWhole()
+	leader.terminate()
+	leader.start()
 	await(w.t, "retention", func() bool {
 		return w.server.api.Get("/api/v1/messages/"+oldest.id.String()).Status == http.StatusNotFound
 	})
@@ -65,7 +66,7 @@ func (w *world) awaitRetention() {
 func (w *world) erase(ctx context.Context) {
 	for pause(ctx, 300*time.Millisecond) {
 		if number, id := w.book.chooseErasure(); !id.IsZero() &&
-			w.post(ctx, w.server.api.Base+"/api/v1/messages/"+id.String()+"/erase", map[string]string{"reason": "fault test"}, new(struct{})) == nil {
+			w.post(ctx, w.anyServer().api.Base+"/api/v1/messages/"+id.String()+"/erase", map[string]string{"reason": "fault test"}, new(struct{})) == nil {
 			w.book.erased(number)
 		}
 	}
@@ -75,7 +76,7 @@ func (w *world) erase(ctx context.Context) {
 func (w *world) backUp(*rand.Rand) {
 	dir, began := w.t.TempDir(), now()
 	defer os.RemoveAll(dir)
-	backup := testkit.StartProcess(w.t, nil, w.server.line[0], "backup", filepath.Join(dir, ledger.FileName), "--data", w.server.disk.dir)
+	backup := testkit.StartProcess(w.t, nil, w.server.line[0], append([]string{"backup", filepath.Join(dir, ledger.FileName)}, w.server.place...)...)
 	if backup.Wait() != 0 {
 		w.t.Errorf("the backup failed: %s", backup.Output())
 		return

@@ -15,17 +15,24 @@ import (
 type Relay struct {
 	guarding atomic.Bool
 	listener net.Listener
-	target   string
 	workers  sync.WaitGroup
 
 	mu          sync.Mutex
 	changed     *sync.Cond
+	target      string
 	links       map[*link]struct{}
 	refusing    bool
 	withholding bool
 	stalling    bool
 	slice       int
-	cue         []byte
+	cue         *cue
+}
+
+// cue is some bytes that a client is expected to send.
+type cue struct {
+	text      []byte
+	withholds bool
+	seen      chan struct{}
 }
 
 // link is one relayed connection.
@@ -54,6 +61,9 @@ func NewRelay(t testing.TB, target string) *Relay {
 // Addr is the host and port for clients.
 func (r *Relay) Addr() string { return r.listener.Addr().String() }
 
+// Redirect sends new connections to another host and port.
+func (r *Relay) Redirect(target string) { r.change(func() { r.target = target }) }
+
 // Connections counts the open connections.
 func (r *Relay) Connections() int {
 	r.mu.Lock()
@@ -78,7 +88,17 @@ func (r *Relay) Refuse(refusing bool) { r.change(func() { r.refusing = refusing 
 func (r *Relay) Withhold(withholding bool) { r.change(func() { r.withholding = withholding }) }
 
 // WithholdFrom starts withholding, once, just before the broker gets some bytes from a client, so that they go unanswered.
-func (r *Relay) WithholdFrom(cue []byte) { r.change(func() { r.cue = cue }) }
+// The channel closes then.
+func (r *Relay) WithholdFrom(text []byte) <-chan struct{} { return r.expect(text, true) }
+
+// Expect is WithholdFrom that only watches. A relay looks for one text at a time, the latest.
+func (r *Relay) Expect(text []byte) <-chan struct{} { return r.expect(text, false) }
+
+func (r *Relay) expect(text []byte, withholds bool) <-chan struct{} {
+	c := &cue{text, withholds, make(chan struct{})}
+	r.change(func() { r.cue = c })
+	return c.seen
+}
 
 // heed looks for the cue in what a client has just sent and what came before. It returns what to keep for the next look.
 func (r *Relay) heed(before, sent []byte) []byte {
@@ -88,10 +108,12 @@ func (r *Relay) heed(before, sent []byte) []byte {
 		return nil
 	}
 	seen := slices.Concat(before, sent)
-	if bytes.Contains(seen, r.cue) {
-		r.withholding, r.cue = true, nil
+	if !bytes.Contains(seen, r.cue.text) {
+		return seen[max(len(seen)-len(r.cue.text), 0):]
 	}
-	return seen[max(len(seen)-len(r.cue), 0):]
+	close(r.cue.seen)
+	r.withholding, r.cue = r.withholding || r.cue.withholds, nil
+	return nil
 }
 
 // Stall is Withhold in both directions.
@@ -134,8 +156,10 @@ func (r *Relay) accept() {
 }
 
 func (r *Relay) serve(client net.Conn) {
-	dialer := net.Dialer{Timeout: Timeout}
-	broker, err := dialer.DialContext(context.Background(), "tcp", r.target)
+	r.mu.Lock()
+	dialer, target := net.Dialer{Timeout: Timeout}, r.target
+	r.mu.Unlock()
+	broker, err := dialer.DialContext(context.Background(), "tcp", target)
 	if err != nil {
 		_ = client.Close()
 		return
