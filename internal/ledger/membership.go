@@ -23,6 +23,8 @@ const (
 	removeAfter  = 3 * time.Second
 	memberFor    = removeAfter - beatEvery
 	controlLimit = 3 * time.Second
+	// absentFor is how long a removed node is taken to have run on, at most.
+	absentFor = 24 * time.Hour
 
 	databaseNow = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 )
@@ -162,15 +164,18 @@ func (l *Ledger) firstFence() int64 {
 	return 1 + int64(binary.BigEndian.Uint32(l.shared.ids.origin[:]))
 }
 
-// join gives the node a new number.
+// join gives the node a new number. If another process of its name was removed and never came back, that one may have
+// carried traffic until now, so its gap is made to last until now.
 func (l *Ledger) join(ctx context.Context) error {
 	s, self, began := l.shared, l.shared.member(), time.Now()
 	node, err := selectValue[message.Node](ctx, s.control, `
 		WITH joined AS (UPDATE counters SET n = greatest(n, (SELECT max(node) FROM origins)) + 1 WHERE name = 'last node' RETURNING n),
 			origin AS (INSERT INTO origins SELECT n, ?1 FROM joined),
-			lanes AS (INSERT INTO writers SELECT n, lane, ?2 FROM joined, generate_series(0, 1) lane)
-		INSERT INTO nodes SELECT n, ?1, ?3, ?4, ?5, ?6, ?7, ?7, 0, 0, coalesce(?8, x'') FROM joined RETURNING node`,
-		s.ids.origin[:], l.firstFence(), self.Name, self.Release, self.Settings, self.Priority, l.Now(), s.tokens)
+			lanes AS (INSERT INTO writers SELECT n, lane, ?2 FROM joined, generate_series(0, 1) lane),
+			ended AS (DELETE FROM absent WHERE origin = ?1 OR name = ?3 OR gap < ?10 RETURNING origin, gap),
+			lasted AS (UPDATE gaps SET to_at = greatest(to_at, ?7) WHERE gap IN (SELECT gap FROM ended WHERE origin != ?1 AND gap >= ?10))
+		INSERT INTO nodes SELECT n, ?1, ?3, ?4, ?5, ?6, ?7, ?7, 0, 0, coalesce(?8, x''), ?9 FROM joined RETURNING node`,
+		s.ids.origin[:], l.firstFence(), self.Name, self.Release, self.Settings, self.Priority, l.Now(), s.tokens, l.recordedTo(), l.Now().Add(-absentFor))
 	if err == nil {
 		s.node.Store(uint32(node))
 		s.beatAt.Store(&began)
@@ -272,8 +277,8 @@ func (l *Ledger) beat(ctx context.Context) error {
 	s.triedAt = began
 	before := l.clock.elapsed()
 	now, err := selectValue[message.Instant](ctx, s.control,
-		"UPDATE nodes SET beats = beats + 1, seen_at = "+databaseNow+", skew = ?, priority = ?, settings = ? WHERE node = ? AND origin = ? RETURNING seen_at",
-		s.skew, self.Priority, self.Settings, l.Node(), s.ids.origin[:])
+		"UPDATE nodes SET beats = beats + 1, seen_at = "+databaseNow+", skew = ?, priority = ?, settings = ?, recorded_to = ? WHERE node = ? AND origin = ? RETURNING seen_at",
+		s.skew, self.Priority, self.Settings, l.recordedTo(), l.Node(), s.ids.origin[:])
 	if err != nil {
 		return err
 	}
@@ -376,12 +381,13 @@ func (l *Ledger) removeNode(ctx context.Context, n NodeStatus) error {
 	if err != nil && !postgres.IsRefusal(err) {
 		return err
 	}
-	text := fmt.Sprintf("the node %s stopped without shutting down, or lost the database", n.Name)
+	text := fmt.Sprintf("the node %s stopped without shutting down, or lost the database; if it still runs, what it carries is recorded only once it is back", n.Name)
 	removed, err := selectValue[bool](ctx, l.shared.control, `
-		WITH gone AS (DELETE FROM nodes WHERE node = ?1 AND beats = ?2 RETURNING node, seen_at),
+		WITH gone AS (DELETE FROM nodes WHERE node = ?1 AND beats = ?2 RETURNING node, origin, name, recorded_to),
+			missed AS (INSERT INTO absent SELECT origin, name, ?3 FROM gone WHERE length(name) > 0),
 			fenced AS (UPDATE writers SET fence = 0 WHERE node IN (SELECT node FROM gone)),
 			noticed AS (INSERT INTO notices (at, vhost, actor, text) SELECT ?3, '', 'tracker', ?5 FROM gone)
-		INSERT INTO gaps SELECT ?3, least(seen_at - ?6, ?3), ?3, ?4, 0 FROM gone RETURNING true`, n.Node, n.beats, l.Now(), GapCrash, text, gapMargin.Microseconds())
+		INSERT INTO gaps SELECT ?3, least(recorded_to - ?6, ?3), ?3, ?4, 0 FROM gone RETURNING true`, n.Node, n.beats, l.Now(), GapCrash, text, gapMargin.Microseconds())
 	if removed {
 		l.log.Warn(text)
 	}

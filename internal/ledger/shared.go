@@ -87,6 +87,8 @@ type sharing struct {
 	foldDue chan struct{}
 	// flushAsked passes on the number of the latest flush that another node has asked for.
 	flushAsked chan int64
+	// recorded is an instant before which all that was appended has been committed.
+	recorded atomic.Int64
 
 	// state guards the adoption of what other nodes have written. The folding writer holds it during a transaction.
 	state    sync.Mutex
@@ -314,5 +316,5 @@ func (l *Ledger) flushJournal(ctx context.Context) error {
 
 // nodeTables are those that only PostgreSQL has. They are about its nodes, and are no part of the ledger's contents.
 func nodeTables() []string {
-	return []string{"tracker_format", "nodes", "lease", "writers", "counters", "holds", "posts", "questions"}
+	return []string{"tracker_format", "nodes", "absent", "lease", "writers", "counters", "holds", "posts", "questions"}
 }

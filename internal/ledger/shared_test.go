@@ -291,9 +291,36 @@ func TestFrozenLeaderIsReplacedAndCanWriteNothing(t *testing.T) {
 	if audit, commit := old.Audit(leaders, Action{Verb: VerbKill}), old.Commit(leaders, old.published("late")); !errors.Is(audit, ErrDeposed) || !errors.Is(commit, ErrDeposed) {
 		t.Errorf("as the leader it got %v and %v", audit, commit)
 	}
+	if _ = old.ask(leaders, request{folded: true}); errors.Is(old.Failure(), ErrDeposed) {
+		t.Error("a refusal of the old leader's work counts as a failure of the node")
+	}
 	old.commit(old.published("as any node"))
 	if len(next.audited(VerbKill)) != 0 || len(next.scan(Filter{}, OldestFirst)) != 3 || old.Leads() || len(old.take()) != 0 {
 		t.Errorf("it has written %v, and there are %d messages", next.audited(VerbKill), len(next.scan(Filter{}, OldestFirst)))
+	}
+}
+
+func TestGapCoversAllThatDiesWithANode(t *testing.T) {
+	database := newDatabase(t)
+	other, n := join(t, database, "other"), join(t, database, "n")
+	db, err := connect(t.Context(), database)
+	n.ok(err)
+	defer db.Close()
+	// Its commits fail while its beats go on. Then it is cut off, is removed, runs on, and never comes back.
+	_, err = db.ExecContext(t.Context(), "ALTER TABLE journal ADD CHECK (false) NOT VALID")
+	n.ok(err)
+	first := n.published("before its last beat")
+	n.Record(first)
+	other.eventually("later beats", func() bool { return other.Nodes()[len(other.Nodes())-1].SeenAt > first.Event.At.Add(2*gapMargin) })
+	n.relay.Refuse(true)
+	n.relay.Cut()
+	other.eventually("its removal", func() bool { return len(other.Nodes()) == 1 })
+	last := other.Now()
+
+	join(t, database, "n")
+	gaps, err := other.Gaps(t.Context(), 0)
+	if !slices.ContainsFunc(gaps, func(g Gap) bool { return g.From <= first.Event.At && g.To >= last }) {
+		t.Errorf("no gap lasts from %d to %d: %v, %v", first.Event.At, last, gaps, err)
 	}
 }
 

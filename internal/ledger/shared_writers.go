@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/ledger/postgres"
+	"github.com/tracker/tracker/internal/message"
 )
 
 // errUnsure is for a commit that was still in doubt when the ledger closed.
@@ -50,8 +51,8 @@ func (w *writer) runJournal() error {
 // commitShared is commit for a database, which may leave a commit unanswered. A held batch of such a commit stays
 // unwritten until that is settled, and its callers wait: it is committed once, or the ledger closes first.
 func (w *writer) commitShared() error {
+	ln, began := w.tx.lane, w.Now()
 	observed, held := w.take()
-	ln := w.tx.lane
 	if observed == nil && held == nil && len(w.unwritten) == 0 && w.failures[journalLane].Load() == nil {
 		return nil
 	}
@@ -84,6 +85,7 @@ func (w *writer) commitShared() error {
 	case err == nil:
 		w.finish(batches, nil)
 		w.unwritten = nil
+		w.shared.recorded.Store(int64(began))
 	case errors.Is(err, ErrDeposed), errors.Is(err, errKeyUsed):
 		isRefused := func(b *batch) bool { return b.epoch != 0 }
 		if errors.Is(err, errKeyUsed) {
@@ -105,6 +107,14 @@ func (w *writer) commitShared() error {
 		notify(w.shared.wake)
 	}
 	return err
+}
+
+// recordedTo is where the gap would begin if the node died now. Its beats may go on while its commits fail.
+func (l *Ledger) recordedTo() message.Instant {
+	if now := l.Now(); l.unfolded.Load() == 0 {
+		l.shared.recorded.Store(int64(now))
+	}
+	return message.Instant(l.shared.recorded.Load())
 }
 
 func earliestEpoch(a, b int64) int64 {

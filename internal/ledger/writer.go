@@ -188,7 +188,7 @@ func (w *writer) serve(r request) error {
 		return r.work(tx)
 	})
 	// Work may refuse for reasons of its own, which say nothing of the disk.
-	if err == nil && r.folded || r.work == nil || errors.Is(err, ErrWrite) && !errors.Is(err, ErrDeposed) {
+	if (err == nil && r.folded || r.work == nil || errors.Is(err, ErrWrite)) && !errors.Is(err, ErrDeposed) {
 		w.report(err)
 	}
 	if err != nil {

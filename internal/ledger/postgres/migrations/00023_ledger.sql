@@ -153,8 +153,12 @@ CREATE TABLE nodes (
     node bigint PRIMARY KEY, origin bytea NOT NULL, name bytea NOT NULL, release bytea NOT NULL, settings bytea NOT NULL, priority bigint NOT NULL,
     started_at bigint NOT NULL, seen_at bigint NOT NULL, beats bigint NOT NULL, skew bigint NOT NULL,
     tokens bytea NOT NULL, -- the hashes of those in its configuration
+    recorded_to bigint NOT NULL, -- it has committed all that it saw before this
     flushed bigint NOT NULL DEFAULT 0 -- the count of flush, when it last committed all that it had
 );
+
+-- The processes that were removed and have not come back. One may still carry traffic, which is lost with it if it dies.
+CREATE TABLE absent (origin bytea NOT NULL, name bytea NOT NULL, gap bigint NOT NULL);
 
 -- What one node at a time may work on, such as an idempotency key. One counts while a node with its origin is running.
 CREATE TABLE holds (mark bytea PRIMARY KEY, origin bytea NOT NULL) WITH (vacuum_truncate = false);
