@@ -107,6 +107,7 @@ func (w *world) accountForEveryMessage() {
 	w.awaitTraffic(byAPI, byTap, direct)
 	w.strike()
 	stopSending()
+	await(t, "an erasure that retention will leave to be seen", func() bool { return w.unsynced || w.eraseOne(t.Context()) })
 	w.settle()
 	stopReceiving()
 	if !w.unsynced {

@@ -22,14 +22,6 @@ func (w *world) mainNodeFaults() []fault {
 			s.start()
 		}},
 		{"SIGSTOP of the leader, in the middle of a commit", 3, w.freezeLeader},
-		{"A node cut from the database, and killed once it has been removed", 1, func(random *rand.Rand) {
-			s := w.pick(random)
-			mend := w.cutOff(s, random.IntN(2) == 0)
-			time.Sleep(between(random, 1200*time.Millisecond, 2*time.Second))
-			s.process.Kill()
-			mend()
-			s.start()
-		}},
 		{"PostgreSQL crashed", 2, func(random *rand.Rand) {
 			w.crashDatabase(func() { time.Sleep(between(random, 0, 2*w.calm/3)) })
 		}},
@@ -71,6 +63,14 @@ func (w *world) otherNodeFaults() []fault {
 		}},
 		{"A node cut from the database by resets", 1, cut(false)},
 		{"A node cut from the database by silence", 1, cut(true)},
+		{"A node cut from the database, and killed once it has been removed", 1, func(random *rand.Rand) {
+			s := w.pick(random)
+			mend := w.cutOff(s, random.IntN(2) == 0)
+			time.Sleep(between(random, 1200*time.Millisecond, 2*time.Second))
+			s.process.Kill()
+			mend()
+			s.start()
+		}},
 		{"The database's answers held back, then cut", 3, func(random *rand.Rand) {
 			hold(random, w.databaseRelays()[random.IntN(len(w.servers)):], (*testkit.Relay).Withhold, (*testkit.Relay).Cut)
 		}},

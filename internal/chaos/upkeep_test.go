@@ -65,11 +65,17 @@ func (w *world) awaitRetention() {
 // erase erases some of the messages that are done with.
 func (w *world) erase(ctx context.Context) {
 	for pause(ctx, 300*time.Millisecond) {
-		if number, id := w.book.chooseErasure(); !id.IsZero() &&
-			w.post(ctx, w.anyServer().api.Base+"/api/v1/messages/"+id.String()+"/erase", map[string]string{"reason": "fault test"}, new(struct{})) == nil {
-			w.book.erased(number)
-		}
+		w.eraseOne(ctx)
 	}
+}
+
+func (w *world) eraseOne(ctx context.Context) (done bool) {
+	number, id := w.book.chooseErasure()
+	if done = !id.IsZero() &&
+		w.post(ctx, w.anyServer().api.Base+"/api/v1/messages/"+id.String()+"/erase", map[string]string{"reason": "fault test"}, new(struct{})) == nil; done {
+		w.book.erased(number)
+	}
+	return done
 }
 
 // backUp backs up the busy ledger, which verifies the copy, restores it, and looks in it for all that the API had accepted.
