@@ -17,12 +17,17 @@ const purgedAtOnce = 2 << 20
 func (e *eraser) indexAgain(ctx context.Context) error {
 	pages, err := e.pagesOf(ctx, e.job.ID)
 	// The log comes first, because it is dealt into the other buckets.
-	for bucket := int64(logBucket); bucket >= 0 && len(pages) > 0 && err == nil; {
+	for end, width := int64(logBucket+1), int64(1); end > 0 && len(pages) > 0 && err == nil; {
 		err = e.step(ctx, func(tx *txn, job *Job) error {
-			for read := 0; bucket >= 0 && read < purgedAtOnce; bucket-- {
-				size, err := tx.purgeKeys(bucket, pages)
-				if read += size; err != nil {
+			for read := 0; end > 0 && read < purgedAtOnce; {
+				first := max(end-width, 0)
+				size, err := tx.purgeKeys(first, end, pages)
+				if read, end = read+size, first; err != nil {
 					return err
+				}
+				// Small buckets are read together, since each statement may be a round trip for which every writer waits.
+				if size < purgedAtOnce/4 {
+					width *= 2
 				}
 			}
 			return tx.exec("UPDATE erasures SET unindexed = 1 WHERE action = ?", job.ID)
@@ -43,12 +48,13 @@ func (e *eraser) indexAgain(ctx context.Context) error {
 	})
 }
 
-// purgeKeys drops the keys in a bucket and on its shelves for some pages, which are in order. It returns the bytes that it has read.
-func (tx *txn) purgeKeys(bucket int64, pages []pageNumber) (read int, _ error) {
-	from, to := shelvesOf(bucket)
+// purgeKeys drops the keys in a range of buckets and on their shelves for some pages, which are in order. It returns the bytes that it has read.
+func (tx *txn) purgeKeys(first, end int64, pages []pageNumber) (read int, _ error) {
+	from, _ := shelvesOf(end - 1)
+	_, to := shelvesOf(first)
 	runs, err := selectAll(context.Background(), tx, (*storedRow).columns,
 		"SELECT run, data FROM keys WHERE (run >= ? AND run < ? OR run >= ? AND run < ?) AND intact",
-		bucket<<bucketShift, (bucket+1)<<bucketShift, from<<bucketShift, to<<bucketShift)
+		first<<bucketShift, end<<bucketShift, from<<bucketShift, to<<bucketShift)
 	for _, run := range runs {
 		var rest []byte
 		for key := range slices.Chunk([]byte(run.data), keySize) {
