@@ -199,6 +199,14 @@ func (w *writer) start(ctx context.Context) error {
 	if err := errors.Join(w.startClock(ctx, w.reads, last), w.gathering.load(ctx, w.reads), w.join(ctx), w.loadOrigins(ctx, w.reads)); err != nil {
 		return err
 	}
+	// Another node may have the lock for a long time, or have frozen with it.
+	stopBeats := background(ctx, func(ctx context.Context) {
+		for pause(ctx, beatEvery); ctx.Err() == nil; pause(ctx, beatEvery) {
+			limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), controlLimit)
+			_ = w.beat(limited) // The transaction meets the same failure.
+			cancel()
+		}
+	})
 	err = w.serve(request{folded: true, work: func(tx *txn) error {
 		backupAt, err := selectValue[message.Instant](ctx, tx, "SELECT backup_at FROM ledger")
 		if err != nil {
@@ -213,7 +221,7 @@ func (w *writer) start(ctx context.Context) error {
 		_, notesErr := w.saveNotes(tx)
 		return errors.Join(err, notesErr, tx.skipEmptyIndexing(), tx.exec("INSERT OR IGNORE INTO tail VALUES (?, ?)", sharedTail, w.zstd.seal(nil, codecRaw, sharedTail, nil)))
 	}})
-	if err != nil {
+	if stopBeats(); err != nil {
 		return err
 	}
 	w.ReadPosts(ctx)

@@ -300,6 +300,24 @@ func TestFrozenLeaderIsReplacedAndCanWriteNothing(t *testing.T) {
 	}
 }
 
+func TestANodeStartsBesideOneThatFrozeWithTheLock(t *testing.T) {
+	database := newDatabase(t)
+	old := join(t, database, "old")
+	locked, thaw, frozen := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	go func() {
+		frozen <- old.write(t.Context(), func(*txn) error {
+			old.relay.Stall(true)
+			close(locked)
+			<-thaw
+			return nil
+		})
+	}()
+	defer func() { old.relay.Cut(); close(thaw); <-frozen }()
+	<-locked
+	n := join(t, database, "new")
+	n.eventually("it leads", n.Leads)
+}
+
 func TestGapCoversAllThatDiesWithANode(t *testing.T) {
 	database := newDatabase(t)
 	other, n := join(t, database, "other"), join(t, database, "n")
