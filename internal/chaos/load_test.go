@@ -23,7 +23,8 @@ import (
 const (
 	batchSize = 50
 	// maxBacklog holds publishers back when consumers fall behind, which bounds the broker's backlog.
-	maxBacklog = 50_000
+	// On PostgreSQL it is less, since each rolling restart waits for it to clear.
+	maxBacklog, maxSharedBacklog = 50_000, 10_000
 	// reconnectPause is a client's wait after any failure.
 	reconnectPause = 100 * time.Millisecond
 	// patience is how long a call with an idempotency key waits for its answer. It is less than a takeover, so that calls overlap.
@@ -33,9 +34,13 @@ const (
 // pacer returns a function that waits for the next batch's turn, and reports false once ctx has ended.
 func (w *world) pacer(ctx context.Context, share float64) func() bool {
 	limiter := rate.NewLimiter(rate.Limit(share*float64(w.rate)), batchSize)
+	most := maxBacklog
+	if w.cluster != nil {
+		most = maxSharedBacklog
+	}
 	return func() bool {
 		// A full disk keeps accepted messages from being sent, and the wire tap must be seen to work all the same.
-		for w.book.backlog() > maxBacklog && !w.server.disk.full.Load() && ctx.Err() == nil {
+		for w.book.backlog() > most && !w.server.disk.full.Load() && ctx.Err() == nil {
 			pause(ctx, reconnectPause)
 		}
 		return limiter.WaitN(ctx, batchSize) == nil
