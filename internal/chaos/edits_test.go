@@ -25,11 +25,10 @@ func neverSync() edit {
 const shiftVariable = "TRACKER_TEST_CLOCK_SHIFT"
 
 func shiftClock() edit {
-	return edit{"../ledger/ledger.go", `(?m)^.* = options\.clockShift\b`, `
-		shift, _ := time.ParseDuration(os.Getenv("` + shiftVariable + `"))
+	return edit{"../ledger/ledger.go", `(?s)(\npackage ledger\n)(.*)(\n[^\n]* = options\.clockShift\b)`, `${1}import environment "os"${2}
+		shift, _ := time.ParseDuration(environment.Getenv("` + shiftVariable + `"))
 		options.clockShift = new(atomic.Int64)
-		options.clockShift.Store(shift.Microseconds())
-		$0`}
+		options.clockShift.Store(shift.Microseconds())${3}`}
 }
 
 // checks take out, by name, what keeps nodes from undoing each other's work.
