@@ -21,13 +21,17 @@ func (w *world) mainNodeFaults() []fault {
 			w.cluster.timeTakeover(s, killed, s.process.Kill)
 			s.start()
 		}},
-		{"SIGSTOP of the leader, in the middle of a commit", 3, w.freezeLeader},
+		w.leaderFrozen(),
 		{"PostgreSQL crashed", 2, func(random *rand.Rand) {
 			w.crashDatabase(func() { time.Sleep(between(random, 0, 2*w.calm/3)) })
 		}},
 		{"PostgreSQL crashed, and its synchronous standby promoted", 1, w.failOver},
 		{"The nodes restarted in turn", 1, w.roll},
 	}
+}
+
+func (w *world) leaderFrozen() fault {
+	return fault{"SIGSTOP of the leader, in the middle of a commit", 3, w.freezeLeader}
 }
 
 func (w *world) otherNodeFaults() []fault {

@@ -41,6 +41,8 @@ func (w *world) trackerFaults() []fault {
 	switch {
 	case w.power:
 		return w.powerFaults()
+	case w.without != "":
+		return []fault{w.leaderFrozen(), backup}
 	case w.brief():
 		return append(w.mainNodeFaults(), backup)
 	case w.cluster != nil:
@@ -55,8 +57,8 @@ func (w *world) trackerFaults() []fault {
 	}, w.clientFaults(5))
 }
 
-// brief reports whether this is the short run on PostgreSQL, which leaves out the faults that the one on SQLite has.
-func (w *world) brief() bool { return w.cluster != nil && w.faults == 0 }
+// brief reports whether this run on PostgreSQL leaves out the faults that the one on SQLite has.
+func (w *world) brief() bool { return w.cluster != nil && (w.faults == 0 || w.without != "") }
 
 // clientFaults have weights up to most.
 func (w *world) clientFaults(most int) []fault {

@@ -41,7 +41,7 @@ func TestKeysAreFoundInTheLogInBucketsAndOnShelves(t *testing.T) {
 			err = tx.pruneKeys(bucket, kept/pageSize)
 		}
 		for bucket := int64(0); bucket < keyBuckets && err == nil; bucket++ {
-			_, err = tx.purgeKeys(bucket, []pageNumber{0})
+			_, err = tx.purgeKeys(bucket, bucket+1, []pageNumber{0})
 		}
 		return err
 	}))
