@@ -217,6 +217,10 @@ func (l *Ledger) keepMembership(ctx context.Context) {
 			l.ChangeMember(func(m *Member) { m.Priority = Stopping })
 			s.endTerm()
 		}
+		// Every caller is about to get this error, and none must take it for its own context's.
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("%w: PostgreSQL did not answer in time, or this node was frozen", ErrWrite)
+		}
 		// A database that refuses a beat, as on a full disk, can still be read.
 		var outage error
 		if err != nil && !postgres.IsRefusal(err) {
