@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -129,10 +131,14 @@ func (w *world) cutOff(s *server, silently bool) (mend func()) {
 // freezeLeader gives a leader every chance to do harm when it wakes. It then learns that a batch is committed, which the next
 // leader has taken over. And once it is a member again, its old capture gets the dead letters that the broker gave it meanwhile.
 func (w *world) freezeLeader(random *rand.Rand) {
+	await(w.t, "the leader to capture", func() bool {
+		answer, err := w.awaitWhole().api.Try(http.MethodGet, "/api/v1/captures", nil)
+		return err == nil && strings.Contains(answer.Body, `"state":"capturing"`)
+	})
 	s, key := w.awaitWhole(), fmt.Sprintf("frozen %x", random.Uint64())
 	other := w.servers[(slices.Index(w.servers, s)+1)%len(w.servers)]
 	each(s.brokers, func(r *testkit.Relay) { r.Withhold(true) })
-	time.Sleep(50 * time.Millisecond) // Capture commits what it has.
+	time.Sleep(between(random, 300*time.Millisecond, time.Second)) // Capture commits what it has.
 	committing, posted := s.database.WithholdFrom([]byte(key)), make(chan struct{})
 	stop := together(w.t, func(ctx context.Context) {
 		defer close(posted)
