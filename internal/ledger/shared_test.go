@@ -342,6 +342,20 @@ func TestGapCoversAllThatDiesWithANode(t *testing.T) {
 	}
 }
 
+func TestANodeThatIsReplacedAtOnceLeavesAShortGap(t *testing.T) {
+	database := newDatabase(t)
+	old := join(t, database, "n")
+	old.relay.Refuse(true)
+	old.relay.Cut()
+	next := join(t, database, "n")
+	next.eventually("the removal", func() bool { return len(next.Nodes()) == 1 })
+	removed := next.Now()
+	join(t, database, "n")
+	if gaps, err := next.Gaps(t.Context(), 0); len(gaps) != 1 || gaps[0].To > removed {
+		t.Errorf("the gap should end by %d: %v, %v", removed, gaps, err)
+	}
+}
+
 func TestUnansweredCommitCountsOnce(t *testing.T) {
 	database := newDatabase(t)
 	other, n := join(t, database, "other"), join(t, database, "n")
