@@ -40,9 +40,6 @@ type clusterNode struct {
 }
 
 func newCluster(t *testing.T) *cluster {
-	if !testkit.OnPostgres() {
-		t.Skip("this is part of the run on PostgreSQL")
-	}
 	t.Parallel()
 	c := &cluster{t: t, vhost: testkit.NewVHost(t), database: testkit.NewDatabase(t)}
 	c.token = strings.TrimSpace(shell{t: t}.run("token", "create", "maria", "--role", "admin", "--ledger", c.database).want(0).out)
