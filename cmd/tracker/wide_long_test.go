@@ -112,7 +112,8 @@ func TestWideFanOutStaysWithin256MB(t *testing.T) {
 	request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, s.Base+"/export.jsonl", nil))
 	request.Header.Set("Authorization", "Bearer "+token)
 	request.Close = true
-	response := testkit.Must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	testkit.OK(t, err)
 	defer response.Body.Close()
 	lines, exported := bufio.NewScanner(response.Body), 0
 	for lines.Buffer(nil, 16<<20); lines.Scan(); {
