@@ -126,7 +126,7 @@ func (u *usage) join(other *usage) {
 		if i := slices.IndexFunc(joined, func(known finding) bool { return known.Check == f.Check }); i < 0 {
 			joined = append(joined, f)
 		} else {
-			joined[i].count.join(f.count)
+			joined[i].join(f.count)
 			joined[i].Quiet = max(joined[i].Quiet, f.Quiet)
 		}
 	}

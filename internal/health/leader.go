@@ -117,9 +117,10 @@ func (s *Service) lastCheck(ctx context.Context) *checked {
 	posted, f := s.checkPost.OfLeader().Value, &s.following
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if posted == nil {
+	switch posted {
+	case nil:
 		return &checked{}
-	} else if posted == f.from {
+	case f.from:
 		return f.checked
 	}
 	report, err := s.Stuck.Unpack(ctx, posted.Stuck)
