@@ -68,16 +68,16 @@ func (r *run) stored(full int) string {
 }
 
 func (r *run) build(location string, count int) {
+	// A server's first start would read every stored message for its trace ids, so that comes while there is none.
+	s := r.serve(location, launch{}).signIn()
+	defer s.kill()
+	s.awaitIndex("trace:0000000000000001")
+	s.stop()
 	r.fill(location, r.workload(typical()), fewQueues(), count, true)
 	want := consumed(count-count/10, 1)
 	want.events[message.Sent], want.events[message.Acked], want.events[message.Delivered] = count, count, count
 	want.events[message.Rejected] = count / 10
 	r.verify(location, record{}, want)
-	// A server's first start on it indexes trace ids, which must not slow the row that comes first.
-	s := r.serve(location, launch{}).signIn()
-	defer s.kill()
-	s.awaitIndex("trace:0000000000000001")
-	s.stop()
 }
 
 // fill records messages as the wire tap does, and returns their rate until all are durable and can be listed.
