@@ -142,7 +142,7 @@ func TestHostileTextStaysText(t *testing.T) {
 func TestASocketRefusesWhatItCannotServe(t *testing.T) {
 	t.Parallel()
 	viewer := newDashboard(t).client("vi", actor.Viewer)
-	for _, subscription := range []string{`{"views":["nothing?"]}`, `{"views":[` + strings.Repeat(`"nav?",`, 8) + `"nav?"]}`, `not JSON`} {
+	for _, subscription := range []string{`{"views":["nothing?"]}`, `{"views":[` + strings.Repeat(`"nav?",`, 10) + `"nav?"]}`, `not JSON`} {
 		socket := viewer.dial()
 		err := socket.WriteMessage(websocket.TextMessage, []byte(subscription))
 		for err == nil {
