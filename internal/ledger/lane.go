@@ -69,7 +69,11 @@ func (tx *txn) reconnect() (committed bool, err error) {
 			_ = tx.close()
 		}
 	}()
-	if tx.conn, err = l.shared.writes.Conn(ctx); err != nil {
+	pool := l.shared.writes
+	if ln.number == foldLane {
+		pool = l.reads.DB // Its limit is longer, and another node's long fold is no failure.
+	}
+	if tx.conn, err = pool.Conn(ctx); err != nil {
 		return false, refused(err)
 	}
 	tx.statements, ln.endBlock = map[string]*sql.Stmt{}, 0

@@ -184,9 +184,11 @@ func background(ctx context.Context, work func(context.Context)) (stop func()) {
 func (w *writer) start(ctx context.Context) error {
 	var origin []byte
 	var last, now message.Instant
+	var prepared bool
 	asked := w.clock.elapsed()
 	err := w.shared.control.QueryRowContext(ctx,
-		"SELECT origin, greatest(clock, (SELECT max(seen_at) FROM nodes)), "+databaseNow+" FROM ledger").Scan(&origin, &last, &now)
+		"SELECT origin, greatest(clock, (SELECT max(seen_at) FROM nodes)), "+databaseNow+", backup_at = 0 AND EXISTS (SELECT FROM tail) FROM ledger",
+	).Scan(&origin, &last, &now, &prepared)
 	if err != nil {
 		return err
 	}
@@ -199,7 +201,21 @@ func (w *writer) start(ctx context.Context) error {
 	if err := errors.Join(w.startClock(ctx, w.reads, last), w.gathering.load(ctx, w.reads), w.join(ctx), w.loadOrigins(ctx, w.reads)); err != nil {
 		return err
 	}
-	// Another node may have the lock for a long time, or have frozen with it.
+	// Another node may have the lock for a long time, or have frozen with it, so a start takes it only if it must.
+	if prepared {
+		w.restore, err = loadRestore(ctx, w.reads, restore{message.Seq(state.nextSeq), w.Now()})
+	} else {
+		err = w.prepare(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	w.ReadPosts(ctx)
+	return w.poll(ctx, true)
+}
+
+// prepare readies a ledger that is new, or has been restored.
+func (w *writer) prepare(ctx context.Context) error {
 	stopBeats := background(ctx, func(ctx context.Context) {
 		for pause(ctx, beatEvery); ctx.Err() == nil; pause(ctx, beatEvery) {
 			limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), controlLimit)
@@ -207,7 +223,8 @@ func (w *writer) start(ctx context.Context) error {
 			cancel()
 		}
 	})
-	err = w.serve(request{folded: true, work: func(tx *txn) error {
+	defer stopBeats()
+	return w.serve(request{folded: true, work: func(tx *txn) error {
 		backupAt, err := selectValue[message.Instant](ctx, tx, "SELECT backup_at FROM ledger")
 		if err != nil {
 			return err
@@ -221,11 +238,6 @@ func (w *writer) start(ctx context.Context) error {
 		_, notesErr := w.saveNotes(tx)
 		return errors.Join(err, notesErr, tx.skipEmptyIndexing(), tx.exec("INSERT OR IGNORE INTO tail VALUES (?, ?)", sharedTail, w.zstd.seal(nil, codecRaw, sharedTail, nil)))
 	}})
-	if stopBeats(); err != nil {
-		return err
-	}
-	w.ReadPosts(ctx)
-	return w.poll(ctx, true)
 }
 
 // sharedState is what a node must know of the others' work.

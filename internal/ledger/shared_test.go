@@ -318,6 +318,18 @@ func TestANodeStartsBesideOneThatFrozeWithTheLock(t *testing.T) {
 	n.eventually("it leads", n.Leads)
 }
 
+func TestANodeStartsAndRecordsDuringAnothersLongFold(t *testing.T) {
+	database := newDatabase(t)
+	busy := join(t, database, "busy")
+	busy.ok(busy.write(t.Context(), func(*txn) error {
+		n := join(t, database, "new")
+		return n.Commit(t.Context(), n.published("order"))
+	}))
+	if items := busy.scan(Filter{}, OldestFirst); len(items) != 1 {
+		t.Errorf("%d messages are recorded", len(items))
+	}
+}
+
 func TestGapCoversAllThatDiesWithANode(t *testing.T) {
 	database := newDatabase(t)
 	other, n := join(t, database, "other"), join(t, database, "n")
