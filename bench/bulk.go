@@ -20,17 +20,17 @@ func searchRow(r *run) {
 	var oldest api.Messages
 	decode(s.get("/api/v1/messages?cursor=2"), &oldest)
 	insist(len(oldest.Messages) == 1, "there is no first message")
-	search := func(text string, want int) func() float64 {
-		return func() float64 {
+	search := func(text string, want int) func() pace {
+		return func() pace {
 			found := 0
-			seconds := secondsFor(func() {
+			rate := paceOf(count, func() {
 				for page, first := (api.Messages{}), true; first || page.Next != ""; first = false {
 					decode(s.get("/api/v1/messages?q="+url.QueryEscape(text)+"&cursor="+page.Next), &page)
 					found += len(page.Messages)
 				}
 			})
 			insist(found == want, "the search for %s found %d, not %d", text, found, want)
-			return float64(count) / seconds
+			return rate
 		}
 	}
 	// Only the last message to be read has the first text. Every body has each word of the second, and none has them in this order.
@@ -43,9 +43,9 @@ func searchRow(r *run) {
 func exportRows(r *run) {
 	s := r.serve(r.stored(large), launch{}).signIn()
 	defer s.kill()
-	export := func(path string, lines int) func() float64 {
-		return func() float64 {
-			return float64(lines) / secondsFor(func() {
+	export := func(path string, lines int) func() pace {
+		return func() pace {
+			return paceOf(lines, func() {
 				body := s.open(path)
 				defer body.Close()
 				scanner := bufio.NewScanner(body)
@@ -65,7 +65,7 @@ func exportRows(r *run) {
 	long := s.peakMemory()
 	printRow("CSV export, peak memory for "+r.sized(rows)+" rows", megabytes(long), "a tenth of them: "+megabytes(short),
 		times(long/short), "constant: ≤ 1.5 ×", verdict(long <= 1.5*short))
-	printRate("JSON Lines export, messages", r.interleave(export("/api/v1/export.jsonl", r.count(100_000)))[0], noTarget)
+	printRate("JSON Lines export, messages", r.interleave(export("/api/v1/export.jsonl", r.count(100_000)))[0], 200_000)
 	s.stop()
 }
 
@@ -75,9 +75,9 @@ func killRows(r *run) {
 	dead := before.states[message.StateDead]
 	s := r.serve(data, launch{}).signIn()
 	defer s.kill()
-	var kills, restores samples
-	settle := func(path, state string) float64 {
-		return float64(dead) / secondsFor(func() {
+	var kills, restores paces
+	settle := func(path, state string) pace {
+		return paceOf(dead, func() {
 			s.post(path, fmt.Appendf(nil, `{"filter":{"state":%q},"reason":"bench","expect":%d}`, state, dead))
 		})
 	}

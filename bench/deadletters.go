@@ -12,15 +12,15 @@ import (
 	"github.com/tracker/tracker/web/api"
 )
 
-type deadLetterRates struct{ plain, shovel, capture, replay samples }
+type deadLetterRates struct{ plain, shovel, capture, replay paces }
 
 func deadLetterRows(r *run) {
 	count := r.count(200_000)
 	rates := r.deadLetters(r.workload(typical()), count)
-	printRates("Capture of "+whole(float64(count))+" dead letters", rates.capture, "shovel", rates.shovel, 1)
+	printRates("Capture of "+whole(float64(count))+" dead letters", rates.capture, "shovel", rates.shovel, 1.3)
 	replay := "Replay of " + whole(float64(count)) + ", canary off"
-	printRates(replay, rates.replay, "shovel", rates.shovel, 1.1)
-	printRates(replay, rates.replay, "plain publish", rates.plain, 0.85)
+	printRates(replay, rates.replay, "shovel", rates.shovel, 1.25)
+	printRates(replay, rates.replay, "plain publish", rates.plain, 0.9)
 }
 
 func (r *run) deadLetters(w *workload, count int) (rates deadLetterRates) {
@@ -40,7 +40,6 @@ func (r *run) roundTrip(w *workload, count int, rates *deadLetterRates) {
 	check(to.admin.ExchangeDeclare(dead, amqp.ExchangeFanout, true, false, false, false, nil))
 	check(to.admin.QueueBind(to.declare(dead, nil), "", dead, false, nil))
 	work, parked := to.bound[0], to.declare(dead+".parked", nil)
-	rateOf := func(step func()) float64 { return float64(count) / secondsFor(step) }
 
 	_, plain := r.flow(to, exactly(count), r.confirming(r.node.URL(), window), nil)
 	rates.plain = append(rates.plain, plain)
@@ -49,7 +48,7 @@ func (r *run) roundTrip(w *workload, count int, rates *deadLetterRates) {
 
 	// A URI without a host is the broker's own in-process connection, which is the shovel's fastest.
 	shovel := "/parameters/shovel/%2F/" + dead
-	rates.shovel = append(rates.shovel, rateOf(func() {
+	rates.shovel = append(rates.shovel, paceOf(count, func() {
 		r.manage(http.MethodPut, shovel, fmt.Sprintf(
 			`{"value":{"src-uri":"amqp://","src-queue":%q,"dest-uri":"amqp://","dest-queue":%q,"ack-mode":"on-confirm"}}`, dead, parked))
 		r.awaitDepth(to, parked, count)
@@ -58,7 +57,7 @@ func (r *run) roundTrip(w *workload, count int, rates *deadLetterRates) {
 
 	s := r.serve(data, launch{}).signIn()
 	defer s.kill()
-	rates.capture = append(rates.capture, rateOf(func() {
+	rates.capture = append(rates.capture, paceOf(count, func() {
 		s.post("/api/v1/captures/start", fmt.Appendf(nil, `{"queue":%q}`, parked))
 		r.awaitDepth(to, parked, 0)
 		s.awaitState(message.StateDead, count)
@@ -69,7 +68,7 @@ func (r *run) roundTrip(w *workload, count int, rates *deadLetterRates) {
 	// A new process has nothing of the capture in its caches, and has a profile of its own.
 	s = r.serve(data, launch{}).signIn()
 	defer s.kill()
-	rates.replay = append(rates.replay, rateOf(func() {
+	rates.replay = append(rates.replay, paceOf(count, func() {
 		var job api.Job
 		decode(s.post("/api/v1/replays", fmt.Appendf(nil, `{"filter":{"state":"dead","queue":%q},"canary":false,"reason":"bench","expect":%d}`, work, count)), &job)
 		r.awaitDepth(to, work, count)

@@ -48,7 +48,7 @@ func paced(perSecond int, stopped *atomic.Bool) extent {
 
 // flow returns how many messages it sent, and their rate from the first publish to the last
 // confirm and delivery. Without a consumer, they stay in their queues.
-func (r *run) flow(to *route, more extent, publish publisher, consume consumer) (sent int, rate float64) {
+func (r *run) flow(to *route, more extent, publish publisher, consume consumer) (sent int, rate pace) {
 	var received atomic.Int64
 	behind := func() int { return 0 }
 	if consume != nil {
@@ -59,9 +59,9 @@ func (r *run) flow(to *route, more extent, publish publisher, consume consumer) 
 	}
 	// Large bodies get a smaller backlog, which still has room for every caller's batch.
 	limit := to.most(backlog, 64<<20)
-	var start time.Time
+	var watch stopwatch
 	publish(func(yield func(tracker.Message) bool) {
-		for start = time.Now(); more(sent, time.Since(start)) && yield(to.message(sent)); {
+		for watch = startStopwatch(); more(sent, time.Since(watch.start)) && yield(to.message(sent)); {
 			check(r.ctx.Err())
 			if sent++; behind() > limit {
 				r.await("the consumers", time.Millisecond, func() bool { return behind() <= limit })
@@ -69,7 +69,7 @@ func (r *run) flow(to *route, more extent, publish publisher, consume consumer) 
 		}
 	})
 	r.await("the last delivery", time.Millisecond, func() bool { return behind() <= 0 })
-	return sent, float64(sent) / time.Since(start).Seconds()
+	return sent, watch.pace(sent)
 }
 
 // confirming publishes with amqp091-go, and waits for the oldest confirm whenever so many are outstanding.

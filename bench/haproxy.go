@@ -5,15 +5,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // proxied goes through HAProxy in TCP mode, which records nothing, and so is the floor for any proxy.
-func (r *run) proxied(w *workload, more extent, publish client, cpu *samples) func() float64 {
-	return func() float64 {
+func (r *run) proxied(w *workload, more extent, publish client, cpu *samples) func() pace {
+	return func() pace {
 		through, file := must(url.Parse(r.node.URL())), filepath.Join(r.work, "haproxy.cfg")
 		broker := through.Host
 		through.Host = r.freeAddress()
@@ -35,14 +34,3 @@ func (r *run) proxied(w *workload, more extent, publish client, cpu *samples) fu
 		return rate
 	}
 }
-
-// cpuSeconds is the processor time that a process has used, in the kernel too. Linux counts it in hundredths.
-func cpuSeconds(process *os.Process) float64 {
-	stat := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.Pid))))
-	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
-	var user, system float64
-	must(fmt.Sscan(fields[11]+" "+fields[12], &user, &system))
-	return (user + system) / 100
-}
-
-func micros(seconds float64) string { return fmt.Sprintf("%.1f µs", seconds*1e6) }

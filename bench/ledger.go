@@ -21,7 +21,7 @@ const (
 
 func ledgerRows(r *run) {
 	w, count, full := r.workload(typical()), r.count(250_000), r.stored(large)
-	into := func(data string, queues []string) float64 {
+	into := func(data string, queues []string) pace {
 		before := r.readRecord(data)
 		stop := r.profile()
 		defer stop()
@@ -29,8 +29,8 @@ func ledgerRows(r *run) {
 		r.verify(data, before, consumed(count, 1))
 		return rate
 	}
-	intoEmpty := func(queues []string) func() float64 {
-		return func() float64 {
+	intoEmpty := func(queues []string) func() pace {
+		return func() pace {
 			data := r.folder()
 			defer os.RemoveAll(data)
 			return into(data, queues)
@@ -40,7 +40,7 @@ func ledgerRows(r *run) {
 	for i := range 200 {
 		many = append(many, fmt.Sprint("queue-", i))
 	}
-	rates := r.interleave(intoEmpty(fewQueues()), func() float64 { return into(full, fewQueues()) },
+	rates := r.interleave(intoEmpty(fewQueues()), func() pace { return into(full, fewQueues()) },
 		r.direct(w, r.lasting(2*time.Second), r.outstanding(window)), intoEmpty(many))
 	printRates("Ledger alone, four events a message", rates[0], "the direct broker", rates[2], 4)
 	printRates("Ledger alone, with "+r.sized(large)+" stored", rates[1], "empty", rates[0], 0.8)
@@ -82,7 +82,7 @@ func (r *run) build(location string, count int) {
 
 // fill records messages as the wire tap does, and returns their rate until all are durable and can be listed.
 // Their other three events trail them by a window, as under load.
-func (r *run) fill(data string, w *workload, queues []string, count int, deaths bool) float64 {
+func (r *run) fill(data string, w *workload, queues []string, count int, deaths bool) pace {
 	l := must(ledger.Open(r.ctx, data, ledger.Options{Logger: warnings()}))
 	defer func() { check(l.Close()) }()
 	causes := []string{"card declined for order %d", "timeout after %d ms calling the tax service", "no such customer: %d"}
@@ -100,7 +100,7 @@ func (r *run) fill(data string, w *workload, queues []string, count int, deaths 
 	var recent [window]message.ID
 	var properties []byte
 	var receipt, earlier ledger.Receipt
-	return float64(count) / secondsFor(func() {
+	return paceOf(count, func() {
 		for i := range count + window {
 			if i >= window {
 				answer(i-window, recent[i%window])

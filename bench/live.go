@@ -51,8 +51,8 @@ func (s *probeLatencies) count() int {
 }
 
 // watched records at full rate. A third each of the dashboards show the overview, every message, and the probes.
-func (r *run) watched(w *workload, open int, delays *probeLatencies) func() float64 {
-	return func() float64 {
+func (r *run) watched(w *workload, open int, delays *probeLatencies) func() pace {
+	return func() pace {
 		data, probes := r.folder(), r.route(w, nil)
 		defer os.RemoveAll(data)
 		defer probes.Close()

@@ -75,8 +75,8 @@ func callName(call string) string {
 func abandoned(seconds samples) bool { return slices.Contains(seconds, math.Inf(1)) }
 
 // browse times each call up to twenty times, or for a second, while the server records.
-func (r *run) browse(w *workload, data string, size int, seconds map[string]samples) func() float64 {
-	return func() float64 {
+func (r *run) browse(w *workload, data string, size int, seconds map[string]samples) func() pace {
+	return func() pace {
 		before := r.readRecord(data)
 		s := r.serve(data, launch{}).signIn()
 		defer s.kill()
@@ -95,7 +95,7 @@ func (r *run) browse(w *workload, data string, size int, seconds map[string]samp
 		defer to.Close()
 		var stopped atomic.Bool
 		var sent int
-		var rate float64
+		var rate pace
 		wait := r.spawn(func() {
 			sent, rate = r.flow(to, paced(steadyRate, &stopped), r.confirming(s.tap, window), r.acking(s.tap))
 		})

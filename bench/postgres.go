@@ -79,16 +79,16 @@ func (d *database) create() (near, far string, drop func()) {
 }
 
 // compare measures the same work on SQLite, on PostgreSQL, and on that with the added delay.
-func (d *database) compare(name string, target float64, measure func(location string) float64) {
-	rates := d.interleave(func() float64 {
+func (d *database) compare(name string, target float64, measure func(location string) pace) {
+	rates := d.interleave(func() pace {
 		data := d.folder()
 		defer os.RemoveAll(data)
 		return measure(data)
-	}, func() float64 {
+	}, func() pace {
 		near, _, drop := d.create()
 		defer drop()
 		return measure(near)
-	}, func() float64 {
+	}, func() pace {
 		_, far, drop := d.create()
 		defer drop()
 		return measure(far)
@@ -101,15 +101,15 @@ func postgresRows(r *run) {
 	d, stop := r.startDatabase()
 	defer stop()
 	w, count := r.workload(typical()), r.count(250_000)
-	d.compare("Ledger alone", 0.7, func(location string) float64 {
+	d.compare("Ledger alone", 0.7, func(location string) pace {
 		stop := r.profile()
 		rate := r.fill(location, w, fewQueues(), count, false)
 		stop()
 		r.verify(location, record{}, consumed(count, 1))
 		return rate
 	})
-	tapped := func(more extent, confirms int) func(string) float64 {
-		return func(location string) float64 {
+	tapped := func(more extent, confirms int) func(string) pace {
+		return func(location string) pace {
 			sent, rate := r.tapInto(location, w, more, r.outstanding(confirms), launch{})
 			r.verify(location, record{}, consumed(sent, 1))
 			return rate

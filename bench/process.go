@@ -51,7 +51,8 @@ func memoryRow(r *run) {
 // so what is verified is that the ledger has every message that was confirmed.
 func restartRow(r *run) {
 	w, data := r.workload(typical()), r.stored(large)
-	seconds := r.interleave(func() float64 {
+	var startups samples
+	restart := func() {
 		before := r.readRecord(data).messages()
 		s := r.serve(data, launch{})
 		defer s.kill()
@@ -79,7 +80,11 @@ func restartRow(r *run) {
 		again.stop()
 		gained := r.readRecord(data).messages() - before
 		insist(gained >= int(confirmed.Load()), "%d messages were confirmed, and the ledger has %d of them", confirmed.Load(), gained)
-		return again.startup.Seconds()
-	})[0].median()
+		startups = append(startups, again.startup.Seconds())
+	}
+	for range r.rounds {
+		restart()
+	}
+	seconds := startups.median()
 	printRow("Restart after `kill -9` at "+r.sized(large)+", until a client is in through the tap", millis(seconds), "", "", "≤ 1 s", verdict(seconds <= 1))
 }

@@ -20,7 +20,7 @@ func publisherRows(r *run) {
 	defer stop()
 	rates := r.interleave(r.embedded(w, more, r.publishAsync, true), r.watermill(w, more, database), r.direct(w, more, r.outstanding(window)))
 	printRates("Tap publisher and consumer, end to end", rates[0], "Watermill's outbox", rates[1], 15)
-	printRates("Tap publisher and consumer, end to end", rates[0], "plain amqp091-go", rates[2], 0.75)
+	printRates("Tap publisher and consumer, end to end", rates[0], "plain amqp091-go", rates[2], 0.95)
 }
 
 func apiRow(r *run) {
@@ -30,8 +30,8 @@ func apiRow(r *run) {
 }
 
 // embedded publishes through the Go package, and consumes through it too or else with amqp091-go.
-func (r *run) embedded(w *workload, more extent, through func(*tracker.Publisher) publisher, consumes bool) func() float64 {
-	return func() float64 {
+func (r *run) embedded(w *workload, more extent, through func(*tracker.Publisher) publisher, consumes bool) func() pace {
+	return func() pace {
 		data, to := r.folder(), r.route(w, nil)
 		defer os.RemoveAll(data)
 		defer to.Close()
@@ -95,8 +95,8 @@ func (r *run) publishBatch(p *tracker.Publisher) publisher {
 }
 
 // posted publishes through the API. A call returns before the broker has its messages, so the clock runs until they are consumed.
-func (r *run) posted(w *workload, more extent) func() float64 {
-	return func() float64 {
+func (r *run) posted(w *workload, more extent) func() pace {
+	return func() pace {
 		data, to := r.folder(), r.route(w, nil)
 		defer os.RemoveAll(data)
 		defer to.Close()

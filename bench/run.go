@@ -136,8 +136,8 @@ func (r *run) profile() (stop func()) {
 }
 
 // interleave runs each side once a round, starting each round with another, so that a drift in the machine favours none.
-func (r *run) interleave(sides ...func() float64) []samples {
-	results := make([]samples, len(sides))
+func (r *run) interleave(sides ...func() pace) []paces {
+	results := make([]paces, len(sides))
 	for round := range r.rounds {
 		for turn := range sides {
 			side := (round + turn) % len(sides)

@@ -22,14 +22,11 @@ func (s samples) p95() float64 {
 	return slices.Sorted(slices.Values(s))[int(math.Ceil(0.95*float64(len(s))))-1]
 }
 
-// rate shows the median, and half the distance between the slowest and fastest rounds.
-func (s samples) rate() string {
-	return fmt.Sprintf("%s/s ±%.0f%%", whole(s.median()), 50*(slices.Max(s)-slices.Min(s))/s.median())
-}
-
 func whole(value float64) string { return humanize.Comma(int64(math.Round(value))) }
 
 func millis(seconds float64) string { return fmt.Sprintf("%.1f ms", seconds*1000) }
+
+func micros(seconds float64) string { return fmt.Sprintf("%.1f µs", seconds*1e6) }
 
 func megabytes(bytes float64) string { return fmt.Sprintf("%.0f MB", bytes/1e6) }
 
@@ -63,19 +60,19 @@ func printRow(path, ours, peer, ratio, target, met string) {
 const noTarget = 0
 
 // printRates compares two rates, whose ratio should be at least target.
-func printRates(path string, ours samples, peerName string, peer samples, target float64) {
-	ratio, goal, met := ours.median()/peer.median(), "", ""
+func printRates(path string, ours paces, peerName string, peer paces, target float64) {
+	ratio, goal, met := ours.rates().median()/peer.rates().median(), "", ""
 	if target != noTarget {
 		goal, met = fmt.Sprintf("≥ %g ×", target), verdict(ratio >= target)
 	}
-	printRow(path, ours.rate(), peerName+": "+peer.rate(), times(ratio), goal, met)
+	printRow(path, ours.String(), peerName+": "+peer.String(), times(ratio), goal, met)
 }
 
 // printRate shows a rate that has no peer.
-func printRate(path string, ours samples, target float64) {
+func printRate(path string, ours paces, target float64) {
 	goal, met := "", ""
 	if target != noTarget {
-		goal, met = "≥ "+whole(target)+"/s", verdict(ours.median() >= target)
+		goal, met = "≥ "+whole(target)+"/s", verdict(ours.rates().median() >= target)
 	}
-	printRow(path, ours.rate(), "", "", goal, met)
+	printRow(path, ours.String(), "", "", goal, met)
 }

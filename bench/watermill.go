@@ -23,8 +23,8 @@ import (
 
 // watermill publishes to Watermill's outbox, a batch to a transaction, and runs its forwarder with confirms.
 // It polls every 10 ms rather than every second, keeps its channel open, and has the plain consumer, which is faster than its own.
-func (r *run) watermill(w *workload, more extent, database *pgxpool.Pool) func() float64 {
-	return func() float64 {
+func (r *run) watermill(w *workload, more extent, database *pgxpool.Pool) func() pace {
+	return func() pace {
 		to, topic, quiet := r.route(w, nil), r.name("outbox"), watermill.NopLogger{}
 		defer to.Close()
 		schema := wmsql.DefaultPostgreSQLSchema{SubscribeBatchSize: window}
