@@ -4,8 +4,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
-	"reflect"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -98,7 +96,7 @@ func (c *Config) settings() (config.Settings, error) {
 		tokens = append(tokens, auth.ConfiguredToken{Name: token.Name, Role: actor.Role(token.Role), Teams: token.Teams, Secret: token.Secret})
 	}
 	return config.Settings{
-		AMQP: c.AMQP, Data: c.Data, Ledger: strings.TrimSpace(c.Ledger), Member: ledger.Member{Name: c.Node, Release: release()},
+		AMQP: c.AMQP, Data: c.Data, Ledger: strings.TrimSpace(c.Ledger), Member: ledger.Member{Name: c.Node, Release: config.Version},
 		Name: c.Name, Retry: c.Retry, ConfirmTimeout: c.ConfirmTimeout, Capture: c.Capture, Management: c.Management,
 		Tap: config.Tap(c.Tap), Retention: ledger.Retention{Age: c.Retention.Age, FailureAge: c.Retention.FailureAge, Bytes: c.Retention.Bytes},
 		NoContent: c.NoContent, Mask: c.Mask, Links: c.Links, Backups: config.Backups(c.Backups), Tokens: tokens, ReadOnly: c.ReadOnly,
@@ -171,16 +169,4 @@ type Alerts struct {
 	DashboardURL string
 	// CheckEvery is the time between checks of the broker and its queues, on which the alerts' own delays depend. The default is 5 s.
 	CheckEvery time.Duration
-}
-
-// release is this module's version in the running program.
-func release() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append(build.Deps, &build.Main) {
-			if module.Path == reflect.TypeFor[Config]().PkgPath() {
-				return module.Version
-			}
-		}
-	}
-	return "unknown"
 }

@@ -9,13 +9,13 @@ import (
 	"os/signal"
 	"reflect"
 	"regexp"
-	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/tap/publisher"
 )
@@ -69,7 +69,7 @@ func newParser(ctx context.Context, into *commands) (*kong.Kong, error) {
 		kong.Description("Message tracking and manual replay for RabbitMQ."),
 		kong.DefaultEnvars("TRACKER"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"version": version(), "retry": publisher.DefaultSchedule},
+		kong.Vars{"version": "tracker " + config.Version, "retry": publisher.DefaultSchedule},
 		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(decodeDuration)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
@@ -103,11 +103,4 @@ func exitStatus(err error) int {
 		return 4
 	}
 	return 1
-}
-
-func version() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		return "tracker " + build.Main.Version
-	}
-	return "tracker"
 }

@@ -167,7 +167,7 @@ func (c *serveCommand) settings() (config.Settings, error) {
 		return s, err
 	}
 	s.Name, s.Retry, s.ConfirmTimeout = strings.TrimSpace(c.Name), c.Retry, c.ConfirmTimeout
-	s.Member = ledger.Member{Name: strings.TrimSpace(c.Node), Release: strings.TrimPrefix(version(), "tracker "), Priority: ledger.Preferred}
+	s.Member = ledger.Member{Name: strings.TrimSpace(c.Node), Release: config.Version, Priority: ledger.Preferred}
 	s.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
 	s.Retention = ledger.Retention{Age: time.Duration(c.Retain), FailureAge: time.Duration(c.RetainFailures), Bytes: int64(c.MaxSize)}
 	s.Backups = config.Backups{Dir: c.BackupDir, Every: time.Duration(c.BackupEvery)}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tracker/tracker/internal/config"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -91,6 +92,9 @@ func TestArchive(t *testing.T) {
 	// The tests' own flags may ask for the race detector, which a release built without cgo cannot have.
 	run(t, ".", []string{"DIST=" + dist, "GOFLAGS="}, "../../scripts/dist", runtime.GOOS+"/"+runtime.GOARCH)
 	archive, _, _ := strings.Cut(run(t, dist, nil, "shasum", "-c", "SHA256SUMS"), ": OK")
+	if want := "tracker_" + config.Version + "_"; !strings.HasPrefix(archive, want) {
+		t.Errorf("the archive is %s, want %s…", archive, want)
+	}
 	run(t, dist, nil, "tar", "-xzf", archive)
 	serves(t, filepath.Join(dist, strings.TrimSuffix(archive, ".tar.gz"), "tracker"))
 }
