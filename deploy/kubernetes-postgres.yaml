@@ -1,7 +1,10 @@
 # Three Tracker nodes that share one ledger in PostgreSQL, and keep nothing themselves. docs/deployment.md describes it.
+# Set the image below, and put the URLs in the files named here.
 #
 #   kubectl create secret generic tracker --from-file=amqp=./amqp-urls.txt --from-file=ledger=./postgres-url.txt
 #   kubectl apply -f deploy/kubernetes-postgres.yaml
+#   kubectl exec deploy/tracker -- tracker sign-in YOUR-NAME --url http://127.0.0.1:8080
+#   kubectl port-forward service/tracker 8080
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,7 +1,10 @@
 # One Tracker with its ledger on a block volume. docs/deployment.md describes it.
+# Set the image below, and put the URLs in the files named here.
 #
 #   kubectl create secret generic tracker --from-file=amqp=./amqp-urls.txt
 #   kubectl apply -f deploy/kubernetes.yaml
+#   kubectl exec tracker-0 -- tracker sign-in YOUR-NAME
+#   kubectl port-forward tracker-0 8080
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,6 +1,6 @@
 # Tests that are too slow or large for CI.
 
-.PHONY: test-capture-long test-postgres-long test-pgbouncer test-postgres-owner test-tap-long test-web-long test-watch-long
+.PHONY: test-capture-long test-postgres-long test-pgbouncer test-postgres-owner test-tap-long test-web-long test-watch-long test-fan-out
 
 # Adds the tests that kill a broker or move 100 MB.
 test-capture-long:
@@ -33,3 +33,7 @@ test-pgbouncer:
 # The same as a user who owns the database, and is no superuser.
 test-postgres-owner:
 	TRACKER_TEST_POSTGRES_WAY=owner $(MAKE) test LEDGER=postgres PACKAGES=./internal/ledger
+
+# Checks that 10,240 messages, each consumed by 500 queues, take at most 256 MB.
+test-fan-out:
+	go test -tags long -count=1 -timeout 30m -run WideFanOut ./cmd/tracker

@@ -1,12 +1,3 @@
-// Package ledger keeps every message, event and operator action, in one SQLite file or in PostgreSQL.
-//
-// Entries are appended in memory, and one writer makes them durable in group
-// commits to a journal. Some milliseconds later it folds the journal into pages
-// of messages, with their counters and indexes, and deletes what it folded, all
-// in one transaction. A crash therefore leaves only journal rows to fold, which
-// the next Open does in the usual way. Claims, such as a replay, run in the
-// writer against folded state. Readers use their own connections and short
-// statements, so they never hold up the writer.
 package ledger
 
 import (

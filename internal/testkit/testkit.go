@@ -1,7 +1,3 @@
-// Package testkit gives tests real things to run against: a vhost of their own
-// on a private RabbitMQ node, a node to crash, a network to cut, and the tracker
-// binary. Helpers fail the test rather than skip it, wait on conditions, and
-// clean up when the test ends.
 package testkit
 
 import (

@@ -83,7 +83,7 @@ paths:
   /messages/{id}/reveal:
     post:
       operationId: reveal
-      summary: The message with its true headers. The call is audited.
+      summary: The message with its true headers and errors. The call is audited.
       x-least-role: operator
       parameters:
         - $ref: "#/components/parameters/id"
@@ -95,7 +95,7 @@ paths:
   /messages/{id}/erase:
     post:
       operationId: erase
-      summary: Overwrite a message's properties and body for good. It refuses a held message.
+      summary: Overwrite a message's properties, body and errors for good. It refuses a held message.
       x-least-role: admin
       parameters: [{$ref: "#/components/parameters/id"}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/EraseRequest"}}}}
@@ -322,6 +322,7 @@ paths:
     get:
       operationId: getStats
       summary: Counts by state, rates and latencies. A figure with no data is null.
+      description: The range is widened to whole steps, and the answer says what it was. `states` is as of now, whatever the range.
       x-least-role: viewer
       parameters:
         - {name: since, in: query, description: The default is an hour before until., schema: {$ref: "#/components/schemas/When"}}
@@ -666,7 +667,10 @@ components:
       enum: [all, replay, kill, restore, pause, resume, cancel, note, start-capture, stop-capture, reveal, export, import,
         erase, backup, grant, revoke, sign-in, test-webhook, reload, accept-damage, salvage, copy, remove-failures, overrun, silence, unsilence,
         approve, decline, override, lapse, pause-rule, resume-rule]
-    Via: {type: string, enum: [leg, exchange, queue, source]}
+    Via:
+      type: string
+      enum: [leg, exchange, queue, source]
+      description: A replay goes to the queue that failed, the original exchange, the queue in target, or back to where it was captured.
     When: {type: string, description: "A time with a zone, or a time ago.", example: 15m}
     Time: {type: string, format: date-time}
     Counts: {type: object, additionalProperties: {type: integer}}
@@ -1062,7 +1066,7 @@ components:
         first: {type: integer, minimum: 1, description: Takes only that many of the oldest.}
         as_of: {type: string, format: date-time, description: A preview's as_of. Legs that changed after it are left out.}
         expect: {type: integer, description: Refuses the request unless it selects exactly that many legs.}
-        reason: {type: string, maxLength: 1000}
+        reason: {type: string, maxLength: 1000, description: "A kill needs one, unless it names a single id."}
         dry_run: {type: boolean}
     Selection:
       description: It needs ids or a filter, and neither may be empty.

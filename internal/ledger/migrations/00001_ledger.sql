@@ -1,4 +1,4 @@
--- Times are microseconds since 1970. docs/ledger.md explains how the tables fit together.
+-- Times are microseconds since 1970. ../doc.go explains how the tables fit together.
 
 -- +goose Up
 CREATE TABLE ledger (
