@@ -58,7 +58,7 @@ type shop struct {
 
 // Run runs the shop and its dashboard until ctx ends.
 func Run(ctx context.Context, options Options) (err error) {
-	s := &shop{out: options.Output, log: options.Logger, receipts: make(chan order, openingRush)}
+	s := &shop{topology: topology{expiry: queueExpiry}, out: options.Output, log: options.Logger, receipts: make(chan order, openingRush)}
 	if s.dialer, err = link.NewDialer(options.AMQP, link.Options{}); err != nil {
 		return err
 	}
@@ -117,6 +117,7 @@ func (s *shop) open(ctx context.Context, options Options) error {
 	group.Go(func() error { return s.mail(ctx) })
 	group.Go(func() error { return s.sendParcels(ctx) })
 	group.Go(func() error { s.obey(ctx, lines(options.Input), options.CureAfter); return nil })
+	group.Go(func() error { s.keep(ctx, s.log); return nil })
 	return group.Wait()
 }
 
@@ -126,7 +127,7 @@ func (s *shop) cleanUp(ctx context.Context, data string) (err error) {
 	}
 	err = errors.Join(err, os.RemoveAll(data))
 	if left := s.change(context.WithoutCancel(ctx), s.remove); left != nil {
-		return errors.Join(err, fmt.Errorf("the queues named %s… could not be deleted, and will expire in %v: %w", s.prefix, queueExpiry, left))
+		return errors.Join(err, fmt.Errorf("the queues named %s… could not be deleted, and will expire in %v: %w", s.prefix, s.expiry, left))
 	}
 	if err == nil && ctx.Err() != nil {
 		s.say("\nStopped. The shop's queues and its ledger are gone.")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -53,6 +54,7 @@ const (
 type topology struct {
 	dialer *link.Dialer
 	prefix string
+	expiry time.Duration
 	// untouched means that the broker refused the very first queue, so there is nothing to remove.
 	untouched bool
 }
@@ -121,7 +123,7 @@ func (t *topology) change(ctx context.Context, steps func(*amqp.Channel) error) 
 func (t *topology) declare(ch *amqp.Channel) error {
 	first := true
 	for queue, arguments := range t.queues() {
-		arguments["x-expires"] = queueExpiry.Milliseconds()
+		arguments["x-expires"] = t.expiry.Milliseconds()
 		if _, err := ch.QueueDeclare(t.name(queue), true, false, false, false, arguments); err != nil {
 			refusal, _ := errors.AsType[*amqp.Error](err)
 			t.untouched = first && refusal != nil && refusal.Code == amqp.AccessRefused
@@ -133,6 +135,31 @@ func (t *topology) declare(ch *amqp.Channel) error {
 		billingQueue: orderPlaced, shippingQueue: orderPlaced, invoiceQueue: invoiceDue, emailQueue: emailWanted, payoutQueue: payoutDue,
 		paymentQueue: expressOrdered, warehouseQueue: paymentTaken, courierQueue: parcelPacked,
 	})
+}
+
+// keep renews the queues until ctx ends. One with no consumer, such as the delay queue, would otherwise expire under a running demo.
+func (t *topology) keep(ctx context.Context, log *slog.Logger) {
+	ticker := time.NewTicker(t.expiry / 10)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if err := t.change(ctx, t.renew); err != nil && ctx.Err() == nil {
+				log.Warn("could not renew the shop's queues", "error", err)
+			}
+		}
+	}
+}
+
+func (t *topology) renew(ch *amqp.Channel) error {
+	for queue := range t.queues() {
+		if _, err := ch.QueueDeclarePassive(t.name(queue), false, false, false, false, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // route declares an exchange that goes when its queues do, and binds each to its key.
