@@ -19,8 +19,10 @@ function start(box) {
   /** @param {string[]} words */
   const offer = (words) => {
     const options = words.map((word, i) => Object.assign(document.createElement("li"), { id: `${list.id}-${i}`, role: "option", textContent: word }));
+    // A slow answer must not undo what the arrow keys have chosen meanwhile.
+    const chosen = first("[aria-selected=true]", HTMLElement, list)?.textContent;
     list.replaceChildren(...options);
-    mark();
+    mark(options.find((option) => option.textContent === chosen));
     popup.hidden = words.length === 0;
     box.ariaExpanded = String(!popup.hidden);
   };
