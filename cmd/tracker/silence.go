@@ -37,7 +37,7 @@ func (c *silenceListCommand) Run(ctx context.Context) error {
 }
 
 type silenceAddCommand struct {
-	Alert  string `arg:"" optional:"" env:"-" help:"The alert, such as dead-count (default: every alert of the queues)."`
+	Alert  string `arg:"" optional:"" help:"The alert, such as dead-count (default: every alert of the queues)."`
 	Queue  string `placeholder:"PATTERN" env:"-" help:"The queues and exchanges, such as 'pay*?vhost=shop' (default: all)."`
 	For    string `placeholder:"TIME" env:"-" help:"How long, such as 2h. It is required."`
 	Reason string `placeholder:"TEXT" help:"Why, for the audit record. It is required."`
