@@ -51,6 +51,20 @@ func TestManyClicksSendOnce(t *testing.T) {
 	ada.get("/messages/"+id.String()).mustSay(t, "dead again after a replay by ada", "Latest error in billing")
 }
 
+func TestAFinishedJobSaysWhatDiedAgain(t *testing.T) {
+	t.Parallel()
+	d := newDashboard(t)
+	d.consume("billing")
+	d.publish(orders(0, 2, "declined")...)
+	d.waitFor(2, message.StateDead)
+	ada := d.client("ada", actor.Operator)
+
+	job := strings.TrimPrefix(ada.act(ada.get("/replay?state=dead").form(t, "/replay")).Go, prefix)
+	testkit.Eventually(t, "the job to point at its dead", func() bool {
+		return strings.Contains(ada.get(job).text(), "2 messages died again")
+	})
+}
+
 func TestAPreviewFreezesItsSet(t *testing.T) {
 	t.Parallel()
 	d := newDashboard(t)

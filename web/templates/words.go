@@ -100,7 +100,11 @@ func sentence(text string) string {
 	if width == 0 {
 		return ""
 	}
-	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[width:], ".") + "."
+	text = string(unicode.ToUpper(first)) + text[width:]
+	if last, _ := utf8.DecodeLastRuneInString(text); strings.ContainsRune(".!?…", last) {
+		return text
+	}
+	return text + "."
 }
 
 func when[T any](condition bool, then, otherwise T) T {

@@ -14,3 +14,16 @@ func TestALongNameKeepsThePartThatDiffers(t *testing.T) {
 		}
 	}
 }
+
+func TestASentenceEndsOnce(t *testing.T) {
+	for text, want := range map[string]string{
+		"it timed out":          "It timed out.",
+		"it timed out.":         "It timed out.",
+		"timed out for order …": "Timed out for order …",
+		"is the gateway up?":    "Is the gateway up?",
+	} {
+		if got := sentence(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}
