@@ -2,7 +2,8 @@ package format
 
 import (
 	"errors"
-	"hash/fnv"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
@@ -49,7 +50,5 @@ func ReplayClass(id message.ID, content message.Content) uint64 {
 		add(change.Field)
 		add(change.Why)
 	}
-	hash := fnv.New64a()
-	_, _ = hash.Write(text) // A hash takes everything.
-	return rules | hash.Sum64()>>8 | 1
+	return rules | xxhash.Sum64(text)>>8 | 1
 }

@@ -13,11 +13,13 @@ import (
 
 // parseTask returns nil for a body that is not a Dramatiq message. Nothing in the headers marks one.
 func parseTask(body []byte) jsonObject {
-	if !bytes.Contains(body, []byte(`"message_timestamp"`)) {
+	members := [...]string{"queue_name", "actor_name", "args", "kwargs", "options", "message_id", "message_timestamp"}
+	// Dramatiq accepts no other member, so the first name rules out most bodies without reading the rest.
+	if !slices.Contains(members[:], string(firstName(body))) || !bytes.Contains(body, []byte(`"message_timestamp"`)) {
 		return nil
 	}
 	task := parseObject(body)
-	for _, name := range []string{"queue_name", "actor_name", "args", "kwargs", "options", "message_id", "message_timestamp"} {
+	for _, name := range members {
 		if task.get(name) == nil {
 			return nil
 		}

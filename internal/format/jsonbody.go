@@ -49,6 +49,18 @@ func parseObject(data []byte) jsonObject {
 	return object
 }
 
+// firstName is the name of an object's first member as it is written, or nil.
+func firstName(data []byte) []byte {
+	for _, mark := range []byte(`{"`) {
+		if data = bytes.TrimLeft(data, " \t\r\n"); len(data) == 0 || data[0] != mark {
+			return nil
+		}
+		data = data[1:]
+	}
+	name, _, _ := bytes.Cut(data, []byte(`"`))
+	return name
+}
+
 func (o jsonObject) index(name string) int {
 	return slices.IndexFunc(o, func(m jsonMember) bool { return m.name == name })
 }

@@ -102,7 +102,19 @@ func (r *ContentReader) fromStream(ctx context.Context, ref message.ContentRef) 
 	for offset, end := ref.Offset, ref.Offset+int64(ref.Size()); offset < end; {
 		from := offset % blockSize
 		to := min(from+end-offset, blockSize)
-		block, err := r.block(ctx, offset/blockSize, int(to))
+		number := offset / blockSize
+		offset += to - from
+		// A block that holds nothing else is not worth keeping, so it is unpacked in place.
+		if size := len(data); to-from == blockSize && data != nil {
+			if data, err = r.appendBlock(ctx, data, number); err == nil && len(data)-size < blockSize {
+				err = ErrNotFound
+			}
+			if err != nil {
+				return nil, err
+			}
+			continue
+		}
+		block, err := r.block(ctx, number, int(to))
 		if err != nil {
 			return nil, err
 		}
@@ -114,7 +126,6 @@ func (r *ContentReader) fromStream(ctx context.Context, ref message.ContentRef) 
 		default:
 			data = append(data, part...)
 		}
-		offset += to - from
 	}
 	return data, nil
 }
@@ -137,19 +148,21 @@ func (r *ContentReader) fromFailureBlock(ctx context.Context, ref message.Conten
 
 // block returns at least size bytes of a block of the stream, which may still be the tail.
 func (r *ContentReader) block(ctx context.Context, number int64, size int) ([]byte, error) {
-	return r.cached(number*blockSize, size, func(dst []byte) ([]byte, error) {
-		if r.ledger.shared != nil { // It has no tail.
-			return r.ledger.readSealed(ctx, r.q, dst, blocksTable(), number, &r.ahead.blocks)
-		}
-		// One statement, so that it sees the bytes even as the tail becomes a block.
-		rows, err := selectAll(ctx, r.q, (*storedRow).columns, `
-			SELECT -1, data FROM blocks WHERE block = ?1
-			UNION ALL SELECT start, data FROM tail WHERE start >= ?2 AND start < ?3`, number, number*blockSize, (number+1)*blockSize)
-		if err == nil && len(rows) > 0 && rows[0].key < 0 {
-			return r.ledger.zstd.unseal(dst, number, rows[0].data)
-		}
-		return joinTail(dst, number*blockSize, rows), err
-	})
+	return r.cached(number*blockSize, size, func(dst []byte) ([]byte, error) { return r.appendBlock(ctx, dst, number) })
+}
+
+func (r *ContentReader) appendBlock(ctx context.Context, dst []byte, number int64) ([]byte, error) {
+	if r.ledger.shared != nil { // It has no tail.
+		return r.ledger.readSealed(ctx, r.q, dst, blocksTable(), number, &r.ahead.blocks)
+	}
+	// One statement, so that it sees the bytes even as the tail becomes a block.
+	rows, err := selectAll(ctx, r.q, (*storedRow).columns, `
+		SELECT -1, data FROM blocks WHERE block = ?1
+		UNION ALL SELECT start, data FROM tail WHERE start >= ?2 AND start < ?3`, number, number*blockSize, (number+1)*blockSize)
+	if err == nil && len(rows) > 0 && rows[0].key < 0 {
+		return r.ledger.zstd.unseal(dst, number, rows[0].data)
+	}
+	return append(dst, joinTail(nil, number*blockSize, rows)...), err
 }
 
 // cached returns at least size bytes of the block that starts at an offset.

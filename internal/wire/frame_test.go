@@ -14,10 +14,15 @@ import (
 
 func TestMessageSurvivesFraming(t *testing.T) {
 	properties := testkit.Must(Properties{MessageID: "m"}.Append(nil))
+	var out Outbox
+	var stream bytes.Buffer
 	for _, frameMax := range []int{0, 4096, 131072} {
-		for _, size := range []int{0, 1, 4088, 4089, 300_000} {
+		for _, size := range []int{0, 1, 4088, 4089, 131_065, 300_000} {
 			body := bytes.Repeat([]byte("abcdefg"), size)[:size]
-			r := NewReader(iotest.HalfReader(bytes.NewReader(AppendContent(nil, 9, properties, body, frameMax))), 1<<20)
+			stream.Reset()
+			out.AddContent(9, properties, body, frameMax)
+			testkit.OK(t, out.Flush(&stream))
+			r := NewReader(iotest.HalfReader(&stream), 1<<20)
 			var header ContentHeader
 			if err := header.Decode(testkit.Must(r.Next())); err != nil || header.BodySize != uint64(size) || !bytes.Equal(header.Properties, properties) {
 				t.Fatalf("header %+v, %v", header, err)
@@ -76,14 +81,17 @@ func TestHotPathDoesNotAllocate(t *testing.T) {
 		if err := CheckContent(properties, 4096); err != nil {
 			t.Fatal(err)
 		}
-		AppendContent(testkit.Must(Publish{RoutingKey: "k"}.Append(frames, 1)), 1, properties, raw, 4096)
+		out := Outbox{Frames: testkit.Must(Publish{RoutingKey: "k"}.Append(frames, 1))}
+		out.AddContent(1, properties, raw, 4096)
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
 func FuzzFrames(f *testing.F) {
-	f.Add(AppendContent(testkit.Must(Publish{Exchange: "e"}.Append(nil, 1)), 1, nil, []byte("body"), 4096))
+	out := Outbox{Frames: testkit.Must(Publish{Exchange: "e"}.Append(nil, 1))}
+	out.AddContent(1, nil, []byte("body"), 4096)
+	f.Add(out.Frames)
 	f.Add(Answer{Method: BasicNack, Tag: 1}.Append(nil, 1))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var again []byte

@@ -228,20 +228,3 @@ func CheckContent(properties []byte, frameMax int) error {
 	}
 	return checkTable(list.values[headersIndex], 1)
 }
-
-// AppendContent appends a message's header frame and body frames to dst. The
-// properties should have passed CheckContent.
-func AppendContent(dst []byte, channel uint16, properties, body []byte, frameMax int) []byte {
-	if len(properties) == 0 {
-		properties = []byte{0, 0}
-	}
-	out := ContentHeader{BodySize: uint64(len(body)), Properties: properties}.Append(dst, channel)
-	for len(body) > 0 {
-		size := len(body)
-		if frameMax > FrameOverhead {
-			size = min(size, frameMax-FrameOverhead)
-		}
-		out, body = Frame{Type: FrameBody, Channel: channel, Payload: body[:size]}.Append(out), body[size:]
-	}
-	return out
-}

@@ -92,7 +92,7 @@ func readLetter(value jsontext.Value) (_ ops.Letter, lost string, err error) {
 		Encoding   *string `json:"payload_encoding"`
 		RoutingKey *string
 	}
-	if _, err := new(valueLimit).Write(value); err != nil {
+	if err := checkValues(value); err != nil {
 		return ops.Letter{}, "", err
 	}
 	_ = json.Unmarshal(value, &marks, jsontext.AllowDuplicateNames(true)) // What has no marks is refused below.

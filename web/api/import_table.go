@@ -85,7 +85,7 @@ func (r tableRow) letter() (ops.Letter, error) {
 		members = append(members, strconv.Quote(name)+":"+value)
 	}
 	m.Encoding, m.Properties = *encoding, jsontext.Value("{"+strings.Join(members, ",")+"}")
-	if _, err := new(valueLimit).Write(m.Properties); err != nil {
+	if err := checkValues(m.Properties); err != nil {
 		return ops.Letter{}, err
 	}
 	return m.letter()

@@ -33,9 +33,12 @@ func readBody[T any](c call) (T, error) {
 	if _, err := readQuery(c); err != nil {
 		return value, err
 	}
-	body, err := io.ReadAll(io.TeeReader(Text(c.Request().Body), new(valueLimit)))
+	body, err := io.ReadAll(Text(c.Request().Body))
 	if err != nil {
 		return value, route.Unreadable("the request", err)
+	}
+	if err := checkValues(body); err != nil {
+		return value, err
 	}
 	if err := decode(body, &value); err != nil {
 		return value, refusal.Invalidf("%s", err)

@@ -74,7 +74,7 @@ func (ch *Channel) errLocked() error {
 	return nil
 }
 
-// Publish copies a message into the send queue, which only the caller bounds.
+// Publish puts a message in the send queue, which only the caller bounds. The body must not be changed afterwards.
 // After Confirm, the n-th call that returns nil has tag n. A *CloseError means
 // that the channel has ended; any other error is the message's own fault, such as
 // a *wire.TooLongError, and harms nothing. Either way nothing was sent.
@@ -83,12 +83,12 @@ func (ch *Channel) Publish(exchange, key string, mandatory bool, properties, bod
 	if err := wire.CheckContent(properties, frameMax); err != nil {
 		return err
 	}
-	return ch.send(func(queue []byte) ([]byte, error) {
-		queue, err := wire.Publish{Exchange: exchange, RoutingKey: key, Mandatory: mandatory}.Append(queue, ch.id)
-		if err != nil {
-			return queue, err
+	return ch.send(func(queue *wire.Outbox) (err error) {
+		queue.Frames, err = wire.Publish{Exchange: exchange, RoutingKey: key, Mandatory: mandatory}.Append(queue.Frames, ch.id)
+		if err == nil {
+			queue.AddContent(ch.id, properties, body, frameMax)
 		}
-		return wire.AppendContent(queue, ch.id, properties, body, frameMax), nil
+		return err
 	})
 }
 
@@ -103,18 +103,21 @@ func (ch *Channel) Reject(tag uint64, requeue bool) error {
 }
 
 func (ch *Channel) answer(answer wire.Answer) error {
-	return ch.send(func(queue []byte) ([]byte, error) { return answer.Append(queue, ch.id), nil })
+	return ch.send(func(queue *wire.Outbox) error {
+		queue.Frames = answer.Append(queue.Frames, ch.id)
+		return nil
+	})
 }
 
 // send checks the channel and queues its frames under one lock: a frame that
 // followed the channel's close would make the broker close the connection.
-func (ch *Channel) send(appendFrames func(queue []byte) ([]byte, error)) error {
+func (ch *Channel) send(addFrames func(queue *wire.Outbox) error) error {
 	t := ch.link.transport
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	err := ch.errLocked()
 	if err == nil {
-		t.queue, err = appendFrames(t.queue)
+		err = addFrames(&t.queue)
 		t.wakeWriter()
 	}
 	return err

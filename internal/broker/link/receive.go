@@ -11,8 +11,8 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// trustedBodySize is how much of a body is allocated before its bytes arrive.
-const trustedBodySize = 1 << 20
+// trustedBodySize is how much of a body is allocated before its bytes arrive. It is the most that RabbitMQ 4 takes by default.
+const trustedBodySize = 16 << 20
 
 // watchedReader reads the socket, and fails after two heartbeat periods of silence.
 type watchedReader struct{ t *transport }

@@ -13,12 +13,8 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-const (
-	// finalFramesTimeout is how long a dying connection gets to send or deliver its final frames.
-	finalFramesTimeout = 500 * time.Millisecond
-	// keptQueue is the largest send buffer that is kept for reuse.
-	keptQueue = 4 << 20
-)
+// finalFramesTimeout is how long a dying connection gets to send or deliver its final frames.
+const finalFramesTimeout = 500 * time.Millisecond
 
 var (
 	errTransportClosed = errors.New("the connection is closed")
@@ -44,7 +40,7 @@ type transport struct {
 	ended     bool
 
 	mu         sync.Mutex
-	queue      []byte              // whole frames for the writer
+	queue      wire.Outbox         // whole frames for the writer
 	partial    []byte              // the start of a frame from the library
 	headerSent bool                // the protocol header has been queued
 	channels   map[uint16]*Channel // from our channel.open until the broker's close or close-ok
@@ -116,7 +112,7 @@ func (t *transport) Write(p []byte) (int, error) {
 	}
 	defer t.wakeWriter()
 	if !t.headerSent {
-		t.headerSent, t.queue = true, append(t.queue, wire.ProtocolHeader...)
+		t.headerSent, t.queue.Frames = true, append(t.queue.Frames, wire.ProtocolHeader...)
 		return len(p), nil
 	}
 	t.partial = append(t.partial, p...)
@@ -153,7 +149,7 @@ func (t *transport) queueLibraryFrame(frame wire.Frame) (err error) {
 	case method == wire.ChannelClose:
 		ch.reason = &CloseError{Cause: ClosedHere}
 	}
-	t.queue = frame.Append(t.queue)
+	t.queue.Frames = frame.Append(t.queue.Frames)
 	return err
 }
 
@@ -180,7 +176,7 @@ func (t *transport) run() {
 	defer t.readMu.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.ended, t.queue = true, nil
+	t.ended, t.queue = true, wire.Outbox{}
 	for _, ch := range t.channels {
 		close(ch.done)
 	}
@@ -188,7 +184,7 @@ func (t *transport) run() {
 }
 
 func (t *transport) writeUntilStopped() error {
-	var batch []byte
+	var batch wire.Outbox
 	for stopped := false; !stopped; {
 		select {
 		case <-t.wake:
@@ -196,15 +192,10 @@ func (t *transport) writeUntilStopped() error {
 			stopped = true
 		}
 		t.mu.Lock()
-		batch, t.queue = t.queue, batch[:0]
+		batch, t.queue = t.queue, batch
 		t.mu.Unlock()
-		if len(batch) > 0 {
-			if _, err := t.Conn.Write(batch); err != nil {
-				return err
-			}
-		}
-		if cap(batch) > keptQueue {
-			batch = nil
+		if err := batch.Flush(t.Conn); err != nil {
+			return err
 		}
 	}
 	return nil
