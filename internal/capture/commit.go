@@ -1,20 +1,16 @@
 package capture
 
-import (
-	"context"
-
-	"github.com/tracker/tracker/internal/broker/link"
-)
+import "context"
 
 // commitAll commits whatever has arrived, batch after batch, so batches grow when the disk is slow.
 func (d *drain) commitAll(ctx context.Context) error {
-	var batch []link.Delivery
+	var batch []*letter
 	// The letters up to the tag awaited were in the queue when the other nodes were last waited for.
 	awaited, waiting := uint64(0), uint64(d.currentStatus().Depth)
 	for {
 		select {
-		case delivery := <-d.inbox:
-			batch = append(batch[:0], delivery)
+		case l := <-d.inbox:
+			batch = append(batch[:0], l)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -22,7 +18,7 @@ func (d *drain) commitAll(ctx context.Context) error {
 			batch = append(batch, <-d.inbox)
 		}
 		// Another node may have seen a letter's publish or rejection, and not committed that yet.
-		if batch[len(batch)-1].Tag > awaited {
+		if batch[len(batch)-1].tag > awaited {
 			awaited = max(d.received.Load(), waiting)
 			if err := d.service.ledger.AwaitOthers(ctx); err != nil {
 				return err
@@ -32,15 +28,15 @@ func (d *drain) commitAll(ctx context.Context) error {
 			return err
 		}
 		var bytes int64
-		for i := range batch {
-			bytes += memorySize(&batch[i])
+		for _, l := range batch {
+			bytes += memorySize(l.content)
 		}
 		d.room.Release(bytes)
 		clear(batch)
 	}
 }
 
-func (d *drain) commit(ctx context.Context, batch []link.Delivery) error {
+func (d *drain) commit(ctx context.Context, batch []*letter) error {
 	arrivals := d.recorder.duplicates.arrivals
 	arrivals.Lock()
 	defer arrivals.Unlock()
@@ -56,9 +52,9 @@ func (d *drain) commit(ctx context.Context, batch []link.Delivery) error {
 	if err := l.CommitCaptured(context.WithoutCancel(ctx), record, entries, at, marks); err != nil {
 		return err
 	}
-	arrivals.note(d.recorder.letters, d.spec.Queue, at)
+	arrivals.note(batch, d.spec.Queue, at)
 	d.update(func() { d.record, d.status.Depth = record, max(d.status.Depth-len(batch), 0) })
-	d.committed.Store(&position{batch[len(batch)-1].Tag, at})
+	d.committed.Store(&position{batch[len(batch)-1].tag, at})
 	select {
 	case d.advanced <- struct{}{}:
 	default:

@@ -34,9 +34,10 @@ type drain struct {
 	connection *link.Link
 	channel    *link.Channel
 	queue      string
+	reader     *letterReader
 	recorder   *recorder
 
-	inbox    chan link.Delivery
+	inbox    chan *letter
 	room     *semaphore.Weighted
 	received atomic.Uint64
 
@@ -57,7 +58,7 @@ type position struct {
 }
 
 func newDrain(ctx context.Context, w *worker, connection *link.Link, queue string) (*drain, error) {
-	recorder, err := newRecorder(ctx, w.service, w.spec)
+	reader, err := newLetterReader(ctx, w.service, w.spec)
 	if err != nil {
 		return nil, err
 	}
@@ -65,11 +66,12 @@ func newDrain(ctx context.Context, w *worker, connection *link.Link, queue strin
 	if err != nil {
 		return nil, err
 	}
-	recorder.backlog = waiting.Messages
+	reader.backlog = waiting.Messages
 	start := position{at: w.service.ledger.Now()}
 	d := &drain{
-		worker: w, connection: connection, queue: queue, recorder: recorder, acked: start, pollState: pollState{from: start.at},
-		inbox: make(chan link.Delivery, maxPrefetch), room: semaphore.NewWeighted(maxHeldBytes), advanced: make(chan struct{}, 1),
+		worker: w, connection: connection, queue: queue, reader: reader, recorder: newRecorder(w.service, w.spec),
+		acked: start, pollState: pollState{from: start.at},
+		inbox: make(chan *letter, maxPrefetch), room: semaphore.NewWeighted(maxHeldBytes), advanced: make(chan struct{}, 1),
 	}
 	d.committed.Store(&start)
 	return d, nil
@@ -77,9 +79,7 @@ func newDrain(ctx context.Context, w *worker, connection *link.Link, queue strin
 
 func (d *drain) committedAny() bool { return d.committed.Load().tag > 0 }
 
-func memorySize(delivery *link.Delivery) int64 {
-	return min(int64(len(delivery.Properties)+len(delivery.Body)), maxHeldBytes/2)
-}
+func memorySize(content message.Content) int64 { return min(int64(content.Size()), maxHeldBytes/2) }
 
 // run returns nil if stop ended it or the first N are taken.
 func (d *drain) run(stop context.Context) error {
@@ -94,9 +94,9 @@ func (d *drain) run(stop context.Context) error {
 		Cancel: func(string) { fail(errCancelled) },
 		Deliver: func(delivery link.Delivery) {
 			d.received.Add(1)
-			if d.room.Acquire(ctx, memorySize(&delivery)) == nil {
+			if d.room.Acquire(ctx, memorySize(message.Content(delivery.Content))) == nil {
 				select {
-				case d.inbox <- delivery:
+				case d.inbox <- d.reader.read(&delivery):
 				case <-ctx.Done():
 				}
 			}

@@ -36,9 +36,9 @@ func (s *Service) arrivalsIn(vhost string) *arrivals {
 	return s.arrivals[vhost]
 }
 
-func (a *arrivals) note(letters []letter, source string, at message.Instant) {
-	for i := range letters {
-		if l := &letters[i]; l.mayHaveDuplicate() && l.TrackerID.IsZero() {
+func (a *arrivals) note(letters []*letter, source string, at message.Instant) {
+	for _, l := range letters {
+		if l.mayHaveDuplicate() && l.TrackerID.IsZero() {
 			if a.latest[l.Queue] == nil {
 				a.latest[l.Queue] = map[string]message.Instant{}
 			}
@@ -78,10 +78,9 @@ type unmatched struct {
 	byKey map[fingerprint][]message.ID
 }
 
-func (t *duplicates) match(ctx context.Context, letters []letter) error {
+func (t *duplicates) match(ctx context.Context, letters []*letter) error {
 	fresh := map[string]*unmatched{}
-	for i := range letters {
-		l := &letters[i]
+	for _, l := range letters {
 		if !l.TrackerID.IsZero() || !l.earlier.IsZero() || !l.mayHaveDuplicate() {
 			continue
 		}

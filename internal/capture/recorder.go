@@ -3,83 +3,30 @@ package capture
 import (
 	"cmp"
 	"context"
-	"slices"
 
-	"github.com/tracker/tracker/internal/broker/link"
-	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/wire"
 )
 
-// recorder turns one connection's deliveries into ledger entries.
+// recorder turns one connection's letters into ledger entries.
 type recorder struct {
-	ledger *ledger.Ledger
-	dialer *link.Dialer
-	spec   Spec
-	// formats may be nil. custom is what it gave for this batch.
-	formats func() format.CustomFormats
-	custom  format.CustomFormats
-	// marked holds the messages that earlier connections committed and may not have acked.
-	marked     map[fingerprint][]message.ID
+	ledger     *ledger.Ledger
+	spec       Spec
 	rejections rejections
 	duplicates duplicates
 	retried    retried
-	hasher     fingerprinter
-	letters    []letter
-	// backlog counts the letters still to come that were waiting when the connection was made.
-	backlog int
 }
 
-// letter is a dead letter that has been received and is not yet committed.
-type letter struct {
-	format.Death
-	content     message.Content
-	fingerprint fingerprint
-	// carried is the tracker id in the letter's own headers. It differs from TrackerID only for a wrapped message.
-	carried message.ID
-	// earlier is the message that it may have been committed as before.
-	earlier message.ID
-	// known is its message, if it carries no id and the ledger has its rejection or its duplicate.
-	known message.ID
-	// vhost is the one that it failed in.
-	vhost string
-	// viaExchange reports that it came through a named exchange, which may have put it in other queues too.
-	viaExchange bool
-	inBacklog   bool
-
-	// The entry points at these.
-	envelope message.Envelope
-	route    message.Copy
-	found    message.Letter
-}
-
-func newRecorder(ctx context.Context, s *Service, spec Spec) (*recorder, error) {
+func newRecorder(s *Service, spec Spec) *recorder {
 	l := s.ledger
-	marks, err := l.CaptureMarks(ctx, spec.VHost, spec.Queue)
-	r := &recorder{
-		ledger: l, dialer: s.dialer, spec: spec, formats: s.formats, marked: map[fingerprint][]message.ID{}, rejections: rejections{ledger: l},
-		retried:    retried{queues: map[ledger.Place]*ruleReplays{}},
+	return &recorder{
+		ledger: l, spec: spec, rejections: rejections{ledger: l}, retried: retried{queues: map[ledger.Place]*ruleReplays{}},
 		duplicates: duplicates{ledger: l, source: spec.Target, arrivals: s.arrivalsIn(spec.VHost), queues: map[string]*unmatched{}},
 	}
-	for _, mark := range marks {
-		if ids := r.marked[mark.Fingerprint]; len(ids) == 0 || ids[len(ids)-1] != mark.ID {
-			r.marked[mark.Fingerprint] = append(ids, mark.ID)
-		}
-	}
-	return r, err
 }
 
-// prepare returns a batch's entries and marks, which are valid until the next call, and counts them in record.
-func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *ledger.Capture) ([]ledger.Entry, []ledger.CaptureMark, error) {
-	r.letters = slices.Grow(r.letters[:0], len(batch))[:len(batch)]
-	letters := r.letters
-	if r.formats != nil {
-		r.custom = r.formats()
-	}
-	for i := range batch {
-		letters[i] = r.read(&batch[i])
-	}
+// prepare returns a batch's entries and marks, and counts them in record.
+func (r *recorder) prepare(ctx context.Context, letters []*letter, record *ledger.Capture) ([]ledger.Entry, []ledger.CaptureMark, error) {
 	if err := r.duplicates.match(ctx, letters); err != nil {
 		return nil, nil, err
 	}
@@ -100,9 +47,8 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 	if err != nil {
 		return nil, nil, err
 	}
-	entries, marks := make([]ledger.Entry, 0, len(batch)), make([]ledger.CaptureMark, len(batch))
-	for i := range letters {
-		l := &letters[i]
+	entries, marks := make([]ledger.Entry, 0, len(letters)), make([]ledger.CaptureMark, len(letters))
+	for i, l := range letters {
 		marks[i] = ledger.CaptureMark{Fingerprint: l.fingerprint, ID: l.earlier}
 		var flags message.Flags
 		if !l.earlier.IsZero() {
@@ -140,45 +86,6 @@ func (r *recorder) prepare(ctx context.Context, batch []link.Delivery, record *l
 		marks[i].ID, entries = entry.ID, append(entries, entry)
 	}
 	return entries, marks, nil
-}
-
-func (r *recorder) read(delivery *link.Delivery) letter {
-	// Whatever cannot be parsed is still stored, byte for byte.
-	properties, _ := wire.ParseProperties(delivery.Properties)
-	l := letter{
-		content:     message.Content(delivery.Content),
-		fingerprint: r.hasher.of(properties, delivery.Body),
-		Death: format.Read(format.Letter{
-			Source: r.spec.Queue, Exchange: delivery.Exchange, RoutingKey: delivery.RoutingKey, Properties: properties, Body: delivery.Body,
-			VHost: r.spec.VHost, Custom: r.custom,
-		}),
-	}
-	l.vhost, l.viaExchange = r.spec.VHost, delivery.Exchange != ""
-	if relay := l.Relay; relay != nil && relay.VHost != "" && (relay.SameBroker || r.dialer.HasAddress(relay.Address, relay.AddressIsOurs)) {
-		// Without a queue to go back to, it is listed under its source, which is here.
-		if l.Queue != "" {
-			l.vhost = relay.VHost
-		} else if relay.VHost != l.vhost {
-			l.Likely = ""
-		}
-	} else if relay != nil {
-		if l.Queue != "" {
-			l.Reason += " (in " + l.Queue + ", before a shovel or federation brought it here)"
-		}
-		l.Queue, l.Likely, l.AfterRejection = "", "", false
-	}
-	if l.inBacklog = r.backlog > 0; l.inBacklog {
-		r.backlog--
-	}
-	l.found = l.Letter(delivery.RoutingKey, l.inBacklog)
-	if l.carried = l.TrackerID; l.Wrapped {
-		text, _ := properties.Headers.Get(message.IDHeader).Text()
-		l.carried, _ = message.ParseID(text)
-	}
-	if ids := r.marked[l.fingerprint]; delivery.Redelivered && len(ids) > 0 {
-		l.earlier, r.marked[l.fingerprint] = ids[0], ids[1:]
-	}
-	return l
 }
 
 // entry records a letter as a new message, which has no id yet.

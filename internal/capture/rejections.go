@@ -38,10 +38,9 @@ func contentKey(d *format.Death) fingerprint {
 	return digest(append([]byte{byte(len(d.MessageID))}, d.MessageID...), d.Stable)
 }
 
-func (r *rejections) match(ctx context.Context, letters []letter) error {
+func (r *rejections) match(ctx context.Context, letters []*letter) error {
 	fresh := map[Target]*rejected{}
-	for i := range letters {
-		l := &letters[i]
+	for _, l := range letters {
 		if !l.TrackerID.IsZero() || !l.earlier.IsZero() || l.Queue == "" || !l.AfterRejection {
 			continue
 		}

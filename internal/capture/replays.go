@@ -11,10 +11,10 @@ import (
 
 // matchReplays finds the replay behind a letter whose own retries have left off its tracker id, as Laravel's and
 // Dramatiq's do, or that has the message id of a rule's replay. Otherwise the replay would seem to have succeeded, and its letter would be a new message.
-func matchReplays(ctx context.Context, l *ledger.Ledger, byRules *retried, letters []letter) (err error) {
+func matchReplays(ctx context.Context, l *ledger.Ledger, byRules *retried, letters []*letter) (err error) {
 	var awaited []ledger.Facet
 	for i, asked := 0, false; i < len(letters); i++ {
-		letter := &letters[i]
+		letter := letters[i]
 		if !letter.TrackerID.IsZero() || !letter.known.IsZero() || !letter.earlier.IsZero() || letter.MessageID == "" || letter.Queue == "" ||
 			letter.Format != format.Dramatiq && format.Tries(letter.content.Properties) == 0 && byRules.withMessageID(letter) == nil {
 			continue

@@ -57,7 +57,7 @@ type retried struct {
 }
 
 // refresh reads what rules have sent since the last batch, to the queues that its letters failed in.
-func (all *retried) refresh(ctx context.Context, l *ledger.Ledger, letters []letter) error {
+func (all *retried) refresh(ctx context.Context, l *ledger.Ledger, letters []*letter) error {
 	since := l.Now().Add(-knownFor)
 	jobs, err := l.JobsAtWork(ctx, all.from, since)
 	if err != nil {

@@ -37,7 +37,7 @@ type legKey struct {
 }
 
 // loadTimelines reads each message that a letter names, and its ancestors, a generation at a time.
-func loadTimelines(ctx context.Context, l *ledger.Ledger, spec Spec, letters []letter) (*timelines, error) {
+func loadTimelines(ctx context.Context, l *ledger.Ledger, spec Spec, letters []*letter) (*timelines, error) {
 	t := &timelines{ledger: l, source: spec.Target, copying: spec.Copy, items: map[message.ID]*ledger.Item{}, contents: l.ContentReader(),
 		taken: map[legKey]bool{}, letters: map[legKey]int{}, created: map[message.ID]bool{}}
 	var wanted []message.ID

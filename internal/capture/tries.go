@@ -43,7 +43,7 @@ func keyOfTry(vhost string, d *format.Death) tryKey {
 	return tryKey{Target{vhost, d.Queue}, contentKey(&format.Death{MessageID: tryID(d), Stable: d.Stable})}
 }
 
-func loadFirstTries(ctx context.Context, l *ledger.Ledger, copying bool, letters []letter) (firstTries, error) {
+func loadFirstTries(ctx context.Context, l *ledger.Ledger, copying bool, letters []*letter) (firstTries, error) {
 	var ids []string
 	for i := range letters {
 		if id := tryID(&letters[i].Death); id != "" && format.Tries(letters[i].content.Properties) > 0 {
