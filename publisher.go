@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -97,6 +98,7 @@ func (p *Publisher) send(ctx context.Context, messages []Message) ([]publisher.F
 		if outgoing[i], err = messages[i].outgoing(); err != nil {
 			return nil, &InvalidError{Index: i, Err: err}
 		}
+		outgoing[i].Body = bytes.Clone(outgoing[i].Body) // The caller may reuse its buffer as soon as the call returns.
 	}
 	return result(p.tracker.app.Publisher.Send(ctx, p.name, outgoing))
 }

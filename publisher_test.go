@@ -1,6 +1,7 @@
 package tracker_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -90,6 +91,26 @@ func TestThreeWaysToWait(t *testing.T) {
 	}
 	if _, err := publisher.Publish(ctx, tracker.Message{RoutingKey: "q"}); !errors.Is(err, tracker.ErrClosed) || vhost.Depth("q") != 3 {
 		t.Errorf("after Close: %v, with %d queued", err, vhost.Depth("q"))
+	}
+}
+
+func TestABufferMayBeReusedAtOnce(t *testing.T) {
+	t.Parallel()
+	vhost := testkit.NewVHost(t)
+	vhost.DeclareQueue("q", nil)
+	publisher, buffer := openOn(t, vhost.URL, tracker.Config{}).Publisher(), make([]byte, 200_000)
+	body := func(n int) []byte { return bytes.Repeat([]byte{byte(n)}, len(buffer)) }
+	m := tracker.Message{RoutingKey: "q", Publishing: amqp.Publishing{Body: buffer}}
+	testkit.Must(publisher.Publish(t.Context(), m)) // From now on it is connected, and sends from memory.
+	const count = 20
+	for n := 1; n < count; n++ {
+		copy(buffer, body(n))
+		testkit.Must(publisher.PublishAsync(t.Context(), m))
+	}
+	for n, d := range vhost.Collect("q", count) {
+		if !bytes.Equal(d.Body, body(n)) {
+			t.Errorf("body %d changed", n)
+		}
 	}
 }
 

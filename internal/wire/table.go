@@ -72,7 +72,8 @@ func (t Table) With(key string, value Value) Table {
 	if at < 0 {
 		at = len(t)
 	}
-	return slices.Insert(t.Without(key), at, Field{key, value})
+	others := slices.DeleteFunc(append(make(Table, 0, len(t)+1), t...), func(f Field) bool { return f.Key == key })
+	return slices.Insert(others, at, Field{key, value})
 }
 
 // Without returns a copy that lacks the keys.

@@ -42,6 +42,7 @@ func (s *session) attemptOnce(t *task) (message.Kind, *failure) {
 	if failed := s.handle(t); failed != nil {
 		return 0, failed
 	}
+	s.replaceWorker(t)
 	// The mark is written even if the session has ended, since the message will then be redelivered. That fails
 	// only when the drain runs out of time, and the message is then requeued unmarked.
 	_ = s.retryLedger(s.work, "mark a message as handled", func() error {

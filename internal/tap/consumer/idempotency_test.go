@@ -113,6 +113,16 @@ func TestAPanicInTheKeyIsAFailure(t *testing.T) {
 	f.wantBodies("")
 }
 
+func TestAWaitingMarkHoldsNoHandlerUp(t *testing.T) {
+	f := newFixture(t)
+	mend := f.breakLedger()
+	defer mend()
+	f.start(Options{Idempotent: true})
+	f.send("a")
+	f.send("b")
+	f.awaitRuns(2)
+}
+
 func TestTheAckWaitsForTheMark(t *testing.T) {
 	f := newFixture(t)
 	mend := f.breakLedger()

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"context"
-	"iter"
 	"sync"
 
 	"github.com/tracker/tracker/internal/broker/link"
@@ -11,6 +10,9 @@ import (
 // inbox buffers deliveries until they are dispatched. Adding never blocks; the prefetch bounds its size.
 type inbox struct {
 	wake chan struct{}
+	// taken is what next took from waiting, and read how many of those it has returned.
+	taken []link.Delivery
+	read  int
 
 	mu       sync.Mutex
 	waiting  []link.Delivery
@@ -24,7 +26,7 @@ func (in *inbox) put(d link.Delivery) {
 	in.signal()
 }
 
-// finish makes the iterator, all, end after the deliveries that have been put so far.
+// finish makes next end after the deliveries that have been put so far.
 func (in *inbox) finish() {
 	in.mu.Lock()
 	in.finished = true
@@ -39,24 +41,25 @@ func (in *inbox) signal() {
 	}
 }
 
-func (in *inbox) all(ctx context.Context) iter.Seq[link.Delivery] {
-	return func(yield func(link.Delivery) bool) {
-		var taken []link.Delivery
-		for finished := false; !finished; {
-			select {
-			case <-in.wake:
-			case <-ctx.Done():
-				return
-			}
-			in.mu.Lock()
-			taken, in.waiting, finished = in.waiting, taken[:0], in.finished
-			in.mu.Unlock()
-			for _, d := range taken {
-				if !yield(d) {
-					return
-				}
-			}
-			clear(taken)
+// next waits for the oldest delivery. It reports false once there will be none, or ctx ends. Only one caller may wait.
+func (in *inbox) next(ctx context.Context) (link.Delivery, bool) {
+	for len(in.taken) == in.read {
+		in.mu.Lock()
+		in.taken, in.waiting, in.read = in.waiting, in.taken[:0], 0
+		finished := in.finished
+		in.mu.Unlock()
+		if len(in.taken) > 0 {
+			break
+		} else if finished {
+			return link.Delivery{}, false
+		}
+		select {
+		case <-in.wake:
+		case <-ctx.Done():
+			return link.Delivery{}, false
 		}
 	}
+	d := in.taken[in.read]
+	in.taken[in.read], in.read = link.Delivery{}, in.read+1
+	return d, true
 }

@@ -47,14 +47,20 @@ type failure struct {
 // process runs a task until it succeeds, dies or is abandoned. The caller has taken a slot for the first attempt.
 func (s *session) process(t *task) (end outcome) {
 	s.assignLeg(t)
-	defer func() { s.releaseLeg(t, end) }()
+	defer func() {
+		if s.releaseLeg(t, end); end == abandoned {
+			s.replaceWorker(t) // The handler may have ended the goroutine.
+		}
+	}()
 	for ; ; t.Attempt++ {
 		s.recordDelivery(t)
 		kind, failed := s.attempt(t)
-		switch {
-		case failed == nil:
+		if failed == nil {
 			t.skipped = kind == message.Skipped
 			return s.finish(t, kind, "")
+		}
+		s.replaceWorker(t)
+		switch {
 		case failed.interrupted:
 			s.recordRequeue(t, failed.reason)
 			return abandoned

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -87,6 +88,18 @@ func TestAWaitingRetryHoldsNothingUp(t *testing.T) {
 	if left := f.Collect("work", 1)[0]; string(left.Body) != "bad" || f.Depth("work") != 0 {
 		t.Errorf("%q was left in the queue, with %d others", left.Body, f.Depth("work"))
 	}
+}
+
+func TestAHandlerThatEndsItsGoroutineHoldsNothingUp(t *testing.T) {
+	f := newFixture(t)
+	f.start(Options{Handle: func(_ context.Context, d Delivery) error {
+		if string(d.Body) == "bad" {
+			runtime.Goexit()
+		}
+		return nil
+	}})
+	f.send("bad")
+	f.await(f.send("good"), "delivered consumed")
 }
 
 func TestGivingUpStoresTheMessageAndRejectsIt(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/tracker/tracker/internal/broker/topology"
 )
 
-// maxIdle bounds the goroutines that wait for another delivery.
+// maxIdle bounds the goroutines that wait to be used again.
 const maxIdle = 16
 
 var (
@@ -27,6 +27,8 @@ type session struct {
 	channel *link.Channel
 	answers *answers
 	inbox   inbox
+	// dispatching is held by the worker that is next to take from the inbox.
+	dispatching sync.Mutex
 
 	// live ends when nothing more can be answered, and starting when no handler may start.
 	live, starting context.Context
@@ -93,15 +95,13 @@ func (s *session) serve(ctx, drained context.Context) error {
 		case <-s.live.Done():
 		}
 	})
-	dispatched := make(chan struct{})
-	s.tasks.Go(func() {
-		defer close(dispatched)
-		s.dispatch()
-	})
+	for range s.Concurrency {
+		s.spawn(s.runTasks)
+	}
 
 	s.adapt(ctx)
 	if ctx.Err() != nil {
-		s.drain(drained, dispatched)
+		s.drain(drained)
 	}
 	s.answers.close()
 	s.end(errStopped)
@@ -115,7 +115,7 @@ func (s *session) serve(ctx, drained context.Context) error {
 
 // drain finishes what has been received. Handlers start only in the first half
 // of the time, so that the last of them need not be cut off.
-func (s *session) drain(drained context.Context, dispatched <-chan struct{}) {
+func (s *session) drain(drained context.Context) {
 	close(s.stopping)
 	half, cancel := context.WithTimeout(s.live, s.DrainTimeout/2)
 	defer cancel()
@@ -124,27 +124,43 @@ func (s *session) drain(drained context.Context, dispatched <-chan struct{}) {
 	_ = s.channel.Cancel(half, consumerTag(s.subscriptions))
 	s.inbox.finish()
 	select {
-	case <-dispatched:
-	case <-drained.Done():
-		return
-	}
-	select {
 	case <-whenDone(&s.unsettled):
 	case <-drained.Done():
 	}
 }
 
-// dispatch starts handlers in the order of delivery.
-func (s *session) dispatch() {
-	for d := range s.inbox.all(s.starting) {
-		if !s.takeSlot() {
+// runTasks is a worker, of which there is one for each slot. It handles one delivery after another, until it is replaced.
+func (s *session) runTasks() {
+	for t := s.nextTask(); t != nil; t = s.nextTask() {
+		t.onWorker = true
+		if s.process(t); !t.onWorker {
 			return
 		}
-		if t := s.newTask(d); t.isBatch() {
-			s.dispatchBatch(t)
-		} else {
-			s.spawn(func() { s.process(t) })
+	}
+}
+
+// replaceWorker lets later deliveries go on while a task that has freed its slot waits for something.
+func (s *session) replaceWorker(t *task) {
+	if t.onWorker {
+		t.onWorker = false
+		s.spawn(s.runTasks)
+	}
+}
+
+// nextTask takes a slot for each delivery in turn, so that handlers start in order. It returns nil if no more will start.
+func (s *session) nextTask() *task {
+	s.dispatching.Lock()
+	defer s.dispatching.Unlock()
+	for {
+		d, ok := s.inbox.next(s.starting)
+		if !ok || !s.takeSlot() {
+			return nil
 		}
+		t := s.newTask(d)
+		if !t.isBatch() {
+			return t
+		}
+		s.dispatchBatch(t)
 	}
 }
 

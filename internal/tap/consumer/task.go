@@ -28,6 +28,8 @@ type task struct {
 	tag uint64
 	// mark is what the message is remembered by, once known.
 	mark ledger.Mark
+	// onWorker reports that a worker is running it, and has not been replaced.
+	onWorker bool
 	// decompressed marks a batch whose parts are plain although it is not.
 	decompressed bool
 }

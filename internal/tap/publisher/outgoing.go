@@ -29,7 +29,8 @@ type Outgoing struct {
 	VHost                string
 	Exchange, RoutingKey string
 	Properties           wire.Properties
-	Body                 []byte
+	// Body must not be changed once it has been handed to a Publisher.
+	Body []byte
 }
 
 // InvalidError refuses a whole call because of one message that no broker would take.

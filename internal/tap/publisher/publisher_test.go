@@ -58,7 +58,6 @@ func TestDefaultsAndTimeline(t *testing.T) {
 	body := []byte("first")
 	futures := r.Send(publisher.Outgoing{RoutingKey: "q", Body: body},
 		publisher.Outgoing{Exchange: message.DefaultExchange, RoutingKey: "q", Properties: wire.Properties{MessageID: "mine", DeliveryMode: amqp.Transient}})
-	clear(body)
 	waitAll(r, futures)
 
 	got, id := vhost.Collect("q", 2), futures[0].ID

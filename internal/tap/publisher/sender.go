@@ -1,7 +1,6 @@
 package publisher
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -204,8 +203,7 @@ func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries 
 		entries[i] = ledger.Entry{ID: id, Envelope: &envelope, Content: &message.Content{Properties: properties, Body: messages[i].Body}}
 		if direct {
 			entries[i].Event = message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: actor}
-			// The caller may reuse its buffer as soon as the call returns.
-			content := message.Content{Properties: properties, Body: bytes.Clone(messages[i].Body)}
+			content := *entries[i].Content
 			sends = append(sends, &inFlight{
 				id: id, seq: s.ledger.Number(id), node: node, exchange: envelope.Exchange, key: envelope.RoutingKey, content: content, size: content.Size(), attempt: 1, recordedAt: at,
 			})

@@ -37,7 +37,7 @@ type session struct {
 }
 
 func (s *sender) newSession(conn *link.Link, known *probeResults) *session {
-	return &session{sender: s, conn: conn, known: known}
+	return &session{sender: s, conn: conn, known: known, bound: map[string]error{}}
 }
 
 // run sends until the channel or ctx ends, and returns why.
@@ -71,7 +71,8 @@ func (s *session) run(parent context.Context) (err error) {
 func (s *session) send(ctx context.Context, sends []*inFlight) ([]*inFlight, error) {
 	// A queue that is deleted and declared again loses its binding, so one is trusted only briefly, in an unbroken run of sends.
 	if s.idle() || time.Since(s.boundSince) > bindingTTL {
-		s.bound, s.boundSince = map[string]error{}, time.Now()
+		clear(s.bound)
+		s.boundSince = time.Now()
 	}
 	bound := s.bound
 	for i, f := range sends {
