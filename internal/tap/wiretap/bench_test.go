@@ -39,7 +39,7 @@ func BenchmarkMessage(b *testing.B) {
 	for tag := uint64(0); tag < uint64(b.N); {
 		publishes, replies, acks = publishes[:0], replies[:0], acks[:0]
 		for i := range uint64(burst) {
-			publishes = wire.AppendContent(testkit.Must(wire.Publish{RoutingKey: "q"}.Append(publishes, 1)), 1, nil, bodies[(tag+i)%uint64(len(bodies))], 0)
+			publishes = appendContent(testkit.Must(wire.Publish{RoutingKey: "q"}.Append(publishes, 1)), 1, nil, bodies[(tag+i)%uint64(len(bodies))], 0)
 		}
 		out, _, _ = c.requests(out[:0], publishes)
 		for frame, raw := range eachFrame(out) {

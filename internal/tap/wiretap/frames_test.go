@@ -80,7 +80,7 @@ func TestWhatCannotBeDecodedIsForwardedAsItIs(t *testing.T) {
 	client, broker := s.open()
 	publish := testkit.Must(wire.Publish{RoutingKey: "q"}.Append(nil, 1))
 	unknownType := []byte("\x20\x00" + long(short("k")+"?"))
-	pass(client, broker, wire.AppendContent(publish, 1, unknownType, []byte("x"), 0))
+	pass(client, broker, appendContent(publish, 1, unknownType, []byte("x"), 0))
 	pass(broker, client, ackFrame(1, false))
 	s.expect("", "sent acked => confirmed")
 

@@ -109,7 +109,7 @@ func confirmingChannel(channel uint16) []byte {
 
 func publishing(channel uint16, key, messageID string, body []byte) []byte {
 	properties := testkit.Must(wire.Properties{MessageID: messageID}.Append(nil))
-	return wire.AppendContent(testkit.Must(wire.Publish{RoutingKey: key}.Append(nil, channel)), channel, properties, body, testFrameMax)
+	return appendContent(testkit.Must(wire.Publish{RoutingKey: key}.Append(nil, channel)), channel, properties, body, testFrameMax)
 }
 
 func consuming(channel uint16) []byte {
@@ -118,7 +118,7 @@ func consuming(channel uint16) []byte {
 
 func delivering(out []byte, channel uint16, tag uint64, body []byte) []byte {
 	out = append(out, method(channel, wire.BasicDeliver, short("c")+string(binary.BigEndian.AppendUint64(nil, tag))+"\x00\x00\x00")...)
-	return wire.AppendContent(out, channel, nil, body, testFrameMax)
+	return appendContent(out, channel, nil, body, testFrameMax)
 }
 
 func heartbeat() []byte { return wire.Frame{Type: wire.FrameHeartbeat}.Append(nil) }
@@ -198,4 +198,12 @@ func newDetachedConnection(p *Proxy, client io.Writer) *connection {
 	c.opened()
 	go c.toClient.release()
 	return c
+}
+
+func appendContent(dst []byte, channel uint16, properties, body []byte, frameMax int) []byte {
+	var out wire.Outbox
+	out.AddContent(channel, properties, body, frameMax)
+	stream := bytes.NewBuffer(dst)
+	_ = out.Flush(stream) // A buffer takes everything.
+	return stream.Bytes()
 }
