@@ -65,9 +65,6 @@ type HandlerOptions struct {
 	OIDC OIDC
 }
 
-// Check finds the mistakes that Handler would, without an open Tracker. OIDC with no group passes, because a team may name one.
-func (o HandlerOptions) Check() error { return o.site().Check(true) }
-
 func (o HandlerOptions) site() app.Site {
 	return app.Site{Prefix: o.Prefix, Hosts: o.Hosts, PublicURL: o.PublicURL, TrustedProxies: o.TrustedProxies, OIDC: auth.OIDC(o.OIDC)}
 }
