@@ -3,7 +3,6 @@ package demo
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -29,7 +28,7 @@ func throughTap(brokerURL string, tap net.Addr) (string, error) {
 func (s *shop) mail(ctx context.Context) error {
 	var backoff link.Backoff
 	for {
-		if err := s.mailOnce(ctx); ctx.Err() == nil {
+		if err := s.onTap(ctx, "back-office", func(ch *amqp.Channel) error { return s.mailOnce(ctx, ch) }); ctx.Err() == nil {
 			s.log.Warn("the mailer lost its connection", "error", err)
 		}
 		if backoff.Wait(ctx) != nil {
@@ -38,21 +37,7 @@ func (s *shop) mail(ctx context.Context) error {
 	}
 }
 
-func (s *shop) mailOnce(ctx context.Context) error {
-	connection, err := amqp.DialConfig(s.mailerURL, amqp.Config{Properties: amqp.Table{"connection_name": "back-office"}})
-	if err != nil {
-		return err
-	}
-	defer hangUp(connection)
-	// The library's calls take no notice of a context.
-	defer context.AfterFunc(ctx, func() { hangUp(connection) })()
-	ch, err := connection.Channel()
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(ch.Confirm(false), ch.Qos(10, 0, false)); err != nil {
-		return err
-	}
+func (s *shop) mailOnce(ctx context.Context, ch *amqp.Channel) error {
 	deliveries, err := ch.Consume(s.name(emailQueue), "mailer", false, false, false, false, nil)
 	if err != nil {
 		return err

@@ -60,6 +60,7 @@ func (s *shop) onTap(ctx context.Context, name string, work func(*amqp.Channel) 
 		return err
 	}
 	defer hangUp(connection)
+	// The library's calls take no notice of a context.
 	defer context.AfterFunc(ctx, func() { hangUp(connection) })()
 	ch, err := connection.Channel()
 	if err != nil {
