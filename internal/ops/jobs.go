@@ -123,9 +123,13 @@ func (s *Service) preview(ctx context.Context, verb query.Verb, r replay.Request
 		return p, err
 	}
 	p.Preview, err = s.parts.Replays.Preview(ctx, r)
-	masks := changeMasks{parts: &s.parts}
-	for i := range p.Changes {
-		masks.mask(ctx, p.Changes[i].First, &p.Changes[i].Change)
+	var secrets *mask.Secrets
+	for i, change := range p.Changes {
+		if i == 0 || change.First != p.Changes[i-1].First {
+			item, _ := s.parts.Ledger.Get(ctx, change.First) // It is nil if it cannot be read.
+			secrets = s.secretsOf(ctx, item)
+		}
+		maskChange(secrets, &p.Changes[i].Change)
 	}
 	for _, to := range p.Destinations {
 		if r.Via == message.ViaSource && s.parts.Captures.Active(to.VHost, to.Queue) {
@@ -252,9 +256,11 @@ func (s *Service) PlanCopies(ctx context.Context, by actor.Actor, group *stuck.G
 }
 
 func (s *Service) masked(ctx context.Context, item *query.Item, plan replay.Plan) *replay.Plan {
-	masks := changeMasks{parts: &s.parts, known: item}
-	for i := range plan.Changes {
-		masks.mask(ctx, plan.ID, &plan.Changes[i])
+	if len(plan.Changes) > 0 {
+		secrets := s.secretsOf(ctx, item)
+		for i := range plan.Changes {
+			maskChange(secrets, &plan.Changes[i])
+		}
 	}
 	return &plan
 }
