@@ -63,16 +63,8 @@ type Key struct {
 }
 
 func (k Key) compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Name, other.Name), k.Place.Compare(other.Place.Place), cmp.Compare(kindOf(k.Place), kindOf(other.Place)),
+	return cmp.Or(cmp.Compare(k.Name, other.Name), k.Place.Compare(other.Place.Place), cmp.Compare(k.Place.Kind(), other.Place.Kind()),
 		cmp.Compare(k.Place.Addressed, other.Place.Addressed))
-}
-
-// kindOf is "queue" or "exchange", as filters and labels name them.
-func kindOf(place topology.Destination) string {
-	if place.IsExchange {
-		return "exchange"
-	}
-	return "queue"
 }
 
 type saved struct {

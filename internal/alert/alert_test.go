@@ -314,7 +314,7 @@ func TestSilences(t *testing.T) {
 	if firing := f.Firing(); len(firing) != 4 || firing[0].Silence.By != "ada" {
 		t.Errorf("%+v", firing)
 	}
-	testkit.OK(t, f.Unsilence(t.Context(), ada, early.ID))
+	testkit.OK(t, f.In(team.Everything()).Unsilence(t.Context(), ada, early.ID))
 	f.dead("payouts", 0)
 	f.pass(5 * time.Minute)
 	f.want(h, "firing Dead messages: 1 (warning: 1 or more) [emails]")

@@ -27,7 +27,7 @@ func (w *Webhook) alertmanagerAlerts(n *Notification) (alerts []alertmanagerAler
 			if n.Status == Announced {
 				labels["event"] = c.Incident // Without it, a second event in the same queue would pass for the first.
 			}
-			for name, value := range map[string]string{"environment": w.environment, "vhost": c.Place.VHost, kindOf(c.Place): c.Place.Name} {
+			for name, value := range map[string]string{"environment": w.environment, "vhost": c.Place.VHost, c.Place.Kind(): c.Place.Name} {
 				if value != "" {
 					labels[name] = value
 				}

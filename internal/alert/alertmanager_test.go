@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/testkit"
 )
 
@@ -61,6 +62,6 @@ func TestARealAlertmanager(t *testing.T) {
 	f.dead("payments", 0)
 	f.pass(2 * time.Minute)
 	await("prod dead-count Åse's warning")
-	testkit.OK(t, f.Test(t.Context(), "ada", "a test"))
+	testkit.OK(t, f.In(team.Everything()).Test(t.Context(), "ada", "a test"))
 	await("prod dead-count Åse's warning; prod test  info")
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
-	"github.com/tracker/tracker/internal/team"
 )
 
 const (
@@ -42,12 +41,7 @@ func (s View) Format() Format {
 	return ""
 }
 
-// Test audits a test notification, and tries once to send it to those who are told of the system as a whole.
-func (s *Service) Test(ctx context.Context, actor, source string) error {
-	return s.In(team.Everything()).Test(ctx, actor, source)
-}
-
-// Test is Service.Test for the view's receivers.
+// Test audits a test notification, and tries once to send it to the view's receivers.
 func (s View) Test(ctx context.Context, actor, source string) (err error) {
 	receivers := s.receivers()
 	if len(receivers) == 0 {

@@ -152,12 +152,7 @@ func (s *Service) checkSilence(silence *Silence, length time.Duration) error {
 	return nil
 }
 
-// Unsilence ends a silence early. What it held back, and still fires, is then notified.
-func (s *Service) Unsilence(ctx context.Context, record ledger.Action, id string) error {
-	return s.In(team.Everything()).Unsilence(ctx, record, id)
-}
-
-// Unsilence is Service.Unsilence for a silence that was made for the view's teams.
+// Unsilence ends a silence that was made for the view's teams. What it held back, and still fires, is then notified.
 func (s View) Unsilence(ctx context.Context, record ledger.Action, id string) error {
 	named := func(silence Silence) bool { return strings.EqualFold(silence.ID, strings.TrimSpace(id)) }
 	notFound := refusal.New(refusal.NotFound, "no silence in force has the id %.60q", id)

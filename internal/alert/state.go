@@ -7,7 +7,6 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/message"
-	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/verdict"
 )
 
@@ -94,10 +93,7 @@ func queuesAmong[T any](all []T, placeOf func(T) topology.Destination) (names []
 	return names
 }
 
-// Alerts lists every alert, in the order of the rules.
-func (s *Service) Alerts() []Alert { return s.In(team.Everything()).Alerts() }
-
-// Alerts lists every alert, as it stands over the view's places.
+// Alerts lists every alert in the order of the rules, as it stands over the view's places.
 func (s View) Alerts() []Alert {
 	firing := s.Firing()
 	s.mu.Lock()

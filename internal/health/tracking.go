@@ -104,16 +104,9 @@ func (t *tracking) saved() savedTracking {
 		}
 	}
 	slices.SortFunc(s.Places, func(a, b tracked) int {
-		return cmp.Or(a.Compare(b.Place), cmp.Compare(kindOf(a.Destination), kindOf(b.Destination)))
+		return cmp.Or(a.Compare(b.Place), cmp.Compare(a.Kind(), b.Kind()))
 	})
 	return s
-}
-
-func kindOf(place topology.Destination) string {
-	if place.IsExchange {
-		return "exchange"
-	}
-	return "queue"
 }
 
 func (t *tracking) place(place topology.Destination) *tracked {

@@ -51,7 +51,7 @@ func TestErrorsWithNamesMakeFewGroups(t *testing.T) {
 		if selected := f.scan(early, OldestFirst); len(selected) != 1 {
 			t.Errorf("%s a filter from before the flood selects %d", when, len(selected))
 		}
-		trends, err := f.Trends(t.Context(), f.Now().Add(-time.Hour), f.Now(), 1)
+		trends, err := f.TrendsIn(t.Context(), nil, f.Now().Add(-time.Hour), f.Now(), 1)
 		if trend := trends[Route{VHost: "/", Queue: "billing", Cause: gathered}]; err != nil || len(trend) != 1 || trend[0] != flood {
 			t.Errorf("%s the trend is %v, %v", when, trend, err)
 		}

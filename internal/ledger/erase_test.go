@@ -107,8 +107,8 @@ func TestErasureLeavesAValueInNoRow(t *testing.T) {
 	f.ok(f.write(ctx, func(tx *txn) error {
 		return errors.Join(tx.addUpChanges(), tx.exec("INSERT INTO job_groups VALUES ('/', 'billing', ?, 1)", cause))
 	}))
-	f.ok(f.SetGroupNote(ctx, Route{VHost: "/", Queue: "billing", Cause: cause}, "ask support", "bo", ""))
-	f.ok(f.SetGroupNote(ctx, Route{VHost: "/", Queue: "billing", Cause: "card declined"}, "also "+name+"'s", "bo", ""))
+	f.ok(f.SetGroupNote(ctx, Route{VHost: "/", Queue: "billing", Cause: cause}, "ask support", "bo", "", nil))
+	f.ok(f.SetGroupNote(ctx, Route{VHost: "/", Queue: "billing", Cause: "card declined"}, "also "+name+"'s", "bo", "", nil))
 	f.ok(f.SaveReport(ctx, &WaitingReport{MessageID: "m", Error: "unknown " + name}))
 	f.Note(Notice{Text: "no route for " + name})
 	f.ok(f.Sync(ctx))
@@ -145,7 +145,7 @@ func TestErasureByIDTakesOnlyTheCausesThatWereItsOwn(t *testing.T) {
 	mended := f.dead("c", "gateway timed out")
 	f.Record(f.event(mended, message.Event{Kind: message.Delivered, Queue: "billing"}), f.event(mended, message.Event{Kind: message.Consumed, Queue: "billing"}))
 	for _, cause := range []string{"no account for Zenobia", "gateway timed out"} {
-		f.ok(f.SetGroupNote(t.Context(), Route{VHost: "/", Queue: "billing", Cause: cause}, "known", "bo", ""))
+		f.ok(f.SetGroupNote(t.Context(), Route{VHost: "/", Queue: "billing", Cause: cause}, "known", "bo", "", nil))
 	}
 	f.finishErasure(f.startErasure(Action{}, Erasure{}, nil, f.get(own), f.get(shared)))
 	f.wantTables("Zenobia", "")

@@ -64,12 +64,7 @@ func (l *Ledger) withMaskedErrors(entries []Entry) []Entry {
 	return entries
 }
 
-// Reveal is Get with each error text as it came. The caller audits that, as for a body.
-func (l *Ledger) Reveal(ctx context.Context, id message.ID) (*Item, error) {
-	return l.RevealIn(ctx, nil, id)
-}
-
-// RevealIn is Reveal for a scope, in which the caller has already found the message.
+// RevealIn is Get with each error text as it came. The caller has found the message in the scope, and audits this as for a body.
 func (l *Ledger) RevealIn(ctx context.Context, scope *team.Scope, id message.ID) (*Item, error) {
 	item, err := l.get(ctx, Filter{IDs: []message.ID{id}, unmasked: true})
 	if err != nil {

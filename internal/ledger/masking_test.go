@@ -59,12 +59,12 @@ func TestErrorsAreStoredWholeMaskedOnTheWayOutAndErased(t *testing.T) {
 	if group := f.scan(Filter{State: message.StateDead, Cause: f.get(id).CauseOf(f.get(id).Summary.Lead())}, OldestFirst); len(group) != 1 || strings.Contains(shown(), "vermilion") {
 		t.Errorf("its group has %d, and it shows %s", len(group), shown())
 	}
-	if item, err := f.Reveal(t.Context(), id); err != nil || item.Summary.Lead().Reason != reason || !f.filesHave("Tr0ub4dor") {
+	if item, err := f.RevealIn(t.Context(), nil, id); err != nil || item.Summary.Lead().Reason != reason || !f.filesHave("Tr0ub4dor") {
 		t.Errorf("Reveal: %+v, %v", item, err)
 	}
 
 	f.ok(f.Erase(t.Context(), id, Action{}))
-	if item, err := f.Reveal(t.Context(), id); err != nil || item.Summary.Lead().Reason != Erased {
+	if item, err := f.RevealIn(t.Context(), nil, id); err != nil || item.Summary.Lead().Reason != Erased {
 		t.Errorf("Reveal of what was erased: %+v, %v", item, err)
 	}
 	f.eventually("the error and the body have left the files", func() bool { return !f.filesHave("Tr0ub4dor") && !f.filesHave(`{"order":"a"}`) })

@@ -22,15 +22,11 @@ type GroupNote struct {
 }
 
 // SetGroupNote replaces a group's note, or removes it if text is empty, and commits the audit record with it.
-func (l *Ledger) SetGroupNote(ctx context.Context, group Route, text, actor, source string) error {
-	return l.ReplaceGroupNote(ctx, group, text, actor, source, func(*GroupNote) error { return nil })
-}
-
-// ReplaceGroupNote is SetGroupNote, unless check refuses the note that is there at the commit. That may be nil.
-func (l *Ledger) ReplaceGroupNote(ctx context.Context, group Route, text, actor, source string, check func(*GroupNote) error) error {
+// If there is a check, it may refuse the note that is there at the commit, which is nil if there is none.
+func (l *Ledger) SetGroupNote(ctx context.Context, group Route, text, actor, source string, check func(*GroupNote) error) error {
 	err := l.write(ctx, func(tx *txn) error {
 		present, err := readGroupNote(context.WithoutCancel(ctx), tx, group)
-		if err == nil {
+		if err == nil && check != nil {
 			err = check(present)
 		}
 		if err != nil {

@@ -43,7 +43,7 @@ func TestCountsAreExactBeforeAndAfterTheyAreAddedUp(t *testing.T) {
 			t.Fatalf("after %d deaths the total is %+v", deaths, total)
 		}
 		for _, span := range []time.Duration{bySecond, 30 * 24 * time.Hour} {
-			trends, err := f.Trends(t.Context(), f.Now().Add(-span), f.Now(), 1)
+			trends, err := f.TrendsIn(t.Context(), nil, f.Now().Add(-span), f.Now(), 1)
 			f.ok(err)
 			trend := append(trends[Route{VHost: "/", Queue: "queue-0", Cause: "boom"}], 0)[0]
 			all, one := sum(span, Filter{}), sum(span, Filter{Queue: "queue-0"})

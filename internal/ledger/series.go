@@ -60,12 +60,7 @@ func (l *Ledger) Tallies(ctx context.Context, from, to message.Instant, f Filter
 	return series, nil
 }
 
-// Trends counts the deaths of the groups that the rollups name, in equal parts of a stretch of time. Its routes have no Exchange.
-func (l *Ledger) Trends(ctx context.Context, from, to message.Instant, parts int) (map[Route][]int64, error) {
-	return l.TrendsIn(ctx, nil, from, to, parts)
-}
-
-// TrendsIn is Trends for a scope.
+// TrendsIn counts the deaths of a scope's groups that the rollups name, in equal parts of a stretch of time. Its routes have no Exchange.
 func (l *Ledger) TrendsIn(ctx context.Context, scope *team.Scope, from, to message.Instant, parts int) (map[Route][]int64, error) {
 	_, rows, err := l.readRollups(ctx, from, to, true)
 	if err != nil {

@@ -29,7 +29,7 @@ func TestWritesResumeWhenTheDatabaseIsNoLongerReadOnly(t *testing.T) {
 	alter := func(change string) {
 		n.ok(postgresnode.Exec(t.Context(), database, "BEGIN READ WRITE; ALTER DATABASE "+testkit.Must(url.Parse(database)).Path[1:]+" "+change+"; COMMIT"))
 	}
-	pool := n.shared.database.Open()
+	pool := n.shared.database.OpenWatched(testkit.Timeout)
 	defer pool.Close()
 	write := func() error {
 		_, err := pool.ExecContext(t.Context(), "DELETE FROM notices WHERE at = 0")

@@ -66,7 +66,7 @@ func (s *Service) SetNote(ctx context.Context, by actor.Actor, f query.Filter, t
 	} else if err := reader.CheckQueue(group.VHost, group.Queue); err != nil {
 		return err
 	}
-	return s.parts.Ledger.ReplaceGroupNote(ctx, group, text, by.Name, by.Source, func(present *ledger.GroupNote) error {
+	return s.parts.Ledger.SetGroupNote(ctx, group, text, by.Name, by.Source, func(present *ledger.GroupNote) error {
 		if present == nil || present.Actor == by.Name || slices.Equal(strings.Fields(present.Text), strings.Fields(replaces)) {
 			return nil
 		}

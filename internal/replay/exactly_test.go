@@ -181,7 +181,7 @@ func TestAGroupKeepsItsAge(t *testing.T) {
 	if kill = s.awaitRest(kill.ID); kill.Restored != 1 {
 		t.Errorf("the kill: %+v", kill)
 	}
-	testkit.Must(s.Replays.Undo(t.Context(), s.who, kill.ID))
+	testkit.Must(s.Replays.UndoIn(t.Context(), s.who, nil, kill.ID))
 	if got, kill := oldest(), s.awaitRest(kill.ID); got != want || kill.Restored != 2 {
 		t.Errorf("an undone kill made it younger by %v: %+v", got.Sub(want), kill)
 	}

@@ -244,13 +244,13 @@ func TestKillAndUndo(t *testing.T) {
 	_, err = s.Replays.Replay(t.Context(), s.who, byID(ids[0]))
 	wantRefusal(t, err, refusal.Conflict, "restore it first")
 
-	_, err = s.Replays.Undo(t.Context(), s.who, rest.ID)
+	_, err = s.Replays.UndoIn(t.Context(), s.who, nil, rest.ID)
 	s.OK(err)
 	s.AwaitCount(message.StateDead, 2499)
 	if !s.Get(ids[1]).Summary.Held() || s.Get(ids[0]).Events[1].Action != first.ID {
 		t.Error("the undo did not put things back as they were")
 	}
-	_, err = s.Replays.Undo(t.Context(), s.who, rest.ID)
+	_, err = s.Replays.UndoIn(t.Context(), s.who, nil, rest.ID)
 	wantRefusal(t, err, refusal.Conflict, "nothing to restore")
 }
 
@@ -264,7 +264,7 @@ func TestKillStopsResendsAndRestoreResumesThem(t *testing.T) {
 	if backlogs, err := s.Ledger.Backlogs(t.Context()); err != nil || len(backlogs) > 0 {
 		t.Errorf("after the kill, backlogs are %v, %v", backlogs, err)
 	}
-	_, err = s.Replays.Undo(t.Context(), s.who, job.ID)
+	_, err = s.Replays.UndoIn(t.Context(), s.who, nil, job.ID)
 	if s.OK(err); s.Get(id).Summary.Lead().RetryAt != due {
 		t.Error("the schedule did not come back")
 	}

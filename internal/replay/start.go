@@ -39,12 +39,7 @@ func (s *Service) Restore(ctx context.Context, who actor.Actor, r Request) (ledg
 	return s.complete(ctx, ledger.VerbRestore, who, r)
 }
 
-// Undo restores the legs that one kill killed.
-func (s *Service) Undo(ctx context.Context, who actor.Actor, kill message.ActionID) (ledger.Job, error) {
-	return s.UndoIn(ctx, who, nil, kill)
-}
-
-// UndoIn is Undo for the legs in a scope.
+// UndoIn restores the legs in a scope that one kill killed.
 func (s *Service) UndoIn(ctx context.Context, who actor.Actor, scope *team.Scope, kill message.ActionID) (ledger.Job, error) {
 	job, err := s.ledger.Job(ctx, kill)
 	if err != nil {

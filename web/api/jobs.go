@@ -5,6 +5,7 @@ import (
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 )
 
 // Job is a replay, kill or restore, and how far it has come.
@@ -123,7 +124,7 @@ func (a *API) listJobs(c call) error {
 	if err != nil {
 		return err
 	}
-	page := Jobs{Next: cursorText(int64(next))}
+	page := Jobs{Next: route.CursorText(next)}
 	for i := range jobs {
 		page.Jobs = append(page.Jobs, jobOf(&jobs[i]))
 	}

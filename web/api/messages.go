@@ -13,6 +13,7 @@ import (
 	"github.com/tracker/tracker/internal/query"
 	"github.com/tracker/tracker/internal/refusal"
 	"github.com/tracker/tracker/internal/wire"
+	"github.com/tracker/tracker/web/route"
 )
 
 const (
@@ -110,7 +111,7 @@ func (a *API) listMessages(c call) error {
 	if err != nil {
 		return err
 	}
-	page := Messages{Next: cursorText(int64(listing.Next))}
+	page := Messages{Next: route.CursorText(listing.Next)}
 	if unindexed, err := c.read.Unindexed(c.ctx, filter); err != nil {
 		return err
 	} else if unindexed != nil {
@@ -134,13 +135,6 @@ func readPage(params url.Values) (limit int, cursor int64, err error) {
 	}
 	limit, err = readCount(params, "limit", usualLimit, MaxLimit)
 	return limit, cursor, err
-}
-
-func cursorText(cursor int64) string {
-	if cursor == 0 {
-		return ""
-	}
-	return strconv.FormatInt(cursor, 10)
 }
 
 // find returns the message that the path names. Its content is that of the leg

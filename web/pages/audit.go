@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"net/url"
-	"strconv"
 
 	"github.com/a-h/templ"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -25,19 +25,11 @@ func pageOf(ctx context.Context, params url.Values) (query.Filter, query.Page, e
 	return filter, query.Page{Before: message.ActionID(before), Limit: query.PageLength}, cmp.Or(err, unreadable)
 }
 
-// cursorText is empty at the end of a list.
-func cursorText[T ~int64](cursor T) string {
-	if cursor == 0 {
-		return ""
-	}
-	return strconv.FormatInt(int64(cursor), 10)
-}
-
 func (p *Pages) actions(ctx context.Context, params url.Values) (templ.Component, error) {
 	filter, page, err := pageOf(ctx, params)
 	if err != nil {
 		return nil, err
 	}
 	actions, next, err := read(ctx).Actions(ctx, filter, params.Get("action"), page)
-	return templates.Actions(params, actions, cursorText(next)), err
+	return templates.Actions(params, actions, route.CursorText(next)), err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -23,7 +24,7 @@ func (p *Pages) jobs(ctx context.Context, params url.Values) (templ.Component, e
 	if err != nil {
 		return nil, err
 	}
-	view := templates.JobsView{Jobs: jobs, Next: cursorText(next)}
+	view := templates.JobsView{Jobs: jobs, Next: route.CursorText(next)}
 	if view.Awaiting, err = read(ctx).AwaitingJobs(ctx); err == nil {
 		view.Rules, err = read(ctx).RetryRules(ctx)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/web/route"
 	"github.com/tracker/tracker/web/templates"
 )
 
@@ -84,7 +85,7 @@ func (p *Pages) rows(ctx context.Context, params url.Values) (templ.Component, e
 	if err != nil {
 		return nil, err
 	}
-	view := templates.RowsView{Filter: query.Conditions(params), Paged: cursor != 0, Hits: params.Has("found"), Next: cursorText(listing.Next)}
+	view := templates.RowsView{Filter: query.Conditions(params), Paged: cursor != 0, Hits: params.Has("found"), Next: route.CursorText(listing.Next)}
 	items := slices.Concat(listing.Items, held)
 	many := slices.ContainsFunc(items, func(item *query.Item) bool { return item.VHost != items[0].VHost })
 	for i, item := range items {

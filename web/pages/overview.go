@@ -75,7 +75,7 @@ func (p *Pages) charts(ctx context.Context, params url.Values) (templ.Component,
 	if err != nil {
 		return nil, err
 	}
-	view := templates.ChartsView{Report: &report, Gaps: gaps, Route: filter.Conditions, Range: cmp.Or(params.Get("range"), defaultRange)}
+	view := templates.ChartsView{Report: &report, Gaps: gaps, Route: filter.Conditions}
 	if view.OfQueue = params.Has("panels"); view.OfQueue {
 		return templates.Charts(view), nil
 	}

@@ -100,7 +100,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	job := must(d.Replays.Replay(t.Context(), actor.Actor{Name: "bo", Source: "api 127.0.0.1"},
 		replay.Request{Filter: filter, Selection: "queue=billing", Reason: "gateway says it is back"}))(t)
 	testkit.Eventually(t, "the canary", func() bool { return must(d.Ledger.Job(t.Context(), job.ID))(t).State == ledger.JobPaused })
-	if err := d.Ledger.SetGroupNote(t.Context(), group, "The gateway is still down. Payments will tell us.", "bo", "api 127.0.0.1"); err != nil {
+	if err := d.Ledger.SetGroupNote(t.Context(), group, "The gateway is still down. Payments will tell us.", "bo", "api 127.0.0.1", nil); err != nil {
 		t.Fatal(err)
 	}
 	query := url.Values{"state": {"dead"}, "vhost": {group.VHost}, "queue": {group.Queue}, "cause": {group.Cause}}.Encode()

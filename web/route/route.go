@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 
 	"github.com/labstack/echo/v4"
 
@@ -110,4 +111,12 @@ func Explain(err error) *refusal.Error {
 		return refusal.New(refusal.TooLarge, "the request is larger than the limit of %d bytes", large.Limit)
 	}
 	return cmp.Or(query.Explain(err), &refusal.Error{Text: "Tracker could not do that; its log has the cause"})
+}
+
+// CursorText is where a list goes on, as the next request gives it. It is empty at the end of the list.
+func CursorText[T ~int64](cursor T) string {
+	if cursor == 0 {
+		return ""
+	}
+	return strconv.FormatInt(int64(cursor), 10)
 }

@@ -63,6 +63,14 @@ type Destination struct {
 	Addressed string `json:",omitempty"`
 }
 
+// Kind is "queue" or "exchange", as filters and labels name them.
+func (d Destination) Kind() string {
+	if d.IsExchange {
+		return "exchange"
+	}
+	return "queue"
+}
+
 // Owner is the queue or exchange whose teams, thresholds and silences apply.
 func (d Destination) Owner() Destination {
 	if d.Addressed == "" {

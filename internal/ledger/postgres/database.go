@@ -146,15 +146,12 @@ func (d *Database) String() string {
 	return fmt.Sprintf("the database %q on %s", d.config.Database, net.JoinHostPort(d.config.Host, strconv.Itoa(int(d.config.Port))))
 }
 
-// Open returns connections whose statements end when their context does.
-func (d *Database) Open() *sql.DB { return sql.OpenDB(connector{database: d}) }
-
-// OpenWatched is Open for connections whose statements also end after a limit, and fail at once while the database is out of reach.
+// OpenWatched returns connections whose statements end with their context or after a limit, and fail at once while the database is out of reach.
 func (d *Database) OpenWatched(limit time.Duration) *sql.DB {
 	return sql.OpenDB(connector{database: d, limit: limit})
 }
 
-// OpenUnsynced is Open for connections on which a statement outside a transaction waits for no disk and no standby.
+// OpenUnsynced returns connections on which a statement outside a transaction waits for no disk and no standby.
 func (d *Database) OpenUnsynced() *sql.DB { return sql.OpenDB(connector{database: d, unsynced: true}) }
 
 // SetReachable takes nil, or the reason why the database is out of reach. It reports whether that is a change.
