@@ -179,6 +179,7 @@ func TestRunAgainWhatOneClientAcked(t *testing.T) {
 	b.visit("/messages?state=consumed&since=1h")
 	b.retype("[name=actor]", "billing-service\r")
 	b.WaitFor(`document.querySelector("#run-again")?.href.includes("actor=billing-service")`)
+	b.WaitText(".connection", "Live") // Until then the link may move, and a click miss it.
 	b.WaitText("tbody", "billing")
 	b.look(t, "run-again")
 	b.follow("#run-again")

@@ -2,12 +2,13 @@ package publisher_test
 
 import (
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -90,15 +91,27 @@ func TestCallerHearsOfAMessageThatNeedsNoMoreSending(t *testing.T) {
 	}
 }
 
+type onLine func(string)
+
+func (f onLine) Write(line []byte) (int, error) {
+	f(string(line))
+	return len(line), nil
+}
+
 func TestStoppingEndsBetweenSends(t *testing.T) {
 	t.Parallel()
-	r, vhost, relay := startRelayed(t, rig.Options{})
+	var relay *testkit.Relay
+	// The broker answers when the time for sending on is over, and that for answers is not.
+	logger := slog.New(slog.NewTextHandler(onLine(func(line string) {
+		if strings.Contains(line, "messages unsent") {
+			relay.Withhold(false)
+		}
+	}), nil))
+	r, vhost, relay := startRelayed(t, rig.Options{Logger: logger})
 	relay.Withhold(true)
 	// The largest so far goes alone, and keeps the next waiting.
 	begun, waiting := r.Send(counted(0, 1, 1000)...), r.Send(counted(1, 1, 1000)...)
 	r.OK(waiting[0].Accepted(r.Context()))
-	// The broker answers when the time for sending on is over, and that for answers is not.
-	defer time.AfterFunc(4*time.Second, func() { relay.Withhold(false) }).Stop()
 	r.Stop()
 	waitAll(r, begun)
 	wantUnconfirmed(t, waiting[0].Wait(r.Context()), message.StatePending, "stopped")

@@ -144,7 +144,11 @@ func (p *Publisher) Run(ctx context.Context) error {
 	}
 	p.drain(sending, func(s *sender) { s.closed = true })
 	// A send that is cut off is made again by the next run, so a long backlog is stopped between sends.
-	p.drain(sending, func(s *sender) { s.halted = true })
+	p.drain(sending, func(s *sender) {
+		if s.halted = true; len(s.queue) > 0 {
+			p.Logger.Info("stopping with messages unsent; they stay in the ledger, and are sent later", "vhost", s.vhost)
+		}
+	})
 	stopSending()
 	running.Wait()
 	for _, s := range p.senders {

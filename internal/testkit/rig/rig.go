@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tracker/tracker/internal/broker/link"
+	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/replay"
@@ -28,6 +30,12 @@ type Options struct {
 	Dir, Retry     string
 	ConfirmTimeout time.Duration
 	TLS            *tls.Config
+	// Logger hears the publisher.
+	Logger *slog.Logger
+	// Topology is what replays know of the broker.
+	Topology *topology.Map
+	// NoJobs leaves each job as its start left it.
+	NoJobs bool
 }
 
 // Rig is running until Stop, or the end of its test.
@@ -54,12 +62,16 @@ func Start(t testing.TB, options Options) *Rig {
 	r.OK(err)
 	r.Ledger, err = ledger.Open(t.Context(), options.Dir, ledger.Options{})
 	r.OK(err)
-	r.Publisher = publisher.NewPublisher(r.Ledger, dialer, publisher.Options{Schedule: schedule, ConfirmTimeout: options.ConfirmTimeout})
-	r.Replays = replay.New(r.Ledger, r.Publisher, replay.Options{})
+	r.Publisher = publisher.NewPublisher(r.Ledger, dialer, publisher.Options{Schedule: schedule, ConfirmTimeout: options.ConfirmTimeout, Logger: options.Logger})
+	r.Replays = replay.New(r.Ledger, r.Publisher, replay.Options{Topology: options.Topology})
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context) error{r.Publisher.Run, r.Replays.Run} {
+	replays := r.Replays.Run
+	if options.NoJobs {
+		replays = r.Replays.Compensate
+	}
+	for _, run := range []func(context.Context) error{r.Publisher.Run, replays} {
 		running.Go(func() {
 			if err := run(ctx); err != nil {
 				t.Error(err)
