@@ -77,6 +77,10 @@ func (s *Service) look(ctx context.Context, queues []ledger.DeadLetterQueue) sig
 			if slices.Index(places, places[i]) == i {
 				v.depths[i] = queue.Messages
 			}
+			// A full queue does not grow, however many letters come.
+			if settings, _ := s.topology.Queue(topology.Place{VHost: places[i].VHost, Name: places[i].Queue}); settings.MayBeFull(queue.Messages) {
+				return
+			}
 		case !captured:
 			return
 		case queue.Messages > v.backlog.Messages:

@@ -112,7 +112,7 @@ func TestCanaryWatchesADeadLetterQueueThatIsNotCaptured(t *testing.T) {
 }
 
 func TestCanaryThatSeesNothingAsksOnce(t *testing.T) {
-	for _, why := range []string{"no dead-letter queue", "another consumer empties it", "the broker hides the queues"} {
+	for _, why := range []string{"no dead-letter queue", "another consumer empties it", "the broker hides the queues", "it is full"} {
 		t.Run(why, func(t *testing.T) {
 			s := newShop(t)
 			s.DeclareQueue("pay", nil)
@@ -121,6 +121,12 @@ func TestCanaryThatSeesNothingAsksOnce(t *testing.T) {
 			case "another consumer empties it":
 				s.DeclareQueue("pay.dlq", nil)
 				s.work("pay.dlq", &cured)
+			case "it is full":
+				s.DeclareQueue("pay.dlq", amqp.Table{"x-max-length": int32(5)})
+				s.Publish("", "pay.dlq", make([]amqp.Publishing, 5)...)
+				var known topology.Map
+				s.OK(known.Read(t.Context(), testkit.Must(management.New(s.ManagementURL, management.Options{}))))
+				s.restart(rig.Options{Topology: &known})
 			case "the broker hides the queues":
 				s.DeclareQueue("pay.dlq", nil)
 				relay := testkit.NewRelay(t, s.Addr)

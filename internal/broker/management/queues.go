@@ -14,10 +14,13 @@ import (
 // Stream is the Type of a queue that consumers cannot empty.
 const Stream = "stream"
 
+// Classic is the Type of a queue that has no delivery limit.
+const Classic = "classic"
+
 // Queue is a queue's settings and, some seconds late, its figures.
 type Queue struct {
 	VHost, Name string
-	// Type is classic, quorum or Stream.
+	// Type is Classic, quorum or Stream.
 	Type       string
 	Exclusive  bool
 	AutoDelete bool `json:"auto_delete"`
@@ -53,6 +56,11 @@ func (q *Queue) DeadLetterKey() (key string, ok bool) {
 
 // HasTTL reports whether the queue's messages expire.
 func (q *Queue) HasTTL() bool { return q.setting("message-ttl").Type() != wire.TypeVoid }
+
+// Limits gives the most messages and bytes that the queue holds. Each is void if it has no such limit.
+func (q *Queue) Limits() (messages, bytes wire.Value) {
+	return q.setting("max-length"), q.setting("max-length-bytes")
+}
 
 // TTL is how long the queue's messages wait at most, or zero if it has no limit.
 func (q *Queue) TTL() time.Duration {

@@ -91,6 +91,7 @@ func managedQueue(q *management.StoredQueue) Queue {
 	}
 	queue.DeadLetterTo.Exchange, queue.HasTTL, queue.TTL = exchange, q.HasTTL(), q.TTL()
 	queue.DeadLetterTo.Key, queue.Rekeys = q.DeadLetterKey()
+	queue.bound(q.Limits())
 	queue.SingleActive, _ = q.Arguments.Get("x-single-active-consumer").Bool()
 	if q.Type == "classic" {
 		queue.Replicas = 1 + len(q.Mirrors)

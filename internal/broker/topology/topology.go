@@ -40,12 +40,26 @@ type Queue struct {
 	Rekeys, HasTTL bool
 	// TTL is how long its messages wait at most, if it HasTTL.
 	TTL time.Duration
+	// Bounded means that it has a length limit. It is sure to have Room for so many messages, which is none if the limit is in bytes.
+	Bounded bool `json:",omitempty"`
+	Room    int  `json:",omitempty"`
 	// Replicas is zero if their number is unknown.
 	Replicas int
 	// Managed means that the management API described it, and so that its policies have been taken into account.
 	Managed    bool
 	DeclaredBy string
 }
+
+func (q *Queue) bound(messages, bytes wire.Value) {
+	room, counted := messages.Int()
+	_, sized := bytes.Int()
+	if q.Bounded = counted || sized; !sized {
+		q.Room = int(room)
+	}
+}
+
+// MayBeFull reports whether the queue may drop or refuse a message while it holds so many.
+func (q *Queue) MayBeFull(messages int) bool { return q.Bounded && messages >= q.Room }
 
 // Binding routes from the exchange Source to a queue or to another exchange.
 type Binding struct {
@@ -144,6 +158,7 @@ func declaredQueue(place Place, d *wire.Declaration) Queue {
 	queue.DeadLetterTo.Exchange, _ = d.Arguments.Get("x-dead-letter-exchange").Text()
 	queue.DeadLetterTo.Key, queue.Rekeys = d.Arguments.Get("x-dead-letter-routing-key").Text()
 	queue.SingleActive, _ = d.Arguments.Get("x-single-active-consumer").Bool()
+	queue.bound(d.Arguments.Get("x-max-length"), d.Arguments.Get("x-max-length-bytes"))
 	ttl, _ := d.Arguments.Get("x-message-ttl").Int()
 	queue.HasTTL, queue.TTL = d.Arguments.Has("x-message-ttl"), time.Duration(ttl)*time.Millisecond
 	if kind == "" || kind == "classic" || size == 1 {
