@@ -48,7 +48,9 @@ type drain struct {
 
 	consumer  string
 	consumers int
-	pollState pollState
+	// subscribed means that the broker has been asked for messages.
+	subscribed bool
+	pollState  pollState
 }
 
 // position is a delivery tag, which also counts the channel's deliveries, and the instant that its batch's marks are under.
@@ -181,6 +183,7 @@ func (d *drain) consume(ctx context.Context, prefetch int) error {
 	if err := d.channel.Qos(ctx, prefetch); err != nil {
 		return err
 	}
+	d.subscribed = true
 	if err := d.channel.Consume(ctx, d.queue, d.consumer); err != nil {
 		return err
 	}

@@ -156,6 +156,42 @@ func TestThreeFruitlessConnectionsHaltItAcrossRestarts(t *testing.T) {
 	}
 }
 
+func TestCutsThatUseUpNoDeliveryLimitDoNotHaltIt(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		arguments amqp.Table
+		// cutAt is what capture sends last.
+		cutAt string
+	}{
+		"a classic queue, once it has been asked for messages": {nil, "tracker-capture-1"},
+		"a quorum queue, as the prefetch is set":               {quorum(), "\x00\x3c\x00\x0a\x00\x00\x00\x00\x00\x01"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.DeclareQueue("dlq", c.arguments)
+			r.Publish("", "dlq", numbered(3)...)
+			relay := testkit.NewRelay(t, r.Addr)
+			r.url = r.URLVia(relay.Addr())
+			sent := relay.WithholdFrom([]byte(c.cutAt))
+			r.start("dlq")
+			for cuts := 1; cuts <= 4; cuts++ {
+				select {
+				case <-sent:
+				case <-time.After(testkit.Timeout):
+					t.Fatalf("no connection %d: %+v", cuts, r.service.Status())
+				}
+				relay.Refuse(true)
+				relay.Cut()
+				if relay.Withhold(false); cuts < 4 {
+					sent = relay.WithholdFrom([]byte(c.cutAt))
+				}
+				relay.Refuse(false)
+			}
+			r.taken("dlq", 3)
+		})
+	}
+}
+
 func TestItCarriesOnAfterTheQueueOrTheNetworkGoes(t *testing.T) {
 	r := newRig(t)
 	relay := testkit.NewRelay(t, r.Addr)

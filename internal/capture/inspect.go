@@ -19,6 +19,8 @@ import (
 type plan struct {
 	// depth counts the queue's ready messages.
 	depth int
+	// unlimited means that the queue is known to have no delivery limit.
+	unlimited bool
 	// bindings are set in copy mode.
 	bindings []management.Binding
 }
@@ -64,7 +66,7 @@ func (s *Service) inspect(ctx context.Context, connection *link.Link, spec Spec,
 			return plan{}, err
 		}
 	}
-	p := plan{depth: state.Messages}
+	p := plan{depth: state.Messages, unlimited: queue.Type == management.Classic && !spec.Copy}
 	if spec.Copy {
 		p.bindings, err = s.copyableBindings(ctx, spec.Target)
 	}

@@ -4,7 +4,7 @@
 // message, by which it is recognised if a crash comes before the ack. Each
 // redelivery uses up a quorum queue's delivery limit, so capture consumes only
 // while the ledger can write, holds about as many messages as the connection
-// has already committed, and halts after three connections that commit none.
+// has already committed, and halts after three connections that may have used some up and commit none.
 package capture
 
 import (

@@ -155,9 +155,10 @@ func (w *worker) connect(ctx context.Context) error {
 	if d.committedAny() {
 		return err
 	}
-	// A message that breaks the connection is not counted as received, so a broken
-	// connection to a non-empty queue is a failure too.
-	if !errors.Is(err, ledger.ErrDeposed) && (d.received.Load() > 0 || depth > 0 && connection.Err() != nil) {
+	// A failure counts only if it may have used up a delivery limit. A message that breaks the connection
+	// is not counted as received, so it is enough to have asked for one that was waiting.
+	delivered := d.received.Load() > 0 || d.subscribed && depth > 0 && connection.Err() != nil
+	if delivered && !found.unlimited && !errors.Is(err, ledger.ErrDeposed) {
 		record.Strikes, record.Fault = record.Strikes+1, fmt.Sprint(err)
 	}
 	w.update(func() { w.record = record })
