@@ -174,7 +174,9 @@ func (item *Item) Page() Page { return pageOf(item.Seq) }
 
 // DeadOnPage counts dead legs of one queue that are on one page, and alike.
 type DeadOnPage struct {
-	Page    Page
+	Page Page
+	// Facet makes the counters differ when a leg that is dead already changes, as when its letter is captured.
+	Facet   int64
 	Cause   string
 	Capture message.Flags
 	Count   int
@@ -184,8 +186,10 @@ type DeadOnPage struct {
 
 // DeadPages says where a queue's dead legs are, in order. It reads counters, never messages.
 func (l *Ledger) DeadPages(ctx context.Context, queue Place) ([]DeadOnPage, error) {
-	all, err := selectAll(ctx, l.reads, func(d *DeadOnPage) []any { return []any{&d.Page, &d.Cause, &d.Capture, &d.Count, &d.First, &d.Last} },
-		`SELECT p.page, f.cause, f.capture, p.n, p.first_at, p.last_at FROM facets f JOIN postings p ON p.facet = f.facet
+	all, err := selectAll(ctx, l.reads, func(d *DeadOnPage) []any {
+		return []any{&d.Page, &d.Facet, &d.Cause, &d.Capture, &d.Count, &d.First, &d.Last}
+	},
+		`SELECT p.page, f.facet, f.cause, f.capture, p.n, p.first_at, p.last_at FROM facets f JOIN postings p ON p.facet = f.facet
 		WHERE f.state = ? AND f.vhost = ? AND f.queue = ? ORDER BY p.page, f.facet`, message.StateDead, queue.VHost, queue.Queue)
 	if err != nil {
 		return nil, fmt.Errorf("find a queue's dead legs: %w", err)

@@ -168,6 +168,22 @@ func TestWhatARuleLeavesAlone(t *testing.T) {
 	}
 }
 
+func TestADeathThatIsSeenBeforeItsLetterIsRetried(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.Configure(t.Context(), timeouts("pay", time.Millisecond))
+	at := f.Ledger.Now()
+	id, route := f.Ledger.NewID(at), message.Copy{RoutingKey: "pay"}
+	f.Ledger.Record(ledger.Entry{ID: id, Envelope: &message.Envelope{At: at, VHost: f.vhost.Name, Copy: route},
+		Event: message.Event{Kind: message.DeadLettered, At: at, Queue: "pay", Reason: "timeout"}})
+	f.wantShares(0, 1) // Its content is not stored.
+
+	captured := letter(0)
+	captured.At, captured.Queue, captured.Copy = f.Ledger.Now(), "pay", &route
+	f.Ledger.Record(ledger.Entry{ID: id, Content: &message.Content{Properties: []byte{0, 0}, Body: []byte("order")}, Event: captured})
+	f.Await(id, message.StateConfirmed)
+}
+
 func TestARestoredBackupIsNotRetried(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
