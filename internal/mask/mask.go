@@ -17,7 +17,7 @@ import (
 const Hidden = "[masked]"
 
 // textRules numbers what Text does. Raise it whenever that changes, so that ledgers mask their stored errors again.
-const textRules = 6
+const textRules = 7
 
 // Rules say what is masked. The zero Rules has the built-in names.
 type Rules struct {

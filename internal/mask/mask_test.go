@@ -32,6 +32,9 @@ func samples() []string {
 		`[{"value":"«a pin=1»","x":{"pin":"«1»"},"name":"password"},{"value":"Oslo"},{"name":"pin"},{"value":"Oslo","name":"city"}]`,
 		"Content-Disposition: form-data; name=\"password\"\r\nContent-Type: text/plain\r\n\r\n«x y»\r\n--b",
 
+		`curl -u ada:«hunter2» https://example.com failed`, `curl --user 'ada:«two words»' -X POST`, `curl --user=ada:«x»`,
+		`CREATE USER ada IDENTIFIED BY '«hunter2»'`, `alter user ada identified with mysql_native_password by "«it's»";`,
+
 		// Pairs, in either order.
 		`<a><field value="«hunter2»" name="password"/><field value="Oslo" name="city"/><f name='pin' type="a>b" value='«1»'/></a>`,
 		`<p><value>«a(b»</value><name>db.password</name></p><p><name>city</name><value>Oslo</value></p><p><name> pin </name><value>«<i>1</i>»</value></p>`,
@@ -143,6 +146,7 @@ func TestOrdinaryTextStays(t *testing.T) {
 	for _, text := range []string{
 		`{"type":"credit_card","value":129.90}`, `charge credit card: gateway timed out`, `read secret: permission denied`, `check credentials: Connection refused`,
 		`bad card number: too short`, `expected <nil> (value: 5`, `auth: user ada is unknown`, `token: expired`, "invalid token, try again\n\tat a.b(c)",
+		`docker run -u 1000:1000 shop`, `the order is identified by its number`,
 		`{"value":12,"unit":"kg"}`, `a=100%&b=%41`, `refresh token: connection refused`, `PasswordResetException: no such user`, `http://host:80/a@b`,
 		`{"spin":3,"max_tokens":100,"has_password":true,"secret":null,"password":"","bypass":"no","secretary":"Ada"}`,
 		`order 4111111111111112 at 1798859040000000 costs 0.4111111111111111`, `card 4242 declined`, "", `{"name":"Frying pan","cents":1299}`,

@@ -66,7 +66,7 @@ func (p *prose) step(i int) int {
 			p.table(text[i:end], end+1)
 		}
 	}
-	if isDigit(c) || strings.IndexByte(":@-?&BbesrwgxA", c) >= 0 {
+	if isDigit(c) || strings.IndexByte(":@-?&BbesrwgxAIi", c) >= 0 {
 		if from, to := shape(text, i); from < to {
 			return p.hide(from, to)
 		}

@@ -28,6 +28,10 @@ func shape(text string, i int) (from, to int) {
 		return signature(text, i+1)
 	case i > 0 && isAlphanumeric(text[i-1]) && rest[0] != '-':
 		return i, i
+	case strings.HasPrefix(rest, "-u "), strings.HasPrefix(rest, "--user "), strings.HasPrefix(rest, "--user="):
+		return userOption(text, until(text, i, " =")+1)
+	case rest[0]|0x20 == 'i':
+		return identifiedBy(text, i)
 	case isDigit(rest[0]):
 		// Part of a fraction, or of a longer id, is no card.
 		if i > 1 && (text[i-1] == '.' || text[i-1] == '-') && isDigit(text[i-2]) {
@@ -73,6 +77,34 @@ func signature(text string, i int) (from, to int) {
 	if from = i + len(name) + 1; from < len(text) && text[from-1] == '=' && slices.Contains([]string{"sig", "signature", "x-amz-signature", "x-goog-signature", "key", "code"}, lower(name)) {
 		if to = until(text, from, "& \t\r\n\"'<>\\"); to-from >= shortest {
 			return from, to
+		}
+	}
+	return 0, 0
+}
+
+// userOption finds the password in the user:password that a command such as curl is given at i.
+func userOption(text string, i int) (from, to int) {
+	ends := " \t\r\n"
+	if start := skip(text, i, `\`); start < len(text) && (text[start] == '"' || text[start] == '\'') {
+		i, ends = start+1, text[start:start+1]+"\n"
+	}
+	colon := i + strings.IndexByte(text[i:min(i+maxName, len(text))], ':')
+	// A number is the id of a user of the operating system, and a group follows it.
+	if colon < i || strings.ContainsAny(text[i:colon], ends) || colon > i && skip(text, i, "0123456789") == colon {
+		return 0, 0
+	}
+	return colon + 1, until(text, colon+1, ends)
+}
+
+// identifiedBy finds the rest of the line after SQL's IDENTIFIED [WITH plugin] BY, if a quote comes first.
+func identifiedBy(text string, i int) (from, to int) {
+	const keyword, by, longest = "identified ", " by ", 64
+	if !strings.EqualFold(text[i:min(i+len(keyword), len(text))], keyword) {
+		return 0, 0
+	}
+	for at := i + len(keyword) - 1; at < i+longest && at+len(by) < len(text); at++ {
+		if from = at + len(by); strings.EqualFold(text[at:from], by) && strings.IndexByte(`'"\`, text[from]) >= 0 {
+			return from, until(text, from, "\n")
 		}
 	}
 	return 0, 0
