@@ -46,7 +46,7 @@ func (c *eraseCommand) Run(ctx context.Context) error {
 		return nil
 	}
 	// A person is not asked to confirm what the server is going to refuse.
-	refused := strings.TrimSpace(c.Reason) == "" || preview.Total == 0 && (preview.AuditRecords+preview.Causes == 0 || len(preview.LeftOut) > 0)
+	refused := strings.TrimSpace(c.Reason) == "" || preview.Total == 0 && (preview.AuditRecords+preview.Causes+preview.Edits == 0 || len(preview.LeftOut) > 0)
 	if !refused && len(c.IDs) == 0 && !c.Yes && c.Expect == nil {
 		if err := confirm(ctx, fmt.Sprintf("Erase %d for good?", preview.Total)); err != nil {
 			return err
@@ -71,6 +71,7 @@ func showErasure(p *api.ErasurePreview) {
 	sayCount(p.Failures, "failed, which can then never be replayed")
 	sayCounted(p.AuditRecords, "audit record", "in which the value will be blanked")
 	sayCounted(p.Causes, "cause", "to be taken out of charts")
+	sayCounted(p.Edits, "edit", "awaiting approval, to be cancelled")
 	showLeft(&p.Left)
 }
 
@@ -103,6 +104,7 @@ func showReceipt(r *api.Receipt) error {
 	sayCounted(r.AuditRecords, "audit record", "in which the value was blanked")
 	sayCounted(r.Notes, "note", "blanked or removed")
 	sayCounted(r.ErrorReports, "waiting error report", "dropped")
+	sayCounted(r.Edits, "edit", "awaiting approval, and cancelled")
 	showLeft(&r.Left)
 	showNotReached(&r.Left)
 	left := 0

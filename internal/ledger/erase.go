@@ -67,7 +67,7 @@ func (tx *txn) eraseSome(job *Job, values Blanker) error {
 	for _, cause := range slices.Compact(slices.Sorted(maps.Values(e.causes))) {
 		// A single word, such as "expired", is the broker's or names a type.
 		if strings.Contains(cause, " ") && cause != NoCause {
-			err = errors.Join(err, tx.exec("INSERT INTO erased_causes (action, cause) VALUES (?, ?) ON CONFLICT DO NOTHING", job.ID, cause))
+			err = errors.Join(err, e.note(cause))
 		}
 	}
 	return errors.Join(err, tx.dropEarlyEvents(func(id message.ID, _ string) bool { return e.ids[id] }))
@@ -137,7 +137,7 @@ func (e *erasing) erase(p *page, item *Item) (err error) {
 		}
 	}
 	item.Type = e.values.Own(item.Type)
-	e.blankKey(&item.Copy)
+	err = errors.Join(err, e.blankKey(item, &item.Copy))
 	for i := range item.Events {
 		event := &item.Events[i]
 		if event.HasError() {
@@ -147,7 +147,7 @@ func (e *erasing) erase(p *page, item *Item) (err error) {
 			event.Reason = e.values.Own(event.Reason)
 		}
 		if event.Copy != nil {
-			e.blankKey(event.Copy)
+			err = errors.Join(err, e.blankKey(item, event.Copy))
 		}
 		if event.Letter != nil {
 			event.Letter.RoutingKey = e.values.Own(event.Letter.RoutingKey)
@@ -156,11 +156,21 @@ func (e *erasing) erase(p *page, item *Item) (err error) {
 	return err
 }
 
-// blankKey spares a key on the default exchange, which is the name of a queue.
-func (e *erasing) blankKey(route *message.Copy) {
-	if route.Exchange != "" {
-		route.RoutingKey = e.values.Own(route.RoutingKey)
+// blankKey spares a key on the default exchange that is the name of a queue which the message was seen in.
+// Figures and jobs quote any other such key, so it is noted for them as a cause is.
+func (e *erasing) blankKey(item *Item, route *message.Copy) error {
+	key := route.RoutingKey
+	if route.Exchange == "" && item.Summary.Leg(key) != nil {
+		return nil
 	}
+	if route.RoutingKey = e.values.Own(key); route.Exchange != "" || route.RoutingKey == key {
+		return nil
+	}
+	return e.note(addressedPrefix + key)
+}
+
+func (e *erasing) note(cause string) error {
+	return e.tx.exec("INSERT INTO erased_causes (action, cause) VALUES (?, ?) ON CONFLICT DO NOTHING", e.job.ID, cause)
 }
 
 // add notes the blocks that a content lies in.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tracker/tracker/internal/message"
 )
 
 // rollupsAtOnce is how many rollups are read, or written, together.
@@ -15,6 +17,7 @@ const rollupsAtOnce = 16
 // A cause that a message in the ledger still has is never among them.
 type goneCauses struct {
 	// orphans were those of erased messages, and of no other death on record.
+	// It also has the erased routing keys of the default exchange, as countedExchange gives them.
 	orphans map[string]bool
 	inUse   map[string]bool
 	values  Blanker
@@ -45,6 +48,13 @@ func (l *Ledger) findGoneCauses(ctx context.Context, erased []string, values Bla
 	}
 	for _, cause := range inUse {
 		g.inUse[cause] = true
+	}
+	routes, err := l.RouteCounts(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i := range routes {
+		g.inUse[addressedPrefix+routes[i].Addressed], g.inUse[addressedPrefix+routes[i].Queue] = true, true
 	}
 	rows, err := selectAll(ctx, l.reads, (*rollupRow).columns,
 		"SELECT bucket, bucket, data FROM rollups WHERE bucket = ? UNION ALL SELECT second, second, data FROM rollup_changes", resolutions()[levels-1].key(levels-1, 0))
@@ -78,7 +88,7 @@ func (e *eraser) eraseFromRollups(ctx context.Context, gone *goneCauses) error {
 			for _, row := range rows {
 				_, routes, _ := row.unpack() // A damaged one has no routes.
 				found := false
-				_ = visitRoutes(routes, func(route Route, _ string) { found = found || gone.has(route.Cause) })
+				_ = visitRoutes(routes, func(route Route, _ string) { found = found || gone.has(route.Cause) || gone.orphans[route.Exchange] })
 				if from = row.key + 1; found {
 					buckets = append(buckets, row.key)
 				}
@@ -99,12 +109,18 @@ func (tx *txn) eraseFromRollup(table string, bucket int64, gone *goneCauses) err
 		return err
 	}
 	for _, route := range slices.Collect(maps.Keys(r.routes)) {
-		if counts := r.routes[route]; gone.has(route.Cause) {
-			delete(r.routes, route)
-			if route.Cause = tx.ledger.gathering.groupOf(route.VHost, route.Queue, route.Cause); gone.has(route.Cause) {
-				route.Cause = Erased
+		now := route
+		if gone.has(route.Cause) {
+			if now.Cause = tx.ledger.gathering.groupOf(route.VHost, route.Queue, route.Cause); gone.has(now.Cause) {
+				now.Cause = Erased
 			}
-			r.of(route).add(counts)
+		}
+		if gone.orphans[route.Exchange] {
+			now.Exchange = message.DefaultExchange
+		}
+		if counts := r.routes[route]; now != route {
+			delete(r.routes, route)
+			r.of(now).add(counts)
 		}
 	}
 	return tx.exec("UPDATE "+table+" SET data = ? WHERE bucket = ?", r.encode(bucket), bucket)

@@ -15,7 +15,7 @@ import (
 const rowsAtOnce = 256
 
 // Traces counts where the sought values are outside messages. Causes leaves out those that a message still has.
-type Traces struct{ Records, Causes int }
+type Traces struct{ Records, Causes, Edits int }
 
 // Traces says what an erasure would find of some values outside its messages.
 func (l *Ledger) Traces(ctx context.Context, sought Sought) (found Traces, err error) {
@@ -31,8 +31,12 @@ func (l *Ledger) Traces(ctx context.Context, sought Sought) (found Traces, err e
 			found.Causes++
 		}
 	}
+	edits, err := l.editsQuoting(ctx, gone.values)
+	if found.Edits = len(edits); err != nil {
+		return found, err
+	}
 	return found, l.eachAction(ctx, func(a Action) {
-		if gone.values.finds(a.Reason) || gone.values.finds(a.Detail) {
+		if gone.values.finds(a.Reason) || gone.values.inDetail(a.Detail) != a.Detail {
 			found.Records++
 		}
 	})
@@ -59,13 +63,13 @@ func (e *eraser) eraseTraces(ctx context.Context, own, elsewhere Blanker) error 
 	}
 	gone, _, err := e.findGoneCauses(ctx, erased, elsewhere)
 	if err == nil && gone.any() {
-		err = errors.Join(e.eraseFromRollups(ctx, gone), e.eraseFromGroups(ctx, gone), e.eraseFromActions(ctx, gone))
+		err = errors.Join(e.eraseFromRollups(ctx, gone), e.eraseFromGroups(ctx, gone), e.eraseFromActions(ctx, gone), e.eraseAddresses(ctx, gone))
 	}
 	if err == nil && len(own.values) > 0 {
 		err = e.eraseFromAuditedLegs(ctx, own, elsewhere)
 	}
 	if err == nil && len(elsewhere.values) > 0 {
-		err = errors.Join(e.eraseFromTexts(ctx, elsewhere), e.eraseReports(ctx, elsewhere))
+		err = errors.Join(e.eraseFromTexts(ctx, elsewhere), e.eraseReports(ctx, elsewhere), e.eraseEdits(ctx, elsewhere))
 	}
 	if err != nil || !gone.any() {
 		return err
@@ -100,7 +104,7 @@ func (e *eraser) eraseFromActions(ctx context.Context, gone *goneCauses) error {
 	var changed, copied []Action
 	err := e.eachAction(ctx, func(was Action) {
 		a := was
-		a.Reason, a.Detail = gone.values.Elsewhere(a.Reason), gone.values.Elsewhere(quotedCause.ReplaceAllStringFunc(a.Detail, blankCause))
+		a.Reason, a.Detail = gone.values.Elsewhere(a.Reason), gone.values.inDetail(quotedCause.ReplaceAllStringFunc(a.Detail, blankCause))
 		if a.ID == e.job.ID {
 			return
 		} else if a != was {

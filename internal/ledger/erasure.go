@@ -26,6 +26,7 @@ type WhyLeft string
 // The reasons.
 const (
 	LeftHeld    WhyLeft = "the ledger may have the only copy; replay or kill it first"
+	LeftGuarded WhyLeft = "the ledger may have the only copy, and its queue has approval, which an erasure cannot give; replay or kill it first"
 	LeftSending WhyLeft = "it is being sent; erase it once the broker has answered"
 	LeftChanged WhyLeft = "it has failed or been replayed since the preview"
 	LeftLonger  WhyLeft = "it has the text only as part of a longer address or number; erase it by id if it is meant"
@@ -51,11 +52,13 @@ type Erasure struct {
 	// Left counts the messages that match and stay. Named lists the first of them.
 	Left  map[WhyLeft]int `json:"left,omitempty"`
 	Named []LeftMessage   `json:"named,omitempty"`
-	// Causes were taken out of charts and groups, Records blanked in the audit trail, Notes removed or blanked, and Reports dropped.
+	// Causes were taken out of charts and groups, Records blanked in the audit trail, Notes removed or blanked, Reports dropped,
+	// and Edits that awaited approval cancelled.
 	Causes  int `json:"causes,omitempty"`
 	Records int `json:"records,omitempty"`
 	Notes   int `json:"notes,omitempty"`
 	Reports int `json:"reports,omitempty"`
+	Edits   int `json:"edits,omitempty"`
 	// Finished means that nothing is left to do. A cancelled erasure still finishes with the messages that it had reached.
 	Finished bool `json:"finished,omitempty"`
 	// FreeSpaceLeft means that not all free space was overwritten, LogLeft that a long read kept the write-ahead log

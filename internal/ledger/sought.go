@@ -26,7 +26,11 @@ const (
 type Sought [][]string
 
 // Blanker takes the sought values out of texts, in any case, and as a quotation or a URL spells them.
-type Blanker struct{ values [][]soughtWord }
+type Blanker struct {
+	values [][]soughtWord
+	// terms finds, in an audit record's detail, each quoted text and each condition that has only Tracker's words or the broker's names.
+	terms *regexp.Regexp
+}
 
 type soughtWord struct {
 	spellings *regexp.Regexp
@@ -35,7 +39,8 @@ type soughtWord struct {
 
 // Blanker returns the one for these values.
 func (s Sought) Blanker() Blanker {
-	var b Blanker
+	const quoted = `"(?:[^"\\]|\\.)*"`
+	b := Blanker{terms: regexp.MustCompile(quoted + `|(?:^| )(?:state|event|vhost|queue|exchange)=(?:` + quoted + `|\S+)`)}
 	for _, value := range s {
 		var words []soughtWord
 		for _, word := range value {
@@ -66,8 +71,9 @@ func (b Blanker) Own(text string) string {
 }
 
 // Elsewhere blanks any other text. It takes a value only with all its words, and not one that is too short to name anybody.
-func (b Blanker) Elsewhere(text string) string {
-	var found [][]int
+func (b Blanker) Elsewhere(text string) string { return blankOut(text, b.places(text)) }
+
+func (b Blanker) places(text string) (found [][]int) {
 	for _, words := range b.values {
 		var places [][]int
 		length := 0
@@ -82,8 +88,22 @@ func (b Blanker) Elsewhere(text string) string {
 			found = append(found, places...)
 		}
 	}
-	return blankOut(text, found)
+	return found
 }
+
+// inDetail is Elsewhere for an audit record's detail. The states and places that it selected stay, since they say what was done.
+func (b Blanker) inDetail(detail string) string {
+	if len(b.values) == 0 {
+		return detail
+	}
+	kept := slices.DeleteFunc(b.terms.FindAllStringIndex(detail, -1), func(at []int) bool { return detail[at[0]] == '"' })
+	return blankOut(detail, slices.DeleteFunc(b.places(detail), func(at []int) bool {
+		return !IsIdentifier(detail[at[0]:at[1]]) && slices.ContainsFunc(kept, func(term []int) bool { return term[0] <= at[0] && at[1] <= term[1] })
+	}))
+}
+
+// IsIdentifier reports whether a word looks like an address or a number, and so not like a word of the language.
+func IsIdentifier(word string) bool { return strings.ContainsAny(word, "@0123456789") }
 
 func (b Blanker) finds(text string) bool { return b.Elsewhere(text) != text }
 

@@ -37,7 +37,7 @@ type ErasureRequest struct {
 	// Conditions are a filter's. They see masked values.
 	Conditions url.Values
 	Reason     string
-	// KillHeld also kills and erases the messages that the ledger may have the only copy of.
+	// KillHeld also kills and erases the messages that the ledger may have the only copy of, unless their queue has approval.
 	KillHeld bool
 	// AsOf leaves out the messages recorded after a preview. Expect and Key are as for a replay.
 	AsOf   message.Version
@@ -78,7 +78,7 @@ func (p *ErasurePreview) ByQueue() (counts []QueueCount) {
 }
 
 // IsEmpty reports whether the erasure would change nothing.
-func (p *ErasurePreview) IsEmpty() bool { return p.Total+p.Traces.Records+p.Traces.Causes == 0 }
+func (p *ErasurePreview) IsEmpty() bool { return p.Total == 0 && p.Traces == ledger.Traces{} }
 
 // erasure is a request that has been looked into.
 type erasure struct {
@@ -135,6 +135,7 @@ func (s *Service) chooseErasure(ctx context.Context, by actor.Actor, r *ErasureR
 		return match{item, found}, err
 	}
 	filter.Transient = true
+	isGuarded := s.parts.Replays.GuardsKills()
 	for m, err := range ledger.Gather(ctx, l, filter.Filter, ledger.OldestFirst, examine) {
 		if err != nil {
 			return e, err
@@ -150,6 +151,8 @@ func (s *Service) chooseErasure(ctx context.Context, by actor.Actor, r *ErasureR
 			e.Receipt.Leave(m.ID, ledger.LeftShared)
 		case m.OnlyPart:
 			e.Receipt.Leave(m.ID, ledger.LeftLonger)
+		case why != ledger.LeftSending && isGuarded(m.Item):
+			e.Receipt.Leave(m.ID, ledger.LeftGuarded)
 		case why != "":
 			e.Receipt.Leave(m.ID, why)
 		default:

@@ -66,12 +66,12 @@ func (f *ErasureFilter) takeValues(parsed Filter) url.Values {
 			case name == "cause": // Its messages' own causes are taken.
 			case name == "routing_key" || strings.HasPrefix(label, "routing_key"):
 				routes = append(routes, value)
-			case name == "q" && !isIdentifier(value):
+			case (name == "q" || name == "where") && !ledger.IsIdentifier(value):
 				words = append(words, value)
 			default:
 				f.Sought = append(f.Sought, []string{value})
 			}
-			if name == "q" && isIdentifier(value) {
+			if name == "q" && ledger.IsIdentifier(value) {
 				f.whole = append(f.whole, string(comparableText([]byte(value))))
 			}
 		}
@@ -80,8 +80,13 @@ func (f *ErasureFilter) takeValues(parsed Filter) url.Values {
 	if key := parsed.key; key.Value != "" && utf8.RuneCountInString(key.Value) < minQuoted {
 		f.Sought = append(f.Sought, []string{key.String()})
 	}
-	if len(words) > 0 {
-		f.Sought = append(f.Sought, words)
+	// Beside an address, a number or an id, plain words only narrow the search, and name nobody where they stand alone.
+	if len(words) > 0 && len(f.Sought) == 0 {
+		f.Sought = ledger.Sought{words}
+	} else if len(words) > 0 {
+		for _, value := range f.Sought {
+			f.Sought = append(f.Sought, slices.Concat(value, words))
+		}
 	}
 	// Beside a value, a routing key only narrows the search.
 	if len(f.Sought) == 0 && len(routes) > 0 {
@@ -112,13 +117,11 @@ func HasValue(conditions url.Values) bool {
 	return slices.ContainsFunc([]string{"q", "key", "where", "message_id", "correlation_id", "any_id"}, conditions.Has)
 }
 
-func isIdentifier(word string) bool { return strings.ContainsAny(word, "@0123456789") }
-
 // Identifiers lists the words in a text, such as a reason, that look like an address or a number of somebody's.
 func Identifiers(text string) (words []string) {
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"<>()[],;:=/`, r) }) {
 		word = bare(word)
-		if _, err := message.ParseID(word); err != nil && isIdentifier(word) && utf8.RuneCountInString(word) >= minQuoted {
+		if _, err := message.ParseID(word); err != nil && ledger.IsIdentifier(word) && utf8.RuneCountInString(word) >= minQuoted {
 			words = append(words, word)
 		}
 	}

@@ -151,6 +151,24 @@ func (t *tally) approval() *ledger.Approval {
 	return a
 }
 
+// GuardsKills returns a test of whether killing what the ledger holds of a message falls under an approval setting.
+// The test is not safe for concurrent use.
+func (s *Service) GuardsKills() func(*ledger.Item) bool {
+	t := s.newTally(ledger.VerbKill, &Request{})
+	return func(item *ledger.Item) bool {
+		if t == nil {
+			return false
+		}
+		clear(t.legs)
+		for i := range item.Summary.Legs {
+			if leg := &item.Summary.Legs[i]; leg.Held {
+				t.add(item, leg)
+			}
+		}
+		return len(t.legs) > 0
+	}
+}
+
 // NoReason refuses a replay or kill that touches a queue with approval, and gives no reason.
 func NoReason(verb ledger.Verb) error {
 	return refusal.BadField("reason", "give a reason, which a %s needs in a queue that has approval", verb)

@@ -46,7 +46,11 @@ func (g *guarded) restart() {
 	if g.app != nil {
 		testkit.OK(g.T, g.app.Close())
 	}
-	a := testkit.Must(app.Open(g.T.Context(), config.Settings{AMQP: []string{g.URL}, Data: g.data, Retry: "none", Sections: g.sections, Logger: slog.New(slog.DiscardHandler)}))
+	settings := config.Settings{AMQP: []string{g.URL}, Data: g.data, Retry: "none", Sections: g.sections, Logger: slog.New(slog.DiscardHandler)}
+	if testkit.OnPostgres() {
+		settings.Data, settings.Ledger = "", g.data
+	}
+	a := testkit.Must(app.Open(g.T.Context(), settings))
 	listening := httptest.NewServer(testkit.Must(a.Handler(app.Site{})))
 	g.T.Cleanup(func() { testkit.OK(g.T, a.Close()); listening.Close() })
 	g.app, g.Base = a, listening.URL+api.Root
@@ -172,6 +176,43 @@ func TestErasureEndsARequestedEdit(t *testing.T) {
 	wantJob(t, g.Post("/kills", fmt.Sprintf(`{"ids":["%s"],"reason":"r"}`, id)), false)
 	g.as(actor.Actor{Name: "maria", Role: actor.Admin}).Post("/messages/"+id.String()+"/erase", `{"reason":"asked"}`).Want(http.StatusOK)
 	g.Get(job).Want(http.StatusOK, `"state":"cancelled"`, "erased")
+}
+
+func TestErasureFindsAValueThatOnlyARequestedEditHas(t *testing.T) {
+	t.Parallel()
+	var ids []message.ID
+	g := newGuarded(t, "queues: [{match: billing, approval: {above: 100}}]", func(s seeder) {
+		ids = []message.ID{s.dead("order-1", "{}", "timeout"), s.dead("order-2", "{}", "timeout")}
+	})
+	edit := func(id message.ID, body string) string {
+		return wantJob(t, g.Post("/replays", fmt.Sprintf(`{"ids":["%s"],"reason":"r","edit":{"properties":{},"body":%q}}`, id, body)), true)
+	}
+	quoting, other := edit(ids[0], `{"to":"Zenobia\u0040example.com"}`), edit(ids[1], `{"to":"bo@example.com"}`)
+	admin := g.as(actor.Actor{Name: "maria", Role: actor.Admin})
+	admin.Post("/erasures", `{"filter":{"q":"`+address+`"},"dry_run":true}`).Want(http.StatusOK, `"edits":1`)
+	g.Caller = admin
+	same(t, "the receipt's edits", g.awaitJob(admin.Post("/erasures", `{"filter":{"q":"`+address+`"},"reason":"asked"}`)).Receipt.Edits, 1)
+	g.Get(quoting).Want(http.StatusOK, `"state":"cancelled"`, "erased")
+	g.Get(other).Want(http.StatusOK, `"state":"awaiting-approval"`)
+}
+
+func TestErasureKillsNothingInAQueueWithApproval(t *testing.T) {
+	t.Parallel()
+	var guardedID message.ID
+	g := newGuarded(t, "queues: [{match: billing, approval: {above: 0}}]", func(s seeder) {
+		guardedID = s.dead("guarded", `"`+address+`"`, "timeout")
+		s.add(message.Envelope{}, &message.Content{Body: []byte(address)}, message.Event{Kind: message.DeadLettered, Queue: "mail", Source: "dlq"})
+	})
+	ann := g.Caller
+	g.Caller = g.as(actor.Actor{Name: "maria", Role: actor.Admin})
+	const erasure = `{"filter":{"q":"` + address + `"},"reason":"asked","kill_held":true}`
+	r := g.awaitJob(g.Post("/erasures", erasure)).Receipt
+	same(t, "erased and killed", fmt.Sprint(r.Erased, r.Killed), "1 1")
+	same(t, "what is left", r.Messages, []api.LeftMessage{{ID: guardedID, Why: ledger.LeftGuarded}})
+
+	kill := wantJob(t, g.Post("/kills", fmt.Sprintf(`{"ids":["%s"],"reason":"asked"}`, guardedID)), true)
+	ann.Post(kill+"/approve", "{}").Want(http.StatusOK)
+	same(t, "erased once the kill is approved", g.awaitJob(g.Post("/erasures", erasure)).Receipt.Erased, 1)
 }
 
 func TestAHandBackStopsItsCaptureOnlyOnceApproved(t *testing.T) {

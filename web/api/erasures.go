@@ -46,6 +46,7 @@ type ErasurePreview struct {
 	Examples     []message.ID   `json:"examples"`
 	AuditRecords int            `json:"audit_records"`
 	Causes       int            `json:"causes"`
+	Edits        int            `json:"edits"`
 	Left
 }
 
@@ -64,6 +65,7 @@ type Receipt struct {
 	AuditRecords int  `json:"audit_records"`
 	Notes        int  `json:"notes"`
 	ErrorReports int  `json:"error_reports"`
+	Edits        int  `json:"edits"`
 	Left
 }
 
@@ -81,7 +83,7 @@ func receiptOf(job *query.Job) *Receipt {
 	if e == nil {
 		return nil
 	}
-	return &Receipt{e.Finished, job.Started, e.Killed, e.Causes, e.Records, e.Notes, e.Reports, leftOf(e, job.State == query.JobCancelled)}
+	return &Receipt{e.Finished, job.Started, e.Killed, e.Causes, e.Records, e.Notes, e.Reports, e.Edits, leftOf(e, job.State == query.JobCancelled)}
 }
 
 func (a *API) startErasure(c call) error {
@@ -103,7 +105,7 @@ func (a *API) startErasure(c call) error {
 	}
 	shown := ErasurePreview{
 		DryRun: true, Total: p.Total, Count: p.Total, AsOf: p.AsOf.Time(), Kills: p.Kills, Failures: p.Failures, Examples: p.Examples,
-		AuditRecords: p.Traces.Records, Causes: p.Traces.Causes, Left: leftOf(&p.Receipt, false),
+		AuditRecords: p.Traces.Records, Causes: p.Traces.Causes, Edits: p.Traces.Edits, Left: leftOf(&p.Receipt, false),
 	}
 	for _, in := range p.ByQueue() {
 		shown.Queues = append(shown.Queues, QueueErasure{QueueName{in.VHost, in.Queue}, in.Count})

@@ -966,7 +966,7 @@ components:
       properties:
         ids: {type: array, minItems: 1, maxItems: 10000, items: {type: string}}
         filter: {$ref: "#/components/schemas/Filter"}
-        kill_held: {type: boolean, description: Also kills and erases the messages that Tracker may have the only copy of.}
+        kill_held: {type: boolean, description: "Also kills and erases the messages that Tracker may have the only copy of, unless their queue has approval."}
         as_of: {type: string, format: date-time, description: From a preview. Messages recorded later are left out.}
         expect: {type: integer, description: Does nothing unless exactly this many would be erased.}
         reason: {type: string, maxLength: 1000}
@@ -1002,6 +1002,7 @@ components:
             examples: {type: array, items: {type: string}, description: The ids of the oldest ten.}
             audit_records: {type: integer, description: The audit records that quote the value.}
             causes: {type: integer, description: "The causes in charts that have it, and that no message has any more."}
+            edits: {type: integer, description: "The edits that have it and await approval, whose jobs would be cancelled."}
     Receipt:
       allOf:
         - $ref: "#/components/schemas/Left"
@@ -1014,6 +1015,7 @@ components:
             audit_records: {type: integer}
             notes: {type: integer}
             error_reports: {type: integer}
+            edits: {type: integer}
     EraseRequest:
       type: object
       required: [reason]
