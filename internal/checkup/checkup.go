@@ -24,6 +24,9 @@ const (
 	// MaxUsages bounds the pairs of a route and a client.
 	MaxUsages = 5000
 
+	// apartBelow is the count of uses from which the default exchange's further keys are counted together. Keys have no bound.
+	apartBelow = MaxUsages / 5
+
 	saveEvery = 30 * time.Second
 	examples  = 3
 
@@ -31,7 +34,19 @@ const (
 )
 
 // Use is a client's use of one exchange or queue.
-type Use struct{ VHost, Name, Client string }
+type Use struct {
+	VHost, Name, Client string
+	// Addressed is the queue that a publish to the default exchange names, which says whose the publish is.
+	Addressed string `json:",omitempty"`
+}
+
+// To is the use of an exchange with a routing key.
+func (u Use) To(key string) Use {
+	if u.Name == "" {
+		u.Addressed = key
+	}
+	return u
+}
 
 type usageKey struct {
 	Use
@@ -186,7 +201,7 @@ func (c *Checkup) current(now message.Instant) []usage {
 	}
 	c.mu.Unlock()
 	slices.SortFunc(all, func(a, b usage) int {
-		return slices.Compare([]string{a.VHost, a.Name, a.Client}, []string{b.VHost, b.Name, b.Client})
+		return slices.Compare([]string{a.VHost, a.Name, a.Client, a.Addressed}, []string{b.VHost, b.Name, b.Client, b.Addressed})
 	})
 	return all
 }
@@ -198,6 +213,10 @@ func (c *Checkup) usage(use Use, isQueue bool, at message.Instant) *usage {
 	}
 	key := usageKey{use, isQueue}
 	u := c.usages[key]
+	if u == nil && key.Addressed != "" && len(c.usages) >= apartBelow {
+		key.Addressed = ""
+		u = c.usages[key]
+	}
 	if u == nil {
 		if len(c.usages) >= MaxUsages {
 			c.evict(at)

@@ -13,6 +13,8 @@ import (
 	"github.com/tracker/tracker/internal/broker/management"
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
+	"github.com/tracker/tracker/internal/team"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"
 )
@@ -252,5 +254,41 @@ func BenchmarkMessage(b *testing.B) {
 	c := checkup.New()
 	for n := 0; b.Loop(); n++ {
 		lifeOf(c, n)
+	}
+}
+
+func TestATeamHasItsOwnPublishesToTheDefaultExchange(t *testing.T) {
+	t.Parallel()
+	c, at := checkup.New(), message.InstantOf(time.Now())
+	publish := func(key string, transient, unconfirmed bool) {
+		c.Published(&checkup.Publish{Use: checkup.Use{VHost: "/", Client: "shop"}, At: at, Key: key, Transient: transient, Unconfirmed: unconfirmed})
+	}
+	publish("pay", true, false)
+	publish("payout", true, false)
+	publish("mail", true, true)
+	publish("ship", false, false)
+	seen := func(queues string) string {
+		scope := team.Teams{{Name: "own", Queues: testkit.Must(pattern.ParseList([]string{queues}))}}.Named([]string{"own"})
+		var all []string
+		for _, route := range c.ReportIn(scope, time.Now()).Routes {
+			all = append(all, fmt.Sprint(route.Name, " ", route.Messages, " ", route.Grade == checkup.GradeUnknown))
+			for _, f := range route.Findings {
+				all = append(all, fmt.Sprint(f.Check, " ", f.Count))
+			}
+		}
+		return strings.Join(all, "; ")
+	}
+	if got, want := seen("pay*"), fmt.Sprint("amq.default 2 false; ", checkup.Transient, " 2"); got != want || seen("other") != "" {
+		t.Errorf("one team sees %q, want %q; one with no publishes sees %q", got, want, seen("other"))
+	}
+	if all := findings(c); !strings.Contains(all, fmt.Sprint(checkup.Transient, " shop 3")) {
+		t.Errorf("all of Tracker has %q", all)
+	}
+
+	for i := range 2 * checkup.MaxUsages {
+		publish(fmt.Sprint("ship-", i), false, false)
+	}
+	if c.Report(time.Now()).Full || seen("ship") != "amq.default 1 true" {
+		t.Errorf("after many keys, the check-up is full, or a team with some of them missing sees %q", seen("ship"))
 	}
 }

@@ -37,7 +37,7 @@ func (c *Checkup) evict(now message.Instant) {
 	lostFindings := map[usageKey]bool{}
 	for i, u := range all {
 		route := u.usageKey
-		if route.Client = ""; i < len(all)/10 {
+		if route.Client, route.Addressed = "", ""; i < len(all)/10 {
 			lostFindings[route] = lostFindings[route] || len(u.Findings) > 0 || u.Partial
 			delete(c.usages, u.usageKey)
 		} else if lostFindings[route] {

@@ -11,7 +11,7 @@ import (
 
 func TestAFindingIsFixedByItsOwnClientsLaterTraffic(t *testing.T) {
 	c, at := New(), message.InstantOf(time.Now())
-	shop := Use{"/", "amq.topic", "shop"}
+	shop := Use{VHost: "/", Name: "amq.topic", Client: "shop"}
 	publish := func(use Use, n int, unconfirmed bool) {
 		for range n {
 			c.Published(&Publish{Use: use, At: at, Unconfirmed: unconfirmed})
@@ -24,7 +24,7 @@ func TestAFindingIsFixedByItsOwnClientsLaterTraffic(t *testing.T) {
 		}
 	}
 	publish(shop, 500, true)
-	publish(Use{"/", "amq.topic", "other"}, 500, false)
+	publish(Use{VHost: "/", Name: "amq.topic", Client: "other"}, 500, false)
 	want("another client's traffic", GradeLoses, 0)
 	publish(shop, cleanHabit, false)
 	want("its own", GradeSound, 1)
@@ -43,7 +43,7 @@ func TestAFindingIsFixedByItsOwnClientsLaterTraffic(t *testing.T) {
 func TestAnExclusiveQueueIsNotGradedOnceItHasGone(t *testing.T) {
 	c, replies := New(), topology.Place{VHost: "/", Name: "replies"}
 	c.Topology.Declared("/", "shop", &wire.Declaration{Method: wire.QueueDeclare, Name: "replies", Exclusive: true})
-	c.Delivered(&Delivery{Use: Use{"/", "replies", "shop"}, At: message.InstantOf(time.Now()), AutoAck: true})
+	c.Delivered(&Delivery{Use: Use{VHost: "/", Name: "replies", Client: "shop"}, At: message.InstantOf(time.Now()), AutoAck: true})
 	if c.Topology.Forget(replies); len(c.Report(time.Now()).Routes) > 0 {
 		t.Errorf("%+v", c.Report(time.Now()).Routes)
 	}
@@ -52,7 +52,7 @@ func TestAnExclusiveQueueIsNotGradedOnceItHasGone(t *testing.T) {
 func TestNoClientIsBlamedForADeclarationMadeElsewhere(t *testing.T) {
 	c := New()
 	c.Topology.Restore(topology.Saved{Exchanges: []topology.Exchange{{Place: topology.Place{VHost: "/", Name: "orders"}}}})
-	c.Published(&Publish{Use: Use{"/", "orders", "shop"}, At: message.InstantOf(time.Now())})
+	c.Published(&Publish{Use: Use{VHost: "/", Name: "orders", Client: "shop"}, At: message.InstantOf(time.Now())})
 	if f := c.Report(time.Now()).Routes[0].Findings[0]; f.Check != NonDurable || f.Client != "" {
 		t.Errorf("%+v", f)
 	}

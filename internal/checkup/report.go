@@ -7,6 +7,7 @@ import (
 
 	"github.com/tracker/tracker/internal/broker/topology"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // Report grades the routes that have had traffic within Lapse.
@@ -85,9 +86,33 @@ func (s routeSet) get(place topology.Place, isQueue bool) *Route {
 }
 
 // Report is the check-up at a time, which is now outside tests.
-func (c *Checkup) Report(now time.Time) Report {
+func (c *Checkup) Report(now time.Time) Report { return c.ReportIn(team.Everything(), now) }
+
+// byClient joins each client's publishes to the default exchange, as far as they name queues in a scope. It keeps the order.
+func byClient(usages []usage, scope team.Scope) (joined []usage) {
+	pooled := map[string]bool{}
+	for _, u := range usages {
+		if u.IsQueue || u.Name != message.DefaultExchange {
+			joined = append(joined, u)
+		} else if !scope.HasQueue(u.VHost, u.Addressed) {
+			pooled[u.VHost] = pooled[u.VHost] || u.Addressed == ""
+		} else if u.Addressed = ""; len(joined) > 0 && joined[len(joined)-1].usageKey == u.usageKey {
+			joined[len(joined)-1].join(&u)
+		} else {
+			joined = append(joined, u)
+		}
+	}
+	for i := range joined {
+		u := &joined[i]
+		u.Partial = u.Partial || u.Name == message.DefaultExchange && pooled[u.VHost]
+	}
+	return joined
+}
+
+// ReportIn has the routes in a scope. Of the default exchange it has the publishes to the scope's queues.
+func (c *Checkup) ReportIn(scope team.Scope, now time.Time) Report {
 	at, routes := message.InstantOf(now), routeSet{}
-	for _, u := range c.everyNodes(at) {
+	for _, u := range byClient(c.everyNodes(at), scope) {
 		place := topology.Place{VHost: u.VHost, Name: u.Name}
 		if queue, _ := c.Topology.Queue(place); u.Exclusive || u.IsQueue && queue.Exclusive {
 			continue
@@ -130,7 +155,8 @@ func (c *Checkup) Report(now time.Time) Report {
 	report := Report{Full: c.fullAt > at.Add(-Lapse) || len(routes) >= 2*MaxUsages}
 	c.mu.Unlock()
 	for _, route := range routes {
-		if c.Topology.Ignored(route.Place) {
+		isDefault := !route.IsQueue && route.Name == message.DefaultExchange
+		if c.Topology.Ignored(route.Place) || !isDefault && !scope.Has(route.VHost, route.Name, !route.IsQueue) {
 			continue
 		}
 		c.checkDeclaration(route)

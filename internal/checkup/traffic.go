@@ -42,7 +42,7 @@ func (c *Checkup) Published(p *Publish) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	u := c.usage(p.Use, false, p.At)
+	u := c.usage(p.To(p.Key), false, p.At)
 	u.Seen.add(p.ID, p.At)
 	u.note(p.Unconfirmed, NoConfirms, p.ID, p.At)
 	u.note(p.Transient, Transient, p.ID, p.At)

@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -54,11 +53,7 @@ func (r *Reader) Stuck(ctx context.Context, thresholds stuck.Thresholds) (*stuck
 func (r *Reader) StuckThresholds() stuck.Thresholds { return r.parts.Stuck.Thresholds() }
 
 // Checkup grades the routes.
-func (r *Reader) Checkup() checkup.Report {
-	report := r.parts.Checkup.Report(time.Now())
-	report.Routes = slices.DeleteFunc(report.Routes, func(route checkup.Route) bool { return !r.scope.Has(route.VHost, route.Name, !route.IsQueue) })
-	return report
-}
+func (r *Reader) Checkup() checkup.Report { return r.parts.Checkup.ReportIn(r.scope, time.Now()) }
 
 func (r *Reader) alerts() alert.View { return r.parts.Alerts.In(r.scope) }
 

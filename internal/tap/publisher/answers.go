@@ -25,7 +25,7 @@ func (s *sender) settle(sends []*inFlight, kind message.Kind, flags message.Flag
 			if kind == message.Returned {
 				check = checkup.Unroutable
 			}
-			s.Checkup.Found(check, checkup.Use{VHost: s.vhost, Name: f.exchange, Client: Actor}, f.id, e.At)
+			s.Checkup.Found(check, checkup.Use{VHost: s.vhost, Name: f.exchange, Client: Actor}.To(f.key), f.id, e.At)
 		}
 		entries[i] = ledger.Entry{ID: f.id, Event: e}
 	}

@@ -133,7 +133,7 @@ func (ch *channel) watchCommit(tx *transaction) {
 	}
 	for _, p := range tx.publishes {
 		if !p.ignored {
-			ch.conn.proxy.checkup.Found(checkup.Transactions, ch.conn.use(p.exchange), p.id, tx.at)
+			ch.conn.proxy.checkup.Found(checkup.Transactions, ch.conn.use(p.exchange).To(p.key), p.id, tx.at)
 		}
 	}
 }
@@ -141,7 +141,7 @@ func (ch *channel) watchCommit(tx *transaction) {
 func (ch *channel) watchReturn(id message.ID) {
 	in := &ch.incoming
 	if exchange, key := in.refusal.Exchange, in.refusal.RoutingKey; !checkup.Reply(exchange, key) && !returnMisleads(exchange, key, &in.content) {
-		ch.conn.proxy.checkup.Found(checkup.Unroutable, ch.conn.use(exchange), id, ch.now())
+		ch.conn.proxy.checkup.Found(checkup.Unroutable, ch.conn.use(exchange).To(key), id, ch.now())
 	}
 }
 

@@ -39,6 +39,7 @@ type publish struct {
 	// fingerprint is equal for a publish and its republish.
 	fingerprint uint64
 	commit      *commit
+	key         string
 	// The rest tell whether the broker's reason for closing the channel fits this message.
 	exchange      string
 	size          uint32
@@ -155,7 +156,7 @@ func (ch *channel) tag(out []byte) []byte {
 func (ch *channel) published() {
 	c, m := ch.conn, &ch.outgoing
 	defer m.release()
-	p := publish{exchange: m.Exchange, size: uint32(m.size), badProperties: hasBadProperties(m.labels, c.peer.user), ignored: m.ignored}
+	p := publish{exchange: m.Exchange, key: m.RoutingKey, size: uint32(m.size), badProperties: hasBadProperties(m.labels, c.peer.user), ignored: m.ignored}
 	if p.ignored {
 		at := ch.now()
 		p.id = message.NewID(at, message.Origin{}, 0)
@@ -294,7 +295,7 @@ func (ch *channel) fail(p publish, kind message.Kind, flags message.Flags, reaso
 		return
 	}
 	proxy := ch.conn.proxy
-	proxy.checkup.Found(checkup.FailedPublishes, ch.conn.use(p.exchange), p.id, ch.now())
+	proxy.checkup.Found(checkup.FailedPublishes, ch.conn.use(p.exchange).To(p.key), p.id, ch.now())
 	if repeat := proxy.republishedAs.take(proxy.fingerprints.id(p.id), message.ID{}, false); repeat != nil {
 		ch.markRepublished(p.id, repeat[0])
 	} else {
