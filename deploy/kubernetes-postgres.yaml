@@ -10,6 +10,8 @@ kind: Service
 metadata:
   name: tracker
 spec:
+  # A consumer's retry stays on its message's timeline only if it is published through the node that delivered it.
+  sessionAffinity: ClientIP
   selector:
     app.kubernetes.io/name: tracker
   ports:

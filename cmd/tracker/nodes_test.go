@@ -135,7 +135,7 @@ func TestAnyNodeShowsAndDoesEverything(t *testing.T) {
 	b.site.Get("/").Want(http.StatusOK, "The node b differs", "<h2>Nodes</h2>")
 	a.await("/status", `"name":"b"`)
 	a.site.Get("/metrics").Want(http.StatusOK, "\ntracker_leader 1", "\ntracker_nodes 2")
-	b.site.Get("/metrics").Want(http.StatusOK, "\ntracker_leader 0")
+	b.site.Get("/metrics").Want(http.StatusOK, "\ntracker_leader 0", "\ntracker_shared_ledger{ledger=")
 
 	shop, billing := c.channel(a, "shop"), c.channel(b, "billing")
 	testkit.Must(billing.QueueDeclare("work", true, false, false, false, nil))

@@ -17,19 +17,19 @@ groups:
         expr: up{job="tracker"} == 0
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "Tracker cannot be scraped, so its own alerts are silent too"}
+        annotations: {summary: "Tracker cannot be scraped; unless another node runs, its own alerts are silent too"}
       - alert: TrackerMissing
         expr: absent(up{job="tracker"})
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "Prometheus has no Tracker to scrape"}
       - alert: TrackerNotificationsWaiting
-        expr: tracker_notifications_waiting > 0
+        expr: tracker_notifications_waiting > 0 unless on (job, instance) tracker_leader == 0
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "A webhook is not taking notifications"}
       - alert: TrackerHealthUnknown
-        expr: tracker_health == 1
+        expr: tracker_health == 1 unless on (job, instance) tracker_leader == 0
         for: 30m
         labels: {severity: info}
         annotations: {summary: "Tracker cannot tell whether all is well; its overview says why"}

@@ -156,8 +156,8 @@ func (f *facts) readAbsent(name Name, place topology.Destination) reading {
 // readGaps leaves out a crash: nothing passes through Tracker while it is down, and what goes round it is Untracked.
 func (f *facts) readGaps(ctx context.Context, l *ledger.Ledger) error {
 	gaps, err := l.Gaps(ctx, f.now.Add(-health.RecentWindow))
-	f.crashed = slices.ContainsFunc(gaps, func(g ledger.Gap) bool { return g.Reason == ledger.GapCrash })
-	if f.whole[Gaps] = measured(len(slices.DeleteFunc(gaps, func(g ledger.Gap) bool { return g.Reason == ledger.GapCrash }))); err != nil {
+	f.crashed = slices.ContainsFunc(gaps, ledger.Gap.IsCrash)
+	if f.whole[Gaps] = measured(len(slices.DeleteFunc(gaps, ledger.Gap.IsCrash))); err != nil {
 		f.whole[Gaps] = failed(err)
 	}
 	return err

@@ -248,7 +248,7 @@ func (s *Service) excuseRestarts(ctx context.Context, confirms map[topology.Dest
 	from, resumed := now.Add(-ConfirmWindow), s.start.Load().at.Add(resumeTime)
 	gaps, err := s.Ledger.Gaps(ctx, from)
 	for _, gap := range gaps {
-		if gap.Reason == ledger.GapCrash { // It may be another node's.
+		if gap.IsCrash() { // It may be another node's.
 			resumed = max(resumed, gap.To.Add(resumeTime))
 		}
 	}

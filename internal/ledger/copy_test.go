@@ -174,7 +174,7 @@ func TestCopyRefusesWhatIsInUseOrNotEmpty(t *testing.T) {
 	empty.ok(empty.Close())
 	want(database, empty.dir, nil)
 	moved := node{fixture: openFixture(t, empty.dir)}
-	if gaps := testkit.Must(moved.Gaps(t.Context(), 0)); len(gaps) != 1 || gaps[0].Reason != GapCrash || !cmp.Equal(moved.take(), []message.ID{held.ID}) {
+	if gaps := testkit.Must(moved.Gaps(t.Context(), 0)); len(gaps) != 1 || !gaps[0].IsCrash() || !cmp.Equal(moved.take(), []message.ID{held.ID}) {
 		t.Errorf("it has the gaps %v, or does not send what was in flight", gaps)
 	}
 }

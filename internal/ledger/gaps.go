@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,7 +20,7 @@ const (
 	maxNotices   = 1000
 )
 
-// GapCrash is the Reason of the gap that a crash leaves if the ledger has lost no commit.
+// GapCrash starts the Reason of the gap that a crash leaves if the ledger has lost no commit.
 const GapCrash = "Tracker stopped without shutting down"
 
 const gapRestore = "the ledger was restored from a backup"
@@ -32,6 +33,25 @@ type Gap struct {
 	Dropped int
 
 	number int64
+}
+
+// IsCrash reports whether a crash left the gap, and cost no commit.
+func (g Gap) IsCrash() bool { return strings.HasPrefix(g.Reason, GapCrash) }
+
+// onNode adds a node's name, if it has one, to the reason of a gap in its own record.
+func onNode(reason, name string) string {
+	if name == "" {
+		return reason
+	}
+	return reason + ", on the node " + name
+}
+
+// here is onNode for this node. In a folder there is no other to tell it from.
+func (l *Ledger) here(reason string) string {
+	if l.shared == nil {
+		return reason
+	}
+	return onNode(reason, l.shared.member().Name)
 }
 
 const selectGaps = "SELECT gap, from_at, to_at, reason, dropped FROM gaps WHERE intact"
@@ -60,7 +80,7 @@ type savedNotes struct{ version, notices int }
 
 // NoteGap records that traffic between two instants may be missing.
 func (l *Ledger) NoteGap(from, to message.Instant, reason string) {
-	l.noteGap(Gap{From: from, To: to, Reason: reason})
+	l.noteGap(Gap{From: from, To: to, Reason: l.here(reason)})
 }
 
 func (l *Ledger) noteGap(gap Gap) {

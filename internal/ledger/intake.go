@@ -196,7 +196,7 @@ func (l *Ledger) Record(entries ...Entry) Receipt {
 		return failedReceipt(ErrClosed)
 	case in.buffered >= maxBuffered:
 		now := l.Now()
-		l.noteGap(Gap{From: now.Add(-maxStall), To: now, Reason: "the ledger could not write in time", Dropped: len(entries)})
+		l.noteGap(Gap{From: now.Add(-maxStall), To: now, Reason: l.here("the ledger could not write in time"), Dropped: len(entries)})
 		return failedReceipt(errDropped)
 	}
 	b := l.add(&in.observed, l.withoutUnwantedContent(entries))

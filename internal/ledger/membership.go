@@ -164,8 +164,8 @@ func (l *Ledger) firstFence() int64 {
 	return 1 + int64(binary.BigEndian.Uint32(l.shared.ids.origin[:]))
 }
 
-// join gives the node a new number. If another process of its name was removed and never came back, that one may have
-// carried traffic until now, so its gap is made to last until now.
+// join gives the node a new number. If it takes the place of a process that was removed and never came back, that one may have
+// carried traffic until now, so its gap is made to last until now. That is one of its name, or else the first that nothing has replaced.
 func (l *Ledger) join(ctx context.Context) error {
 	s, self, began := l.shared, l.shared.member(), time.Now()
 	node, err := selectValue[message.Node](ctx, s.control, `
@@ -173,9 +173,12 @@ func (l *Ledger) join(ctx context.Context) error {
 			origin AS (INSERT INTO origins SELECT n, ?1 FROM joined),
 			lanes AS (INSERT INTO writers SELECT n, lane, ?2 FROM joined, generate_series(0, 1) lane),
 			ended AS (DELETE FROM absent WHERE origin = ?1 OR name = ?3 OR gap < ?10 RETURNING origin, gap),
-			lasted AS (UPDATE gaps SET to_at = greatest(to_at, ?7) WHERE gap IN (SELECT gap FROM ended WHERE origin != ?1 AND gap >= ?10))
+			replacing AS (UPDATE absent SET replaced = true WHERE ?11 AND NOT EXISTS (SELECT FROM absent WHERE name = ?3)
+				AND gap = (SELECT min(gap) FROM absent WHERE NOT replaced AND gap >= ?10) RETURNING gap),
+			lasted AS (UPDATE gaps SET to_at = greatest(to_at, ?7)
+				WHERE gap IN (SELECT gap FROM ended WHERE origin != ?1 AND gap >= ?10 UNION SELECT gap FROM replacing))
 		INSERT INTO nodes SELECT n, ?1, ?3, ?4, ?5, ?6, ?7, ?7, 0, 0, coalesce(?8, x''), ?9 FROM joined RETURNING node`,
-		s.ids.origin[:], l.firstFence(), self.Name, self.Release, self.Settings, self.Priority, l.Now(), s.tokens, l.recordedTo(), l.Now().Add(-absentFor))
+		s.ids.origin[:], l.firstFence(), self.Name, self.Release, self.Settings, self.Priority, l.Now(), s.tokens, l.recordedTo(), l.Now().Add(-absentFor), l.Node() == 0)
 	if err == nil {
 		s.node.Store(uint32(node))
 		s.beatAt.Store(&began)
@@ -388,11 +391,11 @@ func (l *Ledger) removeNode(ctx context.Context, n NodeStatus) error {
 	text := fmt.Sprintf("the node %s stopped without shutting down, or lost the database; if it still runs, what it carries is recorded only once it is back", n.Name)
 	removed, err := selectValue[bool](ctx, l.shared.control, `
 		WITH gone AS (DELETE FROM nodes WHERE node = ?1 AND beats = ?2 RETURNING node, origin, name, seen_at, recorded_to),
-			missed AS (INSERT INTO absent SELECT origin, name, ?3 FROM gone
+			missed AS (INSERT INTO absent SELECT origin, name, ?3, EXISTS (SELECT FROM nodes next WHERE next.started_at > gone.seen_at) FROM gone
 				WHERE length(name) > 0 AND NOT EXISTS (SELECT FROM nodes next WHERE next.name = gone.name AND next.started_at > gone.seen_at)),
 			fenced AS (UPDATE writers SET fence = 0 WHERE node IN (SELECT node FROM gone)),
 			noticed AS (INSERT INTO notices (at, vhost, actor, text) SELECT ?3, '', 'tracker', ?5 FROM gone)
-		INSERT INTO gaps SELECT ?3, least(recorded_to - ?6, ?3), ?3, ?4, 0 FROM gone RETURNING true`, n.Node, n.beats, l.Now(), GapCrash, text, gapMargin.Microseconds())
+		INSERT INTO gaps SELECT ?3, least(recorded_to - ?6, ?3), ?3, ?4, 0 FROM gone RETURNING true`, n.Node, n.beats, l.Now(), onNode(GapCrash, n.Name), text, gapMargin.Microseconds())
 	if removed {
 		l.log.Warn(text)
 	}

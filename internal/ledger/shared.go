@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -67,6 +68,9 @@ func Exists(ctx context.Context, location string) (bool, error) {
 
 // IsShared reports whether other nodes may have the ledger open too.
 func (l *Ledger) IsShared() bool { return l.shared != nil }
+
+// Identity tells the ledger from others. A copy has the same.
+func (l *Ledger) Identity() string { return hex.EncodeToString(l.origin[:]) }
 
 // IsAway reports whether the ledger's database is out of reach, so that nothing can be read either.
 func (l *Ledger) IsAway() bool { return l.shared != nil && !l.shared.database.IsReachable() }
@@ -185,8 +189,15 @@ func (w *writer) start(ctx context.Context) error {
 	var origin []byte
 	var last, now message.Instant
 	var prepared bool
+	// A ledger that has come from a dump is a restored backup, as one of Tracker's own is.
+	_, err := w.shared.control.ExecContext(ctx, `
+		WITH moved AS (UPDATE counters SET n = 'ledger'::regclass::oid::bigint WHERE name = 'table' AND n != 'ledger'::regclass::oid::bigint RETURNING n)
+		UPDATE ledger SET backup_at = greatest(clock, 1) WHERE EXISTS (SELECT FROM moved)`)
+	if err != nil {
+		return err
+	}
 	asked := w.clock.elapsed()
-	err := w.shared.control.QueryRowContext(ctx,
+	err = w.shared.control.QueryRowContext(ctx,
 		"SELECT origin, greatest(clock, (SELECT max(seen_at) FROM nodes)), "+databaseNow+", backup_at = 0 AND EXISTS (SELECT FROM tail) FROM ledger",
 	).Scan(&origin, &last, &now, &prepared)
 	if err != nil {

@@ -276,7 +276,7 @@ func TestFrozenLeaderIsReplacedAndCanWriteNothing(t *testing.T) {
 		}
 		return len(taken) == 2
 	})
-	if gaps, err := next.Gaps(t.Context(), 0); err != nil || len(gaps) != 1 || gaps[0].Reason != GapCrash || old.IsMember() {
+	if gaps, err := next.Gaps(t.Context(), 0); err != nil || len(gaps) != 1 || gaps[0].Reason != GapCrash+", on the node old" || old.IsMember() {
 		t.Errorf("%v, %v", gaps, err)
 	}
 	old.relay.Stall(false)
@@ -331,6 +331,13 @@ func TestANodeStartsAndRecordsDuringAnothersLongFold(t *testing.T) {
 }
 
 func TestGapCoversAllThatDiesWithANode(t *testing.T) {
+	t.Parallel()
+	for _, successor := range []string{"n", "another name"} {
+		t.Run(successor, func(t *testing.T) { gapCoversAllThatDies(t, successor) })
+	}
+}
+
+func gapCoversAllThatDies(t *testing.T, successor string) {
 	database := newDatabase(t)
 	other, n := join(t, database, "other"), join(t, database, "n")
 	db, err := connect(t.Context(), database)
@@ -347,10 +354,29 @@ func TestGapCoversAllThatDiesWithANode(t *testing.T) {
 	other.eventually("its removal", func() bool { return len(other.Nodes()) == 1 })
 	last := other.Now()
 
-	join(t, database, "n")
+	replaced := join(t, database, successor).Now()
+	join(t, database, "one more")
 	gaps, err := other.Gaps(t.Context(), 0)
-	if !slices.ContainsFunc(gaps, func(g Gap) bool { return g.From <= first.Event.At && g.To >= last }) {
-		t.Errorf("no gap lasts from %d to %d: %v, %v", first.Event.At, last, gaps, err)
+	if !slices.ContainsFunc(gaps, func(g Gap) bool { return g.From <= first.Event.At && g.To >= last && g.To <= replaced }) {
+		t.Errorf("no gap lasts from %d to %d, and ends by %d: %v, %v", first.Event.At, last, replaced, gaps, err)
+	}
+}
+
+func TestALedgerFromADumpSendsNothingByItself(t *testing.T) {
+	database, restored := newDatabase(t), testkit.NewDatabase(t)
+	original := join(t, database, "a")
+	waiting := original.accepted("waiting", false)
+	original.commit(waiting)
+	original.ok(original.Close())
+	original.ok(postgresnode.DumpInto(t.Context(), database, restored))
+
+	n := join(t, restored, "a")
+	n.wantLead(waiting.ID, message.StateDead, true)
+	if gaps, err := n.Gaps(t.Context(), 0); len(gaps) != 1 || gaps[0].Reason != gapRestore || len(n.take()) > 0 {
+		t.Errorf("it sends, or its gaps are %v, %v", gaps, err)
+	}
+	if gaps, err := join(t, database, "a").Gaps(t.Context(), 0); len(gaps) > 0 || err != nil {
+		t.Errorf("the original has the gaps %v, %v", gaps, err)
 	}
 }
 

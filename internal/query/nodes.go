@@ -26,12 +26,17 @@ type Node struct {
 	// Differs names the settings in which it differs from the node Unlike.
 	Differs []string
 	Unlike  string
+	// SharesName means that another running node has its name.
+	SharesName bool
 }
 
 // Warnings say what should be put right on the node.
 func (n *Node) Warnings() (warnings []string) {
 	if len(n.Differs) > 0 {
 		warnings = append(warnings, fmt.Sprintf("its configuration differs from that of %s in: %s", n.Unlike, strings.Join(n.Differs, ", ")))
+	}
+	if n.SharesName {
+		warnings = append(warnings, "another node has the same name, so a gap may be put down to the wrong one; give each its own")
 	}
 	if way := "ahead of"; n.Skew.Abs() > tolerableSkew {
 		if n.Skew < 0 {
@@ -69,6 +74,10 @@ func describeNodes(running []ledger.NodeStatus) []Node {
 			Name: n.Name, Version: n.Release, Leader: n.Leader, Self: n.Self, Started: n.Started, Skew: n.Skew,
 			ReadOnly: n.Priority == ledger.LastResort, Stopping: n.Priority == ledger.Stopping,
 		}
+		// A node that has crashed is listed for a moment beside its successor, but was never seen alive with it.
+		nodes[i].SharesName = n.Name != "" && slices.ContainsFunc(running, func(other ledger.NodeStatus) bool {
+			return other.Node != n.Node && other.Name == n.Name && min(other.SeenAt, n.SeenAt) > max(other.Started, n.Started)
+		})
 		// A service that uses the Go package is not meant to be like a server, so each is held against its own kind.
 		alike := slices.DeleteFunc(slices.Clone(running), func(other ledger.NodeStatus) bool {
 			return other.Priority == ledger.Stopping || other.Priority != n.Priority && (n.Priority != ledger.LastResort || !other.Leader)

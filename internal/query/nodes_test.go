@@ -25,3 +25,16 @@ func TestTheNodeThatIsWarnedOfIsTheUnusualOne(t *testing.T) {
 		}
 	}
 }
+
+func TestNodesOfOneNameAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	running := []ledger.NodeStatus{
+		{Node: 1, Member: ledger.Member{Name: "twin"}, Started: 1, SeenAt: 9}, {Node: 2, Member: ledger.Member{Name: "twin"}, Started: 2, SeenAt: 9},
+		{Node: 3, Member: ledger.Member{Name: "restarted"}, Started: 1, SeenAt: 5}, {Node: 4, Member: ledger.Member{Name: "restarted"}, Started: 6, SeenAt: 9},
+	}
+	for _, n := range describeNodes(running) {
+		if warned := strings.Contains(strings.Join(n.Warnings(), ""), "same name"); warned != (n.Name == "twin") {
+			t.Errorf("%s has the warnings %q", n.Name, n.Warnings())
+		}
+	}
+}

@@ -18,8 +18,6 @@ import (
 const (
 	// RecentGaps is how far back gaps are listed, unless a time is given.
 	RecentGaps = 24 * time.Hour
-	// GapCrash is the reason of the gap that a crash leaves.
-	GapCrash = ledger.GapCrash
 	// discoveryTimeout keeps a management API that hangs from holding up the caller.
 	discoveryTimeout = 5 * time.Second
 	readNotices      = 1000

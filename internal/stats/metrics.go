@@ -102,6 +102,7 @@ func label(name string) string {
 func (c collector) storage(ctx context.Context, s scrape) error {
 	s.flag("leader", "Whether this node is the leader. Every node gives the same figures for the ledger and the queues.", c.Ledger.Leads(), nil)
 	s.gauge("nodes", "The running nodes that share the ledger.", float64(max(len(c.Ledger.Nodes()), 1)), nil)
+	s.flag("shared_ledger", "Whether the ledger is in PostgreSQL. The nodes that share one have the same label.", c.Ledger.IsShared(), prometheus.Labels{"ledger": c.Ledger.Identity()})
 	s.flag("ledger_writable", "Whether the ledger can write.", c.Ledger.Failure() == nil, nil)
 	health, err := c.Storage(ctx)
 	if err != nil {

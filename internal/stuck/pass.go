@@ -38,7 +38,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 		return err
 	}
 	for _, gap := range p.gaps {
-		if p.report.Gap = max(p.report.Gap, gap.To); gap.Reason != ledger.GapCrash || !p.ledger.IsShared() {
+		if p.report.Gap = max(p.report.Gap, gap.To); !gap.IsCrash() || !p.ledger.IsShared() {
 			p.ownGap = max(p.ownGap, gap.To)
 		}
 	}

@@ -267,7 +267,7 @@ func latestGap(ctx context.Context) (need *templates.Need, recent bool, err erro
 		return nil, false, err
 	}
 	recent = slices.ContainsFunc(gaps, func(g query.Gap) bool {
-		return g.Reason != query.GapCrash && time.Since(g.To.Time()) < health.RecentWindow
+		return !g.IsCrash() && time.Since(g.To.Time()) < health.RecentWindow
 	})
 	latest := gaps[0]
 	title := "The record has a gap: some traffic may be missing"

@@ -158,7 +158,8 @@ CREATE TABLE nodes (
 );
 
 -- The processes that were removed and have not come back. One may still carry traffic, which is lost with it if it dies.
-CREATE TABLE absent (origin bytea NOT NULL, name bytea NOT NULL, gap bigint NOT NULL);
+-- It is replaced once a process of another name has started, as a Deployment's next pod does.
+CREATE TABLE absent (origin bytea NOT NULL, name bytea NOT NULL, gap bigint NOT NULL, replaced boolean NOT NULL);
 
 -- What one node at a time may work on, such as an idempotency key. One counts while a node with its origin is running.
 CREATE TABLE holds (mark bytea PRIMARY KEY, origin bytea NOT NULL) WITH (vacuum_truncate = false);
@@ -188,5 +189,6 @@ CREATE TABLE questions (
 );
 
 -- floor is where the content starts that retention has not moved to kept.
+-- table is the number that PostgreSQL gave the table ledger. It gives another when it restores a dump.
 CREATE TABLE counters (name text PRIMARY KEY, n bigint NOT NULL);
-INSERT INTO counters VALUES ('last node', 0), ('next block', 1), ('floor', 0), ('flush', 0)
+INSERT INTO counters VALUES ('last node', 0), ('next block', 1), ('floor', 0), ('flush', 0), ('table', 'ledger'::regclass::oid::bigint)
