@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 	"github.com/tracker/tracker/internal/team"
 )
 
@@ -53,6 +55,8 @@ type Approval struct {
 	NewEdit bool `json:"new_edit,omitempty"`
 	// StopsCaptures means that the requester of a hand-back may stop the captures that are in its way.
 	StopsCaptures bool `json:"stops_captures,omitempty"`
+	// State is the one that all its legs were in, if there was one. The ledger sets it.
+	State message.State `json:"state,omitempty"`
 
 	// These are set when it is let through.
 	At       message.Instant `json:"at,omitempty"`
@@ -116,6 +120,7 @@ func (tx *txn) holdForApproval(job *Job, n *NewJob) (repeated *Job, err error) {
 	}
 	// The broker's depths will be stale by then, so the runner takes them anew.
 	job.State, job.Terms.Approval, job.Stage.Depths = JobAwaitingApproval, &request, nil
+	request.State = n.Selection.state
 	job.Detail += "; needs approval"
 	waiting, err := readJobs(ctx, tx, " WHERE state = ?", JobAwaitingApproval)
 	for i := range waiting {
@@ -260,6 +265,9 @@ func awaitingOn(ctx context.Context, q querier, item *Item, leg *message.Leg) (j
 	return jobs, err
 }
 
+// maxFrozenQueues bounds the names that each leg is held against.
+const maxFrozenQueues = 32
+
 // Frozen is the legs that a job has yet to reach.
 type Frozen map[pageNumber]string
 
@@ -274,11 +282,21 @@ func (l *Ledger) Frozen(ctx context.Context, id message.ActionID) (Frozen, error
 
 // Filter selects the messages, and some of their neighbours.
 func (f Frozen) Filter() Filter {
-	pages := make([]Page, 0, len(f))
-	for page := range f {
-		pages = append(pages, page)
+	filter, queues := Filter{Pages: make([]Page, 0, len(f))}, map[string]bool{}
+	for page, picks := range f {
+		filter.Pages = append(filter.Pages, page)
+		for d := (decoder{rest: picks}); d.more(); {
+			_, queue := d.number(), d.text()
+			queues[cmp.Or(queue, NoQueue)] = true
+		}
 	}
-	return Filter{Pages: pages}
+	for queue := range queues {
+		filter.Queues = append(filter.Queues, pattern.Pattern{Name: pattern.Glob{queue}})
+	}
+	if len(queues) > maxFrozenQueues {
+		filter.Queues = pattern.List{{Name: pattern.Glob{"", ""}}}
+	}
+	return filter
 }
 
 // Has reports whether a leg is among them or, given none, any leg of the message.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -54,14 +53,13 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 		if order == NewestFirst {
 			slices.Reverse(pages)
 		}
-		for _, page := range slices.Compact(pages) {
-			if passed := order == NewestFirst && page > from || order == OldestFirst && page < from; !passed && !yield(page.part()) {
-				break
-			}
-		}
+		pages = slices.DeleteFunc(slices.Compact(pages), func(page pageNumber) bool {
+			return order == NewestFirst && page > from || order == OldestFirst && page < from
+		})
+		eachListedPart(pages, isFailure(f.State), yield)
 		return nil
 	}
-	if f.Key != (ContentKey{}) {
+	if f.Key.Rule != "" {
 		return l.keyCandidates(ctx, f, order, from, yield)
 	}
 	for window := pageNumber(firstWindow); ; window = min(4*window, widestWindow) {
@@ -79,6 +77,21 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 	}
 }
 
+// eachListedPart yields the parts that cover some pages, which are in order. Failures on pages that lie close together are read by range.
+func eachListedPart(pages []pageNumber, failures bool, yield func(part) bool) {
+	apart := func(i, j int) pageNumber { return max(pages[i]-pages[j], pages[j]-pages[i]) }
+	for len(pages) > 0 {
+		n := 1
+		for failures && n < len(pages) && apart(n, n-1) <= firstWindow && apart(n, 0) < widestWindow {
+			n++
+		}
+		if !yield(part{min(pages[0], pages[n-1]).seq(0), (max(pages[0], pages[n-1]) + 1).seq(0), n > 1}) {
+			return
+		}
+		pages = pages[n:]
+	}
+}
+
 // listedPages serves the filters whose pages can be looked up all at once.
 func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber, listed bool, err error) {
 	switch {
@@ -89,11 +102,11 @@ func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber
 	case f.AnyIDs != nil:
 		pages, err = l.pagesWithAnyID(ctx, f)
 	case f.MessageID != "":
-		pages, err = l.pagesWithKeys(ctx, f.Recent, f.MessageID)
+		pages, err = l.pagesWithKeys(ctx, f.Lookups, f.MessageID)
 	case f.CorrelationID != "":
-		pages, err = l.pagesWithKeys(ctx, f.Recent, f.CorrelationID)
+		pages, err = l.pagesWithKeys(ctx, f.Lookups, f.CorrelationID)
 	case !f.Parent.IsZero():
-		pages, err = l.pagesWithKeys(ctx, f.Recent, string(f.Parent[:]))
+		pages, err = l.pagesWithKeys(ctx, f.Lookups, string(f.Parent[:]))
 	case f.Action != 0:
 		pages, err = selectColumn[pageNumber](ctx, l.reads, "SELECT page FROM audited_legs WHERE action = ?", f.Action)
 	case f.Kind == message.Replayed || f.Kind == message.Killed || f.Kind == message.Restored:
@@ -105,7 +118,7 @@ func (l *Ledger) listedPages(ctx context.Context, f *Filter) (pages []pageNumber
 }
 
 // idsAtOnce is how many ids one statement looks up. Each has two possible aliases.
-const idsAtOnce = 32
+const idsAtOnce = 256
 
 func (l *Ledger) pagesWithIDs(ctx context.Context, ids []message.ID) (pages []pageNumber, _ error) {
 	for some := range slices.Chunk(ids, idsAtOnce) {
@@ -115,7 +128,8 @@ func (l *Ledger) pagesWithIDs(ctx context.Context, ids []message.ID) (pages []pa
 				pages = append(pages, pageOf(id.Seq()))
 			}
 		}
-		seqs, err := selectColumn[message.Seq](ctx, l.reads, "SELECT seq FROM aliases WHERE id IN (?"+strings.Repeat(", ?", len(aliases)-1)+") AND intact", aliases...)
+		list, args := paddedList(aliases)
+		seqs, err := selectColumn[message.Seq](ctx, l.reads, "SELECT seq FROM aliases WHERE id IN "+list+" AND intact", args...)
 		if err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ type Filter struct {
 	// Hints spare Where most of the messages whose stored bytes lack any of these texts, in either ASCII case.
 	// None may be empty. A compressed body is taken to have them all.
 	Hints []string
-	// Key spares InAnyCopy most of the messages that lack it.
+	// Key spares InAnyCopy most of the messages that have none of its values.
 	Key ContentKey
 	// InAnyCopy is like Where, and must hold for one of the message's contents: as first seen, as it died, or as it was edited.
 	InAnyCopy func(*Item, message.Content) bool
@@ -48,12 +48,12 @@ type Filter struct {
 	// Scope, if not nil, leaves out the messages that have no leg in it. The others come with their legs in it alone,
 	// and are matched as they come, so no condition can tell anything of the rest.
 	Scope *team.Scope
-	// Recent, if set, spares each of many lookups by id or key what they would all read.
-	Recent *RecentKeys
-	// Pages, if not nil, lists the only pages that are read.
+	// Lookups, if set, spares a lookup by id or key what earlier ones have read.
+	Lookups *Lookups
+	// Pages, if not nil, leaves out the messages on other pages.
 	Pages []Page
-	// After leaves out the messages up to a position.
-	After message.Seq
+	// After leaves out the messages up to a position, and Before those from one on.
+	After, Before message.Seq
 	// Folded reads what is there now. Otherwise a read first has the writer fold what was recorded before it.
 	Folded bool
 	// Transient lets a Scan or Gather use an item's memory again once the next has been asked for. Its texts stay valid.
@@ -61,7 +61,7 @@ type Filter struct {
 
 	// unmasked keeps each event's error as it came, beside the masked one.
 	unmasked bool
-	// names, if not nil, are those of the facets in Scope.
+	// names, if not nil, are those of the facets in Scope and Queues.
 	names *scopeNames
 }
 
@@ -131,6 +131,10 @@ func isActor(want, actor string) bool {
 
 func (f *Filter) covers(at message.Instant) bool {
 	return at >= f.Since && (f.Until == 0 || at <= f.Until)
+}
+
+func (f *Filter) byEnvelope() bool {
+	return f.VHost != "" || f.Exchange != "" || f.Exchanges != nil || f.MessageID != "" || f.CorrelationID != "" || !f.Parent.IsZero() || f.AnyIDs != nil
 }
 
 func (f *Filter) byLead() bool {

@@ -23,8 +23,8 @@ type Item struct {
 	newest message.Instant
 	// claimRound is the Round of the next claim.
 	claimRound message.Round
-	// recordBytes is the size of the record that its texts point into.
-	recordBytes int
+	// stored is the record that it was decoded from, which its texts point into.
+	stored string
 	// unmasked has its errors as they came, where those are masked. staleMasks means that other rules masked them.
 	unmasked   []string
 	staleMasks bool
@@ -68,7 +68,7 @@ const (
 )
 
 func (item *Item) memory() int {
-	return cap(item.Events)*eventBytes + cap(item.Summary.Legs)*legBytes + item.recordBytes
+	return cap(item.Events)*eventBytes + cap(item.Summary.Legs)*legBytes + len(item.stored)
 }
 
 func (item *Item) append(dst []byte, fingerprint uint32) []byte {
@@ -172,7 +172,7 @@ func (r *record) decode(d decoder, item *Item) error {
 
 // decodeEvents is decode without the summary.
 func (r *record) decodeEvents(d decoder, item *Item) error {
-	d.rest, item.recordBytes = r.rest, len(r.rest)
+	d.rest, item.stored = r.rest, r.rest
 	item.Seq, item.ID, item.extraCopies = r.seq, r.id, item.extraCopies[:0]
 	d.envelope(&item.Envelope)
 	item.Recorded, item.newest, item.claimRound = d.versionOr(item.At), 0, 0

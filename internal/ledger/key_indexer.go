@@ -144,7 +144,7 @@ func (l *Ledger) indexContents(ctx context.Context, rules KeyRules, wanted []Key
 		count, _ := slices.BinarySearch(seqs, (number + 1).seq(0))
 		found := func(rule int, value string) {
 			if slices.Contains(wanted, rules.Rules[rule]) {
-				key = ContentKey{rules.Rules[rule].Name, value}.append(key[:0])
+				key = appendContentKey(key[:0], rules.Rules[rule].Name, value)
 				keys = append(keys, uint64(hashKey(key))<<32|uint64(uint32(number)))
 			}
 		}
@@ -170,7 +170,7 @@ func (l *Ledger) indexContents(ctx context.Context, rules KeyRules, wanted []Key
 
 // eachContent reads the contents of some messages of one page.
 func (m *matcher) eachContent(ctx context.Context, seqs []message.Seq, visit func(message.Content)) error {
-	if _, err := m.load(ctx, pageOf(seqs[0]).part()); err != nil {
+	if _, err := m.load(ctx, []part{pageOf(seqs[0]).part()}); err != nil {
 		return err
 	}
 	for i := range m.records {

@@ -26,7 +26,7 @@ func (f *fixture) indexStep(rules KeyRules) bool {
 func (f *fixture) lookUp(order string, want ...message.ID) (read int) {
 	f.t.Helper()
 	body := fmt.Appendf(nil, `{"order":%q}`, order)
-	filter := Filter{Key: ContentKey{"body", string(body)}}
+	filter := Filter{Key: ContentKey{"body", []string{string(body)}}}
 	read = len(f.scan(filter, NewestFirst))
 	filter.InAnyCopy = func(_ *Item, c message.Content) bool { return bytes.Equal(c.Body, body) }
 	for _, direction := range []Order{OldestFirst, NewestFirst} {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -13,11 +12,14 @@ import (
 // fewUnindexedPages are read as quickly as a person would expect of an index.
 const fewUnindexedPages = 64
 
-// ContentKey is a value that a KeyRule, given by its name, finds in contents.
-type ContentKey struct{ Rule, Value string }
+// ContentKey is some values that a KeyRule, given by its name, finds in contents.
+type ContentKey struct {
+	Rule   string
+	Values []string
+}
 
-func (k ContentKey) append(dst []byte) []byte {
-	return append(append(append(dst, k.Rule...), 0), k.Value...)
+func appendContentKey(dst []byte, rule, value string) []byte {
+	return append(append(append(dst, rule...), 0), value...)
 }
 
 // IndexStart is where the index of a rule begins. It is zero if looking up a key is quick for the whole ledger.
@@ -45,52 +47,69 @@ func (l *Ledger) indexedFrom(ctx context.Context, rule string) (pageNumber, erro
 	return selectValue[pageNumber](ctx, l.reads, "SELECT coalesce((SELECT from_page FROM key_rules WHERE rule = ? AND intact), ?)", rule, pageOf(l.NextSeq())+1)
 }
 
-// RecentKeys is the part of the index that every lookup reads. Lookups that share one find the messages recorded before it was read.
-type RecentKeys struct {
+// Lookups is what a series of lookups has read of the index, which none of them then reads again.
+// They find the messages recorded before it was made. It is not safe for concurrent use.
+type Lookups struct {
 	indexedFrom map[string]pageNumber
 	// waiting are the messages whose contents have yet to be indexed.
 	waiting   []message.Seq
 	log       []byte
 	unindexed []pageNumber
+	// found has the pages of each hash that has been looked up.
+	found map[uint32][]pageNumber
 }
 
-// RecentKeys returns nil if that part is damaged.
-func (l *Ledger) RecentKeys(ctx context.Context) (*RecentKeys, error) {
+// Lookups reads the part of the index that every lookup needs. It returns nil if that is damaged.
+func (l *Ledger) Lookups(ctx context.Context) (*Lookups, error) {
 	// Keys move from what is not indexed to the log, and on to the buckets, so reading in this order misses none.
-	recent := &RecentKeys{indexedFrom: map[string]pageNumber{}}
+	known := &Lookups{indexedFrom: map[string]pageNumber{}, found: map[uint32][]pageNumber{}}
 	err := eachRow(ctx, l.reads, (*storedRule).columns, func(rule *storedRule) bool {
-		recent.indexedFrom[rule.Name] = rule.from
+		known.indexedFrom[rule.Name] = rule.from
 		return true
 	}, "SELECT rule, traced, from_page FROM key_rules WHERE intact")
 	if err == nil {
-		recent.waiting, _, err = l.readKeyBacklog(ctx, math.MaxInt)
+		known.waiting, _, err = l.readKeyBacklog(ctx, math.MaxInt)
 	}
 	if err == nil {
-		recent.unindexed, err = l.readKeys(ctx, []int64{logBucket}, func(keys []byte) { recent.log = append(recent.log, keys...) })
+		known.unindexed, err = l.readKeys(ctx, []int64{logBucket}, func(keys []byte) { known.log = append(known.log, keys...) })
 	}
 	if errors.Is(err, ErrDamaged) {
 		return nil, nil //nolint:nilnil // A lookup does without.
 	}
-	return recent, err
+	return known, err
+}
+
+// Foresee reads at once what some later lookups will need: those of some parents, and of some message or correlation ids.
+func (l *Ledger) Foresee(ctx context.Context, known *Lookups, parents []message.ID, ids []string) error {
+	keys := slices.Clone(ids)
+	for _, parent := range parents {
+		keys = append(keys, string(parent[:]))
+	}
+	if _, err := l.pagesWithKeys(ctx, known, keys...); !errors.Is(err, ErrDamaged) {
+		return err
+	}
+	return nil // Each lookup then does without.
 }
 
 // pagesWithContentKey returns, in order, the pages from a number on that may hold a message with the filter's key.
 func (l *Ledger) pagesWithContentKey(ctx context.Context, f *Filter) (pages []pageNumber, from pageNumber, err error) {
-	recent := f.Recent
-	if recent == nil {
-		recent, err = l.RecentKeys(ctx)
+	known := f.Lookups
+	if known == nil {
+		known, err = l.Lookups(ctx)
 	}
-	if err != nil || recent == nil {
+	if err != nil || known == nil {
 		return nil, pageOf(l.NextSeq()) + 1, err
 	}
-	from, indexed := recent.indexedFrom[f.Key.Rule]
-	if pages, err = l.pagesWithKeys(ctx, recent, string(f.Key.append(nil))); !indexed || errors.Is(err, ErrDamaged) {
+	from, indexed := known.indexedFrom[f.Key.Rule]
+	keys := make([]string, len(f.Key.Values))
+	for i, value := range f.Key.Values {
+		keys[i] = string(appendContentKey(nil, f.Key.Rule, value))
+	}
+	if pages, err = l.pagesWithKeys(ctx, known, keys...); !indexed || errors.Is(err, ErrDamaged) {
 		return nil, pageOf(l.NextSeq()) + 1, nil
 	}
-	for _, seq := range recent.waiting {
-		if len(pages) == 0 || pages[len(pages)-1] != pageOf(seq) {
-			pages = append(pages, pageOf(seq))
-		}
+	for _, seq := range known.waiting {
+		pages = appendPage(pages, pageOf(seq))
 	}
 	slices.Sort(pages)
 	return slices.DeleteFunc(slices.Compact(pages), func(page pageNumber) bool { return page < from }), from, err
@@ -167,7 +186,7 @@ func (m *matcher) inAnyCopy(ctx context.Context, item *Item) (bool, error) {
 
 // pagesWithAnyID is the pages of the messages that have one of some ids, as any kind of id.
 func (l *Ledger) pagesWithAnyID(ctx context.Context, f *Filter) ([]pageNumber, error) {
-	pages, err := l.pagesWithKeys(ctx, f.Recent, f.AnyIDs...)
+	pages, err := l.pagesWithKeys(ctx, f.Lookups, f.AnyIDs...)
 	if err != nil {
 		return nil, err
 	}
@@ -175,20 +194,12 @@ func (l *Ledger) pagesWithAnyID(ctx context.Context, f *Filter) ([]pageNumber, e
 	return append(pages, own...), err
 }
 
+// trackerIDs are those of some texts that are one as it is printed.
 func trackerIDs(texts []string) (ids []message.ID) {
 	for _, text := range texts {
-		if id, err := message.ParseID(text); err == nil {
+		if id, err := message.ParseID(text); err == nil && id.String() == text {
 			ids = append(ids, id)
 		}
 	}
 	return ids
-}
-
-// mayHaveAnyID spares the lookup of one id the decoding of its message's neighbours.
-func (m *matcher) mayHaveAnyID(r *record) bool {
-	return len(m.AnyIDs) != 1 || strings.Contains(r.rest, m.AnyIDs[0]) || r.id == m.onlyID
-}
-
-func (m *matcher) hasAnyID(item *Item) bool {
-	return m.anyIDs == nil || m.anyIDs[item.MessageID] || m.anyIDs[item.CorrelationID] || m.anyIDs[item.ID.String()]
 }

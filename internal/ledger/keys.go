@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // The keys table finds pages by message id, correlation id or parent. An index
@@ -31,7 +30,7 @@ const (
 	// A bucket is dealt at one to three times this size, so that not all are at once.
 	fullBucket = 8 << 10
 	// placesAtOnce is how many buckets and shelves one statement reads.
-	placesAtOnce = 32
+	placesAtOnce = 1024
 )
 
 // keyLog is the writer's view of the log.
@@ -147,10 +146,6 @@ func (l *Ledger) readKeys(ctx context.Context, places []int64, visit func(keys [
 	slices.Sort(places)
 	slices.Reverse(places)
 	for some := range slices.Chunk(slices.Compact(places), placesAtOnce) {
-		var ranges []any
-		for _, place := range some {
-			ranges = append(ranges, place<<bucketShift, (place+1)<<bucketShift)
-		}
 		damaged := false
 		// One statement, so that such a page is found in one part or the other.
 		err := eachRow(ctx, l.reads, (*storedRow).columns, func(row *storedRow) bool {
@@ -159,8 +154,8 @@ func (l *Ledger) readKeys(ctx context.Context, places []int64, visit func(keys [
 			}
 			damaged = row.key < 0 && row.data == nil
 			return !damaged
-		}, "SELECT -1, CASE WHEN intact THEN data END FROM keys WHERE run >= ? AND run < ?"+strings.Repeat(" OR run >= ? AND run < ?", len(some)-1)+
-			" UNION ALL SELECT page, NULL FROM audited_legs WHERE action IN (SELECT action FROM erasures WHERE unindexed = 1)", ranges...)
+		}, `SELECT -1, CASE WHEN intact THEN data END FROM json_each(?) CROSS JOIN keys WHERE run >= value << 32 AND run < (value + 1) << 32
+			UNION ALL SELECT page, NULL FROM audited_legs WHERE action IN (SELECT action FROM erasures WHERE unindexed = 1)`, numbers(some))
 		if damaged {
 			l.suspectTables()
 			return nil, ErrDamaged
@@ -172,30 +167,52 @@ func (l *Ledger) readKeys(ctx context.Context, places []int64, visit func(keys [
 }
 
 // pagesWithKeys returns the pages that may hold a message with any of some keys, in no order. It fails with ErrDamaged if it cannot tell.
-func (l *Ledger) pagesWithKeys(ctx context.Context, recent *RecentKeys, keys ...string) (pages []pageNumber, err error) {
+func (l *Ledger) pagesWithKeys(ctx context.Context, known *Lookups, keys ...string) (pages []pageNumber, _ error) {
 	var places []int64
+	if known == nil {
+		known, places = &Lookups{found: map[uint32][]pageNumber{}}, []int64{logBucket}
+	}
 	// seen spares nearly every key in a row the map.
-	var seen [1 << 8]bool
-	wanted := map[uint32]bool{}
+	var seen [1 << 10]uint64
+	wanted := map[uint32][]pageNumber{}
 	for _, key := range keys {
 		hash := hashKey([]byte(key))
-		places, wanted[hash], seen[byte(hash)] = append(places, bucketOf(hash), shelfOf(hash)), true, true
+		if found, read := known.found[hash]; read {
+			pages = append(pages, found...)
+			continue
+		}
+		places, wanted[hash] = append(places, bucketOf(hash), shelfOf(hash)), nil
+		seen[uint16(hash)/64] |= 1 << (hash % 64)
 	}
 	search := func(run []byte) {
 		for ; len(run) >= keySize; run = run[keySize:] {
-			if hash := binary.BigEndian.Uint32(run); seen[byte(hash)] && wanted[hash] {
-				pages = append(pages, pageNumber(binary.BigEndian.Uint32(run[4:])))
+			if hash := binary.BigEndian.Uint32(run); seen[uint16(hash)/64]&(1<<(hash%64)) != 0 {
+				if found, isWanted := wanted[hash]; isWanted {
+					wanted[hash] = appendPage(found, pageNumber(binary.BigEndian.Uint32(run[4:])))
+				}
 			}
 		}
 	}
-	if recent != nil {
-		pages = slices.Clone(recent.unindexed)
-		search(recent.log)
-	} else {
-		places = append(places, logBucket)
+	if len(wanted) > 0 {
+		search(known.log)
+		unindexed, err := l.readKeys(ctx, places, search)
+		if err != nil {
+			return nil, err
+		}
+		known.unindexed = append(known.unindexed, unindexed...)
 	}
-	unindexed, err := l.readKeys(ctx, places, search)
-	return append(pages, unindexed...), err
+	for hash, found := range wanted {
+		pages, known.found[hash] = append(pages, found...), found
+	}
+	return append(pages, known.unindexed...), nil
+}
+
+// appendPage leaves out a page that is the last already.
+func appendPage(pages []pageNumber, page pageNumber) []pageNumber {
+	if len(pages) > 0 && pages[len(pages)-1] == page {
+		return pages
+	}
+	return append(pages, page)
 }
 
 // pruneKeys drops a bucket's keys for the pages before frontier that retention has emptied.

@@ -66,16 +66,25 @@ func (l *Ledger) withMaskedErrors(entries []Entry) []Entry {
 
 // RevealIn is Get with each error text as it came. The caller has found the message in the scope, and audits this as for a body.
 func (l *Ledger) RevealIn(ctx context.Context, scope *team.Scope, id message.ID) (*Item, error) {
-	item, err := l.get(ctx, Filter{IDs: []message.ID{id}, unmasked: true})
+	item, err := l.Get(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	for i := range item.Events {
-		e := &item.Events[i]
+	return item.Revealed(scope)
+}
+
+// Revealed is RevealIn for a message that has just been read from the ledger.
+func (item *Item) Revealed(scope *team.Scope) (*Item, error) {
+	revealed, stored := &Item{ledger: item.ledger}, record{seq: item.Seq, id: item.ID, rest: item.stored}
+	if err := stored.decodeEvents(decoder{}, revealed); err != nil {
+		return nil, err
+	}
+	for i := range revealed.Events {
+		e := &revealed.Events[i]
 		e.Reason, e.Unmasked = e.ErrorText(), ""
 	}
-	if item.Summary.Derive(&item.Message); !item.narrow(scope) {
-		return nil, fmt.Errorf("message %s is %w", id, ErrNotFound)
+	if revealed.Summary.Derive(&revealed.Message); !revealed.narrow(scope) {
+		return nil, fmt.Errorf("message %s is %w", item.ID, ErrNotFound)
 	}
-	return item, nil
+	return revealed, nil
 }

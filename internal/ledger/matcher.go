@@ -14,12 +14,13 @@ type matcher struct {
 	*Filter
 	ledger *Ledger
 	ahead  readAhead
+	pages  map[Page]bool
 	ids    map[message.ID]bool
 	anyIDs map[string]bool
-	// onlyID is the filter's only one of AnyIDs, if that is a tracker id.
-	onlyID   message.ID
-	hints    []*textSearch
-	contents *ContentReader
+	// anyTrackerIDs are those of AnyIDs that are one.
+	anyTrackerIDs map[message.ID]bool
+	hints         []*textSearch
+	contents      *ContentReader
 	// missed is set when anyContent does not find a content.
 	missed bool
 
@@ -42,22 +43,20 @@ func (l *Ledger) newMatcher(f *Filter) *matcher {
 	for _, hint := range f.Hints {
 		m.hints = append(m.hints, newTextSearch(hint))
 	}
-	if f.AnyIDs != nil {
-		m.anyIDs = make(map[string]bool, len(f.AnyIDs))
-		for _, id := range f.AnyIDs {
-			m.anyIDs[id] = true
-		}
-	}
-	if len(f.AnyIDs) == 1 {
-		m.onlyID, _ = message.ParseID(f.AnyIDs[0]) // Other text gives the zero ID, which no message has.
-	}
-	if f.IDs != nil {
-		m.ids = make(map[message.ID]bool, len(f.IDs))
-		for _, id := range f.IDs {
-			m.ids[id] = true
-		}
-	}
+	m.pages, m.ids, m.anyIDs, m.anyTrackerIDs = setOf(f.Pages), setOf(f.IDs), setOf(f.AnyIDs), setOf(trackerIDs(f.AnyIDs))
 	return m
+}
+
+// setOf is nil for nil.
+func setOf[T comparable](values []T) map[T]bool {
+	if values == nil {
+		return nil
+	}
+	set := make(map[T]bool, len(values))
+	for _, value := range values {
+		set[value] = true
+	}
+	return set
 }
 
 // reuseItems takes back the items that were given out, unless they have grown large.
@@ -71,15 +70,19 @@ func (m *matcher) reuseItems() {
 	}
 }
 
-// load reads a part's records, or else says which parts to read in its place.
-func (m *matcher) load(ctx context.Context, p part) (instead []part, err error) {
-	left := m.left
+// load reads the records of the first of some parts, or else says which parts to read in its place.
+func (m *matcher) load(ctx context.Context, parts []part) (instead []part, err error) {
+	p, left := parts[0], m.left
 	if m.left = (part{}); p == left {
 		return nil, nil
 	}
 	clear(m.records)
 	if m.records = m.records[:0]; p.failures {
 		return m.loadFailures(ctx, p)
+	}
+	m.ahead.planned = m.ahead.planned[:0]
+	for i := 0; i < min(len(parts), maxRowsAhead) && !parts[i].failures; i++ {
+		m.ahead.planned = append(m.ahead.planned, int64(pageOf(parts[i].from)))
 	}
 	l, number := m.ledger, pageOf(p.from)
 	if m.records, err = l.readRecords(ctx, l.reads, number, m.records, &m.encoded, &m.ahead); errors.Is(err, ErrDamaged) {
@@ -123,13 +126,13 @@ func (m *matcher) eachMatch(ctx context.Context, p part, order Order, visit func
 // match returns a record's item if it matches.
 func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
 	// These tests spare most messages of a selective filter the cost of being decoded.
-	if m.State != 0 && r.states&(1<<m.State) == 0 || m.ids != nil && !m.ids[r.id] {
+	if m.State != 0 && r.states&(1<<m.State) == 0 || m.ids != nil && !m.ids[r.id] || m.pages != nil && !m.pages[pageOf(r.seq)] {
 		return nil, nil
 	}
 	if r.compressed {
 		r = new(r.expanded(&m.buffer))
 	}
-	if !m.mayMatch(r) {
+	if m.Queue != NoQueue && !strings.Contains(r.rest, m.Queue) || m.byEnvelope() && !m.hasEnvelope(r) {
 		return nil, nil
 	}
 	if possible, err := m.mayHaveHints(ctx, r); !possible {
@@ -159,8 +162,13 @@ func (m *matcher) match(ctx context.Context, r *record) (*Item, error) {
 	return item, nil
 }
 
-func (m *matcher) mayMatch(r *record) bool {
-	return m.mayHaveAnyID(r) && strings.Contains(r.rest, m.MessageID) && strings.Contains(r.rest, m.CorrelationID) && (m.Queue == NoQueue || strings.Contains(r.rest, m.Queue))
+// hasEnvelope decodes no more than that. A damaged one passes, to be reported.
+func (m *matcher) hasEnvelope(r *record) bool {
+	d, e := decoder{rest: r.rest}, &m.scratch.Envelope
+	d.envelope(e)
+	return d.err != nil || admits(m.VHost, e.VHost) && admits(m.Exchange, e.ExchangeName()) && fits(m.Exchanges, e.VHost, e.ExchangeName()) &&
+		admits(m.MessageID, e.MessageID) && admits(m.CorrelationID, e.CorrelationID) && admits(m.Parent, e.Parent) &&
+		(m.anyIDs == nil || m.anyIDs[e.MessageID] || m.anyIDs[e.CorrelationID] || m.anyTrackerIDs[r.id])
 }
 
 func (m *matcher) mayHaveHints(ctx context.Context, r *record) (bool, error) {
@@ -197,9 +205,7 @@ func (m *matcher) mayHave(ctx context.Context, r *record, hint *textSearch) (boo
 }
 
 func (m *matcher) matches(ctx context.Context, item *Item) (bool, error) {
-	if m.ids != nil && !m.ids[item.ID] || !admits(m.VHost, item.VHost) || !admits(m.Exchange, item.ExchangeName()) ||
-		!admits(m.MessageID, item.MessageID) || !admits(m.CorrelationID, item.CorrelationID) || !admits(m.Parent, item.Parent) ||
-		!fits(m.Exchanges, item.VHost, item.ExchangeName()) || !m.hasAnyID(item) || !m.hasAnyEvent(item) {
+	if !m.hasAnyEvent(item) {
 		return false, nil
 	}
 	leg := m.FirstLeg(item)

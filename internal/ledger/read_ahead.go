@@ -29,6 +29,8 @@ type readAhead struct {
 	last   int64
 	// window rows of size bytes were asked for last time.
 	window, size int
+	// planned, if the reader knows them, are the keys that it will ask for, in order, starting with the next.
+	planned numbers
 }
 
 // readSealed appends to dst the data of the row with a key. It fails with ErrNotFound. ahead may be nil.
@@ -59,8 +61,13 @@ func (a *readAhead) fill(ctx context.Context, q querier, table sealedTable, key 
 		a.window = max(a.window/4, 1)
 	}
 	clear(a.rows)
-	query, args := "SELECT "+table.key+", data FROM "+table.name+" WHERE "+table.key, []any{key, a.window}
+	query, args, direction := "SELECT "+table.key+", data FROM "+table.name+" WHERE "+table.key, []any{key, a.window}, "ASC"
 	switch {
+	case len(a.planned) > 1:
+		if a.planned[1] < key {
+			direction = "DESC"
+		}
+		query, args = query+fmt.Sprintf(" IN (SELECT value FROM json_each(?)) ORDER BY %s %s", table.key, direction), []any{a.planned}
 	case a.window == 1:
 		query, args = query+" = ?", args[:1]
 	case key < a.last:
@@ -70,7 +77,7 @@ func (a *readAhead) fill(ctx context.Context, q querier, table sealedTable, key 
 	}
 	a.size, a.readAt = 0, time.Now()
 	err = eachRow(ctx, q, (*storedRow).columns, func(row *storedRow) bool {
-		if a.size += len(row.data); row.key == key || a.window == 1 {
+		if a.size += len(row.data); row.key == key || a.window == 1 && len(a.planned) <= 1 {
 			data, found = row.data, true
 		} else if a.rows == nil {
 			a.rows = map[int64]storedBytes{row.key: row.data}

@@ -3,6 +3,9 @@ package ledger
 import (
 	"context"
 	"database/sql"
+	"math/bits"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -48,4 +51,13 @@ func (p *readPool) prepared(ctx context.Context, query string) (statement *sql.S
 		}
 	}
 	return statement, err
+}
+
+// paddedList writes some values, at least one, for an IN. It repeats the first to give few lengths, since each stays prepared.
+func paddedList(values []any) (list string, args []any) {
+	args = slices.Clone(values)
+	for bits.OnesCount(uint(len(args))) > 1 {
+		args = append(args, args[0])
+	}
+	return "(?" + strings.Repeat(", ?", len(args)-1) + ")", args
 }

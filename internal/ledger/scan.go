@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -46,7 +47,8 @@ func (l *Ledger) get(ctx context.Context, f Filter) (*Item, error) {
 func (l *Ledger) List(ctx context.Context, f Filter, cursor Cursor, limit int) (Listing, error) {
 	var listing Listing
 	deadline, size := time.Now().Add(listBudget), 0
-	w := walk[*Item]{ledger: l, filter: &f, order: NewestFirst, below: message.Seq(cursor), derive: itself}
+	f.Before = cmp.Or(message.Seq(cursor), f.Before)
+	w := walk[*Item]{ledger: l, filter: &f, order: NewestFirst, derive: itself}
 	w.visit = func(read part, items []*Item) bool {
 		for _, item := range items {
 			if len(listing.Items) >= max(limit, 1) || size >= listBytes {

@@ -187,12 +187,12 @@ func (item *Item) beganAsLetter(of func(queue string) bool) bool {
 	return began
 }
 
-// scopeNames are the vhosts, queues and counted exchanges of the facets in a scope. Names outlast a long read, and facets' numbers may not.
+// scopeNames are the vhosts, queues and counted exchanges of the facets in a scope and a list of queues. Names outlast a long read, and facets' numbers may not.
 type scopeNames struct{ vhosts, queues, exchanges []any }
 
-// withScopeNames returns the filter with which indexes can pass over the pages that hold nothing of its scope.
+// withScopeNames returns the filter with which indexes can pass over the pages that hold nothing of its Scope or its Queues.
 func (l *Ledger) withScopeNames(ctx context.Context, f *Filter) (*Filter, error) {
-	if f.Scope == nil || f.Queue != "" && f.Queue != NoQueue || f.IDs != nil || f.AnyIDs != nil || f.MessageID != "" || f.CorrelationID != "" {
+	if f.Scope == nil && f.Queues == nil || f.Queue != "" && f.Queue != NoQueue || f.IDs != nil || f.AnyIDs != nil || f.MessageID != "" || f.CorrelationID != "" {
 		return f, nil
 	}
 	query, args := "SELECT DISTINCT vhost, CASE WHEN queue = '' THEN exchange ELSE '' END, queue FROM facets", []any{}
@@ -210,7 +210,8 @@ func (l *Ledger) withScopeNames(ctx context.Context, f *Filter) (*Filter, error)
 		switch exchange, addressed := splitExchange(r.Exchange); {
 		case r.Exchange == message.DefaultExchange:
 			vhosts[r.VHost] = true
-		case !ownerOf(r.VHost, exchange, addressed, r.Queue).In(f.Scope):
+		case !ownerOf(r.VHost, exchange, addressed, r.Queue).In(f.Scope),
+			r.Queue != AnyServerNamed && !fits(f.Queues, r.VHost, cmp.Or(r.Queue, NoQueue)):
 			foreign = true
 		case r.Queue == "":
 			vhosts[r.VHost], exchanges[r.Exchange] = true, true
@@ -228,9 +229,10 @@ func (l *Ledger) withScopeNames(ctx context.Context, f *Filter) (*Filter, error)
 
 // condition selects facets.
 func (n *scopeNames) condition() (string, []any) {
-	list := func(names []any) string { return "(?" + strings.Repeat(", ?", len(names)-1) + ")" }
-	return "vhost IN " + list(n.vhosts) + " AND (queue IN " + list(n.queues) + " OR queue = '' AND exchange IN " + list(n.exchanges) + ")",
-		slices.Concat(n.vhosts, n.queues, n.exchanges)
+	vhostList, vhosts := paddedList(n.vhosts)
+	queueList, queues := paddedList(n.queues)
+	exchangeList, exchanges := paddedList(n.exchanges)
+	return "vhost IN " + vhostList + " AND (queue IN " + queueList + " OR queue = '' AND exchange IN " + exchangeList + ")", slices.Concat(vhosts, queues, exchanges)
 }
 
 // poolAddressed counts all but the heaviest publishes to the default exchange without their routing keys.

@@ -50,12 +50,19 @@ type Selection struct {
 	groups map[Route]bool
 	owners []Owner
 	legs   int
+	// state is that of all the legs, or zero if they differ.
+	state message.State
 }
 
 // Add adds a leg. Messages must be added oldest first.
 func (s *Selection) Add(item *Item, leg *message.Leg) {
 	if len(s.pages) == 0 || s.pages[len(s.pages)-1].page != pageOf(item.Seq) {
 		s.pages = append(s.pages, pagePicks{page: pageOf(item.Seq)})
+	}
+	if s.legs == 0 {
+		s.state = leg.State
+	} else if s.state != leg.State {
+		s.state = 0
 	}
 	last := &s.pages[len(s.pages)-1]
 	last.picks = pick{int64(item.Seq % pageSize), leg.Queue}.append(last.picks)

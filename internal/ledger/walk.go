@@ -32,12 +32,12 @@ type walk[T any] struct {
 	ledger *Ledger
 	filter *Filter
 	order  Order
-	// below leaves out the messages from a position on. Zero stands for those recorded after the walk began.
-	below  message.Seq
 	derive Derive[T]
 	// visit gets what came of each part, and says whether to go on.
 	visit func(part, []T) bool
 
+	// below is the filter's Before or, if that is zero, the position of the first message recorded after the walk began.
+	below    message.Seq
 	gathered []part
 	// longest is the most pages that have been found to fit in a stretch.
 	longest int
@@ -70,7 +70,7 @@ type readPart[T any] struct {
 
 func (w *walk[T]) run(ctx context.Context) error {
 	l := w.ledger
-	if w.below <= 0 {
+	if w.below = w.filter.Before; w.below <= 0 {
 		if !w.filter.Folded {
 			l.catchUp(ctx)
 		}
@@ -89,9 +89,10 @@ func (w *walk[T]) run(ctx context.Context) error {
 	defer cancel()
 
 	goOn := true
-	w.longest = longestStretch
+	// Whoever names many messages wants them all.
+	w.longest, w.visited = longestStretch, len(w.filter.IDs)+len(w.filter.AnyIDs)+len(w.filter.Key.Values)
 	err = l.candidates(ctx, w.filter, w.order, from, func(p part) bool {
-		if p.from >= w.below {
+		if p.from >= w.below || w.order == NewestFirst && p.to <= w.filter.After+1 {
 			return false
 		}
 		if p = p.within(w.filter.After+1, w.below); p.isEmpty() {
@@ -175,7 +176,7 @@ func (w *walk[T]) read(ctx context.Context, s *stretch[T]) {
 	for m.reuseItems(); len(s.unread) > 0 && held < stretchBytes && s.err == nil; {
 		next := s.unread[0]
 		var instead []part
-		if instead, s.err = m.load(ctx, next); instead == nil && s.err == nil {
+		if instead, s.err = m.load(ctx, s.unread); instead == nil && s.err == nil {
 			instead = w.readLoaded(ctx, s, next, &held)
 		} else if w.order == NewestFirst {
 			slices.Reverse(instead)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 func TestLongWalkKeepsItsOrderAndStopsWhereItIsTold(t *testing.T) {
@@ -107,4 +108,64 @@ func TestPanicInALongWalkReachesItsCaller(t *testing.T) {
 		}
 		return true
 	}}, OldestFirst)
+}
+
+// partsOf lists what a filter's index leads to.
+func (f *fixture) partsOf(filter Filter) (parts []part) {
+	named, err := f.withScopeNames(f.t.Context(), &filter)
+	f.ok(err)
+	f.ok(f.candidates(f.t.Context(), named, OldestFirst, 0, func(p part) bool {
+		parts = append(parts, p)
+		return true
+	}))
+	return parts
+}
+
+func TestFailuresOnListedPagesAreReadByRange(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	var want []message.ID
+	filter := Filter{State: message.StateDead}
+	for i := range 40 {
+		f.nextSeq.Add(pageSize)
+		if id := f.dead("", "no"); i < 10 && i%2 == 0 || i == 25 || i > 37 {
+			want, filter.Pages = append(want, id), append(filter.Pages, pageOf(id.Seq()))
+		}
+	}
+	for _, order := range []Order{OldestFirst, NewestFirst} {
+		if got := f.scan(filter, order); !slices.EqualFunc(got, want, func(item *Item, id message.ID) bool { return item.ID == id }) {
+			t.Errorf("with newest first %t, it finds %d of %d, or others", order, len(got), len(want))
+		}
+		slices.Reverse(want)
+	}
+	if parts := f.partsOf(filter); len(parts) != 3 || !parts[0].failures || parts[1].failures || !parts[2].failures {
+		t.Errorf("it reads %v", parts)
+	}
+}
+
+func TestAPatternOfQueuesReadsOnlyTheirPages(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	for _, queue := range []string{"pay-in", "mail", "pay-out", "amq.gen-1", "", "mail"} {
+		f.nextSeq.Add(pageSize)
+		publish := f.published(queue)
+		if f.Record(publish); queue != "" {
+			f.Record(f.event(publish.ID, message.Event{Kind: message.Acked, Attempt: 1}), f.event(publish.ID, message.Event{Kind: message.Consumed, Queue: queue}))
+		}
+	}
+	for text, want := range map[string][]string{
+		"pay*": {"pay-in", "pay-out"}, "amq.gen-1 pay-in": {"pay-in", "amq.gen-1"}, "!mail": {"pay-in", "pay-out", "amq.gen-1", ""},
+		NoQueue + " pay-in": {"pay-in", ""}, "pay*?vhost=other": nil,
+	} {
+		queues, err := pattern.ParseList(strings.Fields(text))
+		f.ok(err)
+		filter := Filter{Queues: queues}
+		if got := f.scan(filter, OldestFirst); !slices.EqualFunc(got, want, func(item *Item, id string) bool { return item.MessageID == id }) {
+			t.Errorf("%s finds %d of %d, or others", text, len(got), len(want))
+		}
+		// The counters do not tell one server-named queue from another.
+		if parts := f.partsOf(filter); len(parts) > len(want)+1 {
+			t.Errorf("%s reads %d pages", text, len(parts))
+		}
+	}
 }

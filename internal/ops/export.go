@@ -1,14 +1,17 @@
 package ops
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/query"
+	"github.com/tracker/tracker/internal/team"
 )
 
 // Record is everything that a ledger knows of a message.
@@ -21,55 +24,56 @@ type Record struct {
 	Copies []*message.Content
 }
 
-// Export passes write every message that matches, oldest first, with nothing masked.
-func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, write func(*Record) error) error {
+// Export writes what encode makes of every message that matches, oldest first, with nothing masked.
+// encode is called from several goroutines, and must keep nothing of the record.
+func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, encode func(*Record) ([]byte, error), out io.Writer) error {
 	scope, err := s.within(&by, Export)
 	if err != nil {
 		return err
 	}
-	f.Scope = scope.Limit()
+	f.Scope, f.Transient = scope.Limit(), true
 	l := s.parts.Ledger
 	if err := l.Audit(ctx, auditRecord(by, ledger.VerbExport, "", f.String())); err != nil {
 		return err
 	}
-	contents := l.ContentReader()
-	for item, err := range l.Scan(ctx, f.Filter, ledger.OldestFirst) {
+	encoded := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) ([]byte, error) {
+		record, err := recordOf(ctx, contents, item, f.Scope)
 		if err != nil {
-			return err
+			return nil, fmt.Errorf("message %s: %w", item.ID, err)
 		}
-		record, err := recordOf(ctx, contents, item)
-		if err == nil && item.HasMaskedErrors() {
-			var revealed *ledger.Item
-			if revealed, err = l.RevealIn(ctx, f.Scope, item.ID); err == nil {
-				record, err = recordOf(ctx, contents, revealed)
-			}
-		}
-		if errors.Is(err, ledger.ErrNotFound) {
-			if _, err := l.Get(ctx, item.ID); errors.Is(err, ledger.ErrNotFound) {
-				continue // Retention has removed it since the scan read its page.
-			}
+		return encode(record)
+	}
+	for text, err := range ledger.Gather(ctx, l, f.Filter, ledger.OldestFirst, encoded) {
+		if err == nil {
+			_, err = out.Write(text)
 		}
 		if err != nil {
-			return fmt.Errorf("message %s: %w", item.ID, err)
-		}
-		if err := write(record); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func recordOf(ctx context.Context, contents *ledger.ContentReader, item *ledger.Item) (_ *Record, err error) {
+func recordOf(ctx context.Context, contents *ledger.ContentReader, item *ledger.Item, scope *team.Scope) (_ *Record, err error) {
+	if item.HasMaskedErrors() {
+		if item, err = item.Revealed(scope); err != nil {
+			return nil, err
+		}
+	}
+	var last *message.Content
 	read := func(seen *message.Copy) *message.Content {
 		if err != nil || seen == nil || !seen.Content.Stored() {
 			return nil
+		} else if last != nil {
+			last.Properties, last.Body = bytes.Clone(last.Properties), bytes.Clone(last.Body) // The next read may overwrite them.
 		}
 		var content message.Content
 		if content, err = contents.Read(ctx, seen.Content); errors.Is(err, ledger.ErrNotFound) {
 			err = nil // It is damaged, or retention has just taken it. The record goes without, like any whose content is not stored.
 			return nil
 		}
-		return &content
+		last = &content
+		return last
 	}
 	r := &Record{Message: item.Message, State: item.Summary.State(), First: read(&item.Copy), Copies: make([]*message.Content, len(item.Events))}
 	for i := range item.Events {

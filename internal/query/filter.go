@@ -203,13 +203,13 @@ func (p *filterParser) set(name, value string) (err error) {
 		if len(p.AnyIDs) >= 3*maxPastedIDs {
 			return fmt.Errorf("there are more than the limit of %d", maxPastedIDs)
 		}
-		p.AnyIDs = append(p.AnyIDs, slices.Compact([]string{strings.ToLower(value), value, strings.ToUpper(value)})...)
+		p.AnyIDs = append(p.AnyIDs, spellings(value)...)
 	case "key":
 		k, value, err := p.masks.parseKey(value)
 		if err != nil {
 			return err
 		}
-		p.key, p.Key = KeyValue{k.name, value}, ledger.ContentKey{Rule: k.rule.Name, Value: folded(value)}
+		p.key, p.Key = KeyValue{k.name, value}, ledger.ContentKey{Rule: k.rule.Name, Values: []string{folded(value)}}
 		p.Hints, p.searches = keyHints(k, value), append(p.searches, p.masks.hasKey(k, value))
 	case "parent":
 		p.Parent, err = parseID(value)
@@ -221,6 +221,11 @@ func (p *filterParser) set(name, value string) (err error) {
 		p.Action, err = ParseJobID(value)
 	}
 	return err
+}
+
+// spellings are the cases in which an id is looked for.
+func spellings(id string) []string {
+	return slices.Compact([]string{strings.ToLower(id), id, strings.ToUpper(id)})
 }
 
 func (p *filterParser) addID(text string) error {

@@ -78,7 +78,9 @@ type flowSearch struct {
 	contents *ledger.ContentReader
 	members  map[message.ID]*Item
 	// waiting are the messages whose joins have yet to be followed.
-	waiting  []*Item
+	waiting []*Item
+	// foreseen counts the first of those, whose ids have been looked up in the index.
+	foreseen int
 	followed map[Join]bool
 	// subject has, for each business key, the values that the flow is about: those of the first message that had any.
 	subject map[string][]string
@@ -90,19 +92,23 @@ func (r *Reader) Flow(ctx context.Context, keyText, idText string) (*Flow, error
 	if (strings.TrimSpace(keyText) == "") == (strings.TrimSpace(idText) == "") {
 		return nil, refusal.BadField("key", "a flow starts from either a key, such as order:1234, or the tracker id of a message")
 	}
-	r.catchUp(ctx)
+	r, err := r.forLookups(ctx)
+	if err != nil {
+		return nil, err
+	}
 	s := &flowSearch{
-		Reader: r.Live(), keys: r.parts.masks().allKeys(), contents: r.parts.Ledger.ContentReader(),
+		Reader: r, keys: r.parts.masks().allKeys(), contents: r.parts.Ledger.ContentReader(),
 		members: map[message.ID]*Item{}, followed: map[Join]bool{}, subject: map[string][]string{}, known: map[message.ID][]KeyValue{},
 	}
-	var err error
 	if strings.TrimSpace(keyText) != "" {
 		err = s.startFromKey(ctx, keyText)
 	} else if s.Start, err = s.Message(ctx, idText); err == nil {
 		s.add(s.Start)
 	}
 	for deadline := time.Now().Add(flowBudget); err == nil && len(s.waiting) > 0 && !s.Full; s.waiting = s.waiting[1:] {
-		if s.Full = time.Now().After(deadline); !s.Full {
+		if s.Full = time.Now().After(deadline); s.Full {
+			break
+		} else if err = s.foresee(ctx); err == nil {
 			err = s.expand(ctx, s.waiting[0])
 		}
 	}
@@ -136,7 +142,15 @@ func (s *flowSearch) startFromKey(ctx context.Context, text string) error {
 
 // listOf gives a Next only if there are more than limit, and not for running out of time.
 func (s *flowSearch) listOf(ctx context.Context, conditions url.Values, limit int) (Listing, error) {
-	listing, unindexed, err := s.listIndexed(ctx, conditions, 0, limit)
+	filter, err := s.Filter(conditions)
+	if err != nil {
+		return Listing{}, err
+	}
+	unindexed, err := s.keepToIndex(ctx, &filter)
+	if err != nil {
+		return Listing{}, err
+	}
+	listing, err := s.List(ctx, filter, 0, limit)
 	if listing.Next != 0 && len(listing.Items) < limit {
 		s.Full, listing.Next = true, 0
 	}
@@ -156,6 +170,20 @@ func (s *flowSearch) add(items ...*Item) {
 		}
 		s.members[item.ID], s.waiting = item, append(s.waiting, item)
 	}
+}
+
+// foresee reads the index once for all the messages that are waiting, before the first one's turn.
+func (s *flowSearch) foresee(ctx context.Context) error {
+	if s.foreseen--; s.foreseen > 0 {
+		return nil
+	}
+	var parents []message.ID
+	var ids []string
+	for _, item := range s.waiting {
+		parents, ids = append(parents, item.ID), append(append(ids, item.MessageID), spellings(item.CorrelationID)...)
+	}
+	s.foreseen = len(s.waiting)
+	return s.parts.Ledger.Foresee(ctx, s.lookups, parents, ids)
 }
 
 // expand adds the messages that have something in common with one.

@@ -144,28 +144,46 @@ func (m Masks) parseKey(text string) (k key, value string, err error) {
 			names = append(names, k.name)
 		}
 		return k, "", fmt.Errorf("%.60q is not a key; there is %s, and the configuration file's keys adds more", name, strings.Join(names, ", "))
-	case keys[i].name != TraceKey:
-		return keys[i], whole(value), nil
-	case traceID(value) == "":
+	case keys[i].valueOf(value) == "":
 		return k, "", fmt.Errorf("%.60q is not a trace id, which has 16 or 32 hexadecimal digits", value)
 	}
-	return keys[i], traceID(value), nil
+	return keys[i], keys[i].valueOf(value), nil
+}
+
+// valueOf reads a value that was typed. It is empty if the key can have no such value.
+func (k *key) valueOf(text string) string {
+	if text = strings.TrimSpace(text); len(text) > maxKeySize {
+		return ""
+	} else if k.name == TraceKey {
+		return traceID(text)
+	}
+	return whole(text)
 }
 
 // hasKey holds for a content that shows the value.
 func (m Masks) hasKey(k key, value string) condition {
 	want := folded(value)
-	has := func(o *opened) bool {
-		return slices.ContainsFunc(k.values(o), func(value string) bool { return folded(value) == want })
-	}
 	return func(item *Item, content message.Content) bool {
-		o := m.open(content)
-		if !has(o) {
-			return false
-		}
-		m.mask(item, o)
-		return has(o)
+		return len(m.shownKeys(&k, item, content, func(value string) bool { return value == want })) > 0
 	}
+}
+
+// shownKeys returns, folded, the wanted ones among the values that a content shows.
+func (m Masks) shownKeys(k *key, item *Item, content message.Content, wanted func(folded string) bool) []string {
+	o := m.open(content)
+	read := func() (values []string) {
+		for _, value := range k.values(o) {
+			if value = folded(value); wanted(value) {
+				values = append(values, value)
+			}
+		}
+		return values
+	}
+	if len(read()) == 0 {
+		return nil
+	}
+	m.mask(item, o)
+	return read()
 }
 
 // keyHints are parts of a value that a message with it stores as they are.

@@ -17,7 +17,7 @@ const PageLength = 50
 
 // selects is a filter as the ledger is to apply it for this reader. Every read of messages goes through it.
 func (r *Reader) selects(f ledger.Filter) ledger.Filter {
-	f.Folded, f.Scope, f.Recent = r.folded, r.scope.Limit(), r.recent
+	f.Folded, f.Scope, f.Lookups = r.folded, r.scope.Limit(), r.lookups
 	return f
 }
 

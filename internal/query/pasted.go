@@ -109,15 +109,29 @@ func (r *Reader) lookUpPasted(ctx context.Context, text string) (pasted, error) 
 }
 
 func (r *Reader) lookUpWords(ctx context.Context, text string) (p pasted, err error) {
-	lines, shapeOf, known := splitPasted(text), shapes(), map[string]FoundID{}
+	lines, shapeOf := splitPasted(text), shapes()
 	if n := len(strings.Fields(strings.Join(slices.Concat(lines...), " "))); n > maxPastedWords {
 		return p, refusal.BadField("q", "there are %d words, and a search takes %d ids at a time; paste only their column", n, maxPastedIDs)
 	}
-	lookUp := func(word string) FoundID {
-		if _, seen := known[word]; !seen && err == nil {
-			known[word], err = r.lookUpWord(ctx, word)
+	var ids []string
+	for _, cell := range slices.Concat(lines...) {
+		ids = append(ids, cell, bare(cell))
+		for word := range strings.FieldsSeq(cell) {
+			ids = append(ids, unwrapped(word), bare(unwrapped(word)))
 		}
-		return known[word]
+	}
+	known, err := r.lookUp(ctx, ids)
+	if err != nil {
+		return p, err
+	}
+	// A word is tried as it is, and then without the punctuation around it.
+	lookUp := func(word string) FoundID {
+		if len(known[word].Items) == 0 {
+			word = bare(word)
+		}
+		found := known[word]
+		found.ID = word
+		return found
 	}
 	p.lines, p.idShapes = len(lines), map[string]bool{}
 	for _, cells := range lines {
@@ -139,7 +153,7 @@ func (r *Reader) lookUpWords(ctx context.Context, text string) (p pasted, err er
 		}
 	}
 	p.weigh()
-	return p, err
+	return p, nil
 }
 
 func (p *pasted) weigh() {
@@ -232,19 +246,16 @@ func (r *Reader) viewOf(ctx context.Context, p *pasted, everyWord bool, conditio
 	if i := slices.IndexFunc(view.Missing, regexp.MustCompile("^"+exponent+"$").MatchString); i >= 0 && !everyWord {
 		return nil, refusal.BadField("q", "%s is a number that a spreadsheet has rounded; format its column as text, and copy it again", view.Missing[i])
 	}
-	if view.Conditions = conditions; len(conditions) > 0 {
-		all := view.Found
-		view.Found = nil
-		for _, found := range all {
-			within, err := r.find(ctx, found.ID, joined(found.Filter, conditions))
-			if err != nil {
-				return nil, err
-			}
-			if len(within.Items) > 0 {
-				view.Found = append(view.Found, within)
-			} else {
-				view.Outside = append(view.Outside, found.ID)
-			}
+	all, err := r.narrowed(ctx, conditions, view.Found...)
+	if err != nil {
+		return nil, err
+	}
+	view.Conditions, view.Found = conditions, nil
+	for _, found := range all {
+		if len(found.Items) > 0 {
+			view.Found = append(view.Found, found)
+		} else {
+			view.Outside = append(view.Outside, found.ID)
 		}
 	}
 	for _, k := range r.parts.masks().allKeys() {

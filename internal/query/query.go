@@ -97,8 +97,8 @@ type Reader struct {
 	who   actor.Actor
 	least actor.Role
 	teams team.Teams
-	// recent is set while many ids are looked up.
-	recent *ledger.RecentKeys
+	// lookups is set during a series of them.
+	lookups *ledger.Lookups
 }
 
 // As returns the reader for an actor, or refuses one who may read nothing.

@@ -45,27 +45,15 @@ type Search struct {
 	Filter url.Values
 }
 
-// FoundID is the messages that have one id or one value of a key, newest first.
-type FoundID struct {
-	ID     string
-	Filter url.Values
-	Items  []*Item
-	// More means that Items are only the newest.
-	More bool
-}
-
 // Search reads the search box, and any other conditions that came with it. Times are read on the clock that now is in.
 func (r *Reader) Search(ctx context.Context, text string, as Reading, others url.Values, now time.Time) (Search, error) {
 	if err := OnClock(others, now); err != nil {
 		return Search{}, err
 	}
-	r.catchUp(ctx)
-	recent, err := r.parts.Ledger.RecentKeys(ctx)
+	r, err := r.forLookups(ctx)
 	if err != nil {
 		return Search{}, err
 	}
-	r = r.Live()
-	r.recent = recent
 	if text != "" && (as == "" || as == AsID) {
 		found, err := r.lookUpOne(ctx, text, others)
 		if err != nil || len(found.Items) > 0 {
@@ -120,10 +108,11 @@ func (r *Reader) searchList(ctx context.Context, text string, as Reading, typed,
 		if rest := slices.Delete(slices.Clone(p.words), i, i+1); problem != nil {
 			isList = true
 		} else if hasDigit(p.words[i].text) && !slices.ContainsFunc(rest, func(w pastedWord) bool { return hasDigit(w.text) }) {
-			both, err := r.find(ctx, "", joined(p.words[i].found.Filter, url.Values{"q": typed["q"]}))
-			if isList = len(both.Items) == 0; err != nil {
+			both, err := r.narrowed(ctx, url.Values{"q": typed["q"]}, p.words[i].found)
+			if err != nil {
 				return Search{}, err
 			}
+			isList = len(both[0].Items) == 0
 		}
 	}
 	if !isList || len(p.words) == 0 {
@@ -200,67 +189,21 @@ func inBox(err error, others url.Values) error {
 }
 
 // lookUpOne takes the whole text for one id, or for one KEY:VALUE.
-func (r *Reader) lookUpOne(ctx context.Context, text string, others url.Values) (found FoundID, err error) {
-	if found, err = r.lookUp(ctx, text); err == nil && len(found.Items) == 0 {
-		for _, spelling := range slices.Compact([]string{text, plainNumbers(text)}) {
-			if cells := slices.Concat(splitPasted(spelling)...); len(cells) == 1 && err == nil && len(found.Items) == 0 {
-				found, err = r.lookUpWord(ctx, cells[0])
-			}
+func (r *Reader) lookUpOne(ctx context.Context, text string, others url.Values) (FoundID, error) {
+	ids := []string{text}
+	for _, spelling := range slices.Compact([]string{text, plainNumbers(text)}) {
+		if cells := slices.Concat(splitPasted(spelling)...); len(cells) == 1 {
+			ids = append(ids, cells[0], bare(cells[0]))
 		}
 	}
-	if err != nil || len(found.Items) == 0 || len(others) == 0 {
-		return found, err
+	all, err := r.lookUp(ctx, ids)
+	i := slices.IndexFunc(ids, func(id string) bool { return len(all[id].Items) > 0 })
+	if err != nil || i < 0 {
+		return FoundID{}, err
 	}
-	return r.find(ctx, found.ID, joined(found.Filter, others))
-}
-
-// lookUpWord tries a word as it is, and then without the punctuation around it.
-func (r *Reader) lookUpWord(ctx context.Context, word string) (FoundID, error) {
-	found, err := r.lookUp(ctx, word)
-	if err == nil && len(found.Items) == 0 && bare(word) != word {
-		return r.lookUp(ctx, bare(word))
-	}
-	return found, err
-}
-
-// lookUp tries the indexes: every kind of id at once, and then each key.
-func (r *Reader) lookUp(ctx context.Context, id string) (FoundID, error) {
-	found, err := r.find(ctx, id, url.Values{"any_id": {id}})
-	for _, name := range r.KeyNames() {
-		if err != nil || len(found.Items) > 0 {
-			break
-		} else if len(id) <= maxKeySize && (name != TraceKey || traceID(id) != "") {
-			found, err = r.find(ctx, id, url.Values{"key": {KeyValue{name, id}.String()}})
-		}
-	}
-	return found, err
-}
-
-// find reads only what an index leads to.
-func (r *Reader) find(ctx context.Context, id string, conditions url.Values) (FoundID, error) {
-	if !strings.ContainsFunc(conditions.Get("any_id")+conditions.Get("key"), func(r rune) bool { return !unicode.IsSpace(r) }) {
-		return FoundID{ID: id}, nil // A blank condition would select everything.
-	}
-	listing, _, err := r.listIndexed(ctx, conditions, 0, PageLength)
-	// A listing that ran out of time has not shown that there is none.
-	for err == nil && len(listing.Items) == 0 && listing.Next != 0 {
-		listing, _, err = r.listIndexed(ctx, conditions, listing.Next, PageLength)
-	}
-	return FoundID{ID: id, Filter: conditions, Items: listing.Items, More: listing.Next != 0}, err
-}
-
-// listIndexed leaves out the messages before the start of a key's index, and then says so.
-func (r *Reader) listIndexed(ctx context.Context, conditions url.Values, cursor Cursor, limit int) (Listing, *Unindexed, error) {
-	filter, err := r.Filter(conditions)
+	within, err := r.narrowed(ctx, others, all[ids[i]])
 	if err != nil {
-		return Listing{}, nil, err
+		return FoundID{}, err
 	}
-	unindexed, err := r.Unindexed(ctx, filter)
-	if err != nil {
-		return Listing{}, nil, err
-	} else if unindexed != nil {
-		filter.After = unindexed.seq - 1
-	}
-	listing, err := r.List(ctx, filter, cursor, limit)
-	return listing, unindexed, err
+	return within[0], nil
 }

@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -147,6 +148,35 @@ func TestWhatIsThereIsFound(t *testing.T) {
 	for _, value := range groups.Values {
 		if found := names(s.list(value.Filter)); len(groups.Values) != 3 || !value.Absent && found != "lines" {
 			t.Errorf("the group %q of %d has %s", value.Text, len(groups.Values), found)
+		}
+	}
+}
+
+func TestPastedIDsFindWhatEachFindsAlone(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.index()
+	// The rare ones lie beyond more messages of the common ones than one pass reads.
+	own := s.add("rare-1", `{"order":"rare-2"}`)
+	for i := range 700 {
+		e := message.Event{Kind: message.Consumed, Queue: []string{"billing", "mail"}[i%2]}
+		s.record(message.Envelope{MessageID: fmt.Sprint("m-", i), CorrelationID: "common-1"}, content(`{"order":"common-2"}`), e)
+	}
+	s.add("last-1", `{"orders":[{"id":"both-1"},{"id":"both-2"},{"id":"BOTH-1"}]}`)
+	counts := map[string]int{
+		"rare-1": 1, "RARE-2": 1, own.String(): 1, "common-1": query.PageLength, "common-2": query.PageLength, "m-0": 1, "m-698": 1, "both-1": 1, "both-2": 1,
+	}
+	text := strings.Join(slices.Collect(maps.Keys(counts)), "\n") + "\nabsent-1"
+	for _, others := range []url.Values{nil, {"queue": {"billing"}}} {
+		pasted := testkit.Must(s.Search(t.Context(), text, "", others, time.Now())).Pasted
+		if len(pasted.Found) != len(counts) || !slices.Equal(pasted.Missing, []string{"absent-1"}) {
+			t.Errorf("with %v, %d are found, and %v are missing", others, len(pasted.Found), pasted.Missing)
+		}
+		for _, found := range pasted.Found {
+			alone, want := s.list(found.Filter), counts[found.ID]
+			if len(found.Items) != want || names(found.Items) != names(alone[:want]) || found.More != (len(alone) > want) {
+				t.Errorf("with %v, %s finds %s, and more: %t", others, found.ID, names(found.Items), found.More)
+			}
 		}
 	}
 }

@@ -201,6 +201,7 @@ func (s *Service) Requested(ctx context.Context, job *ledger.Job) (r Request, er
 		}
 	}
 	if len(frozen) > 1 {
+		r.Filter.State = t.Approval.State // A leg in another has changed, and failures are read apart from the traffic.
 		return r, nil
 	}
 	// An edit's number means something only with its message's id.

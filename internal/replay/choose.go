@@ -34,7 +34,7 @@ const (
 func obstacle(verb ledger.Verb, terms *ledger.Terms, item *ledger.Item, leg *message.Leg) Obstacle {
 	content, exists := item.Revision(leg, terms.Revision)
 	switch {
-	case leg.Version > terms.AsOf:
+	case leg.Version > terms.AsOf, terms.Approval != nil && terms.Approval.State != 0 && terms.Approval.State != leg.State:
 		return Changed
 	case verb == ledger.VerbKill && !leg.Killable():
 		return NotDead

@@ -201,7 +201,7 @@ func (s *Service) Preview(ctx context.Context, r Request) (Preview, error) {
 
 // countKilled tells a hand-back of the dead that killed letters stay behind, in the ledger alone.
 func (s *Service) countKilled(ctx context.Context, r *Request, p *Preview) error {
-	if r.Via != message.ViaSource || r.Filter.State != message.StateDead {
+	if r.Via != message.ViaSource || r.Filter.State != message.StateDead || r.Only != nil {
 		return nil
 	}
 	killed := Request{Filter: r.Filter}

@@ -1,12 +1,12 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"math"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -118,9 +118,6 @@ func separate(dst []byte, index int) []byte {
 
 // appendQuoted leaves < > and & readable; json.Marshal escapes them afterwards.
 func appendQuoted(dst []byte, s string) []byte {
-	out := bytes.NewBuffer(dst)
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // a string always encodes
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	dst, _ = jsontext.AppendQuote(dst, s) // It is UTF-8.
+	return dst
 }

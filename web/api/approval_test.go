@@ -248,3 +248,12 @@ func TestARequestThatSpansTeamsNeedsAnOperatorOfAll(t *testing.T) {
 	in("pat", "pay").Post(job+"/approve", "").Want(http.StatusForbidden, "other teams")
 	in("bo", "pay", "ship").Post(job+"/approve", "").Want(http.StatusOK, `"by":"bo"`)
 }
+
+func TestALongRequestIsPreviewedLessWhatHasChanged(t *testing.T) {
+	t.Parallel()
+	g := newGuarded(t, "queues: [{match: billing, approval: {above: 100}}]", outage(400))
+	job := wantJob(t, g.Post("/replays", `{"filter":{"queue":"billing","q":"timeout"},"reason":"fixed"}`), true)
+	omar := g.as(actor.Actor{Name: "omar", Role: actor.Operator})
+	wantJob(t, omar.Post("/kills", `{"filter":{"message_id":"order-200","state":"dead"},"reason":"spam"}`), false)
+	omar.Get(job+"/preview").Want(http.StatusOK, `"count":399`, "changed since the request")
+}

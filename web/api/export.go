@@ -16,17 +16,16 @@ func (a *API) export(c call) error {
 	var out *bufio.Writer
 	return download(c, a.fileName("messages", "jsonl"), "application/jsonl", func(buffer *bufio.Writer) error {
 		out = buffer
-		return a.ops.Export(c.ctx, c.by, filter, func(r *ops.Record) error { return writeLine(out, recordOf(r)) })
+		return a.ops.Export(c.ctx, c.by, filter, func(r *ops.Record) ([]byte, error) { return jsonLine(recordOf(r)) }, out)
 	}, func(why string) {
-		_ = writeLine(out, Failure{Error: why}) // The connection is cut either way.
+		last, _ := jsonLine(Failure{Error: why}) // The connection is cut either way.
+		_, _ = out.Write(last)
 	})
 }
 
-func writeLine[T any](out *bufio.Writer, value T) error {
-	if err := json.MarshalWrite(out, value); err != nil {
-		return err
-	}
-	return out.WriteByte('\n')
+func jsonLine[T any](value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	return append(text, '\n'), err
 }
 
 func recordOf(m *ops.Record) *record {

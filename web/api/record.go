@@ -3,10 +3,12 @@ package api
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
@@ -67,7 +69,7 @@ func copyOf(seen *message.Copy, content, first *message.Content) recordedCopy {
 	case first != nil && bytes.Equal(content.Body, first.Body):
 		c.SameBody = true
 	// JSON spends six bytes on a control character, so a body full of them is better in base64.
-	case utf8.Valid(content.Body) && !bytes.ContainsFunc(content.Body, func(r rune) bool { return r < '\t' || '\r' < r && r < ' ' }):
+	case utf8.Valid(content.Body) && !slices.ContainsFunc(content.Body, func(b byte) bool { return b < ' ' && (b < '\t' || b > '\r') }):
 		c.Text = new(string(content.Body))
 	default:
 		c.Base64 = &content.Body
@@ -103,7 +105,12 @@ func (c *recordedCopy) content(first *message.Content) (_ *message.Content, err 
 // exactText is a JSON string or, if it is not UTF-8, {"type":"string","base64":"…"}.
 type exactText string
 
-func (t exactText) MarshalJSON() ([]byte, error) { return wire.String(string(t)).MarshalJSON() }
+func (t exactText) MarshalJSONTo(out *jsontext.Encoder) error {
+	if utf8.ValidString(string(t)) {
+		return out.WriteToken(jsontext.String(string(t)))
+	}
+	return json.MarshalEncode(out, wire.String(string(t)))
+}
 
 func (t *exactText) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' {

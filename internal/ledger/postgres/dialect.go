@@ -124,6 +124,7 @@ func (d *dialect) rewrite(query string) string {
 		{` INDEXED BY \w+`, ""},
 		{`CROSS JOIN (\w+ USING)`, "JOIN $1"},
 		{`IN \(SELECT value FROM json_each\((\?\d*)\)\)`, "= ANY ($1)"},
+		{`FROM json_each\((\?\d*)\) CROSS`, "FROM unnest($1) list(value) CROSS"},
 		{`CAST\(facet AS TEXT\)`, "convert_to(facet::text, 'UTF8')"},
 		{` AS BLOB\)`, " AS bytea)"},
 		{`x''`, "''::bytea"},
