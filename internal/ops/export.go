@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/tracker/tracker/internal/actor"
 	"github.com/tracker/tracker/internal/ledger"
@@ -24,9 +25,9 @@ type Record struct {
 	Copies []*message.Content
 }
 
-// Export writes what encode makes of every message that matches, oldest first, with nothing masked.
+// Export writes what encode appends for every message that matches, oldest first, with nothing masked.
 // encode is called from several goroutines, and must keep nothing of the record.
-func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, encode func(*Record) ([]byte, error), out io.Writer) error {
+func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, encode func([]byte, *Record) []byte, out io.Writer) error {
 	scope, err := s.within(&by, Export)
 	if err != nil {
 		return err
@@ -36,19 +37,24 @@ func (s *Service) Export(ctx context.Context, by actor.Actor, f query.Filter, en
 	if err := l.Audit(ctx, auditRecord(by, ledger.VerbExport, "", f.String())); err != nil {
 		return err
 	}
-	encoded := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) ([]byte, error) {
+	buffers := sync.Pool{New: func() any { return new([]byte) }}
+	encoded := func(ctx context.Context, item *ledger.Item, contents *ledger.ContentReader) (*[]byte, error) {
 		record, err := recordOf(ctx, contents, item, f.Scope)
 		if err != nil {
 			return nil, fmt.Errorf("message %s: %w", item.ID, err)
 		}
-		return encode(record)
+		text, _ := buffers.Get().(*[]byte) // It holds nothing else.
+		*text = encode((*text)[:0], record)
+		return text, nil
 	}
 	for text, err := range ledger.Gather(ctx, l, f.Filter, ledger.OldestFirst, encoded) {
 		if err == nil {
-			_, err = out.Write(text)
+			_, err = out.Write(*text)
 		}
 		if err != nil {
 			return err
+		} else if cap(*text) <= 2*len(*text) { // Thousands of short lines must not each hold the memory of a long one.
+			buffers.Put(text)
 		}
 	}
 	return nil

@@ -26,17 +26,20 @@ func (v Value) MarshalJSON() ([]byte, error) { return v.appendJSON(nil), nil }
 func (t Table) MarshalJSON() ([]byte, error) { return t.appendJSON(nil), nil }
 
 // MarshalJSON writes the properties that are present as an object, without loss.
-func (p Properties) MarshalJSON() ([]byte, error) {
+func (p Properties) MarshalJSON() ([]byte, error) { return p.AppendJSON(nil), nil }
+
+// AppendJSON appends what MarshalJSON returns.
+func (p Properties) AppendJSON(dst []byte) []byte {
 	fields := p.Fields()
 	if len(p.UnreadableHeaders) > 0 {
-		return append(fields, Field{unreadableHeaders, Bytes(p.UnreadableHeaders)}).appendJSON(nil), nil
+		return append(fields, Field{unreadableHeaders, Bytes(p.UnreadableHeaders)}).appendJSON(dst)
 	}
-	out := fields.appendJSON(nil)
+	out := fields.appendJSON(dst)
 	if p.Present()&FlagHeaders == 0 {
-		return out, nil
+		return out
 	}
 	out = append(separate(out[:len(out)-1], len(fields)), `"headers":`...)
-	return append(p.Headers.appendJSON(out), '}'), nil
+	return append(p.Headers.appendJSON(out), '}')
 }
 
 func (t Table) fitsObject() bool {

@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -126,8 +128,8 @@ func parseScalar(kind Type, text string) (Value, error) {
 // Fields lists the properties that are present, apart from the headers, under
 // their AMQP names and in wire order.
 func (p Properties) Fields() Table {
-	var fields Table
 	present := p.Present()
+	fields := slices.Grow(Table(nil), bits.OnesCount16(uint16(present&^FlagHeaders)))
 	for i, s := range p.slots() {
 		switch {
 		case present&flagAt(i) == 0:

@@ -11,7 +11,7 @@ import (
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// event is a message.Event with names for its numbers. Its texts are exact in an export, and plain elsewhere.
+// event is a message.Event with names for its numbers. Its texts are exact in an import, and plain elsewhere.
 type event[Text ~string] struct {
 	Kind    message.Kind `json:"kind"`
 	At      time.Time    `json:"at"`
@@ -36,14 +36,14 @@ type event[Text ~string] struct {
 	Edited bool `json:"edited,omitzero"`
 }
 
-func eventOf[Text ~string](e *message.Event) event[Text] {
-	shown := event[Text]{
-		Kind: e.Kind, At: e.At.Time(), Queue: Text(e.Queue), Attempt: uint32(e.Attempt), Actor: Text(e.Actor), Reason: Text(e.Reason),
+func eventOf(e *message.Event) event[string] {
+	shown := event[string]{
+		Kind: e.Kind, At: e.At.Time(), Queue: e.Queue, Attempt: uint32(e.Attempt), Actor: e.Actor, Reason: e.Reason,
 		RetryAt: e.RetryAt.Time(), Step: uint32(e.Step), Job: uint64(max(e.Action, 0)), ImportedJob: uint64(max(-e.Action, 0)),
-		Via: via(e.Via), Target: Text(e.Target), Source: Text(e.Source), Repeats: uint32(e.Repeats), Edited: e.IsEdit(),
+		Via: via(e.Via), Target: e.Target, Source: e.Source, Repeats: uint32(e.Repeats), Edited: e.IsEdit(),
 	}
 	if e.Letter != nil {
-		shown.SourceKey, shown.DiedAt = new(Text(e.Letter.RoutingKey)), e.Letter.DiedAt.Time()
+		shown.SourceKey, shown.DiedAt = new(e.Letter.RoutingKey), e.Letter.DiedAt.Time()
 	}
 	for bit, name := range flagNames() {
 		if e.Flags.Has(1 << bit) {

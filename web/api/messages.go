@@ -199,7 +199,7 @@ func answerMessage(c call, open func(context.Context, *query.Item, message.Conte
 func timelineOf(item *query.Item) timeline {
 	shown := timeline{Message: messageOf(item)}
 	for i := range item.Events {
-		shown.Events = append(shown.Events, eventOf[string](&item.Events[i]))
+		shown.Events = append(shown.Events, eventOf(&item.Events[i]))
 	}
 	return shown
 }

@@ -1,20 +1,16 @@
 package api
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// record is one line of an export: everything that a ledger knows of a message.
+// record is one line of an export: everything that a ledger knows of a message. appendLine writes it.
 type record struct {
 	ID message.ID `json:"id"`
 	// State is for people. An import works it out from the events.
@@ -54,29 +50,6 @@ func (c *recordedCopy) route() message.Copy {
 	return message.Copy{Exchange: string(c.Exchange), RoutingKey: string(c.RoutingKey)}
 }
 
-func copyOf(seen *message.Copy, content, first *message.Content) recordedCopy {
-	c := recordedCopy{Exchange: exactText(seen.Exchange), RoutingKey: exactText(seen.RoutingKey)}
-	if content == nil {
-		return c
-	}
-	properties, _ := wire.ParseProperties(content.Properties) // The comparison below decides.
-	if again, err := properties.Append(nil); err == nil && bytes.Equal(again, content.Properties) {
-		c.Properties = &properties
-	} else {
-		c.RawProperties = &content.Properties
-	}
-	switch {
-	case first != nil && bytes.Equal(content.Body, first.Body):
-		c.SameBody = true
-	// JSON spends six bytes on a control character, so a body full of them is better in base64.
-	case utf8.Valid(content.Body) && !slices.ContainsFunc(content.Body, func(b byte) bool { return b < ' ' && (b < '\t' || b > '\r') }):
-		c.Text = new(string(content.Body))
-	default:
-		c.Base64 = &content.Body
-	}
-	return c
-}
-
 // content is nil if the copy has none.
 func (c *recordedCopy) content(first *message.Content) (_ *message.Content, err error) {
 	var content message.Content
@@ -104,13 +77,6 @@ func (c *recordedCopy) content(first *message.Content) (_ *message.Content, err 
 
 // exactText is a JSON string or, if it is not UTF-8, {"type":"string","base64":"…"}.
 type exactText string
-
-func (t exactText) MarshalJSONTo(out *jsontext.Encoder) error {
-	if utf8.ValidString(string(t)) {
-		return out.WriteToken(jsontext.String(string(t)))
-	}
-	return json.MarshalEncode(out, wire.String(string(t)))
-}
 
 func (t *exactText) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' {
