@@ -61,7 +61,7 @@ type Filter struct {
 
 	// unmasked keeps each event's error as it came, beside the masked one.
 	unmasked bool
-	// names, if not nil, are those of the facets in Scope and Queues.
+	// names, if not nil, are those of the facets that Scope, Queues and Exchanges allow.
 	names *scopeNames
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/pattern"
 )
 
 // Random events, over many folds and restarts, must leave the counters and every index
@@ -113,6 +114,8 @@ func checkFilters(f *fixture, model []*Item) {
 		{}, {State: message.StateDead}, {State: message.StateDelivered, Queue: "amq.gen-1"}, {Queue: "nowhere"},
 		{State: message.StateDead, Queue: "billing", Cause: message.Cause("card 99 declined")}, {Cause: NoCause, Exchange: message.DefaultExchange},
 		{MessageID: middle.MessageID}, {IDs: []message.ID{model[0].ID, middle.ID}}, {IDs: []message.ID{}},
+		{Queues: pattern.List{{Name: pattern.Glob{"amq.gen-1"}}, {Name: pattern.Glob{"bill", ""}}}}, {State: message.StateDead, Queues: pattern.List{{Name: pattern.Glob{"billing"}, Exclude: true}}},
+		{Exchanges: pattern.List{{Name: pattern.Glob{"ord", ""}}}}, {Exchanges: pattern.List{{Name: pattern.Glob{"amq.", ""}}}},
 		{Since: middle.At, Until: model[len(model)/2+20].At},
 		{Hints: []string{"CARD 17"}, Where: func(item *Item, _ message.Content) bool {
 			return slices.ContainsFunc(item.Events, func(e message.Event) bool { return strings.Contains(e.Reason, "card 17") })
@@ -121,7 +124,9 @@ func checkFilters(f *fixture, model []*Item) {
 		var want []message.ID
 		for _, item := range model {
 			m := f.newMatcher(&filter)
-			if matches, _ := m.matches(f.t.Context(), item); matches {
+			named := (filter.IDs == nil || slices.Contains(filter.IDs, item.ID)) && admits(filter.MessageID, item.MessageID) &&
+				admits(filter.Exchange, item.ExchangeName()) && fits(filter.Exchanges, item.VHost, item.ExchangeName())
+			if matches, _ := m.matches(f.t.Context(), item); matches && named {
 				want = append(want, item.ID)
 			}
 		}

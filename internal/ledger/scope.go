@@ -187,15 +187,18 @@ func (item *Item) beganAsLetter(of func(queue string) bool) bool {
 	return began
 }
 
-// scopeNames are the vhosts, queues and counted exchanges of the facets in a scope and a list of queues. Names outlast a long read, and facets' numbers may not.
+// scopeNames are the vhosts, queues and counted exchanges of the facets that a filter's scope and patterns allow. Names outlast a long read, and facets' numbers may not.
 type scopeNames struct{ vhosts, queues, exchanges []any }
 
-// withScopeNames returns the filter with which indexes can pass over the pages that hold nothing of its Scope or its Queues.
+// withScopeNames returns the filter with which indexes can pass over the pages that hold nothing of its Scope, Queues or Exchanges.
 func (l *Ledger) withScopeNames(ctx context.Context, f *Filter) (*Filter, error) {
-	if f.Scope == nil && f.Queues == nil || f.Queue != "" && f.Queue != NoQueue || f.IDs != nil || f.AnyIDs != nil || f.MessageID != "" || f.CorrelationID != "" {
+	if f.Scope == nil && f.Queues == nil && f.Exchanges == nil || f.Queue != "" && f.Queue != NoQueue || f.IDs != nil || f.AnyIDs != nil || f.MessageID != "" || f.CorrelationID != "" {
 		return f, nil
 	}
 	query, args := "SELECT DISTINCT vhost, CASE WHEN queue = '' THEN exchange ELSE '' END, queue FROM facets", []any{}
+	if f.Exchanges != nil {
+		query = "SELECT DISTINCT vhost, exchange, queue FROM facets"
+	}
 	if f.State != 0 {
 		query, args = query+" WHERE state = ?", append(args, f.State)
 	}
@@ -208,7 +211,9 @@ func (l *Ledger) withScopeNames(ctx context.Context, f *Filter) (*Filter, error)
 	foreign := false
 	for _, r := range routes {
 		switch exchange, addressed := splitExchange(r.Exchange); {
-		case r.Exchange == message.DefaultExchange:
+		case f.Exchanges != nil && !f.Exchanges.Match(r.VHost, exchange):
+			foreign = true
+		case r.Queue == "" && r.Exchange == message.DefaultExchange:
 			vhosts[r.VHost] = true
 		case !ownerOf(r.VHost, exchange, addressed, r.Queue).In(f.Scope),
 			r.Queue != AnyServerNamed && !fits(f.Queues, r.VHost, cmp.Or(r.Queue, NoQueue)):
