@@ -81,9 +81,12 @@ func (s *Selection) Len() int { return s.legs }
 // Reserved tells which legs are waiting in a replay job. It is not safe for concurrent use.
 type Reserved struct {
 	q querier
-	// picks are those on page, and there are no others before next.
-	page, next pageNumber
-	picks      map[pick]bool
+	// encoded has the picks of each page in a range.
+	from, to pageNumber
+	encoded  map[pageNumber]string
+	// picks are those on page.
+	page  pageNumber
+	picks map[pick]bool
 }
 
 // Reserved returns a new Reserved, which is quickest when asked about messages in order.
@@ -96,25 +99,32 @@ func (r *Reserved) Has(ctx context.Context, item *Item, leg *message.Leg) (bool,
 }
 
 func (r *Reserved) load(ctx context.Context, page pageNumber) error {
-	if r.page <= page && page < r.next {
-		if page != r.page {
-			r.page, r.picks = page, nil
+	if page < r.from || page >= r.to {
+		if err := r.readFrom(ctx, page); err != nil {
+			return err
 		}
+	} else if page == r.page {
 		return nil
 	}
-	next, err := selectValue[pageNumber](ctx, r.q, "SELECT coalesce(min(page), ?) FROM selections WHERE page >= ?", int64(math.MaxInt64), page)
-	if r.page, r.next, r.picks = page, next, nil; err != nil || next != page {
-		return err
+	picks, err := decodePicks(r.encoded[page])
+	r.page, r.picks = page, setOf(picks)
+	return err
+}
+
+// readFrom reads the selections of many pages, since a large job has some on each.
+func (r *Reserved) readFrom(ctx context.Context, page pageNumber) error {
+	*r = Reserved{q: r.q, encoded: map[pageNumber]string{}}
+	to, err := selectValue[pageNumber](ctx, r.q, "SELECT coalesce(min(page), ?) FROM selections WHERE page >= ?", int64(math.MaxInt64), page)
+	if err == nil && to < page+widestWindow {
+		to = page + widestWindow
+		err = eachRow(ctx, r.q, func(on *pagePicks) []any { return []any{&on.page, &on.picks} }, func(on *pagePicks) bool {
+			r.encoded[on.page] += string(on.picks)
+			return true
+		}, `SELECT page, data FROM selections WHERE page >= ? AND page < ? AND intact
+			AND action IN (SELECT action FROM jobs JOIN actions USING (action) WHERE state IN (?, ?) AND verb = ?)`, page, to, JobRunning, JobPaused, VerbReplay)
 	}
-	rows, err := selectColumn[string](ctx, r.q, `SELECT data FROM selections s JOIN actions USING (action) JOIN jobs USING (action)
-		WHERE page = ? AND verb = ? AND state != ? AND s.intact`, page, VerbReplay, JobAwaitingApproval)
-	if err != nil {
-		return err
-	}
-	picks, err := decodePicks(strings.Join(rows, ""))
-	r.next, r.picks = page+1, map[pick]bool{}
-	for _, p := range picks {
-		r.picks[p] = true
+	if err == nil {
+		r.from, r.to = page, to
 	}
 	return err
 }

@@ -184,7 +184,10 @@ func (l *lookup) selection() Filter {
 		return f
 	}
 	f.Key, f.key.Name = ledger.ContentKey{Rule: l.key.rule.Name, Values: texts}, l.key.name
-	f.InAnyCopy = func(item *Item, content message.Content) bool { return len(l.keysIn(item, content)) > 0 }
+	// Masking costs more than reading, so it is left to hitOf.
+	f.InAnyCopy = func(_ *Item, content message.Content) bool {
+		return slices.ContainsFunc(l.key.values(l.masks.open(content)), func(value string) bool { return l.wanted[folded(value)] != nil })
+	}
 	if len(texts) == 1 {
 		f.Hints = append(keyHints(*l.key, texts[0]), f.Hints...)
 	}

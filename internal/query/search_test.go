@@ -163,13 +163,14 @@ func TestPastedIDsFindWhatEachFindsAlone(t *testing.T) {
 		s.record(message.Envelope{MessageID: fmt.Sprint("m-", i), CorrelationID: "common-1"}, content(`{"order":"common-2"}`), e)
 	}
 	s.add("last-1", `{"orders":[{"id":"both-1"},{"id":"both-2"},{"id":"BOTH-1"}]}`)
+	s.add("last-2", `{"order":"Sommer-2027","password":"Sommer-2027"}`)
 	counts := map[string]int{
 		"rare-1": 1, "RARE-2": 1, own.String(): 1, "common-1": query.PageLength, "common-2": query.PageLength, "m-0": 1, "m-698": 1, "both-1": 1, "both-2": 1,
 	}
-	text := strings.Join(slices.Collect(maps.Keys(counts)), "\n") + "\nabsent-1"
+	text := strings.Join(slices.Collect(maps.Keys(counts)), "\n") + "\nabsent-1\nSommer-2027"
 	for _, others := range []url.Values{nil, {"queue": {"billing"}}} {
 		pasted := testkit.Must(s.Search(t.Context(), text, "", others, time.Now())).Pasted
-		if len(pasted.Found) != len(counts) || !slices.Equal(pasted.Missing, []string{"absent-1"}) {
+		if len(pasted.Found) != len(counts) || !slices.Equal(pasted.Missing, []string{"absent-1", "Sommer-2027"}) {
 			t.Errorf("with %v, %d are found, and %v are missing", others, len(pasted.Found), pasted.Missing)
 		}
 		for _, found := range pasted.Found {
