@@ -30,9 +30,9 @@ func TestOnlyAReplayThatMayRunReservesItsLegs(t *testing.T) {
 		_, err := f.StartJob(t.Context(), n, nil)
 		f.ok(err)
 	}
-	for _, order := range []func([]*Item) iter.Seq2[int, *Item]{slices.All, slices.Backward} {
+	for _, order := range []iter.Seq2[int, *Item]{slices.All(items), slices.Backward(items)} {
 		reserved := f.Reserved()
-		for i, item := range order(items) {
+		for i, item := range order {
 			if has, err := reserved.Has(t.Context(), item, &message.Leg{Queue: "billing"}); err != nil || has != (i%2 == 0) {
 				t.Errorf("message %d is reserved: %t (%v)", i, has, err)
 			}

@@ -123,7 +123,7 @@ func (f *fixture) partsOf(filter Filter) (parts []part) {
 
 func TestFailuresOnListedPagesAreReadByRange(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFileFixture(t)
 	var want []message.ID
 	filter := Filter{State: message.StateDead}
 	for i := range 40 {
