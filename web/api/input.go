@@ -1,6 +1,8 @@
 package api
 
 import (
+	"bufio"
+	"bytes"
 	"encoding"
 	"errors"
 	"fmt"
@@ -24,8 +26,14 @@ import (
 	"github.com/tracker/tracker/web/route"
 )
 
+// trustedLength is how much of a request is allocated before its bytes arrive.
+const trustedLength = 8 << 20
+
 // Text reads UTF-8, or UTF-16 that starts with a byte order mark, as Windows tools write it.
-func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+func Text(r io.Reader) io.Reader {
+	// Without a buffer, it would make a system call for every 4 KB.
+	return transform.NewReader(bufio.NewReaderSize(r, 64<<10), unicode.BOMOverride(transform.Nop))
+}
 
 // readBody decodes a request's JSON. A misspelt field could widen a selection, so it is refused, not ignored.
 func readBody[T any](c call) (T, error) {
@@ -33,14 +41,14 @@ func readBody[T any](c call) (T, error) {
 	if _, err := readQuery(c); err != nil {
 		return value, err
 	}
-	body, err := io.ReadAll(Text(c.Request().Body))
-	if err != nil {
+	body := bytes.NewBuffer(make([]byte, 0, min(c.Request().ContentLength, trustedLength)+bytes.MinRead))
+	if _, err := body.ReadFrom(Text(c.Request().Body)); err != nil {
 		return value, route.Unreadable("the request", err)
 	}
-	if err := checkValues(body); err != nil {
+	if err := checkValues(body.Bytes()); err != nil {
 		return value, err
 	}
-	if err := decode(body, &value); err != nil {
+	if err := decode(body.Bytes(), &value); err != nil {
 		return value, refusal.Invalidf("%s", err)
 	}
 	return value, nil

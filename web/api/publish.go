@@ -2,7 +2,9 @@ package api
 
 import (
 	"errors"
+	"reflect"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tracker/tracker/internal/message"
@@ -19,8 +21,26 @@ const (
 
 // body is a message's bytes, as text or in base64.
 type body struct {
-	Text   *string `json:"body,omitzero"`
-	Base64 *[]byte `json:"body_base64,omitzero"`
+	Text   *bodyText `json:"body,omitzero"`
+	Base64 *[]byte   `json:"body_base64,omitzero"`
+}
+
+// bodyText is a JSON string that is read straight into bytes. By way of a Go string, a large body would be copied twice more.
+type bodyText []byte
+
+// MarshalText implements encoding.TextMarshaler.
+func (t bodyText) MarshalText() ([]byte, error) { return t, nil }
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (t *bodyText) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	value, err := decoder.ReadValue()
+	if err != nil {
+		return err
+	} else if value.Kind() != '"' {
+		return &json.SemanticError{GoType: reflect.TypeFor[string]()}
+	}
+	*t, err = jsontext.AppendUnquote(nil, value)
+	return err
 }
 
 func (b body) bytes() ([]byte, error) {
@@ -28,7 +48,7 @@ func (b body) bytes() ([]byte, error) {
 	case b.Text != nil && b.Base64 != nil:
 		return nil, errors.New(`give "body" or "body_base64", not both`)
 	case b.Text != nil:
-		return []byte(*b.Text), nil
+		return *b.Text, nil
 	case b.Base64 != nil:
 		return *b.Base64, nil
 	default:
