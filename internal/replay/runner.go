@@ -48,6 +48,9 @@ func (s *Service) runJobs(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-s.jobsChanged:
+		case <-s.publisher.RunningLow():
+			// A job makes room by the answers that it can read. Without this, the broker would idle until the next fold.
+			_ = s.ledger.Sync(ctx) // The ledger reports a failure itself.
 		case <-changed:
 		case <-tick:
 		}

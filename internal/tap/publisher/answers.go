@@ -31,7 +31,13 @@ func (s *sender) settle(sends []*inFlight, kind message.Kind, flags message.Flag
 	}
 	s.ledger.Keep(entries...)
 	s.change(func() {
-		s.removeLoad(sends)
+		wasBusy := s.load > lowLoad
+		if s.removeLoad(sends); sends[0].action != 0 && (s.load == 0 || wasBusy && s.load <= lowLoad) {
+			select {
+			case s.runningLow <- struct{}{}:
+			default:
+			}
+		}
 		for i, f := range sends {
 			switch future := s.futures[f.id]; {
 			case future == nil:

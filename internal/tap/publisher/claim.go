@@ -107,7 +107,9 @@ func (f *inFlight) fill(send *ledger.ClaimedSend, content message.Content, s *se
 			return err
 		}
 		f.exchange, f.key, f.content, f.untagged = replay.Exchange, replay.RoutingKey, replay.Content, replay.untagged
-		s.Bodies.Repeated(send.ID, s.Bodies.Sum(replay.Content.Body))
+		if _, known := s.Bodies.Find(send.ID); known {
+			s.Bodies.Repeated(send.ID, s.Bodies.Sum(replay.Content.Body))
+		}
 		if replay.Exchange != "" {
 			f.fanoutTo = replay.Queue
 		}

@@ -57,6 +57,8 @@ type Publisher struct {
 	dialer *link.Dialer
 	Options
 
+	runningLow chan struct{}
+
 	mu      sync.Mutex
 	senders map[string]*sender
 	// unstarted holds the senders that Run has yet to give a goroutine.
@@ -69,7 +71,10 @@ func NewPublisher(l *ledger.Ledger, dialer *link.Dialer, options Options) *Publi
 	options.ConfirmTimeout = cmp.Or(options.ConfirmTimeout, DefaultConfirmTimeout)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Checkup = cmp.Or(options.Checkup, checkup.New())
-	p := &Publisher{ledger: l, dialer: dialer, Options: options, senders: map[string]*sender{}, unstarted: make(chan *sender, maxVHosts)}
+	p := &Publisher{
+		ledger: l, dialer: dialer, Options: options, runningLow: make(chan struct{}, 1),
+		senders: map[string]*sender{}, unstarted: make(chan *sender, maxVHosts),
+	}
 	_, _ = p.sender("") // The first cannot be refused.
 	return p
 }
@@ -79,6 +84,9 @@ func (p *Publisher) VHost() string { return p.dialer.VHost() }
 
 // User is the name that the publisher logs in under.
 func (p *Publisher) User() string { return p.dialer.User() }
+
+// RunningLow signals that answers to replays have left a broker with little or nothing to do. It is meant for one receiver.
+func (p *Publisher) RunningLow() <-chan struct{} { return p.runningLow }
 
 func (p *Publisher) sender(vhost string) (*sender, error) {
 	vhost = cmp.Or(vhost, p.VHost())

@@ -97,11 +97,12 @@ func (p *Publisher) Prepare(id message.ID, vhost string, origin message.Copy, le
 		return PreparedReplay{}, err
 	}
 	prepared.Content = message.Content{Properties: raw, Body: replay.Body}
-	if carried, _ := wire.HeaderText(raw, message.IDHeader); carried != id.String() {
-		tagged, err := wire.AppendWithHeader(make([]byte, 0, len(raw)+64), raw, message.IDHeader, id.String())
+	text := id.String()
+	if carried, _ := wire.HeaderText(raw, message.IDHeader); carried != text {
+		tagged, err := wire.AppendWithHeader(nil, raw, message.IDHeader, text)
 		if prepared.untagged = err != nil || wire.CheckContent(tagged, usualFrame) != nil || leg.Via == message.ViaSource; !prepared.untagged {
 			prepared.Content.Properties = tagged
-			prepared.Changes = append(prepared.Changes, format.Change{Field: message.IDHeader, From: carried, To: id.String(), Why: "so that Tracker knows it again"})
+			prepared.Changes = append(prepared.Changes, format.Change{Field: message.IDHeader, From: carried, To: text, Why: "so that Tracker knows it again"})
 		}
 	}
 	return prepared, nil

@@ -15,6 +15,8 @@ const (
 	// The most that is held in memory between being recorded as sent and being answered.
 	maxInFlight      = 8192
 	maxInFlightBytes = 32 << 20
+	// lowLoad is about what a broker takes in the time that a job needs to start more replays.
+	lowLoad = 2048
 	// capacityWait is how long a caller waits for a busy broker before its messages wait in the ledger instead.
 	capacityWait = 250 * time.Millisecond
 )
