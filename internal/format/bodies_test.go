@@ -66,6 +66,7 @@ func bodySamples() []bodySample {
 	task := func(options, at string) string {
 		return `{"queue_name": "work", "actor_name": "charge", "args": [1.10, "\u00c5"], "kwargs": {}, "options": {` + options + `}, "message_id": "m", "message_timestamp": ` + at + `}`
 	}
+	const reordered = `"actor_name":"charge","args":[],"kwargs":{},"message_id":"m","options":{},"queue_name":"work","message_timestamp":`
 	const traceback = "Traceback (most recent call last):\n  File \"a.py\", line 1\n    f()\nKeyError: 1\n\nDuring handling of the above exception, another exception occurred:\n\n" +
 		"Traceback (most recent call last):\n  File \"a.py\", line 3\nValueError: no funds\nfor this card\n"
 	job := func(until string) string {
@@ -99,6 +100,7 @@ func bodySamples() []bodySample {
 		{"Dramatiq", "work.XQ", "work.XQ", `{"headers":{` + rejected + `}}`, task(`"retries": 20, "max_age": 5, "traceback": `+quote(traceback), "1500000000000"),
 			"Dramatiq|work||work|ValueError: no funds\nfor this card|rejection|charge|m", `{}`, task(` "max_age": 5`, "NOW")},
 		{"Dramatiq, never retried, without x-death", "work.XQ", "work.XQ", `{}`, task(``, "1"), "Dramatiq|work||work|no cause given||charge|m", `{}`, task(``, "NOW")},
+		{"Dramatiq, in another order and indented", "work.XQ", "work.XQ", `{}`, " {\n\t" + reordered + `1}`, "Dramatiq|work||work|no cause given||charge|m", `{}`, "{\n\t" + reordered + `NOW}`},
 		{"a body that only resembles Dramatiq's", "dlq", "k", `{}`, `{"message_timestamp":1}`, "||dlq|k|no cause given|||", `{}`, `{"message_timestamp":1}`},
 
 		{"Laravel past its deadline", "work.failed", "work.failed", `{"headers":{"laravel":{"attempts":2},` + rejected + `}}`, job("1500000000"),

@@ -82,12 +82,12 @@ func doubtHistory(letter *Letter, death *Death) {
 
 func waitedIn(headers wire.Table) (queues []string) {
 	entries, _ := headers.Get(deathHeader).Array()
-	for _, value := range entries {
-		entry, _ := value.Table()
-		if !NeverTried(text(entry, "reason")) {
+	for _, entry := range entries {
+		if reason, _ := entry.Get("reason").Text(); !NeverTried(reason) {
 			break
 		}
-		queues = append(queues, text(entry, "queue"))
+		queue, _ := entry.Get("queue").Text()
+		queues = append(queues, queue)
 	}
 	return queues
 }
@@ -118,6 +118,6 @@ func originalExpiration(headers wire.Table) string {
 	if len(entries) == 0 {
 		return ""
 	}
-	oldest, _ := entries[len(entries)-1].Table()
-	return text(oldest, "original-expiration")
+	expiration, _ := entries[len(entries)-1].Get("original-expiration").Text()
+	return expiration
 }

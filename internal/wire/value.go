@@ -212,6 +212,16 @@ func (v Value) Table() (Table, bool) {
 	return splitTable(v.data), true
 }
 
+// Get is Table.Get on a nested table, which it does not split. It gives a void value for any other type.
+func (v Value) Get(key string) Value {
+	for c := (cursor[string]{rest: v.data}); v.kind == TypeTable && len(c.rest) > 0; {
+		if name, value := c.short(), newValue(c.value()); name == key {
+			return value
+		}
+	}
+	return Value{}
+}
+
 // Array returns an array's elements.
 func (v Value) Array() ([]Value, bool) {
 	if v.kind != TypeArray {
