@@ -194,7 +194,7 @@ func TestCanaryDoesNotCountAnOutageAsWatching(t *testing.T) {
 // restart starts the rig again on its ledger.
 func (s *shop) restart(options rig.Options) {
 	s.Stop()
-	options.URLs, options.Dir = s.Options.URLs, s.Options.Dir
+	options.URLs, options.Dir = s.URLs, s.Dir
 	s.Rig = rig.Start(s.t, options).AwaitPace(publisher.Prompt)
 }
 
