@@ -239,6 +239,20 @@ func TestDamagedIndexRowsAreRebuilt(t *testing.T) {
 	}
 }
 
+// SQLite opens and reads such a file, and fails only when it writes.
+func TestDamageToTheSchemaIsFound(t *testing.T) {
+	t.Parallel()
+	s := newSpecimen(t)
+	for _, name := range []string{"journal", "gaps", "captures"} {
+		at := s.within(t, "SELECT CAST(substr(sql, instr(sql, 'INTEGER AS ('), 40) AS BLOB) FROM sqlite_schema WHERE name = '"+name+"'")
+		dir := s.flipped(t, at, 1)
+		if err := Verify(t.Context(), filepath.Join(dir, FileName)); !errors.Is(err, ErrDamaged) {
+			t.Errorf("with the table %s changed, Verify gives %v", name, err)
+		}
+		s.survive(t, dir)
+	}
+}
+
 // TRACKER_TEST_SEEDS sets the number of places.
 func TestDamageAtRandomPlaces(t *testing.T) {
 	t.Parallel()

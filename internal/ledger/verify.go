@@ -1,15 +1,16 @@
 package ledger
 
 import (
-	"bytes"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,7 +89,7 @@ func check(ctx context.Context, path string, withRecorded bool) (report DamageRe
 	if l.IsShared() {
 		return report, err
 	} else if err == nil {
-		err = c.checkTriggers(ctx, conn)
+		err = c.checkSchema(ctx, conn, format)
 	}
 	return report, errors.Join(err, c.checkStructure(ctx, conn))
 }
@@ -170,19 +171,36 @@ func withoutWriter(db *sql.DB, shared *sharing) (*Ledger, error) {
 	return &Ledger{log: slog.New(slog.DiscardHandler), zstd: zstd, reads: newReadPool(db), shared: shared}, nil
 }
 
-// checkTriggers holds each trigger against the migration that made it, since SQLite reads its body only when it fires.
-func (c *checker) checkTriggers(ctx context.Context, q querier) error {
-	names, _ := fs.Glob(migrations, "migrations/*") // Embedded files can be read.
-	var written []byte
-	for _, name := range names {
-		text, _ := migrations.ReadFile(name)
-		written = append(written, text...)
+// checkSchema holds the schema against a new ledger's, since SQLite reads some of it only when it writes.
+func (c *checker) checkSchema(ctx context.Context, q querier, format int64) error {
+	fresh, err := sql.Open("sqlite", "file:/"+rand.Text()+"?vfs=memdb")
+	if err != nil {
+		return err
 	}
-	triggers, err := readable(selectColumn[[]byte](ctx, q, "SELECT CAST(sql AS BLOB) FROM sqlite_schema WHERE type = 'trigger'"))
-	for _, trigger := range triggers {
-		if !bytes.Contains(written, trigger) {
-			c.found(Damage{Part: partFile, Detail: fmt.Sprintf("a trigger is not as Tracker wrote it (%.60q); %s", trigger, salvageAdvice)})
-		}
+	defer fresh.Close()
+	provider, err := newProvider(fresh)
+	if err != nil {
+		return err
+	} else if _, err := provider.UpTo(ctx, format); err != nil {
+		return err
+	}
+	const statements = "SELECT CAST(sql AS BLOB) FROM sqlite_schema WHERE sql IS NOT NULL AND tbl_name != 'goose_db_version'"
+	written, err := selectColumn[[]byte](ctx, fresh, statements)
+	if err != nil {
+		return err
+	}
+	stored, err := readable(selectColumn[[]byte](ctx, q, statements))
+	// Another release may have worded a comment differently.
+	comments := regexp.MustCompile(`--.*`)
+	words := func(statement []byte) string {
+		return strings.Join(strings.Fields(string(comments.ReplaceAll(statement, nil))), " ")
+	}
+	has := map[string]bool{}
+	for _, statement := range stored {
+		has[words(statement)] = true
+	}
+	if i := slices.IndexFunc(written, func(statement []byte) bool { return !has[words(statement)] }); i >= 0 && err == nil {
+		c.found(Damage{Part: partFile, Detail: fmt.Sprintf("the schema is not as Tracker wrote it (%.60q); %s", words(written[i]), salvageAdvice)})
 	}
 	return err
 }
