@@ -20,7 +20,7 @@ import (
 // appendLine appends a message's line of an export.
 func appendLine(dst []byte, m *ops.Record) []byte {
 	l := exportLine{append(dst, '{')}
-	l.text("id", m.ID.String())
+	l.id("id", m.ID)
 	if m.State != 0 {
 		l.text("state", m.State.String())
 	}
@@ -30,7 +30,7 @@ func appendLine(dst []byte, m *ops.Record) []byte {
 	l.anyText("correlation_id", m.CorrelationID)
 	l.anyText("type", m.Type)
 	if !m.Parent.IsZero() {
-		l.text("parent", m.Parent.String())
+		l.id("parent", m.Parent)
 	}
 	l.flag("continues", m.Continues)
 	l.flag("accepted", m.Accepted)
@@ -103,48 +103,15 @@ func (l *exportLine) copy(seen *message.Copy, content, first *message.Content) {
 	} else {
 		l.base64("properties_base64", content.Properties)
 	}
-	if first != nil && bytes.Equal(content.Body, first.Body) {
+	switch {
+	case first != nil && bytes.Equal(content.Body, first.Body):
 		l.flag("same_body", true)
-	} else if quoted, isText := appendBody(l.member("body"), content.Body); isText {
-		l.out = quoted
-	} else {
+	// JSON spends six bytes on a control character, so a body full of them is better in base64.
+	case utf8.Valid(content.Body) && !slices.ContainsFunc(content.Body, func(b byte) bool { return b < ' ' && (b < '\t' || b > '\r') }):
+		l.out, _ = jsontext.AppendQuote(l.member("body"), content.Body) // It is UTF-8.
+	default:
 		l.base64("body_base64", content.Body)
 	}
-}
-
-// appendBody quotes a body that is UTF-8, with no control character but white space. JSON spends six bytes on those.
-// Bodies are full of quotes, so it does not branch on them, and takes half the time of jsontext.AppendQuote.
-func appendBody(dst, body []byte) (_ []byte, isText bool) {
-	if !utf8.Valid(body) {
-		return nil, false
-	}
-	var escaped [1024]byte
-	dst = append(dst, '"')
-	for chunk := range slices.Chunk(body, len(escaped)/len(`\u000b`)) {
-		var n uint
-		for _, b := range chunk {
-			if b < ' ' {
-				if b < '\t' || b > '\r' {
-					return nil, false
-				}
-				n += uint(copy(escaped[n:], [...]string{`\t`, `\n`, `\u000b`, `\f`, `\r`}[b-'\t']))
-				continue
-			}
-			escaped[n%1024] = '\\'
-			n += oneIf(b == '"') | oneIf(b == '\\')
-			escaped[n%1024] = b
-			n++
-		}
-		dst = append(dst, escaped[:n]...)
-	}
-	return append(dst, '"'), true
-}
-
-func oneIf(holds bool) uint {
-	if holds {
-		return 1
-	}
-	return 0
 }
 
 // next is the line so far, ready for another element.
@@ -180,6 +147,8 @@ func (l *exportLine) flag(name string, set bool) {
 		l.out = append(l.member(name), "true"...)
 	}
 }
+
+func (l *exportLine) id(name string, id message.ID) { l.text(name, id.String()) }
 
 func (l *exportLine) time(name string, at time.Time) {
 	l.out = append(at.AppendFormat(append(l.member(name), '"'), time.RFC3339Nano), '"')

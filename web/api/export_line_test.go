@@ -1,13 +1,11 @@
 package api
 
 import (
-	"bytes"
 	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/ops"
@@ -48,17 +46,6 @@ func TestALineHasEveryMemberThatAnImportReads(t *testing.T) {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "error" && !strings.Contains(got, `"`+name+`":`) {
 				t.Errorf("%s is not written", name)
 			}
-		}
-	}
-}
-
-func TestABodyIsQuotedAsAnyOtherText(t *testing.T) {
-	t.Parallel()
-	for b := range 256 {
-		body := append(bytes.Repeat([]byte{byte(b)}, 500), `é"\`...)
-		want, _ := jsontext.AppendQuote(nil, body)
-		if got, isText := appendBody(nil, body); isText != (b >= '\t' && b <= '\r' || b >= ' ' && b < 128) || isText && !bytes.Equal(got, want) {
-			t.Errorf("the byte %d gives %.20s, as text: %t", b, got, isText)
 		}
 	}
 }
