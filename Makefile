@@ -9,9 +9,9 @@ LEDGER ?=
 ALSO_ON_POSTGRES = $(if $(LEDGER),,$(filter ./internal/ledger,$(PACKAGES:./...=./internal/ledger)))
 GO_TEST = go test -vet=off -count=1 $(TESTFLAGS)
 
-# SQLite and zstd run four times slower when instrumented, and their races are not ours to find.
+# SQLite and the compressors run four times slower when instrumented, and their races are not ours to find.
 # Add no package that uses sync.Map: the whole binary would share its blind copy, and report false races.
-UNINSTRUMENTED = modernc.org/sqlite/lib modernc.org/libc modernc.org/memory github.com/klauspost/compress/...
+UNINSTRUMENTED = modernc.org/sqlite/lib modernc.org/libc modernc.org/memory github.com/klauspost/compress/... github.com/minio/minlz/...
 RACE = GOFLAGS="$$(go env GOFLAGS) -race $(foreach package,$(UNINSTRUMENTED),-gcflags=$(package)=-race=false)"
 
 # Property tests draw the same cases each time. RAPID_SEED=0 draws new ones.

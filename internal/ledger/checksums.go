@@ -17,6 +17,7 @@ import (
 
 //nolint:gochecknoinits // Every connection to a ledger needs the function, and the driver keeps one list of them.
 func init() {
+	_, _ = sqlite.Fdatasync(true) // As SQLite's usual builds do. A system without that call goes on with fsync.
 	sqlite.MustRegisterFunction("tracker_checksum", &sqlite.FunctionImpl{NArgs: -1, Deterministic: true, VolatileArgs: true, Scalar: rowChecksum})
 }
 

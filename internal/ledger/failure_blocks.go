@@ -100,7 +100,7 @@ func (c *failureCopier) finish() error {
 func (tx *txn) writeFailureBlock(number int64, data []byte) error {
 	pr := &tx.projection
 	tx.contentReader().forget(apartFrom + number<<failureBlockBits)
-	pr.packed = tx.ledger.zstd.seal(pr.packed, codecS2, number, data)
+	pr.packed = tx.ledger.zstd.seal(pr.packed, codecMinLZ, number, data)
 	return tx.exec("INSERT OR REPLACE INTO failure_blocks VALUES (?, ?)", number, pr.packed)
 }
 

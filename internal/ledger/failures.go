@@ -38,7 +38,7 @@ func (tx *txn) writeFailures(key int64, records []byte) error {
 	}
 	pr, with := &tx.projection, codecRaw
 	if len(records) >= packedFrom {
-		with = codecS2
+		with = codecMinLZ
 	}
 	pr.packed = tx.ledger.zstd.seal(pr.packed, with, key, records)
 	return tx.exec("INSERT OR REPLACE INTO failures VALUES (?, ?)", key, pr.packed)

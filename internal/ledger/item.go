@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/minio/minlz"
 
 	"github.com/tracker/tracker/internal/message"
 )
@@ -109,11 +109,12 @@ type record struct {
 func (item *Item) encode(fingerprint uint32, buffer *[]byte) record {
 	*buffer = item.append((*buffer)[:0], fingerprint)
 	size := len(*buffer)
-	if size < compressedFrom {
+	if size < compressedFrom || size > minlz.MaxBlockSize {
 		return record{seq: item.Seq, id: item.ID, rest: string(*buffer)}
 	}
-	*buffer = slices.Grow(*buffer, s2.MaxEncodedLen(size))
-	return record{seq: item.Seq, id: item.ID, rest: string(s2.Encode((*buffer)[size:cap(*buffer)], *buffer)), compressed: true}
+	*buffer = slices.Grow(*buffer, minlz.MaxEncodedLen(size))
+	packed, _ := minlz.Encode((*buffer)[size:cap(*buffer)], *buffer, minlz.LevelFastest) // It fails only for more than MaxBlockSize.
+	return record{seq: item.Seq, id: item.ID, rest: string(packed), compressed: true}
 }
 
 // expanded is the record, not compressed. One that cannot be expanded is empty, and so fails to decode.
@@ -124,9 +125,9 @@ func (r record) expanded(buffer *[]byte) record {
 	*buffer = append((*buffer)[:0], r.rest...)
 	compressed := len(*buffer)
 	r.rest, r.compressed = "", false
-	if size, err := s2.DecodedLen(*buffer); err == nil && size < maxUnpacked {
+	if size, err := minlz.DecodedLen(*buffer); err == nil && size <= minlz.MaxBlockSize {
 		*buffer = slices.Grow(*buffer, size)
-		if encoded, err := s2.Decode((*buffer)[compressed:compressed+size], *buffer); err == nil {
+		if encoded, err := minlz.Decode((*buffer)[compressed:compressed+size], *buffer); err == nil {
 			r.rest = string(encoded)
 		}
 	}

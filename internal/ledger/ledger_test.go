@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/minio/minlz"
 
 	"github.com/tracker/tracker/internal/mask"
 	"github.com/tracker/tracker/internal/message"
@@ -256,7 +257,7 @@ func FuzzStoredRecords(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	f.Add(zstd.seal(nil, codecS2, 0, encoded))
+	f.Add(zstd.seal(nil, codecMinLZ, 0, encoded))
 	decode := func(encoded []byte) (p page, err error) {
 		records, err := appendRecords(nil, 0, encoded)
 		if err == nil {
@@ -273,7 +274,7 @@ func FuzzStoredRecords(f *testing.F) {
 			}
 		}
 		_, _ = zstd.unseal(nil, 0, data)
-		for with := codecRaw; with <= codecS2; with++ {
+		for with := codecRaw; with <= codecMinLZ; with++ {
 			if again, err := zstd.unseal([]byte("x"), 9, zstd.seal(nil, with, 9, data)); err != nil || !bytes.Equal(again[1:], data) {
 				t.Fatalf("codec %d changed the data: %v", with, err)
 			}
@@ -288,6 +289,21 @@ func FuzzStoredRecords(f *testing.F) {
 			d.entry(new(journalEntry), 0)
 		}
 	})
+}
+
+func TestARowTooLargeForMinLZIsPackedAllTheSame(t *testing.T) {
+	t.Parallel()
+	packer, err := newCompressor()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, size := range []int{minlz.MaxBlockSize, minlz.MaxBlockSize + 1} {
+		data := bytes.Repeat([]byte("x"), size)
+		sealed := packer.seal(nil, codecMinLZ, 9, data)
+		if again, err := packer.unseal(nil, 9, sealed); err != nil || !bytes.Equal(again, data) || len(sealed) > size/100 {
+			t.Errorf("%d bytes were packed into %d, and came back as %d: %v", size, len(sealed), len(again), err)
+		}
+	}
 }
 
 func TestAFileThatIsNoLedgerIsNamedAndLeftAlone(t *testing.T) {

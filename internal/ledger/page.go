@@ -31,6 +31,8 @@ type page struct {
 	slots  [pageSize]slot
 
 	dirty bool
+	// finished means that it was full and all consumed when last written, so it is unlikely to change again.
+	finished bool
 	// reindex asks for all its failures to be copied again. hadFailures means that some may have been.
 	reindex, hadFailures bool
 	// postings are those that are stored, by facet, or nil if they have not been read.

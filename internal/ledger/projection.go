@@ -160,6 +160,10 @@ func (tx *txn) flush() error {
 			if err := tx.writePage(p); err != nil {
 				return err
 			}
+			// The next page takes its memory while the processor still has that cached.
+			if p.finished {
+				pr.release(p)
+			}
 		}
 		pr.dirty = nil
 		for _, write := range []func() error{tx.dropEmptyFacets, tx.saveCauseRules, tx.writeKeys, tx.writeKeyBacklog, tx.writeRollups, tx.writeOutcomes} {
@@ -177,10 +181,15 @@ func (tx *txn) flush() error {
 // evict forgets the pages, which must have been written.
 func (pr *projection) evict() {
 	for _, p := range pr.pages {
-		p.reset()
-		pr.unused = append(pr.unused, p)
+		pr.release(p)
 	}
 	pr.pages, pr.aliases, pr.pageAliases, pr.causes, pr.facets, pr.size, pr.pinned, pr.crowded = nil, nil, nil, nil, nil, 0, 0, false
+}
+
+func (pr *projection) release(p *page) {
+	delete(pr.pages, p.number)
+	p.reset()
+	pr.unused = append(pr.unused, p)
 }
 
 // settle derives the items that have changed, copies their failures' contents apart, and makes the page's rows.
@@ -216,6 +225,7 @@ func (tx *txn) writePage(p *page) error {
 		return err
 	}
 	pr.encoded, p.dirty, p.reindex, p.hadFailures = rows.encoded, false, false, rows.states&failureStates != 0
+	p.finished = rows.states == 1<<message.StateConsumed && !p.crowded && !p.slots[pageSize-1].item.ID.IsZero()
 	if len(pr.encoded) == 0 && p.alias != nil {
 		delete(pr.pageAliases, pageAlias(p.alias))
 		if err := tx.exec("DELETE FROM aliases WHERE id = ?", p.alias); err != nil {

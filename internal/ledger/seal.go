@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
+	"github.com/minio/minlz"
 )
 
 // A large row is sealed: a byte that names its codec, the packed data, and a checksum of both and of the row's key.
@@ -21,7 +21,8 @@ const (
 	codecZstd
 	// codecQuickZstd leaves out entropy coding. Pages are written several times and read often.
 	codecQuickZstd
-	codecS2
+	// codecMinLZ packs nearly three times as fast as that. It takes at most minlz.MaxBlockSize.
+	codecMinLZ
 	// codecBareZstd is the first byte of a zstd frame, as formats before 9 stored it. The frame has its own checksum.
 	codecBareZstd codec = 0x28
 )
@@ -45,6 +46,9 @@ func newCompressor() (*compressor, error) {
 
 // seal uses buffer's memory.
 func (c *compressor) seal(buffer []byte, with codec, key int64, data []byte) []byte {
+	if with == codecMinLZ && len(data) > minlz.MaxBlockSize {
+		with = codecQuickZstd
+	}
 	sealed := buffer[:0]
 	sealed = append(sealed, byte(with))
 	switch with {
@@ -52,9 +56,10 @@ func (c *compressor) seal(buffer []byte, with codec, key int64, data []byte) []b
 		sealed = c.full.EncodeAll(data, sealed)
 	case codecQuickZstd:
 		sealed = c.quick.EncodeAll(data, sealed)
-	case codecS2:
-		sealed = slices.Grow(sealed, s2.MaxEncodedLen(len(data)))
-		sealed = sealed[:1+len(s2.Encode(sealed[1:cap(sealed)], data))]
+	case codecMinLZ:
+		sealed = slices.Grow(sealed, minlz.MaxEncodedLen(len(data)))
+		packed, _ := minlz.Encode(sealed[1:cap(sealed)], data, minlz.LevelFastest) // It fails only for more than MaxBlockSize.
+		sealed = append(sealed, packed...)
 	default:
 		sealed = append(sealed, data...)
 	}
@@ -87,10 +92,10 @@ func (c *compressor) unseal(dst []byte, key int64, sealed []byte) ([]byte, error
 		return append(dst, packedPart(sealed)...), nil
 	case codec(sealed[0]) == codecZstd || codec(sealed[0]) == codecQuickZstd:
 		data, err = c.decoder.DecodeAll(packedPart(sealed), dst)
-	case codec(sealed[0]) == codecS2:
-		if size, _ := s2.DecodedLen(packedPart(sealed)); size < maxUnpacked {
+	case codec(sealed[0]) == codecMinLZ:
+		if size, _ := minlz.DecodedLen(packedPart(sealed)); size <= minlz.MaxBlockSize {
 			data = slices.Grow(dst, size)[:len(dst)+size]
-			_, err = s2.Decode(data[len(dst):], packedPart(sealed))
+			_, err = minlz.Decode(data[len(dst):], packedPart(sealed))
 		}
 	}
 	if err != nil {
@@ -116,10 +121,10 @@ func (b *storedBytes) Scan(column any) error {
 	return nil
 }
 
-// unpackedSize is what a raw or S2 row holds.
+// unpackedSize is what a raw or MinLZ row holds.
 func unpackedSize(sealed []byte) int {
-	if len(sealed) > 0 && codec(sealed[0]) == codecS2 {
-		size, _ := s2.DecodedLen(packedPart(sealed)) // A damaged row counts as empty.
+	if len(sealed) > 0 && codec(sealed[0]) == codecMinLZ {
+		size, _ := minlz.DecodedLen(packedPart(sealed)) // A damaged row counts as empty.
 		return size
 	}
 	return len(sealed)

@@ -150,7 +150,7 @@ func (tx *txn) storeBlocks(blocks [][]byte) error {
 	var next atomic.Int64
 	pack := func() {
 		for i := next.Add(1) - 1; i < int64(len(blocks)); i = next.Add(1) - 1 {
-			s.packed[i] = tx.ledger.zstd.seal(s.packed[i], codecS2, s.tailStart/blockSize+i, blocks[i])
+			s.packed[i] = tx.ledger.zstd.seal(s.packed[i], codecMinLZ, s.tailStart/blockSize+i, blocks[i])
 		}
 	}
 	var helpers sync.WaitGroup
