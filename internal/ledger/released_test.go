@@ -115,6 +115,8 @@ func unpackInto(t *testing.T, path, dir string) string {
 	f.ok(err)
 	data, err := io.ReadAll(reader)
 	f.ok(errors.Join(err, os.WriteFile(filepath.Join(f.dir, FileName), data, 0o600)))
+	// A crash leaves this file too. Without it the ledger would be taken for a copy, and its sends paused.
+	f.ok(os.WriteFile(filepath.Join(f.dir, commitsFileName), nil, 0o600))
 	return f.dir
 }
 
