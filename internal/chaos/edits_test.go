@@ -25,7 +25,7 @@ func neverSync() edit {
 const shiftVariable = "TRACKER_TEST_CLOCK_SHIFT"
 
 func shiftClock() edit {
-	return edit{"../ledger/ledger.go", `(?s)(\npackage ledger\n)(.*)(\n[^\n]* = options\.clockShift\b)`, `${1}import environment "os"${2}
+	return edit{"../ledger/ledger.go", `(?sm)(^package ledger\n)(.*)(\n[^\n]* = options\.clockShift\b)`, `${1}import environment "os"${2}
 		shift, _ := time.ParseDuration(environment.Getenv("` + shiftVariable + `"))
 		options.clockShift = new(atomic.Int64)
 		options.clockShift.Store(shift.Microseconds())${3}`}
