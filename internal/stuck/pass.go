@@ -102,7 +102,7 @@ func (q *queuePass) run(ctx context.Context) error {
 	}
 	q.state.unobserved = q.Unobserved > 0
 	if q.gone || q.Purpose == Captured {
-		q.Unobserved, q.state.memory = 0, memory{Place: q.Place}
+		q.Unobserved, q.state.memory, q.state.countedAt = 0, memory{Place: q.Place}, 0
 		return nil
 	}
 	unanswered, looping, loopingReady, err := q.delivered(ctx)
@@ -122,7 +122,7 @@ func (q *queuePass) run(ctx context.Context) error {
 		}
 	}
 	if len(found) == 0 {
-		q.Verdict = verdict.Worst(q.visibility(), q.recovery(), q.Verdict)
+		q.Verdict = verdict.Worst(q.visibility(), q.recovery(), q.Verdict, q.backlog())
 		return nil
 	}
 	if q.Verdict = verdict.Bad("%s", strings.Join(found, ", ")); q.report.Thresholds == q.options.Thresholds {

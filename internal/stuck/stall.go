@@ -26,6 +26,8 @@ type queueState struct {
 	held map[message.ID]bool
 	// countedAt is the time of the counts in memory.
 	countedAt message.Instant
+	// undated is how many are left of the messages that the first count found. The counts cannot tell their age.
+	undated int
 	// emptySince is when a queue that was stuck was first found empty, or zero if it is not.
 	emptySince message.Instant
 }
@@ -91,6 +93,11 @@ func (s *queueState) observe(c *counts.Queue, deliveredAt, answeredAt message.In
 	s.Waiting = since(s.Waiting, c.At, c.Ready > 0, drained || delivered > s.Delivered || max(deliveredAt, answeredAt) > s.Waiting)
 	s.Holding = since(s.Holding, c.At, unacked > 0, finished > s.Finished || turnedOver || unacked < s.Unacked || answeredAt > s.Holding)
 	s.Unfinished = since(s.Unfinished, c.At, unacked > 0, finished > s.Finished || answeredAt > s.Unfinished)
+	if depth := c.Ready + unacked; s.countedAt == 0 {
+		s.undated = depth
+	} else {
+		s.undated = max(s.undated-max(s.Ready+s.Unacked-depth, int(finished-s.Finished), 0), 0)
+	}
 	s.countedAt, s.Ready, s.Unacked, s.Delivered, s.Finished = c.At, c.Ready, unacked, delivered, finished
 }
 
@@ -156,6 +163,15 @@ func (q *queuePass) visibility() verdict.Verdict {
 		return verdict.Doubt("its consumer goes round the tap and acks nothing that it gets, so messages may be looping", "it must ack one, or connect through the wire tap")
 	}
 	return verdict.Good()
+}
+
+// backlog is unknown while messages that may be older than any threshold have nobody to take them.
+func (q *queuePass) backlog() verdict.Verdict {
+	if q.state.undated == 0 || q.Broker.Ready == 0 || q.Observed+q.Unobserved > 0 || q.Broker.Stream || !q.meantToMove() {
+		return verdict.Good()
+	}
+	return verdict.Doubt("it has no consumer, and holds messages of unknown age that were there when Tracker first looked",
+		"start its consumer, or capture it if it is a dead-letter queue")
 }
 
 // recovery keeps a queue that was stuck unknown until it has moved. A restart or a reconnect takes messages back from a hung

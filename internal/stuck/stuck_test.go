@@ -386,6 +386,57 @@ func TestTheManagementAPIShowsWhatGoesRoundTheTap(t *testing.T) {
 	}
 }
 
+func TestWhatWaitedBeforeTheFirstLookIsOfUnknownAge(t *testing.T) {
+	s := newShop(t, true)
+	const undated = "billing? it has no consumer, and holds messages of unknown age that were there when Tracker first looked"
+	purposes := map[string]stuck.Purpose{"parked": stuck.Parking}
+	options := stuck.Options{Purpose: func(queue topology.Place) stuck.Purpose { return purposes[queue.Name] }}
+	s.VHost.DeclareQueue("parked", nil)
+	s.VHost.DeclareQueue("busy", nil)
+	s.VHost.DeclareQueue("later", amqp.Table{"x-message-ttl": int32(3_600_000), "x-dead-letter-exchange": "orders"})
+	s.VHost.DeclareQueue("stream", amqp.Table{"x-queue-type": "stream"})
+	filled := []string{"billing", "busy", "parked", "later", "stream"}
+	for _, queue := range filled {
+		s.VHost.Publish("", queue, make([]amqp.Publishing, 3)...)
+	}
+	s.Next(s.Consume(s.Client("worker"), "busy", 1))
+	s.managed(options)
+	awaitReady := func(n int, queues ...string) {
+		testkit.Eventually(t, "the counts", func() bool {
+			report, _ := s.pass(stuck.Thresholds{})
+			return len(queues) == len(slices.DeleteFunc(report.Queues, func(q stuck.Queue) bool {
+				return q.VHost != s.VHost.Name || !slices.Contains(queues, q.Name) || q.Broker.Ready != n
+			}))
+		})
+	}
+	awaitReady(3, "billing", "parked", "later")
+	awaitReady(2, "busy")
+
+	t.Log("a start finds them, and so does a restart")
+	for range 2 {
+		s.managed(options)
+		s.wantNow(stuck.Thresholds{}, undated)
+		s.wantNow(stuck.Thresholds{}, undated)
+	}
+
+	t.Log("a capture of the first one leaves the rest as they were")
+	purposes["billing"] = stuck.Captured
+	s.wantNow(stuck.Thresholds{}, "")
+	_, _, err := s.VHost.Channel().Get("billing", true)
+	s.OK(err)
+	awaitReady(2, "billing")
+	delete(purposes, "billing")
+	s.wantNow(stuck.Thresholds{}, undated)
+
+	t.Log("those that Tracker saw arrive are known to be young")
+	_, err = s.publisher.QueuePurge("billing", false)
+	s.OK(err)
+	awaitReady(0, "billing")
+	s.VHost.Publish("", "billing", amqp.Publishing{})
+	awaitReady(1, "billing")
+	s.wantNow(stuck.Thresholds{}, "")
+}
+
 func TestAQueueStaysStuckAcrossACrashUntilItIsEmpty(t *testing.T) {
 	s := newShop(t, true)
 	s.drain("billing", 0)
