@@ -64,16 +64,18 @@ func (s *Service) Status() []Status {
 }
 
 // stateOf is empty for a queue that has no capture.
-func (s *Service) stateOf(target Target) State {
+func (s *Service) stateOf(target Target) State { return s.statusOf(target).State }
+
+func (s *Service) statusOf(target Target) Status {
 	if s.follows() {
 		all := s.leadersStatus()
 		if i, found := slices.BinarySearchFunc(all, target, func(s Status, t Target) int { return s.compare(t) }); found && !all[i].Pattern {
-			return all[i].State
+			return all[i]
 		}
 	} else if w := s.worker(target); w != nil {
-		return w.currentStatus().State
+		return w.currentStatus()
 	}
-	return ""
+	return Status{}
 }
 
 func (s *Service) ownStatus() []Status {
@@ -92,6 +94,12 @@ func (s *Service) ownStatus() []Status {
 // Active reports whether a message put in the queue would be captured.
 func (s *Service) Active(vhost, queue string) bool {
 	return s.stateOf(s.resolve(Target{vhost, queue})).Active()
+}
+
+// Consumes reports whether one of the queue's consumers is its capture. A capture of copies consumes from another queue.
+func (s *Service) Consumes(vhost, queue string) bool {
+	status := s.statusOf(s.resolve(Target{vhost, queue}))
+	return status.State == Capturing && !status.Copy
 }
 
 // AnswersFor reports whether a queue's backlog is capture's to report: it is being captured or meant to be, or is capture's own.

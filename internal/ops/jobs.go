@@ -134,6 +134,9 @@ func (s *Service) preview(ctx context.Context, verb query.Verb, r replay.Request
 	for _, to := range p.Destinations {
 		if r.Via == message.ViaSource && s.parts.Captures.Active(to.VHost, to.Queue) {
 			p.Stops = append(p.Stops, capture.Target{VHost: to.VHost, Queue: to.Queue})
+			if to.Broker != nil && s.parts.Captures.Consumes(to.VHost, to.Queue) {
+				to.Broker.Consumers = max(to.Broker.Consumers-1, 0) // It will have gone when the messages arrive.
+			}
 		}
 	}
 	return p, err

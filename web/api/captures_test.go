@@ -29,7 +29,12 @@ func TestCaptureAndHandBack(t *testing.T) {
 	s.Post("/captures/stop", `{"queue":"billing.dlq"}`).Want(http.StatusOK, `"state":"stopped"`)
 	s.Post("/captures/start", `{"queue":"billing.dlq"}`).Want(http.StatusOK)
 
-	s.Post("/captures/hand-back", `{"queue":"billing.dlq","dry_run":true}`).Want(http.StatusOK, `"total":2`)
+	testkit.Eventually(t, "the capture", func() bool { return strings.Contains(s.Get("/captures").Body, `"state":"capturing"`) })
+	s.Post("/captures/hand-back", `{"queue":"billing.dlq","dry_run":true}`).Want(http.StatusOK, `"total":2`, `"consumers":0`)
+	other := s.Channel()
+	testkit.Must(other.Consume("billing.dlq", "other", false, false, false, false, nil))
+	s.Post("/captures/hand-back", `{"queue":"billing.dlq","dry_run":true}`).Want(http.StatusOK, `"consumers":1`)
+	same(t, "closing the other consumer", other.Close(), nil)
 	if strings.Contains(s.Get("/captures").Body, "stopped") {
 		t.Error("a dry run stopped the capture")
 	}
