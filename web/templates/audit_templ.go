@@ -34,7 +34,7 @@ func Audit(params url.Values, actions Region) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<main id=\"main\" tabindex=\"-1\"><div class=\"heading\"><h1>Audit</h1><span class=\"soft\">What people did. These records are never changed or removed.</span> ")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<main id=\"main\" tabindex=\"-1\"><div class=\"heading\"><h1>Audit</h1><span class=\"soft\">What people did. These records are never removed, and only an erasure changes them.</span> ")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
