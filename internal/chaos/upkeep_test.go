@@ -83,7 +83,7 @@ func (w *world) backUp(*rand.Rand) {
 	dir, began := w.t.TempDir(), now()
 	defer os.RemoveAll(dir)
 	backup := testkit.StartProcess(w.t, nil, w.server.line[0], append([]string{"backup", filepath.Join(dir, ledger.FileName)}, w.server.place...)...)
-	if backup.Wait() != 0 {
+	if await(w.t, "the backup", backup.Ended); backup.Wait() != 0 {
 		w.t.Errorf("the backup failed: %s", backup.Output())
 		return
 	}

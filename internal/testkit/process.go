@@ -65,7 +65,7 @@ func (p *Process) WaitForLine(pattern string) []string {
 	expression := regexp.MustCompile(pattern)
 	var match []string
 	Eventually(p.t, "a line that matches "+pattern, func() bool {
-		ended := p.ended()
+		ended := p.Ended()
 		for line := range strings.Lines(p.Output()) {
 			if text, whole := strings.CutSuffix(line, "\n"); whole || ended {
 				if match = expression.FindStringSubmatch(text); match != nil {
@@ -100,11 +100,12 @@ func (p *Process) Terminate() int {
 // Wait returns the exit status, or -1 after a death by signal.
 func (p *Process) Wait() int {
 	p.t.Helper()
-	Eventually(p.t, "the program to end", p.ended)
+	Eventually(p.t, "the program to end", p.Ended)
 	return p.cmd.ProcessState.ExitCode()
 }
 
-func (p *Process) ended() bool {
+// Ended reports whether the program has.
+func (p *Process) Ended() bool {
 	select {
 	case <-p.done:
 		return true
