@@ -122,6 +122,9 @@ func (q *queuePass) run(ctx context.Context) error {
 		}
 	}
 	if len(found) == 0 {
+		if err := q.doubtRetries(ctx); err != nil {
+			return err
+		}
 		q.Verdict = verdict.Worst(q.visibility(), q.recovery(), q.Verdict, q.backlog())
 		return nil
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/refusal"
+	"github.com/tracker/tracker/internal/replay"
 	"github.com/tracker/tracker/internal/stuck"
 	"github.com/tracker/tracker/internal/testkit"
 	"github.com/tracker/tracker/internal/testkit/rig"
@@ -435,6 +436,49 @@ func TestWhatWaitedBeforeTheFirstLookIsOfUnknownAge(t *testing.T) {
 	s.VHost.Publish("", "billing", amqp.Publishing{})
 	awaitReady(1, "billing")
 	s.wantNow(stuck.Thresholds{}, "")
+}
+
+func TestARetryThatNeverComesBackIsNotWell(t *testing.T) {
+	const lost = "billing? a retry that its consumer published has not come back from the delay queue, and may be lost"
+	for name, c := range map[string]struct {
+		queueTTL         int32
+		messageTTL, want string
+	}{
+		"the queue's delay is past":   {queueTTL: 1, want: lost},
+		"the delay queue is empty":    {messageTTL: "1", want: lost},
+		"the queue's delay is long":   {queueTTL: 3_600_000},
+		"the message's delay is long": {messageTTL: "3600000"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t, true)
+			settings := amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "nowhere"}
+			if c.queueTTL > 0 {
+				settings["x-message-ttl"] = c.queueTTL
+			}
+			worker := s.Client("billing-1")
+			testkit.Must(worker.QueueDeclare("billing.retry", true, false, false, false, settings))
+			deliveries := s.Consume(worker, "billing", 1)
+			s.order("1")
+			d := s.Next(deliveries)
+			s.OK(worker.Publish("", "billing.retry", false, false, amqp.Publishing{MessageId: d.MessageId, Headers: d.Headers, Body: d.Body, Expiration: c.messageTTL}))
+			s.OK(d.Ack(false))
+			id := testkit.Must(message.ParseID(d.Headers[message.IDHeader].(string)))
+			s.Await(id, message.StateRetrying)
+			if c.want == "" {
+				testkit.Eventually(t, "the retry", func() bool { return s.VHost.Depth("billing.retry") == 1 })
+				s.wantNow(stuck.Thresholds{}, "")
+				s.wantNow(stuck.Thresholds{}, "")
+				return
+			}
+			s.await(c.want)
+			s.wantNow(stuck.Thresholds{Undelivered: time.Hour}, "")
+			s.restart()
+			s.await(c.want)
+			testkit.Must(s.Replays.Replay(t.Context(), actor.Actor{Name: "ada"}, replay.Request{Filter: ledger.Filter{IDs: []message.ID{id}, Queue: "billing"}, Duplicates: true}))
+			s.OK(s.Next(deliveries).Ack(false))
+			s.await("")
+		})
+	}
 }
 
 func TestAQueueStaysStuckAcrossACrashUntilItIsEmpty(t *testing.T) {
