@@ -89,7 +89,7 @@ func (s *sender) setStatus(connected bool, address, reason string) {
 		s.note("connection closed: " + reason)
 	case reason != was.Reason && time.Since(was.Since) < time.Minute:
 		s.Logger.Warn("cannot reach the broker", "vhost", s.vhost, "reason", reason)
-		s.note("cannot connect: " + reason)
+		s.note("cannot reach the broker: " + reason)
 	}
 }
 
