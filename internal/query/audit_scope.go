@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -33,8 +35,28 @@ func (r *Reader) checkJob(job *Job) error {
 	return fmt.Errorf("job %d is %w", job.ID, ledger.ErrNotFound)
 }
 
-// shareOf says how much of an audit record is in the scope.
-func (r *Reader) shareOf(ctx context.Context, action *Action) (ledger.Share, error) {
+// ownMessages finds, in one read, which of the messages that audit records name are wholly in the scope.
+func (r *Reader) ownMessages(ctx context.Context, actions []Action) (map[message.ID]bool, error) {
+	own := map[message.ID]bool{}
+	for i := range actions {
+		if id := MessageOf(actions[i]); !id.IsZero() {
+			own[id] = false
+		}
+	}
+	if len(own) == 0 {
+		return own, nil
+	}
+	for item, err := range r.parts.Ledger.Scan(ctx, r.Live().selects(ledger.Filter{IDs: slices.Collect(maps.Keys(own))}), ledger.OldestFirst) {
+		if err != nil {
+			return nil, err
+		}
+		own[item.ID] = item.IsWhollyIn(r.scope.Limit())
+	}
+	return own, nil
+}
+
+// shareOf says how much of an audit record is in the scope, given its ownMessages.
+func (r *Reader) shareOf(ctx context.Context, action *Action, own map[message.ID]bool) (ledger.Share, error) {
 	whole := func(is bool) ledger.Share {
 		if is {
 			return ledger.WholeShare
@@ -64,18 +86,23 @@ func (r *Reader) shareOf(ctx context.Context, action *Action) (ledger.Share, err
 	case action.Verb == ledger.VerbStartCapture || action.Verb == ledger.VerbStopCapture:
 		p, _, err := pattern.ParseWithOptions(action.Detail)
 		return whole(err == nil && r.scope.HasQueue(strings.Join(p.VHost, "*"), strings.Join(p.Name, "*"))), nil
-	case !MessageOf(*action).IsZero():
-		item, err := r.Live().first(ctx, ledger.Filter{IDs: []message.ID{MessageOf(*action)}})
-		return whole(item != nil && item.IsWhollyIn(r.scope.Limit())), err
 	}
-	return ledger.NoShare, nil
+	return whole(own[MessageOf(*action)]), nil
 }
 
 // actions is every read of audit records: up to limit of those in the scope, newest first.
 func (r *Reader) actions(ctx context.Context, f ledger.ActionFilter, limit int) ([]Action, error) {
-	return keeping(r, f, limit, func(f ledger.ActionFilter, n int) ([]Action, error) { return r.parts.Ledger.Actions(ctx, f, n) },
+	var own map[message.ID]bool
+	read := func(f ledger.ActionFilter, n int) ([]Action, error) {
+		actions, err := r.parts.Ledger.Actions(ctx, f, n)
+		if err == nil && !r.scope.IsEverything() {
+			own, err = r.ownMessages(ctx, actions)
+		}
+		return actions, err
+	}
+	return keeping(r, f, limit, read,
 		func(a *Action) (message.ActionID, bool, error) {
-			share, err := r.shareOf(ctx, a)
+			share, err := r.shareOf(ctx, a, own)
 			if share == ledger.PartShare && eventOfVerb(a.Verb) != 0 {
 				a.Detail, a.Source = sharedDetail, team.Everything().Sign(a.Source)
 			} else if share == ledger.PartShare {
