@@ -13,7 +13,8 @@ const (
 	// foldedAtOnce bounds the bytes of the journal that are in memory, after the row that passes it, and journalRowsAtOnce its rows.
 	foldedAtOnce      = 16 << 20
 	journalRowsAtOnce = 256
-	// foldedInOneTurn is the bytes after which the leader lets other nodes have the lock.
+	// foldedInOneTurn is the bytes after which a node commits, and lets others have the lock. PostgreSQL walks every
+	// version of a row that one transaction has made, so the time of a longer one grows with the square of its size.
 	foldedInOneTurn = 4 << 20
 )
 
@@ -22,15 +23,13 @@ type journalRow struct {
 	entries        string
 }
 
-// fold moves the journal into the projection.
-func (tx *txn) fold() error { return tx.foldSome(false) }
-
-// foldSome leaves what other nodes have added to the journal meanwhile and, if partly is set, the rest of a long one.
-func (tx *txn) foldSome(partly bool) error {
+// fold moves the journal into the projection. Of a shared one, it leaves what other nodes have added meanwhile.
+// It also leaves the rest of a long one, and then returns the last row folded.
+func (tx *txn) fold() (stoppedAt int64, _ error) {
 	for size, more := 0, true; more; {
 		rows, err := tx.readJournal(&more)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if tx.lane != nil {
 			tx.lane.knowsOrigins = false
@@ -40,7 +39,7 @@ func (tx *txn) foldSome(partly bool) error {
 			folded[i], size = row.n, size+len(row.entries)
 		}
 		if err := tx.foldRows(rows); err != nil {
-			return err
+			return 0, err
 		}
 		if tx.lane == nil && !more {
 			err = tx.exec("DELETE FROM journal") // With any row whose key is damaged.
@@ -48,21 +47,28 @@ func (tx *txn) foldSome(partly bool) error {
 			err = tx.exec("DELETE FROM journal WHERE n IN (SELECT value FROM json_each(?))", folded)
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
-		if more && tx.lane != nil && (rows[len(rows)-1].n >= tx.lane.state.journaled || partly && size >= foldedInOneTurn) {
+		if !more || tx.lane == nil {
+			continue
+		}
+		if last := rows[len(rows)-1].n; last >= tx.lane.state.journaled {
+			more = false
+		} else if size >= foldedInOneTurn {
+			more, stoppedAt = false, last
+		}
+		if !more {
 			notify(tx.ledger.shared.foldDue)
-			break
 		}
 	}
 	if err := tx.saveEarlyEvents(); err != nil {
-		return err
+		return 0, err
 	}
 	if err := tx.exec("UPDATE ledger SET next_seq = ?, clock = ?, version = ?", tx.ledger.NextSeq(), tx.ledger.Now(), tx.version()); err != nil {
-		return err
+		return 0, err
 	}
 	// Claims that follow in this transaction find their legs through the postings.
-	return tx.flush()
+	return stoppedAt, tx.flush()
 }
 
 // readJournal reads the first rows. It sets a damaged one aside, and gives it as empty.

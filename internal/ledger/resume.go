@@ -80,7 +80,7 @@ func (w *writer) planResume(ctx context.Context) error {
 	lastStart := w.startedAt
 	w.resume = func(tx *txn) error {
 		w.startedAt = lastStart
-		err := tx.fold()
+		_, err := tx.fold()
 		if w.startedAt = start; err != nil {
 			return err
 		}

@@ -534,3 +534,26 @@ func TestManyFacetsKeepTheirNumbersAsNodesTakeTurns(t *testing.T) {
 		t.Errorf("%d are dead in one queue, and there are %d facets", len(dead), n.count("facets"))
 	}
 }
+
+func TestALongJournalIsFoldedInTurnsBeforeTheWorkThatAwaitsIt(t *testing.T) {
+	n := join(t, newDatabase(t), "a")
+	entries := make([]Entry, 5*foldedAtOnce/2/maxText)
+	for i := range entries {
+		entries[i] = n.published(fmt.Sprint(i))
+		entries[i].Event.Actor = strings.Repeat("a", maxText)
+	}
+	n.commit(entries...)
+	var left []int
+	n.ok(n.writeFolded(t.Context(), func(tx *txn) error {
+		rows, err := selectValue[int](t.Context(), tx, "SELECT count(*) FROM journal")
+		left = append(left, rows)
+		return err
+	}))
+	items, turns := n.scan(Filter{}, OldestFirst), map[message.Version]bool{}
+	for _, item := range items {
+		turns[item.Recorded] = true
+	}
+	if !slices.Equal(left, []int{0}) || len(items) != len(entries) || len(turns) < 3 {
+		t.Errorf("the work saw %v rows unfolded; %d of %d messages were folded, in %d turns", left, len(items), len(entries), len(turns))
+	}
+}

@@ -1,9 +1,13 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/tracker/tracker/internal/ledger/postgres"
 )
 
 const (
@@ -25,6 +29,8 @@ type request struct {
 	// These are for a shared ledger. flushed means that this node's appends are in the journal, and partly that some of a long journal will do.
 	flushed, partly bool
 	epoch           int64
+	// upTo is the journal's last row at the request's first turn.
+	upTo int64
 }
 
 func (r *request) answer(err error) {
@@ -156,11 +162,23 @@ func (w *writer) commit() error {
 }
 
 func (w *writer) serve(r request) error {
+	for {
+		behind, err := w.serveTurn(&r)
+		if behind && errors.Is(err, postgres.ErrUnanswered) {
+			return fmt.Errorf("%w: %s", ErrWrite, cleanly(err)) // Whatever came of that commit, the work was not in it.
+		} else if !behind || err != nil {
+			return err
+		}
+	}
+}
+
+// serveTurn runs one transaction. It reports whether it left out the work, because more of a long journal must be folded first.
+func (w *writer) serveTurn(r *request) (behind bool, err error) {
 	if w.shared != nil {
 		w.tx.lane.epoch = r.epoch
 	} else if r.folded {
 		if err := w.commit(); err != nil {
-			return err
+			return false, err
 		}
 	}
 	var saved savedNotes
@@ -171,18 +189,21 @@ func (w *writer) serve(r request) error {
 	} else if r.repair {
 		transact = w.tx.transact
 	}
-	err := transact(func(tx *txn) (err error) {
+	err = transact(func(tx *txn) (err error) {
 		if noted {
 			if saved, err = w.saveNotes(tx); err != nil {
 				return err
 			}
 		}
 		if r.folded {
-			if err := tx.foldSome(r.partly); err != nil {
+			if stoppedAt, err := tx.fold(); err != nil {
 				return err
+			} else if stoppedAt != 0 && !r.partly {
+				r.upTo = cmp.Or(r.upTo, tx.lane.state.journaled)
+				behind = stoppedAt < r.upTo
 			}
 		}
-		if r.work == nil {
+		if r.work == nil || behind {
 			return nil
 		}
 		return r.work(tx)
@@ -192,7 +213,7 @@ func (w *writer) serve(r request) error {
 		w.report(err)
 	}
 	if err != nil {
-		return err
+		return behind, err
 	}
 	if r.folded {
 		w.unfolded.Add(-w.journaled)
@@ -206,7 +227,7 @@ func (w *writer) serve(r request) error {
 		notify(w.sendsDue)
 	}
 	w.changed.wake()
-	return nil
+	return behind, nil
 }
 
 // report keeps Failure current.
