@@ -52,13 +52,11 @@ func (tx *txn) fold() (stoppedAt int64, _ error) {
 		if !more || tx.lane == nil {
 			continue
 		}
-		if last := rows[len(rows)-1].n; last >= tx.lane.state.journaled {
-			more = false
-		} else if size >= foldedInOneTurn {
-			more, stoppedAt = false, last
-		}
-		if !more {
-			notify(tx.ledger.shared.foldDue)
+		if last := rows[len(rows)-1].n; last >= tx.lane.state.journaled || size >= foldedInOneTurn {
+			if notify(tx.ledger.shared.foldDue); last < tx.lane.state.journaled {
+				stoppedAt = last
+			}
+			break
 		}
 	}
 	if err := tx.saveEarlyEvents(); err != nil {

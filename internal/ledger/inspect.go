@@ -42,7 +42,7 @@ func (l *Ledger) loadPage(ctx context.Context, q querier, p *page, buffer *[]byt
 	}
 	groups, err := readable(selectAll(ctx, q, func(g *group) []any { return []any{&g.facet, &g.queue, &g.legs, &g.lead, &g.held, &g.first, &g.last} }, `
 		SELECT facet, queue, p.n, lead, held, coalesce(s.first_at, p.first_at), coalesce(s.last_at, p.last_at)
-		FROM postings p JOIN facets USING (facet) LEFT JOIN spans s USING (page) WHERE page = ?`, p.number))
+		FROM postings p INDEXED BY postings_by_page JOIN facets USING (facet) LEFT JOIN spans s USING (page) WHERE page = ?`, p.number))
 	if err != nil || missing && len(groups) == 0 {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func (p *page) fitsPostings(ctx context.Context, q querier, rows *pageRows, copi
 		return whole
 	}, `SELECT vhost, exchange, queue, state, send_state, step, capture, held, lead, p.n, first_at, p.last_at, due_at,
 			EXISTS (SELECT 1 FROM failures WHERE posting = (facet << 33) + page)
-		FROM postings p LEFT JOIN facets USING (facet) WHERE page = ?`, p.number)
+		FROM postings p INDEXED BY postings_by_page LEFT JOIN facets USING (facet) WHERE page = ?`, p.number)
 	return err == nil && whole && maps.Equal(want, got), err
 }
 

@@ -93,7 +93,7 @@ func (tx *txn) mendPage(number pageNumber) error {
 func (tx *txn) mendIndex(p *page) error {
 	ctx, l := context.Background(), tx.ledger
 	rows, err := selectAll(ctx, tx, (*storedRow).columns,
-		"SELECT posting, data FROM postings JOIN failures ON posting = (facet << 33) + page WHERE page = ?", p.number)
+		"SELECT posting, data FROM postings INDEXED BY postings_by_page JOIN failures ON posting = (facet << 33) + page WHERE page = ?", p.number)
 	for _, row := range rows {
 		if !hasIntactSeal(row.key, row.data) {
 			err = errors.Join(err, tx.exec("DELETE FROM failures WHERE posting = ?", row.key))

@@ -112,7 +112,7 @@ func (tx *txn) storedPostings(p *page) (map[int64]posting, error) {
 	err := eachRow(context.Background(), tx, func(s *stored) []any { return []any{&s.facet, &s.legs, &s.first, &s.last, &s.due} }, func(s *stored) bool {
 		postings[s.facet] = s.posting
 		return true
-	}, "SELECT facet, n, first_at, last_at, due_at FROM postings WHERE page = ?", p.number)
+	}, "SELECT facet, n, first_at, last_at, due_at FROM postings INDEXED BY postings_by_page WHERE page = ?", p.number)
 	if errors.Is(err, ErrDamaged) {
 		return nil, tx.exec("DELETE FROM postings WHERE page = ?", p.number)
 	}

@@ -91,3 +91,24 @@ func TestNodesThatDieTogetherAreRemovedTogether(t *testing.T) {
 		t.Errorf("the last was removed %s after the first", apart)
 	}
 }
+
+// The statistics here say that any facet is soon met on a walk through the pages.
+func TestPostingsAreReadThroughTheIndexThatTheirStatementMeans(t *testing.T) {
+	database := newDatabase(t)
+	n := join(t, database, "a")
+	n.ok(postgresnode.Exec(t.Context(), database, `
+		INSERT INTO postings SELECT 1000 + n % 4, 1000 + n / 4, 0, 0, 0, 0 FROM generate_series(1, 20000) n; ANALYZE postings`))
+	for query, index := range map[string]string{
+		"SELECT first_at FROM postings WHERE facet = 1001 ORDER BY page LIMIT 1":                    "postings_pkey",
+		"SELECT max(page) FROM postings p WHERE facet = 1001 AND page <= 9000":                      "postings_pkey",
+		"SELECT facet FROM postings INDEXED BY postings_by_page WHERE postings.page = 1500":         "postings_by_page",
+		"SELECT p.facet FROM postings p INDEXED BY postings_by_page ORDER BY p.page, facet LIMIT 1": "postings_by_page",
+	} {
+		if plan := strings.Join(testkit.Must(selectColumn[string](t.Context(), n.reads, "EXPLAIN "+query)), "\n"); !strings.Contains(plan, index) {
+			t.Errorf("%s does not use %s:\n%s", query, index, plan)
+		}
+	}
+	if workers := testkit.Must(selectValue[string](t.Context(), n.reads, "SHOW max_parallel_workers_per_gather")); workers != "0" {
+		t.Errorf("a read may start %s workers", workers)
+	}
+}

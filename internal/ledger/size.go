@@ -158,7 +158,7 @@ func (s *sweeper) freedFrom(ctx context.Context, p *page, w *sweep) (freed int64
 	rows, rowsErr := selectValue[int64](ctx, s.reads, `
 		SELECT (SELECT coalesce(sum(length(data)), 0) FROM failure_blocks WHERE block BETWEEN ?1 AND ?2) * ?3 / ?4
 			+ ((SELECT coalesce(sum(length(data)), 0) FROM pages WHERE page = ?5)
-				+ (SELECT coalesce(sum(length(data)), 0) FROM postings JOIN failures ON posting = (facet << 33) + page WHERE page = ?5)) * ?6 / ?7`,
+				+ (SELECT coalesce(sum(length(data)), 0) FROM postings INDEXED BY postings_by_page JOIN failures ON posting = (facet << 33) + page WHERE page = ?5)) * ?6 / ?7`,
 		first, last, takenApart, max(apart, 1), p.number, taken, max(all, 1))
 	return freed + rows, errors.Join(err, rowsErr)
 }

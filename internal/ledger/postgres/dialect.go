@@ -121,6 +121,9 @@ func (d *dialect) translate(query string, args []driver.NamedValue) (string, []a
 // rewrite replaces what only SQLite understands. A statement is rewritten once.
 func (d *dialect) rewrite(query string) string {
 	for _, rule := range [][2]string{
+		// The schema says why this index has a condition.
+		{`postings INDEXED BY postings_by_page`, "postings postings INDEXED BY postings_by_page"},
+		{`postings (\w+) INDEXED BY postings_by_page`, "(SELECT * FROM postings WHERE page - facet IS NOT NULL) $1"},
 		{` INDEXED BY \w+`, ""},
 		{`CROSS JOIN (\w+ USING)`, "JOIN $1"},
 		{`IN \(SELECT value FROM json_each\((\?\d*)\)\)`, "= ANY ($1)"},

@@ -19,12 +19,13 @@ const (
 	doubtAfter   = time.Second
 	readOnlyCode = "25006"
 
-	// The ledger's statements are short and have their indexes. Statistics of tables that change this fast only mislead.
-	plannerSettings = "set_config('enable_seqscan', 'off', %[1]t), set_config('jit', 'off', %[1]t)"
+	// The ledger's statements are short and have their indexes. Statistics of tables that change this fast only mislead,
+	// and to compile a statement or start workers for it takes longer than to run it.
+	plannerSettings = "set_config('enable_seqscan', 'off', %[1]t), set_config('jit', 'off', %[1]t), set_config('max_parallel_workers_per_gather', '0', %[1]t)"
 	skipSync        = "SELECT set_config('synchronous_commit', 'off', true)"
 	// writeSettings make a commit wait for the disk and for any synchronous standby, whatever the server's default.
 	writeSettings = `SELECT CASE WHEN current_setting('synchronous_commit') != 'remote_apply' THEN set_config('synchronous_commit', 'on', true) END,
-		set_config('idle_in_transaction_session_timeout', '30s', true), set_config('tracker.bytes', '0', true), `
+		set_config('idle_in_transaction_session_timeout', '30s', true), set_config('tracker.bytes', '0', true)`
 )
 
 type connector struct {
@@ -168,11 +169,13 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 		c.renew(ctx)
 		c.inTransaction = true
 		c.queued.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-		c.queued.Queue(writeSettings + fmt.Sprintf(plannerSettings, true))
+		c.queued.Queue(writeSettings)
+		c.queueSettings()
 		return driver.ResultNoRows, nil
 	case "BEGIN":
 		c.inTransaction = true
 		c.queued.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+		c.queueSettings()
 		return driver.ResultNoRows, nil
 	case "PRAGMA synchronous = NORMAL":
 		query = skipSync
@@ -197,11 +200,20 @@ func (c *conn) queue(query string, args []driver.NamedValue) error {
 		c.queuedBytes += len(data) + 64
 	}
 	// The statements of one batch share a transaction, in which a vacuum cannot run.
-	if c.unsynced && !c.inTransaction && !strings.HasPrefix(translated, "VACUUM") {
-		c.queued.Queue(skipSync)
+	if !c.inTransaction && !strings.HasPrefix(translated, "VACUUM") {
+		if c.queueSettings(); c.unsynced {
+			c.queued.Queue(skipSync)
+		}
 	}
 	c.queued.Queue(translated, values...)
 	return nil
+}
+
+// queueSettings gives a transaction through a pooler what a connection of one's own has for good.
+func (c *conn) queueSettings() {
+	if c.database.pooled {
+		c.queued.Queue("SELECT " + fmt.Sprintf(plannerSettings, true))
+	}
 }
 
 func (c *conn) takeQueued() *pgx.Batch {

@@ -37,7 +37,9 @@ CREATE TABLE postings (
     facet bigint NOT NULL, page bigint NOT NULL, n bigint NOT NULL, first_at bigint NOT NULL, last_at bigint NOT NULL, due_at bigint NOT NULL,
     PRIMARY KEY (facet, page)
 );
-CREATE INDEX postings_by_page ON postings (page);
+-- Every row meets the condition, which keeps the index from statements that do not name it. For a facet's first page,
+-- the planner would read this index until it met the facet, and that of messages in flight is at the far end.
+CREATE INDEX postings_by_page ON postings (page) WHERE page - facet IS NOT NULL;
 CREATE INDEX postings_due ON postings (due_at) WHERE due_at > 0;
 
 CREATE FUNCTION tracker_count_posting() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
