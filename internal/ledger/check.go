@@ -133,8 +133,8 @@ func (c *checker) checkSeals(ctx context.Context, table, key string) error {
 func (c *checker) checkPages(ctx context.Context) error {
 	for from := pageNumber(math.MinInt64); ; {
 		var pages []pageNumber
-		for _, table := range []string{"pages", "spans", "postings"} {
-			_, err := c.do("the table "+table, func() error {
+		for _, table := range []string{"pages", "spans", "postings INDEXED BY postings_by_page"} {
+			_, err := c.do("the table "+strings.Fields(table)[0], func() error {
 				some, err := selectColumn[pageNumber](ctx, c.q, "SELECT DISTINCT page FROM "+table+" WHERE page > ? ORDER BY page LIMIT ?", from, checkedAtOnce)
 				pages = append(pages, slices.DeleteFunc(some, func(n pageNumber) bool { return n <= from })...)
 				return err

@@ -105,10 +105,22 @@ func (p *Proxy) loadFailures(ctx context.Context, recent ledger.Filter, known ma
 }
 
 // loadRejections finds the rejected messages that carry no id, so that each is recognised when its retry queue sends it back.
+// It looks at no more than the tap remembers as it runs, so a start after a million failures is quick.
 func (p *Proxy) loadRejections(ctx context.Context, filter ledger.Filter, known map[failure]bool) error {
-	contents := p.ledger.ContentReader()
-	for item, err := range p.ledger.Scan(ctx, filter, ledger.OldestFirst) {
-		if err != nil {
+	type rejected struct {
+		fingerprint uint64
+		id          message.ID
+	}
+	var newestFirst []rejected
+	defer func() {
+		for _, r := range slices.Backward(newestFirst) {
+			p.redeliverable.put(r.fingerprint, r.id)
+		}
+	}()
+	contents, read := p.ledger.ContentReader(), 0
+	filter.Transient = true
+	for item, err := range p.ledger.Scan(ctx, filter, ledger.NewestFirst) {
+		if read++; err != nil || read > idCacheSize {
 			return err
 		}
 		leg := item.Summary.Lead()
@@ -117,7 +129,7 @@ func (p *Proxy) loadRejections(ctx context.Context, filter ledger.Filter, known 
 		}
 		if content, err := contents.Read(ctx, item.Content); err == nil {
 			key := p.fingerprints.content(item.MessageID, p.fingerprints.body(content.Body))
-			p.redeliverable.put(p.fingerprints.queued(item.VHost, leg.Queue, key), item.ID)
+			newestFirst = append(newestFirst, rejected{p.fingerprints.queued(item.VHost, leg.Queue, key), item.ID})
 		}
 	}
 	return nil
