@@ -55,6 +55,7 @@ func (r *run) sized(full int) string { return whole(float64(r.count(full))) }
 
 // stored returns the folder of a filled ledger, which is built once. Rows add a little to it.
 func (r *run) stored(full int) string {
+	r.workload(typical()) // Its bodies are checked against these.
 	count := r.count(full)
 	data := filepath.Join(cmp.Or(r.ledgers, r.work), fmt.Sprint("ledger-", count))
 	if _, err := os.Stat(data); err == nil {

@@ -24,8 +24,6 @@ import (
 	"github.com/tracker/tracker/internal/pattern"
 )
 
-const heapFloor = 32 << 20
-
 type serveCommand struct {
 	brokerFlags
 	Node           string        `placeholder:"NAME" help:"This node's name among those that share --ledger (default: the host's name)."`
@@ -69,9 +67,7 @@ func (c *serveCommand) Run(ctx context.Context, in *invocation) (err error) {
 	if exists, _ := ledger.Exists(ctx, c.unusedData); c.Ledger != "" && exists {
 		log.Warn("the ledger in this folder is not used; unless `tracker copy` has moved it, the messages that it holds are not in the database", "folder", c.unusedData)
 	}
-	// The collector runs each time the heap has doubled, which for a heap as small as ours is a sixth of a replay's work.
-	// It counts this as heap, although the pages are never used.
-	defer runtime.KeepAlive(make([]byte, heapFloor))
+	defer runtime.KeepAlive(heapFloor())
 	if c.CPUProfile != "" {
 		profile, err := os.Create(c.CPUProfile)
 		if err != nil {
@@ -131,6 +127,16 @@ func (c *serveCommand) Run(ctx context.Context, in *invocation) (err error) {
 	t.Drain()
 	stopServing()
 	return <-served
+}
+
+// heapFloor is memory that the collector counts, and that is never used. It runs each time the heap has doubled,
+// which for a heap as small as ours would be a sixth of a replay's work.
+func heapFloor() (pieces [32][]byte) {
+	// The runtime clears the whole of a piece that overlaps used memory, and the system must then provide it.
+	for i := range pieces {
+		pieces[i] = make([]byte, 1<<20)
+	}
+	return pieces
 }
 
 // plan is what a server starts with.

@@ -10,7 +10,7 @@ import (
 )
 
 // maxClaimedPages bounds the time that one claim keeps the writer.
-const maxClaimedPages = 64
+const maxClaimedPages = 32
 
 // ClaimedSend is a leg that has been recorded as sent, for the tap publisher to send.
 type ClaimedSend struct {
@@ -169,7 +169,7 @@ func (l *Ledger) claimDue(ctx context.Context, state message.State, vhost string
 	pages, err := selectColumn[pageNumber](ctx, l.reads, `
 		SELECT DISTINCT page FROM postings INDEXED BY postings_due JOIN facets USING (facet)
 		WHERE `+isDue+` AND state = ?4 AND step = ?5 AND ?6 IN ('', vhost) ORDER BY page LIMIT ?7`,
-		l.dueArgs(now, state, step, vhost, min(limit, 8*maxClaimedPages))...)
+		l.dueArgs(now, state, step, vhost, min(limit, 16*maxClaimedPages))...)
 	if err != nil || len(pages) == 0 {
 		return 0, err
 	}

@@ -197,6 +197,13 @@ func (r *ContentReader) forget(start int64) {
 	}
 }
 
+// forgetAll keeps the blocks' memory. The reader may be nil.
+func (r *ContentReader) forgetAll() {
+	for i := 0; r != nil && i < len(r.blocks); i++ {
+		r.blocks[i].data = r.blocks[i].data[:0]
+	}
+}
+
 // contentReader is the writer's own. What it reads is valid until the next read.
 func (tx *txn) contentReader() *ContentReader {
 	if tx.contents == nil {

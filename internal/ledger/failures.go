@@ -33,7 +33,7 @@ func failureKey(facet int64, page pageNumber) int64 { return facet<<facetShift |
 func pageOfFailure(key int64) pageNumber { return pageNumber(key % (1 << facetShift)) }
 
 func (tx *txn) writeFailures(key int64, records []byte) error {
-	if records == nil {
+	if len(records) == 0 {
 		return tx.exec("DELETE FROM failures WHERE posting = ?", key)
 	}
 	pr, with := &tx.projection, codecRaw

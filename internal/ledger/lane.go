@@ -202,7 +202,8 @@ func (tx *txn) lock() (err error) {
 		return err
 	}
 	l.shared.state.Lock()
-	if tx.changes, tx.contents, ln.knowsOrigins = 0, nil, false; ln.state.version == ln.left && ln.left != 0 {
+	tx.contents.forgetAll()
+	if tx.changes, ln.knowsOrigins = 0, false; ln.state.version == ln.left && ln.left != 0 {
 		return nil
 	}
 	// Another node has written, so nothing in memory holds.

@@ -31,8 +31,8 @@ type page struct {
 	slots  [pageSize]slot
 
 	dirty bool
-	// finished means that it was full and all consumed when last written, so it is unlikely to change again.
-	finished bool
+	// size is its part of the projection's.
+	size int
 	// reindex asks for all its failures to be copied again. hadFailures means that some may have been.
 	reindex, hadFailures bool
 	// postings are those that are stored, by facet, or nil if they have not been read.
@@ -68,6 +68,8 @@ func slotOf(seq message.Seq) int { return int(seq % pageSize) }
 
 // id is that of the message at a position, or zero.
 func (p *page) id(seq message.Seq) message.ID { return p.slots[slotOf(seq)].item.ID }
+
+func (p *page) isFull() bool { return !p.slots[pageSize-1].item.ID.IsZero() }
 
 // item takes the message at a position in hand. To change it, call unsettle or set reindex.
 func (p *page) item(seq message.Seq) *Item {
@@ -170,7 +172,7 @@ func (p *page) reset() {
 		s := item.Summary
 		p.slots[i] = slot{item: Item{Summary: message.Summary{Legs: s.Legs[:0], Publishes: s.Publishes[:0]}, Message: message.Message{Events: item.Events[:0]}}}
 	}
-	p.hadFailures, p.crowded, p.decoded, p.spare, p.buffer, p.postings, p.alias = false, false, 0, Item{}, nil, nil, nil
+	p.hadFailures, p.crowded, p.size, p.decoded, p.spare, p.buffer, p.postings, p.alias = false, false, 0, 0, Item{}, nil, nil, nil
 }
 
 // readRecords reads a page's records, through a buffer. It fails with ErrNotFound or ErrDamaged.

@@ -48,8 +48,9 @@ func (r *pageRows) addPostings(item *Item, changed bool) {
 	}
 }
 
-// failureRecords is the posting's row of failures, or nil if it has none.
-func (post *pagePosting) failureRecords(rows *pageRows) (records []byte) {
+// failureRecords is the posting's row of failures, which is empty if it has none. It uses buffer's memory.
+func (post *pagePosting) failureRecords(buffer []byte, rows *pageRows) []byte {
+	records := buffer[:0]
 	for i := 0; i < len(post.slots) && !post.uncopied; i++ {
 		at := rows.records[post.slots[i]]
 		records = append(records, rows.encoded[at.start:at.end]...)
@@ -79,7 +80,8 @@ func (tx *txn) writePostings(p *page, made *pageRows) error {
 			err = errors.Join(err, tx.exec("INSERT OR REPLACE INTO postings VALUES (?, ?, ?, ?, ?, ?)", id, p.number, post.legs, post.first, post.last, post.due))
 		}
 		if isFailure(key.State) && (was != post.posting || post.changed || p.reindex) {
-			err = errors.Join(err, tx.writeFailures(failureKey(id, p.number), post.failureRecords(made)))
+			tx.projection.copied = post.failureRecords(tx.projection.copied, made)
+			err = errors.Join(err, tx.writeFailures(failureKey(id, p.number), tx.projection.copied))
 		}
 		if err != nil {
 			return err

@@ -10,11 +10,14 @@ import (
 
 const (
 	// These bound the writer's memory, however scattered the events of one fold are. It may hold one page more.
-	maxCachedPages = 128
+	maxCachedPages = 2 * maxClaimedPages
 	maxCachedBytes = 24 << 20
 	// cacheLife is short because cached texts keep whole journal rows in memory.
 	cacheLife = 2 * time.Second
 )
+
+// passingStates are those that a leg is soon out of, so a page that has one will be written again.
+const passingStates = 1<<message.StatePending | 1<<message.StateRetrying | 1<<message.StateConfirmed | 1<<message.StateDelivered
 
 // projection is the writer's working copy of the folded state. The zero value is empty and valid.
 type projection struct {
@@ -47,8 +50,11 @@ type projection struct {
 	// sendsDue means that the tap publisher has been given something to send.
 	sendsDue bool
 
-	encoded, packed []byte
+	// These are buffers.
+	encoded, packed, copied []byte
 }
+
+func (pr *projection) grow(p *page, bytes int) { pr.size, p.size = pr.size+bytes, p.size+bytes }
 
 func (pr *projection) isFull() bool {
 	return len(pr.pages) >= maxCachedPages || pr.size >= maxCachedBytes
@@ -82,7 +88,7 @@ func (tx *txn) openPage(number pageNumber, stored bool) (*page, error) {
 		return p, nil
 	}
 	damage, err := tx.ledger.loadPage(context.Background(), tx, p, &pr.encoded)
-	pr.size += 2*len(pr.encoded) + p.decoded + p.spare.memory() // Its records as they were read, and as they are written.
+	pr.grow(p, 2*len(pr.encoded)+p.decoded+p.spare.memory()) // Its records as they were read, and as they are written.
 	if err != nil || damage == nil {
 		return p, err
 	}
@@ -110,8 +116,8 @@ func (tx *txn) addEvent(p *page, item *Item, e *message.Event) {
 	item.noteEvent(e)
 	item.Events = append(item.Events, *e)
 	tx.maskNewest(item)
-	if tx.projection.size += eventBytes; e.Kind == message.Delivered {
-		tx.projection.size += legBytes
+	if tx.projection.grow(p, eventBytes); e.Kind == message.Delivered {
+		tx.projection.grow(p, legBytes)
 	}
 	tx.projection.counting.countEvent(item, e)
 }
@@ -157,11 +163,12 @@ func (tx *txn) flush() error {
 	pr := &tx.projection
 	if len(pr.dirty) > 0 {
 		for _, p := range pr.dirty {
-			if err := tx.writePage(p); err != nil {
+			rows := newPageRows(pr.encoded, pr.causes)
+			if err := tx.writePage(p, rows); err != nil {
 				return err
 			}
-			// The next page takes its memory while the processor still has that cached.
-			if p.finished {
+			// It is unlikely to change again, and the next page takes its memory while the processor still has that cached.
+			if rows.states == 1<<message.StateConsumed && p.isFull() && !p.crowded {
 				pr.release(p)
 			}
 		}
@@ -183,18 +190,19 @@ func (pr *projection) evict() {
 	for _, p := range pr.pages {
 		pr.release(p)
 	}
-	pr.pages, pr.aliases, pr.pageAliases, pr.causes, pr.facets, pr.size, pr.pinned, pr.crowded = nil, nil, nil, nil, nil, 0, 0, false
+	pr.pages, pr.aliases, pr.pageAliases, pr.causes, pr.facets, pr.pinned, pr.crowded = nil, nil, nil, nil, nil, 0, false
 }
 
 func (pr *projection) release(p *page) {
 	delete(pr.pages, p.number)
+	pr.size -= p.size
 	p.reset()
 	pr.unused = append(pr.unused, p)
 }
 
 // settle derives the items that have changed, copies their failures' contents apart, and makes the page's rows.
 func (tx *txn) settle(p *page, rows *pageRows) error {
-	copier := failureCopier{tx: tx, page: p, contents: tx.contentReader()}
+	copier := failureCopier{tx: tx, page: p, contents: tx.contentReader(), data: tx.projection.copied[:0]}
 	for item := range p.all {
 		stale := p.slots[slotOf(item.Seq)].stale
 		if stale {
@@ -209,15 +217,15 @@ func (tx *txn) settle(p *page, rows *pageRows) error {
 		}
 		rows.add(p, item)
 	}
+	tx.projection.copied = copier.data
 	return copier.finish()
 }
 
-func (tx *txn) writePage(p *page) error {
+func (tx *txn) writePage(p *page, rows *pageRows) error {
 	pr := &tx.projection
 	if err := tx.loadStream(); err != nil {
 		return err
 	}
-	rows := newPageRows(pr.encoded, pr.causes)
 	if err := tx.settle(p, rows); err != nil {
 		return err
 	}
@@ -225,7 +233,6 @@ func (tx *txn) writePage(p *page) error {
 		return err
 	}
 	pr.encoded, p.dirty, p.reindex, p.hadFailures = rows.encoded, false, false, rows.states&failureStates != 0
-	p.finished = rows.states == 1<<message.StateConsumed && !p.crowded && !p.slots[pageSize-1].item.ID.IsZero()
 	if len(pr.encoded) == 0 && p.alias != nil {
 		delete(pr.pageAliases, pageAlias(p.alias))
 		if err := tx.exec("DELETE FROM aliases WHERE id = ?", p.alias); err != nil {
@@ -235,7 +242,11 @@ func (tx *txn) writePage(p *page) error {
 	if len(pr.encoded) == 0 {
 		return errors.Join(tx.exec("DELETE FROM pages WHERE page = ?", p.number), tx.exec("DELETE FROM spans WHERE page = ?", p.number))
 	}
-	pr.packed = tx.ledger.zstd.seal(pr.packed, codecQuickZstd, int64(p.number), pr.encoded)
+	with := codecQuickZstd
+	if rows.states&passingStates != 0 {
+		with = codecMinLZ
+	}
+	pr.packed = tx.ledger.zstd.seal(pr.packed, with, int64(p.number), pr.encoded)
 	if err := tx.exec("INSERT OR REPLACE INTO pages VALUES (?, ?)", p.number, pr.packed); err != nil {
 		return err
 	}

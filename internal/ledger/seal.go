@@ -19,7 +19,7 @@ type codec byte
 const (
 	codecRaw codec = iota + 1
 	codecZstd
-	// codecQuickZstd leaves out entropy coding. Pages are written several times and read often.
+	// codecQuickZstd leaves out entropy coding. Pages are read often.
 	codecQuickZstd
 	// codecMinLZ packs nearly three times as fast as that. It takes at most minlz.MaxBlockSize.
 	codecMinLZ

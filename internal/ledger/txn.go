@@ -106,7 +106,8 @@ func (tx *txn) run(unsynced bool, work func(*txn) error) error {
 	if err := tx.exec("BEGIN IMMEDIATE"); err != nil {
 		return err
 	}
-	tx.changes, tx.contents = 0, nil
+	tx.changes = 0
+	tx.contents.forgetAll()
 	err := work(tx)
 	if err == nil {
 		err = tx.flush()

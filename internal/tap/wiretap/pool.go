@@ -4,7 +4,7 @@ import "sync"
 
 const (
 	// smallBuffer is the most that a connection keeps for itself in one buffer.
-	smallBuffer = 8 << 10
+	smallBuffer = 4 << 10
 	// largeBuffer holds a frame of RabbitMQ's default size.
 	largeBuffer = 128 << 10
 )
