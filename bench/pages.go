@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,6 +27,7 @@ func calls() []string {
 	const deadInBilling = ` {"filter":{"state":"dead","queue":"billing"},"dry_run":true}`
 	return []string{
 		"GET /", "GET /?range=30d", "GET /dead", "GET /dead?by=routing_key", "GET /dead?by=routing_key&queue=billing",
+		"GET /dead?by=body.currency&queue=billing", "GET /replay?queue=billing",
 		"GET /messages", "GET /messages?state=dead",
 		"GET /messages?state=dead&queue=billing", "GET /messages?cursor={cursor}", "GET /messages?queue=absent",
 		"GET /messages/{id}", "GET /messages/{id}/edit?queue={queue}", "GET /search?q={message_id}", "GET /replay?state=dead&queue=billing",
@@ -56,11 +58,13 @@ func pageRows(r *run) {
 		if !abandoned(ours) && !abandoned(peer) {
 			ratio = times(ours.median() / peer.median())
 		}
-		met := verdict(flat) + "; " + verdict(ours.p95() <= 0.05)
+		target, met := "≤ 2 ×; p95 ≤ 50 ms", verdict(flat)+"; "+verdict(ours.p95() <= 0.05)
 		if strings.Contains(call, "q=absent") {
-			met = "one step of a search" // It stops by the clock, whatever the size.
+			target, met = "", "one step of a search" // It stops by the clock, whatever the size.
+		} else if regexp.MustCompile(`by=.*billing|/replay|/kills`).MatchString(call) {
+			target, met = "≤ 200 ms", verdict(ours.median() <= 0.2) // These read all that they select.
 		}
-		printRow(callName(call)+" at "+r.sized(large), shown, "a tenth: "+beside, ratio, "≤ 2 ×; p95 ≤ 50 ms", met)
+		printRow(callName(call)+" at "+r.sized(large), shown, "a tenth: "+beside, ratio, target, met)
 	}
 }
 

@@ -39,6 +39,6 @@ func queueRows(r *run) {
 	for _, path := range paths {
 		few, many := seconds[path][0], seconds[path][1]
 		printRow(fmt.Sprintf("`GET %s` with %s queues", path, whole(float64(declared))), millis(many.median())+"; p95 "+millis(many.p95()),
-			"a tenth: "+millis(few.median()), times(many.median()/few.median()), "p95 ≤ 100 ms", verdict(many.p95() <= 0.1))
+			"a tenth: "+millis(few.median()), times(many.median()/few.median()), "p95 ≤ 50 ms", verdict(many.p95() <= 0.05))
 	}
 }

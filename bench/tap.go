@@ -92,7 +92,7 @@ func tapRows(r *run) {
 }
 
 func singleRow(r *run) {
-	w, more, publish := r.workload(typical()), r.lasting(1500*time.Millisecond), r.outstanding(1)
+	w, more, publish := r.workload(typical()), r.lasting(trial), r.outstanding(1)
 	rates := r.interleave(r.tapped(w, more, publish, launch{}), r.direct(w, more, publish))
 	printRates("Wire tap, one publisher waiting on each confirm", rates[0], "direct", rates[1], 0.75)
 }

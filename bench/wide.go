@@ -43,7 +43,7 @@ func (s shape) shovelTarget() float64 {
 
 func wideRows(r *run) {
 	for _, s := range untuned() {
-		w, more, publish := r.workload(s), r.lasting(600*time.Millisecond), r.outstanding(window)
+		w, more, publish := r.workload(s), r.lasting(1500*time.Millisecond), r.outstanding(window)
 		if s.keys > 1 {
 			more = exactly(r.count(2 * s.keys))
 		}
@@ -59,7 +59,7 @@ func wideDeadLetterRows(r *run) {
 		if s.queues > 1 { // A dead letter failed in one queue, however many had it.
 			continue
 		}
-		rates := r.deadLetters(r.workload(s), r.count(s.most(max(5000, s.keys), 64<<20)))
+		rates := r.deadLetters(r.workload(s), r.count(s.most(50_000, 256<<20)))
 		printRates("Capture, "+s.name, rates.capture, "shovel", rates.shovel, s.shovelTarget())
 		printRates("Replay, "+s.name, rates.replay, "shovel", rates.shovel, s.shovelTarget())
 	}

@@ -74,7 +74,7 @@ func (c *approveCommand) Run(ctx context.Context) (err error) {
 func showReview(v *api.Review) {
 	say("%s asked at %s: %s", v.Job.Actor, timeCell(v.Job.At), v.Job.Reason)
 	say("Selection: %s", v.Job.Detail)
-	showPreview(string(v.Job.Action), &v.Preview)
+	showPreview(strings.ReplaceAll(actionOf(&v.Job), "-", " "), &v.Preview)
 	if v.Edit == nil {
 		return
 	}

@@ -11,7 +11,7 @@ func (c *killCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	job, err := startJob(ctx, &c.selectionFlags, "kill", &s, &s)
+	job, err := startJob(ctx, &c.selectionFlags, "/kills", "kill", &s, &s)
 	if err != nil || job == nil {
 		return err
 	}

@@ -21,18 +21,19 @@ type replayCommand struct {
 
 func (c *replayCommand) Run(ctx context.Context) (err error) {
 	asked := api.ReplayRequest{Canary: c.Canary, Watch: c.Watch, Rate: c.Rate, Duplicates: c.Duplicates, Version: c.Send}
+	verb := "replay"
 	switch {
 	case c.ToQueue != nil:
 		asked.Via, asked.Target = "queue", *c.ToQueue
 	case c.ToExchange:
 		asked.Via = "exchange"
 	case c.HandBack:
-		asked.Via = "source"
+		asked.Via, verb = "source", "hand back"
 	}
 	if asked.Selection, err = c.selection(); err != nil {
 		return err
 	}
-	job, err := startJob(ctx, &c.selectionFlags, "replay", &asked, &asked.Selection)
+	job, err := startJob(ctx, &c.selectionFlags, "/replays", verb, &asked, &asked.Selection)
 	if err != nil || job == nil || c.Detach {
 		return err
 	}

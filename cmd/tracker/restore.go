@@ -11,7 +11,7 @@ func (c *restoreCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	job, err := startJob(ctx, &c.selectionFlags, "restore", &s, &s)
+	job, err := startJob(ctx, &c.selectionFlags, "/restores", "restore", &s, &s)
 	if err != nil || job == nil {
 		return err
 	}

@@ -37,8 +37,7 @@ func (f *selectionFlags) selection() (api.Selection, error) {
 
 // startJob previews a request, makes it for exactly what was shown, and prints the job's number.
 // asked holds s. A dry run gives no job.
-func startJob[Request any](ctx context.Context, f *selectionFlags, verb string, asked *Request, s *api.Selection) (*api.Job, error) {
-	path := "/" + verb + "s"
+func startJob[Request any](ctx context.Context, f *selectionFlags, path, verb string, asked *Request, s *api.Selection) (*api.Job, error) {
 	preview, err := post[api.Preview](ctx, &f.client, path, asked)
 	if err != nil {
 		return nil, err

@@ -365,6 +365,9 @@ func gapCoversAllThatDies(t *testing.T, successor string) {
 func TestALedgerFromADumpSendsNothingByItself(t *testing.T) {
 	database, restored := newDatabase(t), testkit.NewDatabase(t)
 	original := join(t, database, "a")
+	if testkit.Must(postgres.Examine(t.Context(), database)).Pooled {
+		t.Skip("pg_dump leaves its settings on a pooler's connections")
+	}
 	waiting := original.accepted("waiting", false)
 	original.commit(waiting)
 	original.ok(original.Close())
