@@ -61,7 +61,7 @@ func tally(job *api.Job) string {
 		add(job.Outcomes[outcome], strings.ReplaceAll(outcome.String(), "_", " "))
 	}
 	add(job.Skipped, "skipped")
-	add(job.SentTwice, "sent twice")
+	add(job.SentTwice, "possibly duplicated")
 	add(job.Restored, "restored since")
 	if job.Waiting != "" {
 		text += "; waiting, because " + job.Waiting

@@ -28,8 +28,8 @@ func (c *groupsCommand) Run(ctx context.Context) error {
 	list := newTable()
 	list.row("COUNT", "VHOST", "QUEUE", "FIRST", "LAST", "CAUSE")
 	for _, group := range page.Groups {
-		list.row(strconv.Itoa(group.Count), group.Filter.VHost, group.Filter.Queue, timeCell(group.First), timeCell(group.Last),
-			markReplayed(group.Filter.Cause, group.MaybeReplayed))
+		list.row(markReplayed(group.MaybeReplayed,
+			strconv.Itoa(group.Count), group.Filter.VHost, group.Filter.Queue, timeCell(group.First), timeCell(group.Last), group.Filter.Cause)...)
 	}
 	return list.flush()
 }

@@ -63,15 +63,15 @@ func (c *messagesCommand) print(messages []api.Message, first bool) error {
 		if i := slices.IndexFunc(m.Legs, func(leg api.Leg) bool { return leg.Retry != nil && leg.Retry.WhyNot == "" }); i >= 0 {
 			state += ", retry at " + timeCell(m.Legs[i].RetryAt)
 		}
-		list.row(m.ID.String(), timeCell(m.At), state, m.Queue, m.RoutingKey, m.MessageID, markReplayed(brief(m.Reason), marked))
+		list.row(markReplayed(marked, m.ID.String(), timeCell(m.At), state, m.Queue, m.RoutingKey, m.MessageID, brief(m.Reason))...)
 	}
 	return list.flush()
 }
 
-// markReplayed marks the reason of failures that come from a restored backup.
-func markReplayed(reason string, marked bool) string {
+// markReplayed marks the row of failures that come from a restored backup. The mark has its own cell, since a cause is copied into --cause.
+func markReplayed(marked bool, cells ...string) []string {
 	if marked {
-		return "[may have been replayed since the backup] " + reason
+		return append(cells, "(may have been replayed since the backup)")
 	}
-	return reason
+	return cells
 }

@@ -27,7 +27,7 @@ func TestListsMarkTheFailuresOfARestoredBackup(t *testing.T) {
 	die(restored, "no such account")
 	s := serve(t, restored, newToken(t, restored), "--amqp", testkit.NewVHost(t).URL)
 	for _, command := range []string{"messages", "groups"} {
-		if out := s.run(command).want(0, "since the backup] card declined", "no such account").out; strings.Count(out, "may have been replayed") != 1 {
+		if out := s.run(command).want(0, "  card declined  (may have been replayed", "no such account").out; strings.Count(out, "may have been replayed") != 1 {
 			t.Errorf("%s marks a later failure too:\n%s", command, out)
 		}
 	}

@@ -153,11 +153,11 @@ func (f *facts) readAbsent(name Name, place topology.Destination) reading {
 	}
 }
 
-// readGaps leaves out a crash: nothing passes through Tracker while it is down, and what goes round it is Untracked.
+// readGaps leaves out the crash of a lone server: nothing passes through Tracker while it is down, and what goes round it is Untracked.
 func (f *facts) readGaps(ctx context.Context, l *ledger.Ledger) error {
 	gaps, err := l.Gaps(ctx, f.now.Add(-health.RecentWindow))
 	f.crashed = slices.ContainsFunc(gaps, ledger.Gap.IsCrash)
-	if f.whole[Gaps] = measured(len(slices.DeleteFunc(gaps, ledger.Gap.IsCrash))); err != nil {
+	if f.whole[Gaps] = measured(len(slices.DeleteFunc(gaps, ledger.Gap.HadNoTraffic))); err != nil {
 		f.whole[Gaps] = failed(err)
 	}
 	return err

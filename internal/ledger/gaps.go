@@ -20,10 +20,13 @@ const (
 	maxNotices   = 1000
 )
 
-// GapCrash starts the Reason of the gap that a crash leaves if the ledger has lost no commit.
+// GapCrash is the Reason of the gap that a crash leaves if the ledger has lost no commit.
 const GapCrash = "Tracker stopped without shutting down"
 
-const gapRestore = "the ledger was restored from a backup"
+const (
+	gapRestore = "the ledger was restored from a backup"
+	gapSilence = "Tracker died, froze or lost the database"
+)
 
 // Gap is a time in which observed traffic may be missing from the ledger.
 type Gap struct {
@@ -35,8 +38,11 @@ type Gap struct {
 	number int64
 }
 
-// IsCrash reports whether a crash left the gap, and cost no commit.
-func (g Gap) IsCrash() bool { return strings.HasPrefix(g.Reason, GapCrash) }
+// IsCrash reports whether a crash left the gap, or a node that may have crashed, and cost no commit.
+func (g Gap) IsCrash() bool { return g.HadNoTraffic() || strings.HasPrefix(g.Reason, gapSilence) }
+
+// HadNoTraffic reports whether Tracker is known to have been down. A node that the others have lost may have run on.
+func (g Gap) HadNoTraffic() bool { return g.Reason == GapCrash }
 
 // onNode adds a node's name, if it has one, to the reason of a gap in its own record.
 func onNode(reason, name string) string {

@@ -388,14 +388,14 @@ func (l *Ledger) removeNode(ctx context.Context, n NodeStatus) error {
 	if err != nil && !postgres.IsRefusal(err) {
 		return err
 	}
-	text := fmt.Sprintf("the node %s stopped without shutting down, or lost the database; if it still runs, what it carries is recorded only once it is back", n.Name)
+	text := fmt.Sprintf("the node %s died, froze or lost the database; if it still runs, what it carries is recorded only once it is back", n.Name)
 	removed, err := selectValue[bool](ctx, l.shared.control, `
 		WITH gone AS (DELETE FROM nodes WHERE node = ?1 AND beats = ?2 RETURNING node, origin, name, seen_at, recorded_to),
 			missed AS (INSERT INTO absent SELECT origin, name, ?3, EXISTS (SELECT FROM nodes next WHERE next.started_at > gone.seen_at) FROM gone
 				WHERE length(name) > 0 AND NOT EXISTS (SELECT FROM nodes next WHERE next.name = gone.name AND next.started_at > gone.seen_at)),
 			fenced AS (UPDATE writers SET fence = 0 WHERE node IN (SELECT node FROM gone)),
 			noticed AS (INSERT INTO notices (at, vhost, actor, text) SELECT ?3, '', 'tracker', ?5 FROM gone)
-		INSERT INTO gaps SELECT ?3, least(recorded_to - ?6, ?3), ?3, ?4, 0 FROM gone RETURNING true`, n.Node, n.beats, l.Now(), onNode(GapCrash, n.Name), text, gapMargin.Microseconds())
+		INSERT INTO gaps SELECT ?3, least(recorded_to - ?6, ?3), ?3, ?4, 0 FROM gone RETURNING true`, n.Node, n.beats, l.Now(), onNode(gapSilence, n.Name), text, gapMargin.Microseconds())
 	if removed {
 		l.log.Warn(text)
 	}

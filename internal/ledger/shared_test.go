@@ -276,7 +276,7 @@ func TestFrozenLeaderIsReplacedAndCanWriteNothing(t *testing.T) {
 		}
 		return len(taken) == 2
 	})
-	if gaps, err := next.Gaps(t.Context(), 0); err != nil || len(gaps) != 1 || gaps[0].Reason != GapCrash+", on the node old" || old.IsMember() {
+	if gaps, err := next.Gaps(t.Context(), 0); err != nil || len(gaps) != 1 || gaps[0].Reason != gapSilence+", on the node old" || gaps[0].HadNoTraffic() || old.IsMember() {
 		t.Errorf("%v, %v", gaps, err)
 	}
 	old.relay.Stall(false)

@@ -260,14 +260,14 @@ func groupNeeds(groups []*query.Group) []templates.Need {
 	return needs
 }
 
-// latestGap describes the gaps of the last day, or is nil. One needs a person only while it is recent, and not for a crash, which stopped the traffic too.
+// latestGap describes the gaps of the last day, or is nil. One needs a person only while it is recent, and only if traffic may have gone on.
 func latestGap(ctx context.Context) (need *templates.Need, recent bool, err error) {
 	gaps, err := read(ctx).Gaps(ctx, 0)
 	if len(gaps) == 0 {
 		return nil, false, err
 	}
 	recent = slices.ContainsFunc(gaps, func(g query.Gap) bool {
-		return !g.IsCrash() && time.Since(g.To.Time()) < health.RecentWindow
+		return !g.HadNoTraffic() && time.Since(g.To.Time()) < health.RecentWindow
 	})
 	latest := gaps[0]
 	title := "The record has a gap: some traffic may be missing"
