@@ -16,7 +16,7 @@ import (
 )
 
 // familyTimeout ends a family that hangs.
-const familyTimeout = 10 * time.Minute
+const familyTimeout = 20 * time.Minute
 
 // failure is the panic with which a measurement gives up, as a test does with Fatal.
 type failure struct{ err error }

@@ -56,7 +56,7 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 		pages = slices.DeleteFunc(slices.Compact(pages), func(page pageNumber) bool {
 			return order == NewestFirst && page > from || order == OldestFirst && page < from
 		})
-		eachListedPart(pages, isFailure(f.State), yield)
+		eachListedPart(pages, f.readsFailures(), yield)
 		return nil
 	}
 	if f.Key.Rule != "" {
@@ -67,7 +67,7 @@ func (l *Ledger) candidates(ctx context.Context, f *Filter, order Order, from pa
 		if err != nil || next == from {
 			return err
 		}
-		if from = next; isFailure(f.State) && len(pages) > 0 {
+		if from = next; f.readsFailures() && len(pages) > 0 {
 			if !yield(part{slices.Min(pages).seq(0), (slices.Max(pages) + 1).seq(0), true}) {
 				return nil
 			}
@@ -162,7 +162,7 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, wi
 	}
 	// One seek for each facet finds where its postings resume, however many it has.
 	resumes := "SELECT " + nearest + "(page) FROM postings p WHERE p.facet = f.facet AND page " + onward + " ?1"
-	if isFailure(f.State) {
+	if f.readsFailures() {
 		// The failures' own keys make up for a posting that is damaged.
 		copies := "(f.facet << 33) + ?1 AND ((f.facet + 1) << 33) - 1"
 		if order == NewestFirst {
@@ -176,7 +176,7 @@ func (l *Ledger) pagesFrom(ctx context.Context, f *Filter, order Order, from, wi
 		return nil, from, err
 	}
 	end := start.V + step*(window-1)
-	if isFailure(f.State) && f.Since == 0 && f.Until == 0 {
+	if f.readsFailures() && f.Since == 0 && f.Until == 0 {
 		return []pageNumber{start.V, max(end, 0)}, end + step, nil // The failures are read by range.
 	}
 	pages, err := selectColumn[pageNumber](ctx, l.reads,
@@ -194,6 +194,7 @@ func (l *Ledger) facetQuery(f *Filter) (query string, args []any) {
 	}
 	require(f.State != 0, "state = ?", f.State)
 	require(f.State != 0 && f.byLead() && f.Scope == nil, "lead")
+	require(f.Troubled, "(send_state > 0 OR (? >> CAST(state AS integer)) & 1 = 1)", int64(troubledStates))
 	require(f.VHost != "", "vhost = ?", f.VHost)
 	require(f.Exchange != "" && f.Exchange != message.DefaultExchange, "exchange = ?", f.Exchange)
 	require(f.Exchange == message.DefaultExchange, "(exchange = ? OR exchange LIKE ?)", f.Exchange, addressedPrefix+"%")

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"reflect"
 	"strings"
 
 	"github.com/tracker/tracker/internal/message"
@@ -18,6 +19,8 @@ type Filter struct {
 	IDs []message.ID
 	// State is the one that a message shows or, together with Queue, Queues, Cause or Source, that of the matching leg.
 	State message.State
+	// Troubled, together with Queue or Queues, leaves out the legs that are neither failed, killed nor being sent.
+	Troubled bool
 	// Queue, Cause and Source, the queue that it was captured from, are those of one leg.
 	Queue, Cause, Source string
 	VHost                string
@@ -65,6 +68,21 @@ type Filter struct {
 	names *scopeNames
 }
 
+const troubledStates = failureStates | 1<<message.StateLost | 1<<message.StateUnrouted
+
+func (f *Filter) admitsTrouble(state message.State, send message.SendState) bool {
+	return !f.Troubled || int64(1)<<state&troubledStates != 0 || send != message.SendNone
+}
+
+// readsFailures reports whether most that the filter selects has a copy among the failures.
+func (f *Filter) readsFailures() bool { return f.Troubled || isFailure(f.State) }
+
+// IsWholeQueues reports whether the filter selects every leg of some queues, or those from some exchanges, which facets count.
+func (f *Filter) IsWholeQueues() bool {
+	whole := Filter{VHost: f.VHost, Queue: f.Queue, Queues: f.Queues, Exchange: f.Exchange, Exchanges: f.Exchanges, Scope: f.Scope, Folded: f.Folded}
+	return !f.byLead() && reflect.DeepEqual(*f, whole)
+}
+
 // Unmasked is the filter for a search that may see each error as it came.
 func (f Filter) Unmasked() Filter {
 	f.unmasked = true
@@ -83,7 +101,7 @@ func fits(patterns pattern.List, vhost, name string) bool {
 // HasLeg reports whether a leg fits the filter's State, Queue, Queues, Cause and Source and, with any of
 // the last four, its conditions on events.
 func (f *Filter) HasLeg(item *Item, leg *message.Leg) bool {
-	return admits(f.State, leg.State) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && admits(f.Source, leg.Source) &&
+	return admits(f.State, leg.State) && f.admitsTrouble(leg.State, leg.SendState) && admits(f.Queue, cmp.Or(leg.Queue, NoQueue)) && admits(f.Source, leg.Source) &&
 		(f.Cause == "" || item.hasCause(leg, f.Cause)) && fits(f.Queues, item.VHost, cmp.Or(leg.Queue, NoQueue)) &&
 		(f.byLead() || f.HasEventOf(item, leg))
 }
@@ -108,7 +126,7 @@ func (f *Filter) HasEventOf(item *Item, leg *message.Leg) bool {
 
 // HasFacet reports whether a facet's legs fit the filter's state, route and cause.
 func (f *Filter) HasFacet(facet *Facet) bool {
-	return admits(f.State, facet.State) && admits(f.VHost, facet.VHost) && admits(f.Exchange, facet.Exchange) &&
+	return admits(f.State, facet.State) && f.admitsTrouble(facet.State, facet.SendState) && admits(f.VHost, facet.VHost) && admits(f.Exchange, facet.Exchange) &&
 		admits(f.Queue, cmp.Or(facet.Queue, NoQueue)) && admits(f.Cause, facet.Cause) &&
 		fits(f.Queues, facet.VHost, cmp.Or(facet.Queue, NoQueue)) && fits(f.Exchanges, facet.VHost, facet.Exchange) && facet.Owner().In(f.Scope)
 }

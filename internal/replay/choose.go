@@ -110,6 +110,33 @@ type candidate struct {
 // choose passes each leg that a request selects to take, oldest first. If planned, it passes the leg's plan too.
 // take must keep neither the item nor the leg.
 func (s *Service) choose(ctx context.Context, verb ledger.Verb, r *Request, planned bool, take func(*ledger.Item, *message.Leg, *Plan) error) (choice, error) {
+	if r.Duplicates || r.Only != nil || !r.Filter.IsWholeQueues() {
+		return s.chooseAmong(ctx, verb, r, planned, take)
+	}
+	// Nearly all of a queue's legs are in order, so those are counted and not read.
+	troubled := *r
+	troubled.Filter.Troubled = true
+	c, err := s.chooseAmong(ctx, verb, &troubled, planned, take)
+	if err == nil && c.total == 0 {
+		return s.chooseAmong(ctx, verb, r, planned, take) // One of the others may show who was first.
+	} else if err != nil {
+		return c, err
+	}
+	facets, err := s.ledger.Facets(ctx)
+	for i := range facets {
+		if f := &facets[i]; r.Filter.HasFacet(f) && !troubled.Filter.HasFacet(f) {
+			c.leftOut[inOrder(verb)] += f.Count
+		}
+	}
+	return c, err
+}
+
+// inOrder is the obstacle of a leg that has nothing wrong with it.
+func inOrder(verb ledger.Verb) Obstacle {
+	return map[ledger.Verb]Obstacle{ledger.VerbReplay: NotFailed, ledger.VerbKill: NotDead, ledger.VerbRestore: NotKilled}[verb]
+}
+
+func (s *Service) chooseAmong(ctx context.Context, verb ledger.Verb, r *Request, planned bool, take func(*ledger.Item, *message.Leg, *Plan) error) (choice, error) {
 	if err := r.Check(); err != nil {
 		return choice{}, err
 	} else if r.Revision > 0 && len(r.Filter.IDs) != 1 {
