@@ -112,9 +112,20 @@ func hold(random *rand.Rand, relays []*testkit.Relay, set func(*testkit.Relay, b
 func (w *world) stallBrowser(*rand.Rand) {
 	w.awaitWhole()
 	header := http.Header{"Authorization": {"Bearer " + w.server.api.Token}}
-	socket, answer, err := websocket.DefaultDialer.DialContext(w.t.Context(), "ws://"+w.server.listen+"/ws", header)
-	testkit.OK(w.t, err)
-	w.t.Cleanup(func() { _, _ = answer.Body.Close(), socket.Close() })
+	var socket *websocket.Conn
+	// A node that has lost the database for a moment is still a member.
+	await(w.t, "the server to take a websocket", func() bool {
+		opened, answer, err := websocket.DefaultDialer.DialContext(w.t.Context(), "ws://"+w.server.listen+"/ws", header)
+		if answer != nil {
+			defer answer.Body.Close()
+		}
+		if err != nil && (answer == nil || answer.StatusCode != http.StatusServiceUnavailable) {
+			w.t.Fatalf("a websocket was refused: %v, %+v", err, answer)
+		}
+		socket = opened
+		return err == nil
+	})
+	w.t.Cleanup(func() { _ = socket.Close() })
 	testkit.OK(w.t, socket.NetConn().(*net.TCPConn).SetReadBuffer(1))
 	testkit.OK(w.t, socket.WriteJSON(map[string][]string{"views": {"rows", "rows?state=consumed", "groups", "charts"}}))
 	for drawn := false; !drawn; {
