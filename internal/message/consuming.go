@@ -11,7 +11,8 @@ func (s *Summary) delivered(leg *Leg, e *Event) {
 	if leg.awaitsReplay() {
 		return
 	}
-	if leg.overtook(e) {
+	overtaken := leg.overtook(e)
+	if leg.firstUnseen = e.Kind == Redelivered && (leg.firstUnseen || !leg.seen); overtaken {
 		leg.unanswered++ // Its requeue then changes nothing, while any other answer counts.
 		return
 	}
@@ -29,7 +30,8 @@ func (s *Summary) delivered(leg *Leg, e *Event) {
 // overtook reports whether the leg's outcome is newer than a delivery that was seen after it.
 func (l *Leg) overtook(e *Event) bool {
 	if !e.Flags.Has(Late) {
-		return false
+		// A first delivery can wait in the network, or in a frozen node, until its redelivery has been handled.
+		return l.State == StateConsumed && l.firstUnseen && e.Kind == Delivered
 	}
 	switch l.State {
 	case StateConsumed:

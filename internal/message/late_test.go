@@ -30,3 +30,18 @@ func TestLateDeliveryLeavesANewerOutcome(t *testing.T) {
 		}
 	}
 }
+
+func TestAFirstDeliveryThatIsSeenAfterItsRedeliveryIsTheOlder(t *testing.T) {
+	for steps, want := range map[string]string{
+		"redelivered @q, consumed @q, delivered @q, requeued @q":                              "consumed @q",
+		"redelivered @q, requeued @q, redelivered @q, consumed @q, delivered @q, requeued @q": "consumed @q",
+		"redelivered @q, consumed @q, delivered @q, rejected @q =no":                          "rejected @q =no",
+		// The first delivery has been seen, so these are second copies.
+		"delivered @q, requeued @q, redelivered @q, consumed @q, delivered @q": "delivered @q",
+		"redelivered @q, consumed @q, delivered @q, requeued @q, delivered @q": "delivered @q",
+	} {
+		if legs := describeLegs(timeline(t, steps).Summary()); legs != want {
+			t.Errorf("%s: got %q, want %q", steps, legs, want)
+		}
+	}
+}

@@ -69,6 +69,8 @@ type round struct {
 	nacked bool
 	// seen means that it has reached a queue.
 	seen bool
+	// firstUnseen means that it has been redelivered, and its first delivery has not been seen.
+	firstUnseen bool
 	// died means that it failed at a consumer, after which the broker's answers change nothing.
 	died bool
 	// reported means that Reason came from the application itself.
