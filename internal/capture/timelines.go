@@ -110,14 +110,15 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	}
 	key, stored := legKey{item.ID, entry.Event.Queue}, item.Content
 	if leg != nil {
-		key.queue, stored = leg.Queue, leg.Copy.Content
+		key.queue, stored = leg.Queue, cmp.Or(leg.Copy.Content, item.Content)
 	}
 	same, err := t.hasBody(ctx, stored, l)
 	if err != nil {
 		return err
 	}
 	// The wire tap has followed it through retries, which may have changed its body.
-	same = same || leg != nil && lastRepublish(item, leg.Queue) != nil && (leg.State != message.StateConsumed || t.isOutdated(item, leg, l))
+	same = same || leg != nil && lastRepublish(item, leg.Queue) != nil && !item.HasOtherBodies() &&
+		(leg.State != message.StateConsumed || t.isOutdated(item, leg, l))
 	if !same {
 		// Our consumer gives such a message an id of its own.
 		child, err := t.ledger.Get(ctx, ledger.ChildID(item.ID, l.Body))
@@ -128,7 +129,12 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 			return err
 		}
 	}
-	if queue, err := t.supersededOn(ctx, item, leg, l); err != nil {
+	if !same && leg != nil && !t.taken[key] {
+		entry.Event.Body = deliveredAs(item, leg, l)
+	}
+	if entry.Event.Body != 0 {
+		same = true
+	} else if queue, err := t.supersededOn(ctx, item, leg, l); err != nil {
 		return err
 	} else if same && queue != "" {
 		t.letters[legKey{item.ID, queue}]++

@@ -33,10 +33,9 @@ func (r *rig) expectDead(want ...string) {
 	}
 }
 
-func TestAFailureOnTheWireTapIsOneDeadMessage(t *testing.T) {
-	r := newRig(t)
-	r.deadLettering(nil)
-	r.start("dlq")
+// tapped opens a channel through a wire tap that, like another node's, has not seen which body each id was published with.
+func (r *rig) tapped() *amqp.Channel {
+	t := r.t
 	dialer, err := link.NewDialer([]string{r.URL}, link.Options{})
 	r.ok(err)
 	wiretap, err := wiretap.Listen(t.Context(), r.ledger, dialer, wiretap.Options{Address: "127.0.0.1:0"})
@@ -46,9 +45,64 @@ func TestAFailureOnTheWireTapIsOneDeadMessage(t *testing.T) {
 	t.Cleanup(running.Wait)
 	connection, err := amqp.Dial(r.URLVia(wiretap.Addr().String()))
 	r.ok(err)
-	defer connection.Close()
-	channel, err := connection.Channel()
-	r.ok(err)
+	t.Cleanup(func() { _ = connection.Close() })
+	return testkit.Must(connection.Channel())
+}
+
+func TestFailuresUnderACopiedIDAreEachReplayedWithTheirOwnBody(t *testing.T) {
+	for _, way := range []string{"rejected", "published to the error queue"} {
+		t.Run(way, func(t *testing.T) {
+			r := newRig(t)
+			r.deadLettering(nil)
+			r.DeclareQueue("parents", nil)
+			r.start("dlq")
+			channel := r.tapped()
+			next := func(channel *amqp.Channel, queue string) (d amqp.Delivery) {
+				testkit.Eventually(t, "a message in "+queue, func() (ok bool) {
+					d, ok, _ = channel.Get(queue, false)
+					return ok
+				})
+				return d
+			}
+			r.ok(channel.PublishWithContext(t.Context(), "", "parents", false, false, amqp.Publishing{Body: []byte("parent")}))
+			parent := next(r.Channel(), "parents")
+			for i, body := range []string{"line 1", "line 2", "line 3"} {
+				r.Publish("orders", "order.created", amqp.Publishing{Headers: parent.Headers, Body: []byte(body)})
+				d := next(channel, "work")
+				testkit.Eventually(t, "the delivery", func() bool { return r.items()[0].Summary.Lead().Deliveries > i })
+				if body == "line 3" {
+					r.ok(d.Ack(false))
+					testkit.Eventually(t, "the ack", func() bool {
+						return slices.ContainsFunc(r.items()[0].Events, func(e message.Event) bool { return e.Kind == message.Consumed })
+					})
+					break
+				} else if way == "rejected" {
+					r.ok(d.Reject(false))
+				} else {
+					d.Headers["x-exception-message"], d.Headers["x-original-exchange"], d.Headers["x-original-routingKey"] = "bad", d.Exchange, d.RoutingKey
+					r.ok(channel.PublishWithContext(t.Context(), "", "dlq", false, false, amqp.Publishing{Headers: d.Headers, Body: d.Body}))
+					r.ok(d.Ack(false))
+				}
+				r.taken("dlq", i+1)
+			}
+			failures := r.describe()
+			if len(failures) != 2 || !strings.HasSuffix(failures[0], " line 1") || !strings.Contains(failures[1], " dead line 2") {
+				t.Fatalf("the ledger has %q", failures)
+			}
+			for _, item := range r.items() {
+				if leg := item.Summary.Lead(); !leg.Held || !leg.Failed() {
+					t.Errorf("a leg is %+v, want it failed and held", leg)
+				}
+			}
+		})
+	}
+}
+
+func TestAFailureOnTheWireTapIsOneDeadMessage(t *testing.T) {
+	r := newRig(t)
+	r.deadLettering(nil)
+	r.start("dlq")
+	channel := r.tapped()
 	deliveries, err := channel.Consume("work", "", false, false, false, false, nil)
 	r.ok(err)
 

@@ -140,7 +140,7 @@ func (e *erasing) erase(p *page, item *Item) (err error) {
 	err = errors.Join(err, e.blankKey(item, &item.Copy))
 	for i := range item.Events {
 		event := &item.Events[i]
-		if event.HasError() {
+		if event.Body = 0; event.HasError() {
 			e.causes.of(event.Reason)
 			event.Reason, event.Unmasked = Erased, ""
 		} else if event.Action != e.job.ID {

@@ -228,8 +228,12 @@ func (l *Ledger) withoutUnwantedContent(entries []Entry) []Entry {
 
 // isUnwanted reports whether an entry's content came through an exchange of NoContent. Without an envelope its vhost is unknown, so it may have.
 func (l *Ledger) isUnwanted(e *Entry) bool {
-	return e.Envelope == nil || l.noContent.Match(e.Envelope.VHost, e.Envelope.ExchangeName()) ||
-		e.Event.Copy != nil && l.noContent.Match(e.Envelope.VHost, e.Event.Copy.ExchangeName())
+	return e.Envelope == nil || !l.KeepsContent(e.Envelope.VHost, e.Envelope.Copy) || e.Event.Copy != nil && !l.KeepsContent(e.Envelope.VHost, *e.Event.Copy)
+}
+
+// KeepsContent reports whether the contents of the observed messages that take a route are stored.
+func (l *Ledger) KeepsContent(vhost string, route message.Copy) bool {
+	return !l.noContent.Match(vhost, route.ExchangeName())
 }
 
 // Keep is Record for answers to sends that the ledger has committed. It neither

@@ -119,6 +119,7 @@ const (
 	eventLetter
 	eventRound
 	eventInherited
+	eventBody
 )
 
 // event writes the event's time as its distance from since.
@@ -128,7 +129,8 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 		when(e.RetryAt != 0 || e.Step != 0, eventRetry) | when(e.Action != 0 || e.Via != 0 || e.Target != "", eventAction) |
 		when(e.Source != "", eventSource) | when(e.Repeats != 0, eventRepeats) | when(e.HasError(), eventMasked) |
 		when(e.Node != 0 || e.Counter != 0, eventOrder) | when(e.Version != w.version, eventVersion) | when(e.Letter != nil, eventLetter) |
-		when(e.Round != 0 || e.Sender != 0, eventRound) | when(e.Letter != nil && e.Letter.Inherited != message.Retries{}, eventInherited)
+		when(e.Round != 0 || e.Sender != 0, eventRound) | when(e.Letter != nil && e.Letter.Inherited != message.Retries{}, eventInherited) |
+		when(e.Body != 0, eventBody)
 	dst = appendNumber(appendNumber(appendNumber(dst, e.At-since), e.Kind), has)
 	if has&eventQueue != 0 {
 		dst = appendText(dst, e.Queue)
@@ -174,6 +176,9 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 	}
 	if has&eventRound != 0 {
 		dst = appendNumber(appendNumber(dst, e.Round), e.Sender)
+	}
+	if has&eventBody != 0 {
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(e.Body))
 	}
 	if has&eventVersion != 0 {
 		dst, w.version = appendNumber(dst, e.Version-w.version), e.Version
@@ -238,6 +243,9 @@ func (d *decoder) event(e *message.Event, since message.Instant) {
 	}
 	if has&eventRound != 0 {
 		e.Round, e.Sender = message.Round(d.number()), message.Node(d.number())
+	}
+	if has&eventBody != 0 {
+		e.Body = message.BodySum(d.uint32())
 	}
 	if has&eventVersion != 0 {
 		d.version += message.Version(d.number())

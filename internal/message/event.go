@@ -18,6 +18,8 @@ type Event struct {
 	// Node is the Tracker that saw the event, and Counter is the event's place among that node's. The ledger sets both.
 	Node    Node
 	Counter int64
+	// Body is set on the events of a delivery that the wire tap could not tell from one with a copied id.
+	Body BodySum
 	// Version is that of the ledger when it took the event in.
 	Version Version
 	// At is by the node's own clock. It is shown and measured, and orders nothing.
@@ -141,6 +143,10 @@ const (
 	ByRule
 	// Backlog marks a dead letter that was already waiting when its capture connected.
 	Backlog
+	// Rewritten marks a consumer's retry, or its publish to an error queue, that changed the body.
+	Rewritten
+	// OtherBody marks the events of a delivery that carried the message's id, and was another message. The ledger sets it.
+	OtherBody
 	// Imported marks an event that came from a file. It is true of this ledger alone, so an export leaves it out.
 	Imported
 )

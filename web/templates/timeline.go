@@ -118,6 +118,8 @@ func (s step) remarks() string {
 	add(s.Kind == message.Retried, "published again to "+line(s.Target))
 	add(s.Kind == message.DeadLettered && s.Source == "" && s.Target != "", "given up, and published to "+line(s.Target))
 	add(s.Flags.Has(message.Superseded) && s.Kind == message.Rejected, "its published copy takes its place")
+	add(s.Flags.Has(message.OtherBody), "another message, onto which its publisher copied this id")
+	add(s.Flags.Has(message.Rewritten), "with a changed body")
 	add(s.Actor != "", "by "+line(s.Actor))
 	add(s.Actor == "" && (s.Kind == message.Acked || s.Kind == message.Nacked || s.Kind == message.Returned), "by the broker")
 	add(s.Kind == message.Sent && s.Attempt > 1, "attempt "+number(s.Attempt))

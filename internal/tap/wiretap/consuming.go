@@ -55,6 +55,9 @@ func (ch *channel) deliveryHeader(f wire.Frame, raw []byte) {
 	} else if !in.carried.IsZero() {
 		own, known := c.proxy.options.Bodies.Find(in.carried)
 		in.kept = in.kept && (known && own.Size != in.size || !c.proxy.ledger.Owns(in.carried))
+		if !known && !in.ignored && c.proxy.ledger.KeepsContent(c.vhost, message.Copy{Exchange: in.deliver.Exchange}) {
+			in.unverified = message.EmptyBody
+		}
 		// This client's frames may be smaller than the publisher's. The id must not be what makes one too large.
 		if header := (wire.ContentHeader{BodySize: in.size, Properties: in.properties}); !header.Fits(c.tune.FrameMax) {
 			var err error
@@ -103,7 +106,7 @@ func (ch *channel) newDelivery() *delivery {
 	c.delivered.Add(1)
 	c.unacked.Add(1)
 	route := message.Copy{Exchange: in.deliver.Exchange, RoutingKey: in.deliver.RoutingKey}
-	event := message.Event{Kind: message.Delivered, At: ch.now(), Queue: in.consumer.queue, Actor: in.consumer.actor}
+	event := message.Event{Kind: message.Delivered, At: ch.now(), Queue: in.consumer.queue, Actor: in.consumer.actor, Body: in.unverified}
 	if in.deliver.Redelivered {
 		event.Kind = message.Redelivered
 	}
@@ -141,7 +144,7 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 	p, in := ch.conn.proxy, &ch.incoming
 	d := &delivery{
 		id: in.carried, tag: in.deliver.Tag, consumer: in.consumer,
-		digest: in.digest, route: topology.Route{Exchange: in.deliver.Exchange, Key: in.deliver.RoutingKey},
+		digest: in.digest, unverified: in.unverified, route: topology.Route{Exchange: in.deliver.Exchange, Key: in.deliver.RoutingKey},
 		messageID: in.labels.MessageID, taskID: format.TaskID(&in.labels, in.body, in.carried.IsZero()), tries: format.Tries(in.properties),
 	}
 	if d.anonymous = d.id.IsZero(); !d.anonymous {
@@ -216,7 +219,7 @@ func (ch *channel) settle(s settlement, at message.Instant, reason string) {
 		return // That ack is no success, and the republish has been recorded in its place.
 	}
 	ch.watchSettlement(s, at)
-	event := message.Event{Kind: s.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: reason}
+	event := message.Event{Kind: s.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: reason, Body: d.unverified}
 	if d.anonymous && s.kind != message.Consumed {
 		c.proxy.redeliverable.put(c.proxy.fingerprints.queued(c.vhost, event.Queue, d.key), d.id)
 	}

@@ -43,6 +43,8 @@ type content struct {
 	hash     maphash.Hash
 	// digest stands for the whole body, once it has arrived.
 	digest uint64
+	// unverified is the sum of what has arrived, if only the ledger can tell whether the message has a copied id.
+	unverified message.BodySum
 }
 
 func (c *content) expect(method []byte) {
@@ -59,7 +61,7 @@ func (c *content) begin(f wire.Frame) bool {
 	c.kept = !c.ignored && c.size <= uint64(c.proxy.options.BodyLimit)
 	c.properties = append(c.properties[:0], header.Properties...)
 	_ = c.labels.Decode(c.properties) // After an error, the labels decoded so far are still right.
-	c.carried = message.ID{}
+	c.carried, c.unverified = message.ID{}, 0
 	if kind, text := wire.RawHeader(c.properties, message.IDHeader); kind == wire.TypeString || kind == wire.TypeBytes {
 		c.carried, _ = message.ParseID(string(text)) // Anything else under that name is no id.
 	}
@@ -76,7 +78,9 @@ func (c *content) hasHeader(key string) bool {
 // add takes a part of the body, and reports whether the message is now whole.
 func (c *content) add(part []byte) bool {
 	first := c.arrived == 0
-	c.arrived += uint64(len(part))
+	if c.arrived += uint64(len(part)); c.unverified != 0 {
+		c.unverified = c.unverified.Add(part)
+	}
 	switch {
 	case c.arrived > c.size:
 		c.release() // The broker will close the connection.

@@ -65,3 +65,37 @@ func TestARetryThatChangesTheBodyHasNoCopiedID(t *testing.T) {
 	testkit.OK(t, r.get(ch, "work").Ack(false))
 	r.expect("m", "sent acked | work: delivered retried delivered consumed => consumed")
 }
+
+// A tap with no index is like one on another node than the publisher's, or like one that has forgotten the id.
+func TestACopiedIDThatTheTapCannotCheckHidesNoFailure(t *testing.T) {
+	for name, repeat := range map[string]int{"of the parent's size": 1, "of many frames": 40_000} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, Options{})
+			r.fill("orders", "o")
+			r.declare("lines")
+			direct := testkit.Must(r.dial(r.URL, amqp.Config{}).Channel())
+			order := r.get(direct, "orders")
+			ch := r.confirming()
+			deliver := func(body []byte) amqp.Delivery {
+				r.send(direct, "", "lines", amqp.Publishing{Headers: order.Headers, Body: body})
+				return r.get(ch, "lines")
+			}
+			first, second := bytes.Repeat(note("1").Body, repeat), bytes.Repeat(note("2").Body, repeat)
+
+			testkit.OK(t, deliver(first).Reject(false))
+			testkit.OK(t, deliver(second).Ack(false))
+			const sofar = "sent acked | lines: delivered rejected delivered consumed"
+			if leg := r.expect("o", sofar+" => rejected").Summary.Lead(); leg.Copy.Content.Stored() {
+				t.Error("a replay would send the parent's body to the queue where its copy failed")
+			}
+			testkit.OK(t, deliver(first).Ack(false))
+			r.expect("o", sofar+" delivered consumed => consumed")
+
+			testkit.OK(t, deliver(order.Body).Reject(false))
+			if leg := r.expect("o", sofar+" delivered consumed delivered rejected => rejected").Summary.Lead(); !leg.Copy.Content.Stored() {
+				t.Error("the parent itself cannot be replayed")
+			}
+		})
+	}
+}

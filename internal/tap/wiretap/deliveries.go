@@ -22,6 +22,8 @@ type delivery struct {
 	consumer *consumer
 	// digest is the fingerprint of the body.
 	digest uint64
+	// unverified goes on its events, for the ledger to check.
+	unverified message.BodySum
 	// These tell a retry of it from another message.
 	route             topology.Route
 	messageID, taskID string

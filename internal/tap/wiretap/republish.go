@@ -166,9 +166,12 @@ func (ch *channel) proximity(c *consumer) int {
 // recordRepublish records it on the delivery's leg, where it stands for the consumer's answer too.
 func (ch *channel) recordRepublish(r republish, at message.Instant) {
 	d := r.delivery
-	event := message.Event{Kind: r.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: r.reason, Target: r.target}
+	event := message.Event{Kind: r.kind, At: at, Queue: d.consumer.queue, Actor: d.consumer.actor, Reason: r.reason, Target: r.target, Body: d.unverified}
 	if r.answered && r.kind == message.Retried {
 		event.Flags = message.AfterAnswer
+	}
+	if ch.outgoing.digest != d.digest {
+		event.Flags |= message.Rewritten
 	}
 	ch.conn.event(d.id, event)
 }
