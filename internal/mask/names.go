@@ -84,6 +84,11 @@ func isBoundary(text string, i int) bool {
 	return text[i] <= 'Z' && (text[i-1] > 'Z' || i+1 < len(text) && text[i+1] > 'Z' && isLetter(text[i+1]))
 }
 
+// mayStartWord spares nearly every place the call of wordAt.
+func (r *Rules) mayStartWord(text string, i int) bool {
+	return r.extra != nil || i+1 < len(text) && secretWords[initials(text[i:])] != nil
+}
+
 // wordAt finds the secret's word that starts at i. It also gives the end of an ordinary word that has one inside.
 func (r *Rules) wordAt(text string, i int) (end int, _ kind) {
 	for _, spelling := range r.extra {
@@ -106,7 +111,9 @@ func (r *Rules) wordAt(text string, i int) (end int, _ kind) {
 // firstWord finds the first secret's word in a text.
 func (r *Rules) firstWord(text string) (start, end int, k kind) {
 	for ; start < len(text); start = max(start+1, end) {
-		if end, k = r.wordAt(text, start); k != ordinary {
+		if !r.mayStartWord(text, start) {
+			continue
+		} else if end, k = r.wordAt(text, start); k != ordinary {
 			break
 		}
 	}
@@ -118,15 +125,15 @@ func (r *Rules) isSecret(name string) bool {
 	return k != ordinary
 }
 
-// endsIn reports whether a name's last word, less a plural's "s", is one of some.
+// endsIn reports whether a name's last word, less a plural's "s", is one of some, which are singular and in lower case.
 func endsIn(name string, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool {
-		at := len(name) - len(word)
-		if strings.HasSuffix(name, "s") && !strings.HasSuffix(word, "s") {
-			at--
+	end := len(strings.TrimSuffix(name, "s"))
+	for _, word := range words {
+		if at := end - len(word); at >= 0 && name[at]|0x20 == word[0] && isBoundary(name, at) && strings.EqualFold(name[at:end], word) {
+			return true
 		}
-		return at >= 0 && isBoundary(name, at) && strings.EqualFold(name[at:at+len(word)], word)
-	})
+	}
+	return false
 }
 
 // labels reports whether a member's text names a secret that is kept beside it: {"field":"password","to":"…"}.

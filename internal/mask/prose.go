@@ -66,17 +66,20 @@ func (p *prose) step(i int) int {
 			p.table(text[i:end], end+1)
 		}
 	}
-	if isDigit(c) || strings.IndexByte(":@-?&BbesrwgxAIi", c) >= 0 {
+	switch c {
+	case '0', '1', '2', '3', '4', '5', '6', '7', '8', '9', ':', '@', '-', '?', '&', 'B', 'b', 'e', 's', 'r', 'w', 'g', 'x', 'A', 'I', 'i':
 		if from, to := shape(text, i); from < to {
 			return p.hide(from, to)
 		}
 	}
-	if end, k := p.wordAt(text, i); k != ordinary {
-		return p.name(i, end, k)
-	} else if end > i {
-		return end
+	if p.mayStartWord(text, i) {
+		if end, k := p.wordAt(text, i); k != ordinary {
+			return p.name(i, end, k)
+		} else if end > i {
+			return end
+		}
 	}
-	if strings.IndexByte("voni", c|0x20) >= 0 && isBoundary(text, i) && valueName.MatchString(text[i:min(i+len("values "), len(text))]) {
+	if c |= 0x20; (c == 'v' || c == 'o' || c == 'n' || c == 'i') && isBoundary(text, i) && valueName.MatchString(text[i:min(i+len("values "), len(text))]) {
 		p.values = append(p.values, i)
 	}
 	return i
