@@ -78,16 +78,3 @@ func hasOverdueLetter(item *ledger.Item) bool {
 		return awaited > 0 && leg.State != message.StateDead
 	})
 }
-
-// deliveredAs returns a letter's sum if the wire tap recorded its delivery on this leg, not knowing that its id was copied.
-// The leg then takes the letter, so that the failure is listed once. It returns zero if the leg has a letter or a replay already.
-func deliveredAs(item *ledger.Item, leg *message.Leg, l *letter) message.BodySum {
-	if leg.Held || leg.Source != "" || leg.Action != 0 {
-		return 0
-	}
-	sum := message.EmptyBody.Add(l.Body)
-	if !slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Queue == leg.Queue && e.Body == sum }) {
-		return 0
-	}
-	return sum
-}

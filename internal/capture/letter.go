@@ -21,6 +21,8 @@ type letter struct {
 	earlier message.ID
 	// known is its message, if it carries no id and the ledger has its rejection or its duplicate.
 	known message.ID
+	// copyID is the id for it as a new message, if it has only copied the one that it carries.
+	copyID message.ID
 	// vhost is the one that it failed in.
 	vhost string
 	// viaExchange reports that it came through a named exchange, which may have put it in other queues too.

@@ -73,10 +73,10 @@ func (r *recorder) prepare(ctx context.Context, letters []*letter, record *ledge
 			return nil, nil, err
 		}
 		if entry.ID.IsZero() {
-			if entry.ID = first.of(l); entry.ID.IsZero() {
-				entry.ID = r.ledger.NewID(entry.Event.At)
-			} else {
+			if entry.ID = first.of(l); !entry.ID.IsZero() {
 				entry.Event.Flags = entry.Event.Flags&^message.PossibleDuplicate | message.Superseded
+			} else if entry.ID = l.copyID; entry.ID.IsZero() {
+				entry.ID = r.ledger.NewID(entry.Event.At)
 			}
 		}
 		l.found.Inherited = r.retried.inherited(l, &entry, known)

@@ -27,7 +27,7 @@ type timelines struct {
 	// letters counts this batch's letters on each leg, superseded ones included.
 	letters map[legKey]int
 	copying bool
-	// created holds the ids of other ledgers that this batch has already given a message.
+	// created holds the ids, of other ledgers and of copies, that this batch has already given a message.
 	created map[message.ID]bool
 }
 
@@ -110,31 +110,29 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 	}
 	key, stored := legKey{item.ID, entry.Event.Queue}, item.Content
 	if leg != nil {
-		key.queue, stored = leg.Queue, cmp.Or(leg.Copy.Content, item.Content)
+		key.queue, stored = leg.Queue, leg.Copy.Content
 	}
 	same, err := t.hasBody(ctx, stored, l)
 	if err != nil {
 		return err
 	}
-	// The wire tap has followed it through retries, which may have changed its body.
-	same = same || leg != nil && lastRepublish(item, leg.Queue) != nil && !item.HasOtherBodies() &&
-		(leg.State != message.StateConsumed || t.isOutdated(item, leg, l))
-	if !same {
-		// Our consumer gives such a message an id of its own.
-		child, err := t.ledger.Get(ctx, ledger.ChildID(item.ID, l.Body))
-		if err == nil && !l.Wrapped && l.carried != child.ID {
+	var copyID message.ID
+	if !same && !l.Wrapped {
+		// A delivery of it has been recorded under this id, or may be yet.
+		copyID = ledger.CopyID(item.ID, message.SumOf(l.Body))
+		switch child, err := t.ledger.Get(ctx, copyID); {
+		case err == nil && l.carried != child.ID:
 			t.items[child.ID], l.carried, l.known = child, child.ID, child.ID
 			return t.place(ctx, l, entry)
-		} else if err != nil && !errors.Is(err, ledger.ErrNotFound) {
+		case err == nil:
+			copyID = message.ID{}
+		case !errors.Is(err, ledger.ErrNotFound):
 			return err
 		}
 	}
-	if !same && leg != nil && !t.taken[key] {
-		entry.Event.Body = deliveredAs(item, leg, l)
-	}
-	if entry.Event.Body != 0 {
-		same = true
-	} else if queue, err := t.supersededOn(ctx, item, leg, l); err != nil {
+	// The wire tap has followed it through retries, which may have changed its body.
+	same = same || leg != nil && lastRepublish(item, leg.Queue) != nil && (leg.State != message.StateConsumed || t.isOutdated(item, leg, l))
+	if queue, err := t.supersededOn(ctx, item, leg, l); err != nil {
 		return err
 	} else if same && queue != "" {
 		t.letters[legKey{item.ID, queue}]++
@@ -145,6 +143,8 @@ func (t *timelines) place(ctx context.Context, l *letter, entry *ledger.Entry) e
 		// Two subscribers that share an error queue may both fail, so only a known queue suggests a duplicate.
 		if l.envelope.Parent = item.ID; same && l.Queue != "" {
 			entry.Event.Flags |= message.PossibleDuplicate
+		} else if !same && !copyID.IsZero() && !t.created[copyID] {
+			l.copyID, t.created[copyID] = copyID, true
 		}
 		return nil
 	}

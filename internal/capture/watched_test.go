@@ -49,7 +49,7 @@ func (r *rig) tapped() *amqp.Channel {
 	return testkit.Must(connection.Channel())
 }
 
-func TestFailuresUnderACopiedIDAreEachReplayedWithTheirOwnBody(t *testing.T) {
+func TestFailuresUnderACopiedIDAreEachOneDeadMessage(t *testing.T) {
 	for _, way := range []string{"rejected", "published to the error queue"} {
 		t.Run(way, func(t *testing.T) {
 			r := newRig(t)
@@ -66,33 +66,31 @@ func TestFailuresUnderACopiedIDAreEachReplayedWithTheirOwnBody(t *testing.T) {
 			}
 			r.ok(channel.PublishWithContext(t.Context(), "", "parents", false, false, amqp.Publishing{Body: []byte("parent")}))
 			parent := next(r.Channel(), "parents")
-			for i, body := range []string{"line 1", "line 2", "line 3"} {
+			var lines []amqp.Delivery
+			for _, body := range []string{"line 1", "line 2", "line 3"} {
 				r.Publish("orders", "order.created", amqp.Publishing{Headers: parent.Headers, Body: []byte(body)})
-				d := next(channel, "work")
-				testkit.Eventually(t, "the delivery", func() bool { return r.items()[0].Summary.Lead().Deliveries > i })
-				if body == "line 3" {
-					r.ok(d.Ack(false))
-					testkit.Eventually(t, "the ack", func() bool {
-						return slices.ContainsFunc(r.items()[0].Events, func(e message.Event) bool { return e.Kind == message.Consumed })
-					})
-					break
-				} else if way == "rejected" {
+				lines = append(lines, next(channel, "work"))
+			}
+			for _, d := range lines[:2] {
+				if way == "rejected" {
 					r.ok(d.Reject(false))
-				} else {
-					d.Headers["x-exception-message"], d.Headers["x-original-exchange"], d.Headers["x-original-routingKey"] = "bad", d.Exchange, d.RoutingKey
-					r.ok(channel.PublishWithContext(t.Context(), "", "dlq", false, false, amqp.Publishing{Headers: d.Headers, Body: d.Body}))
-					r.ok(d.Ack(false))
+					continue
 				}
-				r.taken("dlq", i+1)
+				d.Headers["x-exception-message"] = "bad"
+				r.ok(channel.PublishWithContext(t.Context(), "", "dlq", false, false, amqp.Publishing{Headers: d.Headers, Body: d.Body}))
+				r.ok(d.Ack(false))
 			}
-			failures := r.describe()
-			if len(failures) != 2 || !strings.HasSuffix(failures[0], " line 1") || !strings.Contains(failures[1], " dead line 2") {
-				t.Fatalf("the ledger has %q", failures)
-			}
+			r.ok(lines[2].Ack(false))
+			r.taken("dlq", 2)
+
+			var dead []string
 			for _, item := range r.items() {
-				if leg := item.Summary.Lead(); !leg.Held || !leg.Failed() {
-					t.Errorf("a leg is %+v, want it failed and held", leg)
+				if leg := item.Summary.Lead(); leg.Failed() {
+					dead = append(dead, fmt.Sprintf("%s %s %s", leg.Queue, leg.State, r.content(leg).Body))
 				}
+			}
+			if slices.Sort(dead); !slices.Equal(dead, []string{"work dead line 1", "work dead line 2"}) {
+				t.Errorf("the failures are %q", dead)
 			}
 		})
 	}

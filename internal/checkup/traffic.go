@@ -97,15 +97,12 @@ func (c *Checkup) Delivered(d *Delivery) {
 }
 
 // DuplicateKey is equal for a message and its duplicates: those with its message_id and body or, if it has none, its tracker id.
-func (c *Checkup) DuplicateKey(id message.ID, messageID string, bodyDigest uint64) uint64 {
+func (c *Checkup) DuplicateKey(id message.ID, messageID string, body message.BodySum) uint64 {
 	if messageID == "" {
-		return maphash.Bytes(c.seed, id[:]) + bodyDigest
+		return maphash.Bytes(c.seed, id[:]) + uint64(body)
 	}
-	return maphash.String(c.seed, messageID) + bodyDigest
+	return maphash.String(c.seed, messageID) + uint64(body)
 }
-
-// Digest is a body's digest for DuplicateKey, for a reporter that has none of its own.
-func (c *Checkup) Digest(body []byte) uint64 { return maphash.Bytes(c.seed, body) }
 
 func (c *Checkup) inQueue(queue Use, fingerprint uint64) uint64 {
 	type sighting struct {

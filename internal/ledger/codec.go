@@ -79,6 +79,8 @@ func (d *decoder) uint32() uint32 {
 	return binary.LittleEndian.Uint32(bytes[:])
 }
 
+func (d *decoder) uint64() uint64 { return uint64(d.uint32()) | uint64(d.uint32())<<32 }
+
 func (d *decoder) id() (id message.ID) {
 	copy(id[:], d.bytes(int64(len(id))))
 	return id

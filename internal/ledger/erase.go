@@ -122,7 +122,7 @@ func (e *erasing) erase(p *page, item *Item) (err error) {
 	}
 	e.tx.unsettle(p, item.Seq)
 	refs := item.extraCopies
-	item.extraCopies = nil
+	item.extraCopies, item.BodyCheck = nil, 0
 	for ref := range item.contents {
 		refs = append(refs, *ref)
 		*ref = message.ContentRef{PropertiesSize: ref.PropertiesSize, BodySize: ref.BodySize}

@@ -143,6 +143,12 @@ func (tx *txn) project(e *journalEntry) error {
 		return nil
 	}
 	item := p.item(seq)
+	if copied, err := tx.isCopy(item, e.event.Body); err != nil {
+		return err
+	} else if copied {
+		return tx.project(e.toCopy(e.event.Body))
+	}
+	var replaced *message.Envelope
 	if tx.projection.crowded = tx.projection.crowded || p.crowded; item.ID.IsZero() {
 		tx.unsettle(p, seq)
 		item.Seq, item.Recorded = seq, tx.version()
@@ -154,24 +160,37 @@ func (tx *txn) project(e *journalEntry) error {
 			tx.projection.backlog.add(seq, true)
 		}
 	} else if e.hasEnvelope {
-		tx.mergeEnvelope(p, item, e)
+		replaced = tx.mergeEnvelope(p, item, e)
 	}
 	if e.envelope.Content.Stored() {
 		tx.projection.backlog.add(seq, e.traced)
 	}
+	if e.event.Body != 0 && !item.awaitsPublish() {
+		e.event.Body = 0
+	}
 	if e.event.Kind != 0 {
 		tx.mergeEvent(p, item, &e.event)
+	}
+	if replaced != nil {
+		return tx.separateCopy(item, *replaced)
 	}
 	return nil
 }
 
+func isPublish(e *message.Event) bool { return e.Kind == message.Sent && e.Queue == "" }
+
+func (item *Item) isPublished() bool {
+	return item.Accepted || slices.ContainsFunc(item.Events, func(e message.Event) bool { return isPublish(&e) })
+}
+
 // mergeEnvelope takes what a second envelope adds: the publisher's own account, or a content that was missing.
-func (tx *txn) mergeEnvelope(p *page, item *Item, e *journalEntry) {
+// It returns the envelope that the publisher's has replaced, if any.
+func (tx *txn) mergeEnvelope(p *page, item *Item, e *journalEntry) (replaced *message.Envelope) {
 	extra := e.envelope.Content
-	isPublish := func(e message.Event) bool { return e.Kind == message.Sent && e.Queue == "" }
 	switch {
-	case (e.envelope.Accepted || isPublish(e.event)) && !item.Accepted && !slices.ContainsFunc(item.Events, isPublish):
+	case (e.envelope.Accepted || isPublish(&e.event)) && !item.isPublished():
 		tx.unsettle(p, item.Seq)
+		replaced = new(item.Envelope)
 		if extra, item.Envelope = item.Content, e.envelope; !item.Content.Stored() {
 			item.Content, extra = extra, item.Content
 		}
@@ -180,14 +199,15 @@ func (tx *txn) mergeEnvelope(p *page, item *Item, e *journalEntry) {
 		tx.unsettle(p, item.Seq)
 		item.Content = extra
 		tx.ledger.mask.withContents(context.Background(), tx.contentReader, item, item.Events)
-		return
+		return nil
 	case e.event.Copy != nil && !slices.ContainsFunc(item.Events, func(known message.Event) bool { return known.Same(&e.event) }):
-		return // The event has the content.
+		return nil // The event has the content.
 	}
 	if extra.Stored() && len(item.extraCopies) < maxExtraCopies {
 		tx.unsettle(p, item.Seq)
 		item.extraCopies = append(item.extraCopies, extra)
 	}
+	return replaced
 }
 
 // mergeEvent adds an event unless the item has it.

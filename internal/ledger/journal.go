@@ -23,7 +23,11 @@ func (b *batch) append(l *Ledger, e *Entry) {
 	dst := append(appendNumber(b.entries, has), e.ID[:]...)
 	encoder := encoder{fingerprint: l.mask.fingerprint.Load()}
 	if e.Envelope != nil {
-		dst = encoder.envelope(dst, e.Envelope, 0)
+		envelope := *e.Envelope
+		if envelope.BodyCheck = e.Event.Body.Check(); e.Content != nil {
+			envelope.BodyCheck = message.SumOf(e.Content.Body).Check()
+		}
+		dst = encoder.envelope(dst, &envelope, 0)
 	}
 	if event := e.Event; event.Kind != 0 {
 		l.versions.stamp(&event)

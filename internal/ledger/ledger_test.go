@@ -200,7 +200,7 @@ func TestEveryFieldSurvivesStorage(t *testing.T) {
 
 	got := openFixture(t, f.dir).get(entry.ID)
 	entry.Envelope.Content, entry.Event.Version = refTo(got.Content.Offset, entry.Content), got.Recorded
-	entry.Event.Copy.Content = entry.Envelope.Content
+	entry.Event.Copy.Content, entry.Envelope.BodyCheck = entry.Envelope.Content, message.SumOf(entry.Content.Body).Check()
 	if diff := cmp.Diff(message.Message{ID: entry.ID, Envelope: *entry.Envelope, Recorded: got.Recorded, Events: []message.Event{entry.Event}}, got.Message); diff != "" {
 		t.Error(diff)
 	}

@@ -206,9 +206,6 @@ func (tx *txn) settle(p *page, rows *pageRows) error {
 	for item := range p.all {
 		stale := p.slots[slotOf(item.Seq)].stale
 		if stale {
-			if err := tx.markOtherBodies(item); err != nil {
-				return err
-			}
 			item.FoldRepeats()
 			item.Summary.Derive(&item.Message)
 			tx.projection.count(item, 1)

@@ -13,11 +13,12 @@ const (
 	envelopeParent
 	envelopeVersion
 	envelopeSender
+	envelopeCheck
 )
 
 func (w *encoder) envelope(dst []byte, e *message.Envelope, recorded message.Version) []byte {
 	has := when(e.Accepted, envelopeAccepted) | when(e.Continues, envelopeContinues) | when(!e.Parent.IsZero(), envelopeParent) |
-		when(recorded != 0, envelopeVersion) | when(e.Sender != 0, envelopeSender)
+		when(recorded != 0, envelopeVersion) | when(e.Sender != 0, envelopeSender) | when(e.BodyCheck != 0, envelopeCheck)
 	dst = appendNumber(appendNumber(dst, has), e.At)
 	dst = appendCopy(appendText(dst, e.VHost), &e.Copy)
 	dst = appendText(appendText(appendText(dst, e.Type), e.MessageID), e.CorrelationID)
@@ -26,6 +27,9 @@ func (w *encoder) envelope(dst []byte, e *message.Envelope, recorded message.Ver
 	}
 	if has&envelopeSender != 0 {
 		dst = appendNumber(dst, e.Sender)
+	}
+	if has&envelopeCheck != 0 {
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(e.BodyCheck))
 	}
 	if w.version = recorded; has&envelopeVersion != 0 {
 		dst = appendNumber(dst, recorded)
@@ -44,6 +48,9 @@ func (d *decoder) envelope(e *message.Envelope) {
 	}
 	if e.Sender = 0; has&envelopeSender != 0 {
 		e.Sender = message.Node(d.number())
+	}
+	if e.BodyCheck = 0; has&envelopeCheck != 0 {
+		e.BodyCheck = message.BodyCheck(d.uint32())
 	}
 	if d.version = 0; has&envelopeVersion != 0 {
 		d.version = message.Version(d.number())
@@ -93,7 +100,7 @@ func (d *decoder) ref() message.ContentRef {
 		ref.Sum = d.uint32()
 	}
 	if has&refClass != 0 {
-		ref.Class = uint64(d.uint32()) | uint64(d.uint32())<<32
+		ref.Class = d.uint64()
 	}
 	return ref
 }
@@ -178,7 +185,7 @@ func (w *encoder) event(dst []byte, e *message.Event, since message.Instant) []b
 		dst = appendNumber(appendNumber(dst, e.Round), e.Sender)
 	}
 	if has&eventBody != 0 {
-		dst = binary.LittleEndian.AppendUint32(dst, uint32(e.Body))
+		dst = binary.LittleEndian.AppendUint64(dst, uint64(e.Body))
 	}
 	if has&eventVersion != 0 {
 		dst, w.version = appendNumber(dst, e.Version-w.version), e.Version
@@ -245,7 +252,7 @@ func (d *decoder) event(e *message.Event, since message.Instant) {
 		e.Round, e.Sender = message.Round(d.number()), message.Node(d.number())
 	}
 	if has&eventBody != 0 {
-		e.Body = message.BodySum(d.uint32())
+		e.Body = message.BodySum(d.uint64())
 	}
 	if has&eventVersion != 0 {
 		d.version += message.Version(d.number())

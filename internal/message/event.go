@@ -18,7 +18,7 @@ type Event struct {
 	// Node is the Tracker that saw the event, and Counter is the event's place among that node's. The ledger sets both.
 	Node    Node
 	Counter int64
-	// Body is set on the events of a delivery that the wire tap could not tell from one with a copied id.
+	// Body is set on the events of a delivery that may have a copied id, until the ledger has settled that.
 	Body BodySum
 	// Version is that of the ledger when it took the event in.
 	Version Version
@@ -145,8 +145,6 @@ const (
 	Backlog
 	// Rewritten marks a consumer's retry, or its publish to an error queue, that changed the body.
 	Rewritten
-	// OtherBody marks the events of a delivery that carried the message's id, and was another message. The ledger sets it.
-	OtherBody
 	// Imported marks an event that came from a file. It is true of this ledger alone, so an export leaves it out.
 	Imported
 )

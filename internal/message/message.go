@@ -54,6 +54,8 @@ type Envelope struct {
 	Accepted bool
 	// Sender is the node that accepted it.
 	Sender Node
+	// BodyCheck is set by the ledger.
+	BodyCheck BodyCheck
 }
 
 // SenderOf is the node that is to send a leg, or that awaits the answer. It is zero if the leader is to send it.

@@ -62,7 +62,7 @@ func compareOnNode(a, b *Event) int {
 // compareAtOnce orders the events that one observation yields.
 func compareAtOnce(a, b *Event) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Attempt, b.Attempt),
-		cmp.Compare(a.Flags&^OtherBody, b.Flags&^OtherBody), cmp.Compare(a.ErrorText(), b.ErrorText()), cmp.Compare(a.Actor, b.Actor))
+		cmp.Compare(a.Flags, b.Flags), cmp.Compare(a.ErrorText(), b.ErrorText()), cmp.Compare(a.Actor, b.Actor))
 }
 
 // precedence is where an event comes among those of one attempt. Whatever takes custody comes after

@@ -19,17 +19,6 @@ func (m *Message) FoldRepeats() {
 	m.Order()
 	kept := map[string][]int{} // by queue, the positions of the events that stay
 	superseded := map[string]*Event{}
-	failed := map[BodySum]bool{}
-	for i := range m.Events {
-		if e := &m.Events[i]; e.IsFailure() {
-			failed[e.body()] = true
-		}
-	}
-	// The answers to a body that has failed are told from those to any other.
-	alike := func(a, b []int) bool {
-		first, second := m.Events[a[0]].body(), m.Events[b[0]].body()
-		return (first == second || !failed[first] && !failed[second]) && m.alike(a, b)
-	}
 	for i := keptAtEachEnd; i < len(m.Events)-keptAtEachEnd; i++ {
 		if e := &m.Events[i]; e.Kind == Rejected && e.Flags == Superseded {
 			if first := superseded[e.Queue]; first != nil {
@@ -46,7 +35,7 @@ func (m *Message) FoldRepeats() {
 		queue := m.Events[i].Queue
 		run := append(kept[queue], i) //nolint:gocritic // Stored back below.
 		// Of three like pairs the middle one goes, because the summary shows the last.
-		if n := len(run); n >= 6 && alike(run[n-6:n-4], run[n-4:n-2]) && alike(run[n-4:n-2], run[n-2:]) {
+		if n := len(run); n >= 6 && m.alike(run[n-6:n-4], run[n-4:n-2]) && m.alike(run[n-4:n-2], run[n-2:]) {
 			m.Events[run[n-6]].absorb(&m.Events[run[n-4]])
 			m.Events[run[n-5]].absorb(&m.Events[run[n-3]])
 			run = slices.Delete(run, n-4, n-2)

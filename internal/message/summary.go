@@ -20,8 +20,6 @@ type Summary struct {
 	places map[string]int
 	// retries is set once a consumer has retried the message.
 	retries bool
-	// failedBodies has, in order, the bodies whose failure stands on each leg. It is nil until another body has been seen.
-	failedBodies map[string][]BodySum
 }
 
 // searchedLegs is the most legs that are looked through one by one.
@@ -80,15 +78,12 @@ func (s *Summary) Derive(m *Message) {
 	for i := range m.Events {
 		leg := s.leg(m, m.Events[i].Queue)
 		leg.latest = max(leg.latest, m.Events[i].Version)
-		if (s.failedBodies != nil || m.Events[i].Flags.Has(OtherBody)) && s.followBodies(m, leg, &m.Events[i]) {
-			continue
-		}
 		deaths := leg.Deaths
 		if s.apply(leg, &m.Events[i]); leg.Deaths > deaths {
 			s.Deaths = append(s.Deaths, Death{leg.Queue, leg.Since, leg.Reason})
 		}
 	}
-	if s.places, s.retries, s.failedBodies = nil, false, nil; len(s.Legs) > 1 {
+	if s.places, s.retries = nil, false; len(s.Legs) > 1 {
 		// By index, since a leg is large and this runs for every message that is read.
 		kept := 0
 		for i := range s.Legs {

@@ -13,7 +13,7 @@ import (
 const tick = message.Instant(1000)
 
 // timeline builds a message from steps such as "delivered @billing, rejected @billing final =boom".
-// After an event's name come its @queue, #attempt, =reason, ~body if that is another message's, flags, and "retry" if a re-send is scheduled.
+// After an event's name come its @queue, #attempt, =reason, flags, and "retry" if a re-send is scheduled.
 // A first step "accepted" makes it the tap publisher's.
 func timeline(t testing.TB, steps string) *message.Message {
 	t.Helper()
@@ -52,8 +52,6 @@ func timeline(t testing.TB, steps string) *message.Message {
 				e.RetryAt, e.Step = e.At+100*tick, e.Attempt
 			case word[0] == '@':
 				e.Queue = word[1:]
-			case word[0] == '~':
-				e.Flags, e.Body = e.Flags|message.OtherBody, message.EmptyBody.Add([]byte(word))
 			case word[0] == '=':
 				e.Reason = word[1:]
 			case word[0] == '#':

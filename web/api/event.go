@@ -86,7 +86,7 @@ func flagNames() []string {
 	return []string{
 		"no_confirm", "interrupted", "unrouted", "final", "custody", "after_rejection", "queue_unknown", "copied",
 		"possible_duplicate", "reported", "rolled_back", "twin", "suspended", "bit_13", "superseded", "of_retry", "after_answer", "other_vhost", "unedited",
-		"earlier_edit", "by_rule", "backlog", "rewritten", "other_body",
+		"earlier_edit", "by_rule", "backlog", "rewritten",
 	}
 }
 

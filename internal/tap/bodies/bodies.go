@@ -1,9 +1,8 @@
-// Package bodies remembers which body each tracker id was published with. A client that Tracker does not see can
-// copy an id, with the other headers, onto a message of its own, and only the body tells the two apart.
+// Package bodies remembers which body each tracker id was published with. The wire tap then knows at once
+// whether a delivery has only copied its id, and so whether its body must be stored.
 package bodies
 
 import (
-	"hash/maphash"
 	"sync"
 
 	"github.com/tracker/tracker/internal/message"
@@ -12,8 +11,14 @@ import (
 // Limit is how many of the ledger's latest messages an Index can hold.
 const Limit = 1 << 18
 
-// Sum stands for a body. Its Digest is made with the Index's Seed.
-type Sum struct{ Size, Digest uint64 }
+// Sum stands for a body. The zero Sum stands for any.
+type Sum struct {
+	Size   uint64
+	Digest message.BodySum
+}
+
+// Excludes reports whether a body is not the one that s stands for.
+func (s Sum) Excludes(body Sum) bool { return s != Sum{} && s != body }
 
 type entry struct {
 	id  message.ID
@@ -22,29 +27,15 @@ type entry struct {
 
 // Index is safe for concurrent use. A nil one knows nothing.
 type Index struct {
-	seed    maphash.Seed
 	mu      sync.Mutex
 	entries [Limit]entry
 }
 
 // NewIndex returns an empty Index.
-func NewIndex() *Index { return &Index{seed: maphash.MakeSeed()} }
+func NewIndex() *Index { return new(Index) }
 
-// Seed lets a body be hashed as it arrives.
-func (x *Index) Seed() maphash.Seed {
-	if x == nil {
-		return maphash.MakeSeed()
-	}
-	return x.seed
-}
-
-// Sum hashes a whole body.
-func (x *Index) Sum(body []byte) Sum {
-	if x == nil {
-		return Sum{}
-	}
-	return Sum{uint64(len(body)), maphash.Bytes(x.seed, body)}
-}
+// SumOf hashes a whole body.
+func SumOf(body []byte) Sum { return Sum{uint64(len(body)), message.SumOf(body)} }
 
 // Published notes a new message's body.
 func (x *Index) Published(id message.ID, sum Sum) {
@@ -56,19 +47,10 @@ func (x *Index) Published(id message.ID, sum Sum) {
 	x.entries[id.Seq()%Limit] = entry{id, sum}
 }
 
-// Repeated notes a retry or replay. If that changes the body, the id has several, and is forgotten.
-func (x *Index) Repeated(id message.ID, sum Sum) {
-	if x == nil {
-		return
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if e := &x.entries[id.Seq()%Limit]; e.id == id && e.sum != sum {
-		*e = entry{}
-	}
-}
+// Rewritten notes that a retry or replay has changed a body, so that any may be the id's own.
+func (x *Index) Rewritten(id message.ID) { x.Published(id, Sum{}) }
 
-// Find returns the only body that an id has had, if that is known.
+// Find returns the body that an id stands for, if that is known.
 func (x *Index) Find(id message.ID) (sum Sum, known bool) {
 	if x == nil {
 		return Sum{}, false

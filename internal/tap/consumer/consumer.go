@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"log/slog"
 	"sync"
 	"time"
@@ -49,7 +48,7 @@ type Group struct {
 // NewGroup returns a group with no consumers.
 func NewGroup(l *ledger.Ledger, dialer *link.Dialer, log *slog.Logger) *Group {
 	g := &Group{Checkup: checkup.New(), ledger: l, dialer: dialer, log: log}
-	g.legBodies.seed, g.legBodies.legs = maphash.MakeSeed(), map[legKey]legBody{}
+	g.legBodies.legs = map[legKey]legBody{}
 	g.open, g.close = context.WithCancel(context.Background())
 	return g
 }

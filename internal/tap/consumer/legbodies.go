@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"hash/maphash"
 	"sync"
 
 	"github.com/tracker/tracker/internal/ledger"
@@ -15,7 +14,6 @@ import (
 // one id on different messages. If they shared a leg, the second's success would mark the first as consumed, and its
 // death would overwrite the first, of which the ledger may have the only copy.
 type legBodies struct {
-	seed maphash.Seed
 	mu   sync.Mutex
 	legs map[legKey]legBody
 }
@@ -26,8 +24,8 @@ type legKey struct {
 }
 
 type legBody struct {
-	// body is a hash, or zero if only the ledger knows the body.
-	body  uint64
+	// body is zero if only the ledger knows it.
+	body  message.BodySum
 	tasks int
 	// keep retains the record when no task is on the leg.
 	keep bool
@@ -53,7 +51,7 @@ func (r *run) loadHeld(ctx context.Context) error {
 }
 
 // enter reports whether a leg is free or has this body, and if so puts a task on it.
-func (o *legBodies) enter(key legKey, body uint64, force bool) bool {
+func (o *legBodies) enter(key legKey, body message.BodySum, force bool) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	known, occupied := o.legs[key]
@@ -73,13 +71,13 @@ func (o *legBodies) has(key legKey) bool {
 
 // assignLeg puts a task on its leg or, if another message is there, makes it a child of that with an id of its own.
 func (s *session) assignLeg(t *task) {
-	o, body := &s.legBodies, maphash.Bytes(s.legBodies.seed, t.Body)
-	wasChild := t.Redelivered && o.has(legKey{ledger.ChildID(t.ID, t.Body), s.Queue})
+	o, body := &s.legBodies, message.SumOf(t.Body)
+	wasChild := t.Redelivered && o.has(legKey{ledger.CopyID(t.ID, body), s.Queue})
 	if !wasChild && o.enter(legKey{t.ID, s.Queue}, body, false) {
 		return
 	}
 	if wasChild || !s.isOnLeg(t) {
-		t.carried, t.envelope.Parent, t.ID, t.stored = t.ID, t.ID, ledger.ChildID(t.ID, t.Body), false
+		t.carried, t.envelope.Parent, t.ID, t.stored = t.ID, t.ID, ledger.CopyID(t.ID, body), false
 	}
 	o.enter(legKey{t.ID, s.Queue}, body, true)
 }

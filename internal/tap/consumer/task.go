@@ -110,7 +110,7 @@ func (s *session) finish(t *task, kind message.Kind, remark string) outcome {
 	s.ledger.Record(entry)
 	// The parts of a batch share its message_id.
 	if kind == message.Consumed && t.tag != 0 {
-		s.Checkup.Consumed(s.use(), t.ID, s.Checkup.DuplicateKey(t.ID, t.Properties.MessageID, s.Checkup.Digest(t.Body)), entry.Event.At)
+		s.Checkup.Consumed(s.use(), t.ID, s.Checkup.DuplicateKey(t.ID, t.Properties.MessageID, message.SumOf(t.Body)), entry.Event.At)
 	}
 	return handled
 }

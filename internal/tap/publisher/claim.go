@@ -7,6 +7,7 @@ import (
 
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/bodies"
 )
 
 const (
@@ -107,8 +108,8 @@ func (f *inFlight) fill(send *ledger.ClaimedSend, content message.Content, s *se
 			return err
 		}
 		f.exchange, f.key, f.content, f.untagged = replay.Exchange, replay.RoutingKey, replay.Content, replay.untagged
-		if _, known := s.Bodies.Find(send.ID); known {
-			s.Bodies.Repeated(send.ID, s.Bodies.Sum(replay.Content.Body))
+		if own, known := s.Bodies.Find(send.ID); known && own.Excludes(bodies.SumOf(replay.Content.Body)) {
+			s.Bodies.Rewritten(send.ID)
 		}
 		if replay.Exchange != "" {
 			f.fanoutTo = replay.Queue

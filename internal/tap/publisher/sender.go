@@ -9,6 +9,7 @@ import (
 	"github.com/tracker/tracker/internal/checkup"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/bodies"
 )
 
 const (
@@ -201,7 +202,9 @@ func (s *sender) stamp(actor string, messages []Outgoing, direct bool) (entries 
 		id := s.ledger.NewID(at)
 		envelope, properties := messages[i].stamp(id, at, s.vhost)
 		envelope.Sender = node
-		s.Bodies.Published(id, s.Bodies.Sum(messages[i].Body))
+		if s.Bodies != nil {
+			s.Bodies.Published(id, bodies.SumOf(messages[i].Body))
+		}
 		entries[i] = ledger.Entry{ID: id, Envelope: &envelope, Content: &message.Content{Properties: properties, Body: messages[i].Body}}
 		if direct {
 			entries[i].Event = message.Event{Kind: message.Sent, At: at, Attempt: 1, Actor: actor}

@@ -5,6 +5,7 @@ import (
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/bodies"
 	"github.com/tracker/tracker/internal/wire"
 )
 
@@ -54,10 +55,7 @@ func (ch *channel) deliveryHeader(f wire.Frame, raw []byte) {
 		in.release()
 	} else if !in.carried.IsZero() {
 		own, known := c.proxy.options.Bodies.Find(in.carried)
-		in.kept = in.kept && (known && own.Size != in.size || !c.proxy.ledger.Owns(in.carried))
-		if !known && !in.ignored && c.proxy.ledger.KeepsContent(c.vhost, message.Copy{Exchange: in.deliver.Exchange}) {
-			in.unverified = message.EmptyBody
-		}
+		in.kept = in.kept && (known && own.Excludes(bodies.Sum{Size: in.size, Digest: own.Digest}) || !c.proxy.ledger.Owns(in.carried))
 		// This client's frames may be smaller than the publisher's. The id must not be what makes one too large.
 		if header := (wire.ContentHeader{BodySize: in.size, Properties: in.properties}); !header.Fits(c.tune.FrameMax) {
 			var err error
@@ -106,7 +104,7 @@ func (ch *channel) newDelivery() *delivery {
 	c.delivered.Add(1)
 	c.unacked.Add(1)
 	route := message.Copy{Exchange: in.deliver.Exchange, RoutingKey: in.deliver.RoutingKey}
-	event := message.Event{Kind: message.Delivered, At: ch.now(), Queue: in.consumer.queue, Actor: in.consumer.actor, Body: in.unverified}
+	event := message.Event{Kind: message.Delivered, At: ch.now(), Queue: in.consumer.queue, Actor: in.consumer.actor}
 	if in.deliver.Redelivered {
 		event.Kind = message.Redelivered
 	}
@@ -118,6 +116,7 @@ func (ch *channel) newDelivery() *delivery {
 		event.Copy = new(route) // Dead-lettering gave it another route, which a replay to this queue must keep.
 	}
 	d := ch.identify(event.At, in.deliver.Redelivered || deadLettered)
+	event.Body = d.unverified
 	envelope := message.Envelope{At: event.At, VHost: c.vhost, Copy: route}
 	if d.id != in.carried {
 		envelope.Parent = in.carried
@@ -144,13 +143,12 @@ func (ch *channel) identify(at message.Instant, again bool) *delivery {
 	p, in := ch.conn.proxy, &ch.incoming
 	d := &delivery{
 		id: in.carried, tag: in.deliver.Tag, consumer: in.consumer,
-		digest: in.digest, unverified: in.unverified, route: topology.Route{Exchange: in.deliver.Exchange, Key: in.deliver.RoutingKey},
+		digest: in.digest, route: topology.Route{Exchange: in.deliver.Exchange, Key: in.deliver.RoutingKey},
 		messageID: in.labels.MessageID, taskID: format.TaskID(&in.labels, in.body, in.carried.IsZero()), tries: format.Tries(in.properties),
 	}
 	if d.anonymous = d.id.IsZero(); !d.anonymous {
-		if d.key = p.fingerprints.id(d.id); in.hasCopiedID() {
-			d.id = in.childID()
-		}
+		d.key = p.fingerprints.id(d.id)
+		ch.checkID(d)
 		return d
 	}
 	d.key = p.fingerprints.content(in.labels.MessageID, in.digest)

@@ -1,8 +1,9 @@
 package wiretap
 
 import (
-	"hash/maphash"
 	"math"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/tracker/tracker/internal/message"
 	"github.com/tracker/tracker/internal/tap/bodies"
@@ -40,11 +41,9 @@ type content struct {
 	kept     bool
 	body     []byte
 	reserved int64
-	hash     maphash.Hash
+	hash     xxhash.Digest
 	// digest stands for the whole body, once it has arrived.
-	digest uint64
-	// unverified is the sum of what has arrived, if only the ledger can tell whether the message has a copied id.
-	unverified message.BodySum
+	digest message.BodySum
 }
 
 func (c *content) expect(method []byte) {
@@ -61,7 +60,7 @@ func (c *content) begin(f wire.Frame) bool {
 	c.kept = !c.ignored && c.size <= uint64(c.proxy.options.BodyLimit)
 	c.properties = append(c.properties[:0], header.Properties...)
 	_ = c.labels.Decode(c.properties) // After an error, the labels decoded so far are still right.
-	c.carried, c.unverified = message.ID{}, 0
+	c.carried = message.ID{}
 	if kind, text := wire.RawHeader(c.properties, message.IDHeader); kind == wire.TypeString || kind == wire.TypeBytes {
 		c.carried, _ = message.ParseID(string(text)) // Anything else under that name is no id.
 	}
@@ -78,25 +77,23 @@ func (c *content) hasHeader(key string) bool {
 // add takes a part of the body, and reports whether the message is now whole.
 func (c *content) add(part []byte) bool {
 	first := c.arrived == 0
-	if c.arrived += uint64(len(part)); c.unverified != 0 {
-		c.unverified = c.unverified.Add(part)
-	}
+	c.arrived += uint64(len(part))
 	switch {
 	case c.arrived > c.size:
 		c.release() // The broker will close the connection.
 		return false
 	case first && c.arrived == c.size:
-		c.body, c.digest = part, c.proxy.fingerprints.body(part)
+		c.body, c.digest = part, message.SumOf(part)
 		return true
 	case first:
-		c.hash.SetSeed(c.proxy.fingerprints.seed)
+		c.hash.Reset()
 		c.reserve()
 	}
 	_, _ = c.hash.Write(part) // It cannot fail.
 	if c.kept {
 		c.body = append(c.body, part...)
 	}
-	c.digest = c.hash.Sum64()
+	c.digest = message.BodySum(c.hash.Sum64())
 	return c.arrived == c.size
 }
 

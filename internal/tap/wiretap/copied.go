@@ -3,49 +3,54 @@ package wiretap
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"slices"
 
 	"github.com/tracker/tracker/internal/format"
 	"github.com/tracker/tracker/internal/ledger"
 	"github.com/tracker/tracker/internal/message"
+	"github.com/tracker/tracker/internal/tap/bodies"
 	"github.com/tracker/tracker/internal/wire"
 )
 
-// This file keeps apart the messages that a client off the tap has published under an id that it was given. If they
-// shared a leg, one's success would hide another's failure, and a replay would send their parent's body to their queue.
+// This file keeps apart the messages that a client off the tap has published under an id that it was given.
+// The ledger does that too, but too late to have their bodies stored.
 
 // resumedBodies is how many of the latest messages have their bodies read at a start.
 const resumedBodies = 10_000
 
-// hasCopiedID reports whether a delivery is known not to be the message whose id it carries.
-func (in *incoming) hasCopiedID() bool {
-	own, known := in.proxy.options.Bodies.Find(in.carried)
-	if !known || own == in.sum() {
-		return false
+// checkID gives a delivery an id of its own if it is known not to be the message whose id it carries.
+// If that is not known, it leaves the question to the ledger.
+func (ch *channel) checkID(d *delivery) {
+	c, in := ch.conn, &ch.incoming
+	own, known := c.proxy.options.Bodies.Find(in.carried)
+	if known {
+		if !own.Excludes(in.sum()) {
+			return
+		}
+		// Some frameworks rewrite the body at each retry, which a worker off the tap may have made.
+		properties, _ := wire.ParseProperties(in.properties) // The format makes what it can of unreadable ones.
+		if !bytes.Equal(format.Stable(&properties, in.body), in.body) {
+			return
+		}
+		in.kept = uint64(len(in.body)) == in.size && in.size <= uint64(c.proxy.options.BodyLimit)
 	}
-	// Some frameworks rewrite the body at each retry, which a worker off the tap may have made.
-	properties, _ := wire.ParseProperties(in.properties) // The format makes what it can of unreadable ones.
-	return bytes.Equal(format.Stable(&properties, in.body), in.body)
-}
-
-// childID is the id that capture and the Go consumer give the same message. It keeps the body if that is at hand.
-func (in *incoming) childID() message.ID {
-	if uint64(len(in.body)) != in.size {
-		return ledger.ChildID(in.carried, binary.BigEndian.AppendUint64(nil, in.digest))
+	switch {
+	case known && !c.proxy.ledger.IsShared(): // Otherwise an edit or a retry on another node may have changed the body.
+		d.id = ledger.CopyID(in.carried, in.digest)
+	case c.proxy.ledger.KeepsContent(c.vhost, message.Copy{Exchange: in.deliver.Exchange}):
+		d.unverified = in.digest
 	}
-	in.kept = in.size <= uint64(in.proxy.options.BodyLimit)
-	return ledger.ChildID(in.carried, in.body)
 }
 
 // ofOneMessage narrows the deliveries that carried an id to those of the message with this body, if there is one.
-func ofOneMessage(found []sighting, digest uint64) []sighting {
+func ofOneMessage(found []sighting, digest message.BodySum) []sighting {
 	i := slices.IndexFunc(found, func(d sighting) bool { return d.digest == digest })
 	if i < 0 {
 		return found
 	}
-	id := found[i].id
-	return slices.DeleteFunc(found, func(d sighting) bool { return d.id != id })
+	// Once it has been published again, one with another body may be its next try.
+	match := found[i]
+	return slices.DeleteFunc(found, func(d sighting) bool { return d.id != match.id || d.digest != digest && !match.republished })
 }
 
 // loadBodies reads the bodies of the last run's latest messages, whose ids may still be on their way.
@@ -65,7 +70,7 @@ func (p *Proxy) loadBodies(ctx context.Context) error {
 			continue
 		}
 		if content, err := contents.Read(ctx, item.Content); err == nil {
-			index.Published(item.ID, index.Sum(content.Body))
+			index.Published(item.ID, bodies.SumOf(content.Body))
 		}
 	}
 	return nil

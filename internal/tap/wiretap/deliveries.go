@@ -20,10 +20,8 @@ type delivery struct {
 	id       message.ID
 	tag      uint64
 	consumer *consumer
-	// digest is the fingerprint of the body.
-	digest uint64
-	// unverified goes on its events, for the ledger to check.
-	unverified message.BodySum
+	// digest stands for the body. unverified is the same if only the ledger can tell whether the id was copied, and otherwise zero.
+	digest, unverified message.BodySum
 	// These tell a retry of it from another message.
 	route             topology.Route
 	messageID, taskID string
@@ -144,7 +142,7 @@ func (x *deliveryIndex) find(vhost string, key uint64) (found []sighting) {
 
 // likeness is a digest or a task id.
 type likeness struct {
-	digest uint64
+	digest message.BodySum
 	taskID string
 }
 
@@ -171,7 +169,7 @@ func (x *deliveryIndex) removeAlike(d *delivery) {
 }
 
 // findAlike is find by task id or, failing that, by body, whatever ids the deliveries carried.
-func (x *deliveryIndex) findAlike(vhost string, digest uint64, taskID string) (found []sighting) {
+func (x *deliveryIndex) findAlike(vhost string, digest message.BodySum, taskID string) (found []sighting) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.alike == nil {

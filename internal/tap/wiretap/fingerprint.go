@@ -8,7 +8,7 @@ import (
 	"github.com/tracker/tracker/internal/message"
 )
 
-// fingerprinter makes fingerprints. Its seed is secret, so that no client can choose two that are equal.
+// fingerprinter makes fingerprints. Its seed is secret, so that no client can choose two names that have the same.
 type fingerprinter struct{ seed maphash.Seed }
 
 func (p fingerprinter) of(number uint64, names [4]string) uint64 {
@@ -18,19 +18,18 @@ func (p fingerprinter) of(number uint64, names [4]string) uint64 {
 	}{number, names})
 }
 
-func (p fingerprinter) body(body []byte) uint64 { return maphash.Bytes(p.seed, body) }
 func (p fingerprinter) id(id message.ID) uint64 { return maphash.Comparable(p.seed, id) }
 
-func (p fingerprinter) content(messageID string, body uint64) uint64 {
-	return p.of(body, [4]string{messageID})
+func (p fingerprinter) content(messageID string, body message.BodySum) uint64 {
+	return p.of(uint64(body), [4]string{messageID})
 }
 
 func (p fingerprinter) queued(vhost, queue string, content uint64) uint64 {
 	return p.of(content, [4]string{vhost, queue})
 }
 
-func (p fingerprinter) publish(vhost, exchange, key, messageID string, body uint64) uint64 {
-	return p.of(body, [4]string{vhost, exchange, key, messageID})
+func (p fingerprinter) publish(vhost, exchange, key, messageID string, body message.BodySum) uint64 {
+	return p.of(uint64(body), [4]string{vhost, exchange, key, messageID})
 }
 
 // idCacheSize is how many of its latest ids an idCache is sure to have. It keeps at most twice as many.

@@ -19,7 +19,7 @@ type origin struct {
 	deliveries []sighting
 	letter     format.Letter
 	death      format.Death
-	digest     uint64
+	digest     message.BodySum
 }
 
 // findOrigin looks by the id that the outgoing message carries or, if it has none, by its content.
@@ -36,7 +36,7 @@ func (ch *channel) findOrigin() (from origin) {
 		from.letter.Custom = formats()
 	}
 	if from.death = format.Read(from.letter); from.death.Wrapped {
-		from.parent, from.digest = from.death.TrackerID, c.proxy.fingerprints.body(from.death.Body)
+		from.parent, from.digest = from.death.TrackerID, message.SumOf(from.death.Body)
 		from.deliveries = ch.recentDeliveries(from.parent, from.death.MessageID, from.digest)
 	}
 	if from.carried = !from.parent.IsZero(); from.carried && len(from.deliveries) > 0 && from.deliveries[0].digest == from.digest {
@@ -45,7 +45,7 @@ func (ch *channel) findOrigin() (from origin) {
 	return from
 }
 
-func (ch *channel) recentDeliveries(id message.ID, messageID string, digest uint64) []sighting {
+func (ch *channel) recentDeliveries(id message.ID, messageID string, digest message.BodySum) []sighting {
 	c, m := ch.conn, &ch.outgoing
 	index := &c.proxy.deliveries
 	switch {

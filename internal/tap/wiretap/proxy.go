@@ -15,6 +15,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net"
 	"slices"
@@ -124,7 +125,7 @@ func Listen(ctx context.Context, l *ledger.Ledger, dialer *link.Dialer, options 
 		log:          cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		refusalLog:   rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		slots:        make(chan struct{}, clientLimit),
-		fingerprints: fingerprinter{options.Bodies.Seed()}, rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
+		fingerprints: fingerprinter{maphash.MakeSeed()}, rejections: make(chan rejection, waitingRejections), connections: map[*connection]struct{}{},
 	}, nil
 }
 

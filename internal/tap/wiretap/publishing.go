@@ -167,7 +167,6 @@ func (ch *channel) published() {
 	at := ch.now()
 	ch.watchPublish(at)
 	if p.republished = m.republish.delivery; p.republished != nil {
-		c.proxy.options.Bodies.Repeated(m.id, m.sum())
 		p.id = message.NewID(at, message.Origin{}, 0)
 		ch.follow(p, at)
 		ch.recordRepublish(m.republish, at)

@@ -34,7 +34,7 @@ type evidence struct {
 	purpose format.Purpose
 	course  topology.Course
 	// digest is that of the body or, for a wrapper, of the body inside.
-	digest uint64
+	digest message.BodySum
 }
 
 // findRepublish picks the delivery that the outgoing message repeats: of those that fit, the one that it names, or
@@ -172,6 +172,7 @@ func (ch *channel) recordRepublish(r republish, at message.Instant) {
 	}
 	if ch.outgoing.digest != d.digest {
 		event.Flags |= message.Rewritten
+		ch.conn.proxy.options.Bodies.Rewritten(d.id)
 	}
 	ch.conn.event(d.id, event)
 }
@@ -181,7 +182,7 @@ func (ch *channel) republishFailed(d *delivery, kind message.Kind, flags message
 	c := ch.conn
 	c.proxy.deliveries.release(d, flags.Has(message.RolledBack))
 	c.event(d.id, message.Event{
-		Kind: kind, Flags: flags | message.OfRetry, At: ch.now(), Queue: d.consumer.queue, Actor: c.peer.actor,
+		Kind: kind, Flags: flags | message.OfRetry, At: ch.now(), Queue: d.consumer.queue, Actor: c.peer.actor, Body: d.unverified,
 		Reason: "its consumer published it again, but " + reason,
 	})
 }

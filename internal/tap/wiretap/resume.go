@@ -96,7 +96,7 @@ func (p *Proxy) loadFailures(ctx context.Context, recent ledger.Filter, known ma
 			continue
 		}
 		if content, err := contents.Read(ctx, item.Content); err == nil {
-			fingerprint := p.fingerprints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, p.fingerprints.body(content.Body))
+			fingerprint := p.fingerprints.publish(item.VHost, item.Exchange, item.RoutingKey, item.MessageID, message.SumOf(content.Body))
 			p.failures.put(fingerprint, item.ID)
 			loaded[fingerprint] = true
 		}
@@ -128,7 +128,7 @@ func (p *Proxy) loadRejections(ctx context.Context, filter ledger.Filter, known 
 			continue
 		}
 		if content, err := contents.Read(ctx, item.Content); err == nil {
-			key := p.fingerprints.content(item.MessageID, p.fingerprints.body(content.Body))
+			key := p.fingerprints.content(item.MessageID, message.SumOf(content.Body))
 			newestFirst = append(newestFirst, rejected{p.fingerprints.queued(item.VHost, leg.Queue, key), item.ID})
 		}
 	}
