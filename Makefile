@@ -52,6 +52,7 @@ generate:
 
 # Other people's clients and frameworks, installed on first use. Too slow for CI.
 interop:
+	@scripts/need alertmanager
 	$(MAKE) test PACKAGES="$$(grep -rl --include='*_test.go' '^//go:build interop' . | xargs -n1 dirname | sort -u | xargs)" \
 		TESTFLAGS='-tags interop -timeout 30m $(TESTFLAGS)'
 

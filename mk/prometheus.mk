@@ -5,8 +5,3 @@ PROMTOOL ?= promtool
 rules:
 	$(PROMTOOL) check rules deploy/prometheus/recording.yml deploy/prometheus/alerts.yml
 	$(PROMTOOL) test rules deploy/prometheus/rules_test.yml
-
-# Needs Debian's prometheus-alertmanager, which the test starts by itself.
-.PHONY: test-alertmanager
-test-alertmanager:
-	go test -tags interop -count=1 -run ARealAlertmanager ./internal/alert

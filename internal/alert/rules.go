@@ -105,7 +105,7 @@ func Rules(backupEvery time.Duration) []Rule {
 		figure(LedgerDamaged, "Damage in the ledger", "damaged places that nobody has accepted", "/", Count, 1, 1),
 		figure(LedgerSize, "Ledger over its size", "the MiB by which it is over its limit", "/", Count, 1, 1024),
 		figure(FailuresRemoved, "Failures removed for size", "1 if the size limit has removed any in the last hour", "/audit", Count, 1, 1),
-		figure(Gaps, "Gaps in the record", "in the last 15 minutes, a lone server's restarts apart", "/", Count, 1, 3),
+		figure(Gaps, "Gaps in the record", "in the last 15 minutes, not counting a single server's restarts", "/", Count, 1, 3),
 		figure(BackupAge, "Last backup", "its age, if backups are scheduled", "/audit", Seconds, 2*backup, 4*backup),
 	)
 	for i := range rules {

@@ -144,9 +144,9 @@ func TestAnAMQP10ConsumersLettersAreCapturedOnlyByForce(t *testing.T) {
 		t.Errorf("the preview lists %+v", preview.Changes)
 	}
 	k.replayAll()
-	// What the preview names is what is really lost.
-	if lost := consumer.WaitForLine("^changed (.*)")[1]; !strings.Contains(lost, "subject") {
-		t.Errorf("the replay differs in %s", lost)
+	// What the preview names is what RabbitMQ 4 really loses. The plugin of RabbitMQ 3 keeps it in a header.
+	if lost := consumer.WaitForLine("^changed(.*)")[1]; strings.Contains(lost, "subject") == strings.HasPrefix(v.Version(), "3.") {
+		t.Errorf("the replay differs in %q", lost)
 	} else {
 		t.Log(lost)
 	}

@@ -188,7 +188,7 @@ func (c collector) alerts(_ context.Context, s scrape) error {
 		case a.Name == alert.NewGroups:
 			s.gauge("new_groups", "Failure groups whose first death was in the last 15 minutes.", *a.Value, nil)
 		case a.Name == alert.Gaps:
-			s.gauge("recent_gaps", "Gaps in the record in the last 15 minutes, a lone server's restarts apart.", *a.Value, nil)
+			s.gauge("recent_gaps", "Gaps in the record in the last 15 minutes, not counting a single server's restarts.", *a.Value, nil)
 		case a.Name == alert.BackupAge:
 			s.gauge("backup_age_seconds", "The age of the last backup.", *a.Value, nil)
 		}

@@ -18,6 +18,8 @@ fields = dict(
     id=42, correlation_id=7, subject="order.created", address=address, group_id="g", group_sequence=3,
     reply_to_group_id="r", expiry_time=4e9, body="order 42",
 )
+if version.startswith("3."):  # It cannot give a message with a number for an id to any client of AMQP 0-9-1.
+    fields.update(id="42", correlation_id="7")
 connection.create_sender(address).send(Message(**fields))
 receiver = connection.create_receiver(address)
 first = receiver.receive(timeout=60)
