@@ -22,7 +22,7 @@ func CopyID(parent message.ID, body message.BodySum) message.ID {
 
 // isCopy reports whether a delivery with this body was another message than the item whose id it carried.
 func (tx *txn) isCopy(item *Item, body message.BodySum) (bool, error) {
-	if body == 0 || item.BodyCheck == 0 || item.BodyCheck == body.Check() {
+	if body == 0 || item.BodyCheck == body.Check() || item.BodyCheck == 0 && !item.Content.Stored() {
 		return false, nil
 	}
 	// What was once taken for a copy stays one, or a delivery and its answer could part.
@@ -35,12 +35,19 @@ func (tx *txn) isCopy(item *Item, body message.BodySum) (bool, error) {
 	for ref := range item.contents {
 		data, err := tx.contentReader().checked(context.Background(), *ref)
 		if isUnreadable(err) {
-			continue
+			return item.BodyCheck != 0, nil
 		} else if err != nil || mayBeSentAs(splitContent(*ref, data), body) {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+// dropBodyCheck saves the room of a check that only spares isCopy a read. A lone wire tap seldom asks about a consumed message.
+func (tx *txn) dropBodyCheck(item *Item) {
+	if tx.lane == nil && item.Content.Stored() && item.Summary.State() == message.StateConsumed {
+		item.BodyCheck = 0
+	}
 }
 
 // mayBeSentAs reports whether a replay of a content, or its framework's retry, can have this body.

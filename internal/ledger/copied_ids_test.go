@@ -84,3 +84,17 @@ func TestTheBodyOfAnEditIsNoCopy(t *testing.T) {
 		t.Errorf("the ledger has %+v", items)
 	}
 }
+
+func TestAConsumedMessageIsStillToldFromItsCopy(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	publish := f.published("order")
+	f.Record(publish, f.event(publish.ID, message.Event{Kind: message.Acked, Attempt: 1}))
+	for _, body := range [][]byte{publish.Content.Body, publish.Content.Body, []byte("a copy")} {
+		f.Record(f.delivery(publish.ID, string(body), body, message.Consumed)...)
+		f.ok(f.Sync(t.Context()))
+	}
+	if items := f.scan(Filter{}, OldestFirst); len(items) != 2 || items[0].Summary.Leg("q").Deliveries != 2 || items[1].MessageID != "a copy" {
+		t.Errorf("the ledger has %+v", items)
+	}
+}

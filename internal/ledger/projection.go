@@ -209,6 +209,7 @@ func (tx *txn) settle(p *page, rows *pageRows) error {
 			item.FoldRepeats()
 			item.Summary.Derive(&item.Message)
 			tx.projection.count(item, 1)
+			tx.dropBodyCheck(item)
 		}
 		if stale || p.reindex {
 			if err := copier.copyApart(item); err != nil {

@@ -6,7 +6,7 @@ import "github.com/cespare/xxhash/v2"
 // other headers, onto a message of its own, and only the body tells the two apart. Zero means none.
 type BodySum uint64
 
-// BodyCheck is the part of a BodySum that is stored with every message. Zero means none.
+// BodyCheck is the part of a BodySum that is stored with a message. Zero means none.
 type BodyCheck uint32
 
 // SumOf hashes a whole body.
