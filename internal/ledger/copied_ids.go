@@ -22,14 +22,14 @@ func CopyID(parent message.ID, body message.BodySum) message.ID {
 
 // isCopy reports whether a delivery with this body was another message than the item whose id it carried.
 func (tx *txn) isCopy(item *Item, body message.BodySum) (bool, error) {
-	if body == 0 || item.BodyCheck == body.Check() || item.BodyCheck == 0 && !item.Content.Stored() {
+	if body == 0 || item.ID.IsZero() || item.BodyCheck == body.Check() {
 		return false, nil
 	}
-	// What was once taken for a copy stays one, or a delivery and its answer could part.
-	if seq, err := tx.alias(CopyID(item.ID, body)); seq != 0 || err != nil {
-		return err == nil, err
+	if known, err := tx.hasCopy(item.ID, body); known || err != nil {
+		return known, err
 	}
-	if slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Flags.Has(message.Rewritten) }) {
+	if item.BodyCheck == 0 && !item.Content.Stored() ||
+		slices.ContainsFunc(item.Events, func(e message.Event) bool { return e.Flags.Has(message.Rewritten) }) {
 		return false, nil
 	}
 	for ref := range item.contents {
@@ -41,6 +41,15 @@ func (tx *txn) isCopy(item *Item, body message.BodySum) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+// hasCopy reports whether a body has been taken for a copy. It stays one, whatever becomes of its parent, or a delivery and its answer could part.
+func (tx *txn) hasCopy(parent message.ID, body message.BodySum) (bool, error) {
+	if body == 0 {
+		return false, nil
+	}
+	seq, err := tx.alias(CopyID(parent, body))
+	return seq != 0, err
 }
 
 // dropBodyCheck saves the room of a check that only spares isCopy a read. A lone wire tap seldom asks about a consumed message.

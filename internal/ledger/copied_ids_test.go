@@ -98,3 +98,15 @@ func TestAConsumedMessageIsStillToldFromItsCopy(t *testing.T) {
 		t.Errorf("the ledger has %+v", items)
 	}
 }
+
+func TestACopysAnswerFindsItWithoutItsParent(t *testing.T) {
+	t.Parallel()
+	f, body := newFixture(t), []byte("a copy")
+	gone := message.NewID(f.Now(), message.Origin{9}, 77)
+	entries := f.delivery(gone, "line", body, message.Rejected)
+	entries[0].ID = CopyID(gone, message.SumOf(body))
+	f.Record(entries...)
+	if item := f.get(entries[0].ID); item.Summary.State() != message.StateRejected {
+		t.Errorf("the copy has the events %+v", item.Events)
+	}
+}

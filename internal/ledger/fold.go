@@ -138,6 +138,11 @@ func (tx *txn) project(e *journalEntry) error {
 		return err
 	}
 	if !e.hasEnvelope && (p == nil || p.id(seq).IsZero()) {
+		if copied, err := tx.hasCopy(e.id, e.event.Body); err != nil {
+			return err
+		} else if copied {
+			return tx.project(e.toCopy(e.event.Body))
+		}
 		return tx.keepEarly(e)
 	} else if p == nil {
 		return nil
