@@ -191,6 +191,8 @@ func TestCutLosesUnconfirmedPublishesAndRepublishesResolveThemAfterARestart(t *t
 		Event: message.Event{Kind: message.Sent, At: at, Attempt: 1},
 	})
 	r.stop()
+	testkit.OK(t, r.ledger.Close()) // On PostgreSQL, only a new node reads the last one's failures.
+	r.ledger = testkit.Must(ledger.Open(t.Context(), r.dir, ledger.Options{}))
 	r.start(Options{}, r.URL)
 	if !testkit.OnPostgres() { // There, that waits until the node has gone.
 		r.expect("c", "sent lost => dead")
